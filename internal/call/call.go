@@ -1,0 +1,94 @@
+// Package call is the vocabulary that every hop shares: a request to an
+// entity, its reply, and the errors that say whether it was applied.
+package call
+
+import (
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+)
+
+// Kind says what a request does to its entity. The numbers travel on the link.
+type Kind uint8
+
+// The kinds of request.
+const (
+	Command Kind = 1 // runs a method that may change the state
+	Query   Kind = 2 // runs a method whose changes are discarded
+	View    Kind = 3 // reads the type's public view
+	Delete  Kind = 4 // removes the state
+)
+
+// The method names under which views and deletes appear in the catalog, in
+// metrics and in traces. Users cannot declare them.
+const (
+	ViewMethod   = "view"
+	DeleteMethod = "delete"
+)
+
+// Reads reports whether the kind changes nothing, and so is safe to repeat.
+func (k Kind) Reads() bool { return k == Query || k == View }
+
+// Method describes one method of a type, as the catalog stores it.
+type Method struct {
+	Name   string `json:"name"`
+	Kind   Kind   `json:"kind"`
+	Public bool   `json:"public,omitempty"`
+}
+
+// Request is one call to one entity.
+type Request struct {
+	Type   string
+	ID     string
+	Method string // ViewMethod and DeleteMethod for those kinds
+	Kind   Kind
+
+	// Input is JSON, or a URL's raw query where FromURL is set. Empty means
+	// that none was given.
+	Input   []byte
+	FromURL bool
+
+	// External marks a call from the REST API, which reaches only public methods.
+	External bool
+
+	IfMatch     Condition
+	IfNoneMatch Condition
+
+	// Deadline ends the call. The zero time stands for the configured call timeout.
+	Deadline time.Time
+	// Trace is the span that the next hop continues.
+	Trace trace.SpanContext
+}
+
+// Reply is the answer to a Request. Where Err is set the other fields are empty.
+type Reply struct {
+	// Body is the JSON result. A delete and an unmodified view have none.
+	Body []byte
+	// Version is the entity's version after the turn, without quotes, or empty
+	// when nothing is stored.
+	Version string
+	// NotModified says that a view's IfNoneMatch matched.
+	NotModified bool
+	Err         *Error
+}
+
+// Code is the reply's error code, or "ok".
+func (r Reply) Code() string {
+	if r.Err != nil {
+		return r.Err.Code
+	}
+	return "ok"
+}
+
+// AnyVersion is the member of a Condition that matches every stored entity.
+const AnyVersion = "*"
+
+// Condition lists versions without quotes, as in If-Match. An empty one sets
+// no condition.
+type Condition []string
+
+// Matches reports whether version, which is empty for an absent entity, is listed.
+func (c Condition) Matches(version string) bool {
+	return version != "" && (slices.Contains(c, version) || slices.Contains(c, AnyVersion))
+}

@@ -1,0 +1,81 @@
+package call
+
+import (
+	"fmt"
+	"net/http"
+)
+
+// The runtime's own error codes. Handlers add theirs, so the set is open.
+const (
+	CodeInvalidID           = "invalid_id"
+	CodeInvalidInput        = "invalid_input"
+	CodeInvalidRequest      = "invalid_request"
+	CodeUnknownType         = "unknown_type"
+	CodeUnknownMethod       = "unknown_method"
+	CodeNotFound            = "not_found"
+	CodeMethodNotAllowed    = "method_not_allowed"
+	CodePreconditionFailed  = "precondition_failed"
+	CodeTooLarge            = "too_large"
+	CodeUnsupportedEncoding = "unsupported_encoding"
+	CodeBusy                = "busy"
+	CodeHandlerFailed       = "handler_failed"
+	CodeUnavailable         = "unavailable"
+	CodeOutcomeUnknown      = "outcome_unknown"
+)
+
+var statuses = map[string]int{
+	CodeInvalidID:           http.StatusBadRequest,
+	CodeInvalidInput:        http.StatusBadRequest,
+	CodeInvalidRequest:      http.StatusBadRequest,
+	CodeUnknownType:         http.StatusNotFound,
+	CodeUnknownMethod:       http.StatusNotFound,
+	CodeNotFound:            http.StatusNotFound,
+	CodeMethodNotAllowed:    http.StatusMethodNotAllowed,
+	CodePreconditionFailed:  http.StatusPreconditionFailed,
+	CodeTooLarge:            http.StatusRequestEntityTooLarge,
+	CodeUnsupportedEncoding: http.StatusUnsupportedMediaType,
+	CodeBusy:                http.StatusTooManyRequests,
+	CodeHandlerFailed:       http.StatusInternalServerError,
+	CodeUnavailable:         http.StatusServiceUnavailable,
+	CodeOutcomeUnknown:      http.StatusGatewayTimeout,
+}
+
+// The outcomes of a failed call.
+const (
+	NotApplied = "not_applied"
+	Unknown    = "unknown"
+)
+
+// Error is a failed call. It is shown to the caller as it is, so Detail holds
+// no stack, secret or internal address. It is not changed once made.
+type Error struct {
+	Status int
+	Code   string
+	Detail string
+	// Resend says that the call was not applied for a reason that passes, such
+	// as a shard on the move. The caller holds it and sends it again.
+	Resend bool
+}
+
+// Errorf returns an error with one of the runtime's codes and its status.
+func Errorf(code, format string, args ...any) *Error {
+	return &Error{Status: statuses[code], Code: code, Detail: fmt.Sprintf(format, args...)}
+}
+
+// Resendf returns an "unavailable" error that the caller may resend.
+func Resendf(format string, args ...any) *Error {
+	e := Errorf(CodeUnavailable, format, args...)
+	e.Resend = true
+	return e
+}
+
+// Outcome is Unknown where the call may have taken effect, else NotApplied.
+// It goes by the status, which a handler cannot forge as it can a code.
+func (e *Error) Outcome() string {
+	if e.Status == http.StatusGatewayTimeout {
+		return Unknown
+	}
+	return NotApplied
+}
+
+func (e *Error) Error() string { return e.Code + ": " + e.Detail }
