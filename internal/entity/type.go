@@ -1,0 +1,65 @@
+// Package entity runs entities: it keeps each one's mailbox, runs its turns one
+// at a time, hands their effects to a journal, and passivates it when idle. It
+// knows states and messages only as bytes, and nothing of who owns what.
+package entity
+
+import (
+	"context"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+)
+
+// Type is an entity type as a worker hosts it.
+type Type struct {
+	Name string
+	// Prefix names the type's data and shard space in Redis.
+	Prefix string
+	// Role, if set, must be among a worker's roles for it to host the type.
+	Role string
+
+	// Where one of these four is zero, the worker's setting holds.
+	Shards      int
+	MailboxSize int
+	MaxIdle     time.Duration
+	StopTimeout time.Duration
+
+	// StateVersion, from 1, is stored with every state that this code writes.
+	StateVersion int
+	// Migrate brings a state of an older version straight to StateVersion.
+	Migrate func(from int, state []byte) ([]byte, error)
+
+	// Methods holds the view and delete too, under call.ViewMethod and
+	// call.DeleteMethod, where the type offers them.
+	Methods map[string]Method
+	// OnStart runs before an activation's first message and OnStop after its
+	// last. Either may be nil.
+	OnStart, OnStop Handler
+}
+
+// Method is one way to call an entity.
+type Method struct {
+	Kind   call.Kind
+	Public bool
+	// Run is nil for a delete.
+	Run Handler
+}
+
+// Handler runs one turn. The state is nil for an absent entity and must not be
+// written to; a nil newState leaves it as it is. An error that is a *call.Error
+// reaches the caller; any other, or a panic, is logged and hidden from it.
+type Handler func(t *Turn, state []byte) (newState, result []byte, err error)
+
+// Turn is what a handler knows of the message that it handles. It is valid
+// until the handler returns.
+type Turn struct {
+	ID      string
+	Input   []byte
+	FromURL bool
+
+	ctx context.Context
+}
+
+// Context ends at the call's deadline or when the shard is taken away, and
+// carries the handler's span.
+func (t *Turn) Context() context.Context { return t.ctx }
