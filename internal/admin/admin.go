@@ -1,0 +1,48 @@
+// Package admin holds what the admin API shows of a cluster. It imports
+// nothing, so both the code that knows the cluster and the code that serves or
+// reads the API can use it.
+package admin
+
+// Member is one worker.
+type Member struct {
+	UID     string `json:"uid"`
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	Status  string `json:"status"`
+
+	Reachable bool `json:"reachable"`
+	Drained   bool `json:"drained"`
+
+	Roles   []string `json:"roles,omitempty"`
+	Version string   `json:"version"`
+	// Shards counts the shards that the member owns, over all types.
+	Shards int `json:"shards"`
+}
+
+// Shard is one row of a type's shard table.
+type Shard struct {
+	Shard int `json:"shard"`
+	// Owner is a member's UID, or empty while nobody owns the shard.
+	Owner string `json:"owner,omitempty"`
+	Epoch uint64 `json:"epoch"`
+}
+
+// Type is one entity type of the catalog.
+type Type struct {
+	Name         string `json:"name"`
+	Prefix       string `json:"prefix"`
+	Shards       int    `json:"shards"`
+	Role         string `json:"role,omitempty"`
+	StateVersion int    `json:"state_version"`
+	// Hosts lists the UIDs of the members that can run the type.
+	Hosts   []string `json:"hosts,omitempty"`
+	Methods []Method `json:"methods,omitempty"`
+}
+
+// Method is one method of a Type.
+type Method struct {
+	Name string `json:"name"`
+	// Kind is "command", "query", "view" or "delete".
+	Kind   string `json:"kind"`
+	Public bool   `json:"public"`
+}
