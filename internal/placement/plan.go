@@ -1,0 +1,176 @@
+package placement
+
+import (
+	"cmp"
+	"container/heap"
+	"slices"
+)
+
+// Plan returns the moves to make now. It names no shard twice, and returns no
+// move that changes nothing.
+//
+// Shards without a living owner, and those whose owner must give them up, are
+// all placed at once. They go to the highest version, but to no host beyond
+// twice its fair share while another could take them. A hand-off whose target
+// can no longer accept is redirected, or called off.
+//
+// A balancing round then moves shards from the most to the least loaded, until
+// they are within one of each other. It waits while versions differ: in a rolling
+// update each new worker inherits an old one's shards, so they move only once.
+func Plan(s Space, l Limits) []Move {
+	p := plan{roster: newRoster(s), shards: s.Shards}
+	balancing := l.Balance && (l.Mixed || !VersionsDiffer(s))
+	p.place(p.survey(balancing))
+	if balancing {
+		p.balance(allowance(l.Rate, len(s.Shards)) - p.handOffs)
+	}
+	return p.moves
+}
+
+type plan struct {
+	*roster
+	shards []Shard
+	moves  []Move
+	// handOffs counts those under way once the moves so far are applied.
+	handOffs int
+}
+
+// survey counts every shard at the host where it will end up, and returns those
+// that need a taker. It returns none where there is no taker.
+func (p *plan) survey(balancing bool) (homeless []int) {
+	for i, shard := range p.shards {
+		owner := p.byUID[shard.Owner]
+		next := p.target(shard)
+		switch {
+		case next != nil && owner != nil:
+			next.load++
+			p.handOffs++
+		case next != nil:
+			// The owner died in mid hand-off, and the choice of its heir stands.
+			next.load++
+			p.move(i, next.UID)
+		case owner != nil && p.retains(owner):
+			owner.load++
+			if shard.Moving {
+				p.move(i, owner.UID)
+			} else if balancing && owner.role == takes {
+				owner.settled = append(owner.settled, i)
+			}
+		case len(p.takers) > 0:
+			homeless = append(homeless, i)
+			if owner != nil {
+				p.handOffs++
+			}
+		default:
+			releasing := owner != nil && shard.Moving && shard.Next == ""
+			if shard.Owner != "" && !releasing {
+				p.move(i, "")
+			}
+		}
+	}
+	return homeless
+}
+
+// target is the host to which the shard is moving, if that can still take it.
+func (p *plan) target(shard Shard) *seat {
+	if !shard.Moving {
+		return nil
+	}
+	if next := p.byUID[shard.Next]; next != nil && next.role == takes {
+		return next
+	}
+	return nil
+}
+
+func (p *plan) retains(owner *seat) bool {
+	return owner.role == takes || owner.role == keeps || (owner.role == yields && len(p.takers) == 0)
+}
+
+func (p *plan) place(homeless []int) {
+	if len(homeless) == 0 {
+		return
+	}
+	takers := newQueue(slices.Clone(p.takers), func(a, b *seat) bool {
+		if a.tier != b.tier && a.load < p.ceiling && b.load < p.ceiling {
+			return a.tier < b.tier
+		}
+		return lighter(a, b)
+	})
+	p.moves = slices.Grow(p.moves, len(homeless))
+	for _, shard := range homeless {
+		p.move(shard, takers.shift(+1).UID)
+	}
+}
+
+// balance makes at most budget moves. Each goes from a host above its final
+// load to one below, so no later round has to undo it.
+func (p *plan) balance(budget int) {
+	if budget <= 0 || len(p.takers) == 0 {
+		return
+	}
+	quotas := p.quotas()
+	var over, under []*seat
+	for _, t := range p.takers {
+		if t.load < quotas[t.rank] {
+			under = append(under, t)
+		} else {
+			over = append(over, t)
+		}
+	}
+	givers := newQueue(over, func(a, b *seat) bool { return lighter(b, a) })
+	receivers := newQueue(under, lighter)
+	for budget > 0 && givers.Len() > 0 && receivers.Len() > 0 {
+		from, to := givers.seats[0], receivers.seats[0]
+		switch {
+		case from.load == quotas[from.rank] || len(from.settled) == 0:
+			heap.Pop(givers)
+		case to.load == quotas[to.rank]:
+			heap.Pop(receivers)
+		default:
+			p.move(from.settled[0], to.UID)
+			from.settled = from.settled[1:]
+			givers.shift(-1)
+			receivers.shift(+1)
+			budget--
+		}
+	}
+}
+
+// quotas returns each taker's even load, by rank. The remainder stays with those
+// that have the most now, which takes the fewest moves.
+func (p *plan) quotas() []int {
+	slices.SortFunc(p.takers, func(a, b *seat) int {
+		return cmp.Or(cmp.Compare(b.load, a.load), cmp.Compare(a.rank, b.rank))
+	})
+	total := 0
+	for _, t := range p.takers {
+		total += t.load
+	}
+	n := len(p.takers)
+	quotas := make([]int, n)
+	for i, t := range p.takers {
+		quotas[t.rank] = total / n
+		if i < total%n {
+			quotas[t.rank]++
+		}
+	}
+	return quotas
+}
+
+func (p *plan) move(shard int, to string) {
+	p.moves = append(p.moves, Move{Shard: shard, To: to})
+}
+
+func lighter(a, b *seat) bool {
+	if a.load != b.load {
+		return a.load < b.load
+	}
+	return a.rank < b.rank
+}
+
+// allowance is how many shards balancing may have in hand-off at one time.
+func allowance(rate float64, shards int) int {
+	// In floating point 0.29 * 100 is just short of 29.
+	const slack = 1e-9
+	return max(1, int(min(rate, 1)*float64(shards)+slack))
+}

@@ -1,0 +1,105 @@
+// Package placement decides which worker owns which shard. It is the shard
+// manager's planner, and a pure function: it has no clock and no client, and
+// one view always gives the same moves, in whatever order it lists the hosts.
+//
+// Nothing here is needed for safety, which the fence in the store provides. A
+// plan made from a stale view costs moves and nothing else.
+package placement
+
+import "github.com/Masterminds/semver/v3"
+
+// Stance is what a host may do with shards.
+type Stance int
+
+const (
+	// Accepting hosts may be given shards.
+	Accepting Stance = iota
+	// Holding hosts keep their shards and get none: they are unreachable for now.
+	Holding
+	// Leaving hosts give up all their shards, even where nobody can take them:
+	// they are leaving or drained.
+	Leaving
+	// Relieved hosts give up their shards only where somebody can take them.
+	Relieved
+)
+
+// Host is a live member that hosts the space's type.
+type Host struct {
+	UID string
+	// Version is that of the worker's code. Nil counts as 0.0.0.
+	Version *semver.Version
+	// StateVersion is the version in which the host writes states, and the
+	// highest that it can read.
+	StateVersion int
+	Stance       Stance
+}
+
+// Shard is one shard's assignment.
+type Shard struct {
+	// Owner is a UID, or empty for none.
+	Owner string
+	// Moving says that the owner was told to hand the shard to Next, and will
+	// do so itself. An empty Next is nobody.
+	Moving bool
+	Next   string
+}
+
+// Space is the view of one shard space.
+type Space struct {
+	Name string
+	// Hosts are the live members that host the space. An Owner or a Next that
+	// is not among them is dead.
+	Hosts  []Host
+	Shards []Shard
+	// StateVersion is the highest that may have been written.
+	StateVersion int
+}
+
+// Limits bound the moves that only even out the load. Moves that restore or
+// preserve service are never limited.
+type Limits struct {
+	// Balance makes this a balancing round.
+	Balance bool
+	// Rate is the share of the shards that may be in hand-off after a balancing
+	// round. It always allows one.
+	Rate float64
+	// Mixed balances although versions differ, because the wait for a rolling
+	// update to finish is over.
+	Mixed bool
+}
+
+// Move gives a shard to a host, or to nobody where To is empty. Where the owner
+// is dead or there is none, To owns the shard at once. A living owner is told to
+// hand it to To, or, where it is To itself, to call its hand-off off.
+type Move struct {
+	Shard int
+	To    string
+}
+
+// VersionsDiffer reports whether the Accepting and Holding hosts run more than
+// one version, as they do during a rolling update.
+func VersionsDiffer(s Space) bool {
+	var first *semver.Version
+	for _, h := range s.Hosts {
+		switch {
+		case !h.stays():
+		case first == nil:
+			first = h.version()
+		case !first.Equal(h.version()):
+			return true
+		}
+	}
+	return false
+}
+
+// stays reports whether the host is expected to serve the space from now on.
+func (h Host) stays() bool { return h.Stance == Accepting || h.Stance == Holding }
+
+var unversioned = semver.New(0, 0, 0, "", "")
+
+func (h Host) version() *semver.Version {
+	if h.Version == nil {
+		return unversioned
+	}
+	return h.Version
+}
