@@ -1,0 +1,119 @@
+package redistest
+
+import (
+	"bytes"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/redistest/tether"
+)
+
+func startReal(s *Server, scheme string, opts []Option) *Server {
+	s.t.Helper()
+	Require(s.t)
+	for _, opt := range opts {
+		opt(s)
+	}
+	s.dir = s.t.TempDir()
+	s.t.Cleanup(func() {
+		if s.child != nil {
+			s.child.Kill()
+		}
+	})
+	// redis-server cannot pick its own port, and another process may take ours first.
+	var err error
+	for range 5 {
+		s.Addr = "127.0.0.1:" + freePort(s.t)
+		s.URL = scheme + s.Addr
+		if s.cluster {
+			s.busPort = freePort(s.t)
+		}
+		if err = s.launch(); err == nil {
+			return s
+		}
+	}
+	s.t.Fatal(err)
+	return nil
+}
+
+// launch starts redis-server and waits until its log says that it is ready. An
+// answer on the port would not do: it could come from another test's server.
+func (s *Server) launch() error {
+	host, port, _ := net.SplitHostPort(s.Addr)
+	args := []string{"--bind", host, "--port", port, "--dir", s.dir, "--save", ""}
+	if s.cluster {
+		args = append(args, "--cluster-enabled", "yes", "--cluster-port", s.busPort, "--cluster-announce-ip", host)
+	}
+	log, err := os.Create(filepath.Join(s.dir, "redis.log"))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = log.Close() }()
+	cmd := exec.Command("redis-server", append(args, s.args...)...)
+	cmd.Stdout, cmd.Stderr = log, log
+	if s.child, err = tether.Start(cmd); err != nil {
+		return err
+	}
+	timeout := time.After(patience)
+	for {
+		select {
+		case <-time.After(5 * time.Millisecond):
+			if text, _ := os.ReadFile(log.Name()); bytes.Contains(text, []byte("Ready to accept connections")) {
+				return nil
+			}
+			continue
+		case <-s.child.Done():
+		case <-timeout:
+			s.child.Kill()
+		}
+		text, _ := os.ReadFile(log.Name())
+		return fmt.Errorf("redis-server did not start:\n%s", text)
+	}
+}
+
+// Kill ends a real server with SIGKILL.
+func (s *Server) Kill() {
+	s.t.Helper()
+	s.process().Kill()
+}
+
+// Restart kills a real server if it runs, and starts it on the same port and
+// directory. Data survives with AppendOnly, or as of the last SAVE.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Kill()
+	if err := s.launch(); err != nil {
+		s.t.Fatal(err)
+	}
+	if s.cluster {
+		s.awaitSlots()
+	}
+}
+
+// Freeze stops a real server. It runs what it was sent meanwhile after Thaw.
+func (s *Server) Freeze() {
+	s.t.Helper()
+	if err := s.process().Freeze(); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// Thaw lets a frozen server go on.
+func (s *Server) Thaw() {
+	s.t.Helper()
+	if err := s.process().Thaw(); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *Server) process() *tether.Child {
+	s.t.Helper()
+	if !s.IsReal() {
+		s.t.Fatal("the embedded store has no process; use redistest.Real, or a Proxy")
+	}
+	return s.child
+}
