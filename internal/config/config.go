@@ -1,0 +1,79 @@
+// Package config reads and checks the SHARDKEEL_* settings.
+//
+// A setting is a struct field here, which gives its name, default and range,
+// and an entry in meanings, which explains it. Loading, --help, the warning
+// about unknown variables and docs/configuration.md all derive from those two.
+package config
+
+import (
+	"log/slog"
+	"time"
+)
+
+// Prefix begins the name of every variable.
+const Prefix = "SHARDKEEL_"
+
+// Common holds the settings of every program.
+type Common struct {
+	RedisURL    string     `env:"REDIS_URL" envDefault:"redis://127.0.0.1:6379" form:"redis" secret:"true"`
+	ClusterName string     `env:"CLUSTER_NAME" envDefault:"shardkeel" form:"cluster"`
+	LogLevel    slog.Level `env:"LOG_LEVEL" envDefault:"info" form:"level"`
+	LogFormat   string     `env:"LOG_FORMAT" form:"format" unset:"text on a terminal, else json"`
+}
+
+// Client holds the settings of everything that calls entities.
+type Client struct {
+	Common
+	PingTimeout                     time.Duration `env:"PING_TIMEOUT" envDefault:"1s" min:"1ms" max:"1h"`
+	UnhealthyReportInterval         time.Duration `env:"UNHEALTHY_REPORT_INTERVAL" envDefault:"1s" min:"1ms" max:"1h"`
+	CallTimeout                     time.Duration `env:"CALL_TIMEOUT" envDefault:"10s" min:"1ms" max:"1h"`
+	RefreshAssignmentsRetryInterval time.Duration `env:"REFRESH_ASSIGNMENTS_RETRY_INTERVAL" envDefault:"200ms" min:"1ms" max:"1h"`
+}
+
+// Gateway holds a gateway's settings.
+type Gateway struct {
+	Client
+	HTTPAddr     string        `env:"HTTP_ADDR" envDefault:"127.0.0.1:8080" form:"listen"`
+	AdminAddr    string        `env:"ADMIN_ADDR" envDefault:"127.0.0.1:8081" form:"listen"`
+	DrainTimeout time.Duration `env:"DRAIN_TIMEOUT" envDefault:"8s" min:"1ms" max:"1h"`
+	MaxBodyBytes Bytes         `env:"MAX_BODY_BYTES" envDefault:"1MiB" min:"1" max:"32MiB"`
+	// encoding/json gives up at 10,000 levels, so more could not be honoured.
+	MaxBodyDepth int `env:"MAX_BODY_DEPTH" envDefault:"64" min:"1" max:"10000"`
+}
+
+// Worker holds a worker's settings.
+type Worker struct {
+	Client
+	// AdminAddr is empty where the worker serves no health and metrics.
+	AdminAddr string `env:"ADMIN_ADDR" form:"listen-or-none" unset:"none"`
+	LinkAddr  string `env:"LINK_ADDR" envDefault:"127.0.0.1:0" form:"listen"`
+	// AdvertiseAddr is host:port, or empty where it follows from the listener.
+	AdvertiseAddr string `env:"ADVERTISE_ADDR" form:"advertise" unset:"the listener's"`
+	NodeName      string `env:"NODE_NAME" form:"label" unset:"the host name"`
+	// WorkerVersion is SemVer with no leading v.
+	WorkerVersion string   `env:"WORKER_VERSION" form:"semver" unset:"the build's, else 0.0.0"`
+	Roles         []string `env:"ROLES" form:"names" unset:"none"`
+	// Builtins is ["all"], ["none"] or names.
+	Builtins []string `env:"BUILTINS" envDefault:"all" form:"builtins"`
+	// Shards is 0 where the variable is not set.
+	Shards int `env:"SHARDS" min:"1" max:"16384" unset:"the stored count, else 256"`
+
+	HeartbeatInterval time.Duration `env:"HEARTBEAT_INTERVAL" envDefault:"100ms" min:"1ms" max:"1m"`
+	LeaseTTL          time.Duration `env:"LEASE_TTL" envDefault:"5s" min:"3ms" max:"1h"`
+
+	MailboxSize              int           `env:"MAILBOX_SIZE" envDefault:"1024" min:"1" max:"1000000"`
+	EntityMaxIdle            time.Duration `env:"ENTITY_MAX_IDLE" envDefault:"2m" min:"1ms" max:"8760h"`
+	MaxActiveEntities        int           `env:"MAX_ACTIVE_ENTITIES" envDefault:"1000000" min:"1" max:"1000000000"`
+	MaxActiveBytes           Bytes         `env:"MAX_ACTIVE_BYTES" envDefault:"256MiB" min:"1" max:"16TiB"`
+	MaxStateBytes            Bytes         `env:"MAX_STATE_BYTES" envDefault:"4MiB" min:"1" max:"32MiB"`
+	EntityTerminationTimeout time.Duration `env:"ENTITY_TERMINATION_TIMEOUT" envDefault:"3s" min:"1ms" max:"1h"`
+	DrainTimeout             time.Duration `env:"DRAIN_TIMEOUT" envDefault:"8s" min:"1ms" max:"1h"`
+	SimulateRemote           bool          `env:"SIMULATE_REMOTE" envDefault:"false"`
+
+	RebalanceInterval      time.Duration `env:"REBALANCE_INTERVAL" envDefault:"1s" min:"1ms" max:"24h"`
+	RebalanceRetryInterval time.Duration `env:"REBALANCE_RETRY_INTERVAL" envDefault:"500ms" min:"1ms" max:"1h"`
+	RebalanceRate          float64       `env:"REBALANCE_RATE" envDefault:"0.1" form:"share"`
+	RebalanceVersionWait   time.Duration `env:"REBALANCE_VERSION_WAIT" envDefault:"5m" min:"0s" max:"24h"`
+	PersistRetryInterval   time.Duration `env:"PERSIST_RETRY_INTERVAL" envDefault:"200ms" min:"1ms" max:"1h"`
+	PersistRetryCount      int           `env:"PERSIST_RETRY_COUNT" envDefault:"25" min:"0" max:"1000000"`
+}

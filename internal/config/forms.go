@@ -1,0 +1,190 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+)
+
+// A form is the set of values that a setting takes.
+type form struct {
+	// allowed completes the sentence "use …".
+	allowed string
+	// clean returns the usual spelling of a value that is not empty, and
+	// whether the value is allowed.
+	clean func(string) (string, bool)
+}
+
+// forms are chosen by a field's `form` tag.
+var forms = map[string]form{
+	"redis":          {"a redis://, rediss://, redis+sentinel:// or redis+cluster:// URL, with special characters in a password percent-encoded", cleanRedisURL},
+	"cluster":        {"1 to 64 letters, digits, dots, hyphens and underscores", matching(clusterName)},
+	"level":          {"debug, info, warn or error", keywords("debug", "info", "warn=warning", "error")},
+	"format":         {"text or json", keywords("text", "json")},
+	"listen":         {"host:port or :port, such as 127.0.0.1:9000; port 0 picks a free one", cleanListen},
+	"listen-or-none": {"host:port or :port, such as 127.0.0.1:9000, or none", orNone(cleanListen)},
+	"advertise":      {"a host or host:port that others can dial, such as 10.0.0.5:7070", cleanAdvertise},
+	"label":          {"at most 253 bytes of printable text", cleanLabel},
+	"semver":         {"a semantic version, such as 1.4.0", cleanVersion},
+	"names":          {"comma-separated names that match " + call.NamePattern + ", or none", orNone(cleanNames)},
+	"builtins":       {"all, none, or comma-separated names of built-in types", cleanBuiltins},
+	"share":          {"a number above 0 and at most 1, such as 0.25", cleanShare},
+}
+
+var (
+	// The name starts every Redis key, so it holds no brace (a hash tag), colon
+	// (the separator) or glob character (SCAN).
+	clusterName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
+	dnsName     = regexp.MustCompile(`^[A-Za-z0-9._-]{1,253}$`)
+)
+
+// formOf goes by the field's `form` tag, or else by its type, `min` and `max`.
+func formOf(f reflect.StructField) form {
+	if named, ok := forms[f.Tag.Get("form")]; ok {
+		return named
+	}
+	switch f.Type {
+	case reflect.TypeFor[bool]():
+		return form{"true or false", keywords("true=1=yes=on", "false=0=no=off")}
+	case reflect.TypeFor[int]():
+		return ranged(f, "a whole number from %s to %s", strconv.Atoi)
+	case reflect.TypeFor[Bytes]():
+		return ranged(f, "a size from %s to %s, such as 4096, 500kB or 2MiB", parseBytes)
+	case reflect.TypeFor[time.Duration]():
+		return ranged(f, "a duration with a unit from %s to %s, such as 250ms or 5s", func(s string) (time.Duration, error) {
+			return time.ParseDuration(strings.ToLower(s))
+		})
+	}
+	panic("config: the field " + f.Name + " has no form")
+}
+
+func ranged[T cmp.Ordered](f reflect.StructField, allowed string, parse func(string) (T, error)) form {
+	least, errLeast := parse(f.Tag.Get("min"))
+	most, errMost := parse(f.Tag.Get("max"))
+	if errLeast != nil || errMost != nil {
+		panic("config: the field " + f.Name + " has no range")
+	}
+	return form{fmt.Sprintf(allowed, f.Tag.Get("min"), f.Tag.Get("max")), func(s string) (string, bool) {
+		v, err := parse(s)
+		return fmt.Sprint(v), err == nil && least <= v && v <= most
+	}}
+}
+
+// keywords takes words in any letter case. Each may list synonyms after "=".
+func keywords(words ...string) func(string) (string, bool) {
+	return func(s string) (string, bool) {
+		for _, word := range words {
+			if spellings := strings.Split(word, "="); slices.Contains(spellings, strings.ToLower(s)) {
+				return spellings[0], true
+			}
+		}
+		return "", false
+	}
+}
+
+func matching(re *regexp.Regexp) func(string) (string, bool) {
+	return func(s string) (string, bool) { return s, re.MatchString(s) }
+}
+
+func orNone(clean func(string) (string, bool)) func(string) (string, bool) {
+	return func(s string) (string, bool) {
+		if strings.EqualFold(s, "none") {
+			return "", true
+		}
+		return clean(s)
+	}
+}
+
+// cleanRedisURL checks the outline only. The store knows each topology's options.
+func cleanRedisURL(s string) (string, bool) {
+	scheme, rest, _ := strings.Cut(s, "://")
+	scheme, known := keywords("redis", "rediss", "redis+sentinel", "redis+cluster")(scheme)
+	s = scheme + "://" + rest
+	u, err := url.Parse(s)
+	// A bare "#" or "/" in a password ends the host early, and the first part of
+	// the password would then show up in logs as an address.
+	return s, known && err == nil && u.Host != "" && u.Fragment == "" && !strings.Contains(u.EscapedPath(), "@")
+}
+
+func splitAddr(s string) (host string, port uint64, ok bool) {
+	host, digits, err := net.SplitHostPort(s)
+	if err != nil {
+		return "", 0, false
+	}
+	port, err = strconv.ParseUint(digits, 10, 16)
+	return host, port, err == nil && (host == "" || validHost(host))
+}
+
+func validHost(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil || dnsName.MatchString(host) && strings.Trim(host, "0123456789.") != ""
+}
+
+func wildcard(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return host == "" || err == nil && ip.IsUnspecified()
+}
+
+func cleanListen(s string) (string, bool) {
+	_, _, ok := splitAddr(s)
+	return s, ok
+}
+
+func cleanAdvertise(s string) (string, bool) {
+	if host, port, ok := splitAddr(s); ok {
+		return s, port != 0 && !wildcard(host)
+	}
+	return s, validHost(s) && !wildcard(s)
+}
+
+func cleanLabel(s string) (string, bool) {
+	return s, len(s) <= 253 && utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
+}
+
+func cleanVersion(s string) (string, bool) {
+	s = strings.TrimPrefix(s, "v")
+	_, err := semver.StrictNewVersion(s)
+	return s, err == nil
+}
+
+// cleanNames drops spaces, repeats and empty items, which templates leave behind.
+func cleanNames(s string) (string, bool) {
+	var names []string
+	for name := range strings.SplitSeq(s, ",") {
+		name = strings.TrimSpace(name)
+		if name == "" || slices.Contains(names, name) {
+			continue
+		}
+		if !call.ValidName(name) {
+			return "", false
+		}
+		names = append(names, name)
+	}
+	return strings.Join(names, ","), true
+}
+
+func cleanBuiltins(s string) (string, bool) {
+	s, ok := cleanNames(strings.ToLower(s))
+	names := strings.Split(s, ",")
+	mixed := len(names) > 1 && (slices.Contains(names, "all") || slices.Contains(names, "none"))
+	return s, ok && s != "" && !mixed
+}
+
+func cleanShare(s string) (string, bool) {
+	v, err := strconv.ParseFloat(s, 64)
+	return s, err == nil && v > 0 && v <= 1
+}

@@ -1,0 +1,123 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"strings"
+)
+
+// meanings explain the settings to the people who choose them.
+var meanings = map[string]string{
+	"REDIS_URL":    "The Redis that holds the cluster's state. It is a secret, so it can also come from the file that SHARDKEEL_REDIS_URL_FILE names.",
+	"CLUSTER_NAME": "The prefix of every Redis key. Clusters with different names can share a Redis.",
+	"LOG_LEVEL":    "The least severe level that is logged.",
+	"LOG_FORMAT":   "The format of the log, which goes to standard error.",
+
+	"PING_TIMEOUT":                       "How long a member has to answer the ping sent each second on a link.",
+	"UNHEALTHY_REPORT_INTERVAL":          "At most one report on a member is made in this time, however many calls fail.",
+	"CALL_TIMEOUT":                       "A call's whole deadline, including the time it is held while its shard moves.",
+	"REFRESH_ASSIGNMENTS_RETRY_INTERVAL": "The wait after a failed read of the shard assignments.",
+
+	"HTTP_ADDR":      "Where the public API listens.",
+	"ADMIN_ADDR":     "Where health and metrics are served, and on a gateway the admin API.",
+	"DRAIN_TIMEOUT":  "How long a graceful stop may take. Keep it below the time after which your supervisor kills the process.",
+	"MAX_BODY_BYTES": "The largest request body. A larger one gets 413.",
+	"MAX_BODY_DEPTH": "The deepest nesting of a JSON body. A deeper one is refused.",
+
+	"LINK_ADDR":      "Where gateways and other workers connect. Loopback serves only a cluster on one machine.",
+	"ADVERTISE_ADDR": "What others dial to reach the link. A host alone takes the link's port. Unset with a wildcard listener, it is the address that routes to Redis.",
+	"NODE_NAME":      "A label for people. A worker's identity is its UID, which is new at every start.",
+	"WORKER_VERSION": "The version of the worker's code, for rolling updates.",
+	"ROLES":          "The roles that the worker publishes.",
+	"BUILTINS":       "The built-in types that the stock worker hosts.",
+	"SHARDS":         "The shard count of a type that does not set its own; about ten times the most workers expected. It is part of the stored format, so a worker set to another count than the stored one refuses to start.",
+
+	"HEARTBEAT_INTERVAL": "How often a worker renews its lease. Shorter notices a crash sooner and costs Redis more calls.",
+	"LEASE_TTL":          "The silence after which a worker is downed; at least 3 heartbeats. Shorter replaces a frozen worker sooner, and mistakes more pauses for death.",
+
+	"MAILBOX_SIZE":               "How many calls may wait for one entity. Further calls get 429.",
+	"ENTITY_MAX_IDLE":            "The time without a message after which an entity is passivated. Longer saves loads and costs memory.",
+	"MAX_ACTIVE_ENTITIES":        "Beyond this many entities in memory, the least recently used are passivated.",
+	"MAX_ACTIVE_BYTES":           "Beyond this much encoded state in memory, the least recently used entities are passivated. The process needs more memory than this.",
+	"MAX_STATE_BYTES":            "The largest encoded state of one entity. A turn that would exceed it fails and changes nothing.",
+	"ENTITY_TERMINATION_TIMEOUT": "How long an entity's stop hook may take.",
+	"SIMULATE_REMOTE":            "Sends calls to the worker's own entities over the link too, so that one process behaves as a cluster does.",
+
+	"REBALANCE_INTERVAL":       "The time between balancing rounds.",
+	"REBALANCE_RETRY_INTERVAL": "The wait before failed moves are tried again.",
+	"REBALANCE_RATE":           "The share of a type's shards that one balancing round may move, at least one. Higher evens out sooner and holds more calls at once.",
+	"REBALANCE_VERSION_WAIT":   "How long balancing waits while the workers' versions differ, so that a rolling update does not move shards twice.",
+	"PERSIST_RETRY_INTERVAL":   "The wait between retries of the shard manager's writes.",
+	"PERSIST_RETRY_COUNT":      "How often the shard manager retries a write before it resigns.",
+}
+
+// Setting describes one variable.
+type Setting struct {
+	Name    string // with the prefix
+	Default string // a value, or words where it depends on the surroundings
+	Meaning string
+	Allowed string
+}
+
+// field is a setting as its struct tags declare it.
+type field struct {
+	name   string // with the prefix
+	def    string
+	secret bool
+	form   form
+}
+
+func fields(cfg any) []field {
+	var out []field
+	for _, f := range reflect.VisibleFields(reflect.Indirect(reflect.ValueOf(cfg)).Type()) {
+		if name := f.Tag.Get("env"); name != "" {
+			out = append(out, field{
+				name:   Prefix + name,
+				def:    cmp.Or(f.Tag.Get("envDefault"), f.Tag.Get("unset")),
+				secret: f.Tag.Get("secret") != "",
+				form:   formOf(f),
+			})
+		}
+	}
+	return out
+}
+
+// Settings lists the variables of a Gateway, a Worker or a Client.
+func Settings(cfg any) []Setting {
+	var out []Setting
+	for _, f := range fields(cfg) {
+		out = append(out, Setting{
+			Name:    f.name,
+			Default: f.def,
+			Meaning: meanings[strings.TrimPrefix(f.name, Prefix)],
+			Allowed: f.form.allowed,
+		})
+	}
+	return out
+}
+
+// Help describes the variables of a Gateway, a Worker or a Client for --help.
+func Help(cfg any) string {
+	var b strings.Builder
+	b.WriteString("Settings, from the environment:\n\n")
+	for _, s := range Settings(cfg) {
+		fmt.Fprintf(&b, "  %s (default: %s)\n", s.Name, s.Default)
+		writeWrapped(&b, s.Meaning+" Use "+s.Allowed+".")
+	}
+	b.WriteString("\nTraces and metrics are exported as the standard OTEL_* variables say.\n")
+	return b.String()
+}
+
+func writeWrapped(b *strings.Builder, text string) {
+	const indent, width = "     ", 80
+	line := indent
+	for word := range strings.FieldsSeq(text) {
+		if line != indent && len(line)+1+len(word) > width {
+			b.WriteString(line + "\n")
+			line = indent
+		}
+		line += " " + word
+	}
+	b.WriteString(line + "\n")
+}
