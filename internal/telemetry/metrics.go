@@ -1,0 +1,141 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+)
+
+var (
+	// From a turn in memory to the default call timeout, in seconds.
+	timeBuckets = []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10}
+	sizeBuckets = []float64{1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096}
+)
+
+// RegionStats is what a worker holds of one type.
+type RegionStats struct {
+	Type                    string
+	Entities, Bytes, Shards int64
+}
+
+type metrics struct {
+	labels *labels
+
+	calls, turns, fenced, rollbacks              metric.Int64Counter
+	callTime, mailboxWait, batchSize, commitTime metric.Float64Histogram
+	entities, bytes, shards                      metric.Int64ObservableGauge
+
+	regions atomic.Pointer[func() []RegionStats]
+}
+
+func newMetrics(meter metric.Meter) (*metrics, error) {
+	var errs []error
+	counter := func(name, unit, meaning string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(meaning))
+		errs = append(errs, err)
+		return c
+	}
+	histogram := func(name, unit, meaning string, buckets []float64) metric.Float64Histogram {
+		h, err := meter.Float64Histogram(name, metric.WithUnit(unit), metric.WithDescription(meaning),
+			metric.WithExplicitBucketBoundaries(buckets...))
+		errs = append(errs, err)
+		return h
+	}
+	gauge := func(name, unit, meaning string) metric.Int64ObservableGauge {
+		g, err := meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(meaning))
+		errs = append(errs, err)
+		return g
+	}
+	m := &metrics{
+		labels:      newLabels(),
+		calls:       counter("shardkeel.calls", "{call}", "Calls ended, as their caller saw them."),
+		callTime:    histogram("shardkeel.call.duration", "s", "Time from a call to its answer, at the caller.", timeBuckets),
+		turns:       counter("shardkeel.turns", "{call}", "Calls answered by this worker."),
+		mailboxWait: histogram("shardkeel.mailbox.wait", "s", "Time that a call waited for its turn.", timeBuckets),
+		batchSize:   histogram("shardkeel.commit.batch_size", "{turn}", "Turns in one batch of commits.", sizeBuckets),
+		commitTime:  histogram("shardkeel.commit.duration", "s", "Time that Redis took over one batch.", timeBuckets),
+		fenced:      counter("shardkeel.commits.fenced", "{commit}", "Commits that the fence refused."),
+		rollbacks:   counter("shardkeel.redis.rollbacks", "{rollback}", "Times that a shard found Redis gone back in time."),
+		entities:    gauge("shardkeel.entities.active", "{entity}", "Entities in memory."),
+		bytes:       gauge("shardkeel.entities.state", "By", "Encoded state in memory."),
+		shards:      gauge("shardkeel.shards.owned", "{shard}", "Shards that this worker owns."),
+	}
+	_, err := meter.RegisterCallback(m.observe, m.entities, m.bytes, m.shards)
+	return m, errors.Join(append(errs, err)...)
+}
+
+func (m *metrics) observe(_ context.Context, o metric.Observer) error {
+	regions := m.regions.Load()
+	if regions == nil {
+		return nil
+	}
+	for _, r := range (*regions)() {
+		typ := metric.WithAttributes(attribute.String("type", r.Type))
+		o.ObserveInt64(m.entities, r.Entities, typ)
+		o.ObserveInt64(m.bytes, r.Bytes, typ)
+		o.ObserveInt64(m.shards, r.Shards, typ)
+	}
+	return nil
+}
+
+// Call records a call at the caller's side: a gateway or a Go client.
+func (t *Telemetry) Call(typ, method, code string, took time.Duration) {
+	if m := t.metrics; m != nil {
+		add, record := m.labels.ofCall(typ, method, code)
+		m.calls.Add(context.Background(), 1, add...)
+		m.callTime.Record(context.Background(), took.Seconds(), record...)
+	}
+}
+
+// Turn records a call that a worker answered.
+func (t *Telemetry) Turn(typ, method, code string) {
+	if m := t.metrics; m != nil {
+		add, _ := m.labels.ofCall(typ, method, code)
+		m.turns.Add(context.Background(), 1, add...)
+	}
+}
+
+// MailboxWait records how long a call to a hosted type waited for its turn.
+func (t *Telemetry) MailboxWait(typ string, d time.Duration) {
+	if m := t.metrics; m != nil {
+		m.mailboxWait.Record(context.Background(), d.Seconds(), m.labels.ofType(typ)...)
+	}
+}
+
+// Batch records the size of a batch of commits and the time that it took.
+func (t *Telemetry) Batch(turns int, took time.Duration) {
+	if m := t.metrics; m != nil {
+		m.batchSize.Record(context.Background(), float64(turns))
+		m.commitTime.Record(context.Background(), took.Seconds())
+	}
+}
+
+// Fenced records a commit that the fence refused.
+func (t *Telemetry) Fenced() {
+	if m := t.metrics; m != nil {
+		m.fenced.Add(context.Background(), 1)
+	}
+}
+
+// Rollback records that Redis went back in time.
+func (t *Telemetry) Rollback() {
+	if m := t.metrics; m != nil {
+		m.rollbacks.Add(context.Background(), 1)
+	}
+}
+
+// ObserveRegions makes stats the source of a worker's gauges, in place of any
+// earlier one. It is called at each scrape and export, possibly concurrently.
+func (t *Telemetry) ObserveRegions(stats func() []RegionStats) {
+	if m := t.metrics; m != nil {
+		m.regions.Store(&stats)
+		// An alert on an increase misses the first event of a series that
+		// begins at one, and these two are rare.
+		m.fenced.Add(context.Background(), 0)
+		m.rollbacks.Add(context.Background(), 0)
+	}
+}
