@@ -92,3 +92,20 @@ type Condition []string
 func (c Condition) Matches(version string) bool {
 	return version != "" && (slices.Contains(c, version) || slices.Contains(c, AnyVersion))
 }
+
+// Envelope is a Request on its way to an owner, with the route that it was
+// sent by. Its Deadline is always set.
+type Envelope struct {
+	Request
+	// Prefix names the shard space. Owners go by it and not by Type, so that
+	// workers on both sides of a rename serve both names.
+	Prefix string
+	// Epoch is that of the assignment which the sender knew.
+	Epoch uint64
+}
+
+// Server takes calls for the entities of one worker. Serve does not block, and
+// calls reply exactly once, possibly before it returns; reply must not block.
+type Server interface {
+	Serve(env *Envelope, reply func(Reply))
+}

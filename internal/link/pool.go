@@ -1,0 +1,113 @@
+package link
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+)
+
+// Pool keeps a link to each of a set of members.
+type Pool struct {
+	pingTimeout time.Duration
+	running     sync.WaitGroup
+
+	mu        sync.RWMutex
+	peers     map[string]pooled
+	connected chan struct{}
+}
+
+type pooled struct {
+	*peer
+	stop context.CancelFunc
+}
+
+// NewPool returns an empty Pool.
+func NewPool(pingTimeout time.Duration) *Pool {
+	return &Pool{pingTimeout: pingTimeout, peers: map[string]pooled{}, connected: make(chan struct{})}
+}
+
+// Keep makes the pool hold links to exactly these members, given as addresses
+// by UID. Calls on a link that it drops end at once.
+func (p *Pool) Keep(members map[string]string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for uid, old := range p.peers {
+		if _, keep := members[uid]; !keep {
+			old.stop()
+			delete(p.peers, uid)
+		}
+	}
+	for uid, address := range members {
+		if _, have := p.peers[uid]; have {
+			continue
+		}
+		ctx, stop := context.WithCancel(context.Background())
+		added := &peer{uid: uid, address: address, pingTimeout: p.pingTimeout, onUsable: p.announce, badSince: time.Now()}
+		p.peers[uid] = pooled{added, stop}
+		p.running.Go(func() { added.run(ctx) })
+	}
+}
+
+// Close drops every link and waits for their ends.
+func (p *Pool) Close() {
+	p.Keep(nil)
+	p.running.Wait()
+}
+
+// Connected returns a channel that is closed when next a link becomes usable.
+func (p *Pool) Connected() <-chan struct{} {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return p.connected
+}
+
+func (p *Pool) announce() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	close(p.connected)
+	p.connected = make(chan struct{})
+}
+
+func (p *Pool) peer(uid string) *peer {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return p.peers[uid].peer
+}
+
+// Call sends env to a member and waits for the reply until ctx ends or expired
+// fires. The error is ErrNotSent or ErrLost. Nothing is sent to a member that
+// has missed its last ping, so that the call can still go to its successor.
+func (p *Pool) Call(ctx context.Context, uid string, env *call.Envelope, expired <-chan time.Time) (call.Reply, error) {
+	if peer := p.peer(uid); peer != nil {
+		if c := peer.usable.Load(); c != nil {
+			return c.call(ctx, env, expired)
+		}
+	}
+	return call.Reply{}, ErrNotSent
+}
+
+// Failing lists, in order, the members that have not answered for a ping timeout.
+func (p *Pool) Failing() []string {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	var uids []string
+	for uid, peer := range p.peers {
+		if peer.failing() {
+			uids = append(uids, uid)
+		}
+	}
+	slices.Sort(uids)
+	return uids
+}
+
+// Gone reports whether the member's process looks dead, as opposed to slow: a
+// dial was refused or met another UID, or the member closed the standing stream
+// and has answered no dial for patience. (A dead container's address refuses
+// nothing.)
+func (p *Pool) Gone(uid string, patience time.Duration) bool {
+	peer := p.peer(uid)
+	return peer != nil && peer.gone(patience)
+}

@@ -1,0 +1,135 @@
+// Package link carries calls to workers: one gRPC stream for each pair of
+// processes, on which calls and replies travel in batches. It never resends,
+// and always says whether a call that got no reply had left.
+package link
+
+import (
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/link/linkpb"
+)
+
+const (
+	uidHeader = "shardkeel-uid"
+
+	// A frame takes no more once it has frameCalls entries or frameBytes of payload.
+	frameCalls = 512
+	frameBytes = 1 << 20
+	// maxFrame leaves room for the ids and conditions beside the payloads.
+	maxFrame = 2 * call.MaxPayloadBytes
+	// window is fixed, which also spares gRPC's probing for one.
+	window = 8 << 20
+)
+
+// frameLen returns how many of the first n entries of a queue make one frame.
+func frameLen(n int, size func(i int) int) int {
+	bytes := 0
+	for i := range n {
+		if i == frameCalls || bytes >= frameBytes {
+			return i
+		}
+		bytes += size(i)
+	}
+	return n
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func encodeCall(number uint64, env *call.Envelope, now time.Time) *linkpb.Call {
+	return &linkpb.Call{
+		Number:        number,
+		Prefix:        env.Prefix,
+		Epoch:         env.Epoch,
+		Id:            env.ID,
+		Method:        env.Method,
+		Kind:          uint32(env.Kind),
+		Input:         env.Input,
+		FromUrl:       env.FromURL,
+		External:      env.External,
+		TimeoutMicros: env.Deadline.Sub(now).Microseconds(),
+		IfMatch:       convert[[]byte](env.IfMatch),
+		IfNoneMatch:   convert[[]byte](env.IfNoneMatch),
+		Trace:         encodeTrace(env.Trace),
+		TraceState:    env.Trace.TraceState().String(),
+	}
+}
+
+func decodeCall(c *linkpb.Call, now time.Time) *call.Envelope {
+	return &call.Envelope{
+		Prefix: c.Prefix,
+		Epoch:  c.Epoch,
+		Request: call.Request{
+			ID:          c.Id,
+			Method:      c.Method,
+			Kind:        call.Kind(c.Kind),
+			Input:       c.Input,
+			FromURL:     c.FromUrl,
+			External:    c.External,
+			Deadline:    now.Add(time.Duration(c.TimeoutMicros) * time.Microsecond),
+			IfMatch:     convert[string](c.IfMatch),
+			IfNoneMatch: convert[string](c.IfNoneMatch),
+			Trace:       decodeTrace(c.Trace, c.TraceState),
+		},
+	}
+}
+
+// convert turns strings into bytes or back. Text from outside travels as bytes,
+// because a protobuf string that is not UTF-8 would fail its whole frame.
+func convert[To, From string | []byte](from []From) []To {
+	var to []To
+	for _, f := range from {
+		to = append(to, To(f))
+	}
+	return to
+}
+
+func encodeReply(number uint64, r call.Reply) *linkpb.Reply {
+	reply := &linkpb.Reply{Number: number, Body: r.Body, Version: []byte(r.Version), NotModified: r.NotModified}
+	if e := r.Err; e != nil {
+		reply.Error = &linkpb.Error{Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend}
+	}
+	return reply
+}
+
+func decodeReply(r *linkpb.Reply) call.Reply {
+	if e := r.Error; e != nil {
+		return call.Reply{Err: &call.Error{Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail), Resend: e.Resend}}
+	}
+	return call.Reply{Body: r.Body, Version: string(r.Version), NotModified: r.NotModified}
+}
+
+func replySize(r *linkpb.Reply) int { return len(r.Body) + len(r.GetError().GetDetail()) }
+
+const traceBytes = 16 + 8 + 1
+
+func encodeTrace(sc trace.SpanContext) []byte {
+	if !sc.IsValid() {
+		return nil
+	}
+	traceID, spanID := sc.TraceID(), sc.SpanID()
+	b := append(make([]byte, 0, traceBytes), traceID[:]...)
+	return append(append(b, spanID[:]...), byte(sc.TraceFlags()))
+}
+
+func decodeTrace(b []byte, state string) trace.SpanContext {
+	if len(b) != traceBytes {
+		return trace.SpanContext{}
+	}
+	// A state that cannot be read is dropped, as the W3C's rules allow.
+	traceState, _ := trace.ParseTraceState(state)
+	return trace.NewSpanContext(trace.SpanContextConfig{
+		TraceID:    trace.TraceID(b[:16]),
+		SpanID:     trace.SpanID(b[16:24]),
+		TraceFlags: trace.TraceFlags(b[24]),
+		TraceState: traceState,
+		Remote:     true,
+	})
+}

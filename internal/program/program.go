@@ -1,0 +1,58 @@
+// Package program holds what the commands share: flags, signals and exit codes.
+package program
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/shardkeel/shardkeel/internal/config"
+)
+
+// Context returns a context that ends at the first SIGINT or SIGTERM. A second
+// signal exits the process at once. Calling stop restores the default handling.
+func Context() (ctx context.Context, stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		if _, ok := <-signals; !ok {
+			return
+		}
+		cancel()
+		if _, ok := <-signals; ok {
+			os.Exit(1)
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(signals)
+		close(signals)
+		cancel()
+	}
+}
+
+// Main is the whole of a server program that is configured by environment. It
+// answers --help and --version, and otherwise calls run under Context.
+func Main(name, summary, settingsHelp string, run func(ctx context.Context) error) {
+	if len(os.Args) > 1 {
+		switch os.Args[1] {
+		case "--help", "-help", "-h":
+			fmt.Printf("%s\n\nUsage: %s [--help | --version]\n\n%s", summary, name, settingsHelp)
+		case "--version", "-version":
+			fmt.Println(name, config.BuildVersion())
+		default:
+			fmt.Fprintf(os.Stderr, "%s: unknown argument %q; settings come from the environment, and --help lists them\n", name, os.Args[1])
+			os.Exit(2)
+		}
+		return
+	}
+	ctx, stop := Context()
+	err := run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+		os.Exit(1)
+	}
+}

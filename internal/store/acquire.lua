@@ -1,0 +1,23 @@
+-- Puts a new token in a shard's record, if the old one is as the caller last read it.
+--
+-- KEYS: the shard
+-- ARGV: the token last read, or ''; the new token; the assignment's epoch; the owner's UID
+-- Returns: status, token, sequence, epoch, the last three as the record has them now.
+--          The status is 0 for acquired, 1 for another token, 2 for a higher epoch.
+local record = redis.call('HMGET', KEYS[1], '#fence', '#epoch')
+local token, seq = string.match(record[1] or ':0', '^(.*):(%d+)$')
+local epoch = tonumber(record[2] or 0)
+
+if token == ARGV[2] then
+  return {0, token, tonumber(seq), epoch}
+elseif epoch > tonumber(ARGV[3]) then
+  return {2, token, tonumber(seq), epoch}
+elseif token ~= ARGV[1] then
+  return {1, token, tonumber(seq), epoch}
+end
+
+-- Removing first lets the write through on a full Redis, so reads survive a failover there.
+redis.call('HDEL', KEYS[1], '#owner')
+-- The sequence never restarts, so a record that Redis has set back can be told.
+redis.call('HSET', KEYS[1], '#fence', ARGV[2] .. ':' .. seq, '#epoch', ARGV[3], '#owner', ARGV[4])
+return {0, ARGV[2], tonumber(seq), tonumber(ARGV[3])}

@@ -1,0 +1,132 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// The loops that use a Store retry by themselves and give every command a
+// deadline, so the client makes one attempt and its own timeout is a backstop.
+const (
+	noRetries   = -1
+	ioTimeout   = 30 * time.Second
+	dialTimeout = time.Second
+	poolSize    = 8
+)
+
+// newClient returns a client for the topology that the URL's scheme names.
+func newClient(rawURL string) (redis.UniversalClient, error) {
+	scheme, rest, _ := strings.Cut(rawURL, "://")
+	base, topology, _ := strings.Cut(strings.ToLower(scheme), "+")
+	rawURL = base + "://" + rest
+
+	var client redis.UniversalClient
+	var err error
+	switch topology {
+	case "":
+		client, err = newSingleClient(rawURL)
+	case "sentinel":
+		client, err = newSentinelClient(rawURL)
+	case "cluster":
+		client, err = newClusterClient(rawURL)
+	default:
+		err = fmt.Errorf("unknown topology %q", topology)
+	}
+	if err == nil {
+		return client, nil
+	}
+	if quoting := new(url.Error); errors.As(err, &quoting) {
+		err = errors.New("it is not a URL") // the parser's error would quote the password
+	}
+	return nil, fmt.Errorf("read SHARDKEEL_REDIS_URL: %w", err)
+}
+
+func noMaintenance() *maintnotifications.Config {
+	return &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+}
+
+func newSingleClient(rawURL string) (redis.UniversalClient, error) {
+	o, err := redis.ParseURL(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = 2, true, noMaintenance()
+	o.MaxRetries, o.PoolSize, o.ContextTimeoutEnabled = noRetries, poolSize, true
+	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+	client := redis.NewClient(o)
+	client.AddHook(alwaysDial{})
+	return client, nil
+}
+
+func newSentinelClient(rawURL string) (redis.UniversalClient, error) {
+	o, err := redis.ParseFailoverURL(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	if o.MasterName == "" {
+		return nil, errors.New("it names no master; add ?master_name=NAME")
+	}
+	// A replica could answer a read from before the last commit.
+	o.ReplicaOnly, o.RouteByLatency, o.RouteRandomly = false, false, false
+	o.Protocol, o.DisableIdentity = 2, true
+	o.MaxRetries, o.PoolSize, o.ContextTimeoutEnabled = noRetries, poolSize, true
+	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+	client := redis.NewFailoverClient(o)
+	client.AddHook(alwaysDial{})
+	return client, nil
+}
+
+func newClusterClient(rawURL string) (redis.UniversalClient, error) {
+	o, err := redis.ParseClusterURL(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	o.ReadOnly, o.RouteByLatency, o.RouteRandomly = false, false, false
+	o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = 2, true, noMaintenance()
+	o.MaxRetries, o.PoolSize, o.ContextTimeoutEnabled = noRetries, poolSize, true
+	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+	client := redis.NewClusterClient(o)
+	client.OnNewNode(func(node *redis.Client) { node.AddHook(alwaysDial{}) })
+	return client, nil
+}
+
+// alwaysDial hides failed dials from the pool, which after a run of them would
+// stop dialling and probe once a second: too slow a recovery. The command that
+// wanted the connection still gets the dial's error.
+type alwaysDial struct{}
+
+func (alwaysDial) DialHook(next redis.DialHook) redis.DialHook {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := next(ctx, network, addr)
+		if err != nil {
+			return failedConn{err}, nil
+		}
+		return conn, nil
+	}
+}
+
+func (alwaysDial) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (alwaysDial) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+// failedConn is a connection whose dial failed.
+type failedConn struct{ err error }
+
+func (c failedConn) Read([]byte) (int, error)       { return 0, c.err }
+func (c failedConn) Write([]byte) (int, error)      { return 0, c.err }
+func (failedConn) Close() error                     { return nil }
+func (failedConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
+func (failedConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
+func (failedConn) SetDeadline(time.Time) error      { return nil }
+func (failedConn) SetReadDeadline(time.Time) error  { return nil }
+func (failedConn) SetWriteDeadline(time.Time) error { return nil }

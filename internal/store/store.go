@@ -1,0 +1,122 @@
+// Package store holds every Redis key, command and script of Shardkeel.
+// docs/stored-format.md describes what it writes.
+//
+// A script whose reply is lost may have run, or may run later, so each one
+// here is safe to run twice and at any later time.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Format is the version of the stored format that this code reads and writes.
+const Format = 1
+
+// Store is one cluster's data in one Redis.
+type Store struct {
+	keys keys
+	// Heartbeats, locks and stream reads never queue behind commits, because
+	// they have connections of their own.
+	control, data redis.UniversalClient
+	// sliced says that a script may touch only one hash slot.
+	sliced bool
+}
+
+// Open prepares a Store. It does not wait for Redis.
+func Open(redisURL, cluster string) (*Store, error) {
+	control, err := newClient(redisURL)
+	if err != nil {
+		return nil, err
+	}
+	data, err := newClient(redisURL)
+	if err != nil {
+		return nil, errors.Join(err, control.Close())
+	}
+	_, sliced := data.(*redis.ClusterClient)
+	return &Store{keys: keys{cluster}, control: control, data: data, sliced: sliced}, nil
+}
+
+// Close ends the connections, and with them every command that is waiting.
+func (s *Store) Close() {
+	// Closing fails only for a connection that is dead already.
+	_ = s.control.Close()
+	_ = s.data.Close()
+}
+
+// NewID returns 64 random bits in lower-case letters and digits.
+func NewID() string {
+	var b [8]byte
+	_, _ = rand.Read(b[:]) // never fails
+	return strconv.FormatUint(binary.BigEndian.Uint64(b[:])|1<<63, 36)
+}
+
+// scriptCall is the keys and arguments of one run of a script.
+type scriptCall struct {
+	keys []string
+	args []any
+}
+
+// run runs a script once, first loading it where Redis lacks it.
+func run(ctx context.Context, c redis.UniversalClient, script *redis.Script, keys []string, args ...any) ([]any, error) {
+	return script.Run(ctx, c, keys, args...).Slice()
+}
+
+// runAll pipelines runs of a script that are independent of each other.
+func runAll(ctx context.Context, c redis.UniversalClient, script *redis.Script, calls []scriptCall) []*redis.Cmd {
+	cmds := make([]*redis.Cmd, len(calls))
+	if len(calls) == 1 {
+		cmds[0] = script.Run(ctx, c, calls[0].keys, calls[0].args...)
+		return cmds
+	}
+	pipe := c.Pipeline()
+	for i, sc := range calls {
+		cmds[i] = script.EvalSha(ctx, pipe, sc.keys, sc.args...)
+	}
+	_, _ = pipe.Exec(ctx) // each command keeps its own error
+
+	// A pipeline does not recover from an empty script cache by itself.
+	for i, sc := range calls {
+		if err := cmds[i].Err(); err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
+			cmds[i] = script.Eval(ctx, pipe, sc.keys, sc.args...)
+		}
+	}
+	_, _ = pipe.Exec(ctx)
+	return cmds
+}
+
+// reply walks the values that a script returned. After the first one that is
+// missing or of the wrong type it yields zeros, and err says so.
+type reply struct {
+	values []any
+	err    error
+}
+
+func (r *reply) more() bool { return r.err == nil && len(r.values) > 0 }
+
+func (r *reply) next() any {
+	if !r.more() {
+		if r.err == nil {
+			r.err = errors.New("the script's reply is too short")
+		}
+		return nil
+	}
+	v := r.values[0]
+	r.values = r.values[1:]
+	return v
+}
+
+func take[T int64 | string](r *reply) T {
+	v := r.next()
+	t, ok := v.(T)
+	if !ok && r.err == nil {
+		r.err = fmt.Errorf("the script returned a %T in place of a %T", v, t)
+	}
+	return t
+}

@@ -1,0 +1,176 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// View is the cluster's members, catalog, assignments and locks at one moment.
+// It is never changed; a later view shares the parts that are the same.
+type View struct {
+	Members map[string]*Member // by UID
+	Types   map[string]*Type   // by name; a type stays when its hosts go
+	Spaces  map[string]*Space  // by prefix
+	Locks   map[string]Lock    // by name
+	// Seq counts the changes so far. It falls when Redis goes back in time.
+	Seq uint64
+
+	head   string // the last change's Seq and random id
+	cursor string // its place in the stream
+}
+
+// FormatError says that Redis holds a stored format that this code cannot read.
+type FormatError struct{ Found string }
+
+func (e *FormatError) Error() string {
+	return fmt.Sprintf("the data in Redis has stored format %s, but this program knows only format %d; run a newer version of Shardkeel",
+		e.Found, Format)
+}
+
+// maxShards bounds what a damaged record can make a reader allocate.
+const maxShards = 1 << 20
+
+// viewBuilder makes a view from an earlier one, copying only what changes.
+type viewBuilder struct {
+	View
+	ownSpaces map[string]bool
+}
+
+func (v *View) edit() *viewBuilder {
+	b := &viewBuilder{View: *v, ownSpaces: map[string]bool{}}
+	b.Members, b.Types, b.Spaces, b.Locks = cloned(v.Members), cloned(v.Types), cloned(v.Spaces), cloned(v.Locks)
+	return b
+}
+
+func cloned[V any](m map[string]V) map[string]V {
+	if m == nil {
+		return map[string]V{}
+	}
+	return maps.Clone(m)
+}
+
+// decodeView reads the whole hash.
+func decodeView(fields map[string]string) (*View, error) {
+	b := new(View).edit()
+	if err := b.set(fieldFormat, fields[fieldFormat]); err != nil {
+		return nil, err
+	}
+	// A status and an assignment need the member and the space that they belong to.
+	dependent := func(field string) bool {
+		return strings.HasPrefix(field, sectionStatus+"/") || strings.HasPrefix(field, sectionShard+"/")
+	}
+	for _, pass := range []bool{false, true} {
+		for field, value := range fields {
+			if dependent(field) != pass {
+				continue
+			}
+			if err := b.set(field, value); err != nil {
+				return nil, err
+			}
+		}
+	}
+	b.advance(fields[fieldHead], fields[fieldCursor])
+	return &b.View, nil
+}
+
+func (b *viewBuilder) advance(head, cursor string) {
+	b.head, b.cursor, b.Seq = head, cursor, headSeq(head)
+}
+
+// headSeq reads the count from a head. An empty cluster has no head, and 0.
+func headSeq(head string) uint64 {
+	count, _, _ := strings.Cut(head, ":")
+	seq, _ := strconv.ParseUint(count, 10, 64)
+	return seq
+}
+
+// set applies one field; an empty value removes it.
+func (b *viewBuilder) set(field, value string) error {
+	var err error
+	switch section, name, _ := strings.Cut(field, "/"); section {
+	case fieldFormat:
+		if value != "" && value != strconv.Itoa(Format) {
+			return &FormatError{Found: value}
+		}
+	case sectionMember:
+		m := &Member{UID: name}
+		err = setRecord(b.Members, name, value, &m.Profile, &m)
+	case sectionStatus:
+		if old := b.Members[name]; old != nil && value != "" {
+			m := &Member{UID: name, Profile: old.Profile, stored: value}
+			err = setRecord(b.Members, name, value, &m.Standing, &m)
+		}
+	case sectionType:
+		t := new(Type)
+		err = setRecord(b.Types, name, value, t, &t)
+	case sectionLock:
+		l := Lock{stored: value}
+		err = setRecord(b.Locks, name, value, &l, &l)
+	case sectionSpace:
+		err = b.setSpace(name, value)
+	case sectionShard:
+		err = b.setShard(name, value)
+	}
+	if err != nil {
+		return fmt.Errorf("read the record %q: %w", field, err)
+	}
+	return nil
+}
+
+// setRecord decodes value into part, a part of *record, and puts that in m.
+func setRecord[V any](m map[string]V, name, value string, part any, record *V) error {
+	if value == "" {
+		delete(m, name)
+		return nil
+	}
+	if err := json.Unmarshal([]byte(value), part); err != nil {
+		return err
+	}
+	m[name] = *record
+	return nil
+}
+
+func (b *viewBuilder) setSpace(prefix, value string) error {
+	if value == "" {
+		delete(b.Spaces, prefix)
+		return nil
+	}
+	var r spaceRecord
+	if err := json.Unmarshal([]byte(value), &r); err != nil {
+		return err
+	}
+	if r.Shards < 1 || r.Shards > maxShards {
+		return fmt.Errorf("%d is not a shard count", r.Shards)
+	}
+	space := &Space{Prefix: prefix, StateVersion: r.StateVersion, Shards: make([]Assignment, r.Shards), stored: value}
+	if old := b.Spaces[prefix]; old != nil {
+		copy(space.Shards, old.Shards)
+	}
+	b.Spaces[prefix], b.ownSpaces[prefix] = space, true
+	return nil
+}
+
+func (b *viewBuilder) setShard(name, value string) error {
+	prefix, number, _ := strings.Cut(name, "/")
+	space := b.Spaces[prefix]
+	if space == nil {
+		return nil
+	}
+	shard, err := strconv.Atoi(number)
+	if err != nil || shard < 0 || shard >= len(space.Shards) {
+		return errors.New("the space has no such shard")
+	}
+	if !b.ownSpaces[prefix] {
+		own := *space
+		own.Shards = slices.Clone(space.Shards)
+		space = &own
+		b.Spaces[prefix], b.ownSpaces[prefix] = space, true
+	}
+	space.Shards[shard], err = decodeAssignment(value)
+	return err
+}
