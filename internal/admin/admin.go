@@ -13,7 +13,7 @@ type Member struct {
 	Reachable bool `json:"reachable"`
 	Drained   bool `json:"drained"`
 
-	Roles   []string `json:"roles,omitempty"`
+	Roles   []string `json:"roles"`
 	Version string   `json:"version"`
 	// Shards counts the shards that the member owns, over all types.
 	Shards int `json:"shards"`
@@ -23,7 +23,7 @@ type Member struct {
 type Shard struct {
 	Shard int `json:"shard"`
 	// Owner is a member's UID, or empty while nobody owns the shard.
-	Owner string `json:"owner,omitempty"`
+	Owner string `json:"owner"`
 	Epoch uint64 `json:"epoch"`
 }
 
@@ -32,11 +32,11 @@ type Type struct {
 	Name         string `json:"name"`
 	Prefix       string `json:"prefix"`
 	Shards       int    `json:"shards"`
-	Role         string `json:"role,omitempty"`
+	Role         string `json:"role"`
 	StateVersion int    `json:"state_version"`
 	// Hosts lists the UIDs of the members that can run the type.
-	Hosts   []string `json:"hosts,omitempty"`
-	Methods []Method `json:"methods,omitempty"`
+	Hosts   []string `json:"hosts"`
+	Methods []Method `json:"methods"`
 }
 
 // Method is one method of a Type.
