@@ -1,0 +1,459 @@
+# Keys are sorted. After a change, run: go generate ./internal/http
+components:
+  headers:
+    Allow:
+      description: The HTTP methods that the resource takes. It can be empty.
+      schema:
+        type: string
+    RetryAfter:
+      description: Seconds to wait before the next try.
+      required: true
+      schema:
+        minimum: 1
+        type: integer
+  parameters:
+    Type:
+      description: The name of an entity type, which matches `[a-z][a-z0-9_-]{0,63}`.
+      in: path
+      name: type
+      required: true
+      schema:
+        type: string
+    UID:
+      description: A member's UID.
+      in: path
+      name: uid
+      required: true
+      schema:
+        type: string
+  responses:
+    Accepted:
+      description: The request is recorded. Shards move afterwards.
+    Failed:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: >-
+        `handler_failed`: the code that served the request failed, and nothing was applied.
+    MethodNotAllowed:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`method_not_allowed`: the resource does not take this HTTP method.'
+      headers:
+        Allow:
+          $ref: '#/components/headers/Allow'
+    NotFound:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`not_found` for a route or a UID that does not exist, or `unknown_type`.'
+    OutcomeUnknown:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`outcome_unknown`: the request may or may not have been applied.'
+    Unavailable:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`unavailable`: the request cannot be served now, and nothing was applied.'
+      headers:
+        Retry-After:
+          $ref: '#/components/headers/RetryAfter'
+  schemas:
+    EntityType:
+      description: One type of the catalog.
+      properties:
+        hosts:
+          description: The UIDs of the members that can run it.
+          items:
+            type: string
+          type: array
+        methods:
+          items:
+            $ref: '#/components/schemas/Method'
+          type: array
+        name:
+          type: string
+        prefix:
+          description: The storage prefix, to which the shards and the data belong.
+          type: string
+        role:
+          description: The role that a host must have, or empty.
+          type: string
+        shards:
+          description: The shard count.
+          minimum: 0
+          type: integer
+        state_version:
+          description: The version of the stored state.
+          minimum: 0
+          type: integer
+      required:
+        - hosts
+        - methods
+        - name
+        - prefix
+        - role
+        - shards
+        - state_version
+      type: object
+    EntityTypeList:
+      description: The catalog.
+      properties:
+        types:
+          items:
+            $ref: '#/components/schemas/EntityType'
+          type: array
+      required:
+        - types
+      type: object
+    Health:
+      description: The answer to a probe that passed.
+      properties:
+        status:
+          description: Always `ok`.
+          type: string
+      required:
+        - status
+      type: object
+    Member:
+      description: One worker.
+      properties:
+        address:
+          description: Where gateways and peers connect.
+          type: string
+        drained:
+          description: Whether it is kept empty of shards.
+          type: boolean
+        name:
+          description: A label for people.
+          type: string
+        reachable:
+          description: Whether the cluster can reach it.
+          type: boolean
+        roles:
+          items:
+            type: string
+          type: array
+        shards:
+          description: How many shards it owns, over all types.
+          minimum: 0
+          type: integer
+        status:
+          description: '`joining`, `up`, `leaving` or `down`.'
+          type: string
+        uid:
+          description: Its identity, new each time it joins.
+          type: string
+        version:
+          description: The version of its code.
+          type: string
+      required:
+        - address
+        - drained
+        - name
+        - reachable
+        - roles
+        - shards
+        - status
+        - uid
+        - version
+      type: object
+    MemberList:
+      description: The members.
+      properties:
+        members:
+          items:
+            $ref: '#/components/schemas/Member'
+          type: array
+      required:
+        - members
+      type: object
+    Method:
+      description: One method of a type.
+      properties:
+        kind:
+          enum:
+            - command
+            - delete
+            - query
+            - view
+          type: string
+        name:
+          type: string
+        public:
+          description: Whether the public API reaches it.
+          type: boolean
+      required:
+        - kind
+        - name
+        - public
+      type: object
+    Problem:
+      description: An error, as RFC 9457 lays it out.
+      properties:
+        code:
+          description: What went wrong, for programs. The set is open, because handlers add
+            their own.
+          minLength: 1
+          type: string
+        detail:
+          description: What went wrong and what to do, for people.
+          type: string
+        outcome:
+          description: Whether this request may have taken effect.
+          enum:
+            - not_applied
+            - unknown
+          type: string
+        status:
+          description: The HTTP status.
+          maximum: 599
+          minimum: 400
+          type: integer
+        title:
+          description: The name of the status.
+          type: string
+        trace_id:
+          description: The request's trace, which its log lines name too.
+          pattern: ^[0-9a-f]{32}$
+          type: string
+        type:
+          description: Always `about:blank`; `code` tells problems apart.
+          type: string
+      required:
+        - code
+        - detail
+        - outcome
+        - status
+        - title
+        - trace_id
+        - type
+      type: object
+    Shard:
+      description: One row of a type's shard table.
+      properties:
+        epoch:
+          description: Grows with each change of owner.
+          format: int64
+          minimum: 0
+          type: integer
+        owner:
+          description: The owner's UID, or empty while there is none.
+          type: string
+        shard:
+          description: The shard's number.
+          minimum: 0
+          type: integer
+      required:
+        - epoch
+        - owner
+        - shard
+      type: object
+    ShardList:
+      description: A type's shard table.
+      properties:
+        shards:
+          items:
+            $ref: '#/components/schemas/Shard'
+          type: array
+      required:
+        - shards
+      type: object
+info:
+  description: >-
+    Shows and steers a cluster, on a gateway's admin address. Every GET also answers HEAD, and
+    one trailing slash is ignored. A path that is not listed gives a 404 problem, and an HTTP
+    method that is not listed a 405 problem.
+  license:
+    name: Apache-2.0
+  title: Shardkeel admin API
+  version: '1'
+openapi: 3.0.3
+paths:
+  /healthz:
+    get:
+      description: It never depends on Redis.
+      operationId: getHealth
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+          description: The process is alive.
+      summary: Check that the process answers
+      tags:
+        - gateway
+  /metrics:
+    get:
+      operationId: getMetrics
+      responses:
+        '200':
+          content:
+            text/plain:
+              schema:
+                type: string
+          description: The metrics, for Prometheus.
+      summary: Scrape the gateway's metrics
+      tags:
+        - gateway
+  /openapi.json:
+    get:
+      operationId: getOpenAPI
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                additionalProperties: true
+                type: object
+          description: This document, as JSON.
+      summary: Get this document
+      tags:
+        - gateway
+  /readyz:
+    get:
+      description: A gateway is ready from its first view of the cluster until it drains.
+      operationId: getReadiness
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+          description: The gateway is ready.
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: Check that the gateway takes calls
+      tags:
+        - gateway
+  /v1/cluster/members:
+    get:
+      operationId: listMembers
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/MemberList'
+          description: The members, as this gateway last saw them.
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the members
+      tags:
+        - cluster
+  /v1/cluster/members/{uid}/down:
+    parameters:
+      - $ref: '#/components/parameters/UID'
+    post:
+      description: >-
+        The UID is ended for good. A process that is still alive joins anew, under another.
+      operationId: downMember
+      responses:
+        '202':
+          $ref: '#/components/responses/Accepted'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: End a member
+      tags:
+        - cluster
+  /v1/cluster/members/{uid}/drain:
+    parameters:
+      - $ref: '#/components/parameters/UID'
+    post:
+      description: The worker keeps running, empty, until it is resumed or restarted.
+      operationId: drainMember
+      responses:
+        '202':
+          $ref: '#/components/responses/Accepted'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Move all shards off a member
+      tags:
+        - cluster
+  /v1/cluster/members/{uid}/resume:
+    parameters:
+      - $ref: '#/components/parameters/UID'
+    post:
+      operationId: resumeMember
+      responses:
+        '202':
+          $ref: '#/components/responses/Accepted'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Let a drained member own shards again
+      tags:
+        - cluster
+  /v1/cluster/types:
+    get:
+      operationId: listTypes
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/EntityTypeList'
+          description: The catalog, as this gateway last saw it.
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the entity types
+      tags:
+        - cluster
+  /v1/cluster/types/{type}/shards:
+    get:
+      operationId: listShards
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ShardList'
+          description: The shard table, as this gateway last saw it.
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List a type's shards
+      tags:
+        - cluster
+    parameters:
+      - $ref: '#/components/parameters/Type'
+servers:
+  - url: http://127.0.0.1:8081
+tags:
+  - description: Members, types and shards.
+    name: cluster
+  - description: The gateway process itself.
+    name: gateway

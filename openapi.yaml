@@ -1,0 +1,448 @@
+# Keys are sorted. After a change, run: go generate ./internal/http
+components:
+  headers:
+    Allow:
+      description: The HTTP methods that the resource takes. It can be empty.
+      schema:
+        type: string
+    CacheControl:
+      description: Keeps caches from answering without the entity's owner.
+      required: true
+      schema:
+        type: string
+    ETag:
+      description: >-
+        The entity's version after the call: opaque, and never used twice for one id. It is
+        absent while nothing is stored.
+      schema:
+        pattern: ^"[^"]+"$
+        type: string
+    RetryAfter:
+      description: Seconds to wait before the next try.
+      required: true
+      schema:
+        minimum: 1
+        type: integer
+  parameters:
+    ID:
+      description: >-
+        1 to 512 bytes of UTF-8 with no control characters, other than `.` and `..`. It is percent-decoded
+        once and compared byte for byte.
+      in: path
+      name: id
+      required: true
+      schema:
+        type: string
+    IfMatch:
+      description: >-
+        Up to 32 quoted ETags, or `*` for any stored entity. Unless one matches, the answer
+        is 412. A weak tag never matches.
+      in: header
+      name: If-Match
+      schema:
+        type: string
+    IfNoneMatch:
+      description: >-
+        Up to 32 quoted ETags, or `*` for any stored entity. If one matches, a view answers
+        304 and any other call 412.
+      in: header
+      name: If-None-Match
+      schema:
+        type: string
+    Method:
+      description: The name of a public method of the type.
+      in: path
+      name: method
+      required: true
+      schema:
+        type: string
+    QueryInput:
+      description: >-
+        The fields of the query's input, each as a parameter of its own: a scalar, or a repeated
+        scalar for a list.
+      explode: true
+      in: query
+      name: input
+      schema:
+        additionalProperties: true
+        type: object
+      style: form
+    Type:
+      description: The name of an entity type, which matches `[a-z][a-z0-9_-]{0,63}`.
+      in: path
+      name: type
+      required: true
+      schema:
+        type: string
+  responses:
+    BadRequest:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`invalid_id`, `invalid_input` or `invalid_request`; the detail names the
+        cause.'
+    Busy:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`busy`: a queue is full, and nothing was applied.'
+      headers:
+        Retry-After:
+          $ref: '#/components/headers/RetryAfter'
+    Failed:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: >-
+        `handler_failed`: the code that served the request failed, and nothing was applied.
+    MethodNotAllowed:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`method_not_allowed`: the resource does not take this HTTP method.'
+      headers:
+        Allow:
+          $ref: '#/components/headers/Allow'
+    NotFound:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: >-
+        `unknown_type`, `unknown_method`, or `not_found` for a route or a stored entity that
+        does not exist.
+    OutcomeUnknown:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`outcome_unknown`: the request may or may not have been applied.'
+    PreconditionFailed:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`precondition_failed`: `If-Match` or `If-None-Match` did not hold.'
+    Rejected:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: A handler's rejection, with a status and a code of its own. Nothing was applied.
+    TooLarge:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`too_large`: the body, or the state that it would lead to, is over its limit.'
+    Unavailable:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`unavailable`: the request cannot be served now, and nothing was applied.'
+      headers:
+        Retry-After:
+          $ref: '#/components/headers/RetryAfter'
+    UnsupportedEncoding:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`unsupported_encoding`: the body has a `Content-Encoding`.'
+  schemas:
+    Health:
+      description: The answer to a probe that passed.
+      properties:
+        status:
+          description: Always `ok`.
+          type: string
+      required:
+        - status
+      type: object
+    Problem:
+      description: An error, as RFC 9457 lays it out.
+      properties:
+        code:
+          description: What went wrong, for programs. The set is open, because handlers add
+            their own.
+          minLength: 1
+          type: string
+        detail:
+          description: What went wrong and what to do, for people.
+          type: string
+        outcome:
+          description: Whether this request may have taken effect.
+          enum:
+            - not_applied
+            - unknown
+          type: string
+        status:
+          description: The HTTP status.
+          maximum: 599
+          minimum: 400
+          type: integer
+        title:
+          description: The name of the status.
+          type: string
+        trace_id:
+          description: The request's trace, which its log lines name too.
+          pattern: ^[0-9a-f]{32}$
+          type: string
+        type:
+          description: Always `about:blank`; `code` tells problems apart.
+          type: string
+      required:
+        - code
+        - detail
+        - outcome
+        - status
+        - title
+        - trace_id
+        - type
+      type: object
+    Value:
+      description: Any JSON value. The entity type decides its shape.
+      nullable: true
+      x-go-type: json.RawMessage
+info:
+  description: >-
+    Calls entities. Each has one owner, runs one message at a time, and answers once Redis holds
+    the result. Every GET also answers HEAD, and one trailing slash is ignored. A path that
+    is not listed gives a 404 problem, and an HTTP method that is not listed a 405 problem.
+  license:
+    name: Apache-2.0
+  title: Shardkeel API
+  version: '1'
+openapi: 3.0.3
+paths:
+  /healthz:
+    get:
+      description: It never depends on Redis.
+      operationId: getHealth
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+          description: The process is alive.
+      summary: Check that the process answers
+      tags:
+        - gateway
+  /openapi.json:
+    get:
+      operationId: getOpenAPI
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                additionalProperties: true
+                type: object
+          description: This document, as JSON.
+      summary: Get this document
+      tags:
+        - gateway
+  /readyz:
+    get:
+      description: A gateway is ready from its first view of the cluster until it drains.
+      operationId: getReadiness
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+          description: The gateway is ready.
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: Check that the gateway takes calls
+      tags:
+        - gateway
+  /v1/entities/{type}/{id}:
+    delete:
+      description: The answer is 405 if the type does not allow it.
+      operationId: deleteEntity
+      parameters:
+        - $ref: '#/components/parameters/IfMatch'
+        - $ref: '#/components/parameters/IfNoneMatch'
+      responses:
+        '204':
+          description: No state is stored any more.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '412':
+          $ref: '#/components/responses/PreconditionFailed'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Delete an entity's state
+      tags:
+        - entities
+    get:
+      description: The answer is 404 if no state is stored, and 405 if the type has no view.
+      operationId: getEntity
+      parameters:
+        - $ref: '#/components/parameters/IfMatch'
+        - $ref: '#/components/parameters/IfNoneMatch'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Value'
+          description: The view.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            ETag:
+              $ref: '#/components/headers/ETag'
+        '304':
+          description: '`If-None-Match` lists the current version.'
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            ETag:
+              $ref: '#/components/headers/ETag'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '412':
+          $ref: '#/components/responses/PreconditionFailed'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Read an entity's public view
+      tags:
+        - entities
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+  /v1/entities/{type}/{id}/{method}:
+    get:
+      description: A query changes nothing. An absent id has the zero state, and stays absent.
+      operationId: runQuery
+      parameters:
+        - $ref: '#/components/parameters/IfMatch'
+        - $ref: '#/components/parameters/IfNoneMatch'
+        - $ref: '#/components/parameters/QueryInput'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Value'
+          description: The query's result.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            ETag:
+              $ref: '#/components/headers/ETag'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '412':
+          $ref: '#/components/responses/PreconditionFailed'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Run a query
+      tags:
+        - entities
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+      - $ref: '#/components/parameters/Method'
+    post:
+      description: >-
+        The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+      operationId: runCommand
+      parameters:
+        - $ref: '#/components/parameters/IfMatch'
+        - $ref: '#/components/parameters/IfNoneMatch'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Value'
+        description: >-
+          The command's input, read as JSON whatever its `Content-Type`. By default it can have
+          1 MiB and 64 levels.
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Value'
+          description: The command's result, or `{}` if it has none. Its change is committed.
+          headers:
+            ETag:
+              $ref: '#/components/headers/ETag'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '412':
+          $ref: '#/components/responses/PreconditionFailed'
+        '413':
+          $ref: '#/components/responses/TooLarge'
+        '415':
+          $ref: '#/components/responses/UnsupportedEncoding'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Run a command
+      tags:
+        - entities
+servers:
+  - url: http://127.0.0.1:8080
+tags:
+  - description: Commands, queries, views and deletes.
+    name: entities
+  - description: The gateway process itself.
+    name: gateway
