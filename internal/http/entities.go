@@ -1,0 +1,178 @@
+package httpapi
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/call"
+)
+
+var emptyResult = []byte("{}")
+
+func command(x *exchange) *call.Error {
+	if err := x.prepare(call.Command, x.method); err != nil {
+		return err
+	}
+	var err *call.Error
+	if x.req.Input, err = x.readJSON(); err != nil {
+		return err
+	}
+	return x.forward()
+}
+
+func query(x *exchange) *call.Error {
+	if err := x.prepare(call.Query, x.method); err != nil {
+		return err
+	}
+	x.req.Input, x.req.FromURL = []byte(x.r.URL.RawQuery), true
+	return x.forward()
+}
+
+func view(x *exchange) *call.Error {
+	if err := x.prepare(call.View, call.ViewMethod); err != nil {
+		return err
+	}
+	return x.forward()
+}
+
+func remove(x *exchange) *call.Error {
+	if err := x.prepare(call.Delete, call.DeleteMethod); err != nil {
+		return err
+	}
+	return x.forward()
+}
+
+// prepare fills in x.req from the path and the headers.
+func (x *exchange) prepare(kind call.Kind, method string) *call.Error {
+	if err := x.refuseUnheeded(kind); err != nil {
+		return err
+	}
+	if x.method == call.ViewMethod || x.method == call.DeleteMethod {
+		return call.Errorf(call.CodeUnknownMethod,
+			"%q is not a method; use GET or DELETE on /v1/entities/{type}/{id}", x.method)
+	}
+	ifMatch, err := parseCondition("If-Match", x.r.Header["If-Match"], strongComparison)
+	if err != nil {
+		return err
+	}
+	ifNoneMatch, err := parseCondition("If-None-Match", x.r.Header["If-None-Match"], weakComparison)
+	if err != nil {
+		return err
+	}
+	x.req = call.Request{
+		Type: x.typ, ID: x.id, Method: method, Kind: kind, External: true,
+		IfMatch: ifMatch, IfNoneMatch: ifNoneMatch, Trace: x.span.Context(),
+	}
+	return nil
+}
+
+// refuseUnheeded refuses a request of which a part would be ignored, so that
+// it would succeed and yet do something other than its sender meant.
+func (x *exchange) refuseUnheeded(kind call.Kind) *call.Error {
+	r := x.r
+	switch {
+	case r.Header["Idempotency-Key"] != nil:
+		return call.Errorf(call.CodeInvalidRequest,
+			"this gateway does not support Idempotency-Key and would apply a repeat again; remove the header, and use If-Match to make a retry safe")
+	case r.Header["Shardkeel-Delay"] != nil:
+		return call.Errorf(call.CodeInvalidRequest,
+			"this gateway does not support Shardkeel-Delay and would run the call at once; remove the header")
+	case kind != call.Command && x.hasBody():
+		return call.Errorf(call.CodeInvalidRequest,
+			"a %s takes no body; send a command's input with POST, and a query's in the query string", r.Method)
+	case !kind.Reads() && hasInput(r.URL.RawQuery):
+		return call.Errorf(call.CodeInvalidRequest,
+			"a %s takes no query string; send a command's input as a JSON body, and write a ? in an id as %%3F", r.Method)
+	}
+	return nil
+}
+
+// hasInput reports whether a query string has a parameter that is not reserved.
+func hasInput(rawQuery string) bool {
+	for parameter := range strings.SplitSeq(rawQuery, "&") {
+		if parameter != "" && parameter[0] != '_' {
+			return true
+		}
+	}
+	return false
+}
+
+// forward makes the call in x.req and writes its result.
+func (x *exchange) forward() *call.Error {
+	kind := x.req.Kind
+	x.acted = !kind.Reads()
+	reply := x.opts.Caller.Call(x.r.Context(), &x.req)
+	if reply.Err != nil {
+		return reply.Err
+	}
+	if kind == call.Delete {
+		x.writeStatus(http.StatusNoContent)
+		return nil
+	}
+
+	h := x.w.Header()
+	if reply.Version != "" {
+		x.etag[0] = `"` + reply.Version + `"`
+		h["Etag"] = x.etag[:]
+	}
+	// A cache that answered by itself would serve a stale read. Only a view
+	// can be revalidated, so only a view is worth keeping.
+	if kind == call.View {
+		h["Cache-Control"] = revalidate
+	} else if kind.Reads() {
+		h["Cache-Control"] = noStore
+	}
+	switch {
+	case reply.NotModified:
+		x.writeStatus(http.StatusNotModified)
+	case len(reply.Body) == 0:
+		x.write(http.StatusOK, jsonType, emptyResult)
+	default:
+		x.write(http.StatusOK, jsonType, reply.Body)
+	}
+	return nil
+}
+
+func allowedOnEntity(x *exchange) ([]string, bool) {
+	return x.allowedBy(call.ViewMethod, call.DeleteMethod)
+}
+
+func allowedOnMethod(x *exchange) ([]string, bool) { return x.allowedBy(x.method) }
+
+var httpMethodsOfKind = map[string][]string{
+	"command": {http.MethodPost},
+	"query":   {http.MethodGet, http.MethodHead},
+	"view":    {http.MethodGet, http.MethodHead},
+	"delete":  {http.MethodDelete},
+}
+
+// allowedBy lists the HTTP methods that reach the named methods of the addressed type.
+func (x *exchange) allowedBy(names ...string) ([]string, bool) {
+	methods, ok := x.catalogMethods()
+	var allowed []string
+	for _, name := range names {
+		for _, m := range methods {
+			if m.Name == name && m.Public {
+				allowed = append(allowed, httpMethodsOfKind[m.Kind]...)
+			}
+		}
+	}
+	return allowed, ok
+}
+
+func (x *exchange) catalogMethods() ([]admin.Method, bool) {
+	if x.opts.Cluster == nil {
+		return nil, false
+	}
+	types, err := x.opts.Cluster.Types()
+	if err != nil {
+		return nil, false
+	}
+	for _, t := range types {
+		if t.Name == x.typ {
+			return t.Methods, true
+		}
+	}
+	return nil, false
+}

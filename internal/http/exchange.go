@@ -1,0 +1,145 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"strconv"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+// Header values that all responses share, to spare an allocation each.
+var (
+	jsonType    = []string{"application/json"}
+	problemType = []string{"application/problem+json"}
+	noStore     = []string{"no-store"}
+	revalidate  = []string{"private, no-cache"}
+)
+
+// An exchange is one request and its response. It holds by value all that a
+// call needs, so that they cost one allocation together. It is not pooled,
+// because the Caller may keep req.
+type exchange struct {
+	opts  *Options
+	w     http.ResponseWriter
+	r     *http.Request
+	route *route // nil if none matched
+	params
+
+	span   telemetry.Span
+	traced bool // span is set
+
+	req  call.Request
+	etag [1]string
+
+	// acted is set before a change is handed on. From then on a panic cannot
+	// claim that nothing was applied.
+	acted  bool
+	status int // zero until the response has begun
+	err    *call.Error
+}
+
+func (x *exchange) startSpan() {
+	if x.traced {
+		return
+	}
+	var parent trace.SpanContext
+	if len(x.r.Header["Traceparent"]) > 0 {
+		ctx := propagation.TraceContext{}.Extract(x.r.Context(), propagation.HeaderCarrier(x.r.Header))
+		parent = trace.SpanContextFromContext(ctx)
+	}
+	// A name never holds the client's text, so the set of names stays small.
+	name := "HTTP"
+	if x.route != nil {
+		if known, ok := x.route.spanNames[x.r.Method]; ok {
+			name = known
+		}
+	}
+	x.span, x.traced = x.opts.Telemetry.StartSpan(parent, name, trace.SpanKindServer), true
+}
+
+// finish answers an error or a panic, and records the exchange. It must be
+// deferred directly, or it could not recover.
+func (x *exchange) finish() {
+	if cause := recover(); cause != nil {
+		x.recovered(cause)
+	}
+	cutOff := x.err != nil && x.status != 0
+	if x.err != nil && !cutOff {
+		x.writeProblem()
+	}
+	if x.traced {
+		x.record()
+	}
+	if cutOff {
+		// Only a broken connection tells the client that the body is not whole.
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func (x *exchange) recovered(cause any) {
+	x.startSpan()
+	x.opts.Log.LogAttrs(x.span.Into(x.r.Context()), slog.LevelError, "panic while serving a request",
+		slog.String("panic", fmt.Sprint(cause)), slog.String("stack", string(debug.Stack())))
+	if x.acted {
+		x.err = call.Errorf(call.CodeOutcomeUnknown,
+			"the gateway failed after it passed the request on, so it may have been applied; read the state before you repeat it")
+		return
+	}
+	x.err = call.Errorf(call.CodeHandlerFailed, "the gateway failed; its log has the cause under this trace id")
+}
+
+func (x *exchange) record() {
+	if x.span.Recording() {
+		x.span.SetAttributes(
+			attribute.String("http.request.method", x.r.Method),
+			attribute.Int("http.response.status_code", x.status))
+		if x.route != nil {
+			x.span.SetAttributes(attribute.String("http.route", x.route.pattern))
+		}
+	}
+	x.span.End(x.err)
+
+	if ctx := x.r.Context(); x.opts.Log.Enabled(ctx, slog.LevelDebug) {
+		x.opts.Log.LogAttrs(x.span.Into(ctx), slog.LevelDebug, "request",
+			slog.String("method", x.r.Method), slog.String("path", x.r.URL.EscapedPath()),
+			slog.Int("status", x.status), slog.String("code", call.Reply{Err: x.err}.Code()))
+	}
+}
+
+func (x *exchange) writeStatus(status int) {
+	x.status = status
+	x.w.WriteHeader(status)
+}
+
+// net/http works out the length of a body that fits its buffer, which is of
+// this size, and would send a longer one in chunks.
+const bufferedBytes = 2048
+
+func (x *exchange) write(status int, contentType []string, body []byte) {
+	h := x.w.Header()
+	h["Content-Type"] = contentType
+	if len(body) >= bufferedBytes {
+		h["Content-Length"] = []string{strconv.Itoa(len(body))}
+	}
+	x.writeStatus(status)
+	_, _ = x.w.Write(body) // a failure means that the client has gone
+}
+
+// writeValue answers with one of this package's own values, which go stale at once.
+func (x *exchange) writeValue(status int, contentType []string, v any) {
+	body, err := json.Marshal(v)
+	if err != nil {
+		panic(fmt.Errorf("encode %T: %w", v, err))
+	}
+	x.w.Header()["Cache-Control"] = noStore
+	x.write(status, contentType, append(body, '\n'))
+}

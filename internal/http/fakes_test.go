@@ -1,0 +1,206 @@
+package httpapi_test
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/apitest"
+	"github.com/shardkeel/shardkeel/internal/call"
+	httpapi "github.com/shardkeel/shardkeel/internal/http"
+)
+
+const (
+	entity = "/v1/entities/counter/a"
+	add    = entity + "/add"
+)
+
+type callerFunc func(*call.Request) call.Reply
+
+func (f callerFunc) Call(_ context.Context, req *call.Request) call.Reply { return f(req) }
+
+func replying(reply call.Reply) callerFunc { return func(*call.Request) call.Reply { return reply } }
+
+type fakeCluster struct {
+	members []admin.Member
+	types   []admin.Type
+	shards  []admin.Shard
+	err     *call.Error
+	actions chan string
+}
+
+func (c fakeCluster) Members() ([]admin.Member, *call.Error) { return c.members, c.err }
+func (c fakeCluster) Types() ([]admin.Type, *call.Error)     { return c.types, c.err }
+
+func (c fakeCluster) Shards(typ string) ([]admin.Shard, *call.Error) {
+	if typ != "counter" {
+		return nil, call.Errorf(call.CodeUnknownType, "no such type")
+	}
+	return c.shards, c.err
+}
+
+func (c fakeCluster) Drain(ctx context.Context, u string) *call.Error { return c.act(ctx, "drain", u) }
+
+func (c fakeCluster) Resume(ctx context.Context, u string) *call.Error {
+	return c.act(ctx, "resume", u)
+}
+
+func (c fakeCluster) Down(ctx context.Context, u string) *call.Error { return c.act(ctx, "down", u) }
+
+func (c fakeCluster) act(ctx context.Context, action, uid string) *call.Error {
+	if _, ok := ctx.Deadline(); !ok {
+		panic("an action has no deadline")
+	}
+	if uid != "u1" {
+		return call.Errorf(call.CodeNotFound, "no such member")
+	}
+	c.actions <- action
+	return nil
+}
+
+// A gateway is a real server whose every response is checked against its document.
+type gateway struct {
+	*httptest.Server
+	t   *testing.T
+	api *apitest.API
+
+	mu    sync.Mutex
+	calls []call.Request
+}
+
+func servePublic(t *testing.T, o httpapi.Options) *gateway {
+	g := &gateway{t: t, api: apitest.Public}
+	next := o.Caller
+	if next == nil {
+		next = replying(call.Reply{Body: []byte(`{"value":2}`), Version: "v1"})
+	}
+	o.Caller = callerFunc(func(req *call.Request) call.Reply {
+		g.mu.Lock()
+		g.calls = append(g.calls, *req)
+		g.mu.Unlock()
+		return next.Call(t.Context(), req)
+	})
+	return g.start(httpapi.Public(o), o)
+}
+
+func serveAdmin(t *testing.T, o httpapi.Options) *gateway {
+	return (&gateway{t: t, api: apitest.Admin}).start(httpapi.Admin(o), o)
+}
+
+func (g *gateway) start(h http.Handler, o httpapi.Options) *gateway {
+	g.Server = httptest.NewUnstartedServer(nil)
+	g.Config = httpapi.NewServer(h, o)
+	g.Start()
+	g.t.Cleanup(g.Close)
+	return g
+}
+
+func (g *gateway) takeCalls() []call.Request {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	calls := g.calls
+	g.calls = nil
+	return calls
+}
+
+// called returns the one call that was made since the last look.
+func (g *gateway) called() call.Request {
+	g.t.Helper()
+	calls := g.takeCalls()
+	if len(calls) != 1 {
+		g.t.Fatalf("%d calls were made, want 1", len(calls))
+	}
+	return calls[0]
+}
+
+func (g *gateway) wantNoCall() {
+	g.t.Helper()
+	if calls := g.takeCalls(); len(calls) > 0 {
+		g.t.Errorf("a refused request made the calls %+v", calls)
+	}
+}
+
+// do sends a request with headers given as "Name: value".
+func (g *gateway) do(method, path, body string, headers ...string) answer {
+	g.t.Helper()
+	return g.send(method, path, strings.NewReader(body), headers...)
+}
+
+func (g *gateway) send(method, path string, body io.Reader, headers ...string) answer {
+	g.t.Helper()
+	req, err := http.NewRequestWithContext(g.t.Context(), method, g.URL+path, body)
+	if err != nil {
+		g.t.Fatal(err)
+	}
+	req.URL.Opaque = req.URL.RawPath // as typed, without the client's own escaping
+	for _, h := range headers {
+		name, value, _ := strings.Cut(h, ": ")
+		req.Header.Add(name, value)
+	}
+	resp, err := g.api.Transport(g.t, g.Client().Transport).RoundTrip(req)
+	if err != nil {
+		g.t.Fatal(err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	text, _ := io.ReadAll(resp.Body)
+	return answer{t: g.t, request: method + " " + path, status: resp.StatusCode, header: resp.Header, body: string(text)}
+}
+
+type answer struct {
+	t       *testing.T
+	request string
+	status  int
+	header  http.Header
+	body    string
+}
+
+func (a answer) want(status int, body string) answer {
+	a.t.Helper()
+	if a.status != status || strings.TrimSpace(a.body) != body {
+		a.t.Errorf("%s: got %d %.300s, want %d %.300s", a.request, a.status, a.body, status, body)
+	}
+	return a
+}
+
+func (a answer) wantHeader(name, value string) answer {
+	a.t.Helper()
+	if got := a.header.Get(name); got != value {
+		a.t.Errorf("%s: %s is %q, want %q", a.request, name, got, value)
+	}
+	return a
+}
+
+type problem struct {
+	Status                int
+	Code, Outcome, Detail string
+	TraceID               string `json:"trace_id"`
+}
+
+func (a answer) problem() problem {
+	a.t.Helper()
+	var p problem
+	if err := json.Unmarshal([]byte(a.body), &p); err != nil {
+		a.t.Fatalf("%s: %d %q is no problem: %v", a.request, a.status, a.body, err)
+	}
+	return p
+}
+
+func (a answer) wantProblem(status int, code, inDetail string) answer {
+	a.t.Helper()
+	p := a.problem()
+	outcome := call.NotApplied
+	if status == http.StatusGatewayTimeout {
+		outcome = call.Unknown
+	}
+	if a.status != status || p.Status != status || p.Code != code || p.Outcome != outcome ||
+		!strings.Contains(p.Detail, inDetail) || strings.Trim(p.TraceID, "0") == "" {
+		a.t.Errorf("%s: got %d %s, want %d %s with %q and a trace id", a.request, a.status, a.body, status, code, inDetail)
+	}
+	return a
+}

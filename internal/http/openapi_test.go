@@ -1,0 +1,61 @@
+package httpapi_test
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v4"
+
+	httpapi "github.com/shardkeel/shardkeel/internal/http"
+)
+
+func TestDocumentsMatchTheServers(t *testing.T) {
+	o := httpapi.Options{Cluster: fakeCluster{actions: make(chan string, 10)}}
+	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{method}", "add", "{uid}", "u1")
+	for _, g := range []*gateway{servePublic(t, o), serveAdmin(t, o)} {
+		doc, err := g.api.Document()
+		if err != nil {
+			t.Fatal(err)
+		}
+		want, err := json.MarshalIndent(doc, "", "  ")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if g.do("GET", "/openapi.json", "").body != string(want)+"\n" {
+			t.Errorf("the served copy of %q is stale; run go generate ./internal/http", doc.Info.Title)
+		}
+		for pattern, item := range doc.Paths.Map() {
+			for method := range item.Operations() {
+				if a := g.do(method, example.Replace(pattern), ""); a.status > 299 {
+					t.Errorf("%s is described, but answers %d %s", a.request, a.status, a.body)
+				}
+			}
+		}
+	}
+}
+
+func TestDocumentsAreSorted(t *testing.T) {
+	for _, file := range []string{"../../openapi.yaml", "../../openapi-admin.yaml"} {
+		source, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var root yaml.Node
+		if err := yaml.Unmarshal(source, &root); err != nil {
+			t.Fatal(err)
+		}
+		wantSorted(t, file, &root)
+	}
+}
+
+func wantSorted(t *testing.T, file string, n *yaml.Node) {
+	for i, child := range n.Content {
+		// A mapping's content alternates between keys and values.
+		if n.Kind == yaml.MappingNode && i >= 2 && i%2 == 0 && child.Value < n.Content[i-2].Value {
+			t.Errorf("%s:%d: %q belongs before %q", file, child.Line, child.Value, n.Content[i-2].Value)
+		}
+		wantSorted(t, file, child)
+	}
+}

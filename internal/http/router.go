@@ -1,0 +1,149 @@
+package httpapi
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+)
+
+// A handler either writes a success or returns an error with nothing written.
+type handler func(x *exchange) *call.Error
+
+// A route is one path pattern with its handlers. HEAD runs get.
+type route struct {
+	pattern           string
+	get, post, delete handler
+	// allow lists the HTTP methods that the addressed resource takes, where
+	// that depends on the catalog. It reports false if it cannot tell.
+	allow func(x *exchange) ([]string, bool)
+	// untraced keeps probes and scrapes from burying the real traces.
+	untraced bool
+
+	// spanNames has an entry for each HTTP method that has a handler.
+	spanNames map[string]string
+}
+
+var httpMethods = []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodDelete}
+
+func (rt *route) handler(method string) handler {
+	switch method {
+	case http.MethodGet, http.MethodHead:
+		return rt.get
+	case http.MethodPost:
+		return rt.post
+	case http.MethodDelete:
+		return rt.delete
+	}
+	return nil
+}
+
+// params are the decoded variables of a path.
+type params struct {
+	typ, id, method, uid string
+}
+
+// A router uses chi's tree without chi's ServeHTTP, which copies each request,
+// gives it a map of path values and decodes only some of them.
+type router struct {
+	Options
+	tree     *chi.Mux
+	routes   map[string]*route // by pattern
+	searches sync.Pool         // of *chi.Context
+}
+
+func newRouter(o Options, routes []route) *router {
+	rr := &router{Options: o.withDefaults(), tree: chi.NewMux(), routes: map[string]*route{}}
+	rr.searches.New = func() any { return chi.NewRouteContext() }
+	for _, rt := range routes {
+		rt.spanNames = map[string]string{}
+		for _, method := range httpMethods {
+			if rt.handler(method) != nil {
+				rt.spanNames[method] = method + " " + rt.pattern
+			}
+		}
+		rr.routes[rt.pattern] = &rt
+		// The tree only finds the pattern; the route knows its own methods.
+		rr.tree.Get(rt.pattern, http.NotFound)
+	}
+	return rr
+}
+
+func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{opts: &rr.Options, w: w, r: r}
+	defer x.finish()
+
+	x.route = rr.find(r.URL, &x.params)
+	if x.route == nil {
+		x.err = call.Errorf(call.CodeNotFound,
+			"no route matches this path; GET /openapi.json lists the routes of this address, and a slash in an id is written %%2F")
+		return
+	}
+	if !x.route.untraced {
+		x.startSpan()
+	}
+	h := x.route.handler(r.Method)
+	if h == nil {
+		x.err = call.Errorf(call.CodeMethodNotAllowed,
+			"%s does not take %.20s; the Allow header lists what it takes", x.route.pattern, r.Method)
+		return
+	}
+	x.err = h(x)
+}
+
+// find returns the route of u, or nil, and fills in p.
+func (rr *router) find(u *url.URL, p *params) *route {
+	// RawPath is set whenever Path has lost something, such as the difference
+	// between / and %2F. EscapedPath will not do: it falls back on Path once
+	// the client leaves any character unescaped, and so splits the id é%2Fb.
+	path, escaped := u.Path, u.RawPath != ""
+	if escaped {
+		path = u.RawPath
+	}
+
+	search := rr.searches.Get().(*chi.Context)
+	defer rr.searches.Put(search)
+	search.Reset()
+	rt := rr.routes[rr.tree.Find(search, http.MethodGet, strings.TrimSuffix(path, "/"))]
+	if rt == nil {
+		return nil
+	}
+	for i, key := range search.URLParams.Keys {
+		value := search.URLParams.Values[i]
+		if escaped {
+			var err error
+			if value, err = url.PathUnescape(value); err != nil {
+				return nil // net/http refuses such a path before it gets here
+			}
+		}
+		switch key {
+		case "type":
+			p.typ = value
+		case "id":
+			p.id = value
+		case "method":
+			p.method = value
+		case "uid":
+			p.uid = value
+		}
+	}
+	return rt
+}
+
+// allowed returns the value of Allow for a request that was refused with 405.
+func (x *exchange) allowed() string {
+	if x.route.allow != nil {
+		if methods, ok := x.route.allow(x); ok {
+			return strings.Join(methods, ", ")
+		}
+	}
+	reads := func(m string) bool { return m == http.MethodGet || m == http.MethodHead }
+	return strings.Join(slices.DeleteFunc(slices.Clone(httpMethods), func(m string) bool {
+		return x.route.handler(m) == nil || m == x.r.Method || reads(m) && reads(x.r.Method)
+	}), ", ")
+}

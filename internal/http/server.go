@@ -1,0 +1,118 @@
+// Package httpapi serves a gateway's two HTTP APIs: the public one, which
+// calls entities, and the admin one, which shows and steers the cluster.
+//
+// It knows HTTP and no entity type. It checks what can be checked without a
+// type (the route, the headers, the body's size and syntax), hands the rest to
+// a Caller, and is the one place where an error becomes a response.
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+// Caller takes a request to its entity. It checks the type, the method and the
+// id, applies the deadline, and may keep the request and its input.
+type Caller interface {
+	Call(ctx context.Context, req *call.Request) call.Reply
+}
+
+// Cluster shows and steers the cluster. What it returns is not modified.
+type Cluster interface {
+	Members() ([]admin.Member, *call.Error)
+	Types() ([]admin.Type, *call.Error)
+	Shards(typ string) ([]admin.Shard, *call.Error)
+	Drain(ctx context.Context, uid string) *call.Error
+	Resume(ctx context.Context, uid string) *call.Error
+	Down(ctx context.Context, uid string) *call.Error
+}
+
+// Options configure the handlers and their servers. Caller and Cluster are
+// required; the other fields have defaults.
+type Options struct {
+	Caller Caller
+	// Cluster serves the admin API, and tells the public one what to put in Allow.
+	Cluster Cluster
+	// Ready decides /readyz. Nil means always.
+	Ready     func() bool
+	Telemetry *telemetry.Telemetry
+	Log       *slog.Logger
+
+	MaxBodyBytes int64
+	MaxBodyDepth int
+	// CallTimeout bounds an admin action and sizes the server's write timeout.
+	// The deadline of an entity call is the Caller's to apply.
+	CallTimeout time.Duration
+}
+
+func (o Options) withDefaults() Options {
+	if o.Ready == nil {
+		o.Ready = func() bool { return true }
+	}
+	if o.Telemetry == nil {
+		o.Telemetry = telemetry.Off()
+	}
+	if o.Log == nil {
+		o.Log = slog.New(slog.DiscardHandler)
+	}
+	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 1<<20)
+	o.MaxBodyDepth = cmp.Or(o.MaxBodyDepth, 64)
+	o.CallTimeout = cmp.Or(o.CallTimeout, 10*time.Second)
+	return o
+}
+
+// Public returns the handler of the API that openapi.yaml describes.
+func Public(o Options) http.Handler {
+	return newRouter(o, append(commonRoutes(publicDocument),
+		route{pattern: "/v1/entities/{type}/{id}", get: view, delete: remove, allow: allowedOnEntity},
+		route{pattern: "/v1/entities/{type}/{id}/{method}", get: query, post: command, allow: allowedOnMethod},
+	))
+}
+
+// Admin returns the handler of the API that openapi-admin.yaml describes.
+func Admin(o Options) http.Handler {
+	o = o.withDefaults()
+	return newRouter(o, append(commonRoutes(adminDocument),
+		route{pattern: "/metrics", get: mount(o.Telemetry.MetricsHandler()), untraced: true},
+		route{pattern: "/v1/cluster/members", get: listMembers},
+		route{pattern: "/v1/cluster/members/{uid}/down", post: steer(Cluster.Down)},
+		route{pattern: "/v1/cluster/members/{uid}/drain", post: steer(Cluster.Drain)},
+		route{pattern: "/v1/cluster/members/{uid}/resume", post: steer(Cluster.Resume)},
+		route{pattern: "/v1/cluster/types", get: listTypes},
+		route{pattern: "/v1/cluster/types/{type}/shards", get: listShards},
+	))
+}
+
+const (
+	headerTimeout = 10 * time.Second
+	readTimeout   = 30 * time.Second
+	sendTimeout   = 30 * time.Second
+	// Longer than the minute after which common load balancers drop an idle
+	// connection, so that they close first and never reuse one as it closes.
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 32 << 10
+)
+
+// NewServer returns a server for h on which no client can hold a connection,
+// or the memory behind it, for ever.
+func NewServer(h http.Handler, o Options) *http.Server {
+	o = o.withDefaults()
+	return &http.Server{
+		Handler:           h,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       readTimeout,
+		// This clock starts when the headers are in. It outlasts the upload and
+		// the call, or a call that timed out could not say so.
+		WriteTimeout:   readTimeout + o.CallTimeout + sendTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog:       slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn),
+	}
+}
