@@ -63,7 +63,10 @@ func Start(ctx context.Context, o Options) (*Telemetry, error) {
 		o.Log = slog.Default()
 	}
 	t, res := Off(), describe(ctx, o)
-	if err := errors.Join(t.startTraces(ctx, res, o.Log), t.startMetrics(ctx, res, o.Log)); err != nil {
+	if err := t.startTraces(ctx, res, o.Log); err != nil {
+		return nil, err
+	}
+	if err := t.startMetrics(ctx, res, o.Log); err != nil {
 		return nil, errors.Join(err, t.Shutdown(ctx))
 	}
 	return t, nil
