@@ -13,8 +13,14 @@ import (
 	"github.com/shardkeel/shardkeel/internal/admin"
 )
 
-// Admin reads a program's admin address. A worker's has only Ready and Metrics.
+// Admin reads a program's admin address. A worker's has no view of the cluster.
 type Admin struct{ AdminURL string }
+
+// Healthy returns nil if /healthz says so.
+func (a Admin) Healthy(ctx context.Context) error {
+	_, err := a.get(ctx, "/healthz")
+	return err
+}
 
 // Ready returns nil if /readyz says so.
 func (a Admin) Ready(ctx context.Context) error {

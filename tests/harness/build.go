@@ -1,0 +1,86 @@
+package harness
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/shardkeel/shardkeel/tests/harness/proc"
+)
+
+var (
+	buildDir string   // set by Main
+	builds   sync.Map // package and flags -> func() (string, error)
+)
+
+// Main runs a package's tests and then removes the programs that they built.
+// Call it from TestMain.
+func Main(m *testing.M) {
+	// These tests mostly wait, so more of them can run than there are cores.
+	// The command line is parsed later, and still overrides this.
+	_ = flag.Set("test.parallel", "4")
+	var err error
+	if buildDir, err = os.MkdirTemp("", "shardkeel-programs-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	code := m.Run()
+	_ = os.RemoveAll(buildDir)
+	os.Exit(code)
+}
+
+// Build returns the path of a main package's program, which it builds once for
+// each set of tags.
+func Build(t testing.TB, pkg string, tags ...string) string {
+	t.Helper()
+	if buildDir == "" {
+		t.Fatal("call harness.Main from this package's TestMain")
+	}
+	flags := []string{"-tags=" + strings.Join(tags, ",")}
+	if Race {
+		flags = append(flags, "-race")
+	}
+	once, _ := builds.LoadOrStore(fmt.Sprint(pkg, flags), sync.OnceValues(func() (string, error) {
+		if err := dependOnSources(pkg, flags); err != nil {
+			return "", err
+		}
+		dir, err := os.MkdirTemp(buildDir, "")
+		if err != nil {
+			return "", err
+		}
+		return proc.Build(context.Background(), dir, pkg, flags...)
+	}))
+	path, err := once.(func() (string, error))()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// dependOnSources makes the program's files inputs of this test run. The go
+// command caches a result until something that the test binary links or opens
+// has changed, so it would otherwise report a pass for a program since edited.
+func dependOnSources(pkg string, flags []string) error {
+	const format = `{{if and .Module .Module.Main}}{{.Module.GoMod}}
+{{.Dir}}
+{{range .EmbedFiles}}{{$.Dir}}/{{.}}
+{{end}}{{end}}`
+	args := slices.Concat([]string{"list", "-e", "-buildvcs=false", "-deps", "-f", format}, flags, []string{pkg})
+	out, err := exec.Command("go", args...).Output()
+	if err != nil {
+		return fmt.Errorf("list the sources of %s: %w", pkg, err)
+	}
+	for line := range strings.Lines(string(out)) {
+		// An open directory stands for the sizes and times of all its files.
+		if f, err := os.Open(strings.TrimSpace(line)); err == nil {
+			_ = f.Close()
+		}
+	}
+	return nil
+}
