@@ -15,7 +15,7 @@ import (
 // to show to the caller.
 func (c *Codec) DecodeInput(data []byte, ptr any) error {
 	if len(bytes.TrimLeft(data, whitespace)) == 0 {
-		switch c.root.form { //nolint:exhaustive // The other forms need a value.
+		switch c.root.form {
 		case formPointer:
 			return nil
 		case formStruct, formMap:

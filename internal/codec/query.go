@@ -106,7 +106,7 @@ func (s *shape) setScalar(v reflect.Value, name, text string) error {
 	mustBe := func(what string) error {
 		return fmt.Errorf("%s must be %s, not %q", parameter(name), what, clip(text))
 	}
-	switch s.form { //nolint:exhaustive // The scalars that remain are numbers.
+	switch s.form {
 	case formString:
 		v.SetString(text)
 	case formBool:
