@@ -1,0 +1,53 @@
+// Command bench measures the real programs. Run it from the checkout:
+//
+//	go run ./bench [benchmark] [flags]
+//
+// It needs redis-server and wrk on the PATH, and uses only loopback.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/shardkeel/shardkeel/internal/program"
+)
+
+const defaultBenchmark = "throughput"
+
+// benchmarks each parse their own flags.
+var benchmarks = map[string]func(ctx context.Context, args []string) error{
+	defaultBenchmark: throughput,
+}
+
+func main() {
+	ctx, stop := program.Context()
+	err := run(ctx, os.Args[1:])
+	if err != nil && ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	name := defaultBenchmark
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		name, args = args[0], args[1:]
+	}
+	benchmark, ok := benchmarks[name]
+	if !ok {
+		return fmt.Errorf("there is no benchmark %q; use %s", name, strings.Join(slices.Sorted(maps.Keys(benchmarks)), ", "))
+	}
+	return benchmark(ctx, args)
+}
+
+// progress goes to standard error, so that standard output is the report alone.
+func progress(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }

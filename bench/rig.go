@@ -1,0 +1,143 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/shardkeel/shardkeel/tests/harness/proc"
+)
+
+const (
+	referencePackage = "github.com/shardkeel/shardkeel/bench/reference"
+	startTimeout     = 30 * time.Second
+)
+
+// rig is a Redis, the programs started on it, and a folder for their files.
+type rig struct {
+	dir       string
+	redisURL  string
+	processes []*proc.Process
+}
+
+func newRig(ctx context.Context) (*rig, error) {
+	for _, tool := range []string{"redis-server", "wrk"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			return nil, fmt.Errorf("%s is not on the PATH; on Debian, run: apt-get install %[1]s", tool)
+		}
+	}
+	dir, err := os.MkdirTemp("", "shardkeel-bench-")
+	if err != nil {
+		return nil, err
+	}
+	r := &rig{dir: dir}
+	if err := r.startRedis(ctx); err != nil {
+		return nil, r.close(err)
+	}
+	return r, nil
+}
+
+// close removes everything. To a failure it adds the processes' last output.
+func (r *rig) close(failure error) error {
+	for _, p := range slices.Backward(r.processes) {
+		if failure != nil {
+			failure = fmt.Errorf("%w\n\nthe output of %s ends:\n%s", failure, p.Name, p.Tail(5))
+		}
+		p.Kill()
+	}
+	return errors.Join(failure, os.RemoveAll(r.dir))
+}
+
+func (r *rig) startRedis(ctx context.Context) error {
+	// redis-server cannot pick its own port.
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	_ = l.Close()
+	host, port, _ := net.SplitHostPort(l.Addr().String())
+	r.redisURL = "redis://" + l.Addr().String()
+	_, err = r.start(ctx, `Ready to accept connections`, proc.Spec{
+		Name: "redis-server", Path: "redis-server", Dir: r.dir,
+		Args: []string{"--bind", host, "--port", port, "--save", "", "--appendonly", "yes", "--appendfsync", "everysec"},
+	})
+	return err
+}
+
+// startReference returns the reference's URL.
+func (r *rig) startReference(ctx context.Context) (string, error) {
+	spec, err := r.build(ctx, "the reference", referencePackage)
+	if err != nil {
+		return "", err
+	}
+	spec.Args = []string{"-redis", r.redisURL}
+	match, err := r.start(ctx, `listening on (\S+)\n`, spec)
+	if err != nil {
+		return "", err
+	}
+	return "http://" + match[1], nil
+}
+
+// startCluster starts a gateway and a worker at their default settings, and
+// returns the gateway's URL once the worker owns every shard.
+func (r *rig) startCluster(ctx context.Context) (string, error) {
+	gatewaySpec, err := r.build(ctx, "the gateway", proc.GatewayPackage)
+	if err != nil {
+		return "", err
+	}
+	workerSpec, err := r.build(ctx, "the worker", proc.WorkerPackage)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	gateway, err := proc.StartGateway(ctx, gatewaySpec)
+	if err != nil {
+		return "", err
+	}
+	r.processes = append(r.processes, gateway.Process)
+	worker, err := proc.StartWorker(ctx, workerSpec)
+	if err != nil {
+		return "", err
+	}
+	r.processes = append(r.processes, worker.Process)
+	uid, err := worker.UID(ctx)
+	if err != nil {
+		return "", err
+	}
+	return gateway.URL, proc.Until(ctx, func() error { return gateway.Owned(ctx, uid) })
+}
+
+func (r *rig) build(ctx context.Context, name, pkg string) (proc.Spec, error) {
+	progress("building %s", name)
+	path, err := proc.Build(ctx, r.dir, pkg)
+	return proc.Spec{Name: name, Path: path, Env: []string{"SHARDKEEL_REDIS_URL=" + r.redisURL}}, err
+}
+
+// start waits until the process's output matches ready, and returns the submatches.
+func (r *rig) start(ctx context.Context, ready string, spec proc.Spec) (match []string, err error) {
+	p, err := proc.Start(spec)
+	if err != nil {
+		return nil, err
+	}
+	r.processes = append(r.processes, p)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	pattern := regexp.MustCompile(ready)
+	err = proc.Until(ctx, func() error {
+		if match = pattern.FindStringSubmatch(p.Output()); match == nil && !p.Exited() {
+			return fmt.Errorf("%s is not ready", p.Name)
+		}
+		return nil
+	})
+	if err == nil && match == nil {
+		err = fmt.Errorf("%s exited with %d", p.Name, p.ExitCode())
+	}
+	return match, err
+}
