@@ -5,9 +5,11 @@ package entity
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
 // Type is an entity type as a worker hosts it.
@@ -57,9 +59,30 @@ type Turn struct {
 	Input   []byte
 	FromURL bool
 
-	ctx context.Context
+	parent   context.Context
+	deadline time.Time
+	span     telemetry.Span
+
+	// Most handlers never ask for their context, so it is made on demand.
+	once   sync.Once
+	ctx    context.Context
+	cancel context.CancelFunc
 }
 
-// Context ends at the call's deadline or when the shard is taken away, and
-// carries the handler's span.
-func (t *Turn) Context() context.Context { return t.ctx }
+// Context ends at the call's deadline, when the shard is taken away, or with
+// the turn. It carries the handler's span.
+func (t *Turn) Context() context.Context {
+	t.once.Do(func() { t.ctx, t.cancel = context.WithDeadline(t.span.Into(t.parent), t.deadline) })
+	return t.ctx
+}
+
+func (t *Turn) end() {
+	t.once.Do(func() { t.ctx, t.cancel = ended, func() {} })
+	t.cancel()
+}
+
+var ended = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -27,6 +28,7 @@ type Store struct {
 	control, data redis.UniversalClient
 	// sliced says that a script may touch only one hash slot.
 	sliced bool
+	closed atomic.Bool
 }
 
 // Open prepares a Store. It does not wait for Redis.
@@ -45,10 +47,14 @@ func Open(redisURL, cluster string) (*Store, error) {
 
 // Close ends the connections, and with them every command that is waiting.
 func (s *Store) Close() {
+	s.closed.Store(true)
 	// Closing fails only for a connection that is dead already.
 	_ = s.control.Close()
 	_ = s.data.Close()
 }
+
+// Closed tells a failure that Close caused from one worth reporting.
+func (s *Store) Closed() bool { return s.closed.Load() }
 
 // NewID returns 64 random bits in lower-case letters and digits.
 func NewID() string {

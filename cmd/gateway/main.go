@@ -1,0 +1,31 @@
+// Command gateway is Shardkeel's stateless REST gateway.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/gateway"
+	"github.com/shardkeel/shardkeel/internal/program"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+func main() {
+	program.Main("gateway", "A Shardkeel gateway takes each REST call to the worker that owns its entity.", config.Help(config.Gateway{}), run)
+}
+
+func run(ctx context.Context) error {
+	env := config.Environ()
+	cfg, err := config.LoadGateway(env)
+	if err != nil {
+		return err
+	}
+	log := telemetry.NewLogger(os.Stderr, cfg.LogLevel, cfg.LogFormat)
+	env.WarnUnknown(log)
+	g, err := gateway.Listen(cfg, log)
+	if err != nil {
+		return err
+	}
+	return g.Run(ctx)
+}

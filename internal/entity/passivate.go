@@ -1,0 +1,167 @@
+package entity
+
+import (
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// maxStopHooks is how many stop hooks run at once in one shard; further
+// entities stay in the idle list until one returns.
+const maxStopHooks = 256
+
+// idleList holds the entities that wait for a message, least recently used first.
+type idleList struct{ first, last *entity }
+
+func (l *idleList) push(e *entity) {
+	if e.prev = l.last; e.prev == nil {
+		l.first = e
+	} else {
+		e.prev.next = e
+	}
+	l.last = e
+}
+
+// remove does nothing to an entity that is not in the list.
+func (l *idleList) remove(e *entity) {
+	if e.prev == nil && l.first != e {
+		return
+	}
+	if e.prev == nil {
+		l.first = e.next
+	} else {
+		e.prev.next = e.next
+	}
+	if e.next == nil {
+		l.last = e.prev
+	} else {
+		e.next.prev = e.prev
+	}
+	e.prev, e.next = nil, nil
+}
+
+// oldestIdle returns since when the least recently used entity has been idle.
+func (s *Shard) oldestIdle() (since time.Duration, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.idle.first == nil {
+		return 0, false
+	}
+	return s.idle.first.idleSince, true
+}
+
+// evictOne passivates the least recently used entity, and returns what
+// oldestIdle would next.
+func (s *Shard) evictOne() (since time.Duration, more bool) {
+	s.mu.Lock()
+	done := s.passivateOldest()
+	s.mu.Unlock()
+	if !done {
+		return 0, false
+	}
+	return s.oldestIdle()
+}
+
+// The functions below are called under the shard's lock.
+
+func (s *Shard) count(entities, bytes int) {
+	s.active, s.activeBytes = s.active+int64(entities), s.activeBytes+int64(bytes)
+	s.rt.entities.Add(int64(entities))
+	s.rt.bytes.Add(int64(bytes))
+}
+
+func (s *Shard) activate(e *entity) {
+	if e.passive {
+		e.passive = false
+		s.count(1, len(e.State))
+	}
+}
+
+func (s *Shard) deactivate(e *entity) {
+	if !e.passive {
+		e.passive = true
+		s.count(-1, -len(e.State))
+	}
+}
+
+func (s *Shard) setState(e *entity, to store.Entity) {
+	if growth := len(to.State) - len(e.State); growth != 0 && !e.passive {
+		s.count(0, growth)
+	}
+	e.Entity = to
+}
+
+// rest takes an entity that has nothing to do.
+func (s *Shard) rest(e *entity) {
+	if e.passive {
+		s.reap(e)
+	} else {
+		e.idleSince = s.rt.now()
+		s.idle.push(e)
+	}
+	if s.sweeper == nil || s.drained != nil {
+		s.sweep()
+	}
+	s.rt.checkCaps()
+}
+
+// sweep passivates the entities that are due, and sets a timer for the next, so
+// that a shard with no idle entity costs nothing. It sets none while the stop
+// hooks are at their limit: each of them ends in rest, which sweeps again.
+func (s *Shard) sweep() {
+	for e := s.idle.first; e != nil; e = s.idle.first {
+		if wait := e.idleSince + s.typ.MaxIdle - s.rt.now(); wait > 0 && s.drained == nil {
+			s.sweeper = time.AfterFunc(wait, func() {
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				s.sweeper = nil
+				s.sweep()
+			})
+			return
+		}
+		if !s.passivateOldest() {
+			return
+		}
+	}
+}
+
+// passivateOldest returns false if there is no idle entity, or no room for its stop hook.
+func (s *Shard) passivateOldest() bool {
+	e := s.idle.first
+	if e == nil {
+		return false
+	}
+	hooked := e.started && s.typ.OnStop != nil
+	if hooked && s.hooks >= maxStopHooks {
+		return false
+	}
+	s.idle.remove(e)
+	s.deactivate(e)
+	e.started = false
+	if !hooked {
+		s.reap(e)
+		return true
+	}
+	s.hooks++
+	e.busy = true
+	go func() {
+		s.runStopHook(e)
+		s.mu.Lock()
+		s.hooks--
+		if s.sweeper == nil {
+			s.sweep()
+		}
+		s.mu.Unlock()
+		// A message that came meanwhile starts the entity again.
+		s.work(e)
+	}()
+	return true
+}
+
+// reap forgets a passivated entity once its turns are durable.
+func (s *Shard) reap(e *entity) {
+	if e.passive && !e.busy && e.unsettled == 0 && s.entities[e.id] == e {
+		delete(s.entities, e.id)
+		s.noteDrained()
+	}
+}

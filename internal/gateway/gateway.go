@@ -1,0 +1,119 @@
+// Package gateway assembles a gateway: the HTTP APIs over a client of the cluster.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+
+	"github.com/shardkeel/shardkeel/internal/config"
+	httpapi "github.com/shardkeel/shardkeel/internal/http"
+	"github.com/shardkeel/shardkeel/internal/node"
+)
+
+// Gateway is a gateway that has its addresses.
+type Gateway struct {
+	// AlsoReady, if set before Run, is a further condition for /readyz.
+	AlsoReady func() bool
+
+	cfg           config.Gateway
+	log           *slog.Logger
+	client        *node.Client
+	public, admin net.Listener // admin is nil where there is no admin address
+}
+
+// Listen takes the gateway's addresses. Only Run releases them, so it must be run.
+func Listen(cfg config.Gateway, log *slog.Logger) (_ *Gateway, err error) {
+	g := &Gateway{cfg: cfg, log: log}
+	defer func() {
+		for _, l := range []net.Listener{g.public, g.admin} {
+			if err != nil && l != nil {
+				_ = l.Close() // err says what went wrong
+			}
+		}
+	}()
+	if g.public, err = net.Listen("tcp", cfg.HTTPAddr); err != nil {
+		return nil, fmt.Errorf("listen on SHARDKEEL_HTTP_ADDR: %w", err)
+	}
+	if cfg.AdminAddr != "" {
+		if g.admin, err = net.Listen("tcp", cfg.AdminAddr); err != nil {
+			return nil, fmt.Errorf("listen on SHARDKEEL_ADMIN_ADDR: %w", err)
+		}
+	}
+	hostname, _ := os.Hostname() // only a label
+	g.client, err = node.OpenClient(cfg.Client, node.Identity{Service: "shardkeel-gateway", Version: config.BuildVersion(), Instance: hostname}, log)
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// HTTPAddr is the address of the public API.
+func (g *Gateway) HTTPAddr() string { return g.public.Addr().String() }
+
+// AdminAddr is the address of the admin API, or empty.
+func (g *Gateway) AdminAddr() string {
+	if g.admin == nil {
+		return ""
+	}
+	return g.admin.Addr().String()
+}
+
+// Run serves until ctx ends, and then finishes the requests that it has.
+func (g *Gateway) Run(ctx context.Context) error { return g.client.Serve(ctx, g.serve) }
+
+func (g *Gateway) serve(ctx, background context.Context) error {
+	ctx, fail := context.WithCancel(ctx)
+	defer fail()
+	o := httpapi.Options{
+		Caller: g.client, Cluster: g.client, Telemetry: g.client.Telemetry(), Log: g.log,
+		Ready:        func() bool { return g.ready(ctx) },
+		MaxBodyBytes: int64(g.cfg.MaxBodyBytes), MaxBodyDepth: g.cfg.MaxBodyDepth, CallTimeout: g.cfg.CallTimeout,
+	}
+
+	var loops sync.WaitGroup
+	var servers []*http.Server
+	failures := make([]error, 2)
+	start := func(listener net.Listener, handler http.Handler) {
+		server, n := httpapi.NewServer(handler, o), len(servers)
+		servers = append(servers, server)
+		loops.Go(func() {
+			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+				failures[n] = fmt.Errorf("serve on %s: %w", listener.Addr(), err)
+				fail()
+			}
+		})
+	}
+	start(g.public, httpapi.Public(o))
+	if g.admin != nil {
+		start(g.admin, httpapi.Admin(o))
+	}
+	loops.Go(func() { g.client.ReportAsGateway(ctx) })
+	g.log.Info("gateway listening", "http", g.HTTPAddr(), "admin", g.AdminAddr())
+
+	<-ctx.Done()
+	// The admin address goes last, so that it can say "not ready" meanwhile.
+	drain, cancel := context.WithTimeout(background, g.cfg.DrainTimeout)
+	defer cancel()
+	for _, server := range servers {
+		if err := server.Shutdown(drain); err != nil {
+			g.log.Warn("cutting off the requests that outlasted the drain", "error", errors.Join(err, server.Close()))
+		}
+	}
+	loops.Wait()
+	return errors.Join(failures...)
+}
+
+func (g *Gateway) ready(ctx context.Context) bool {
+	select {
+	case <-g.client.Ready():
+		return ctx.Err() == nil && (g.AlsoReady == nil || g.AlsoReady())
+	default:
+		return false
+	}
+}

@@ -1,0 +1,53 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// Links tells what a process's links have seen of the members.
+type Links interface {
+	// Gone reports whether the member's process looks dead, and not just slow.
+	Gone(uid string, patience time.Duration) bool
+	// Failing lists the members that do not answer pings.
+	Failing() []string
+}
+
+// ErrDown says that the worker's UID has ended. It must join anew.
+var ErrDown = errors.New("the member is down")
+
+// Heartbeat renews a member's lease each interval, and marks the dead down. It
+// returns ErrDown when the lease is gone, and nil when ctx ends.
+func Heartbeat(ctx context.Context, w *Watcher, uid string, interval time.Duration, links Links, log *slog.Logger) error {
+	j := judge{self: uid, interval: interval, gone: links.Gone}
+	tick := time.NewTicker(interval)
+	defer tick.Stop()
+	for {
+		v := w.View()
+		late, err := w.store.Beat(ctx, uid, lateAfter(v.Members))
+		switch {
+		case errors.Is(err, store.ErrNoLease):
+			return ErrDown
+		case err != nil:
+			log.Debug("a heartbeat failed", "error", err)
+		default:
+			for _, d := range j.observe(time.Now(), v.Members, late) {
+				var c store.Change
+				c.DownSilent(d.member, d.lastBeat)
+				// After a failure or a conflict, the next heartbeat judges again.
+				if applied, _, _ := w.store.Apply(ctx, &c); applied {
+					log.Warn("marked a member down", "uid", d.member.UID, "name", d.member.Name, "reason", d.reason)
+				}
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick.C:
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package membership
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// A report holds for this many intervals, and at least for minReportLife.
+const (
+	reportLife    = 3
+	minReportLife = time.Second
+)
+
+// Report tells the cluster, at most once each interval, which members do not
+// answer this process's pings, until ctx ends. A gateway reports even when all
+// do, because that is how gateways are counted.
+func Report(ctx context.Context, w *Watcher, self store.Report, interval time.Duration, links Links, log *slog.Logger) {
+	// Only a retraction is worth repeating when nothing fails.
+	standing := false
+	for {
+		self.Failing = links.Failing()
+		if accuses := len(self.Failing) > 0; self.Gateway || accuses || standing {
+			err := w.store.Report(ctx, self, max(reportLife*interval, minReportLife))
+			if standing = accuses || err != nil; err != nil {
+				log.Debug("a report failed", "error", err)
+			}
+		}
+		if !Sleep(ctx, interval) {
+			return
+		}
+	}
+}
+
+// Reports returns the reports that still hold.
+func (w *Watcher) Reports(ctx context.Context) ([]store.Report, error) { return w.store.Reports(ctx) }
+
+// Unreachable returns the UIDs of the live members that most other workers, or
+// most gateways, cannot reach. They are never more than half of the members:
+// beyond that the reporters are the likelier fault.
+func Unreachable(live []*store.Member, reports []store.Report) map[string]bool {
+	isLive := map[string]bool{}
+	for _, m := range live {
+		isLive[m.UID] = true
+	}
+	byWorkers, byGateways, gateways := map[string]int{}, map[string]int{}, 0
+	for _, r := range reports {
+		votes := byWorkers
+		if r.Gateway {
+			votes, gateways = byGateways, gateways+1
+		} else if !isLive[r.Observer] {
+			continue
+		}
+		for _, uid := range r.Failing {
+			votes[uid]++
+		}
+	}
+
+	accused := slices.DeleteFunc(slices.Clone(live), func(m *store.Member) bool {
+		return 2*byWorkers[m.UID] <= len(live)-1 && 2*byGateways[m.UID] <= gateways
+	})
+	// The most accused first; among equals those already marked, so the choice holds still.
+	weight := func(m *store.Member) int {
+		w := 2 * (byWorkers[m.UID] + byGateways[m.UID])
+		if m.Unreachable {
+			w++
+		}
+		return w
+	}
+	slices.SortStableFunc(accused, func(a, b *store.Member) int { return cmp.Compare(weight(b), weight(a)) })
+	unreachable := map[string]bool{}
+	for _, m := range accused[:min(len(accused), len(live)/2)] {
+		unreachable[m.UID] = true
+	}
+	return unreachable
+}

@@ -1,0 +1,85 @@
+// Package membership keeps a worker's membership, judges that of the others,
+// and gives every process its view of the cluster.
+package membership
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// View is the cluster at one moment. It is never changed.
+type View struct {
+	*store.View
+	// Catalog has every known type, by name.
+	Catalog map[string]*Entry
+	// Outdated is closed when there is a newer view.
+	Outdated <-chan struct{}
+}
+
+// Entry is what a caller needs to know of a type.
+type Entry struct {
+	Type  *store.Type
+	Space *store.Space
+	// Methods are those of any live host, or where there is none, of the last to join.
+	Methods map[string]call.Method
+	// Hosts are the live members that host the type's prefix, by UID.
+	Hosts []*store.Member
+}
+
+// Live returns the members that are not down, by UID.
+func (v *View) Live() []*store.Member {
+	live := slices.DeleteFunc(slices.Collect(maps.Values(v.Members)), func(m *store.Member) bool { return !m.Live() })
+	slices.SortFunc(live, func(a, b *store.Member) int { return cmp.Compare(a.UID, b.UID) })
+	return live
+}
+
+// newView indexes next. Most changes only move shards, and reuse the index of before.
+func newView(next *store.View, before *View, outdated <-chan struct{}) *View {
+	v := &View{View: next, Catalog: make(map[string]*Entry, len(next.Types)), Outdated: outdated}
+	same := before != nil && maps.Equal(before.Members, next.Members) && maps.Equal(before.Types, next.Types)
+	var live []*store.Member
+	if !same {
+		live = v.Live()
+	}
+	for name, t := range next.Types {
+		space := next.Spaces[t.Prefix]
+		if space == nil {
+			continue
+		}
+		var entry Entry
+		if same && before.Catalog[name] != nil {
+			entry = *before.Catalog[name]
+		} else {
+			entry = indexType(t, live)
+		}
+		entry.Space = space
+		v.Catalog[name] = &entry
+	}
+	return v
+}
+
+func indexType(t *store.Type, live []*store.Member) Entry {
+	entry := Entry{Type: t, Methods: map[string]call.Method{}}
+	add := func(methods []call.Method) {
+		for _, m := range methods {
+			// Where versions disagree, the owner decides on each call.
+			if !entry.Methods[m.Name].Public {
+				entry.Methods[m.Name] = m
+			}
+		}
+	}
+	for _, member := range live {
+		if hosted := member.Hosted(t.Prefix); hosted != nil {
+			entry.Hosts = append(entry.Hosts, member)
+			add(hosted.Methods)
+		}
+	}
+	if len(entry.Hosts) == 0 {
+		add(t.Methods)
+	}
+	return entry
+}

@@ -1,0 +1,172 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+// catchUp is how long a writer waits to see its own change in the view.
+const catchUp = time.Second
+
+// Watcher follows the cluster's view, and changes it.
+type Watcher struct {
+	store *store.Store
+	retry time.Duration
+	tel   *telemetry.Telemetry
+	log   *slog.Logger
+
+	view  atomic.Pointer[View]
+	ready chan struct{}
+}
+
+// NewWatcher returns a Watcher that waits retry after a failed read.
+func NewWatcher(s *store.Store, retry time.Duration, tel *telemetry.Telemetry, log *slog.Logger) *Watcher {
+	return &Watcher{store: s, retry: retry, tel: tel, log: log, ready: make(chan struct{})}
+}
+
+// Ready is closed once there is a view.
+func (w *Watcher) Ready() <-chan struct{} { return w.ready }
+
+// View returns the latest view, or nil before Ready.
+func (w *Watcher) View() *View { return w.view.Load() }
+
+// Run follows the cluster until ctx ends or the store is closed, or fails on a
+// stored format that it cannot read. While Redis is away the last view stands.
+func (w *Watcher) Run(ctx context.Context) error {
+	outdated := w.ready
+	var failingSince time.Time
+	for {
+		var next *store.View
+		var err error
+		current := w.View()
+		if current == nil || !failingSince.IsZero() {
+			// What answers after a failure may be another Redis, or an older one.
+			next, err = w.store.Snapshot(ctx)
+		} else {
+			next, err = w.store.Follow(ctx, current.View)
+		}
+
+		if format := new(store.FormatError); errors.As(err, &format) {
+			return err
+		}
+		if ctx.Err() != nil || w.store.Closed() {
+			return nil
+		}
+		if err != nil {
+			if failingSince.IsZero() {
+				failingSince = time.Now()
+				w.log.Warn("waiting for Redis", "error", err)
+			}
+			Sleep(ctx, w.retry)
+			continue
+		}
+		if !failingSince.IsZero() {
+			w.log.Info("Redis answers", "after", time.Since(failingSince).Round(time.Millisecond).String())
+			failingSince = time.Time{}
+		}
+		if current != nil && next == current.View {
+			continue
+		}
+		if current != nil && next.Seq < current.Seq {
+			w.tel.Rollback()
+			w.log.Error("Redis went back in time and lost changes to the cluster's view", "seen", current.Seq, "found", next.Seq)
+		}
+		previous := outdated
+		outdated = make(chan struct{})
+		w.view.Store(newView(next, current, outdated))
+		close(previous)
+	}
+}
+
+// Await returns the first view that satisfies ok, or nil if ctx ends first.
+func (w *Watcher) Await(ctx context.Context, ok func(*View) bool) *View {
+	for changed := w.Ready(); ; {
+		if v := w.View(); v != nil {
+			if ok(v) {
+				return v
+			}
+			changed = v.Outdated
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// Apply tries a change once. Applied or not, it then waits for the view to show
+// why, so that the caller's next decision is not made on the same old one.
+func (w *Watcher) Apply(ctx context.Context, c *store.Change) (applied bool, err error) {
+	before := w.View()
+	applied, seq, err := w.store.Apply(ctx, c)
+	if err != nil {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, catchUp)
+	defer cancel()
+	w.Await(ctx, func(v *View) bool {
+		if seq < before.Seq { // Redis went back in time, and the view is about to
+			return v != before
+		}
+		return v.Seq >= seq
+	})
+	return applied, nil
+}
+
+// Update makes the change that decide derives from the latest view, deciding
+// again after a conflict or a failure. It ends when the change is applied, when
+// decide makes none or fails, or with ctx.
+func (w *Watcher) Update(ctx context.Context, decide func(*View, *store.Change) error) error {
+	var cause error
+	for ctx.Err() == nil {
+		v := w.Await(ctx, func(*View) bool { return true })
+		if v == nil {
+			break
+		}
+		var c store.Change
+		if err := decide(v, &c); err != nil || c.Len() == 0 {
+			return err
+		}
+		applied, err := w.Apply(ctx, &c)
+		if applied {
+			return nil
+		}
+		if cause = err; err != nil || w.View() == v {
+			Sleep(ctx, w.retry)
+		}
+	}
+	return errors.Join(ctx.Err(), cause)
+}
+
+// Amend changes a live member's standing. It does nothing to one that is down
+// or unknown, since down is final.
+func (w *Watcher) Amend(ctx context.Context, uid string, amend func(*store.Standing)) error {
+	return w.Update(ctx, func(v *View, c *store.Change) error {
+		if m := v.Members[uid]; m.Live() {
+			to := m.Standing
+			if amend(&to); to != m.Standing {
+				c.SetStanding(m, to)
+			}
+		}
+		return nil
+	})
+}
+
+// Sleep waits for d, and returns false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	t := time.NewTimer(d)
+	defer t.Stop()
+	select {
+	case <-t.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

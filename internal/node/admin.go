@@ -1,0 +1,118 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+var kindNames = map[call.Kind]string{call.Command: "command", call.Query: "query", call.View: "view", call.Delete: "delete"}
+
+func (c *Client) view() (*membership.View, *call.Error) {
+	if v := c.watcher.View(); v != nil {
+		return v, nil
+	}
+	return nil, call.Errorf(call.CodeUnavailable, "the cluster's layout has not been read from Redis yet; try again shortly")
+}
+
+// Members lists the members by name, those lately down included.
+func (c *Client) Members() ([]admin.Member, *call.Error) {
+	v, err := c.view()
+	if err != nil {
+		return nil, err
+	}
+	owned := map[string]int{}
+	for _, space := range v.Spaces {
+		for _, s := range space.Shards {
+			owned[s.Owner]++
+		}
+	}
+	members := []admin.Member{}
+	for uid, m := range v.Members {
+		members = append(members, admin.Member{
+			UID: uid, Name: m.Name, Address: m.Address, Status: string(m.Status),
+			Reachable: m.Live() && !m.Unreachable, Drained: m.Drained,
+			Roles: append([]string{}, m.Roles...), Version: m.Version, Shards: owned[uid],
+		})
+	}
+	slices.SortFunc(members, func(a, b admin.Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID)) })
+	return members, nil
+}
+
+// Types lists the catalog by name.
+func (c *Client) Types() ([]admin.Type, *call.Error) {
+	v, err := c.view()
+	if err != nil {
+		return nil, err
+	}
+	types := []admin.Type{}
+	for _, name := range slices.Sorted(maps.Keys(v.Catalog)) {
+		entry := v.Catalog[name]
+		t := admin.Type{
+			Name: name, Prefix: entry.Space.Prefix, Shards: len(entry.Space.Shards), Role: entry.Type.Role,
+			StateVersion: entry.Space.StateVersion, Hosts: []string{}, Methods: []admin.Method{},
+		}
+		for _, m := range entry.Hosts {
+			t.Hosts = append(t.Hosts, m.UID)
+		}
+		for _, method := range slices.Sorted(maps.Keys(entry.Methods)) {
+			m := entry.Methods[method]
+			t.Methods = append(t.Methods, admin.Method{Name: m.Name, Kind: kindNames[m.Kind], Public: m.Public})
+		}
+		types = append(types, t)
+	}
+	return types, nil
+}
+
+// Shards returns a type's shard table.
+func (c *Client) Shards(typ string) ([]admin.Shard, *call.Error) {
+	v, err := c.view()
+	if err != nil {
+		return nil, err
+	}
+	entry := v.Catalog[typ]
+	if entry == nil {
+		return nil, call.Errorf(call.CodeUnknownType, "the cluster has no entity type %.80q; GET /v1/cluster/types lists them", typ)
+	}
+	shards := make([]admin.Shard, len(entry.Space.Shards))
+	for i, s := range entry.Space.Shards {
+		shards[i] = admin.Shard{Shard: i, Owner: s.Owner, Epoch: s.Epoch}
+	}
+	return shards, nil
+}
+
+// Drain makes a member hand off its shards and take none until it is resumed.
+func (c *Client) Drain(ctx context.Context, uid string) *call.Error {
+	return c.amend(ctx, uid, func(s *store.Standing) { s.Drained = true })
+}
+
+// Resume lets a drained member take shards again.
+func (c *Client) Resume(ctx context.Context, uid string) *call.Error {
+	return c.amend(ctx, uid, func(s *store.Standing) { s.Drained = false })
+}
+
+// Down ends a UID. A process that is still alive joins anew.
+func (c *Client) Down(ctx context.Context, uid string) *call.Error {
+	return c.amend(ctx, uid, func(s *store.Standing) { s.Status = store.Down })
+}
+
+func (c *Client) amend(ctx context.Context, uid string, amend func(*store.Standing)) *call.Error {
+	v, err := c.view()
+	if err != nil {
+		return err
+	}
+	if v.Members[uid] == nil {
+		return call.Errorf(call.CodeNotFound, "no member has the UID %.80q; GET /v1/cluster/members lists them", uid)
+	}
+	if err := c.watcher.Amend(ctx, uid, amend); err != nil {
+		c.log.WarnContext(ctx, "changing a member failed", "uid", uid, "error", err)
+		return call.Errorf(call.CodeOutcomeUnknown, "Redis did not confirm the change; it is safe to repeat")
+	}
+	return nil
+}

@@ -1,0 +1,132 @@
+// Package node assembles a process's part in a cluster, and orders its start
+// and stop: a Client only calls, and a Worker also hosts entities.
+package node
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/link"
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/shard"
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+// flushTimeout bounds the export of the last telemetry when a process stops.
+const flushTimeout = 2 * time.Second
+
+// Client watches a cluster and calls its entities. It is not a member.
+type Client struct {
+	cfg     config.Client
+	log     *slog.Logger
+	tel     *telemetry.Telemetry
+	store   *store.Store
+	watcher *membership.Watcher
+	links   *link.Pool
+	caller  *shard.Caller
+}
+
+// Identity names a process in its telemetry.
+type Identity struct{ Service, Version, Instance string }
+
+// OpenClient prepares a Client without waiting for Redis. Only Run releases
+// what it holds, so it must be run.
+func OpenClient(cfg config.Client, id Identity, log *slog.Logger) (*Client, error) {
+	s, err := store.Open(cfg.RedisURL, cfg.ClusterName)
+	if err != nil {
+		return nil, err
+	}
+	tel, err := telemetry.Start(context.Background(), telemetry.Options{Service: id.Service, Version: id.Version, Instance: id.Instance, Log: log})
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	c := &Client{cfg: cfg, log: log, tel: tel, store: s, links: link.NewPool(cfg.PingTimeout)}
+	c.watcher = membership.NewWatcher(s, cfg.RefreshAssignmentsRetryInterval, tel, log)
+	c.caller = shard.NewCaller(c.watcher, c.links, cfg.CallTimeout, tel)
+	return c, nil
+}
+
+// Telemetry is where the process records.
+func (c *Client) Telemetry() *telemetry.Telemetry { return c.tel }
+
+// Ready is closed once the client has its first view of the cluster.
+func (c *Client) Ready() <-chan struct{} { return c.watcher.Ready() }
+
+// Call takes a request to its entity. Where the request has no deadline or
+// trace, it takes those of ctx.
+func (c *Client) Call(ctx context.Context, req *call.Request) call.Reply {
+	return c.caller.Call(ctx, req)
+}
+
+// Run watches the cluster until ctx ends, and then waits up to the call timeout
+// for the calls in flight. It fails if the stored format is not its own.
+func (c *Client) Run(ctx context.Context) error {
+	return c.Serve(ctx, func(ctx, background context.Context) error {
+		<-ctx.Done()
+		finish, cancel := context.WithTimeout(background, c.cfg.CallTimeout)
+		defer cancel()
+		c.caller.Stop(finish)
+		return nil
+	})
+}
+
+// Serve is Run for a process with a stop of its own to see to: the client works
+// until serve returns. The first context that serve gets ends with ctx; the
+// second outlasts it, for draining. Both end if the client fails.
+func (c *Client) Serve(ctx context.Context, serve func(ctx, background context.Context) error) error {
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	var loops sync.WaitGroup
+	var failure error
+	loops.Go(func() {
+		failure = c.watcher.Run(background)
+		stop()
+		cancel()
+	})
+	loops.Go(func() { c.keepLinks(background) })
+	err := serve(ctx, background)
+
+	stop()
+	c.caller.Stop(background)
+	c.store.Close()
+	loops.Wait()
+	c.links.Close()
+	flush, done := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+	defer done()
+	if err := c.tel.Shutdown(flush); err != nil {
+		c.log.Warn("the last telemetry was not exported", "error", err)
+	}
+	if failure != nil {
+		return failure
+	}
+	return err
+}
+
+// keepLinks keeps a link to every live member. A worker has one to itself too,
+// which carries its own calls under SIMULATE_REMOTE.
+func (c *Client) keepLinks(ctx context.Context) {
+	c.watcher.Await(ctx, func(v *membership.View) bool {
+		addresses := map[string]string{}
+		for uid, m := range v.Members {
+			if m.Live() {
+				addresses[uid] = m.Address
+			}
+		}
+		c.links.Keep(addresses)
+		return false
+	})
+}
+
+// ReportAsGateway tells the cluster which members this process cannot reach,
+// with a gateway's weight, until ctx ends.
+func (c *Client) ReportAsGateway(ctx context.Context) {
+	membership.Report(ctx, c.watcher, store.Report{Observer: store.NewID(), Gateway: true}, c.cfg.UnhealthyReportInterval, c.links, c.log)
+}

@@ -1,0 +1,145 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/shard"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// goodbyeTimeout is how long a worker waits for its callers to read its last frame.
+const goodbyeTimeout = time.Second
+
+// incarnation is a worker's life under one UID.
+type incarnation struct {
+	*Worker
+	uid  string
+	log  *slog.Logger
+	host *shard.Host
+}
+
+// incarnate joins under a new UID, and serves until ctx ends and it has left,
+// or until it is down, which it returns as membership.ErrDown.
+func (w *Worker) incarnate(ctx, background context.Context, profile store.Profile) error {
+	in := incarnation{Worker: w, uid: store.NewID()}
+	in.log = w.log.With("uid", in.uid)
+	shards, err := membership.Join(ctx, w.watcher, in.uid, profile, w.shards)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	w.shards = shards
+	in.host = shard.NewHost(in.uid, w.types, shards, shard.HostOptions{
+		Store: w.store, Watcher: w.watcher, Committer: w.committer, Runtime: w.runtime, Log: in.log,
+	})
+
+	// life goes on through the drain, so the lease is renewed until the end.
+	life, end := context.WithCancelCause(background)
+	var loops sync.WaitGroup
+	in.start(life, end, &loops)
+	select {
+	case <-life.Done():
+	case <-ctx.Done():
+		in.leave(life)
+	}
+	w.member.Store(nil)
+	end(nil)
+	if ctx.Err() != nil {
+		w.store.Close() // ends the commands that wait for an absent Redis
+	}
+	loops.Wait()
+	in.sayGoodbye(background)
+
+	if cause := context.Cause(life); ctx.Err() == nil {
+		if errors.Is(cause, membership.ErrDown) {
+			in.log.Warn("this member is down; dropping its shards and joining anew")
+		}
+		return cause
+	}
+	return nil
+}
+
+func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, loops *sync.WaitGroup) {
+	cfg := in.cfg
+	in.server.Admit(in.uid, in.host)
+	if !cfg.SimulateRemote {
+		in.caller.SetLocal(in.host)
+	}
+	in.member.Store(&in.uid)
+	loops.Go(func() {
+		end(membership.Heartbeat(life, in.watcher, in.uid, cfg.HeartbeatInterval, in.links, in.log))
+	})
+	loops.Go(func() { in.host.Run(life) })
+	loops.Go(func() {
+		membership.Report(life, in.watcher, store.Report{Observer: in.uid}, cfg.UnhealthyReportInterval, others{in.links, in.uid}, in.log)
+	})
+	loops.Go(func() {
+		shard.Manage(life, in.watcher, in.uid, shard.ManagerSettings{
+			RebalanceInterval: cfg.RebalanceInterval, RebalanceRetryInterval: cfg.RebalanceRetryInterval,
+			RebalanceVersionWait: cfg.RebalanceVersionWait, RebalanceRate: cfg.RebalanceRate,
+			PersistRetryInterval: cfg.PersistRetryInterval, PersistRetryCount: cfg.PersistRetryCount,
+		}, in.log)
+	})
+	loops.Go(func() {
+		// Amend fails only when life ends.
+		_ = in.watcher.Amend(life, in.uid, func(s *store.Standing) {
+			if s.Status == store.Joining {
+				s.Status = store.Up
+			}
+		})
+		if in.watcher.Await(life, in.isUp) != nil {
+			in.log.Info("member up", "name", cfg.NodeName, "version", cfg.WorkerVersion)
+		}
+	})
+}
+
+// leave stops in this order: take no new shards, hand off the old ones, finish
+// this process's own calls, end the links, end the membership. Each step has
+// a share of the drain timeout, so one that hangs leaves time for the rest.
+func (in *incarnation) leave(life context.Context) {
+	in.log.Info("member leaving")
+	in.member.Store(nil)
+	began, whole := time.Now(), in.cfg.DrainTimeout
+	step := func(percent time.Duration, do func(context.Context)) {
+		ctx, cancel := context.WithDeadline(life, began.Add(whole*percent/100))
+		defer cancel()
+		do(ctx)
+	}
+	setStatus := func(to store.Status) func(context.Context) {
+		return func(ctx context.Context) {
+			err := in.watcher.Amend(ctx, in.uid, func(s *store.Standing) { s.Status = to })
+			if err != nil && life.Err() == nil {
+				in.log.Warn("could not tell the cluster of this member's status", "status", to, "error", err)
+			}
+		}
+	}
+	step(25, setStatus(store.Leaving))
+	step(85, func(ctx context.Context) { in.host.Leave(ctx, whole/4) })
+	step(90, in.caller.Stop)
+	step(95, in.sayGoodbye)
+	step(100, setStatus(store.Down))
+}
+
+func (in *incarnation) sayGoodbye(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, goodbyeTimeout)
+	defer cancel()
+	in.server.Dismiss(ctx)
+}
+
+// others is a worker's links, less the one to itself.
+type others struct {
+	membership.Links
+	self string
+}
+
+func (o others) Failing() []string {
+	return slices.DeleteFunc(o.Links.Failing(), func(uid string) bool { return uid == o.self })
+}

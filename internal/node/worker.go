@@ -1,0 +1,158 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/commit"
+	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/entity"
+	"github.com/shardkeel/shardkeel/internal/link"
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/shard"
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+// Worker is a Client that also hosts entities, as one member after another: if
+// it finds itself down, it drops everything and joins anew.
+type Worker struct {
+	*Client
+	cfg   config.Worker
+	types []*entity.Type
+
+	server    *link.Server
+	committer *commit.Committer
+	runtime   *entity.Runtime
+
+	// shards is the count for each prefix: as set at first, and then as joined
+	// with, so that not even a Redis that has lost the catalog can change it.
+	shards map[string]int
+	member atomic.Pointer[string] // its UID, or nil unless it is a member and not leaving
+	up     chan struct{}
+}
+
+// OpenWorker prepares a Worker for those of the types whose role it has,
+// without waiting for Redis. Only Run releases what it holds, so it must be run.
+func OpenWorker(cfg config.Worker, types []*entity.Type, log *slog.Logger) (*Worker, error) {
+	client, err := OpenClient(cfg.Client, Identity{"shardkeel-worker", cfg.WorkerVersion, cfg.NodeName}, log)
+	if err != nil {
+		return nil, err
+	}
+	w := &Worker{Client: client, cfg: cfg, server: link.NewServer(), shards: map[string]int{}, up: make(chan struct{})}
+	for _, declared := range types {
+		if declared.Role != "" && !slices.Contains(cfg.Roles, declared.Role) {
+			log.Info("not hosting a type, for want of its role in SHARDKEEL_ROLES", "type", declared.Name, "role", declared.Role)
+			continue
+		}
+		t := *declared
+		t.MailboxSize = cmp.Or(t.MailboxSize, cfg.MailboxSize)
+		t.MaxIdle = cmp.Or(t.MaxIdle, cfg.EntityMaxIdle)
+		t.StopTimeout = cmp.Or(t.StopTimeout, cfg.EntityTerminationTimeout)
+		w.types, w.shards[t.Prefix] = append(w.types, &t), cmp.Or(t.Shards, cfg.Shards)
+	}
+	w.committer = commit.New(w.store, w.tel, log)
+	w.runtime = entity.NewRuntime(entity.Limits{
+		Entities: int64(cfg.MaxActiveEntities), Bytes: int64(cfg.MaxActiveBytes), StateBytes: int(cfg.MaxStateBytes),
+	}, w.tel, log)
+	w.tel.ObserveRegions(w.regionStats)
+	return w, nil
+}
+
+// Up is closed once the worker is up and every shard of its types has an owner.
+func (w *Worker) Up() <-chan struct{} { return w.up }
+
+// Run hosts entities until ctx ends, and then drains.
+func (w *Worker) Run(ctx context.Context) error { return w.Serve(ctx, w.serve) }
+
+func (w *Worker) serve(ctx, background context.Context) error {
+	linkListener, err := net.Listen("tcp", w.cfg.LinkAddr)
+	if err != nil {
+		return fmt.Errorf("listen on SHARDKEEL_LINK_ADDR: %w", err)
+	}
+	adminAddr, stopAdmin, err := w.serveAdmin()
+	if err != nil {
+		return errors.Join(err, linkListener.Close())
+	}
+	defer stopAdmin()
+	w.log.Info("worker listening", "link", linkListener.Addr().String(), "admin", adminAddr)
+
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	background, stop := context.WithCancelCause(background)
+	defer stop(nil)
+	loops.Go(func() { stop(w.server.Run(background, linkListener)) })
+	loops.Go(func() { w.committer.Run(background) })
+	loops.Go(func() { w.runtime.Run(background) })
+	loops.Go(func() {
+		if w.watcher.Await(background, w.served) != nil {
+			close(w.up)
+		}
+	})
+	// A commit that waits for an absent Redis must not hold up the exit.
+	defer w.store.Close()
+
+	// The address that routes to Redis can be found only once Redis can.
+	if w.watcher.Await(ctx, func(*membership.View) bool { return true }) == nil {
+		return nil
+	}
+	address, err := w.advertised(linkListener.Addr())
+	if err != nil {
+		return err
+	}
+	for profile := w.profile(address); ctx.Err() == nil; {
+		err := w.incarnate(ctx, background, profile)
+		if !errors.Is(err, membership.ErrDown) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Worker) profile(address string) store.Profile {
+	p := store.Profile{
+		Name: w.cfg.NodeName, Address: address, Roles: w.cfg.Roles, Version: w.cfg.WorkerVersion,
+		Heartbeat: w.cfg.HeartbeatInterval, Lease: w.cfg.LeaseTTL,
+	}
+	for _, t := range w.types {
+		published := store.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion}
+		for _, name := range slices.Sorted(maps.Keys(t.Methods)) {
+			published.Methods = append(published.Methods, call.Method{Name: name, Kind: t.Methods[name].Kind, Public: t.Methods[name].Public})
+		}
+		p.Types, p.HandOff = append(p.Types, published), max(p.HandOff, shard.HandOffTimeout(t))
+	}
+	return p
+}
+
+// isUp reports whether v lists the worker as up.
+func (w *Worker) isUp(v *membership.View) bool {
+	uid := w.member.Load()
+	return uid != nil && v != nil && v.Members[*uid] != nil && v.Members[*uid].Status == store.Up
+}
+
+func (w *Worker) served(v *membership.View) bool {
+	unowned := func(s store.Assignment) bool { return !v.Members[s.Owner].Live() }
+	return w.isUp(v) && !slices.ContainsFunc(w.types, func(t *entity.Type) bool {
+		space := v.Spaces[t.Prefix]
+		return space == nil || slices.ContainsFunc(space.Shards, unowned)
+	})
+}
+
+func (w *Worker) regionStats() []telemetry.RegionStats {
+	byType := w.runtime.Stats()
+	stats := make([]telemetry.RegionStats, len(w.types))
+	for i, t := range w.types {
+		stats[i] = byType[t.Name]
+		stats[i].Type = t.Name
+	}
+	return stats
+}

@@ -1,0 +1,212 @@
+package shard
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/placement"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+const (
+	// keepDownLeases is for how many of its leases a down member stays listed.
+	keepDownLeases = 12
+	// handOffSlack is added to a member's own bound before its hand-offs are forced.
+	handOffSlack = time.Second
+)
+
+// decision is one change for the manager to write, and its line in the log.
+type decision struct {
+	change        store.Change
+	what, subject string
+	level         slog.Level
+}
+
+// agenda makes the manager's decisions from views and the passing of time. It
+// has no client and reads no clock.
+type agenda struct {
+	settings ManagerSettings
+
+	lastTick time.Time
+	// How long each condition has lasted, not counting time without Redis.
+	unreachable, down map[string]time.Duration // by UID
+	mixed             map[string]time.Duration // by prefix: its hosts' versions differ
+	handOffs          map[string]progress      // by UID
+}
+
+// progress is how many shards a member has yet to hand off, and for how long
+// that number has not fallen.
+type progress struct {
+	moving  int
+	stalled time.Duration
+}
+
+func newAgenda(settings ManagerSettings) *agenda { return &agenda{settings: settings} }
+
+// tick advances the durations. It is called only when Redis has just answered.
+func (a *agenda) tick(now time.Time, v *membership.View) {
+	step := min(now.Sub(a.lastTick), 2*reportsEvery)
+	a.lastTick = now
+	extend := func(from, to map[string]time.Duration, key string) {
+		if lasted, known := from[key]; known {
+			to[key] = lasted + step
+		} else {
+			to[key] = 0
+		}
+	}
+
+	unreachable, down := map[string]time.Duration{}, map[string]time.Duration{}
+	for uid, m := range v.Members {
+		if !m.Live() {
+			extend(a.down, down, uid)
+		} else if m.Unreachable {
+			extend(a.unreachable, unreachable, uid)
+		}
+	}
+	a.unreachable, a.down = unreachable, down
+
+	mixed, handOffs := map[string]time.Duration{}, map[string]progress{}
+	hosts := a.hosts(v)
+	for prefix, space := range v.Spaces {
+		if placement.VersionsDiffer(placement.Space{Hosts: hosts[prefix]}) {
+			extend(a.mixed, mixed, prefix)
+		}
+		for _, assigned := range space.Shards {
+			if assigned.Moving {
+				handOffs[assigned.Owner] = progress{moving: handOffs[assigned.Owner].moving + 1}
+			}
+		}
+	}
+	for uid, p := range handOffs {
+		if before, known := a.handOffs[uid]; known && p.moving >= before.moving {
+			handOffs[uid] = progress{p.moving, before.stalled + step}
+		}
+	}
+	a.mixed, a.handOffs = mixed, handOffs
+}
+
+// standings marks members unreachable or back, and removes old records.
+func (a *agenda) standings(v *membership.View, reports []store.Report) []*decision {
+	var decisions []*decision
+	add := func(what string, m *store.Member, level slog.Level) *store.Change {
+		d := &decision{what: what, subject: m.Name + " " + m.UID, level: level}
+		decisions = append(decisions, d)
+		return &d.change
+	}
+	unreachable := membership.Unreachable(v.Live(), reports)
+	for uid, m := range v.Members {
+		to := m.Standing
+		to.Unreachable = unreachable[uid]
+		switch {
+		case !m.Live():
+			if a.down[uid] >= keepDownLeases*m.Lease {
+				add("removed a member's record", m, slog.LevelDebug).Remove(m)
+			}
+		case to.Unreachable && !m.Unreachable:
+			add("a member is unreachable", m, slog.LevelWarn).SetStanding(m, to)
+		case !to.Unreachable && m.Unreachable:
+			add("a member is reachable again", m, slog.LevelInfo).SetStanding(m, to)
+		}
+	}
+	return decisions
+}
+
+// overdue reports whether time alone has made some move due.
+func (a *agenda) overdue(v *membership.View) bool {
+	for _, m := range v.Members {
+		if m.Live() && (a.stuck(m) || a.stance(m) == placement.Relieved) {
+			return true
+		}
+	}
+	return false
+}
+
+// stuck reports whether a member has let its hand-offs stand for longer than one can take.
+func (a *agenda) stuck(m *store.Member) bool {
+	return a.handOffs[m.UID].stalled > m.HandOff+handOffSlack
+}
+
+func (a *agenda) stance(m *store.Member) placement.Stance {
+	switch {
+	case m.Status == store.Leaving || m.Drained:
+		return placement.Leaving
+	case m.Unreachable && a.unreachable[m.UID] >= m.Lease:
+		return placement.Relieved
+	case m.Unreachable || m.Status != store.Up:
+		return placement.Holding
+	}
+	return placement.Accepting
+}
+
+// hosts lists the live hosts of each prefix.
+func (a *agenda) hosts(v *membership.View) map[string][]placement.Host {
+	hosts := map[string][]placement.Host{}
+	for _, m := range v.Live() {
+		// A member checks its version when it starts; nil counts as the lowest.
+		version, _ := semver.NewVersion(m.Version)
+		for _, t := range m.Types {
+			hosts[t.Prefix] = append(hosts[t.Prefix], placement.Host{UID: m.UID, Version: version, StateVersion: t.StateVersion, Stance: a.stance(m)})
+		}
+	}
+	return hosts
+}
+
+// moves plans every space.
+func (a *agenda) moves(v *membership.View, balancing bool) []*decision {
+	var decisions []*decision
+	hosts := a.hosts(v)
+	var shards []placement.Shard
+	for prefix, space := range v.Spaces {
+		shards = shards[:0]
+		for _, s := range space.Shards {
+			shards = append(shards, placement.Shard{Owner: s.Owner, Moving: s.Moving, Next: s.Next})
+		}
+		lasted, mixed := a.mixed[prefix]
+		moves := placement.Plan(
+			placement.Space{Name: prefix, Hosts: hosts[prefix], Shards: shards, StateVersion: space.StateVersion},
+			placement.Limits{Balance: balancing, Rate: a.settings.RebalanceRate, Mixed: mixed && lasted >= a.settings.RebalanceVersionWait},
+		)
+		decisions = append(decisions, a.assign(v, space, moves)...)
+	}
+	return decisions
+}
+
+// assign turns a space's moves into changes, and completes the hand-offs of
+// stuck members for them. Taking a shard away is safe at any moment.
+func (a *agenda) assign(v *membership.View, space *store.Space, moves []placement.Move) []*decision {
+	next := map[int]store.Assignment{}
+	for i, s := range space.Shards {
+		if s.Moving && v.Members[s.Owner].Live() && a.stuck(v.Members[s.Owner]) {
+			next[i] = s.PassedTo(s.Next)
+		}
+	}
+	stateVersion := space.StateVersion
+	for _, move := range moves {
+		switch s := space.Shards[move.Shard]; {
+		case !v.Members[s.Owner].Live():
+			next[move.Shard] = s.PassedTo(move.To)
+		case move.To == s.Owner:
+			next[move.Shard] = store.Assignment{Epoch: s.Epoch, Owner: s.Owner}
+		default:
+			next[move.Shard] = store.Assignment{Epoch: s.Epoch, Owner: s.Owner, Moving: true, Next: move.To}
+		}
+		if to := v.Members[move.To]; to != nil {
+			stateVersion = max(stateVersion, to.Hosted(space.Prefix).StateVersion)
+		}
+	}
+
+	var decisions []*decision
+	for shard, to := range next {
+		if len(decisions) == 0 || decisions[len(decisions)-1].change.Len() >= maxBatch {
+			decisions = append(decisions, &decision{what: "assigned shards", subject: space.Prefix, level: slog.LevelDebug})
+		}
+		decisions[len(decisions)-1].change.Assign(space, shard, to)
+	}
+	if stateVersion > space.StateVersion {
+		decisions[0].change.RaiseStateVersion(space, stateVersion)
+	}
+	return decisions
+}

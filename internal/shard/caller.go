@@ -1,0 +1,220 @@
+// Package shard gives every id one owner. The Manager assigns shards to
+// members, each member's Host acquires and hands off its own, and a Caller
+// takes a call to the owner of its id.
+package shard
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/link"
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+const (
+	// A process answers "busy" while it has this many calls in flight or held,
+	// or this much input.
+	maxCalls      = 1 << 15
+	maxInputBytes = 256 << 20
+
+	// A held call goes on when the view changes or a link comes up. These bound
+	// the timer that backs that up.
+	firstBackstop = 20 * time.Millisecond
+	lastBackstop  = 250 * time.Millisecond
+
+	// The owner's deadline is earlier than the caller's by a tenth of the time
+	// allowed, and at most by this, so that its "not applied" arrives in time.
+	maxReplyMargin = 100 * time.Millisecond
+)
+
+var (
+	errNoView   = call.Resendf("the cluster's layout has not been read from Redis yet; try again shortly")
+	errNoOwner  = call.Resendf("no worker owns the entity's shard right now; try again shortly")
+	errNoLink   = call.Resendf("the entity's worker cannot be reached; try again shortly")
+	errTooMany  = call.Errorf(call.CodeBusy, "too many calls are in flight here; slow down and try again")
+	errStopped  = call.Errorf(call.CodeUnavailable, "this process has stopped calling the cluster")
+	errExpired  = call.Errorf(call.CodeUnavailable, "the call's deadline passed, or it was cancelled, before it was sent")
+	errNoAnswer = call.Errorf(call.CodeOutcomeUnknown, "the call reached its worker and no answer came back; read the entity to see whether it was applied")
+)
+
+// Caller finds the owner of an id and calls it.
+type Caller struct {
+	watcher *membership.Watcher
+	links   *link.Pool
+	timeout time.Duration
+	tel     *telemetry.Telemetry
+
+	local             atomic.Pointer[Host]
+	calls, inputBytes atomic.Int64
+	stopped           atomic.Bool
+}
+
+// NewCaller returns a Caller whose calls take at most timeout, unless they
+// bring a deadline of their own.
+func NewCaller(w *membership.Watcher, links *link.Pool, timeout time.Duration, tel *telemetry.Telemetry) *Caller {
+	return &Caller{watcher: w, links: links, timeout: timeout, tel: tel}
+}
+
+// SetLocal makes calls to this process's own shards skip the link.
+func (c *Caller) SetLocal(h *Host) { c.local.Store(h) }
+
+// Stop refuses new calls, and waits for those in flight until ctx ends.
+func (c *Caller) Stop(ctx context.Context) {
+	c.stopped.Store(true)
+	for c.calls.Load() > 0 && membership.Sleep(ctx, 2*time.Millisecond) {
+	}
+}
+
+// Call takes a request to its entity. It sends it again only where that is
+// safe: it was provably not applied, or it is a read.
+func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
+	began := time.Now()
+	env := &call.Envelope{Request: *req}
+	if env.Deadline.IsZero() {
+		var set bool
+		if env.Deadline, set = ctx.Deadline(); !set {
+			env.Deadline = began.Add(c.timeout)
+		}
+	}
+	if !env.Trace.IsValid() {
+		env.Trace = trace.SpanContextFromContext(ctx)
+	}
+
+	var reply call.Reply
+	calls, bytes := c.calls.Add(1), c.inputBytes.Add(int64(len(req.Input)))
+	switch {
+	case c.stopped.Load():
+		reply.Err = errStopped
+	case calls > maxCalls || bytes > maxInputBytes:
+		reply.Err = errTooMany
+	default:
+		reply = c.deliver(ctx, env, env.Deadline.Sub(began))
+	}
+	c.calls.Add(-1)
+	c.inputBytes.Add(-int64(len(req.Input)))
+
+	typ, method := c.labels(req)
+	c.tel.Call(typ, method, reply.Code(), time.Since(began))
+	return reply
+}
+
+// labels keeps names that callers make up out of the metrics.
+func (c *Caller) labels(req *call.Request) (typ, method string) {
+	typ, method = "_unknown", "_unknown"
+	if v := c.watcher.View(); v != nil {
+		if entry := v.Catalog[req.Type]; entry != nil {
+			typ = entry.Type.Name
+			if m, ok := entry.Methods[req.Method]; ok {
+				method = m.Name
+			}
+		}
+	}
+	return typ, method
+}
+
+// deliver tries until there is an answer, holding the call between attempts.
+func (c *Caller) deliver(ctx context.Context, env *call.Envelope, allowed time.Duration) call.Reply {
+	if err := call.CheckID(env.ID); err != nil {
+		return call.Reply{Err: err}
+	}
+	if len(env.Input) > call.MaxPayloadBytes {
+		return call.Reply{Err: call.Errorf(call.CodeTooLarge, "the input has %d bytes, and the limit is %d", len(env.Input), call.MaxPayloadBytes)}
+	}
+	if allowed <= 0 || ctx.Err() != nil {
+		return call.Reply{Err: errExpired}
+	}
+	expired := time.NewTimer(allowed)
+	defer expired.Stop()
+	env.Deadline = env.Deadline.Add(-min(allowed/10, maxReplyMargin))
+
+	for backstop := firstBackstop; ; backstop = min(2*backstop, lastBackstop) {
+		connected, outdated := c.links.Connected(), c.watcher.Ready()
+		reply := call.Reply{Err: errNoView}
+		if v := c.watcher.View(); v != nil {
+			outdated, reply = v.Outdated, c.attempt(ctx, v, *env, expired.C)
+		}
+		if reply.Err == nil || !reply.Err.Resend {
+			return reply
+		}
+		select {
+		case <-outdated:
+		case <-connected:
+		case <-time.After(min(backstop, time.Until(env.Deadline))):
+		case <-ctx.Done():
+		}
+		if c.stopped.Load() || ctx.Err() != nil || !time.Now().Before(env.Deadline) {
+			return reply
+		}
+	}
+}
+
+// attempt sends a call once, to the owner that v names. The envelope is a copy
+// because the receiver of an earlier attempt may still hold its own.
+func (c *Caller) attempt(ctx context.Context, v *membership.View, env call.Envelope, expired <-chan time.Time) call.Reply {
+	entry, refusal := lookUp(v, &env.Request)
+	if refusal != nil {
+		return call.Reply{Err: refusal}
+	}
+	shard := store.ShardOf(env.ID, len(entry.Space.Shards))
+	assigned := entry.Space.Shards[shard]
+	if !v.Members[assigned.Owner].Live() {
+		return call.Reply{Err: errNoOwner}
+	}
+	env.Prefix, env.Epoch = entry.Space.Prefix, assigned.Epoch
+
+	span := c.tel.StartSpan(env.Trace, "link", trace.SpanKindClient)
+	if span.Recording() {
+		span.SetAttributes(attribute.Int("shardkeel.shard", shard), attribute.String("shardkeel.owner", assigned.Owner))
+	}
+	env.Trace = span.Context()
+	var reply call.Reply
+	var err error
+	if h := c.local.Load(); h != nil && h.uid == assigned.Owner {
+		reply, err = h.call(ctx, &env, expired)
+	} else {
+		reply, err = c.links.Call(ctx, assigned.Owner, &env, expired)
+	}
+	if errors.Is(err, link.ErrLost) && !env.Kind.Reads() {
+		reply.Err = errNoAnswer
+	} else if err != nil {
+		reply.Err = errNoLink
+	}
+	span.End(reply.Err)
+	return reply
+}
+
+// lookUp finds a request's type, and checks that some worker offers its method.
+func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Error) {
+	entry := v.Catalog[req.Type]
+	if entry == nil {
+		return nil, call.Errorf(call.CodeUnknownType, "the cluster has no entity type %.80q; check the name, or start a worker that hosts it", req.Type)
+	}
+	method, offered := entry.Methods[req.Method]
+	offered = offered && (method.Public || !req.External)
+	named := req.Kind == call.Command || req.Kind == call.Query
+	switch {
+	case offered && method.Kind == req.Kind:
+	case !named && req.Kind == call.View:
+		return nil, call.Errorf(call.CodeMethodNotAllowed, "type %q has no public view; call one of its queries", req.Type)
+	case !named:
+		return nil, call.Errorf(call.CodeMethodNotAllowed, "entities of type %q cannot be deleted", req.Type)
+	case offered && method.Kind == call.Command:
+		return nil, call.Errorf(call.CodeMethodNotAllowed, "%q is a command, not a query; send it with POST", req.Method)
+	case offered && method.Kind == call.Query:
+		return nil, call.Errorf(call.CodeMethodNotAllowed, "%q is a query, not a command; send it with GET", req.Method)
+	default:
+		return nil, call.Errorf(call.CodeUnknownMethod, "type %q has no method %.80q that can be called from here; check the name", req.Type, req.Method)
+	}
+	if len(entry.Hosts) == 0 {
+		return nil, call.Errorf(call.CodeUnavailable, "no live worker hosts type %q; start one, and try again", req.Type)
+	}
+	return entry, nil
+}

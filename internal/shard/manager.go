@@ -1,0 +1,119 @@
+package shard
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/singleton"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+const (
+	managerLock = "shard-manager"
+	// reportsEvery is how often the manager reads the reports on members.
+	reportsEvery = 250 * time.Millisecond
+)
+
+// ManagerSettings are the settings of the same names.
+type ManagerSettings struct {
+	RebalanceInterval, RebalanceRetryInterval, RebalanceVersionWait time.Duration
+	RebalanceRate                                                   float64
+	PersistRetryInterval                                            time.Duration
+	PersistRetryCount                                               int
+}
+
+// Manage stands for the office of shard manager on behalf of a member, and
+// does its work while it has it, until ctx ends. Calls flow without a manager.
+func Manage(ctx context.Context, w *membership.Watcher, uid string, settings ManagerSettings, log *slog.Logger) {
+	singleton.Run(ctx, w, managerLock, uid, log, func(ctx context.Context, lock store.Lock) error {
+		m := manager{watcher: w, lock: lock, settings: settings, log: log, agenda: newAgenda(settings)}
+		return m.run(ctx)
+	})
+}
+
+// manager feeds an agenda with views and time, and writes what it decides.
+type manager struct {
+	watcher  *membership.Watcher
+	lock     store.Lock
+	settings ManagerSettings
+	log      *slog.Logger
+	agenda   *agenda
+}
+
+func (m *manager) run(ctx context.Context) error {
+	balance, reports := time.NewTicker(m.settings.RebalanceInterval), time.NewTicker(reportsEvery)
+	defer balance.Stop()
+	defer reports.Stop()
+	var retry <-chan time.Time
+	for balancing, plan := false, true; ; {
+		v := m.watcher.View()
+		if plan {
+			applied, err := m.write(ctx, m.agenda.moves(v, balancing))
+			if err != nil {
+				return err
+			}
+			if retry = nil; !applied {
+				retry = time.After(m.settings.RebalanceRetryInterval)
+			}
+		}
+		balancing, plan = false, true
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-v.Outdated:
+		case <-retry:
+		case <-balance.C:
+			balancing = true
+		case <-reports.C:
+			plan = false
+			if err := m.review(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// review acts on what changes with time and not with the view.
+func (m *manager) review(ctx context.Context) error {
+	reports, err := m.watcher.Reports(ctx)
+	if err != nil {
+		m.log.Debug("reading the reports failed", "error", err)
+		return nil
+	}
+	v := m.watcher.View()
+	m.agenda.tick(time.Now(), v)
+	if _, err = m.write(ctx, m.agenda.standings(v, reports)); err != nil {
+		return err
+	}
+	if v = m.watcher.View(); m.agenda.overdue(v) {
+		_, err = m.write(ctx, m.agenda.moves(v, false))
+	}
+	return err
+}
+
+// write makes the decided changes, and reports whether all were applied. One
+// that conflicts was decided on an old view, and is decided again. An error
+// says that the retries are spent.
+func (m *manager) write(ctx context.Context, decisions []*decision) (bool, error) {
+	all := true
+	for _, d := range decisions {
+		d.change.UnderLock(managerLock, m.lock)
+		applied, err := m.watcher.Apply(ctx, &d.change)
+		for retries := 0; err != nil; retries++ {
+			if retries == m.settings.PersistRetryCount {
+				return false, fmt.Errorf("write the shard manager's decisions, with %d retries: %w", retries, err)
+			}
+			if !membership.Sleep(ctx, m.settings.PersistRetryInterval) {
+				return false, nil
+			}
+			applied, err = m.watcher.Apply(ctx, &d.change)
+		}
+		if all = all && applied; applied {
+			m.log.Log(ctx, d.level, "the shard manager changed the cluster", "change", d.what, "subject", d.subject, "records", d.change.Len())
+		}
+	}
+	return all, nil
+}

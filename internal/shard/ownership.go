@@ -1,0 +1,203 @@
+package shard
+
+import (
+	"context"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/entity"
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+const (
+	// maxHandOffs is how many shards a member gives up at once. The others
+	// serve until their turn comes.
+	maxHandOffs = 32
+	// maxBatch is how many shards one acquisition or one change of the view covers.
+	maxBatch = 512
+
+	pauseAfterFailure = 100 * time.Millisecond
+	pauseAfterLoss    = 20 * time.Millisecond
+)
+
+// HandOffTimeout is the longest that giving up one shard of a type takes: the
+// running turns, then the stop hooks, then their commit.
+func HandOffTimeout(t *entity.Type) time.Duration { return 2*t.StopTimeout + time.Second }
+
+// ownership is the part of a Host that only Run's goroutine touches.
+type ownership struct {
+	handOffs int
+	// One acquisition and one change of the view are in flight at a time.
+	acquiring, changing bool
+	// paused says that a slot waits for its notBefore.
+	paused bool
+	// leaving says that every shard is to be given up, moved or not. empty is
+	// closed once none is left.
+	leaving bool
+	empty   chan struct{}
+}
+
+type claim struct {
+	region *region
+	shard  int
+	epoch  uint64
+}
+
+// reconcile takes each slot one step towards what the view says. It goes by
+// levels, not edges, so it needs no account of how things came to be.
+func (h *Host) reconcile(ctx context.Context, v *membership.View) {
+	var claims []claim
+	var change store.Change
+	now, occupied := time.Now(), false
+	h.paused = false
+	for _, r := range h.regions {
+		for i := range r.slots {
+			s, assigned := &r.slots[i], r.assignment(v, i)
+			mine := assigned.Owner == h.uid
+			if t := s.tenure; t != nil && (!mine || assigned.Epoch != t.epoch) {
+				s.close()
+			} else if t != nil && t.lost.Load() {
+				s.close()
+				s.notBefore = now.Add(pauseAfterLoss)
+			}
+			canChange := !h.changing && change.Len() < maxBatch
+
+			switch {
+			case !mine:
+				s.outranked = 0
+			case s.acquiring:
+			case s.tenure != nil:
+				if (assigned.Moving || h.leaving) && s.open.Load() != nil && h.handOffs < maxHandOffs {
+					h.handOff(ctx, r, s)
+				}
+			case assigned.Moving:
+				// The old owner completes the move, so a hand-off outlives its manager.
+				if canChange {
+					change.Assign(v.Spaces[r.typ.Prefix], i, assigned.PassedTo(assigned.Next))
+				}
+			case h.leaving:
+			case s.outranked > assigned.Epoch:
+				// If the assignment still stands, it was Redis that lost the later ones.
+				if canChange {
+					change.Assign(v.Spaces[r.typ.Prefix], i, store.Assignment{Epoch: s.outranked + 1, Owner: h.uid})
+				}
+			case now.Before(s.notBefore):
+				h.paused = true
+			case !h.acquiring && len(claims) < maxBatch:
+				s.acquiring = true
+				claims = append(claims, claim{r, i, assigned.Epoch})
+			}
+			occupied = occupied || s.tenure != nil
+		}
+	}
+	if len(claims) > 0 {
+		h.acquire(ctx, claims)
+	}
+	if change.Len() > 0 {
+		h.apply(ctx, &change)
+	}
+	if h.empty != nil && !occupied {
+		close(h.empty)
+		h.empty = nil
+	}
+}
+
+func (h *Host) acquire(ctx context.Context, claims []claim) {
+	asked := make([]store.Claim, len(claims))
+	for i, c := range claims {
+		asked[i] = store.Claim{Shard: h.Store.ShardKey(c.region.typ.Prefix, c.shard), Epoch: c.epoch}
+	}
+	h.acquiring = true
+	h.spawn(ctx, func() func() {
+		results := h.Store.Acquire(ctx, h.uid, asked)
+		return func() {
+			h.acquiring = false
+			for i, c := range claims {
+				h.acquired(c, asked[i].Shard, results[i])
+			}
+		}
+	})
+}
+
+// acquired opens a shard. Should its assignment have changed meanwhile, the
+// reconcile that follows closes it again.
+func (h *Host) acquired(c claim, key store.ShardKey, a store.Acquisition) {
+	s := &c.region.slots[c.shard]
+	s.acquiring = false
+	switch {
+	case a.Err != nil:
+		h.Log.Debug("an acquisition failed and will be tried again", "error", a.Err)
+		s.notBefore = time.Now().Add(pauseAfterFailure)
+	case a.Refused:
+		s.outranked = a.Epoch
+	default:
+		t := &tenure{epoch: c.epoch}
+		journal := h.Committer.Open(key, a.Fence, func() {
+			t.lost.Store(true)
+			s.open.CompareAndSwap(t, nil)
+			signal(h.wake)
+		})
+		t.entities = h.Runtime.Open(c.region.typ, a.Fence.Token, journal)
+		s.tenure = t
+		s.open.Store(t)
+	}
+}
+
+func (h *Host) handOff(ctx context.Context, r *region, s *slot) {
+	t := s.tenure
+	s.open.Store(nil)
+	h.handOffs++
+	h.spawn(ctx, func() func() {
+		ctx, cancel := context.WithTimeout(ctx, HandOffTimeout(r.typ))
+		defer cancel()
+		t.entities.Drain(ctx)
+		return func() {
+			h.handOffs--
+			if s.tenure == t {
+				s.tenure = nil
+			}
+		}
+	})
+}
+
+func (h *Host) apply(ctx context.Context, change *store.Change) {
+	h.changing = true
+	before := h.Watcher.View()
+	h.spawn(ctx, func() func() {
+		if applied, _ := h.Watcher.Apply(ctx, change); !applied && h.Watcher.View() == before {
+			membership.Sleep(ctx, pauseAfterFailure)
+		}
+		return func() { h.changing = false }
+	})
+}
+
+// Leave gives up every shard, for a member that is leaving. It waits up to
+// patience for the manager to name their next owners, and then stops the
+// remaining shards anyway. It returns when none is left, or when ctx ends.
+func (h *Host) Leave(ctx context.Context, patience time.Duration) {
+	moved, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	h.Watcher.Await(moved, func(v *membership.View) bool { return !h.ownsAny(v) })
+
+	empty := make(chan struct{})
+	select {
+	case h.events <- func() { h.leaving, h.empty = true, empty }:
+	case <-ctx.Done():
+		return
+	}
+	select {
+	case <-empty:
+	case <-ctx.Done():
+	}
+}
+
+func (h *Host) ownsAny(v *membership.View) bool {
+	for _, r := range h.regions {
+		for i := range r.slots {
+			if r.assignment(v, i).Owner == h.uid {
+				return true
+			}
+		}
+	}
+	return false
+}

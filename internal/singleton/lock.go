@@ -1,0 +1,76 @@
+// Package singleton runs something on one member at a time, under a Redis lock.
+//
+// A lock names a member and has no timer of its own: it passes on as soon as
+// its holder is down. A holder may therefore be deposed without knowing it yet.
+// That is safe, because whatever it writes is conditional on the lock's token.
+package singleton
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// standBack is how long a holder that resigned leaves the lock to the others.
+const standBack = time.Second
+
+// Run competes for the named lock on behalf of a member until ctx ends, and
+// calls hold whenever it has it. hold's context ends when the lock is lost; to
+// resign, hold returns an error.
+func Run(ctx context.Context, w *membership.Watcher, name, uid string, log *slog.Logger, hold func(context.Context, store.Lock) error) {
+	log = log.With("lock", name)
+	for ctx.Err() == nil {
+		lock, ok := take(ctx, w, name, uid)
+		if !ok {
+			continue
+		}
+		log.Info("took a lock", "token", lock.Token)
+		err := whileHeld(ctx, w, name, lock, hold)
+		if err == nil || ctx.Err() != nil {
+			continue
+		}
+		log.Warn("resigning a lock", "error", err)
+		// Update fails only when ctx ends.
+		_ = w.Update(ctx, func(v *membership.View, c *store.Change) error {
+			if v.Locks[name] == lock {
+				c.PassLock(name, lock, "")
+			}
+			return nil
+		})
+		membership.Sleep(ctx, standBack)
+	}
+}
+
+// take waits for the lock to be free, and tries for it.
+func take(ctx context.Context, w *membership.Watcher, name, uid string) (store.Lock, bool) {
+	free := func(v *membership.View) bool { return !v.Members[v.Locks[name].Holder].Live() && v.Members[uid].Live() }
+	if w.Await(ctx, func(v *membership.View) bool { return free(v) || v.Locks[name].Holder == uid }) == nil {
+		return store.Lock{}, false
+	}
+	err := w.Update(ctx, func(v *membership.View, c *store.Change) error {
+		if free(v) {
+			c.PassLock(name, v.Locks[name], uid)
+		}
+		return nil
+	})
+	lock := w.View().Locks[name]
+	return lock, err == nil && lock.Holder == uid
+}
+
+func whileHeld(ctx context.Context, w *membership.Watcher, name string, lock store.Lock, hold func(context.Context, store.Lock) error) error {
+	ctx, lose := context.WithCancel(ctx)
+	watched := make(chan struct{})
+	go func() {
+		defer close(watched)
+		defer lose()
+		w.Await(ctx, func(v *membership.View) bool { return v.Locks[name] != lock })
+	}()
+	defer func() {
+		lose()
+		<-watched
+	}()
+	return hold(ctx, lock)
+}
