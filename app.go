@@ -1,0 +1,106 @@
+package shardkeel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/entity"
+	"github.com/shardkeel/shardkeel/internal/node"
+)
+
+// App is a worker. It hosts each type for which it has been given a handler, and
+// must be given all of that type's handlers before Run.
+type App struct {
+	settings settings
+	cluster  *Cluster
+
+	mu     sync.Mutex
+	hosted []*hosting
+	ran    bool
+}
+
+// NewApp returns a worker with the settings of the environment and the options.
+// Run reports those that are not valid.
+func NewApp(options ...Option) *App {
+	a := &App{settings: gather(options)}
+	// With bad settings Run fails at once, and that ends the waiting calls.
+	cfg, _ := config.LoadClient(a.settings.env)
+	a.cluster = newCluster(cfg.CallTimeout)
+	return a
+}
+
+// Config returns the settings in force, from options, environment and defaults,
+// or an error that names each bad one.
+func (a *App) Config() (Config, error) {
+	cfg, err := config.LoadWorker(a.settings.env)
+	if err != nil {
+		return Config{}, err
+	}
+	c := publicConfig(cfg)
+	c.Logger = a.settings.log(cfg.Common)
+	return c, nil
+}
+
+// Cluster returns the worker's own connection to the cluster. Calls on it wait
+// for Run to start, and fail once Run has returned.
+func (a *App) Cluster() *Cluster { return a.cluster }
+
+func (a *App) register(d *typeDecl, s slot, handler entity.Handler) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ran {
+		panic(fmt.Sprintf("shardkeel: %s of type %q got its handler after Run; set handlers first", s.label(), d.name))
+	}
+	i := slices.IndexFunc(a.hosted, func(h *hosting) bool { return h.decl == d })
+	if i < 0 {
+		i = len(a.hosted)
+		a.hosted = append(a.hosted, &hosting{decl: d, handlers: map[slot]entity.Handler{}})
+	}
+	a.hosted[i].set(s, handler)
+}
+
+// Run joins the cluster, waiting for Redis if need be, and serves until ctx ends.
+// Then it hands its shards to other workers, leaves and returns nil. An App runs
+// once.
+//
+// Before it connects, Run checks settings, declarations and handlers, and returns
+// an error that names every fault.
+func (a *App) Run(ctx context.Context) error {
+	a.mu.Lock()
+	again := a.ran
+	a.ran = true
+	a.mu.Unlock()
+	if again {
+		return errors.New("shardkeel: an App runs only once; make another with NewApp")
+	}
+	return a.cluster.end(a.run(ctx))
+}
+
+func (a *App) run(ctx context.Context) error {
+	cfg, settingsErr := config.LoadWorker(a.settings.env)
+	types, typesErr := assemble(a.hosted)
+	if err := errors.Join(settingsErr, typesErr); err != nil {
+		return err
+	}
+	log := a.settings.log(cfg.Common)
+	a.settings.env.WarnUnknown(log)
+	worker, err := node.OpenWorker(cfg, types, log)
+	if err != nil {
+		return err
+	}
+	a.cluster.start(worker, worker.Up())
+	return worker.Run(ctx)
+}
+
+// WaitUp waits until the worker is a member of the cluster and every shard of its
+// types has an owner. It returns an error if Run returns or ctx ends first.
+func (a *App) WaitUp(ctx context.Context) error {
+	if err := a.cluster.await(ctx, a.cluster.started); err != nil {
+		return err
+	}
+	return a.cluster.await(ctx, a.cluster.ready)
+}

@@ -1,0 +1,162 @@
+package shardkeel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/node"
+)
+
+var errStopped = errors.New("shardkeel: the worker has stopped")
+
+// A caller is a worker or a client.
+type caller interface {
+	Call(ctx context.Context, r *call.Request) call.Reply
+}
+
+// Cluster is a connection through which entities are called. It sends each call
+// straight to the entity's owner, and reaches methods that are not [Public] too.
+// It is safe for concurrent use, and a program needs only one.
+type Cluster struct {
+	callTimeout time.Duration
+	stop        context.CancelFunc // nil for an App's
+
+	started chan struct{}
+	caller  caller          // set before started closes
+	ready   <-chan struct{} // likewise; closes when a worker is up or a client has a view
+	ended   chan struct{}
+	err     error // set before ended closes
+}
+
+func newCluster(callTimeout time.Duration) *Cluster {
+	return &Cluster{callTimeout: callTimeout, started: make(chan struct{}), ended: make(chan struct{})}
+}
+
+// Connect returns a connection for a program that hosts no entities. The program
+// must be able to reach Redis and the workers' links. Connect waits for its first
+// view of the cluster, and so for Redis, until ctx ends. After that ctx no longer
+// matters, and the connection lasts until Close.
+func Connect(ctx context.Context, options ...Option) (*Cluster, error) {
+	s := gather(options)
+	cfg, err := config.LoadClient(s.env)
+	if err != nil {
+		return nil, err
+	}
+	log := s.log(cfg.Common)
+	s.env.WarnUnknown(log)
+	client, err := node.OpenClient(cfg, node.Identity{Service: "shardkeel-client", Version: config.BuildVersion()}, log)
+	if err != nil {
+		return nil, err
+	}
+
+	c := newCluster(cfg.CallTimeout)
+	life, stop := context.WithCancel(context.Background())
+	c.stop = stop
+	c.start(client, client.Ready())
+	go func() { _ = c.end(client.Run(life)) }()
+	if err := c.await(ctx, c.ready); err != nil {
+		_ = c.Close() // Its error is err, or follows from it.
+		return nil, fmt.Errorf("connect to cluster %q: %w", cfg.ClusterName, err)
+	}
+	return c, nil
+}
+
+// Close waits for the calls in flight, at most for [Config.CallTimeout], and ends
+// a connection made by [Connect]. It may be called again. On an App's connection,
+// which ends with [App.Run], it does nothing.
+func (c *Cluster) Close() error {
+	if c.stop == nil {
+		return nil
+	}
+	c.stop()
+	<-c.ended
+	return c.err
+}
+
+func (c *Cluster) start(through caller, ready <-chan struct{}) {
+	c.caller, c.ready = through, ready
+	close(c.started)
+}
+
+// end records that the caller's Run has returned err, and passes err on.
+func (c *Cluster) end(err error) error {
+	c.err = err
+	close(c.ended)
+	return err
+}
+
+// await waits for an event, unless the connection or ctx ends first.
+func (c *Cluster) await(ctx context.Context, event <-chan struct{}) error {
+	select {
+	case <-event:
+	case <-c.ended:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if isClosed(c.ended) {
+		return cmp.Or(c.err, errStopped)
+	}
+	return nil
+}
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *Cluster) call(ctx context.Context, r *call.Request) ([]byte, error) {
+	var reply call.Reply
+	if reply.Err = call.CheckID(r.ID); reply.Err == nil {
+		if isClosed(c.started) && isClosed(c.ready) {
+			reply = c.send(ctx, r)
+		} else {
+			reply = c.sendEarly(ctx, *r)
+		}
+	}
+	switch {
+	case reply.Err == nil:
+		return reply.Body, nil
+	case reply.Err.Status > http.StatusInternalServerError:
+		return nil, callError(reply.Err, ctx.Err())
+	}
+	return nil, callError(reply.Err, nil)
+}
+
+func (c *Cluster) send(ctx context.Context, r *call.Request) call.Reply {
+	if isClosed(c.ended) {
+		return call.Reply{Err: call.Errorf(call.CodeUnavailable, "the connection has ended; make a new one")}
+	}
+	return c.caller.Call(ctx, r)
+}
+
+// sendEarly makes a call on an App that is not up yet, and whose own types the
+// catalog may therefore lack. It waits for the worker only where it must, since
+// being up can take as long as a dead worker's lease.
+func (c *Cluster) sendEarly(ctx context.Context, r call.Request) call.Reply {
+	if _, ok := ctx.Deadline(); !ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.callTimeout)
+		defer cancel()
+	}
+	if c.await(ctx, c.started) != nil {
+		return call.Reply{Err: call.Errorf(call.CodeUnavailable, "the worker is not running; start it with App.Run, and check its error")}
+	}
+	reply := c.send(ctx, new(r))
+	if code := reply.Code(); code != call.CodeUnknownType && code != call.CodeUnknownMethod {
+		return reply
+	}
+	if c.await(ctx, c.ready) != nil {
+		return call.Reply{Err: call.Errorf(call.CodeUnavailable, "the worker is not up yet; wait for it with App.WaitUp")}
+	}
+	return c.send(ctx, &r)
+}

@@ -1,0 +1,132 @@
+package shardkeel
+
+import (
+	"log/slog"
+	"os"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+// An Option adjusts an [App] or a connection. Later options win over earlier ones.
+type Option interface{ apply(*settings) }
+
+// Config sets in code what SHARDKEEL_* variables set otherwise. A field that is
+// zero leaves the setting to its variable, which the tag names, or to its default.
+// [Connect] reads only the first two groups of fields.
+type Config struct {
+	// Logger replaces the logger on standard error, and with it LogLevel and LogFormat.
+	Logger *slog.Logger
+	// RedisURL has the scheme redis, rediss, redis+sentinel or redis+cluster.
+	RedisURL string `env:"REDIS_URL"`
+	// ClusterName begins every Redis key, so that clusters can share a Redis.
+	ClusterName string `env:"CLUSTER_NAME"`
+	// LogLevel is "debug", "info", "warn" or "error".
+	LogLevel string `env:"LOG_LEVEL"`
+	// LogFormat is "text" or "json".
+	LogFormat string `env:"LOG_FORMAT"`
+
+	// CallTimeout is the deadline of a call whose context has none.
+	CallTimeout time.Duration `env:"CALL_TIMEOUT"`
+	// PingTimeout is how long a member has to answer a ping.
+	PingTimeout time.Duration `env:"PING_TIMEOUT"`
+	// UnhealthyReportInterval is the least time between two reports on a member.
+	UnhealthyReportInterval time.Duration `env:"UNHEALTHY_REPORT_INTERVAL"`
+	// RefreshAssignmentsRetryInterval is the wait after a failed read of the assignments.
+	RefreshAssignmentsRetryInterval time.Duration `env:"REFRESH_ASSIGNMENTS_RETRY_INTERVAL"`
+
+	// AdminAddr is where health and metrics are served, or "none".
+	AdminAddr string `env:"ADMIN_ADDR"`
+	// LinkAddr is where gateways and other workers connect.
+	LinkAddr string `env:"LINK_ADDR"`
+	// AdvertiseAddr is what they dial, if that is not the listener's address.
+	AdvertiseAddr string `env:"ADVERTISE_ADDR"`
+	// NodeName labels the worker for people.
+	NodeName string `env:"NODE_NAME"`
+	// WorkerVersion is the SemVer of the worker's code.
+	WorkerVersion string `env:"WORKER_VERSION"`
+	// Roles are matched against the Role of a type.
+	Roles []string `env:"ROLES"`
+	// Builtins names the types that builtin.Register adds, or is "all" or "none".
+	Builtins []string `env:"BUILTINS"`
+	// Shards is the shard count of a type that does not set its own.
+	Shards int `env:"SHARDS"`
+
+	// HeartbeatInterval is how often the worker renews its lease.
+	HeartbeatInterval time.Duration `env:"HEARTBEAT_INTERVAL"`
+	// LeaseTTL is the silence after which the worker is downed.
+	LeaseTTL time.Duration `env:"LEASE_TTL"`
+
+	// MailboxSize is how many calls may wait for one entity.
+	MailboxSize int `env:"MAILBOX_SIZE"`
+	// EntityMaxIdle is the time without a message before an entity is passivated.
+	EntityMaxIdle time.Duration `env:"ENTITY_MAX_IDLE"`
+	// MaxActiveEntities caps the entities in memory.
+	MaxActiveEntities int `env:"MAX_ACTIVE_ENTITIES"`
+	// MaxActiveBytes caps the encoded state in memory.
+	MaxActiveBytes int64 `env:"MAX_ACTIVE_BYTES"`
+	// MaxStateBytes caps the encoded state of one entity.
+	MaxStateBytes int64 `env:"MAX_STATE_BYTES"`
+	// EntityTerminationTimeout is how long a stop hook may take.
+	EntityTerminationTimeout time.Duration `env:"ENTITY_TERMINATION_TIMEOUT"`
+	// DrainTimeout is how long Run may take to stop.
+	DrainTimeout time.Duration `env:"DRAIN_TIMEOUT"`
+	// SimulateRemote sends calls to the worker's own entities over the link too.
+	SimulateRemote bool `env:"SIMULATE_REMOTE"`
+
+	// RebalanceInterval is the time between balancing rounds.
+	RebalanceInterval time.Duration `env:"REBALANCE_INTERVAL"`
+	// RebalanceRetryInterval is the wait before failed moves are tried again.
+	RebalanceRetryInterval time.Duration `env:"REBALANCE_RETRY_INTERVAL"`
+	// RebalanceRate is the share of a type's shards that one round may move.
+	RebalanceRate float64 `env:"REBALANCE_RATE"`
+	// RebalanceVersionWait is how long balancing waits while versions differ.
+	RebalanceVersionWait time.Duration `env:"REBALANCE_VERSION_WAIT"`
+	// PersistRetryInterval is the wait between retries of the shard manager's writes.
+	PersistRetryInterval time.Duration `env:"PERSIST_RETRY_INTERVAL"`
+	// PersistRetryCount is how often the shard manager retries a write before it resigns.
+	PersistRetryCount int `env:"PERSIST_RETRY_COUNT"`
+}
+
+func (c Config) apply(s *settings) {
+	s.env = s.env.Override(c)
+	if c.Logger != nil {
+		s.logger = c.Logger
+	}
+}
+
+// settings are the environment with the options laid over it.
+type settings struct {
+	env    config.Env
+	logger *slog.Logger
+}
+
+func gather(options []Option) settings {
+	s := settings{env: config.Environ()}
+	for _, option := range options {
+		option.apply(&s)
+	}
+	return s
+}
+
+func (s settings) log(cfg config.Common) *slog.Logger {
+	if s.logger != nil {
+		return telemetry.WithTraceIDs(s.logger)
+	}
+	return telemetry.NewLogger(os.Stderr, cfg.LogLevel, cfg.LogFormat)
+}
+
+// publicConfig copies loaded settings into the fields of the same names.
+func publicConfig(cfg config.Worker) Config {
+	c := Config{LogLevel: strings.ToLower(cfg.LogLevel.String())}
+	from := reflect.ValueOf(cfg)
+	for f, to := range reflect.ValueOf(&c).Elem().Fields() {
+		if f.Tag.Get("env") != "" && to.IsZero() {
+			to.Set(from.FieldByName(f.Name).Convert(f.Type))
+		}
+	}
+	return c
+}

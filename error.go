@@ -1,0 +1,69 @@
+package shardkeel
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+)
+
+// Outcome says what a failed call did to its entity.
+type Outcome string
+
+const (
+	// NotApplied means that the call had no effect and never will. It is safe to repeat.
+	NotApplied Outcome = call.NotApplied
+	// Unknown means that the call may have taken effect, or may yet.
+	Unknown Outcome = call.Unknown
+)
+
+// Error is a failed call, with the fields of the REST API's problem response.
+type Error struct {
+	// Status is the HTTP status.
+	Status int
+	// Code is the runtime's, such as "busy", or the one that a handler gave to Reject.
+	Code string
+	// Detail is for people.
+	Detail  string
+	Outcome Outcome
+
+	cause error
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s: %s (status %d, outcome %s)", e.Code, e.Detail, e.Status, e.Outcome)
+}
+
+// Unwrap returns the cause in this process, if any, such as the context's error.
+func (e *Error) Unwrap() error { return e.cause }
+
+func callError(e *call.Error, cause error) *Error {
+	return &Error{Status: e.Status, Code: e.Code, Detail: e.Detail, Outcome: Outcome(e.Outcome()), cause: cause}
+}
+
+// Reject returns the error with which a handler refuses a call. The turn's
+// changes are discarded and the caller gets status, code and detail, also if the
+// handler wraps the error. Any other error is logged, and the caller sees only
+// status 500.
+//
+// The status is from 400 to 499, and the code is a fixed word that programs can
+// match, such as "insufficient_funds": up to 64 printable ASCII characters with
+// no space. Anything else gives an ordinary error that says so.
+func Reject(status int, code, detail string) error {
+	if status < 400 || status > 499 {
+		return fmt.Errorf("shardkeel: the rejection %q has status %d; use 400 to 499", code, status)
+	}
+	// Codes label metrics, where "ok" counts successes.
+	if code == "" || code == "ok" || len(code) > 64 || strings.ContainsFunc(code, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return fmt.Errorf("shardkeel: %q cannot be a rejection's code; use a word such as insufficient_funds", code)
+	}
+	return &rejection{Error{Status: status, Code: code, Detail: strings.ToValidUTF8(detail, "\uFFFD"), Outcome: NotApplied}}
+}
+
+// A rejection is a type of its own so that no call can return one.
+type rejection struct{ err Error }
+
+func (r *rejection) Error() string { return r.err.Error() }
+
+// Unwrap lets a test inspect a rejection as a caller would.
+func (r *rejection) Unwrap() error { return &r.err }

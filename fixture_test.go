@@ -1,0 +1,119 @@
+package shardkeel_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/internal/redistest"
+)
+
+const patience = 30 * time.Second
+
+// newConfig starts a Redis, and returns the settings of a small cluster on it.
+func newConfig(t *testing.T) sk.Config {
+	t.Helper()
+	return sk.Config{
+		RedisURL: redistest.Start(t).URL,
+		Shards:   4,
+		Logger:   slog.New(slog.NewTextHandler(t.Output(), nil)),
+	}
+}
+
+// start runs app until stop is called or the test ends, and waits until it is up.
+func start(t *testing.T, app *sk.App) (stop func()) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- app.Run(ctx) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			t.Errorf("Run: %v", err)
+		}
+	})
+	t.Cleanup(stop)
+	if err := app.WaitUp(within(t, patience)); err != nil {
+		t.Fatalf("WaitUp: %v", err)
+	}
+	return stop
+}
+
+func connect(t *testing.T, cfg sk.Config) *sk.Cluster {
+	t.Helper()
+	c, err := sk.Connect(within(t, patience), cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := c.Close(); err != nil {
+			t.Errorf("Close: %v", err)
+		}
+	})
+	return c
+}
+
+func within(t *testing.T, limit time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func receive[T any](t *testing.T, from <-chan T) T {
+	t.Helper()
+	select {
+	case v := <-from:
+		return v
+	case <-time.After(patience):
+		t.Fatal("nothing arrived")
+		panic("unreachable")
+	}
+}
+
+func wantError(t *testing.T, err error, status int, code string) (detail string) {
+	t.Helper()
+	e, ok := errors.AsType[*sk.Error](err)
+	if !ok || e.Status != status || e.Code != code || e.Outcome != sk.NotApplied {
+		t.Fatalf("got %v, want %d %s, not applied", err, status, code)
+	}
+	return e.Detail
+}
+
+type tallyState struct {
+	N int64 `json:"n"`
+}
+
+// A tally is a type that adds numbers. Tests declare further methods on it.
+type tally struct {
+	*sk.Type[string, tallyState]
+	add  *sk.CommandMethod[string, tallyState, int64, int64]
+	view *sk.ViewMethod[string, tallyState, int64]
+}
+
+func hostTally(app *sk.App, name string, options ...sk.TypeOption) tally {
+	e := sk.Entity[string, tallyState](name, options...)
+	y := tally{e, sk.Command[int64, int64](e, "add"), sk.View[int64](e)}
+	y.add.Handle(app, func(_ *sk.Turn, s *tallyState, by int64) (int64, error) {
+		s.N += by
+		return s.N, nil
+	})
+	y.view.Handle(app, func(_ *sk.Turn, s *tallyState) (int64, error) { return s.N, nil })
+	return y
+}
+
+func (y tally) mustAdd(t *testing.T, c *sk.Cluster, id string, by, want int64) {
+	t.Helper()
+	if got, err := y.add.Call(t.Context(), c, id, by); err != nil || got != want {
+		t.Fatalf("add %d to %q: got %d, %v; want %d", by, id, got, err, want)
+	}
+}
+
+func (y tally) mustBeAbsent(t *testing.T, c *sk.Cluster, id string) {
+	t.Helper()
+	_, err := y.view.Get(t.Context(), c, id)
+	wantError(t, err, 404, "not_found")
+}

@@ -1,0 +1,155 @@
+package shardkeel
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/entity"
+)
+
+var (
+	builtinNames    = []string{"counter", "document", "lock", "ratelimit", "sequence", "echo"}
+	reservedMethods = []string{call.ViewMethod, call.DeleteMethod, "events"}
+	builtinPackage  = reflect.TypeFor[App]().PkgPath() + "/builtin"
+)
+
+// A slot is a place for one handler: a *methodDecl or a hook.
+type slot interface{ label() string }
+
+type hook string
+
+const (
+	startHook hook = "the start hook"
+	stopHook  hook = "the stop hook"
+)
+
+func (h hook) label() string { return string(h) }
+
+func (m *methodDecl) label() string {
+	if m.kind == call.View {
+		return "the view"
+	}
+	return fmt.Sprintf("method %q", m.name)
+}
+
+// A hosting is one App's handlers for one type.
+type hosting struct {
+	decl     *typeDecl
+	handlers map[slot]entity.Handler
+	faults   []string
+}
+
+func (h *hosting) fault(format string, args ...any) {
+	h.faults = append(h.faults, fmt.Sprintf(format, args...))
+}
+
+func (h *hosting) set(s slot, handler entity.Handler) {
+	if _, taken := h.handlers[s]; taken {
+		h.fault("%s has two handlers; keep one", s.label())
+	}
+	if handler != nil {
+		h.handlers[s] = handler
+	}
+}
+
+// assemble describes the hosted types to the runtime. The error has a line for
+// every fault, so that one run shows them all.
+func assemble(hosted []*hosting) ([]*entity.Type, error) {
+	var types []*entity.Type
+	var faults []error
+	for i, h := range hosted {
+		h.checkType(hosted[:i])
+		types = append(types, h.entityType())
+		for _, fault := range slices.Concat(h.decl.faults, h.faults) {
+			faults = append(faults, fmt.Errorf("type %q: %s", h.decl.name, fault))
+		}
+	}
+	return types, errors.Join(faults...)
+}
+
+func (h *hosting) checkType(earlier []*hosting) {
+	d := h.decl
+	h.checkTypeName("name", d.name)
+	if d.prefix != d.name {
+		h.checkTypeName(fmt.Sprintf("prefix %q", d.prefix), d.prefix)
+	}
+	if d.role != "" && !call.ValidName(d.role) {
+		h.fault("the role %q must match %s", d.role, call.NamePattern)
+	}
+	for _, other := range earlier {
+		if other.decl.name == d.name {
+			h.fault("two types have this name; rename one")
+		} else if other.decl.prefix == d.prefix {
+			h.fault("type %q has the prefix %q too, and they would share their data; change one", other.decl.name, d.prefix)
+		}
+	}
+	for _, fault := range d.state.CheckState() {
+		h.fault("the state would lose data: %s", fault)
+	}
+}
+
+func (h *hosting) checkTypeName(what, name string) {
+	switch {
+	case !call.ValidName(name):
+		h.fault("the %s must match %s", what, call.NamePattern)
+	case slices.Contains(builtinNames, name) && !h.decl.isBuiltin():
+		h.fault("the %s is reserved for a built-in type; choose another", what)
+	}
+}
+
+// isBuiltin goes by the state's type, which the builtin package keeps
+// unexported. So that package needs no door of its own into the SDK.
+func (d *typeDecl) isBuiltin() bool {
+	name := d.stateType.Name()
+	return d.stateType.PkgPath() == builtinPackage && name[0] >= 'a' && name[0] <= 'z'
+}
+
+func (h *hosting) entityType() *entity.Type {
+	d := h.decl
+	t := &entity.Type{
+		Name: d.name, Prefix: d.prefix, Role: d.role,
+		Shards: d.shards, MailboxSize: d.mailboxSize, MaxIdle: d.maxIdle, StopTimeout: d.stopTimeout,
+		StateVersion: d.stateVersion, Migrate: d.migrate,
+		Methods: map[string]entity.Method{},
+		OnStart: h.handlers[startHook], OnStop: h.handlers[stopHook],
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, m := range d.methods {
+		if _, taken := t.Methods[m.name]; taken {
+			h.fault("%s is declared twice; keep one", m.label())
+		}
+		h.checkMethod(m)
+		t.Methods[m.name] = entity.Method{Kind: m.kind, Public: m.public, Run: h.handlers[m]}
+	}
+	if d.deletable {
+		t.Methods[call.DeleteMethod] = entity.Method{Kind: call.Delete, Public: true}
+	}
+	return t
+}
+
+func (h *hosting) checkMethod(m *methodDecl) {
+	switch {
+	case !call.ValidName(m.name):
+		h.fault("the name of %s must match %s", m.label(), call.NamePattern)
+	case m.kind != call.View && slices.Contains(reservedMethods, m.name):
+		h.fault("the name of %s is reserved; choose another", m.label())
+	}
+	if h.handlers[m] == nil {
+		h.fault("%s has no handler; call its Handle before Run", m.label())
+	}
+	for _, fault := range m.in.CheckInput() {
+		h.fault("the input of %s cannot be decoded: %s", m.label(), fault)
+	}
+	for _, fault := range m.out.CheckResult() {
+		h.fault("the result of %s cannot be encoded: %s", m.label(), fault)
+	}
+	if m.kind == call.Query && m.public {
+		for _, fault := range m.in.CheckQuery() {
+			h.fault("the input of %s cannot come from a query string: %s", m.label(), fault)
+		}
+	}
+}

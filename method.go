@@ -1,0 +1,143 @@
+package shardkeel
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/codec"
+)
+
+// None is the input or the result of a method that has none. Its JSON is {}.
+type None struct{}
+
+// A MethodOption adjusts the declaration of a command or a query.
+type MethodOption interface{ applyToMethod(*methodDecl) }
+
+// Public gives a method a route in the REST API. Without it, only Go programs
+// inside the cluster can call the method.
+const Public = public(true)
+
+type public bool
+
+func (p public) applyToMethod(m *methodDecl) { m.public = bool(p) }
+
+// A methodDecl is a command, a query or a view without its type parameters.
+type methodDecl struct {
+	owner   *typeDecl
+	name    string
+	kind    call.Kind
+	public  bool
+	in, out *codec.Codec
+}
+
+func declare[In, Out any](d *typeDecl, name string, kind call.Kind, options ...MethodOption) *methodDecl {
+	m := &methodDecl{
+		owner: d, name: name, kind: kind,
+		in: codec.For(reflect.TypeFor[In]()), out: codec.For(reflect.TypeFor[Out]()),
+	}
+	for _, option := range options {
+		option.applyToMethod(m)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.methods = append(d.methods, m)
+	return m
+}
+
+// CommandMethod is a method that may change an entity's state.
+type CommandMethod[ID ~string, S, In, Out any] struct{ decl *methodDecl }
+
+// Command declares a method of e that may change the state. A field of In is
+// required unless it is a pointer or is tagged omitempty or omitzero.
+func Command[In, Out any, ID ~string, S any](e *Type[ID, S], name string, options ...MethodOption) *CommandMethod[ID, S, In, Out] {
+	return &CommandMethod[ID, S, In, Out]{declare[In, Out](e.decl, name, call.Command, options...)}
+}
+
+// Handle sets the command's handler, and makes app a host of its type. If the
+// handler returns no error the state is stored, which creates an absent entity.
+func (m *CommandMethod[ID, S, In, Out]) Handle(app *App, handler func(t *Turn, state *S, in In) (Out, error)) {
+	app.register(m.decl.owner, m.decl, methodHandler(m.decl, handler))
+}
+
+// Call runs the command on an entity, and returns once its effect is durable.
+// An error is an [*Error]. Without a deadline in ctx, [Config.CallTimeout] holds.
+func (m *CommandMethod[ID, S, In, Out]) Call(ctx context.Context, c *Cluster, id ID, in In) (Out, error) {
+	return invoke[Out](ctx, c, m.decl, string(id), &in)
+}
+
+// QueryMethod is a method that reads an entity's state.
+type QueryMethod[ID ~string, S, In, Out any] struct{ decl *methodDecl }
+
+// Query declares a method of e that reads the state. The input of a [Public]
+// query comes from a query string, so it is a struct of scalars and slices of them.
+func Query[In, Out any, ID ~string, S any](e *Type[ID, S], name string, options ...MethodOption) *QueryMethod[ID, S, In, Out] {
+	return &QueryMethod[ID, S, In, Out]{declare[In, Out](e.decl, name, call.Query, options...)}
+}
+
+// Handle sets the query's handler, and makes app a host of its type. Changes to
+// the state are discarded. An absent entity has the zero state, and stays absent.
+func (m *QueryMethod[ID, S, In, Out]) Handle(app *App, handler func(t *Turn, state *S, in In) (Out, error)) {
+	app.register(m.decl.owner, m.decl, methodHandler(m.decl, handler))
+}
+
+// Call runs the query on an entity. It sees every command that was answered
+// before it began. An error is an [*Error].
+func (m *QueryMethod[ID, S, In, Out]) Call(ctx context.Context, c *Cluster, id ID, in In) (Out, error) {
+	return invoke[Out](ctx, c, m.decl, string(id), &in)
+}
+
+// ViewMethod is what an entity type shows of its state.
+type ViewMethod[ID ~string, S, Out any] struct{ decl *methodDecl }
+
+// View declares e's public view, which a GET of the entity itself returns. A
+// type has at most one, and without one its state is private.
+func View[Out any, ID ~string, S any](e *Type[ID, S]) *ViewMethod[ID, S, Out] {
+	return &ViewMethod[ID, S, Out]{declare[None, Out](e.decl, call.ViewMethod, call.View, Public)}
+}
+
+// Handle sets the view's handler, and makes app a host of its type. It runs only
+// for a stored entity. The result should depend on the state alone, because the
+// state's version is its ETag.
+func (m *ViewMethod[ID, S, Out]) Handle(app *App, handler func(t *Turn, state *S) (Out, error)) {
+	var withInput func(*Turn, *S, None) (Out, error)
+	if handler != nil {
+		withInput = func(t *Turn, state *S, _ None) (Out, error) { return handler(t, state) }
+	}
+	app.register(m.decl.owner, m.decl, methodHandler(m.decl, withInput))
+}
+
+// Get returns an entity's view, or an [*Error], whose code is "not_found" if
+// nothing is stored.
+func (m *ViewMethod[ID, S, Out]) Get(ctx context.Context, c *Cluster, id ID) (Out, error) {
+	return invoke[Out](ctx, c, m.decl, string(id), nil)
+}
+
+// invoke makes a call. The input is given by a pointer, or is nil for none.
+func invoke[Out any](ctx context.Context, c *Cluster, m *methodDecl, id string, in any) (Out, error) {
+	var out, zero Out
+	request := &call.Request{Type: m.owner.name, ID: id, Method: m.name, Kind: m.kind}
+	if in != nil {
+		var err error
+		if request.Input, err = m.in.Encode(in); err != nil {
+			return zero, callError(call.Errorf(call.CodeInvalidInput, "the input cannot be written as JSON: %v", err), err)
+		}
+	}
+	body, err := c.call(ctx, request)
+	if err != nil {
+		return zero, err
+	}
+	if err := m.out.Decode(body, &out); err != nil {
+		// The call did succeed, so a command must not be reported as not applied.
+		outcome := Unknown
+		if m.kind.Reads() {
+			outcome = NotApplied
+		}
+		return zero, &Error{
+			Status: http.StatusBadGateway, Code: "invalid_result", Outcome: outcome, cause: err,
+			Detail: "the call succeeded, but its result does not fit this program's declaration: " + err.Error(),
+		}
+	}
+	return out, nil
+}
