@@ -1,0 +1,23 @@
+// Command worker is the stock worker, which hosts the built-in types.
+package main
+
+import (
+	"context"
+
+	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/builtin"
+	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/program"
+)
+
+func main() {
+	program.Main("worker", "A Shardkeel worker that hosts the built-in types.", config.Help(config.Worker{}), run)
+}
+
+func run(ctx context.Context) error {
+	app := sk.NewApp()
+	if err := builtin.Register(app); err != nil {
+		return err
+	}
+	return app.Run(ctx)
+}
