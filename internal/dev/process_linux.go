@@ -1,0 +1,12 @@
+package dev
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+// startMortal has the kernel stop the child when this process dies.
+func startMortal(cmd *exec.Cmd) (release func(), err error) {
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM
+	return func() {}, cmd.Start()
+}
