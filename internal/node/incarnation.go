@@ -88,17 +88,25 @@ func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, 
 			PersistRetryInterval: cfg.PersistRetryInterval, PersistRetryCount: cfg.PersistRetryCount,
 		}, in.log)
 	})
-	loops.Go(func() {
-		// Amend fails only when life ends.
-		_ = in.watcher.Amend(life, in.uid, func(s *store.Standing) {
+	loops.Go(func() { in.stayUp(life) })
+}
+
+// stayUp takes the member from joining to up, and again should Redis go back in time.
+func (in *incarnation) stayUp(life context.Context) {
+	joining := func(v *membership.View) bool { return v.Members[in.uid].Is(store.Joining) }
+	for in.watcher.Await(life, joining) != nil {
+		err := in.watcher.Amend(life, in.uid, func(s *store.Standing) {
 			if s.Status == store.Joining {
 				s.Status = store.Up
 			}
 		})
-		if in.watcher.Await(life, in.isUp) != nil {
-			in.log.Info("member up", "name", cfg.NodeName, "version", cfg.WorkerVersion)
+		if err != nil { // life has ended
+			return
 		}
-	})
+		if in.isUp(in.watcher.View()) {
+			in.log.Info("member up", "name", in.cfg.NodeName, "version", in.cfg.WorkerVersion)
+		}
+	}
 }
 
 // leave stops in this order: take no new shards, hand off the old ones, finish

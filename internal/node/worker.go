@@ -136,7 +136,7 @@ func (w *Worker) profile(address string) store.Profile {
 // isUp reports whether v lists the worker as up.
 func (w *Worker) isUp(v *membership.View) bool {
 	uid := w.member.Load()
-	return uid != nil && v != nil && v.Members[*uid] != nil && v.Members[*uid].Status == store.Up
+	return uid != nil && v != nil && v.Members[*uid].Is(store.Up)
 }
 
 func (w *Worker) served(v *membership.View) bool {

@@ -37,11 +37,26 @@ type agenda struct {
 	handOffs          map[string]progress      // by UID
 }
 
-// progress is how many shards a member has yet to hand off, and for how long
-// that number has not fallen.
+// progress is the shards that a member has yet to hand off, and for how long it
+// has completed none.
 type progress struct {
-	moving  int
+	moving  map[handOff]bool
 	stalled time.Duration
+}
+
+type handOff struct {
+	prefix string
+	shard  int
+	epoch  uint64
+}
+
+func (p progress) completedSince(before progress) bool {
+	for h := range before.moving {
+		if !p.moving[h] {
+			return true
+		}
+	}
+	return false
 }
 
 func newAgenda(settings ManagerSettings) *agenda { return &agenda{settings: settings} }
@@ -74,14 +89,18 @@ func (a *agenda) tick(now time.Time, v *membership.View) {
 		if placement.VersionsDiffer(placement.Space{Hosts: hosts[prefix]}) {
 			extend(a.mixed, mixed, prefix)
 		}
-		for _, assigned := range space.Shards {
-			if assigned.Moving {
-				handOffs[assigned.Owner] = progress{moving: handOffs[assigned.Owner].moving + 1}
+		for i, assigned := range space.Shards {
+			if !assigned.Moving {
+				continue
 			}
+			if _, known := handOffs[assigned.Owner]; !known {
+				handOffs[assigned.Owner] = progress{moving: map[handOff]bool{}}
+			}
+			handOffs[assigned.Owner].moving[handOff{prefix, i, assigned.Epoch}] = true
 		}
 	}
 	for uid, p := range handOffs {
-		if before, known := a.handOffs[uid]; known && p.moving >= before.moving {
+		if before, known := a.handOffs[uid]; known && !p.completedSince(before) {
 			handOffs[uid] = progress{p.moving, before.stalled + step}
 		}
 	}

@@ -69,7 +69,10 @@ func (c *Caller) SetLocal(h *Host) { c.local.Store(h) }
 // Stop refuses new calls, and waits for those in flight until ctx ends.
 func (c *Caller) Stop(ctx context.Context) {
 	c.stopped.Store(true)
-	for c.calls.Load() > 0 && membership.Sleep(ctx, 2*time.Millisecond) {
+	for c.calls.Load() > 0 {
+		if !membership.Sleep(ctx, 2*time.Millisecond) {
+			return
+		}
 	}
 }
 

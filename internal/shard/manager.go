@@ -47,7 +47,9 @@ func (m *manager) run(ctx context.Context) error {
 	balance, reports := time.NewTicker(m.settings.RebalanceInterval), time.NewTicker(reportsEvery)
 	defer balance.Stop()
 	defer reports.Stop()
+	// A round whose moves failed is held again after the retry interval.
 	var retry <-chan time.Time
+	retryBalancing := false
 	for balancing, plan := false, true; ; {
 		v := m.watcher.View()
 		if plan {
@@ -55,8 +57,8 @@ func (m *manager) run(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if retry = nil; !applied {
-				retry = time.After(m.settings.RebalanceRetryInterval)
+			if !applied {
+				retry, retryBalancing = time.After(m.settings.RebalanceRetryInterval), retryBalancing || balancing
 			}
 		}
 		balancing, plan = false, true
@@ -65,6 +67,7 @@ func (m *manager) run(ctx context.Context) error {
 			return nil
 		case <-v.Outdated:
 		case <-retry:
+			balancing, retryBalancing = retryBalancing, false
 		case <-balance.C:
 			balancing = true
 		case <-reports.C:

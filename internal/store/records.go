@@ -50,6 +50,9 @@ type Member struct {
 // Live reports whether the member exists and is not down.
 func (m *Member) Live() bool { return m != nil && m.Status != Down }
 
+// Is reports whether the member exists and has the status.
+func (m *Member) Is(s Status) bool { return m != nil && m.Status == s }
+
 // Hosted returns the type that the member hosts under a prefix, or nil.
 func (m *Member) Hosted(prefix string) *Type {
 	if i := slices.IndexFunc(m.Types, func(t Type) bool { return t.Prefix == prefix }); i >= 0 {

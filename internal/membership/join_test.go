@@ -1,0 +1,102 @@
+package membership_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func watch(t *testing.T) (context.Context, *membership.Watcher) {
+	t.Helper()
+	s, err := store.Open(redistest.Start(t).URL, "test")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	w := membership.NewWatcher(s, 10*time.Millisecond, telemetry.Off(), quiet)
+	done := make(chan error)
+	go func() { done <- w.Run(ctx) }()
+	t.Cleanup(func() {
+		cancel()
+		s.Close()
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
+	return ctx, w
+}
+
+func hosting(name, prefix string) store.Profile {
+	return store.Profile{Heartbeat: 10 * time.Millisecond, Lease: time.Hour, Types: []store.Type{{Name: name, Prefix: prefix, StateVersion: 1}}}
+}
+
+func TestWorkersThatRaceToJoinAgreeOnOneShardCount(t *testing.T) {
+	ctx, w := watch(t)
+	errs := make([]error, 8)
+	var joins sync.WaitGroup
+	for i := range errs {
+		joins.Go(func() { _, errs[i] = membership.Join(ctx, w, store.NewID(), hosting("cart", "cart"), map[string]int{"cart": i + 1}) })
+	}
+	joins.Wait()
+
+	counts, err := membership.Join(ctx, w, "unset", hosting("cart", "cart"), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, err := range errs {
+		if won := i+1 == counts["cart"]; won != (err == nil) {
+			t.Errorf("with %d shards stored, the worker set to %d got %v", counts["cart"], i+1, err)
+		}
+	}
+}
+
+func TestATypeCannotChangeItsPrefix(t *testing.T) {
+	ctx, w := watch(t)
+	if _, err := membership.Join(ctx, w, "a", hosting("cart", "cart"), nil); err != nil {
+		t.Fatal(err)
+	}
+	_, err := membership.Join(ctx, w, "b", hosting("cart", "basket"), nil)
+	if err == nil || !strings.Contains(err.Error(), `prefix "cart"`) || !strings.Contains(err.Error(), `"basket"`) {
+		t.Errorf("got %v, want a refusal that names both prefixes", err)
+	}
+}
+
+type deadLinks struct{}
+
+func (deadLinks) Gone(string, time.Duration) bool { return true }
+func (deadLinks) Failing() []string               { return nil }
+
+func TestDownIsFinal(t *testing.T) {
+	ctx, w := watch(t)
+	for _, uid := range []string{"judge", "dead"} {
+		if _, err := membership.Join(ctx, w, uid, hosting("cart", "cart"), nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	judging, stop := context.WithCancel(ctx)
+	done := make(chan error)
+	go func() { done <- membership.Heartbeat(judging, w, "judge", 10*time.Millisecond, deadLinks{}, quiet) }()
+	down := w.Await(ctx, func(v *membership.View) bool { return v.Members["dead"].Is(store.Down) })
+	stop()
+	if err := <-done; down == nil || err != nil {
+		t.Fatalf("the silent member was not downed; the judge ended with %v", err)
+	}
+
+	if err := membership.Heartbeat(ctx, w, "dead", time.Millisecond, deadLinks{}, quiet); !errors.Is(err, membership.ErrDown) {
+		t.Errorf("its heartbeat ended with %v, want ErrDown", err)
+	}
+	if err := w.Amend(ctx, "dead", func(s *store.Standing) { s.Status = store.Up }); err != nil || w.View().Members["dead"].Live() {
+		t.Errorf("it came back up (error %v)", err)
+	}
+}
