@@ -2,6 +2,7 @@ package entity
 
 import (
 	"bytes"
+	"errors"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -15,9 +16,19 @@ import (
 // start readies an activation for its first message: it migrates the state and
 // runs the start hook. After a failure the next message tries again.
 func (s *Shard) start(e *entity, m *message, span telemetry.Span) *call.Error {
+	if e.Version == "" && e.State != nil {
+		// It stayed resident with what its last activation's start hook gave it.
+		s.mu.Lock()
+		s.setState(e, store.Entity{})
+		s.mu.Unlock()
+	}
 	if e.Version != "" && e.StateVersion < s.typ.StateVersion {
 		migrate := func(_ *Turn, old []byte) ([]byte, []byte, error) {
 			state, err := s.typ.Migrate(e.StateVersion, old)
+			if err == nil && state == nil {
+				// Handlers would take it for an absent entity, and write over it.
+				err = errors.New("it returned no state")
+			}
 			return state, nil, err
 		}
 		state, _, err := s.invoke("the state migration", migrate, s.newTurn(e, m.env.Deadline, span), e.State)
@@ -87,8 +98,6 @@ func (s *Shard) runStopHook(e *entity) {
 	defer s.mu.Unlock()
 	if e.Version != "" {
 		s.keepHookState(e, fx.state)
-	} else {
-		s.setState(e, store.Entity{})
 	}
 }
 
@@ -101,6 +110,7 @@ func (s *Shard) keepHookState(e *entity, state []byte) {
 		s.setState(e, store.Entity{State: state})
 	case s.journal.Submit(s.write(e, state), 0, hookWrite{s, e}):
 		e.unsettled++
+		s.unsettled++
 	}
 }
 

@@ -41,7 +41,11 @@ type Shard struct {
 
 	active, activeBytes int64
 
-	// drained is made when draining begins, and closed when no entity is left.
+	// unsettled counts turns in the journal, those of dropped entities too.
+	unsettled int
+
+	// drained is made when draining begins, and closed when no entity and no
+	// unsettled turn is left.
 	drained chan struct{}
 }
 
@@ -153,6 +157,8 @@ func (s *Shard) finishLoad(e *entity, l store.Loaded) {
 		s.setState(e, l.Entity)
 		e.loaded, e.busy = true, true
 		s.mu.Unlock()
+		// Its turn may be long, so room is made now and not only when it rests.
+		s.rt.checkCaps()
 		go s.work(e)
 		return
 	}
@@ -195,7 +201,9 @@ func (s *Shard) settled(e *entity) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e.unsettled--
+	s.unsettled--
 	s.reap(e)
+	s.noteDrained()
 }
 
 // Drain ends the shard in good order, and closes it. It refuses the calls that
@@ -210,6 +218,10 @@ func (s *Shard) Drain(ctx context.Context) {
 	s.drained = drained
 	for _, e := range s.entities {
 		refused = append(refused, e.takeMailbox()...)
+		if !e.loaded {
+			// Nobody wants its load now, and a closed journal never answers it.
+			s.drop(e)
+		}
 	}
 	s.sweep()
 	s.noteDrained()
@@ -285,7 +297,7 @@ func (e *entity) takeMailbox() []*message {
 }
 
 func (s *Shard) noteDrained() {
-	if s.drained == nil || len(s.entities) > 0 {
+	if s.drained == nil || len(s.entities) > 0 || s.unsettled > 0 {
 		return
 	}
 	select {

@@ -86,6 +86,7 @@ func (s *Shard) submit(e *entity, m *message, fx effect) bool {
 	}
 	m.stage = committing
 	e.unsettled++
+	s.unsettled++
 	return true
 }
 
