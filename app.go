@@ -88,7 +88,7 @@ func (a *App) run(ctx context.Context) error {
 	}
 	log := a.settings.log(cfg.Common)
 	a.settings.env.WarnUnknown(log)
-	worker, err := node.OpenWorker(cfg, types, log)
+	worker, err := node.OpenWorker(ctx, cfg, types, log)
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func Connect(ctx context.Context, options ...Option) (*Cluster, error) {
 	}
 	log := s.log(cfg.Common)
 	s.env.WarnUnknown(log)
-	client, err := node.OpenClient(cfg, node.Identity{Service: "shardkeel-client", Version: config.BuildVersion()}, log)
+	client, err := node.OpenClient(ctx, cfg, node.Identity{Service: "shardkeel-client", Version: config.BuildVersion()}, log)
 	if err != nil {
 		return nil, err
 	}

@@ -94,7 +94,7 @@ func (c *cluster) run(ctx context.Context, out io.Writer) error {
 	for _, app := range c.workers {
 		workers = append(workers, app.Run)
 	}
-	stopWorkers := start(ctx, halt, workers...)
+	stopWorkers := start(c.gateway.Telemetry().ShareMetrics(ctx), halt, workers...)
 	stopGateway := start(ctx, halt, c.gateway.Run)
 	stopWatching := start(ctx, halt, c.store.watch)
 

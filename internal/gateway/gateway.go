@@ -8,12 +8,12 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"sync"
 
 	"github.com/shardkeel/shardkeel/internal/config"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
 	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
 // Gateway is a gateway that has its addresses.
@@ -45,13 +45,15 @@ func Listen(cfg config.Gateway, log *slog.Logger) (_ *Gateway, err error) {
 			return nil, fmt.Errorf("listen on SHARDKEEL_ADMIN_ADDR: %w", err)
 		}
 	}
-	hostname, _ := os.Hostname() // only a label
-	g.client, err = node.OpenClient(cfg.Client, node.Identity{Service: "shardkeel-gateway", Version: config.BuildVersion(), Instance: hostname}, log)
+	g.client, err = node.OpenClient(context.Background(), cfg.Client, node.Identity{Service: "shardkeel-gateway", Version: config.BuildVersion()}, log)
 	if err != nil {
 		return nil, err
 	}
 	return g, nil
 }
+
+// Telemetry is where the gateway records.
+func (g *Gateway) Telemetry() *telemetry.Telemetry { return g.client.Telemetry() }
 
 // HTTPAddr is the address of the public API.
 func (g *Gateway) HTTPAddr() string { return g.public.Addr().String() }

@@ -33,6 +33,7 @@ func (x *exchange) readJSON() ([]byte, *call.Error) {
 		x.w.Header().Set("Connection", "close")
 		return nil, err
 	}
+	body = bytes.TrimPrefix(body, []byte("\ufeff")) // as some editors save it; RFC 8259 lets a reader skip it
 	if len(bytes.TrimLeft(body, " \t\r\n")) == 0 {
 		return nil, nil
 	}

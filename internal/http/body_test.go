@@ -38,6 +38,10 @@ func TestBodyArrivesUnchanged(t *testing.T) {
 		g.do("POST", add, "{}", header)
 		g.called()
 	}
+	g.do("POST", add, "\ufeff{}")
+	if got := string(g.called().Input); got != "{}" {
+		t.Errorf("a body with a byte order mark gave the input %q", got)
+	}
 	g.do("POST", add, " \r\n")
 	if got := g.called().Input; len(got) > 0 {
 		t.Errorf("a blank body gave the input %q", got)

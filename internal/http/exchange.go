@@ -19,7 +19,7 @@ import (
 // Header values that all responses share, to spare an allocation each.
 var (
 	jsonType    = []string{"application/json"}
-	problemType = []string{"application/problem+json"}
+	problemType = []string{call.ProblemType}
 	noStore     = []string{"no-store"}
 	revalidate  = []string{"private, no-cache"}
 )

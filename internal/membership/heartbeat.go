@@ -40,7 +40,7 @@ func Heartbeat(ctx context.Context, w *Watcher, uid string, interval time.Durati
 				c.DownSilent(d.member, d.lastBeat)
 				// After a failure or a conflict, the next heartbeat judges again.
 				if applied, _, _ := w.store.Apply(ctx, &c); applied {
-					log.Warn("marked a member down", "uid", d.member.UID, "name", d.member.Name, "reason", d.reason)
+					log.Warn("marked a member down", "member", d.member.UID, "name", d.member.Name, "reason", d.reason)
 				}
 			}
 		}

@@ -46,7 +46,9 @@ func TestWorkersThatRaceToJoinAgreeOnOneShardCount(t *testing.T) {
 	errs := make([]error, 8)
 	var joins sync.WaitGroup
 	for i := range errs {
-		joins.Go(func() { _, errs[i] = membership.Join(ctx, w, store.NewID(), hosting("cart", "cart"), map[string]int{"cart": i + 1}) })
+		joins.Go(func() {
+			_, errs[i] = membership.Join(ctx, w, store.NewID(), hosting("cart", "cart"), map[string]int{"cart": i + 1})
+		})
 	}
 	joins.Wait()
 

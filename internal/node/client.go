@@ -3,8 +3,10 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -31,17 +33,23 @@ type Client struct {
 	caller  *shard.Caller
 }
 
-// Identity names a process in its telemetry.
-type Identity struct{ Service, Version, Instance string }
+// Identity names a process in its telemetry. The name defaults to the host's.
+type Identity struct{ Service, Version, Name string }
+
+// instance is unique, as several processes on one host must not share a series.
+func (id Identity) instance() string {
+	host, _ := os.Hostname() // only a label
+	return cmp.Or(id.Name, host) + "-" + store.NewID()
+}
 
 // OpenClient prepares a Client without waiting for Redis. Only Run releases
 // what it holds, so it must be run.
-func OpenClient(cfg config.Client, id Identity, log *slog.Logger) (*Client, error) {
+func OpenClient(ctx context.Context, cfg config.Client, id Identity, log *slog.Logger) (*Client, error) {
 	s, err := store.Open(cfg.RedisURL, cfg.ClusterName)
 	if err != nil {
 		return nil, err
 	}
-	tel, err := telemetry.Start(context.Background(), telemetry.Options{Service: id.Service, Version: id.Version, Instance: id.Instance, Log: log})
+	tel, err := telemetry.Start(context.WithoutCancel(ctx), telemetry.Options{Service: id.Service, Version: id.Version, Instance: id.instance(), Log: log})
 	if err != nil {
 		s.Close()
 		return nil, err

@@ -1,11 +1,16 @@
 package node
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shardkeel/shardkeel/internal/call"
 )
 
 // serveAdmin serves a worker's health and metrics, if it has an admin address.
@@ -19,8 +24,8 @@ func (w *Worker) serveAdmin() (address string, stop func(), err error) {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", w.tel.MetricsHandler())
-	mux.HandleFunc("GET /healthz", probe(func() bool { return true }))
-	mux.HandleFunc("GET /readyz", probe(func() bool { return w.isUp(w.watcher.View()) }))
+	mux.HandleFunc("GET /healthz", w.probe(func() bool { return true }))
+	mux.HandleFunc("GET /readyz", w.probe(func() bool { return w.isUp(w.watcher.View()) }))
 	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	done := make(chan struct{})
 	go func() {
@@ -33,16 +38,19 @@ func (w *Worker) serveAdmin() (address string, stop func(), err error) {
 	}, nil
 }
 
-func probe(ok func() bool) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
+func (w *Worker) probe(ok func() bool) http.HandlerFunc {
+	return func(rw http.ResponseWriter, _ *http.Request) {
 		if ok() {
-			w.Header().Set("Content-Type", "application/json")
-			_, _ = io.WriteString(w, `{"status":"ok"}`+"\n")
+			rw.Header().Set("Content-Type", "application/json")
+			_, _ = io.WriteString(rw, `{"status":"ok"}`)
 			return
 		}
-		w.Header().Set("Content-Type", "application/problem+json")
-		w.WriteHeader(http.StatusServiceUnavailable)
-		_, _ = io.WriteString(w, `{"title":"Service Unavailable","status":503,"code":"unavailable","outcome":"not_applied",`+
-			`"detail":"the worker is not up: it is waiting for Redis, joining or leaving"}`+"\n")
+		err := call.Errorf(call.CodeUnavailable, "the worker is not up: it is waiting for Redis, joining or leaving")
+		span := w.tel.StartSpan(trace.SpanContext{}, "GET /readyz", trace.SpanKindServer)
+		defer span.End(err)
+		rw.Header().Set("Content-Type", call.ProblemType)
+		rw.Header().Set("Retry-After", "1")
+		rw.WriteHeader(err.Status)
+		_ = json.NewEncoder(rw).Encode(err.Problem(span.Context().TraceID()))
 	}
 }

@@ -121,19 +121,28 @@ func (in *incarnation) leave(life context.Context) {
 		defer cancel()
 		do(ctx)
 	}
+	// told says whether Redis has the status. If it does not, nobody will move a
+	// shard, and the lease ends the membership as well as another try would.
+	told := false
 	setStatus := func(to store.Status) func(context.Context) {
 		return func(ctx context.Context) {
 			err := in.watcher.Amend(ctx, in.uid, func(s *store.Standing) { s.Status = to })
-			if err != nil && life.Err() == nil {
+			if told = err == nil; !told && life.Err() == nil {
 				in.log.Warn("could not tell the cluster of this member's status", "status", to, "error", err)
 			}
 		}
 	}
 	step(25, setStatus(store.Leaving))
-	step(85, func(ctx context.Context) { in.host.Leave(ctx, whole/4) })
+	var patience time.Duration
+	if told {
+		patience = whole / 4
+	}
+	step(85, func(ctx context.Context) { in.host.Leave(ctx, patience) })
 	step(90, in.caller.Stop)
 	step(95, in.sayGoodbye)
-	step(100, setStatus(store.Down))
+	if told {
+		step(100, setStatus(store.Down))
+	}
 }
 
 func (in *incarnation) sayGoodbye(ctx context.Context) {

@@ -43,8 +43,8 @@ type Worker struct {
 
 // OpenWorker prepares a Worker for those of the types whose role it has,
 // without waiting for Redis. Only Run releases what it holds, so it must be run.
-func OpenWorker(cfg config.Worker, types []*entity.Type, log *slog.Logger) (*Worker, error) {
-	client, err := OpenClient(cfg.Client, Identity{"shardkeel-worker", cfg.WorkerVersion, cfg.NodeName}, log)
+func OpenWorker(ctx context.Context, cfg config.Worker, types []*entity.Type, log *slog.Logger) (*Worker, error) {
+	client, err := OpenClient(ctx, cfg.Client, Identity{"shardkeel-worker", cfg.WorkerVersion, cfg.NodeName}, log)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,7 @@ package telemetry
 import (
 	"context"
 	"errors"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -29,7 +29,8 @@ type metrics struct {
 	callTime, mailboxWait, batchSize, commitTime metric.Float64Histogram
 	entities, bytes, shards                      metric.Int64ObservableGauge
 
-	regions atomic.Pointer[func() []RegionStats]
+	mu      sync.Mutex
+	regions []func() []RegionStats
 }
 
 func newMetrics(meter metric.Meter) (*metrics, error) {
@@ -69,11 +70,16 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 }
 
 func (m *metrics) observe(_ context.Context, o metric.Observer) error {
-	regions := m.regions.Load()
-	if regions == nil {
-		return nil
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	sums := map[string]RegionStats{}
+	for _, stats := range m.regions {
+		for _, r := range stats() {
+			sum := sums[r.Type]
+			sums[r.Type] = RegionStats{r.Type, sum.Entities + r.Entities, sum.Bytes + r.Bytes, sum.Shards + r.Shards}
+		}
 	}
-	for _, r := range (*regions)() {
+	for _, r := range sums {
 		typ := metric.WithAttributes(attribute.String("type", r.Type))
 		o.ObserveInt64(m.entities, r.Entities, typ)
 		o.ObserveInt64(m.bytes, r.Bytes, typ)
@@ -128,11 +134,13 @@ func (t *Telemetry) Rollback() {
 	}
 }
 
-// ObserveRegions makes stats the source of a worker's gauges, in place of any
-// earlier one. It is called at each scrape and export, possibly concurrently.
+// ObserveRegions adds a worker to the sources of the gauges. stats is called at
+// each scrape and export.
 func (t *Telemetry) ObserveRegions(stats func() []RegionStats) {
 	if m := t.metrics; m != nil {
-		m.regions.Store(&stats)
+		m.mu.Lock()
+		m.regions = append(m.regions, stats)
+		m.mu.Unlock()
 		// An alert on an increase misses the first event of a series that
 		// begins at one, and these two are rare.
 		m.fenced.Add(context.Background(), 0)

@@ -66,10 +66,20 @@ func Start(ctx context.Context, o Options) (*Telemetry, error) {
 	if err := t.startTraces(ctx, res, o.Log); err != nil {
 		return nil, err
 	}
-	if err := t.startMetrics(ctx, res, o.Log); err != nil {
+	if shared, ok := ctx.Value(sharedKey{}).(*Telemetry); ok {
+		t.metrics, t.registry = shared.metrics, shared.registry
+	} else if err := t.startMetrics(ctx, res, o.Log); err != nil {
 		return nil, errors.Join(err, t.Shutdown(ctx))
 	}
 	return t, nil
+}
+
+type sharedKey struct{}
+
+// ShareMetrics returns a context under which Start records metrics in t, so that
+// the parts of one process can be scraped at one address.
+func (t *Telemetry) ShareMetrics(ctx context.Context) context.Context {
+	return context.WithValue(ctx, sharedKey{}, t)
 }
 
 func describe(ctx context.Context, o Options) *resource.Resource {
