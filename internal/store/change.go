@@ -46,6 +46,14 @@ func encode(record any) string {
 	return string(b)
 }
 
+// encodeList never gives null, on which the script would fail halfway.
+func encodeList(list []string) string {
+	if len(list) == 0 {
+		return "[]"
+	}
+	return encode(list)
+}
+
 // Join adds a member, with its first heartbeat, and puts its types in the
 // catalog. It holds only if nothing has changed since v, so whatever the
 // member checked there is still true.
@@ -111,7 +119,7 @@ func (s *Store) Apply(ctx context.Context, c *Change) (applied bool, seq uint64,
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
 	values, err := run(ctx, s.control, changeScript, []string{s.keys.view(), s.keys.log(), s.keys.beats()},
-		NewID(), encode(c.expected), encode(c.edits), c.joins, c.ends, c.lastBeat)
+		NewID(), encodeList(c.expected), encodeList(c.edits), c.joins, c.ends, c.lastBeat)
 	r := reply{values, err}
 	applied, seq = take[int64](&r) == 1, headSeq(take[string](&r))
 	if r.err != nil {

@@ -22,29 +22,40 @@ const (
 	poolSize    = 8
 )
 
+var (
+	errBadURL   = errors.New("it is not a Redis URL; check its scheme, database and options, and percent-encode the password")
+	errNoMaster = errors.New("it names no master; add ?master_name=NAME")
+)
+
 // newClient returns a client for the topology that the URL's scheme names.
 func newClient(rawURL string) (redis.UniversalClient, error) {
-	scheme, rest, _ := strings.Cut(rawURL, "://")
+	scheme, rest, found := strings.Cut(rawURL, "://")
 	base, topology, _ := strings.Cut(strings.ToLower(scheme), "+")
-	rawURL = base + "://" + rest
+	plain := base + "://" + rest
 
 	var client redis.UniversalClient
 	var err error
-	switch topology {
-	case "":
-		client, err = newSingleClient(rawURL)
-	case "sentinel":
-		client, err = newSentinelClient(rawURL)
-	case "cluster":
-		client, err = newClusterClient(rawURL)
+	switch {
+	case !found || strings.Contains(rest, "#"):
+		// The parser would drop what follows a #, and dial a part of the password.
+		err = errBadURL
+	case topology == "":
+		client, err = newSingleClient(plain)
+	case topology == "sentinel":
+		client, err = newSentinelClient(plain)
+	case topology == "cluster":
+		client, err = newClusterClient(plain)
 	default:
 		err = fmt.Errorf("unknown topology %q", topology)
 	}
 	if err == nil {
 		return client, nil
 	}
-	if quoting := new(url.Error); errors.As(err, &quoting) {
-		err = errors.New("it is not a URL") // the parser's error would quote the password
+	// The parsers quote what they cannot read, and a password that is not
+	// escaped can end up in any part of the URL.
+	secret := strings.Contains(rawURL, "@") || strings.Contains(strings.ToLower(rawURL), "password")
+	if secret && !errors.Is(err, errNoMaster) || errors.As(err, new(*url.Error)) {
+		err = errBadURL
 	}
 	return nil, fmt.Errorf("read SHARDKEEL_REDIS_URL: %w", err)
 }
@@ -72,7 +83,7 @@ func newSentinelClient(rawURL string) (redis.UniversalClient, error) {
 		return nil, err
 	}
 	if o.MasterName == "" {
-		return nil, errors.New("it names no master; add ?master_name=NAME")
+		return nil, errNoMaster
 	}
 	// A replica could answer a read from before the last commit.
 	o.ReplicaOnly, o.RouteByLatency, o.RouteRandomly = false, false, false

@@ -93,6 +93,9 @@ type Loaded struct {
 // Commit sends a batch, which names no shard twice, and returns a result for
 // each of its commits.
 func (s *Store) Commit(ctx context.Context, batch []Commit) []Result {
+	if len(batch) == 0 {
+		return nil
+	}
 	size := len(batch)
 	if s.sliced {
 		size = 1

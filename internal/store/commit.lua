@@ -10,9 +10,10 @@
 --       0, then for each load its value, 0 if absent, or 1 if over the bytes;
 --       1, and the fence found, which is not the caller's;
 --       2, and the error of a command that changed nothing.
+-- On a replica it fails as a whole.
 local budget = tonumber(ARGV[1])
 local out, n = {}, 0
-local at = 2
+local at, wrote = 2, false
 
 -- unpack fails at a few thousand values.
 local function chunked(command, key, from, to)
@@ -36,6 +37,7 @@ for k = 1, #KEYS do
       local first = math.min(sets + 1000, removes)
       local result = redis.pcall('HSET', key, unpack(ARGV, sets, first - 1))
       if type(result) == 'number' then
+        wrote = true
         if first < removes then chunked('HSET', key, first, removes - 1) end
         if loads > removes then chunked('HDEL', key, removes, loads - 1) end
       else
@@ -64,6 +66,16 @@ for k = 1, #KEYS do
       n = n + 1
       out[n] = value
     end
+  end
+end
+
+-- A master that has become a replica must not vouch for a fence. A write that
+-- changes nothing finds that out, and its error makes the client dial anew.
+-- It comes last, because a full Redis lets through every write after the first.
+if not wrote then
+  local probe = redis.pcall('HDEL', KEYS[1], '#none')
+  if type(probe) == 'table' and string.find(probe.err, 'READONLY', 1, true) then
+    return probe
   end
 end
 return out

@@ -61,8 +61,9 @@ func (s *Store) Follow(ctx context.Context, v *View) (*View, error) {
 			return s.Snapshot(ctx)
 		}
 		for i := 0; i+1 < len(changes); i += 2 {
-			if err := b.set(changes[i], changes[i+1]); err != nil {
-				return nil, err
+			if b.set(changes[i], changes[i+1]) != nil {
+				// The snapshot names a newer format as the cause, and may be past the damage.
+				return s.Snapshot(ctx)
 			}
 		}
 		b.advance(text("id"), entry.ID)

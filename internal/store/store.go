@@ -11,6 +11,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -71,12 +72,30 @@ type scriptCall struct {
 
 // run runs a script once, first loading it where Redis lacks it.
 func run(ctx context.Context, c redis.UniversalClient, script *redis.Script, keys []string, args ...any) ([]any, error) {
-	return script.Run(ctx, c, keys, args...).Slice()
+	cmd := script.Run(ctx, c, keys, args...)
+	reroute(c, cmd)
+	return cmd.Slice()
+}
+
+// reroute has a Redis Cluster's client read the slots anew, in the background,
+// if a command got no answer. Left alone it stays on a frozen master long after
+// the failover.
+func reroute(c redis.UniversalClient, cmds ...*redis.Cmd) {
+	cluster, ok := c.(*redis.ClusterClient)
+	if ok && slices.ContainsFunc(cmds, unanswered) {
+		cluster.ReloadState(context.Background())
+	}
+}
+
+func unanswered(cmd *redis.Cmd) bool {
+	err := cmd.Err()
+	return err != nil && !errors.Is(err, redis.ErrClosed) && !errors.As(err, new(redis.Error))
 }
 
 // runAll pipelines runs of a script that are independent of each other.
 func runAll(ctx context.Context, c redis.UniversalClient, script *redis.Script, calls []scriptCall) []*redis.Cmd {
 	cmds := make([]*redis.Cmd, len(calls))
+	defer reroute(c, cmds...)
 	if len(calls) == 1 {
 		cmds[0] = script.Run(ctx, c, calls[0].keys, calls[0].args...)
 		return cmds

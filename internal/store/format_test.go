@@ -1,0 +1,77 @@
+package store
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+)
+
+// What this file expects is the stored format. A change to it strands the data
+// that users have, and needs a new Format.
+
+func TestShardOf(t *testing.T) {
+	// The published XXH64 vectors.
+	for id, sum := range map[string]uint64{
+		"":    0xef46db3751d8e999,
+		"a":   0xd24ec4f1a98c6e5b,
+		"abc": 0x44bc2cf5ad770999,
+		"Call me Ishmael. Some years ago--never mind how long precisely-": 0x02a2e85470d6fd96,
+	} {
+		for _, shards := range []int{1, 7, 256, 1000} {
+			if got, want := ShardOf(id, shards), int(sum%uint64(shards)); got != want {
+				t.Errorf("ShardOf(%q, %d) = %d, want %d", id, shards, got, want)
+			}
+		}
+	}
+}
+
+func TestKeys(t *testing.T) {
+	s := &Store{keys: keys{"c"}}
+	got := []string{string(s.ShardKey("cart", 17)), s.keys.view(), s.keys.log(), s.keys.beats(), s.keys.reports()}
+	want := []string{"c:{cart:17}", "c:{control}:view", "c:{control}:log", "c:{control}:beats", "c:{control}:reports"}
+	if !slices.Equal(got, want) {
+		t.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+func (f fixture) hash(key any) map[any]any {
+	fields := map[any]any{}
+	for pair := range slices.Chunk(f.do("HGETALL", key).([]any), 2) {
+		fields[pair[0]] = pair[1]
+	}
+	return fields
+}
+
+func testStoredValues(f fixture) {
+	c := f.own(0, 3)
+	f.pass(&c, Write{"{é} #fence", Entity{"t.1", 2, []byte(`{"a": 1}`)}})
+	f.equal("the shard", f.hash(c.Shard), map[any]any{
+		"#fence": c.Fence.Token + ":1", "#epoch": "3", "#owner": "w", "e:{é} #fence": `t.1 2 {"a": 1}`,
+	})
+
+	typ := Type{"t", "p", "r", 2, []call.Method{{Name: "m", Kind: call.Query, Public: true}}}
+	f.change(func(v *View, c *Change) {
+		c.AddSpace("p", 4, 2)
+		c.Join(v, "w", Profile{"n", "a:1", []string{"r"}, "1.0.0", []Type{typ}, 1, 2, 3})
+	})
+	f.change(func(v *View, c *Change) {
+		c.SetStanding(v.Members["w"], Standing{Status: Up, Unreachable: true, Drained: true})
+		c.Assign(v.Spaces["p"], 0, Assignment{Epoch: 1, Owner: "w"})
+		c.Assign(v.Spaces["p"], 1, Assignment{2, "w", true, "x"})
+		c.PassLock("l", Lock{}, "w")
+	})
+	const stored = `{"name":"t","prefix":"p","role":"r","state_version":2,"methods":[{"name":"m","kind":2,"public":true}]}`
+	v := f.view()
+	f.equal("the view", f.hash(f.keys.view()), map[any]any{
+		"format": "1", "head": "2:" + v.head[2:], "cursor": v.cursor,
+		"member/w": `{"name":"n","address":"a:1","roles":["r"],"version":"1.0.0","types":[` + stored +
+			`],"heartbeat_ns":1,"lease_ns":2,"hand_off_ns":3}`,
+		"status/w":  `{"status":"up","unreachable":true,"drained":true,"revision":1}`,
+		"type/t":    stored,
+		"space/p":   `{"shards":4,"state_version":2}`,
+		"shard/p/0": "1:w",
+		"shard/p/1": "2:w>x",
+		"lock/l":    `{"holder":"w","token":1}`,
+	})
+}
