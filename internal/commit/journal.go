@@ -29,7 +29,7 @@ var (
 )
 
 // Journal is the way from one owned shard to Redis. Turns settle in the order
-// in which they were handed in.
+// in which they were handed in, except that Close drops the unsent ones at once.
 type Journal struct {
 	c      *Committer
 	shard  store.ShardKey
@@ -124,7 +124,8 @@ func (j *Journal) Submit(write *store.Write, replyBytes int, w Waiter) bool {
 }
 
 // Load reads an entity, behind the fence and after the turns handed in so far.
-// done must not block, and is not called if the journal closes first.
+// done must not block, and once the journal is closed it is called only for a
+// load that was on its way.
 func (j *Journal) Load(id string, done func(store.Loaded)) {
 	j.c.mu.Lock()
 	defer j.c.mu.Unlock()
