@@ -57,6 +57,12 @@ func newConn(stream linkpb.Link_ConnectClient) *conn {
 
 // call sends env and waits for its reply until ctx ends or expired fires.
 func (c *conn) call(ctx context.Context, env *call.Envelope, expired <-chan time.Time) (call.Reply, error) {
+	if ctx.Err() != nil {
+		return call.Reply{}, ErrNotSent
+	}
+	if refusal := unsendable(env); refusal != nil {
+		return call.Reply{Err: refusal}, nil
+	}
 	x := &exchange{env: env, done: make(chan struct{})}
 	c.mu.Lock()
 	if c.waiting == nil || len(c.queue) >= maxQueued {
@@ -131,7 +137,7 @@ func (c *conn) nextFrame() *linkpb.Calls {
 	defer c.mu.Unlock()
 	n := frameLen(len(c.queue), func(i int) int {
 		if env := c.queue[i].env; env != nil {
-			return len(env.Input)
+			return callSize(env)
 		}
 		return 0
 	})

@@ -80,10 +80,12 @@ func (p *peer) connect(ctx context.Context) bool {
 
 	unanswered := time.AfterFunc(max(minHandshake, p.pingTimeout), cancel)
 	stream, err := linkpb.NewLinkClient(client).Connect(metadata.AppendToOutgoingContext(ctx, uidHeader, p.uid))
+	var first *linkpb.Replies
 	if err == nil {
-		_, err = stream.Recv()
+		first, err = stream.Recv()
 	}
-	if inTime := unanswered.Stop(); err != nil || !inTime {
+	// A member that is dismissed just as it accepts says goodbye in its first frame.
+	if inTime := unanswered.Stop(); err != nil || !inTime || first.GetGoodbye() {
 		p.setRefused(inTime)
 		return false
 	}

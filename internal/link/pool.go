@@ -17,6 +17,7 @@ type Pool struct {
 	mu        sync.RWMutex
 	peers     map[string]pooled
 	connected chan struct{}
+	closed    bool
 }
 
 type pooled struct {
@@ -41,7 +42,7 @@ func (p *Pool) Keep(members map[string]string) {
 		}
 	}
 	for uid, address := range members {
-		if _, have := p.peers[uid]; have {
+		if _, have := p.peers[uid]; have || p.closed {
 			continue
 		}
 		ctx, stop := context.WithCancel(context.Background())
@@ -51,8 +52,11 @@ func (p *Pool) Keep(members map[string]string) {
 	}
 }
 
-// Close drops every link and waits for their ends.
+// Close drops every link and waits for their ends. A later Keep adds none.
 func (p *Pool) Close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
 	p.Keep(nil)
 	p.running.Wait()
 }

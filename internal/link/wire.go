@@ -5,6 +5,7 @@ package link
 
 import (
 	"time"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -18,7 +19,9 @@ const (
 	// A frame takes no more once it has frameCalls entries or frameBytes of payload.
 	frameCalls = 512
 	frameBytes = 1 << 20
-	// maxFrame leaves room for the ids and conditions beside the payloads.
+	// maxEntry bounds one call or reply: the largest payload and what goes with it.
+	maxEntry = call.MaxPayloadBytes + frameBytes
+	// maxFrame has room for a frame that is all but full and then takes such an entry.
 	maxFrame = 2 * call.MaxPayloadBytes
 	// window is fixed, which also spares gRPC's probing for one.
 	window = 8 << 20
@@ -41,6 +44,32 @@ func signal(c chan struct{}) {
 	case c <- struct{}{}:
 	default:
 	}
+}
+
+// callSize counts every part of a call whose size its sender chooses.
+func callSize(env *call.Envelope) int {
+	const framing = 4
+	size := len(env.Input) + len(env.Prefix) + len(env.ID) + len(env.Method)
+	for _, condition := range [...]call.Condition{env.IfMatch, env.IfNoneMatch} {
+		for _, version := range condition {
+			size += len(version) + framing
+		}
+	}
+	return size
+}
+
+// unsendable refuses a call that would break the stream, and so leave the
+// outcome of every other call on it unknown.
+func unsendable(env *call.Envelope) *call.Error {
+	switch {
+	case !utf8.ValidString(env.ID):
+		return call.Errorf(call.CodeInvalidID, "the id is not UTF-8")
+	case !utf8.ValidString(env.Method) || !utf8.ValidString(env.Prefix):
+		return call.Errorf(call.CodeInvalidRequest, "the name of the type or the method is not UTF-8")
+	case callSize(env) > maxEntry:
+		return call.Errorf(call.CodeTooLarge, "the call is too large; send at most %d bytes", call.MaxPayloadBytes)
+	}
+	return nil
 }
 
 func encodeCall(number uint64, env *call.Envelope, now time.Time) *linkpb.Call {
@@ -96,6 +125,11 @@ func encodeReply(number uint64, r call.Reply) *linkpb.Reply {
 	if e := r.Err; e != nil {
 		reply.Error = &linkpb.Error{Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend}
 	}
+	if replySize(reply) > maxEntry {
+		// It would break the stream. The call has run, so it cannot be called not applied.
+		return encodeReply(number, call.Reply{Err: call.Errorf(call.CodeOutcomeUnknown,
+			"the reply is too large to send; return at most %d bytes", call.MaxPayloadBytes)})
+	}
 	return reply
 }
 
@@ -106,7 +140,9 @@ func decodeReply(r *linkpb.Reply) call.Reply {
 	return call.Reply{Body: r.Body, Version: string(r.Version), NotModified: r.NotModified}
 }
 
-func replySize(r *linkpb.Reply) int { return len(r.Body) + len(r.GetError().GetDetail()) }
+func replySize(r *linkpb.Reply) int {
+	return len(r.Body) + len(r.Version) + len(r.GetError().GetCode()) + len(r.GetError().GetDetail())
+}
 
 const traceBytes = 16 + 8 + 1
 
