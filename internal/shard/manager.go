@@ -52,6 +52,9 @@ func (m *manager) run(ctx context.Context) error {
 	retryBalancing := false
 	for balancing, plan := false, true; ; {
 		v := m.watcher.View()
+		if !singleton.Stands(v, managerLock, m.lock) {
+			return nil
+		}
 		if plan {
 			applied, err := m.write(ctx, m.agenda.moves(v, balancing))
 			if err != nil {

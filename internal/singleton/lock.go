@@ -47,7 +47,7 @@ func Run(ctx context.Context, w *membership.Watcher, name, uid string, log *slog
 // take waits for the lock to be free, and tries for it.
 func take(ctx context.Context, w *membership.Watcher, name, uid string) (store.Lock, bool) {
 	free := func(v *membership.View) bool { return !v.Members[v.Locks[name].Holder].Live() && v.Members[uid].Live() }
-	if w.Await(ctx, func(v *membership.View) bool { return free(v) || v.Locks[name].Holder == uid }) == nil {
+	if w.Await(ctx, func(v *membership.View) bool { return free(v) || holds(v, name, uid) }) == nil {
 		return store.Lock{}, false
 	}
 	err := w.Update(ctx, func(v *membership.View, c *store.Change) error {
@@ -56,8 +56,17 @@ func take(ctx context.Context, w *membership.Watcher, name, uid string) (store.L
 		}
 		return nil
 	})
-	lock := w.View().Locks[name]
-	return lock, err == nil && lock.Holder == uid
+	v := w.View()
+	return v.Locks[name], err == nil && holds(v, name, uid)
+}
+
+func holds(v *membership.View, name, uid string) bool {
+	return v.Locks[name].Holder == uid && v.Members[uid].Live()
+}
+
+// Stands reports whether, in v, the named lock is still held as l.
+func Stands(v *membership.View, name string, l store.Lock) bool {
+	return v.Locks[name] == l && holds(v, name, l.Holder)
 }
 
 func whileHeld(ctx context.Context, w *membership.Watcher, name string, lock store.Lock, hold func(context.Context, store.Lock) error) error {
@@ -66,7 +75,7 @@ func whileHeld(ctx context.Context, w *membership.Watcher, name string, lock sto
 	go func() {
 		defer close(watched)
 		defer lose()
-		w.Await(ctx, func(v *membership.View) bool { return v.Locks[name] != lock })
+		w.Await(ctx, func(v *membership.View) bool { return !Stands(v, name, lock) })
 	}()
 	defer func() {
 		lose()
