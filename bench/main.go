@@ -2,7 +2,8 @@
 //
 //	go run ./bench [benchmark] [flags]
 //
-// It needs redis-server and wrk on the PATH, and uses only loopback.
+// The benchmarks are throughput, the default, and recovery. They need
+// redis-server on the PATH, the first also wrk, and use only loopback.
 package main
 
 import (
@@ -22,6 +23,7 @@ const defaultBenchmark = "throughput"
 // benchmarks each parse their own flags.
 var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	defaultBenchmark: throughput,
+	"recovery":       recovery,
 }
 
 func main() {

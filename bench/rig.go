@@ -23,11 +23,14 @@ const (
 type rig struct {
 	dir       string
 	redisURL  string
+	redisSpec proc.Spec
+	redis     *proc.Process
 	processes []*proc.Process
 }
 
-func newRig(ctx context.Context) (*rig, error) {
-	for _, tool := range []string{"redis-server", "wrk"} {
+// newRig first looks for redis-server and the other tools that the caller needs.
+func newRig(ctx context.Context, tools ...string) (*rig, error) {
+	for _, tool := range append(tools, "redis-server") {
 		if _, err := exec.LookPath(tool); err != nil {
 			return nil, fmt.Errorf("%s is not on the PATH; on Debian, run: apt-get install %[1]s", tool)
 		}
@@ -46,7 +49,8 @@ func newRig(ctx context.Context) (*rig, error) {
 // close removes everything. To a failure it adds the processes' last output.
 func (r *rig) close(failure error) error {
 	for _, p := range slices.Backward(r.processes) {
-		if failure != nil {
+		// One that ended well, or that a scenario killed, explains nothing.
+		if failure != nil && (!p.Exited() || p.ExitCode() > 0) {
 			failure = fmt.Errorf("%w\n\nthe output of %s ends:\n%s", failure, p.Name, p.Tail(5))
 		}
 		p.Kill()
@@ -63,11 +67,20 @@ func (r *rig) startRedis(ctx context.Context) error {
 	_ = l.Close()
 	host, port, _ := net.SplitHostPort(l.Addr().String())
 	r.redisURL = "redis://" + l.Addr().String()
-	_, err = r.start(ctx, `Ready to accept connections`, proc.Spec{
+	r.redisSpec = proc.Spec{
 		Name: "redis-server", Path: "redis-server", Dir: r.dir,
 		Args: []string{"--bind", host, "--port", port, "--save", "", "--appendonly", "yes", "--appendfsync", "everysec"},
-	})
-	return err
+	}
+	return r.launchRedis(ctx)
+}
+
+// launchRedis starts Redis on the rig's port, with whatever data it left before.
+func (r *rig) launchRedis(ctx context.Context) error {
+	if _, err := r.start(ctx, `Ready to accept connections`, r.redisSpec); err != nil {
+		return err
+	}
+	r.redis = r.processes[len(r.processes)-1]
+	return nil
 }
 
 // startReference returns the reference's URL.

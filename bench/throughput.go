@@ -71,7 +71,7 @@ func throughput(ctx context.Context, args []string) (err error) {
 	if err != nil {
 		return err
 	}
-	rig, err := newRig(ctx)
+	rig, err := newRig(ctx, "wrk")
 	if err != nil {
 		return err
 	}
