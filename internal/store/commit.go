@@ -14,7 +14,7 @@ import (
 //go:embed commit.lua
 var commitSource string
 
-var commitScript = redis.NewScript(commitSource)
+var commitScript = redis.NewScript(asBuilt(commitSource))
 
 // loadBudget is how many bytes one script call loads before it defers the rest.
 const loadBudget = 8 << 20
