@@ -2,6 +2,7 @@ package shard
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/Masterminds/semver/v3"
@@ -116,6 +117,8 @@ func (a *agenda) standings(v *membership.View, reports []store.Report) []*decisi
 		return &d.change
 	}
 	unreachable := membership.Unreachable(v.Live(), reports)
+	// Those that are back go first, and alone, or more than half could be marked at once.
+	returning := slices.ContainsFunc(v.Live(), func(m *store.Member) bool { return m.Unreachable && !unreachable[m.UID] })
 	for uid, m := range v.Members {
 		to := m.Standing
 		to.Unreachable = unreachable[uid]
@@ -124,7 +127,7 @@ func (a *agenda) standings(v *membership.View, reports []store.Report) []*decisi
 			if a.down[uid] >= keepDownLeases*m.Lease {
 				add("removed a member's record", m, slog.LevelDebug).Remove(m)
 			}
-		case to.Unreachable && !m.Unreachable:
+		case to.Unreachable && !m.Unreachable && !returning:
 			add("a member is unreachable", m, slog.LevelWarn).SetStanding(m, to)
 		case !to.Unreachable && m.Unreachable:
 			add("a member is reachable again", m, slog.LevelInfo).SetStanding(m, to)
