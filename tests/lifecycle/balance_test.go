@@ -31,6 +31,7 @@ func TestSettingRebalanceInterval(t *testing.T) {
 }
 
 func TestSettingRebalanceRate(t *testing.T) {
+	t.Parallel()
 	// The default would move 2 of these 24 in a round.
 	for rate, want := range map[string]float64{"0.25": 6, "0.001": 1} {
 		t.Run(rate, func(t *testing.T) {

@@ -42,6 +42,7 @@ var endings = map[string]struct {
 var noBalancing = set("REBALANCE_INTERVAL", "1h")
 
 func TestAStopHooksChangeReachesTheNextActivation(t *testing.T) {
+	t.Parallel()
 	for name, e := range endings {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, noBalancing, set("ENTITY_MAX_IDLE", e.idle))
@@ -58,6 +59,7 @@ func TestAStopHooksChangeReachesTheNextActivation(t *testing.T) {
 }
 
 func TestSettingEntityTerminationTimeout(t *testing.T) {
+	t.Parallel()
 	for name, e := range endings {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, noBalancing, set("ENTITY_MAX_IDLE", e.idle), set("ENTITY_TERMINATION_TIMEOUT", "100ms"))
@@ -90,6 +92,7 @@ func TestTheStopHookFollowsATurnThatWasRunning(t *testing.T) {
 }
 
 func TestCodeThatNeverReturnsCannotPinAShard(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"hand-off", "SIGTERM with an heir"} {
 		t.Run(name, func(t *testing.T) {
 			c := emptyCluster(t, noBalancing, set("SHARDS", 1), set("ENTITY_TERMINATION_TIMEOUT", "500ms"))

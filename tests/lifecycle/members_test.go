@@ -114,6 +114,7 @@ func TestADownMembersRecordIsRemovedAfterTwelveLeases(t *testing.T) {
 }
 
 func TestARedisOutageLongerThanTheLeaseChangesNothing(t *testing.T) {
+	t.Parallel()
 	const lease = 2 * time.Second
 	for name, begin := range map[string]func(*redistest.Proxy){
 		"refused": (*redistest.Proxy).Refuse,

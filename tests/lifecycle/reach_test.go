@@ -17,6 +17,7 @@ var (
 )
 
 func TestAnUnreachableMemberIsRelievedAndTakenBack(t *testing.T) {
+	t.Parallel()
 	const lease, pingTimeout = 2 * time.Second, time.Second
 	for name, reports := range map[string]struct{ gateway, workers string }{
 		"reported by gateways": {outspoken, mute},

@@ -76,6 +76,7 @@ func TestSettingPingTimeout(t *testing.T) {
 }
 
 func TestSettingUnhealthyReportInterval(t *testing.T) {
+	t.Parallel()
 	// At the default, this many reports take longer than the test waits.
 	const interval, reports = 50 * time.Millisecond, 40
 	for _, reporter := range []string{"gateway", "worker"} {
@@ -106,6 +107,7 @@ func TestSettingUnhealthyReportInterval(t *testing.T) {
 }
 
 func TestSettingRefreshAssignmentsRetryInterval(t *testing.T) {
+	t.Parallel()
 	const interval = time.Second
 	for _, reader := range []string{"gateway", "worker"} {
 		t.Run(reader, func(t *testing.T) {
@@ -157,6 +159,7 @@ func wantLeastRecentlyUsedEvicted(t *testing.T, setting, gauge string, limit flo
 }
 
 func TestSettingDrainTimeout(t *testing.T) {
+	t.Parallel()
 	// At the default, either program would wait for more than six seconds.
 	const timeout, bound = time.Second, 5 * time.Second
 	for _, program := range []string{"gateway", "worker"} {
@@ -186,6 +189,7 @@ func TestSettingCallTimeoutOfAWorker(t *testing.T) {
 }
 
 func TestSettingSimulateRemote(t *testing.T) {
+	t.Parallel()
 	for _, simulate := range []bool{false, true} {
 		t.Run(fmt.Sprint(simulate), func(t *testing.T) {
 			t.Parallel()
