@@ -53,6 +53,20 @@ func writeOf(id string) func(redistest.Command) bool {
 	return func(c redistest.Command) bool { return isWrite(c) && c.Has("e:"+id) }
 }
 
+// nextWriteOf matches one commit of the id and its resends. It spares later
+// ones, since a worker that joins anew may get the same shard back.
+func nextWriteOf(id string) func(redistest.Command) bool {
+	var stored string // The proxy matches under its lock.
+	return func(c redistest.Command) bool {
+		at := slices.Index(c, "e:"+id) + 1
+		// A load names the field too, but no state follows it.
+		if stored == "" && at > 0 && at < len(c) && strings.Contains(c[at], `"values"`) {
+			stored = c[at]
+		}
+		return stored != "" && c.Has(stored)
+	}
+}
+
 func killWorker(r *rig) {
 	w := r.pick()
 	uid := w.UID()
@@ -209,7 +223,7 @@ func outliveOwner(action redistest.Action) func(*rig) {
 	return func(r *rig) {
 		w := r.pick()
 		uid, id := w.UID(), r.idOn(w)
-		held := w.redis.Inject(redistest.Rule{Match: writeOf(id), Action: action})
+		held := w.redis.Inject(redistest.Rule{Match: nextWriteOf(id), Action: action})
 		defer r.background(func() { r.append(0, r.gateway(1), id, "") })()
 		held.Wait()
 		r.gateway(1).Down(uid)
