@@ -123,6 +123,14 @@ func (j *Journal) Submit(write *store.Write, replyBytes int, w Waiter) bool {
 	return true
 }
 
+// Check tests the fence although no turn needs it, so that a shard which Redis
+// has set back is lost now and not under its next write.
+func (j *Journal) Check() { j.Submit(nil, 0, nobody{}) }
+
+type nobody struct{}
+
+func (nobody) Settled(Outcome) {}
+
 // Load reads an entity, behind the fence and after the turns handed in so far.
 // done must not block, and once the journal is closed it is called only for a
 // load that was on its way.

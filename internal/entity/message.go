@@ -46,7 +46,7 @@ var (
 	errWorkerBusy   = call.Errorf(call.CodeBusy, "the entity's worker holds too many calls; slow down and try again")
 	errNotStarted   = call.Errorf(call.CodeUnavailable, "the call's deadline passed before the entity could run it; try again")
 	errOverran      = call.Errorf(call.CodeUnavailable, "the handler did not finish by the call's deadline, so its effects are discarded; try again or allow more time")
-	errCommitUnsure = call.Errorf(call.CodeOutcomeUnknown, "the shard changed owner while the call's commit was on its way; read the entity to see whether it was applied")
+	errCommitUnsure = call.Errorf(call.CodeOutcomeUnknown, "the shard changed owner, or Redis went back in time, while the call's commit was on its way; read the entity to see whether it was applied")
 )
 
 // refusal turns the reason why a journal takes no turns into an answer.

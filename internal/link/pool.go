@@ -93,6 +93,12 @@ func (p *Pool) Call(ctx context.Context, uid string, env *call.Envelope, expired
 	return call.Reply{}, ErrNotSent
 }
 
+// Usable reports whether calls can be sent to the member now.
+func (p *Pool) Usable(uid string) bool {
+	peer := p.peer(uid)
+	return peer != nil && peer.usable.Load() != nil
+}
+
 // Failing lists, in order, the members that have not answered for a ping timeout.
 func (p *Pool) Failing() []string {
 	p.mu.RLock()

@@ -16,6 +16,12 @@ type View struct {
 	*store.View
 	// Catalog has every known type, by name.
 	Catalog map[string]*Entry
+	// Lost has the types that Redis has forgotten since this process saw them.
+	// Their workers are about to publish them again.
+	Lost map[string]bool
+	// Breaks counts the times that Redis came back after a failure or was seen to
+	// go back in time. After each it may lack what it had acknowledged.
+	Breaks uint64
 	// Outdated is closed when there is a newer view.
 	Outdated <-chan struct{}
 }
@@ -58,6 +64,14 @@ func newView(next *store.View, before *View, outdated <-chan struct{}) *View {
 		}
 		entry.Space = space
 		v.Catalog[name] = &entry
+	}
+	if before != nil {
+		v.Breaks, v.Lost = before.Breaks, map[string]bool{}
+		for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(before.Lost)), maps.Keys(before.Catalog)) {
+			if v.Catalog[name] == nil {
+				v.Lost[name] = true
+			}
+		}
 	}
 	return v
 }

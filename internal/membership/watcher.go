@@ -66,7 +66,8 @@ func (w *Watcher) Run(ctx context.Context) error {
 			Sleep(ctx, w.retry)
 			continue
 		}
-		if !failingSince.IsZero() {
+		broke := !failingSince.IsZero()
+		if broke {
 			w.log.Info("Redis answers", "after", time.Since(failingSince).Round(time.Millisecond).String())
 			failingSince = time.Time{}
 		}
@@ -74,12 +75,17 @@ func (w *Watcher) Run(ctx context.Context) error {
 			continue
 		}
 		if current != nil && next.Seq < current.Seq {
+			broke = true
 			w.tel.Rollback()
 			w.log.Error("Redis went back in time and lost changes to the cluster's view", "seen", current.Seq, "found", next.Seq)
 		}
 		previous := outdated
 		outdated = make(chan struct{})
-		w.view.Store(newView(next, current, outdated))
+		v := newView(next, current, outdated)
+		if broke {
+			v.Breaks++
+		}
+		w.view.Store(v)
 		close(previous)
 	}
 }

@@ -56,6 +56,7 @@ func (w *Worker) incarnate(ctx, background context.Context, profile store.Profil
 		w.store.Close() // ends the commands that wait for an absent Redis
 	}
 	loops.Wait()
+	w.predecessor = in.uid
 	in.sayGoodbye(background)
 
 	if cause := context.Cause(life); ctx.Err() == nil {
@@ -86,18 +87,29 @@ func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, 
 			RebalanceInterval: cfg.RebalanceInterval, RebalanceRetryInterval: cfg.RebalanceRetryInterval,
 			RebalanceVersionWait: cfg.RebalanceVersionWait, RebalanceRate: cfg.RebalanceRate,
 			PersistRetryInterval: cfg.PersistRetryInterval, PersistRetryCount: cfg.PersistRetryCount,
+			Linked: in.links.Usable,
 		}, in.log)
 	})
 	loops.Go(func() { in.stayUp(life) })
 }
 
-// stayUp takes the member from joining to up, and again should Redis go back in time.
+// stayUp takes the member from joining to up, and again should Redis go back in
+// time. A drain is the process's, so it passes from one incarnation to the next.
 func (in *incarnation) stayUp(life context.Context) {
-	joining := func(v *membership.View) bool { return v.Members[in.uid].Is(store.Joining) }
+	joining := func(v *membership.View) bool {
+		joining, heir := v.Members[in.uid].Is(store.Joining), in.uid
+		if joining {
+			heir = in.predecessor
+		}
+		if m := v.Members[heir]; m != nil {
+			in.drained = m.Drained
+		}
+		return joining
+	}
 	for in.watcher.Await(life, joining) != nil {
 		err := in.watcher.Amend(life, in.uid, func(s *store.Standing) {
 			if s.Status == store.Joining {
-				s.Status = store.Up
+				s.Status, s.Drained = store.Up, s.Drained || in.drained
 			}
 		})
 		if err != nil { // life has ended

@@ -39,6 +39,10 @@ type Worker struct {
 	shards map[string]int
 	member atomic.Pointer[string] // its UID, or nil unless it is a member and not leaving
 	up     chan struct{}
+
+	// What one incarnation leaves to the next.
+	predecessor string
+	drained     bool
 }
 
 // OpenWorker prepares a Worker for those of the types whose role it has,

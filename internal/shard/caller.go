@@ -197,6 +197,9 @@ func (c *Caller) attempt(ctx context.Context, v *membership.View, env call.Envel
 // lookUp finds a request's type, and checks that some worker offers its method.
 func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Error) {
 	entry := v.Catalog[req.Type]
+	if entry == nil && v.Lost[req.Type] {
+		return nil, call.Resendf("Redis has lost type %q, and no worker has published it again yet; try again shortly", req.Type)
+	}
 	if entry == nil {
 		return nil, call.Errorf(call.CodeUnknownType, "the cluster has no entity type %.80q; check the name, or start a worker that hosts it", req.Type)
 	}

@@ -229,6 +229,7 @@ type slot struct {
 // tenure is one acquisition of a shard.
 type tenure struct {
 	epoch    uint64
+	journal  *commit.Journal
 	entities *entity.Shard
 	lost     atomic.Bool // the fence has refused it
 }

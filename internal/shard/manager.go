@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -15,14 +16,19 @@ const (
 	managerLock = "shard-manager"
 	// reportsEvery is how often the manager reads the reports on members.
 	reportsEvery = 250 * time.Millisecond
+	// awaitVerdict is how long balancing waits for the reports on a member that
+	// the manager cannot call.
+	awaitVerdict = 5 * time.Second
 )
 
-// ManagerSettings are the settings of the same names.
+// ManagerSettings are the settings of the same names, and a look at the links.
 type ManagerSettings struct {
 	RebalanceInterval, RebalanceRetryInterval, RebalanceVersionWait time.Duration
 	RebalanceRate                                                   float64
 	PersistRetryInterval                                            time.Duration
 	PersistRetryCount                                               int
+	// Linked reports whether this process can call a member.
+	Linked func(uid string) bool
 }
 
 // Manage stands for the office of shard manager on behalf of a member, and
@@ -41,6 +47,7 @@ type manager struct {
 	settings ManagerSettings
 	log      *slog.Logger
 	agenda   *agenda
+	unlinked map[string]time.Time // since when, by UID
 }
 
 func (m *manager) run(ctx context.Context) error {
@@ -56,7 +63,7 @@ func (m *manager) run(ctx context.Context) error {
 			return nil
 		}
 		if plan {
-			applied, err := m.write(ctx, m.agenda.moves(v, balancing))
+			applied, err := m.write(ctx, m.agenda.moves(v, balancing && !m.inDoubt(v)))
 			if err != nil {
 				return err
 			}
@@ -80,6 +87,21 @@ func (m *manager) run(ctx context.Context) error {
 			}
 		}
 	}
+}
+
+// inDoubt reports whether some member may be about to be found unreachable.
+// Balancing then waits, so a worker with a wrong address gets no shard that
+// another is serving.
+func (m *manager) inDoubt(v *membership.View) (doubt bool) {
+	unlinked := map[string]time.Time{}
+	for uid, member := range v.Members {
+		if member.Live() && !member.Unreachable && uid != m.lock.Holder && !m.settings.Linked(uid) {
+			unlinked[uid] = cmp.Or(m.unlinked[uid], time.Now())
+			doubt = doubt || time.Since(unlinked[uid]) < awaitVerdict
+		}
+	}
+	m.unlinked = unlinked
+	return doubt
 }
 
 // review acts on what changes with time and not with the view.

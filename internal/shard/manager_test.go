@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -77,7 +78,7 @@ func (o *office) setStatus(uid string, to store.Status) {
 func (o *office) manage(uid string, adjust func(*shard.ManagerSettings)) {
 	settings := shard.ManagerSettings{
 		RebalanceInterval: time.Hour, RebalanceRetryInterval: time.Hour, RebalanceVersionWait: time.Hour, RebalanceRate: 1,
-		PersistRetryInterval: time.Millisecond, PersistRetryCount: 1000,
+		PersistRetryInterval: time.Millisecond, PersistRetryCount: 1000, Linked: func(string) bool { return true },
 	}
 	if adjust != nil {
 		adjust(&settings)
@@ -206,5 +207,28 @@ func TestAHandOffThatStandsStillIsForced(t *testing.T) {
 	o.awaitAllOn("b")
 	if took := time.Since(began); took < handOff {
 		t.Errorf("forced after %s, before the owner's own %s", took, handOff)
+	}
+}
+
+func TestBalancingGivesNothingToAMemberThatWasNeverReached(t *testing.T) {
+	o := newOffice(t, "a")
+	var asked atomic.Int32
+	var linked atomic.Bool
+	o.manage("a", func(s *shard.ManagerSettings) {
+		s.RebalanceInterval = time.Millisecond
+		s.Linked = func(string) bool {
+			if asked.Add(1) == 20 {
+				linked.Store(true)
+			}
+			return linked.Load()
+		}
+	})
+	o.awaitAllOn("a")
+	o.join("b", time.Hour)
+	o.await("a move", func(v *membership.View) bool {
+		return slices.ContainsFunc(v.Spaces["cart"].Shards, func(a store.Assignment) bool { return a.Moving })
+	})
+	if !linked.Load() {
+		t.Error("shards moved to a member without a link")
 	}
 }

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
@@ -11,7 +12,7 @@ import (
 
 const (
 	// maxHandOffs is how many shards a member gives up at once. The others
-	// serve until their turn comes.
+	// serve until their turn comes, or until a leaving member runs short of time.
 	maxHandOffs = 32
 	// maxBatch is how many shards one acquisition or one change of the view covers.
 	maxBatch = 512
@@ -31,6 +32,8 @@ type ownership struct {
 	acquiring, changing bool
 	// paused says that a slot waits for its notBefore.
 	paused bool
+	// breaks is the view's count of them when the fences were last checked.
+	breaks uint64
 	// leaving says that every shard is to be given up, moved or not. empty is
 	// closed once none is left.
 	leaving bool
@@ -50,6 +53,8 @@ func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 	var change store.Change
 	now, occupied := time.Now(), false
 	h.paused = false
+	recheck := v.Breaks != h.breaks
+	h.breaks = v.Breaks
 	for _, r := range h.regions {
 		for i := range r.slots {
 			s, assigned := &r.slots[i], r.assignment(v, i)
@@ -59,6 +64,9 @@ func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 			} else if t != nil && t.lost.Load() {
 				s.close()
 				s.notBefore = now.Add(pauseAfterLoss)
+			} else if t != nil && recheck {
+				// Only this tenure knows what was acknowledged, so a loss is found now or never.
+				t.journal.Check()
 			}
 			canChange := !h.changing && change.Len() < maxBatch
 
@@ -67,7 +75,7 @@ func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 				s.outranked = 0
 			case s.acquiring:
 			case s.tenure != nil:
-				if (assigned.Moving || h.leaving) && s.open.Load() != nil && h.handOffs < maxHandOffs {
+				if s.open.Load() != nil && (h.leaving || assigned.Moving && h.handOffs < maxHandOffs) {
 					h.handOff(ctx, r, s)
 				}
 			case assigned.Moving:
@@ -132,12 +140,12 @@ func (h *Host) acquired(c claim, key store.ShardKey, a store.Acquisition) {
 		s.outranked = a.Epoch
 	default:
 		t := &tenure{epoch: c.epoch}
-		journal := h.Committer.Open(key, a.Fence, func() {
+		t.journal = h.Committer.Open(key, a.Fence, func() {
 			t.lost.Store(true)
 			s.open.CompareAndSwap(t, nil)
 			signal(h.wake)
 		})
-		t.entities = h.Runtime.Open(c.region.typ, a.Fence.Token, journal)
+		t.entities = h.Runtime.Open(c.region.typ, a.Fence.Token, t.journal)
 		s.tenure = t
 		s.open.Store(t)
 	}
@@ -172,8 +180,8 @@ func (h *Host) apply(ctx context.Context, change *store.Change) {
 }
 
 // Leave gives up every shard, for a member that is leaving. It waits up to
-// patience for the manager to name their next owners, and then stops the
-// remaining shards anyway. It returns when none is left, or when ctx ends.
+// patience for the manager to name their next owners, and then stops all the
+// remaining shards at once. It returns when none is left, or when ctx ends.
 func (h *Host) Leave(ctx context.Context, patience time.Duration) {
 	moved, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -188,6 +196,9 @@ func (h *Host) Leave(ctx context.Context, patience time.Duration) {
 	select {
 	case <-empty:
 	case <-ctx.Done():
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			h.Log.Warn("SHARDKEEL_DRAIN_TIMEOUT is running out; dropping the remaining shards, and any stop hooks that have not finished")
+		}
 	}
 }
 

@@ -80,7 +80,7 @@ func (c *Change) SetStanding(m *Member, to Standing) {
 
 // DownSilent marks a member down, unless it has had a heartbeat since last.
 func (c *Change) DownSilent(m *Member, last int64) {
-	c.SetStanding(m, Standing{Status: Down})
+	c.SetStanding(m, Standing{Status: Down, Drained: m.Drained})
 	c.lastBeat = strconv.FormatInt(last, 10)
 }
 
