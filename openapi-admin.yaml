@@ -1,4 +1,4 @@
-# Keys are sorted. After a change, run: go generate ./internal/http
+# Keys are sorted. After a change, run: go generate ./internal/http ./client/...
 components:
   headers:
     Allow:
@@ -11,6 +11,11 @@ components:
       schema:
         minimum: 1
         type: integer
+    WWWAuthenticate:
+      description: The `Bearer` challenge of RFC 6750.
+      required: true
+      schema:
+        type: string
   parameters:
     Type:
       description: The name of an entity type, which matches `[a-z][a-z0-9_-]{0,63}`.
@@ -36,6 +41,14 @@ components:
             $ref: '#/components/schemas/Problem'
       description: >-
         `handler_failed`: the code that served the request failed, and nothing was applied.
+    Forbidden:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: >-
+        `forbidden`: the key lacks the scope. A gateway without keys gives it for a write from
+        another origin, and on loopback for a `Host` that is not this machine's.
     MethodNotAllowed:
       content:
         application/problem+json:
@@ -57,6 +70,16 @@ components:
           schema:
             $ref: '#/components/schemas/Problem'
       description: '`outcome_unknown`: the request may or may not have been applied.'
+    Unauthenticated:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: >-
+        `unauthenticated`: the bearer token is missing, or is not the secret of a key.
+      headers:
+        WWW-Authenticate:
+          $ref: '#/components/headers/WWWAuthenticate'
     Unavailable:
       content:
         application/problem+json:
@@ -267,6 +290,12 @@ components:
       required:
         - shards
       type: object
+  securitySchemes:
+    bearer:
+      description: >-
+        The secret of an API key. It needs the scope `admin`. A gateway without keys ignores it.
+      scheme: bearer
+      type: http
 info:
   description: >-
     Shows and steers a cluster, on a gateway's admin address. Every GET also answers HEAD, and
@@ -289,6 +318,9 @@ paths:
               schema:
                 $ref: '#/components/schemas/Health'
           description: The process is alive.
+        '403':
+          $ref: '#/components/responses/Forbidden'
+      security: []
       summary: Check that the process answers
       tags:
         - gateway
@@ -302,6 +334,9 @@ paths:
               schema:
                 type: string
           description: The metrics, for Prometheus.
+        '403':
+          $ref: '#/components/responses/Forbidden'
+      security: []
       summary: Scrape the gateway's metrics
       tags:
         - gateway
@@ -316,6 +351,10 @@ paths:
                 additionalProperties: true
                 type: object
           description: This document, as JSON.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
       summary: Get this document
       tags:
         - gateway
@@ -330,8 +369,11 @@ paths:
               schema:
                 $ref: '#/components/schemas/Health'
           description: The gateway is ready.
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '503':
           $ref: '#/components/responses/Unavailable'
+      security: []
       summary: Check that the gateway takes calls
       tags:
         - gateway
@@ -345,6 +387,10 @@ paths:
               schema:
                 $ref: '#/components/schemas/MemberList'
           description: The members, as this gateway last saw them.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '500':
           $ref: '#/components/responses/Failed'
         '503':
@@ -362,6 +408,10 @@ paths:
       responses:
         '202':
           $ref: '#/components/responses/Accepted'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '404':
           $ref: '#/components/responses/NotFound'
         '500':
@@ -382,6 +432,10 @@ paths:
       responses:
         '202':
           $ref: '#/components/responses/Accepted'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '404':
           $ref: '#/components/responses/NotFound'
         '500':
@@ -401,6 +455,10 @@ paths:
       responses:
         '202':
           $ref: '#/components/responses/Accepted'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '404':
           $ref: '#/components/responses/NotFound'
         '500':
@@ -422,6 +480,10 @@ paths:
               schema:
                 $ref: '#/components/schemas/EntityTypeList'
           description: The catalog, as this gateway last saw it.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '500':
           $ref: '#/components/responses/Failed'
         '503':
@@ -439,6 +501,10 @@ paths:
               schema:
                 $ref: '#/components/schemas/ShardList'
           description: The shard table, as this gateway last saw it.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '404':
           $ref: '#/components/responses/NotFound'
         '500':
@@ -450,6 +516,8 @@ paths:
         - cluster
     parameters:
       - $ref: '#/components/parameters/Type'
+security:
+  - bearer: []
 servers:
   - url: http://127.0.0.1:8081
 tags:

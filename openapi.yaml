@@ -1,4 +1,4 @@
-# Keys are sorted. After a change, run: go generate ./internal/http
+# Keys are sorted. After a change, run: go generate ./internal/http ./client/...
 components:
   headers:
     Allow:
@@ -23,6 +23,11 @@ components:
       schema:
         minimum: 1
         type: integer
+    WWWAuthenticate:
+      description: The `Bearer` challenge of RFC 6750.
+      required: true
+      schema:
+        type: string
   parameters:
     ID:
       description: >-
@@ -98,6 +103,14 @@ components:
             $ref: '#/components/schemas/Problem'
       description: >-
         `handler_failed`: the code that served the request failed, and nothing was applied.
+    Forbidden:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: >-
+        `forbidden`: the key lacks the scope. A gateway without keys gives it for a write from
+        another origin, and on loopback for a `Host` that is not this machine's.
     MethodNotAllowed:
       content:
         application/problem+json:
@@ -139,6 +152,16 @@ components:
           schema:
             $ref: '#/components/schemas/Problem'
       description: '`too_large`: the body, or the state that it would lead to, is over its limit.'
+    Unauthenticated:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: >-
+        `unauthenticated`: the bearer token is missing, or is not the secret of a key.
+      headers:
+        WWW-Authenticate:
+          $ref: '#/components/headers/WWWAuthenticate'
     Unavailable:
       content:
         application/problem+json:
@@ -209,6 +232,13 @@ components:
       description: Any JSON value. The entity type decides its shape.
       nullable: true
       x-go-type: json.RawMessage
+  securitySchemes:
+    bearer:
+      description: >-
+        The secret of an API key. A GET needs the scope `read`, and a POST or DELETE `write`,
+        which includes `read`. A gateway without keys ignores it.
+      scheme: bearer
+      type: http
 info:
   description: >-
     Calls entities. Each has one owner, runs one message at a time, and answers once Redis holds
@@ -231,6 +261,9 @@ paths:
               schema:
                 $ref: '#/components/schemas/Health'
           description: The process is alive.
+        '403':
+          $ref: '#/components/responses/Forbidden'
+      security: []
       summary: Check that the process answers
       tags:
         - gateway
@@ -245,6 +278,10 @@ paths:
                 additionalProperties: true
                 type: object
           description: This document, as JSON.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
       summary: Get this document
       tags:
         - gateway
@@ -259,8 +296,11 @@ paths:
               schema:
                 $ref: '#/components/schemas/Health'
           description: The gateway is ready.
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '503':
           $ref: '#/components/responses/Unavailable'
+      security: []
       summary: Check that the gateway takes calls
       tags:
         - gateway
@@ -276,6 +316,10 @@ paths:
           description: No state is stored any more.
         '400':
           $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '404':
           $ref: '#/components/responses/NotFound'
         '405':
@@ -322,6 +366,10 @@ paths:
               $ref: '#/components/headers/ETag'
         '400':
           $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '404':
           $ref: '#/components/responses/NotFound'
         '405':
@@ -366,6 +414,10 @@ paths:
               $ref: '#/components/headers/ETag'
         '400':
           $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '404':
           $ref: '#/components/responses/NotFound'
         '405':
@@ -416,6 +468,10 @@ paths:
               $ref: '#/components/headers/ETag'
         '400':
           $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
         '404':
           $ref: '#/components/responses/NotFound'
         '405':
@@ -439,6 +495,8 @@ paths:
       summary: Run a command
       tags:
         - entities
+security:
+  - bearer: []
 servers:
   - url: http://127.0.0.1:8080
 tags:

@@ -1,0 +1,13 @@
+// Package client calls a gateway's public API. It is generated from
+// openapi.yaml; package admin does the same for the admin API.
+//
+// Start with [NewClientWithResponses]. A method's error means that no whole
+// answer arrived, so a command may have been applied. A refusal is a response
+// whose body is a [Problem]. Inputs and results are raw JSON, so an integer
+// never passes through a float.
+package client
+
+// The generator comes from the PATH so that it stays out of go.mod, and so out
+// of users' builds. .ci/run installs the pinned version.
+//
+//go:generate oapi-codegen -config oapi-codegen.yaml ../openapi.yaml

@@ -1,0 +1,10 @@
+package: client
+output: client.gen.go
+generate:
+  client: true
+  models: true
+compatibility:
+  # Otherwise a new enum could rename the constants of an old one.
+  always-prefix-enum-values: true
+output-options:
+  name-normalizer: ToCamelCaseWithInitialisms
