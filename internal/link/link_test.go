@@ -89,7 +89,7 @@ func TestSentCallWithNoReplyIsLost(t *testing.T) {
 	for name, end := range map[string]func(*worker, *Pool, context.CancelFunc){
 		"given up": func(_ *worker, _ *Pool, cancel context.CancelFunc) { cancel() },
 		"stopped":  func(w *worker, _ *Pool, _ context.CancelFunc) { w.stop() },
-		"dropped":  func(_ *worker, p *Pool, _ context.CancelFunc) { p.Keep(nil) },
+		"dropped":  func(_ *worker, p *Pool, _ context.CancelFunc) { p.Keep(secret, nil) },
 		"cut": func(w *worker, _ *Pool, _ context.CancelFunc) {
 			ctx, cancel := context.WithCancel(t.Context())
 			cancel()
@@ -154,7 +154,7 @@ func TestGoodbyeInTheFirstFrame(t *testing.T) {
 	go func() { _ = server.Serve(l) }()
 	defer server.Stop()
 	p := newPool(t, patience)
-	p.Keep(map[string]string{"w": l.Addr().String()})
+	p.Keep(secret, map[string]string{"w": l.Addr().String()})
 	eventually(t, func() bool { return p.Gone("w", time.Hour) })
 	equal(t, ask(t, p, envelope("echo", "")).err, ErrNotSent)
 }
@@ -162,13 +162,13 @@ func TestGoodbyeInTheFirstFrame(t *testing.T) {
 func TestAnotherUIDIsGone(t *testing.T) {
 	t.Parallel()
 	w := startWorker(t)
-	w.Admit("other", w)
+	w.Admit("other", secret, w)
 	p := newPool(t, patience)
 	connected := p.Connected()
-	p.Keep(map[string]string{"w": w.addr})
+	p.Keep(secret, map[string]string{"w": w.addr})
 	eventually(t, func() bool { return p.Gone("w", time.Hour) })
 	equal(t, ask(t, p, envelope("echo", "")).err, ErrNotSent)
-	w.Admit("w", w)
+	w.Admit("w", secret, w)
 	receive(t, connected)
 	equal(t, p.Gone("w", 0), false)
 }
@@ -204,6 +204,6 @@ func TestClosedPoolKeepsNothing(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, patience)
 	p.Close()
-	p.Keep(map[string]string{"w": startWorker(t).addr})
+	p.Keep(secret, map[string]string{"w": startWorker(t).addr})
 	equal(t, p.peer("w") == nil, true)
 }

@@ -27,6 +27,7 @@ const (
 // peer keeps one standing stream to one member.
 type peer struct {
 	uid, address string
+	pass         string
 	pingTimeout  time.Duration
 	// onUsable is called whenever calls can be sent again.
 	onUsable func()
@@ -79,7 +80,7 @@ func (p *peer) connect(ctx context.Context) bool {
 	defer cancel()
 
 	unanswered := time.AfterFunc(max(minHandshake, p.pingTimeout), cancel)
-	stream, err := linkpb.NewLinkClient(client).Connect(metadata.AppendToOutgoingContext(ctx, uidHeader, p.uid))
+	stream, err := linkpb.NewLinkClient(client).Connect(metadata.AppendToOutgoingContext(ctx, uidHeader, p.uid, passHeader, p.pass))
 	var first *linkpb.Replies
 	if err == nil {
 		first, err = stream.Recv()

@@ -32,7 +32,7 @@ func NewPool(pingTimeout time.Duration) *Pool {
 
 // Keep makes the pool hold links to exactly these members, given as addresses
 // by UID. Calls on a link that it drops end at once.
-func (p *Pool) Keep(members map[string]string) {
+func (p *Pool) Keep(secret string, members map[string]string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for uid, old := range p.peers {
@@ -46,7 +46,7 @@ func (p *Pool) Keep(members map[string]string) {
 			continue
 		}
 		ctx, stop := context.WithCancel(context.Background())
-		added := &peer{uid: uid, address: address, pingTimeout: p.pingTimeout, onUsable: p.announce, badSince: time.Now()}
+		added := &peer{uid: uid, address: address, pass: pass(secret, uid), pingTimeout: p.pingTimeout, onUsable: p.announce, badSince: time.Now()}
 		p.peers[uid] = pooled{added, stop}
 		p.running.Go(func() { added.run(ctx) })
 	}
@@ -57,7 +57,7 @@ func (p *Pool) Close() {
 	p.mu.Lock()
 	p.closed = true
 	p.mu.Unlock()
-	p.Keep(nil)
+	p.Keep("", nil)
 	p.running.Wait()
 }
 

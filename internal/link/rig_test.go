@@ -12,7 +12,10 @@ import (
 	"github.com/shardkeel/shardkeel/internal/call"
 )
 
-const patience = 20 * time.Second
+const (
+	patience = 20 * time.Second
+	secret   = "the cluster's"
+)
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -50,7 +53,7 @@ func startWorker(t *testing.T) *worker {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan struct{})
 	w := &worker{NewServer(), l.Addr().String(), func() { cancel(); <-done }, make(chan heldCall, 16)}
-	w.Admit("w", w)
+	w.Admit("w", secret, w)
 	go func() {
 		defer close(done)
 		if err := w.Run(ctx, l); err != nil {
@@ -71,7 +74,7 @@ func connect(t *testing.T, addr string, pingTimeout time.Duration) *Pool {
 	t.Helper()
 	p := newPool(t, pingTimeout)
 	connected := p.Connected()
-	p.Keep(map[string]string{"w": addr})
+	p.Keep(secret, map[string]string{"w": addr})
 	receive(t, connected)
 	return p
 }

@@ -24,6 +24,7 @@ import (
 type Server struct {
 	mu       sync.Mutex
 	uid      string
+	secret   string
 	target   call.Server // nil between incarnations
 	sessions map[*session]struct{}
 }
@@ -37,6 +38,8 @@ func (s *Server) Run(ctx context.Context, listener net.Listener) error {
 		grpc.MaxRecvMsgSize(maxFrame),
 		grpc.StaticStreamWindowSize(window),
 		grpc.StaticConnWindowSize(window),
+		grpc.MaxConcurrentStreams(1), // a caller needs no more, and each can fill a window
+		grpc.MaxHeaderListSize(8<<10),
 		grpc.ConnectionTimeout(5*time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, MaxConnectionIdle: time.Minute}),
 		grpc.WaitForHandlers(true),
@@ -50,11 +53,12 @@ func (s *Server) Run(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-// Admit lets in the streams that ask for uid, and passes their calls to target.
-func (s *Server) Admit(uid string, target call.Server) {
+// Admit lets in the streams that ask for uid and prove that they hold secret,
+// and passes their calls to target.
+func (s *Server) Admit(uid, secret string, target call.Server) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.uid, s.target = uid, target
+	s.uid, s.secret, s.target = uid, secret, target
 }
 
 // Dismiss ends the incarnation's streams. Each answers the calls that it has
@@ -90,6 +94,10 @@ func (v service) Connect(stream linkpb.Link_ConnectServer) error {
 	if s.target == nil || !slices.Equal(asked, []string{s.uid}) {
 		s.mu.Unlock()
 		return status.Error(codes.FailedPrecondition, "that member is not at this address")
+	}
+	if !passes(metadata.ValueFromIncomingContext(stream.Context(), passHeader), s.secret, s.uid) {
+		s.mu.Unlock()
+		return status.Error(codes.Unauthenticated, "the link is only for holders of the cluster's secret")
 	}
 	session := newSession(stream, s.target)
 	s.sessions[session] = struct{}{}

@@ -12,11 +12,18 @@ import (
 // defaultShards is the shard count of a new prefix for which none is set.
 const defaultShards = 256
 
+// Terms are what a member learns by joining.
+type Terms struct {
+	// Shards is the count that holds for each of its prefixes.
+	Shards map[string]int
+	Secret string
+}
+
 // Join makes uid a member with the status joining, and publishes its types.
 // shards has the count that the worker is set to for each prefix, or zero to
-// take the stored one; Join returns the counts that hold.
-func Join(ctx context.Context, w *Watcher, uid string, p store.Profile, shards map[string]int) (map[string]int, error) {
-	counts := map[string]int{}
+// take the stored one.
+func Join(ctx context.Context, w *Watcher, uid string, p store.Profile, shards map[string]int) (Terms, error) {
+	counts, secret := map[string]int{}, ""
 	err := w.Update(ctx, func(v *View, c *store.Change) error {
 		var refusals []error
 		for _, t := range p.Types {
@@ -40,9 +47,11 @@ func Join(ctx context.Context, w *Watcher, uid string, p store.Profile, shards m
 		}
 		// An earlier attempt may have been applied without an answer.
 		if v.Members[uid] == nil {
-			c.Join(v.View, uid, p)
+			secret = c.Join(v.View, uid, p)
+		} else {
+			secret = v.Secret
 		}
 		return errors.Join(refusals...)
 	})
-	return counts, err
+	return Terms{counts, secret}, err
 }

@@ -52,13 +52,13 @@ func TestWorkersThatRaceToJoinAgreeOnOneShardCount(t *testing.T) {
 	}
 	joins.Wait()
 
-	counts, err := membership.Join(ctx, w, "unset", hosting("cart", "cart"), nil)
+	terms, err := membership.Join(ctx, w, "unset", hosting("cart", "cart"), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for i, err := range errs {
-		if won := i+1 == counts["cart"]; won != (err == nil) {
-			t.Errorf("with %d shards stored, the worker set to %d got %v", counts["cart"], i+1, err)
+		if won := i+1 == terms.Shards["cart"]; won != (err == nil) {
+			t.Errorf("with %d shards stored, the worker set to %d got %v", terms.Shards["cart"], i+1, err)
 		}
 	}
 }

@@ -128,7 +128,7 @@ func (c *Client) keepLinks(ctx context.Context) {
 				addresses[uid] = m.Address
 			}
 		}
-		c.links.Keep(addresses)
+		c.links.Keep(v.Secret, addresses)
 		return false
 	})
 }

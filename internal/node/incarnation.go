@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -26,25 +27,31 @@ type incarnation struct {
 
 // incarnate joins under a new UID, and serves until ctx ends and it has left,
 // or until it is down, which it returns as membership.ErrDown.
-func (w *Worker) incarnate(ctx, background context.Context, profile store.Profile) error {
+func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) error {
+	address, found := w.awaitAddress(ctx, listening)
+	if !found {
+		return nil
+	}
 	in := incarnation{Worker: w, uid: store.NewID()}
 	in.log = w.log.With("uid", in.uid)
-	shards, err := membership.Join(ctx, w.watcher, in.uid, profile, w.shards)
+	terms, err := membership.Join(ctx, w.watcher, in.uid, w.profile(address), w.shards)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
 		return err
 	}
-	w.shards = shards
-	in.host = shard.NewHost(in.uid, w.types, shards, shard.HostOptions{
+	w.shards = terms.Shards
+	in.host = shard.NewHost(in.uid, w.types, w.shards, shard.HostOptions{
 		Store: w.store, Watcher: w.watcher, Committer: w.committer, Runtime: w.runtime, Log: in.log,
 	})
 
 	// life goes on through the drain, so the lease is renewed until the end.
 	life, end := context.WithCancelCause(background)
 	var loops sync.WaitGroup
+	w.server.Admit(in.uid, terms.Secret, in.host)
 	in.start(life, end, &loops)
+	loops.Go(func() { in.followAddress(life, listening, address) })
 	select {
 	case <-life.Done():
 	case <-ctx.Done():
@@ -70,7 +77,6 @@ func (w *Worker) incarnate(ctx, background context.Context, profile store.Profil
 
 func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, loops *sync.WaitGroup) {
 	cfg := in.cfg
-	in.server.Admit(in.uid, in.host)
 	if !cfg.SimulateRemote {
 		in.caller.SetLocal(in.host)
 	}

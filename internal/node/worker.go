@@ -109,12 +109,9 @@ func (w *Worker) serve(ctx, background context.Context) error {
 	if w.watcher.Await(ctx, func(*membership.View) bool { return true }) == nil {
 		return nil
 	}
-	address, err := w.advertised(linkListener.Addr())
-	if err != nil {
-		return err
-	}
-	for profile := w.profile(address); ctx.Err() == nil; {
-		err := w.incarnate(ctx, background, profile)
+	w.warnOfLoopback(ctx, linkListener.Addr())
+	for ctx.Err() == nil {
+		err := w.incarnate(ctx, background, linkListener.Addr())
 		if !errors.Is(err, membership.ErrDown) {
 			return err
 		}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	_ "embed"
 	"encoding/json"
 	"fmt"
@@ -56,9 +57,14 @@ func encodeList(list []string) string {
 
 // Join adds a member, with its first heartbeat, and puts its types in the
 // catalog. It holds only if nothing has changed since v, so whatever the
-// member checked there is still true.
-func (c *Change) Join(v *View, uid string, p Profile) {
+// member checked there is still true. It returns the cluster's secret, which it
+// makes if there is none.
+func (c *Change) Join(v *View, uid string, p Profile) (secret string) {
 	c.expect(fieldHead, v.head)
+	if secret = v.Secret; secret == "" {
+		secret = rand.Text()
+		c.set(fieldSecret, secret)
+	}
 	c.set(fieldFormat, strconv.Itoa(Format))
 	c.set(sectionMember+"/"+uid, encode(p))
 	c.set(sectionStatus+"/"+uid, encode(Standing{Status: Joining}))
@@ -66,6 +72,7 @@ func (c *Change) Join(v *View, uid string, p Profile) {
 		c.set(sectionType+"/"+t.Name, encode(t))
 	}
 	c.joins = uid
+	return secret
 }
 
 // SetStanding replaces a member's standing. Down also ends its lease, and one

@@ -64,7 +64,7 @@ func testStoredValues(f fixture) {
 	const stored = `{"name":"t","prefix":"p","role":"r","state_version":2,"methods":[{"name":"m","kind":2,"public":true}]}`
 	v := f.view()
 	f.equal("the view", f.hash(f.keys.view()), map[any]any{
-		"format": "1", "head": "2:" + v.head[2:], "cursor": v.cursor,
+		"format": "1", "secret": v.Secret, "head": "2:" + v.head[2:], "cursor": v.cursor,
 		"member/w": `{"name":"n","address":"a:1","roles":["r"],"version":"1.0.0","types":[` + stored +
 			`],"heartbeat_ns":1,"lease_ns":2,"hand_off_ns":3}`,
 		"status/w":  `{"status":"up","unreachable":true,"drained":true,"revision":1}`,

@@ -21,6 +21,7 @@ const (
 	sectionLock   = "lock"
 
 	fieldFormat = "format"
+	fieldSecret = "secret"
 	fieldHead   = "head"
 	fieldCursor = "cursor"
 )

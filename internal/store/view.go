@@ -17,6 +17,8 @@ type View struct {
 	Types   map[string]*Type   // by name; a type stays when its hosts go
 	Spaces  map[string]*Space  // by prefix
 	Locks   map[string]Lock    // by name
+	// Secret admits its holders to the links. The first member makes it.
+	Secret string
 	// Seq counts the changes so far. It falls when Redis goes back in time.
 	Seq uint64
 
@@ -97,6 +99,8 @@ func (b *viewBuilder) set(field, value string) error {
 		if value != "" && value != strconv.Itoa(Format) {
 			return &FormatError{Found: value}
 		}
+	case fieldSecret:
+		b.Secret = value
 	case sectionMember:
 		m := &Member{UID: name}
 		err = setRecord(b.Members, name, value, &m.Profile, &m)

@@ -28,8 +28,9 @@ const (
 //
 // Link carries calls from a gateway, a client or a worker to a worker.
 type LinkClient interface {
-	// The caller names the UID that it expects in the metadata "shardkeel-uid".
-	// The worker accepts with a first frame, or ends the stream.
+	// The caller names the UID that it expects in the metadata "shardkeel-uid",
+	// and gives in "shardkeel-pass" the HMAC-SHA-256 of that UID under the cluster's
+	// secret, in hex. The worker accepts with a first frame, or ends the stream.
 	Connect(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Calls, Replies], error)
 }
 
@@ -60,8 +61,9 @@ type Link_ConnectClient = grpc.BidiStreamingClient[Calls, Replies]
 //
 // Link carries calls from a gateway, a client or a worker to a worker.
 type LinkServer interface {
-	// The caller names the UID that it expects in the metadata "shardkeel-uid".
-	// The worker accepts with a first frame, or ends the stream.
+	// The caller names the UID that it expects in the metadata "shardkeel-uid",
+	// and gives in "shardkeel-pass" the HMAC-SHA-256 of that UID under the cluster's
+	// secret, in hex. The worker accepts with a first frame, or ends the stream.
 	Connect(grpc.BidiStreamingServer[Calls, Replies]) error
 	mustEmbedUnimplementedLinkServer()
 }
