@@ -34,14 +34,16 @@ func Context() (ctx context.Context, stop func()) {
 }
 
 // Main is the whole of a server program that is configured by environment. It
-// answers --help and --version, and otherwise calls run under Context.
+// answers --help, --version and --healthcheck, and otherwise calls run under Context.
 func Main(name, summary, settingsHelp string, run func(ctx context.Context) error) {
 	if len(os.Args) > 1 {
 		switch os.Args[1] {
 		case "--help", "-help", "-h":
-			fmt.Printf("%s\n\nUsage: %s [--help | --version]\n\n%s", summary, name, settingsHelp)
+			fmt.Printf("%s\n\nUsage: %s [--help | --version | --healthcheck]\n\n%s\n\n%s", summary, name, healthcheckHelp, settingsHelp)
 		case "--version", "-version":
 			fmt.Println(name, config.BuildVersion())
+		case "--healthcheck", "-healthcheck":
+			exitOn(name, healthcheck(context.Background(), os.Getenv(adminVariable)))
 		default:
 			fmt.Fprintf(os.Stderr, "%s: unknown argument %q; settings come from the environment, and --help lists them\n", name, os.Args[1])
 			os.Exit(2)
@@ -51,6 +53,10 @@ func Main(name, summary, settingsHelp string, run func(ctx context.Context) erro
 	ctx, stop := Context()
 	err := run(ctx)
 	stop()
+	exitOn(name, err)
+}
+
+func exitOn(name string, err error) {
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
 		os.Exit(1)
