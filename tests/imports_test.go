@@ -22,7 +22,7 @@ const (
 var importLayers = [][]string{
 	{"cmd"},
 	{"internal/dev"},
-	{"builtin", "examples", "shardkeeltest"},
+	{"builtin", "examples", "shardkeeltest", "shardkeelcontainers"},
 	{"internal/gateway", "internal/program"},
 	{"internal/http"},
 	{rootPackage},
