@@ -39,7 +39,14 @@ type Gateway struct {
 	MaxBodyBytes Bytes         `env:"MAX_BODY_BYTES" envDefault:"1MiB" min:"1" max:"32MiB"`
 	// encoding/json gives up at 10,000 levels, so more could not be honoured.
 	MaxBodyDepth int `env:"MAX_BODY_DEPTH" envDefault:"64" min:"1" max:"10000"`
+
+	APIKeys Keys `env:"API_KEYS" form:"keys" secret:"true" unset:"none"`
+	// Auth is AuthNone or empty.
+	Auth string `env:"AUTH" form:"auth" unset:"not set"`
 }
+
+// AuthNone lets a gateway without keys listen beyond loopback.
+const AuthNone = "none"
 
 // Worker holds a worker's settings.
 type Worker struct {

@@ -43,7 +43,12 @@ var forms = map[string]form{
 	"names":          {"comma-separated names that match " + call.NamePattern + ", or none", orNone(cleanNames)},
 	"builtins":       {"all, none, or comma-separated names of built-in types", cleanBuiltins},
 	"share":          {"a number above 0 and at most 1, such as 0.25", cleanShare},
+	"keys":           {"comma-separated name:secret:scope+scope, with the scopes read, write and admin, and no colon or comma in a secret", cleanKeys},
+	"auth":           {"none, or leave it unset", keywords(AuthNone)},
 }
+
+// faults say, for some forms, what is wrong with a value that must not be shown.
+var faults = map[string]func(string) error{"keys": keysFault, "auth": authFault}
 
 var (
 	// The name starts every Redis key, so it holds no brace (a hash tag), colon

@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/caarlos0/env/v11"
@@ -81,16 +83,17 @@ func (f field) read(e Env) (string, error) {
 		}
 		var err error
 		if value, err = readSecret(path); err != nil {
-			// The secret itself is easily put where its path belongs.
-			if strings.Contains(path, "://") {
-				return "", fmt.Errorf("%s%s holds a URL: use the path of a file that holds it, or set %[1]s", f.name, fileSuffix)
-			}
-			return "", invalid(f.name+fileSuffix, path, fmt.Sprintf("a readable file that holds the value of %s (%v)", f.name, err))
+			return "", f.unreadable(path, err)
 		}
 		source = "the content of " + f.name + fileSuffix
 	}
 	if value == "" {
 		return "", nil
+	}
+	if f.fault != nil {
+		if err := f.fault(value); err != nil {
+			return "", fmt.Errorf("%s is not valid (the value is secret and not shown): %w; use %s", source, err, f.form.allowed)
+		}
 	}
 	clean, ok := f.form.clean(value)
 	switch {
@@ -101,6 +104,20 @@ func (f field) read(e Env) (string, error) {
 	default:
 		return "", invalid(f.name, value, f.form.allowed)
 	}
+}
+
+// unreadable reports a secret's file. The secret itself is easily put where
+// its path belongs, so the path is shown only if it leads into a real folder.
+func (f field) unreadable(path string, err error) error {
+	dir := filepath.Dir(path)
+	if _, statErr := os.Stat(dir); statErr == nil && dir != filepath.Dir(dir) {
+		return invalid(f.name+fileSuffix, path, fmt.Sprintf("a readable file that holds the value of %s (%v)", f.name, err))
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("%s%s is not valid (%w; the value may be secret and is not shown): use the path of a readable file, or set %[1]s",
+		f.name, fileSuffix, err)
 }
 
 func invalid(name, value, allowed string) error {

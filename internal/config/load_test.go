@@ -67,7 +67,7 @@ func TestDefaults(t *testing.T) {
 		RebalanceRate: 0.1, RebalanceVersionWait: 5 * time.Minute,
 		PersistRetryInterval: 200 * time.Millisecond, PersistRetryCount: 25,
 	}
-	if got, err := LoadGateway(e); err != nil || got != gateway {
+	if got, err := LoadGateway(e); err != nil || !reflect.DeepEqual(got, gateway) {
 		t.Errorf("gateway = %+v, %v\nwant %+v", got, err, gateway)
 	}
 	if got := mustLoadWorker(t, e); !reflect.DeepEqual(got, worker) {

@@ -24,6 +24,8 @@ var meanings = map[string]string{
 	"DRAIN_TIMEOUT":  "How long a graceful stop may take. Keep it below the time after which your supervisor kills the process.",
 	"MAX_BODY_BYTES": "The largest request body. A larger one gets 413.",
 	"MAX_BODY_DEPTH": "The deepest nesting of a JSON body. A deeper one is refused.",
+	"API_KEYS":       "The keys that callers must present. They are secret, so they can also come from the file that SHARDKEEL_API_KEYS_FILE names.",
+	"AUTH":           "With none, a gateway that has no keys may listen beyond loopback, open to all who can reach it. Keys that are set are required all the same.",
 
 	"LINK_ADDR":      "Where gateways and other workers connect. Loopback serves only a cluster on one machine.",
 	"ADVERTISE_ADDR": "What others dial to reach the link. A host alone takes the link's port. Unset with a wildcard listener, it is the address that routes to Redis.",
@@ -66,6 +68,7 @@ type field struct {
 	def    string
 	secret bool
 	form   form
+	fault  func(string) error // or nil
 }
 
 func fields(cfg any) []field {
@@ -77,6 +80,7 @@ func fields(cfg any) []field {
 				def:    cmp.Or(f.Tag.Get("envDefault"), f.Tag.Get("unset")),
 				secret: f.Tag.Get("secret") != "",
 				form:   formOf(f),
+				fault:  faults[f.Tag.Get("form")],
 			})
 		}
 	}

@@ -2,10 +2,8 @@ package dev
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -23,26 +21,16 @@ func (c *cluster) awaitServed(ctx context.Context) error {
 		}
 	}
 	// The gateway's view may be behind the workers', and then lacks their types.
-	return poll(ctx, func() (bool, error) { return c.gatewaySeesWorkers(ctx), nil })
+	return poll(ctx, func() (bool, error) { return c.gatewaySeesWorkers(), nil })
 }
 
-func (c *cluster) gatewaySeesWorkers(ctx context.Context) bool {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, httpURL(c.gateway.AdminAddr())+"/v1/cluster/members", nil)
+func (c *cluster) gatewaySeesWorkers() bool {
+	members, err := c.gateway.Cluster().Members()
 	if err != nil {
-		return false
-	}
-	// This transport heeds no proxy setting, and keeps no connection for the drain to wait on.
-	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = resp.Body.Close() }()
-	var view struct{ Members []admin.Member }
-	if json.NewDecoder(resp.Body).Decode(&view) != nil {
 		return false
 	}
 	for name := range c.workers {
-		if !slices.ContainsFunc(view.Members, func(m admin.Member) bool { return m.Name == name && m.Status == "up" }) {
+		if !slices.ContainsFunc(members, func(m admin.Member) bool { return m.Name == name && m.Status == "up" }) {
 			return false
 		}
 	}
@@ -51,9 +39,13 @@ func (c *cluster) gatewaySeesWorkers(ctx context.Context) bool {
 
 func (c *cluster) banner() string {
 	api, adminAPI := httpURL(c.gateway.HTTPAddr()), httpURL(c.gateway.AdminAddr())
-	try := fmt.Sprintf("curl %s/v1/cluster/members", adminAPI)
+	curl := "curl"
+	if len(c.settings.gateway.APIKeys) > 0 {
+		curl += ` -H "Authorization: Bearer <secret>"`
+	}
+	try := fmt.Sprintf("%s %s/v1/cluster/members", curl, adminAPI)
 	if hosted := c.settings.worker.Builtins; hosted[0] == "all" || slices.Contains(hosted, builtin.Counter.Name()) {
-		try = fmt.Sprintf(`curl -d '{"by":2}' %s/v1/entities/counter/a/add`, api)
+		try = fmt.Sprintf(`%s -d '{"by":2}' %s/v1/entities/counter/a/add`, curl, api)
 	}
 	return fmt.Sprintf(`Shardkeel is ready, with a gateway and %d workers.
 

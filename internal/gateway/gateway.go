@@ -37,12 +37,12 @@ func Listen(cfg config.Gateway, log *slog.Logger) (_ *Gateway, err error) {
 			}
 		}
 	}()
-	if g.public, err = net.Listen("tcp", cfg.HTTPAddr); err != nil {
-		return nil, fmt.Errorf("listen on SHARDKEEL_HTTP_ADDR: %w", err)
+	if g.public, err = listen(cfg, "SHARDKEEL_HTTP_ADDR", cfg.HTTPAddr); err != nil {
+		return nil, err
 	}
 	if cfg.AdminAddr != "" {
-		if g.admin, err = net.Listen("tcp", cfg.AdminAddr); err != nil {
-			return nil, fmt.Errorf("listen on SHARDKEEL_ADMIN_ADDR: %w", err)
+		if g.admin, err = listen(cfg, "SHARDKEEL_ADMIN_ADDR", cfg.AdminAddr); err != nil {
+			return nil, err
 		}
 	}
 	g.client, err = node.OpenClient(context.Background(), cfg.Client, node.Identity{Service: "shardkeel-gateway", Version: config.BuildVersion()}, log)
@@ -54,6 +54,9 @@ func Listen(cfg config.Gateway, log *slog.Logger) (_ *Gateway, err error) {
 
 // Telemetry is where the gateway records.
 func (g *Gateway) Telemetry() *telemetry.Telemetry { return g.client.Telemetry() }
+
+// Cluster is the cluster as the admin API shows it, for callers in this process.
+func (g *Gateway) Cluster() httpapi.Cluster { return g.client }
 
 // HTTPAddr is the address of the public API.
 func (g *Gateway) HTTPAddr() string { return g.public.Addr().String() }
@@ -73,7 +76,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 	ctx, fail := context.WithCancel(ctx)
 	defer fail()
 	o := httpapi.Options{
-		Caller: g.client, Cluster: g.client, Telemetry: g.client.Telemetry(), Log: g.log,
+		Caller: g.client, Cluster: g.client, Telemetry: g.client.Telemetry(), Log: g.log, Keys: g.cfg.APIKeys,
 		Ready:        func() bool { return g.ready(ctx) },
 		MaxBodyBytes: int64(g.cfg.MaxBodyBytes), MaxBodyDepth: g.cfg.MaxBodyDepth, CallTimeout: g.cfg.CallTimeout,
 	}
@@ -91,12 +94,12 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 			}
 		})
 	}
-	start(g.public, httpapi.Public(o))
+	start(g.public, httpapi.Public(on(g.public, g.cfg.HTTPAddr, o)))
 	if g.admin != nil {
-		start(g.admin, httpapi.Admin(o))
+		start(g.admin, httpapi.Admin(on(g.admin, g.cfg.AdminAddr, o)))
 	}
 	loops.Go(func() { g.client.ReportAsGateway(ctx) })
-	g.log.Info("gateway listening", "http", g.HTTPAddr(), "admin", g.AdminAddr())
+	g.log.Info("gateway listening", "http", g.HTTPAddr(), "admin", g.AdminAddr(), "api_keys", len(g.cfg.APIKeys))
 
 	<-ctx.Done()
 	// The admin address goes last, so that it can say "not ready" meanwhile.

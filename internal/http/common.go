@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/config"
 )
 
 // The documents are copied here because go:embed cannot reach the module's root.
@@ -18,16 +19,16 @@ var (
 	adminDocument []byte
 )
 
-// commonRoutes are those that both addresses serve.
-func commonRoutes(document []byte) []route {
+// commonRoutes are those that both addresses serve. The document needs scope.
+func commonRoutes(document []byte, scope config.Scope) []route {
 	return []route{
-		{pattern: "/healthz", get: health, untraced: true},
-		{pattern: "/readyz", get: readiness, untraced: true},
-		{pattern: "/openapi.json", get: func(x *exchange) *call.Error {
+		{pattern: "/healthz", get: open(health), untraced: true},
+		{pattern: "/readyz", get: open(readiness), untraced: true},
+		{pattern: "/openapi.json", get: needs(scope, func(x *exchange) *call.Error {
 			x.w.Header()["Cache-Control"] = noStore
 			x.write(http.StatusOK, jsonType, document)
 			return nil
-		}},
+		})},
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
@@ -33,6 +34,7 @@ type exchange struct {
 	r     *http.Request
 	route *route // nil if none matched
 	params
+	key *config.Key // the caller's, or nil
 
 	span   telemetry.Span
 	traced bool // span is set
@@ -109,7 +111,11 @@ func (x *exchange) record() {
 	x.span.End(x.err)
 
 	if ctx := x.r.Context(); x.opts.Log.Enabled(ctx, slog.LevelDebug) {
-		x.opts.Log.LogAttrs(x.span.Into(ctx), slog.LevelDebug, "request",
+		var caller slog.Attr // left out while empty
+		if x.key != nil {
+			caller = slog.String("caller", x.key.Name)
+		}
+		x.opts.Log.LogAttrs(x.span.Into(ctx), slog.LevelDebug, "request", caller,
 			slog.String("method", x.r.Method), slog.String("path", x.r.URL.EscapedPath()),
 			slog.Int("status", x.status), slog.String("code", call.Reply{Err: x.err}.Code()))
 	}

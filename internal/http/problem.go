@@ -11,6 +11,8 @@ func (x *exchange) writeProblem() {
 	h := x.w.Header()
 	h.Set("X-Content-Type-Options", "nosniff") // the detail can quote the request
 	switch p.Status {
+	case http.StatusUnauthorized:
+		h.Set("WWW-Authenticate", challenge(x.err))
 	case http.StatusMethodNotAllowed:
 		h.Set("Allow", x.allowed())
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:

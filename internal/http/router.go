@@ -10,6 +10,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/config"
 )
 
 // A handler either writes a success or returns an error with nothing written.
@@ -18,7 +19,7 @@ type handler func(x *exchange) *call.Error
 // A route is one path pattern with its handlers. HEAD runs get.
 type route struct {
 	pattern           string
-	get, post, delete handler
+	get, post, delete endpoint
 	// allow lists the HTTP methods that the addressed resource takes, where
 	// that depends on the catalog. It reports false if it cannot tell.
 	allow func(x *exchange) ([]string, bool)
@@ -31,7 +32,7 @@ type route struct {
 
 var httpMethods = []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodDelete}
 
-func (rt *route) handler(method string) handler {
+func (rt *route) endpoint(method string) endpoint {
 	switch method {
 	case http.MethodGet, http.MethodHead:
 		return rt.get
@@ -40,7 +41,7 @@ func (rt *route) handler(method string) handler {
 	case http.MethodDelete:
 		return rt.delete
 	}
-	return nil
+	return endpoint{}
 }
 
 // params are the decoded variables of a path.
@@ -63,9 +64,14 @@ func newRouter(o Options, routes []route) *router {
 	for _, rt := range routes {
 		rt.spanNames = map[string]string{}
 		for _, method := range httpMethods {
-			if rt.handler(method) != nil {
-				rt.spanNames[method] = method + " " + rt.pattern
+			e := rt.endpoint(method)
+			if e.serve == nil {
+				continue
 			}
+			if e.scope == 0 && !e.open {
+				panic("httpapi: " + method + " " + rt.pattern + " does not say who may call it")
+			}
+			rt.spanNames[method] = method + " " + rt.pattern
 		}
 		rr.routes[rt.pattern] = &rt
 		// The tree only finds the pattern; the route knows its own methods.
@@ -87,13 +93,20 @@ func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !x.route.untraced {
 		x.startSpan()
 	}
-	h := x.route.handler(r.Method)
-	if h == nil {
+	e := x.route.endpoint(r.Method)
+	if e.serve == nil {
 		x.err = call.Errorf(call.CodeMethodNotAllowed,
 			"%s does not take %.20s; the Allow header lists what it takes", x.route.pattern, r.Method)
 		return
 	}
-	x.err = h(x)
+	if x.err = x.admit(e); x.err != nil {
+		if r.ContentLength != 0 {
+			// To keep the connection, net/http would wait for the body before it answered.
+			w.Header().Set("Connection", "close")
+		}
+		return
+	}
+	x.err = e.serve(x)
 }
 
 // find returns the route of u, or nil, and fills in p.
@@ -137,13 +150,14 @@ func (rr *router) find(u *url.URL, p *params) *route {
 
 // allowed returns the value of Allow for a request that was refused with 405.
 func (x *exchange) allowed() string {
-	if x.route.allow != nil {
+	// The catalog would tell a stranger which types and methods exist.
+	if x.route.allow != nil && x.admit(needs(config.ScopeRead, nil)) == nil {
 		if methods, ok := x.route.allow(x); ok {
 			return strings.Join(methods, ", ")
 		}
 	}
 	reads := func(m string) bool { return m == http.MethodGet || m == http.MethodHead }
 	return strings.Join(slices.DeleteFunc(slices.Clone(httpMethods), func(m string) bool {
-		return x.route.handler(m) == nil || m == x.r.Method || reads(m) && reads(x.r.Method)
+		return x.route.endpoint(m).serve == nil || m == x.r.Method || reads(m) && reads(x.r.Method)
 	}), ", ")
 }

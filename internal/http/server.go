@@ -2,7 +2,7 @@
 // calls entities, and the admin one, which shows and steers the cluster.
 //
 // It knows HTTP and no entity type. It checks what can be checked without a
-// type (the route, the headers, the body's size and syntax), hands the rest to
+// type (the route, the key, the headers, the body's size and syntax), hands the rest to
 // a Caller, and is the one place where an error becomes a response.
 package httpapi
 
@@ -15,6 +15,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/admin"
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
@@ -45,6 +46,13 @@ type Options struct {
 	Telemetry *telemetry.Telemetry
 	Log       *slog.Logger
 
+	// Keys are the callers that are admitted. With none, all are but foreign web pages.
+	Keys config.Keys
+	// Loopback says that the listener is on loopback. Without keys, Host must
+	// then name loopback too, or be HostName.
+	Loopback bool
+	HostName string
+
 	MaxBodyBytes int64
 	MaxBodyDepth int
 	// CallTimeout bounds an admin action and sizes the server's write timeout.
@@ -70,23 +78,29 @@ func (o Options) withDefaults() Options {
 
 // Public returns the handler of the API that openapi.yaml describes.
 func Public(o Options) http.Handler {
-	return newRouter(o, append(commonRoutes(publicDocument),
-		route{pattern: "/v1/entities/{type}/{id}", get: view, delete: remove, allow: allowedOnEntity},
-		route{pattern: "/v1/entities/{type}/{id}/{method}", get: query, post: command, allow: allowedOnMethod},
+	return newRouter(o, append(commonRoutes(publicDocument, config.ScopeRead),
+		route{
+			pattern: "/v1/entities/{type}/{id}", allow: allowedOnEntity,
+			get: needs(config.ScopeRead, view), delete: needs(config.ScopeWrite, remove),
+		},
+		route{
+			pattern: "/v1/entities/{type}/{id}/{method}", allow: allowedOnMethod,
+			get: needs(config.ScopeRead, query), post: needs(config.ScopeWrite, command),
+		},
 	))
 }
 
 // Admin returns the handler of the API that openapi-admin.yaml describes.
 func Admin(o Options) http.Handler {
 	o = o.withDefaults()
-	return newRouter(o, append(commonRoutes(adminDocument),
-		route{pattern: "/metrics", get: mount(o.Telemetry.MetricsHandler()), untraced: true},
-		route{pattern: "/v1/cluster/members", get: listMembers},
-		route{pattern: "/v1/cluster/members/{uid}/down", post: steer(Cluster.Down)},
-		route{pattern: "/v1/cluster/members/{uid}/drain", post: steer(Cluster.Drain)},
-		route{pattern: "/v1/cluster/members/{uid}/resume", post: steer(Cluster.Resume)},
-		route{pattern: "/v1/cluster/types", get: listTypes},
-		route{pattern: "/v1/cluster/types/{type}/shards", get: listShards},
+	return newRouter(o, append(commonRoutes(adminDocument, config.ScopeAdmin),
+		route{pattern: "/metrics", get: open(mount(o.Telemetry.MetricsHandler())), untraced: true},
+		route{pattern: "/v1/cluster/members", get: needs(config.ScopeAdmin, listMembers)},
+		route{pattern: "/v1/cluster/members/{uid}/down", post: needs(config.ScopeAdmin, steer(Cluster.Down))},
+		route{pattern: "/v1/cluster/members/{uid}/drain", post: needs(config.ScopeAdmin, steer(Cluster.Drain))},
+		route{pattern: "/v1/cluster/members/{uid}/resume", post: needs(config.ScopeAdmin, steer(Cluster.Resume))},
+		route{pattern: "/v1/cluster/types", get: needs(config.ScopeAdmin, listTypes)},
+		route{pattern: "/v1/cluster/types/{type}/shards", get: needs(config.ScopeAdmin, listShards)},
 	))
 }
 

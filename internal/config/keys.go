@@ -1,0 +1,110 @@
+package config
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Scope is a set of things that a caller may do.
+type Scope uint8
+
+// The scopes. A key that is given ScopeWrite also holds ScopeRead.
+const (
+	ScopeRead Scope = 1 << iota
+	ScopeWrite
+	ScopeAdmin
+)
+
+var scopeNames = map[Scope]string{ScopeRead: "read", ScopeWrite: "write", ScopeAdmin: "admin"}
+
+// String names a single scope.
+func (s Scope) String() string { return scopeNames[s] }
+
+// Key is an API key. It holds only a digest of the secret, so printing the
+// settings does not show the secret, and all comparisons are of one length.
+type Key struct {
+	Name   string
+	Digest [sha256.Size]byte
+	Scopes Scope
+}
+
+// Keys is the value of API_KEYS.
+type Keys []Key
+
+var (
+	keyName = regexp.MustCompile(`^[A-Za-z0-9._@-]{1,64}$`)
+	// What a header carries unchanged.
+	keySecret = regexp.MustCompile(`^[!-~]{1,512}$`)
+)
+
+// UnmarshalText reads keys that are separated by commas or line ends. Its
+// errors quote nothing, because in a malformed key any part may be the secret.
+func (ks *Keys) UnmarshalText(text []byte) error {
+	var keys Keys
+	for entry := range strings.FieldsFuncSeq(string(text), func(r rune) bool { return r == ',' || r == '\n' }) {
+		if entry = strings.TrimSpace(entry); entry == "" {
+			continue
+		}
+		key, err := parseKey(entry)
+		if err != nil {
+			return fmt.Errorf("key %d %w", len(keys)+1, err)
+		}
+		if i := slices.IndexFunc(keys, func(k Key) bool { return k.Digest == key.Digest }); i >= 0 {
+			return fmt.Errorf("keys %d and %d have the same secret", i+1, len(keys)+1)
+		}
+		keys = append(keys, key)
+	}
+	// A template whose variables were empty must not turn authentication off.
+	if len(keys) == 0 {
+		return errors.New("it holds no key")
+	}
+	*ks = keys
+	return nil
+}
+
+// parseKey's errors complete the sentence "key 2 …".
+func parseKey(entry string) (Key, error) {
+	parts := strings.Split(entry, ":")
+	if len(parts) != 3 {
+		return Key{}, errors.New("does not have three parts between colons")
+	}
+	name, secret := strings.TrimSpace(parts[0]), strings.TrimSpace(parts[1])
+	switch {
+	case !keyName.MatchString(name):
+		return Key{}, errors.New("needs a name of 1 to 64 letters, digits and the signs . _ - @")
+	case !keySecret.MatchString(secret):
+		return Key{}, errors.New("needs a secret of 1 to 512 printable ASCII characters with no space")
+	case strings.Contains(parts[2], "@"):
+		return Key{}, errors.New("narrows a scope with @, which is not supported: a scope covers every type and id")
+	}
+	key := Key{Name: name, Digest: sha256.Sum256([]byte(secret))}
+	for scope := range strings.SplitSeq(parts[2], "+") {
+		switch strings.ToLower(strings.TrimSpace(scope)) {
+		case "read":
+			key.Scopes |= ScopeRead
+		case "write":
+			key.Scopes |= ScopeWrite | ScopeRead
+		case "admin":
+			key.Scopes |= ScopeAdmin
+		default:
+			return Key{}, errors.New("has an empty or unknown scope")
+		}
+	}
+	return key, nil
+}
+
+func keysFault(s string) error { return new(Keys).UnmarshalText([]byte(s)) }
+
+func cleanKeys(s string) (string, bool) { return s, keysFault(s) == nil }
+
+// authFault keeps a key that was put in the wrong variable out of the error.
+func authFault(s string) error {
+	if strings.Contains(s, ":") {
+		return errors.New("keys belong in " + Prefix + "API_KEYS")
+	}
+	return nil
+}

@@ -1,0 +1,37 @@
+package gateway
+
+import (
+	"fmt"
+	"net"
+
+	"github.com/shardkeel/shardkeel/internal/config"
+	httpapi "github.com/shardkeel/shardkeel/internal/http"
+)
+
+// listen takes the address in the named setting, unless that would open the
+// gateway to the network by oversight. It judges what the address resolves
+// to, and binds that, since a name does not say whether it is loopback.
+func listen(cfg config.Gateway, setting, addr string) (net.Listener, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("listen on %s: %w", setting, err)
+	}
+	if !resolved.IP.IsLoopback() && len(cfg.APIKeys) == 0 && cfg.Auth != config.AuthNone {
+		return nil, fmt.Errorf(`%s=%q listens beyond loopback, and no API key is set. Do one of these:
+  set SHARDKEEL_API_KEYS=name:secret:read+write+admin, with a secret from "openssl rand -hex 24"
+  set %[1]s=127.0.0.1:%[3]d, to serve only this machine
+  set SHARDKEEL_AUTH=none, to trust everyone who can reach the address`, setting, addr, resolved.Port)
+	}
+	l, err := net.ListenTCP("tcp", resolved)
+	if err != nil {
+		return nil, fmt.Errorf("listen on %s: %w", setting, err)
+	}
+	return l, nil
+}
+
+// on returns the options for a listener that was made from addr.
+func on(l net.Listener, addr string, o httpapi.Options) httpapi.Options {
+	o.Loopback = l.Addr().(*net.TCPAddr).IP.IsLoopback()
+	o.HostName, _, _ = net.SplitHostPort(addr) // listen has accepted it
+	return o
+}
