@@ -113,8 +113,9 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 }
 
 // AddWorker starts another worker, and returns once the running gateways see it
-// up. Balancing gives it shards later. An empty image means Config.WorkerImage,
-// and env overrides Config.Env. A worker that fails to come up is removed.
+// up and a reachable owner for every shard of its types. Balancing gives it
+// shards later. An empty image means Config.WorkerImage, and env overrides
+// Config.Env. A worker that fails to come up is removed.
 func (c *Cluster) AddWorker(ctx context.Context, image string, env map[string]string) (*Node, error) {
 	if c.network == nil {
 		return nil, errors.New("add a worker: the cluster is terminated")
