@@ -453,7 +453,7 @@ func NewGetHealthRequest(server string) (*http.Request, error) {
 		operationPath = "." + operationPath
 	}
 
-	queryURL, err := serverURL.Parse(operationPath)
+	queryURL, err := resolve(serverURL, operationPath)
 	if err != nil {
 		return nil, err
 	}
@@ -480,7 +480,7 @@ func NewGetOpenAPIRequest(server string) (*http.Request, error) {
 		operationPath = "." + operationPath
 	}
 
-	queryURL, err := serverURL.Parse(operationPath)
+	queryURL, err := resolve(serverURL, operationPath)
 	if err != nil {
 		return nil, err
 	}
@@ -507,7 +507,7 @@ func NewGetReadinessRequest(server string) (*http.Request, error) {
 		operationPath = "." + operationPath
 	}
 
-	queryURL, err := serverURL.Parse(operationPath)
+	queryURL, err := resolve(serverURL, operationPath)
 	if err != nil {
 		return nil, err
 	}
@@ -548,7 +548,7 @@ func NewDeleteEntityRequest(server string, pType Type, id ID, params *DeleteEnti
 		operationPath = "." + operationPath
 	}
 
-	queryURL, err := serverURL.Parse(operationPath)
+	queryURL, err := resolve(serverURL, operationPath)
 	if err != nil {
 		return nil, err
 	}
@@ -615,7 +615,7 @@ func NewGetEntityRequest(server string, pType Type, id ID, params *GetEntityPara
 		operationPath = "." + operationPath
 	}
 
-	queryURL, err := serverURL.Parse(operationPath)
+	queryURL, err := resolve(serverURL, operationPath)
 	if err != nil {
 		return nil, err
 	}
@@ -689,7 +689,7 @@ func NewRunQueryRequest(server string, pType Type, id ID, method Method, params 
 		operationPath = "." + operationPath
 	}
 
-	queryURL, err := serverURL.Parse(operationPath)
+	queryURL, err := resolve(serverURL, operationPath)
 	if err != nil {
 		return nil, err
 	}
@@ -801,7 +801,7 @@ func NewRunCommandRequestWithBody(server string, pType Type, id ID, method Metho
 		operationPath = "." + operationPath
 	}
 
-	queryURL, err := serverURL.Parse(operationPath)
+	queryURL, err := resolve(serverURL, operationPath)
 	if err != nil {
 		return nil, err
 	}

@@ -11,3 +11,4 @@ package client
 // of users' builds. .ci/run installs the pinned version.
 //
 //go:generate oapi-codegen -config oapi-codegen.yaml ../openapi.yaml
+//go:generate gofmt -w -r "serverURL.Parse(operationPath) -> resolve(serverURL, operationPath)" client.gen.go
