@@ -142,6 +142,9 @@ func (g *gateway) send(method, path string, body io.Reader, headers ...string) a
 	for _, h := range headers {
 		name, value, _ := strings.Cut(h, ": ")
 		req.Header.Add(name, value)
+		if name == "Host" {
+			req.Host = value
+		}
 	}
 	resp, err := g.api.Transport(g.t, g.Client().Transport).RoundTrip(req)
 	if err != nil {

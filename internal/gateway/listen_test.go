@@ -1,0 +1,27 @@
+package gateway
+
+import (
+	"testing"
+
+	"github.com/shardkeel/shardkeel/internal/config"
+	httpapi "github.com/shardkeel/shardkeel/internal/http"
+)
+
+// Nothing is served on these listeners, and nothing connects to them.
+func TestListenBeyondLoopback(t *testing.T) {
+	for addr, loopback := range map[string]bool{"127.0.0.1:0": true, "localhost:0": true, ":0": false, "0.0.0.0:0": false} {
+		for _, cfg := range []config.Gateway{{}, {Auth: config.AuthNone}, {APIKeys: config.Keys{{Name: "app"}}}} {
+			l, err := listen(cfg, "ADDR", addr)
+			if want := loopback || cfg.Auth != "" || cfg.APIKeys != nil; want != (err == nil) {
+				t.Errorf("%s with auth %q and %d keys: %v", addr, cfg.Auth, len(cfg.APIKeys), err)
+			}
+			if err != nil {
+				continue
+			}
+			if on(l, addr, httpapi.Options{}).Loopback != loopback {
+				t.Errorf("%s is misjudged: loopback is %t", addr, loopback)
+			}
+			_ = l.Close()
+		}
+	}
+}

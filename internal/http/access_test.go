@@ -1,0 +1,170 @@
+package httpapi_test
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/admin"
+	httpapi "github.com/shardkeel/shardkeel/internal/http"
+)
+
+func withKeys(t *testing.T) httpapi.Options {
+	o := httpapi.Options{Loopback: true, Cluster: fakeCluster{
+		actions: make(chan string, 100),
+		types:   []admin.Type{{Name: "counter", Methods: []admin.Method{{Name: "add", Kind: "command", Public: true}}}},
+	}}
+	const keys = "r:r-secret:read,w:w-secret:write,w:w-next:write,a:a-secret:admin,all:all-secret:write+admin"
+	if err := o.Keys.UnmarshalText([]byte(keys)); err != nil {
+		t.Fatal(err)
+	}
+	return o
+}
+
+// eachOperation visits all that the documents describe, so a new route is
+// covered at once. The scope is empty where none is needed.
+func eachOperation(t *testing.T, o httpapi.Options, visit func(g *gateway, method, path, scope string)) {
+	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{method}", "add", "{uid}", "u1")
+	for g, scopes := range map[*gateway]map[string]string{
+		servePublic(t, o): {"GET": "read", "POST": "write", "DELETE": "write"},
+		serveAdmin(t, o):  {"GET": "admin", "POST": "admin", "DELETE": "admin"},
+	} {
+		doc, err := g.api.Document()
+		if err != nil {
+			t.Fatal(err)
+		}
+		for pattern, item := range doc.Paths.Map() {
+			for method, op := range item.Operations() {
+				scope := scopes[method]
+				if slices.Contains([]string{"/healthz", "/readyz", "/metrics"}, pattern) {
+					scope = ""
+				}
+				if (op.Security != nil) != (scope == "") {
+					t.Errorf("the document is wrong on whether %s %s needs a key", method, pattern)
+				}
+				visit(g, method, example.Replace(pattern), scope)
+			}
+		}
+	}
+}
+
+func (a answer) wantSuccess(caller any) {
+	a.t.Helper()
+	if a.status > 299 {
+		a.t.Errorf("%s by %v: got %d %s", a.request, caller, a.status, a.body)
+	}
+}
+
+func TestRoutesAgainstCallers(t *testing.T) {
+	const (
+		bearer  = "Authorization: Bearer "
+		missing = `Bearer realm="shardkeel"`
+		invalid = missing + `, error="invalid_token"`
+	)
+	callers := []struct {
+		headers           []string
+		scopes, challenge string
+	}{
+		{nil, "", missing},
+		{[]string{bearer}, "", missing},
+		{[]string{"Authorization: all-secret"}, "", missing},
+		{[]string{"Authorization: Basic all-secret"}, "", missing},
+		{[]string{bearer + "all-secret", bearer + "r-secret"}, "", missing},
+		{[]string{bearer + "all"}, "", invalid},
+		{[]string{bearer + "all-secret2"}, "", invalid},
+		{[]string{bearer + "ALL-SECRET"}, "", invalid},
+		{[]string{bearer + "all:all-secret"}, "", invalid},
+		{[]string{bearer + "r-secret"}, "read", ""},
+		{[]string{bearer + "w-secret"}, "read write", ""},
+		{[]string{"Authorization: bearer  w-next"}, "read write", ""},
+		{[]string{bearer + "a-secret"}, "admin", ""},
+		{[]string{bearer + "all-secret", "Host: proxy.example", "Sec-Fetch-Site: cross-site"}, "read write admin", ""},
+	}
+	eachOperation(t, withKeys(t), func(g *gateway, method, path, scope string) {
+		for _, c := range callers {
+			a := g.do(method, path, "", c.headers...)
+			switch {
+			case strings.Contains(c.scopes, scope):
+				a.wantSuccess(c.headers)
+				g.takeCalls()
+			case c.challenge != "":
+				a.wantProblem(401, "unauthenticated", "secret").wantHeader("WWW-Authenticate", c.challenge)
+			default:
+				a.wantProblem(403, "forbidden", "scope "+scope)
+			}
+			if method == "GET" && g.do("HEAD", path, "", c.headers...).status != a.status {
+				t.Errorf("HEAD %s by %v differs from GET", path, c.headers)
+			}
+			if a.status > 299 {
+				g.wantNoCall()
+			}
+			g.takeCalls()
+			if strings.Contains(a.body, "-secret") {
+				t.Errorf("%s shows the token: %s", a.request, a.body)
+			}
+		}
+	})
+}
+
+func TestForeignPagesWithoutKeys(t *testing.T) {
+	for _, loopback := range []bool{true, false} {
+		o := withKeys(t)
+		o.Keys, o.Loopback, o.HostName = nil, loopback, "devbox"
+		eachOperation(t, o, func(g *gateway, method, path, _ string) {
+			for header, refused := range map[string]bool{
+				"Authorization: Bearer any":    false,
+				"Origin: " + g.URL:             false,
+				"Sec-Fetch-Site: same-origin":  false,
+				"Sec-Fetch-Site: same-site":    method != "GET",
+				"Sec-Fetch-Site: cross-site":   method != "GET",
+				"Origin: https://page.example": method != "GET",
+				"Origin: null":                 method != "GET",
+				"Host: LocalHost:1":            false,
+				"Host: app.localhost.":         false,
+				"Host: [::1]":                  false,
+				"Host: [::1]:1":                false,
+				"Host: devbox:1":               false,
+				"Host: page.example:8080":      loopback,
+				"Host: localhost.example":      loopback,
+				"Host: 127.0.0.1.example":      loopback,
+			} {
+				if a := g.do(method, path, "", header); refused {
+					a.wantProblem(403, "forbidden", "without API keys")
+					g.wantNoCall()
+				} else {
+					a.wantSuccess(header)
+					g.takeCalls()
+				}
+			}
+		})
+	}
+}
+
+func TestStrangersLearnNoTypes(t *testing.T) {
+	o := withKeys(t)
+	public, adminAPI := servePublic(t, o), serveAdmin(t, o)
+	for _, typ := range []string{"counter", "absent"} {
+		path := "/v1/entities/" + typ + "/a/add"
+		public.do("POST", path, "{").wantProblem(401, "unauthenticated", "")
+		public.do("PUT", path, "").wantHeader("Allow", "GET, HEAD, POST")
+		adminAPI.do("GET", "/v1/cluster/types/"+typ+"/shards", "").wantProblem(401, "unauthenticated", "")
+	}
+	public.do("PUT", add, "", "Authorization: Bearer r-secret").wantHeader("Allow", "POST")
+}
+
+func TestRefusalDoesNotWaitForTheBody(t *testing.T) {
+	conn, err := net.Dial("tcp", servePublic(t, withKeys(t)).Listener.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
+	fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n\r\n", add)
+	if line, err := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(line, " 401 ") {
+		t.Errorf("got %q, %v, want 401", line, err)
+	}
+}
