@@ -10,6 +10,8 @@ const (
 	CodeInvalidID           = "invalid_id"
 	CodeInvalidInput        = "invalid_input"
 	CodeInvalidRequest      = "invalid_request"
+	CodeUnauthenticated     = "unauthenticated"
+	CodeForbidden           = "forbidden"
 	CodeUnknownType         = "unknown_type"
 	CodeUnknownMethod       = "unknown_method"
 	CodeNotFound            = "not_found"
@@ -27,6 +29,8 @@ var statuses = map[string]int{
 	CodeInvalidID:           http.StatusBadRequest,
 	CodeInvalidInput:        http.StatusBadRequest,
 	CodeInvalidRequest:      http.StatusBadRequest,
+	CodeUnauthenticated:     http.StatusUnauthorized,
+	CodeForbidden:           http.StatusForbidden,
 	CodeUnknownType:         http.StatusNotFound,
 	CodeUnknownMethod:       http.StatusNotFound,
 	CodeNotFound:            http.StatusNotFound,

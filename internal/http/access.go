@@ -35,12 +35,10 @@ var (
 )
 
 func unauthenticated(detail string) *call.Error {
-	return &call.Error{Status: http.StatusUnauthorized, Code: "unauthenticated", Detail: detail}
+	return call.Errorf(call.CodeUnauthenticated, "%s", detail)
 }
 
-func forbidden(detail string) *call.Error {
-	return &call.Error{Status: http.StatusForbidden, Code: "forbidden", Detail: detail}
-}
+func forbidden(detail string) *call.Error { return call.Errorf(call.CodeForbidden, "%s", detail) }
 
 // admit decides whether the request may reach e. It reads only headers, and
 // consults nothing of the cluster.
@@ -108,7 +106,10 @@ func (x *exchange) refuseForeignPage() *call.Error {
 	if x.opts.Loopback && !isLocalHost(x.r.Host, x.opts.HostName) {
 		return errForeignHost
 	}
-	if crossOrigin.Check(x.r) != nil {
+	// Beyond loopback any name may be the gateway's, as behind a port that Docker
+	// publishes. But a browser's write has an Origin, and the gateway serves no
+	// page that would send one.
+	if crossOrigin.Check(x.r) != nil || x.r.Header["Origin"] != nil && !isLocalHost(x.r.Host, x.opts.HostName) {
 		return errCrossOrigin
 	}
 	return nil

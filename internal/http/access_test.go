@@ -168,3 +168,10 @@ func TestRefusalDoesNotWaitForTheBody(t *testing.T) {
 		t.Errorf("got %q, %v, want 401", line, err)
 	}
 }
+
+func TestARebindingPageCannotWriteBeyondLoopback(t *testing.T) {
+	g := servePublic(t, httpapi.Options{})
+	g.do("POST", add, "", "Host: page.example:8080", "Origin: http://page.example:8080").wantProblem(403, "forbidden", "web page")
+	g.do("POST", add, "", "Host: localhost:8080", "Origin: http://localhost:8080")
+	g.called()
+}
