@@ -34,9 +34,9 @@ var importLayers = [][]string{
 	{"internal/membership"},
 	{"internal/commit", "internal/link", "internal/dispatch"},
 	{"internal/store"},
-	{"internal/placement", "internal/config", "internal/telemetry", "internal/admin"},
+	{"internal/placement", "internal/config", "internal/telemetry"},
 	{"internal/codec"},
-	{"internal/call", "client"},
+	{"internal/call", "internal/admin", "client"},
 }
 
 var (

@@ -18,6 +18,12 @@ const (
 	Query   Kind = 2 // runs a method whose changes are discarded
 	View    Kind = 3 // reads the type's public view
 	Delete  Kind = 4 // removes the state
+
+	// These go to a worker's routee, which an Envelope names by Prefix and ID.
+	Ask  Kind = 5 // is answered with the handler's result
+	Tell Kind = 6 // is answered once it is in the mailbox
+
+	Stats Kind = 7 // asks a worker for its admin.Stats
 )
 
 // The method names under which views and deletes appear in the catalog, in
