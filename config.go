@@ -77,6 +77,13 @@ type Config struct {
 	// SimulateRemote sends calls to the worker's own entities over the link too.
 	SimulateRemote bool `env:"SIMULATE_REMOTE"`
 
+	// DispatcherBudget caps the concurrency of all dispatchers plus the routees of all pools.
+	DispatcherBudget int `env:"DISPATCHER_BUDGET"`
+	// DispatcherWaiters caps the handlers that wait for calls of their own.
+	DispatcherWaiters int `env:"DISPATCHER_WAITERS"`
+	// DispatcherSizes sets the concurrency of standard dispatchers, by names such as "storage".
+	DispatcherSizes map[string]int `env:"DISPATCHERS"`
+
 	// RebalanceInterval is the time between balancing rounds.
 	RebalanceInterval time.Duration `env:"REBALANCE_INTERVAL"`
 	// RebalanceRetryInterval is the wait before failed moves are tried again.

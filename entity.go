@@ -24,6 +24,7 @@ type typeDecl struct {
 	shards, mailboxSize  int
 	maxIdle, stopTimeout time.Duration
 	deletable            bool
+	dispatcher           Dispatcher
 	stateVersion         int
 	migrate              func(from int, state []byte) ([]byte, error)
 	// Declarations are package variables and cannot return errors, so their

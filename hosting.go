@@ -79,6 +79,9 @@ func (h *hosting) checkType(earlier []*hosting) {
 	if d.role != "" && !call.ValidName(d.role) {
 		h.fault("the role %q must match %s", d.role, call.NamePattern)
 	}
+	if err := d.dispatcher.spec.Check(); err != nil {
+		h.fault("%v", err)
+	}
 	for _, other := range earlier {
 		if other.decl.name == d.name {
 			h.fault("two types have this name; rename one")
@@ -112,7 +115,7 @@ func (h *hosting) entityType() *entity.Type {
 	t := &entity.Type{
 		Name: d.name, Prefix: d.prefix, Role: d.role,
 		Shards: d.shards, MailboxSize: d.mailboxSize, MaxIdle: d.maxIdle, StopTimeout: d.stopTimeout,
-		StateVersion: d.stateVersion, Migrate: d.migrate,
+		StateVersion: d.stateVersion, Migrate: d.migrate, Dispatch: d.dispatcher.spec,
 		Methods: map[string]entity.Method{},
 		OnStart: h.handlers[startHook], OnStop: h.handlers[stopHook],
 	}

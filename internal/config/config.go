@@ -77,6 +77,11 @@ type Worker struct {
 	DrainTimeout             time.Duration `env:"DRAIN_TIMEOUT" envDefault:"8s" min:"1ms" max:"1h"`
 	SimulateRemote           bool          `env:"SIMULATE_REMOTE" envDefault:"false"`
 
+	// These three are the Budget, Waiters and Sizes of dispatch.Options.
+	DispatcherBudget  int            `env:"DISPATCHER_BUDGET" envDefault:"8192" min:"1" max:"1000000"`
+	DispatcherWaiters int            `env:"DISPATCHER_WAITERS" envDefault:"4096" min:"1" max:"1000000"`
+	DispatcherSizes   map[string]int `env:"DISPATCHERS" form:"sizes" unset:"the standard sizes"`
+
 	RebalanceInterval      time.Duration `env:"REBALANCE_INTERVAL" envDefault:"1s" min:"1ms" max:"24h"`
 	RebalanceRetryInterval time.Duration `env:"REBALANCE_RETRY_INTERVAL" envDefault:"500ms" min:"1ms" max:"1h"`
 	RebalanceRate          float64       `env:"REBALANCE_RATE" envDefault:"0.1" form:"share"`

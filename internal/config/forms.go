@@ -42,6 +42,7 @@ var forms = map[string]form{
 	"semver":         {"a semantic version, such as 1.4.0", cleanVersion},
 	"names":          {"comma-separated names that match " + call.NamePattern + ", or none", orNone(cleanNames)},
 	"builtins":       {"all, none, or comma-separated names of built-in types", cleanBuiltins},
+	"sizes":          {"comma-separated name:size, such as storage:64,cpu:4, with sizes from 1 to 1000000 and each of " + strings.Join(sizedDispatchers, ", ") + " at most once", cleanSizes},
 	"share":          {"a number above 0 and at most 1, such as 0.25", cleanShare},
 	"keys":           {"comma-separated name:secret:scope+scope, with the scopes read, write and admin, and no colon or comma in a secret", cleanKeys},
 	"auth":           {"none, or leave it unset", keywords(AuthNone)},
@@ -192,4 +193,24 @@ func cleanBuiltins(s string) (string, bool) {
 func cleanShare(s string) (string, bool) {
 	v, err := strconv.ParseFloat(s, 64)
 	return s, err == nil && v > 0 && v <= 1
+}
+
+// sizedDispatchers are the standard dispatchers that run handlers.
+var sizedDispatchers = []string{"default", "ingest", "storage", "broker", "target", "cpu", "jobs"}
+
+func cleanSizes(s string) (string, bool) {
+	var names, items []string
+	for item := range strings.SplitSeq(strings.ToLower(s), ",") {
+		if strings.TrimSpace(item) == "" {
+			continue
+		}
+		name, digits, _ := strings.Cut(item, ":")
+		name = strings.TrimSpace(name)
+		size, err := strconv.Atoi(strings.TrimSpace(digits))
+		if err != nil || size < 1 || size > 1_000_000 || !slices.Contains(sizedDispatchers, name) || slices.Contains(names, name) {
+			return "", false
+		}
+		names, items = append(names, name), append(items, name+":"+strconv.Itoa(size))
+	}
+	return strings.Join(items, ","), true
 }

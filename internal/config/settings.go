@@ -46,6 +46,10 @@ var meanings = map[string]string{
 	"ENTITY_TERMINATION_TIMEOUT": "How long an entity's stop hook may take.",
 	"SIMULATE_REMOTE":            "Sends calls to the worker's own entities over the link too, so that one process behaves as a cluster does.",
 
+	"DISPATCHER_BUDGET":  "The most that the concurrency of all dispatchers and the routees of all pools may add up to. Asking for more is an error.",
+	"DISPATCHER_WAITERS": "How many handlers may wait for calls of their own, having given up their place on a dispatcher. Further such calls get 429.",
+	"DISPATCHERS":        "The concurrency of standard dispatchers. More suits handlers that block, and delays heartbeats if they compute.",
+
 	"REBALANCE_INTERVAL":       "The time between balancing rounds.",
 	"REBALANCE_RETRY_INTERVAL": "The wait before failed moves are tried again.",
 	"REBALANCE_RATE":           "The share of a type's shards that one balancing round may move, at least one. Higher evens out sooner and holds more calls at once.",

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
@@ -25,6 +26,11 @@ type Type struct {
 	MailboxSize int
 	MaxIdle     time.Duration
 	StopTimeout time.Duration
+
+	// Dispatch chooses where turns and hooks run, and Dispatcher is what the
+	// worker acquired for it. Nil stands for a default one of the Runtime's own.
+	Dispatch   dispatch.Spec
+	Dispatcher *dispatch.Dispatcher
 
 	// StateVersion, from 1, is stored with every state that this code writes.
 	StateVersion int
