@@ -90,6 +90,79 @@ components:
         Retry-After:
           $ref: '#/components/headers/RetryAfter'
   schemas:
+    Dispatcher:
+      description: A named concurrency limit with a bounded queue.
+      properties:
+        concurrency:
+          description: How many handlers may run at once.
+          format: int64
+          minimum: 0
+          type: integer
+        health:
+          $ref: '#/components/schemas/PressureHealth'
+        name:
+          type: string
+        pinned:
+          description: Whether it has an OS thread of its own.
+          type: boolean
+        queue_limit:
+          description: How many messages may wait.
+          format: int64
+          minimum: 0
+          type: integer
+        queued:
+          description: Messages that wait now.
+          format: int64
+          minimum: 0
+          type: integer
+        rejected:
+          description: Messages refused so far.
+          format: int64
+          minimum: 0
+          type: integer
+        running:
+          description: Handlers that run now.
+          format: int64
+          minimum: 0
+          type: integer
+        started:
+          description: Handlers started so far.
+          format: int64
+          minimum: 0
+          type: integer
+        wait_seconds:
+          description: Time spent waiting so far. Over `started` it is the mean wait.
+          format: double
+          minimum: 0
+          type: number
+        waiting:
+          description: Handlers that have given up their slot for a call.
+          format: int64
+          minimum: 0
+          type: integer
+      required:
+        - concurrency
+        - health
+        - name
+        - pinned
+        - queue_limit
+        - queued
+        - rejected
+        - running
+        - started
+        - wait_seconds
+        - waiting
+      type: object
+    DispatcherList:
+      description: The dispatchers and pools of each live worker.
+      properties:
+        workers:
+          items:
+            $ref: '#/components/schemas/WorkerPressure'
+          type: array
+      required:
+        - workers
+      type: object
     EntityType:
       description: One type of the catalog.
       properties:
@@ -219,6 +292,68 @@ components:
         - name
         - public
       type: object
+    Pool:
+      description: The routees that one worker made together.
+      properties:
+        dispatcher:
+          description: The name of the dispatcher that they run on.
+          type: string
+        health:
+          $ref: '#/components/schemas/PressureHealth'
+        name:
+          type: string
+        queued:
+          description: Messages that wait now.
+          format: int64
+          minimum: 0
+          type: integer
+        rejected:
+          description: Messages refused so far.
+          format: int64
+          minimum: 0
+          type: integer
+        routees:
+          format: int64
+          minimum: 0
+          type: integer
+        running:
+          description: Handlers that run now.
+          format: int64
+          minimum: 0
+          type: integer
+        service:
+          type: string
+        started:
+          description: Handlers started so far.
+          format: int64
+          minimum: 0
+          type: integer
+        wait_seconds:
+          description: Time spent waiting so far. Over `started` it is the mean wait.
+          format: double
+          minimum: 0
+          type: number
+      required:
+        - dispatcher
+        - health
+        - name
+        - queued
+        - rejected
+        - routees
+        - running
+        - service
+        - started
+        - wait_seconds
+      type: object
+    PressureHealth:
+      description: >-
+        `healthy` while new work starts at once, `saturated` while work waits, and `overloaded`
+        while new work is refused.
+      enum:
+        - healthy
+        - overloaded
+        - saturated
+      type: string
     Problem:
       description: An error, as RFC 9457 lays it out.
       properties:
@@ -260,6 +395,158 @@ components:
         - trace_id
         - type
       type: object
+    Process:
+      description: The routers and pools of one process.
+      properties:
+        answered:
+          description: False for a worker that did not answer in time. Its figures are then empty.
+          type: boolean
+        name:
+          description: A label for people.
+          type: string
+        pools:
+          items:
+            $ref: '#/components/schemas/Pool'
+          type: array
+        routers:
+          $ref: '#/components/schemas/RouterCounters'
+        uid:
+          description: The worker's UID, or empty for the gateway that answers.
+          type: string
+      required:
+        - answered
+        - name
+        - pools
+        - routers
+        - uid
+      type: object
+    Routee:
+      description: One entry of a listing.
+      properties:
+        member:
+          description: The UID of its worker.
+          type: string
+        path:
+          description: Its identity in the cluster.
+          type: string
+        roles:
+          description: The roles of its worker.
+          items:
+            type: string
+          type: array
+      required:
+        - member
+        - path
+        - roles
+      type: object
+    RouterCounters:
+      description: >-
+        `groups`, `pools` and `routees` are gauges. The others count since the process started.
+      properties:
+        broadcast_deliveries:
+          format: int64
+          minimum: 0
+          type: integer
+        groups:
+          format: int64
+          minimum: 0
+          type: integer
+        groups_created:
+          format: int64
+          minimum: 0
+          type: integer
+        listing_updates:
+          format: int64
+          minimum: 0
+          type: integer
+        pools:
+          format: int64
+          minimum: 0
+          type: integer
+        pools_created:
+          format: int64
+          minimum: 0
+          type: integer
+        routed_messages:
+          format: int64
+          minimum: 0
+          type: integer
+        routees:
+          format: int64
+          minimum: 0
+          type: integer
+        selections:
+          additionalProperties:
+            format: int64
+            minimum: 0
+            type: integer
+          description: By strategy.
+          type: object
+        unavailable_selections:
+          description: Sends that found no routee.
+          format: int64
+          minimum: 0
+          type: integer
+      required:
+        - broadcast_deliveries
+        - groups
+        - groups_created
+        - listing_updates
+        - pools
+        - pools_created
+        - routed_messages
+        - routees
+        - selections
+        - unavailable_selections
+      type: object
+    Service:
+      description: One service of the catalog.
+      properties:
+        methods:
+          items:
+            type: string
+          type: array
+        name:
+          type: string
+        public:
+          description: Whether the public API reaches it.
+          type: boolean
+        routees:
+          description: Its routees on members that are up and reachable.
+          items:
+            $ref: '#/components/schemas/Routee'
+          type: array
+        strategy:
+          description: The strategy that it declares.
+          enum:
+            - broadcast
+            - random
+            - rendezvous
+            - round_robin
+          type: string
+      required:
+        - methods
+        - name
+        - public
+        - routees
+        - strategy
+      type: object
+    ServiceList:
+      description: The services, and who routes to them.
+      properties:
+        processes:
+          description: The gateway that answers, and then each live worker.
+          items:
+            $ref: '#/components/schemas/Process'
+          type: array
+        services:
+          items:
+            $ref: '#/components/schemas/Service'
+          type: array
+      required:
+        - processes
+        - services
+      type: object
     Shard:
       description: One row of a type's shard table.
       properties:
@@ -289,6 +576,32 @@ components:
           type: array
       required:
         - shards
+      type: object
+    WorkerPressure:
+      description: How busy one worker is.
+      properties:
+        answered:
+          description: False for a worker that did not answer in time. Its figures are then empty.
+          type: boolean
+        dispatchers:
+          items:
+            $ref: '#/components/schemas/Dispatcher'
+          type: array
+        name:
+          description: A label for people.
+          type: string
+        pools:
+          items:
+            $ref: '#/components/schemas/Pool'
+          type: array
+        uid:
+          type: string
+      required:
+        - answered
+        - dispatchers
+        - name
+        - pools
+        - uid
       type: object
   securitySchemes:
     bearer:
@@ -377,6 +690,28 @@ paths:
       summary: Check that the gateway takes calls
       tags:
         - gateway
+  /v1/cluster/dispatchers:
+    get:
+      description: Each live worker is asked for its figures.
+      operationId: listDispatchers
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/DispatcherList'
+          description: The pressure on each worker.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the workers' dispatchers and pools
+      tags:
+        - cluster
   /v1/cluster/members:
     get:
       operationId: listMembers
@@ -470,6 +805,28 @@ paths:
       summary: Let a drained member own shards again
       tags:
         - cluster
+  /v1/cluster/services:
+    get:
+      description: Each live worker is asked for its figures.
+      operationId: listServices
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ServiceList'
+          description: The listings as this gateway last saw them, and the counters.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the services and the router counters
+      tags:
+        - cluster
   /v1/cluster/types:
     get:
       operationId: listTypes
@@ -521,7 +878,7 @@ security:
 servers:
   - url: http://127.0.0.1:8081
 tags:
-  - description: Members, types and shards.
+  - description: Members, types, shards, services and dispatchers.
     name: cluster
   - description: The gateway process itself.
     name: gateway

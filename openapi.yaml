@@ -55,7 +55,7 @@ components:
       schema:
         type: string
     Method:
-      description: The name of a public method of the type.
+      description: The name of a public method of the type or the service.
       in: path
       name: method
       required: true
@@ -72,6 +72,40 @@ components:
         additionalProperties: true
         type: object
       style: form
+    Role:
+      description: Only routees on workers with this role are chosen.
+      in: query
+      name: role
+      schema:
+        type: string
+    RoutingKey:
+      description: >-
+        Calls with one key reach one routee while the listing stays the same. `rendezvous` needs
+        it, and no other strategy takes it.
+      in: query
+      name: routing_key
+      schema:
+        type: string
+    Service:
+      description: The name of a public service, which matches `[a-z][a-z0-9_-]{0,63}`.
+      in: path
+      name: service
+      required: true
+      schema:
+        type: string
+    Strategy:
+      description: >-
+        How routees are chosen; by default as the service declares. A service that declares `rendezvous`
+        refuses any other.
+      in: query
+      name: strategy
+      schema:
+        enum:
+          - broadcast
+          - random
+          - rendezvous
+          - round_robin
+        type: string
     Type:
       description: The name of an entity type, which matches `[a-z][a-z0-9_-]{0,63}`.
       in: path
@@ -178,6 +212,21 @@ components:
             $ref: '#/components/schemas/Problem'
       description: '`unsupported_encoding`: the body has a `Content-Encoding`.'
   schemas:
+    BroadcastResult:
+      description: How far a broadcast got.
+      properties:
+        delivered:
+          description: The routees that took the message into their mailbox.
+          minimum: 0
+          type: integer
+        failed:
+          description: The routees that refused it, or did not confirm it in time.
+          minimum: 0
+          type: integer
+      required:
+        - delivered
+        - failed
+      type: object
     Health:
       description: The answer to a probe that passed.
       properties:
@@ -229,7 +278,7 @@ components:
         - type
       type: object
     Value:
-      description: Any JSON value. The entity type decides its shape.
+      description: Any JSON value. The method decides its shape.
       nullable: true
       x-go-type: json.RawMessage
   securitySchemes:
@@ -241,8 +290,9 @@ components:
       type: http
 info:
   description: >-
-    Calls entities. Each has one owner, runs one message at a time, and answers once Redis holds
-    the result. Every GET also answers HEAD, and one trailing slash is ignored. A path that
+    Calls entities and services. An entity has one owner, runs one message at a time, and answers
+    once Redis holds the result. A service is a set of interchangeable routees.
+    Every GET also answers HEAD, and one trailing slash is ignored. A path that
     is not listed gives a 404 problem, and an HTTP method that is not listed a 405 problem.
   license:
     name: Apache-2.0
@@ -495,6 +545,68 @@ paths:
       summary: Run a command
       tags:
         - entities
+  /v1/services/{service}/{method}:
+    parameters:
+      - $ref: '#/components/parameters/Service'
+      - $ref: '#/components/parameters/Method'
+    post:
+      description: >-
+        The call goes through a router, and is never resent. With no routee to choose the answer
+        is 503 at once. `Idempotency-Key`, `Shardkeel-Delay`, `If-Match`, `If-None-Match` and
+        a query parameter that is unknown, repeated or empty give 400.
+      operationId: callService
+      parameters:
+        - $ref: '#/components/parameters/Role'
+        - $ref: '#/components/parameters/RoutingKey'
+        - $ref: '#/components/parameters/Strategy'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Value'
+        description: >-
+          The method's input, read as JSON whatever its `Content-Type`. By default it can have
+          1 MiB and 64 levels.
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Value'
+          description: The routee's result, or `{}` if it has none.
+        '202':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/BroadcastResult'
+          description: A broadcast was sent. It is not durable, and no result is kept.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '413':
+          $ref: '#/components/responses/TooLarge'
+        '415':
+          $ref: '#/components/responses/UnsupportedEncoding'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Call a service
+      tags:
+        - services
 security:
   - bearer: []
 servers:
@@ -504,3 +616,5 @@ tags:
     name: entities
   - description: The gateway process itself.
     name: gateway
+  - description: Calls through a router.
+    name: services

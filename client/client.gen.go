@@ -33,6 +33,63 @@ func (e ProblemOutcome) Valid() bool {
 	}
 }
 
+// Defines values for Strategy.
+const (
+	StrategyBroadcast  Strategy = "broadcast"
+	StrategyRandom     Strategy = "random"
+	StrategyRendezvous Strategy = "rendezvous"
+	StrategyRoundRobin Strategy = "round_robin"
+)
+
+// Valid indicates whether the value is a known member of the Strategy enum.
+func (e Strategy) Valid() bool {
+	switch e {
+	case StrategyBroadcast:
+		return true
+	case StrategyRandom:
+		return true
+	case StrategyRendezvous:
+		return true
+	case StrategyRoundRobin:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for CallServiceParamsStrategy.
+const (
+	CallServiceParamsStrategyBroadcast  CallServiceParamsStrategy = "broadcast"
+	CallServiceParamsStrategyRandom     CallServiceParamsStrategy = "random"
+	CallServiceParamsStrategyRendezvous CallServiceParamsStrategy = "rendezvous"
+	CallServiceParamsStrategyRoundRobin CallServiceParamsStrategy = "round_robin"
+)
+
+// Valid indicates whether the value is a known member of the CallServiceParamsStrategy enum.
+func (e CallServiceParamsStrategy) Valid() bool {
+	switch e {
+	case CallServiceParamsStrategyBroadcast:
+		return true
+	case CallServiceParamsStrategyRandom:
+		return true
+	case CallServiceParamsStrategyRendezvous:
+		return true
+	case CallServiceParamsStrategyRoundRobin:
+		return true
+	default:
+		return false
+	}
+}
+
+// BroadcastResult How far a broadcast got.
+type BroadcastResult struct {
+	// Delivered The routees that took the message into their mailbox.
+	Delivered int `json:"delivered"`
+
+	// Failed The routees that refused it, or did not confirm it in time.
+	Failed int `json:"failed"`
+}
+
 // Health The answer to a probe that passed.
 type Health struct {
 	// Status Always `ok`.
@@ -66,7 +123,7 @@ type Problem struct {
 // ProblemOutcome Whether this request may have taken effect.
 type ProblemOutcome string
 
-// Value Any JSON value. The entity type decides its shape.
+// Value Any JSON value. The method decides its shape.
 type Value = json.RawMessage
 
 // ID defines model for ID.
@@ -83,6 +140,18 @@ type Method = string
 
 // QueryInput defines model for QueryInput.
 type QueryInput map[string]any
+
+// Role defines model for Role.
+type Role = string
+
+// RoutingKey defines model for RoutingKey.
+type RoutingKey = string
+
+// Service defines model for Service.
+type Service = string
+
+// Strategy defines model for Strategy.
+type Strategy string
 
 // Type defines model for Type.
 type Type = string
@@ -165,8 +234,26 @@ type RunCommandParams struct {
 	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
 }
 
+// CallServiceParams defines parameters for CallService.
+type CallServiceParams struct {
+	// Role Only routees on workers with this role are chosen.
+	Role *Role `form:"role,omitempty" json:"role,omitempty"`
+
+	// RoutingKey Calls with one key reach one routee while the listing stays the same. `rendezvous` needs it, and no other strategy takes it.
+	RoutingKey *RoutingKey `form:"routing_key,omitempty" json:"routing_key,omitempty"`
+
+	// Strategy How routees are chosen; by default as the service declares. A service that declares `rendezvous` refuses any other.
+	Strategy *CallServiceParamsStrategy `form:"strategy,omitempty" json:"strategy,omitempty"`
+}
+
+// CallServiceParamsStrategy defines parameters for CallService.
+type CallServiceParamsStrategy string
+
 // RunCommandJSONRequestBody defines body for RunCommand for application/json ContentType.
 type RunCommandJSONRequestBody = Value
+
+// CallServiceJSONRequestBody defines body for CallService for application/json ContentType.
+type CallServiceJSONRequestBody = Value
 
 // RequestEditorFn is the function signature for the RequestEditor callback function
 type RequestEditorFn func(ctx context.Context, req *http.Request) error
@@ -299,6 +386,24 @@ type ClientInterface interface {
 	//
 	// Corresponds with POST /v1/entities/{type}/{id}/{method} (the `RunCommand` operationId).
 	RunCommand(ctx context.Context, pType Type, id ID, method Method, params *RunCommandParams, body RunCommandJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CallServiceWithBody Call a service
+	//
+	// The call goes through a router, and is never resent. With no routee to choose the answer is 503 at once. `Idempotency-Key`, `Shardkeel-Delay`, `If-Match`, `If-None-Match` and a query parameter that is unknown, repeated or empty give 400.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/services/{service}/{method} (the `CallService` operationId).
+	CallServiceWithBody(ctx context.Context, service Service, method Method, params *CallServiceParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CallService Call a service
+	//
+	// The call goes through a router, and is never resent. With no routee to choose the answer is 503 at once. `Idempotency-Key`, `Shardkeel-Delay`, `If-Match`, `If-None-Match` and a query parameter that is unknown, repeated or empty give 400.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/services/{service}/{method} (the `CallService` operationId).
+	CallService(ctx context.Context, service Service, method Method, params *CallServiceParams, body CallServiceJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 }
 
 // GetHealth Check that the process answers
@@ -429,6 +534,44 @@ func (c *Client) RunCommandWithBody(ctx context.Context, pType Type, id ID, meth
 // Corresponds with POST /v1/entities/{type}/{id}/{method} (the `RunCommand` operationId).
 func (c *Client) RunCommand(ctx context.Context, pType Type, id ID, method Method, params *RunCommandParams, body RunCommandJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewRunCommandRequest(c.Server, pType, id, method, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CallServiceWithBody Call a service
+//
+// The call goes through a router, and is never resent. With no routee to choose the answer is 503 at once. `Idempotency-Key`, `Shardkeel-Delay`, `If-Match`, `If-None-Match` and a query parameter that is unknown, repeated or empty give 400.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/services/{service}/{method} (the `CallService` operationId).
+func (c *Client) CallServiceWithBody(ctx context.Context, service Service, method Method, params *CallServiceParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCallServiceRequestWithBody(c.Server, service, method, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// CallService Call a service
+//
+// The call goes through a router, and is never resent. With no routee to choose the answer is 503 at once. `Idempotency-Key`, `Shardkeel-Delay`, `If-Match`, `If-None-Match` and a query parameter that is unknown, repeated or empty give 400.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/services/{service}/{method} (the `CallService` operationId).
+func (c *Client) CallService(ctx context.Context, service Service, method Method, params *CallServiceParams, body CallServiceJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCallServiceRequest(c.Server, service, method, params, body)
 	if err != nil {
 		return nil, err
 	}
@@ -842,6 +985,111 @@ func NewRunCommandRequestWithBody(server string, pType Type, id ID, method Metho
 	return req, nil
 }
 
+// NewCallServiceRequest calls the generic CallService builder with application/json body
+func NewCallServiceRequest(server string, service Service, method Method, params *CallServiceParams, body CallServiceJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewCallServiceRequestWithBody(server, service, method, params, "application/json", bodyReader)
+}
+
+// NewCallServiceRequestWithBody constructs an http.Request for the CallService method, with any body, and a specified content type
+func NewCallServiceRequestWithBody(server string, service Service, method Method, params *CallServiceParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "service", service, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "method", method, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/services/" + pathParam0 + "/" + pathParam1
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Role != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "role", *params.Role, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.RoutingKey != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "routing_key", *params.RoutingKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Strategy != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "strategy", *params.Strategy, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	return req, nil
+}
+
 func (c *Client) applyEditors(ctx context.Context, req *http.Request, additionalEditors []RequestEditorFn) error {
 	for _, r := range c.RequestEditors {
 		if err := r(ctx, req); err != nil {
@@ -955,6 +1203,24 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /v1/entities/{type}/{id}/{method} (the `RunCommand` operationId).
 	RunCommandWithResponse(ctx context.Context, pType Type, id ID, method Method, params *RunCommandParams, body RunCommandJSONRequestBody, reqEditors ...RequestEditorFn) (*RunCommandResponse, error)
+
+	// CallServiceWithBodyWithResponse Call a service
+	//
+	// The call goes through a router, and is never resent. With no routee to choose the answer is 503 at once. `Idempotency-Key`, `Shardkeel-Delay`, `If-Match`, `If-None-Match` and a query parameter that is unknown, repeated or empty give 400.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/services/{service}/{method} (the `CallService` operationId).
+	CallServiceWithBodyWithResponse(ctx context.Context, service Service, method Method, params *CallServiceParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CallServiceResponse, error)
+
+	// CallServiceWithResponse Call a service
+	//
+	// The call goes through a router, and is never resent. With no routee to choose the answer is 503 at once. `Idempotency-Key`, `Shardkeel-Delay`, `If-Match`, `If-None-Match` and a query parameter that is unknown, repeated or empty give 400.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/services/{service}/{method} (the `CallService` operationId).
+	CallServiceWithResponse(ctx context.Context, service Service, method Method, params *CallServiceParams, body CallServiceJSONRequestBody, reqEditors ...RequestEditorFn) (*CallServiceResponse, error)
 }
 
 type GetHealthResponse struct {
@@ -1751,6 +2017,166 @@ func (r RunCommandResponse) ContentType() string {
 	return ""
 }
 
+// CallServiceResponse401Headers the declared response headers of an HTTP 401 response for CallService
+type CallServiceResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// CallServiceResponse405Headers the declared response headers of an HTTP 405 response for CallService
+type CallServiceResponse405Headers struct {
+	Allow *string
+}
+
+// CallServiceResponse429Headers the declared response headers of an HTTP 429 response for CallService
+type CallServiceResponse429Headers struct {
+	RetryAfter int
+}
+
+// CallServiceResponse503Headers the declared response headers of an HTTP 503 response for CallService
+type CallServiceResponse503Headers struct {
+	RetryAfter int
+}
+
+type CallServiceResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Value
+	// JSON202 the response for an HTTP 202 `application/json` response
+	JSON202 *BroadcastResult
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON405 the response for an HTTP 405 `application/problem+json` response
+	ApplicationProblemJSON405 *MethodNotAllowed
+	// ApplicationProblemJSON413 the response for an HTTP 413 `application/problem+json` response
+	ApplicationProblemJSON413 *TooLarge
+	// ApplicationProblemJSON415 the response for an HTTP 415 `application/problem+json` response
+	ApplicationProblemJSON415 *UnsupportedEncoding
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON4XX the response for an HTTP 4XX `application/problem+json` response
+	ApplicationProblemJSON4XX *Rejected
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// ApplicationProblemJSON504 the response for an HTTP 504 `application/problem+json` response
+	ApplicationProblemJSON504 *OutcomeUnknown
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *CallServiceResponse401Headers
+	// Headers405 the parsed response headers for an HTTP 405 response
+	Headers405 *CallServiceResponse405Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *CallServiceResponse429Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *CallServiceResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r CallServiceResponse) GetJSON200() *Value {
+	return r.JSON200
+}
+
+// GetJSON202 returns the response for an HTTP 202 `application/json` response
+func (r CallServiceResponse) GetJSON202() *BroadcastResult {
+	return r.JSON202
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON404() *NotFound {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON405 returns the response for an HTTP 405 `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON405() *MethodNotAllowed {
+	return r.ApplicationProblemJSON405
+}
+
+// GetApplicationProblemJSON413 returns the response for an HTTP 413 `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON413() *TooLarge {
+	return r.ApplicationProblemJSON413
+}
+
+// GetApplicationProblemJSON415 returns the response for an HTTP 415 `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON415() *UnsupportedEncoding {
+	return r.ApplicationProblemJSON415
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON4XX returns the response for an HTTP 4XX `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON4XX() *Rejected {
+	return r.ApplicationProblemJSON4XX
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetApplicationProblemJSON504 returns the response for an HTTP 504 `application/problem+json` response
+func (r CallServiceResponse) GetApplicationProblemJSON504() *OutcomeUnknown {
+	return r.ApplicationProblemJSON504
+}
+
+// GetBody returns the raw response body bytes
+func (r CallServiceResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r CallServiceResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r CallServiceResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r CallServiceResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // GetHealthWithResponse Check that the process answers
 //
 // It never depends on Redis.
@@ -1867,6 +2293,36 @@ func (c *ClientWithResponses) RunCommandWithResponse(ctx context.Context, pType 
 		return nil, err
 	}
 	return ParseRunCommandResponse(rsp)
+}
+
+// CallServiceWithBodyWithResponse Call a service
+//
+// The call goes through a router, and is never resent. With no routee to choose the answer is 503 at once. `Idempotency-Key`, `Shardkeel-Delay`, `If-Match`, `If-None-Match` and a query parameter that is unknown, repeated or empty give 400.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/services/{service}/{method} (the `CallService` operationId).
+func (c *ClientWithResponses) CallServiceWithBodyWithResponse(ctx context.Context, service Service, method Method, params *CallServiceParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*CallServiceResponse, error) {
+	rsp, err := c.CallServiceWithBody(ctx, service, method, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCallServiceResponse(rsp)
+}
+
+// CallServiceWithResponse Call a service
+//
+// The call goes through a router, and is never resent. With no routee to choose the answer is 503 at once. `Idempotency-Key`, `Shardkeel-Delay`, `If-Match`, `If-None-Match` and a query parameter that is unknown, repeated or empty give 400.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/services/{service}/{method} (the `CallService` operationId).
+func (c *ClientWithResponses) CallServiceWithResponse(ctx context.Context, service Service, method Method, params *CallServiceParams, body CallServiceJSONRequestBody, reqEditors ...RequestEditorFn) (*CallServiceResponse, error) {
+	rsp, err := c.CallService(ctx, service, method, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCallServiceResponse(rsp)
 }
 
 // ParseGetHealthResponse parses an HTTP response from a GetHealthWithResponse call
@@ -2653,6 +3109,166 @@ func ParseRunCommandResponse(rsp *http.Response) (*RunCommandResponse, error) {
 		response.Headers429 = &headers
 	case rsp.StatusCode == 503:
 		var headers RunCommandResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseCallServiceResponse parses an HTTP response from a CallServiceWithResponse call
+func ParseCallServiceResponse(rsp *http.Response) (*CallServiceResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &CallServiceResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Value
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 202:
+		var dest BroadcastResult
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON202 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest NotFound
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 405:
+		var dest MethodNotAllowed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON405 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest TooLarge
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 415:
+		var dest UnsupportedEncoding
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON415 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode/100 == 4:
+		var dest Rejected
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON4XX = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 504:
+		var dest OutcomeUnknown
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON504 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers CallServiceResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 405:
+		var headers CallServiceResponse405Headers
+		if values := rsp.Header.Values("Allow"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Allow", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.Allow = &value
+		}
+		response.Headers405 = &headers
+	case rsp.StatusCode == 429:
+		var headers CallServiceResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode == 503:
+		var headers CallServiceResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

@@ -37,6 +37,27 @@ func (e MethodKind) Valid() bool {
 	}
 }
 
+// Defines values for PressureHealth.
+const (
+	PressureHealthHealthy    PressureHealth = "healthy"
+	PressureHealthOverloaded PressureHealth = "overloaded"
+	PressureHealthSaturated  PressureHealth = "saturated"
+)
+
+// Valid indicates whether the value is a known member of the PressureHealth enum.
+func (e PressureHealth) Valid() bool {
+	switch e {
+	case PressureHealthHealthy:
+		return true
+	case PressureHealthOverloaded:
+		return true
+	case PressureHealthSaturated:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for ProblemOutcome.
 const (
 	ProblemOutcomeNotApplied ProblemOutcome = "not_applied"
@@ -53,6 +74,69 @@ func (e ProblemOutcome) Valid() bool {
 	default:
 		return false
 	}
+}
+
+// Defines values for ServiceStrategy.
+const (
+	ServiceStrategyBroadcast  ServiceStrategy = "broadcast"
+	ServiceStrategyRandom     ServiceStrategy = "random"
+	ServiceStrategyRendezvous ServiceStrategy = "rendezvous"
+	ServiceStrategyRoundRobin ServiceStrategy = "round_robin"
+)
+
+// Valid indicates whether the value is a known member of the ServiceStrategy enum.
+func (e ServiceStrategy) Valid() bool {
+	switch e {
+	case ServiceStrategyBroadcast:
+		return true
+	case ServiceStrategyRandom:
+		return true
+	case ServiceStrategyRendezvous:
+		return true
+	case ServiceStrategyRoundRobin:
+		return true
+	default:
+		return false
+	}
+}
+
+// Dispatcher A named concurrency limit with a bounded queue.
+type Dispatcher struct {
+	// Concurrency How many handlers may run at once.
+	Concurrency int64 `json:"concurrency"`
+
+	// Health `healthy` while new work starts at once, `saturated` while work waits, and `overloaded` while new work is refused.
+	Health PressureHealth `json:"health"`
+	Name   string         `json:"name"`
+
+	// Pinned Whether it has an OS thread of its own.
+	Pinned bool `json:"pinned"`
+
+	// QueueLimit How many messages may wait.
+	QueueLimit int64 `json:"queue_limit"`
+
+	// Queued Messages that wait now.
+	Queued int64 `json:"queued"`
+
+	// Rejected Messages refused so far.
+	Rejected int64 `json:"rejected"`
+
+	// Running Handlers that run now.
+	Running int64 `json:"running"`
+
+	// Started Handlers started so far.
+	Started int64 `json:"started"`
+
+	// WaitSeconds Time spent waiting so far. Over `started` it is the mean wait.
+	WaitSeconds float64 `json:"wait_seconds"`
+
+	// Waiting Handlers that have given up their slot for a call.
+	Waiting int64 `json:"waiting"`
+}
+
+// DispatcherList The dispatchers and pools of each live worker.
+type DispatcherList struct {
+	Workers []WorkerPressure `json:"workers"`
 }
 
 // EntityType One type of the catalog.
@@ -131,6 +215,36 @@ type Method struct {
 // MethodKind defines model for Method.Kind.
 type MethodKind string
 
+// Pool The routees that one worker made together.
+type Pool struct {
+	// Dispatcher The name of the dispatcher that they run on.
+	Dispatcher string `json:"dispatcher"`
+
+	// Health `healthy` while new work starts at once, `saturated` while work waits, and `overloaded` while new work is refused.
+	Health PressureHealth `json:"health"`
+	Name   string         `json:"name"`
+
+	// Queued Messages that wait now.
+	Queued int64 `json:"queued"`
+
+	// Rejected Messages refused so far.
+	Rejected int64 `json:"rejected"`
+	Routees  int64 `json:"routees"`
+
+	// Running Handlers that run now.
+	Running int64  `json:"running"`
+	Service string `json:"service"`
+
+	// Started Handlers started so far.
+	Started int64 `json:"started"`
+
+	// WaitSeconds Time spent waiting so far. Over `started` it is the mean wait.
+	WaitSeconds float64 `json:"wait_seconds"`
+}
+
+// PressureHealth `healthy` while new work starts at once, `saturated` while work waits, and `overloaded` while new work is refused.
+type PressureHealth string
+
 // Problem An error, as RFC 9457 lays it out.
 type Problem struct {
 	// Code What went wrong, for programs. The set is open, because handlers add their own.
@@ -158,6 +272,77 @@ type Problem struct {
 // ProblemOutcome Whether this request may have taken effect.
 type ProblemOutcome string
 
+// Process The routers and pools of one process.
+type Process struct {
+	// Answered False for a worker that did not answer in time. Its figures are then empty.
+	Answered bool `json:"answered"`
+
+	// Name A label for people.
+	Name  string `json:"name"`
+	Pools []Pool `json:"pools"`
+
+	// Routers `groups`, `pools` and `routees` are gauges. The others count since the process started.
+	Routers RouterCounters `json:"routers"`
+
+	// UID The worker's UID, or empty for the gateway that answers.
+	UID string `json:"uid"`
+}
+
+// Routee One entry of a listing.
+type Routee struct {
+	// Member The UID of its worker.
+	Member string `json:"member"`
+
+	// Path Its identity in the cluster.
+	Path string `json:"path"`
+
+	// Roles The roles of its worker.
+	Roles []string `json:"roles"`
+}
+
+// RouterCounters `groups`, `pools` and `routees` are gauges. The others count since the process started.
+type RouterCounters struct {
+	BroadcastDeliveries int64 `json:"broadcast_deliveries"`
+	Groups              int64 `json:"groups"`
+	GroupsCreated       int64 `json:"groups_created"`
+	ListingUpdates      int64 `json:"listing_updates"`
+	Pools               int64 `json:"pools"`
+	PoolsCreated        int64 `json:"pools_created"`
+	RoutedMessages      int64 `json:"routed_messages"`
+	Routees             int64 `json:"routees"`
+
+	// Selections By strategy.
+	Selections map[string]int64 `json:"selections"`
+
+	// UnavailableSelections Sends that found no routee.
+	UnavailableSelections int64 `json:"unavailable_selections"`
+}
+
+// Service One service of the catalog.
+type Service struct {
+	Methods []string `json:"methods"`
+	Name    string   `json:"name"`
+
+	// Public Whether the public API reaches it.
+	Public bool `json:"public"`
+
+	// Routees Its routees on members that are up and reachable.
+	Routees []Routee `json:"routees"`
+
+	// Strategy The strategy that it declares.
+	Strategy ServiceStrategy `json:"strategy"`
+}
+
+// ServiceStrategy The strategy that it declares.
+type ServiceStrategy string
+
+// ServiceList The services, and who routes to them.
+type ServiceList struct {
+	// Processes The gateway that answers, and then each live worker.
+	Processes []Process `json:"processes"`
+	Services  []Service `json:"services"`
+}
+
 // Shard One row of a type's shard table.
 type Shard struct {
 	// Epoch Grows with each change of owner.
@@ -173,6 +358,18 @@ type Shard struct {
 // ShardList A type's shard table.
 type ShardList struct {
 	Shards []Shard `json:"shards"`
+}
+
+// WorkerPressure How busy one worker is.
+type WorkerPressure struct {
+	// Answered False for a worker that did not answer in time. Its figures are then empty.
+	Answered    bool         `json:"answered"`
+	Dispatchers []Dispatcher `json:"dispatchers"`
+
+	// Name A label for people.
+	Name  string `json:"name"`
+	Pools []Pool `json:"pools"`
+	UID   string `json:"uid"`
 }
 
 // Type defines model for Type.
@@ -297,6 +494,13 @@ type ClientInterface interface {
 	// Corresponds with GET /readyz (the `GetReadiness` operationId).
 	GetReadiness(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// ListDispatchers List the workers' dispatchers and pools
+	//
+	// Each live worker is asked for its figures.
+	//
+	// Corresponds with GET /v1/cluster/dispatchers (the `ListDispatchers` operationId).
+	ListDispatchers(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// ListMembers List the members
 	//
 	// Corresponds with GET /v1/cluster/members (the `ListMembers` operationId).
@@ -320,6 +524,13 @@ type ClientInterface interface {
 	//
 	// Corresponds with POST /v1/cluster/members/{uid}/resume (the `ResumeMember` operationId).
 	ResumeMember(ctx context.Context, uid UID, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListServices List the services and the router counters
+	//
+	// Each live worker is asked for its figures.
+	//
+	// Corresponds with GET /v1/cluster/services (the `ListServices` operationId).
+	ListServices(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListTypes List the entity types
 	//
@@ -396,6 +607,23 @@ func (c *Client) GetReadiness(ctx context.Context, reqEditors ...RequestEditorFn
 	return c.Client.Do(req)
 }
 
+// ListDispatchers List the workers' dispatchers and pools
+//
+// Each live worker is asked for its figures.
+//
+// Corresponds with GET /v1/cluster/dispatchers (the `ListDispatchers` operationId).
+func (c *Client) ListDispatchers(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListDispatchersRequest(c.Server)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // ListMembers List the members
 //
 // Corresponds with GET /v1/cluster/members (the `ListMembers` operationId).
@@ -450,6 +678,23 @@ func (c *Client) DrainMember(ctx context.Context, uid UID, reqEditors ...Request
 // Corresponds with POST /v1/cluster/members/{uid}/resume (the `ResumeMember` operationId).
 func (c *Client) ResumeMember(ctx context.Context, uid UID, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewResumeMemberRequest(c.Server, uid)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListServices List the services and the router counters
+//
+// Each live worker is asked for its figures.
+//
+// Corresponds with GET /v1/cluster/services (the `ListServices` operationId).
+func (c *Client) ListServices(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListServicesRequest(c.Server)
 	if err != nil {
 		return nil, err
 	}
@@ -598,6 +843,33 @@ func NewGetReadinessRequest(server string) (*http.Request, error) {
 	return req, nil
 }
 
+// NewListDispatchersRequest constructs an http.Request for the ListDispatchers method
+func NewListDispatchersRequest(server string) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/cluster/dispatchers"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewListMembersRequest constructs an http.Request for the ListMembers method
 func NewListMembersRequest(server string) (*http.Request, error) {
 	var err error
@@ -720,6 +992,33 @@ func NewResumeMemberRequest(server string, uid UID) (*http.Request, error) {
 	}
 
 	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewListServicesRequest constructs an http.Request for the ListServices method
+func NewListServicesRequest(server string) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/cluster/services"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -864,6 +1163,15 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /readyz (the `GetReadiness` operationId).
 	GetReadinessWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*GetReadinessResponse, error)
 
+	// ListDispatchersWithResponse List the workers' dispatchers and pools
+	//
+	// Each live worker is asked for its figures.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/cluster/dispatchers (the `ListDispatchers` operationId).
+	ListDispatchersWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListDispatchersResponse, error)
+
 	// ListMembersWithResponse List the members
 	//
 	// Returns a wrapper object for the known response body format(s).
@@ -895,6 +1203,15 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /v1/cluster/members/{uid}/resume (the `ResumeMember` operationId).
 	ResumeMemberWithResponse(ctx context.Context, uid UID, reqEditors ...RequestEditorFn) (*ResumeMemberResponse, error)
+
+	// ListServicesWithResponse List the services and the router counters
+	//
+	// Each live worker is asked for its figures.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/cluster/services (the `ListServices` operationId).
+	ListServicesWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListServicesResponse, error)
 
 	// ListTypesWithResponse List the entity types
 	//
@@ -1118,6 +1435,89 @@ func (r GetReadinessResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r GetReadinessResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ListDispatchersResponse401Headers the declared response headers of an HTTP 401 response for ListDispatchers
+type ListDispatchersResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// ListDispatchersResponse503Headers the declared response headers of an HTTP 503 response for ListDispatchers
+type ListDispatchersResponse503Headers struct {
+	RetryAfter int
+}
+
+type ListDispatchersResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *DispatcherList
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *ListDispatchersResponse401Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *ListDispatchersResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListDispatchersResponse) GetJSON200() *DispatcherList {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r ListDispatchersResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r ListDispatchersResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r ListDispatchersResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r ListDispatchersResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetBody returns the raw response body bytes
+func (r ListDispatchersResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListDispatchersResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListDispatchersResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListDispatchersResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -1477,6 +1877,89 @@ func (r ResumeMemberResponse) ContentType() string {
 	return ""
 }
 
+// ListServicesResponse401Headers the declared response headers of an HTTP 401 response for ListServices
+type ListServicesResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// ListServicesResponse503Headers the declared response headers of an HTTP 503 response for ListServices
+type ListServicesResponse503Headers struct {
+	RetryAfter int
+}
+
+type ListServicesResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *ServiceList
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *ListServicesResponse401Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *ListServicesResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListServicesResponse) GetJSON200() *ServiceList {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r ListServicesResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r ListServicesResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r ListServicesResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r ListServicesResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetBody returns the raw response body bytes
+func (r ListServicesResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListServicesResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListServicesResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListServicesResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ListTypesResponse401Headers the declared response headers of an HTTP 401 response for ListTypes
 type ListTypesResponse401Headers struct {
 	WWWAuthenticate string
@@ -1706,6 +2189,21 @@ func (c *ClientWithResponses) GetReadinessWithResponse(ctx context.Context, reqE
 	return ParseGetReadinessResponse(rsp)
 }
 
+// ListDispatchersWithResponse List the workers' dispatchers and pools
+//
+// Each live worker is asked for its figures.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/cluster/dispatchers (the `ListDispatchers` operationId).
+func (c *ClientWithResponses) ListDispatchersWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListDispatchersResponse, error) {
+	rsp, err := c.ListDispatchers(ctx, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListDispatchersResponse(rsp)
+}
+
 // ListMembersWithResponse List the members
 //
 // Returns a wrapper object for the known response body format(s).
@@ -1760,6 +2258,21 @@ func (c *ClientWithResponses) ResumeMemberWithResponse(ctx context.Context, uid 
 		return nil, err
 	}
 	return ParseResumeMemberResponse(rsp)
+}
+
+// ListServicesWithResponse List the services and the router counters
+//
+// Each live worker is asked for its figures.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/cluster/services (the `ListServices` operationId).
+func (c *ClientWithResponses) ListServicesWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListServicesResponse, error) {
+	rsp, err := c.ListServices(ctx, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListServicesResponse(rsp)
 }
 
 // ListTypesWithResponse List the entity types
@@ -1940,6 +2453,83 @@ func ParseGetReadinessResponse(rsp *http.Response) (*GetReadinessResponse, error
 	switch {
 	case rsp.StatusCode == 503:
 		var headers GetReadinessResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListDispatchersResponse parses an HTTP response from a ListDispatchersWithResponse call
+func ParseListDispatchersResponse(rsp *http.Response) (*ListDispatchersResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListDispatchersResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest DispatcherList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers ListDispatchersResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 503:
+		var headers ListDispatchersResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
@@ -2278,6 +2868,83 @@ func ParseResumeMemberResponse(rsp *http.Response) (*ResumeMemberResponse, error
 		response.Headers401 = &headers
 	case rsp.StatusCode == 503:
 		var headers ResumeMemberResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListServicesResponse parses an HTTP response from a ListServicesWithResponse call
+func ParseListServicesResponse(rsp *http.Response) (*ListServicesResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListServicesResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest ServiceList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers ListServicesResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 503:
+		var headers ListServicesResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

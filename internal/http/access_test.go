@@ -28,7 +28,7 @@ func withKeys(t *testing.T) httpapi.Options {
 // eachOperation visits all that the documents describe, so a new route is
 // covered at once. The scope is empty where none is needed.
 func eachOperation(t *testing.T, o httpapi.Options, visit func(g *gateway, method, path, scope string)) {
-	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{method}", "add", "{uid}", "u1")
+	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{service}", "echo", "{method}", "add", "{uid}", "u1")
 	for g, scopes := range map[*gateway]map[string]string{
 		servePublic(t, o): {"GET": "read", "POST": "write", "DELETE": "write"},
 		serveAdmin(t, o):  {"GET": "admin", "POST": "admin", "DELETE": "admin"},

@@ -123,15 +123,20 @@ func (x *exchange) forward() *call.Error {
 	} else if kind.Reads() {
 		h["Cache-Control"] = noStore
 	}
-	switch {
-	case reply.NotModified:
+	if reply.NotModified {
 		x.writeStatus(http.StatusNotModified)
-	case len(reply.Body) == 0:
-		x.write(http.StatusOK, jsonType, emptyResult)
-	default:
-		x.write(http.StatusOK, jsonType, reply.Body)
+	} else {
+		x.writeResult(reply.Body)
 	}
 	return nil
+}
+
+// writeResult answers with what a handler gave.
+func (x *exchange) writeResult(body []byte) {
+	if len(body) == 0 {
+		body = emptyResult
+	}
+	x.write(http.StatusOK, jsonType, body)
 }
 
 func allowedOnEntity(x *exchange) ([]string, bool) {

@@ -64,6 +64,24 @@ func (c fakeCluster) act(ctx context.Context, action, uid string) *call.Error {
 	return nil
 }
 
+type fakeRouting struct {
+	route     func(*call.Routed) call.RoutedReply
+	services  []admin.Service
+	processes []admin.Process
+	err       *call.Error
+}
+
+func (r fakeRouting) Route(_ context.Context, req *call.Routed) call.RoutedReply { return r.route(req) }
+
+func (r fakeRouting) Services() ([]admin.Service, *call.Error) { return r.services, r.err }
+
+func (r fakeRouting) Processes(ctx context.Context) ([]admin.Process, *call.Error) {
+	if _, ok := ctx.Deadline(); !ok {
+		panic("asking the workers has no deadline")
+	}
+	return r.processes, r.err
+}
+
 // A gateway is a real server whose every response is checked against its document.
 type gateway struct {
 	*httptest.Server
@@ -86,10 +104,19 @@ func servePublic(t *testing.T, o httpapi.Options) *gateway {
 		g.mu.Unlock()
 		return next.Call(t.Context(), req)
 	})
+	if o.Routing == nil {
+		// Through the Caller, so that a routed call is recorded like any other.
+		o.Routing = fakeRouting{route: func(req *call.Routed) call.RoutedReply {
+			return call.RoutedReply{Reply: o.Caller.Call(t.Context(), &call.Request{Type: req.Service, Method: req.Method, Kind: call.Ask})}
+		}}
+	}
 	return g.start(httpapi.Public(o), o)
 }
 
 func serveAdmin(t *testing.T, o httpapi.Options) *gateway {
+	if o.Routing == nil {
+		o.Routing = fakeRouting{}
+	}
 	return (&gateway{t: t, api: apitest.Admin}).start(httpapi.Admin(o), o)
 }
 

@@ -46,7 +46,7 @@ func (rt *route) endpoint(method string) endpoint {
 
 // params are the decoded variables of a path.
 type params struct {
-	typ, id, method, uid string
+	typ, id, service, method, uid string
 }
 
 // A router uses chi's tree without chi's ServeHTTP, which copies each request,
@@ -139,6 +139,8 @@ func (rr *router) find(u *url.URL, p *params) *route {
 			p.typ = value
 		case "id":
 			p.id = value
+		case "service":
+			p.service = value
 		case "method":
 			p.method = value
 		case "uid":

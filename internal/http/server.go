@@ -1,9 +1,9 @@
 // Package httpapi serves a gateway's two HTTP APIs: the public one, which
-// calls entities, and the admin one, which shows and steers the cluster.
+// calls entities and services, and the admin one, which shows and steers the cluster.
 //
 // It knows HTTP and no entity type. It checks what can be checked without a
 // type (the route, the key, the headers, the body's size and syntax), hands the rest to
-// a Caller, and is the one place where an error becomes a response.
+// a Caller or to Routing, and is the one place where an error becomes a response.
 package httpapi
 
 import (
@@ -35,10 +35,11 @@ type Cluster interface {
 	Down(ctx context.Context, uid string) *call.Error
 }
 
-// Options configure the handlers and their servers. Caller and Cluster are
-// required; the other fields have defaults.
+// Options configure the handlers and their servers. Caller, Routing and Cluster
+// are required; the other fields have defaults.
 type Options struct {
-	Caller Caller
+	Caller  Caller
+	Routing Routing
 	// Cluster serves the admin API, and tells the public one what to put in Allow.
 	Cluster Cluster
 	// Ready decides /readyz. Nil means always.
@@ -55,7 +56,7 @@ type Options struct {
 
 	MaxBodyBytes int64
 	MaxBodyDepth int
-	// CallTimeout bounds an admin action and sizes the server's write timeout.
+	// CallTimeout bounds an admin request and sizes the server's write timeout.
 	// The deadline of an entity call is the Caller's to apply.
 	CallTimeout time.Duration
 }
@@ -87,6 +88,7 @@ func Public(o Options) http.Handler {
 			pattern: "/v1/entities/{type}/{id}/{method}", allow: allowedOnMethod,
 			get: needs(config.ScopeRead, query), post: needs(config.ScopeWrite, command),
 		},
+		route{pattern: "/v1/services/{service}/{method}", post: needs(config.ScopeWrite, callService)},
 	))
 }
 
@@ -95,10 +97,12 @@ func Admin(o Options) http.Handler {
 	o = o.withDefaults()
 	return newRouter(o, append(commonRoutes(adminDocument, config.ScopeAdmin),
 		route{pattern: "/metrics", get: open(mount(o.Telemetry.MetricsHandler())), untraced: true},
+		route{pattern: "/v1/cluster/dispatchers", get: needs(config.ScopeAdmin, listDispatchers)},
 		route{pattern: "/v1/cluster/members", get: needs(config.ScopeAdmin, listMembers)},
 		route{pattern: "/v1/cluster/members/{uid}/down", post: needs(config.ScopeAdmin, steer(Cluster.Down))},
 		route{pattern: "/v1/cluster/members/{uid}/drain", post: needs(config.ScopeAdmin, steer(Cluster.Drain))},
 		route{pattern: "/v1/cluster/members/{uid}/resume", post: needs(config.ScopeAdmin, steer(Cluster.Resume))},
+		route{pattern: "/v1/cluster/services", get: needs(config.ScopeAdmin, listServices)},
 		route{pattern: "/v1/cluster/types", get: needs(config.ScopeAdmin, listTypes)},
 		route{pattern: "/v1/cluster/types/{type}/shards", get: needs(config.ScopeAdmin, listShards)},
 	))
