@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -59,6 +60,12 @@ func spell(value any) string {
 	switch v := value.(type) {
 	case []string:
 		return strings.Join(v, ",")
+	case map[string]int:
+		var items []string
+		for _, name := range slices.Sorted(maps.Keys(v)) {
+			items = append(items, fmt.Sprintf("%s:%d", name, v[name]))
+		}
+		return strings.Join(items, ",")
 	case string, int, int64, float64, bool, fmt.Stringer:
 		return fmt.Sprint(v)
 	}

@@ -63,6 +63,7 @@ func TestDefaults(t *testing.T) {
 		MailboxSize: 1024, EntityMaxIdle: 2 * time.Minute, MaxActiveEntities: 1_000_000,
 		MaxActiveBytes: 256 << 20, MaxStateBytes: 4 << 20,
 		EntityTerminationTimeout: 3 * time.Second, DrainTimeout: 8 * time.Second,
+		DispatcherBudget: 8192, DispatcherWaiters: 4096,
 		RebalanceInterval: time.Second, RebalanceRetryInterval: 500 * time.Millisecond,
 		RebalanceRate: 0.1, RebalanceVersionWait: 5 * time.Minute,
 		PersistRetryInterval: 200 * time.Millisecond, PersistRetryCount: 25,

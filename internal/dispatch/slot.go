@@ -9,8 +9,8 @@ import (
 
 // Slot is one run of a task, and its claim on the dispatcher.
 type Slot struct {
-	d      *Dispatcher
-	shared atomic.Bool
+	d     *Dispatcher
+	spent atomic.Bool
 
 	// These are under the dispatcher's lock.
 	state slotState
@@ -39,13 +39,13 @@ func Into(ctx context.Context, s *Slot) context.Context {
 	if s == nil {
 		return ctx
 	}
-	s.shared.Store(true)
+	s.spent.Store(true)
 	return context.WithValue(ctx, claimKey{}, claim{s, ctx.Done()})
 }
 
-// Shared reports whether s has been put in a context. A goroutine that outlives
-// its handler could then give it up, so the next handler should get a new one.
-func (s *Slot) Shared() bool { return s.shared.Load() }
+// Spent reports whether s was abandoned or put in a context. It could then be
+// given up at any time, so the next handler should get a new one.
+func (s *Slot) Spent() bool { return s.spent.Load() }
 
 // Wait calls wait, and lets another task have the context's slot meanwhile. It
 // then takes a slot again, ahead of the queue. With no slot, or after its task
@@ -111,6 +111,7 @@ const abandonAfter = time.Second
 // limits of other dispatchers may guard a resource, and are never passed.
 func (s *Slot) Abandon() {
 	if s != nil && s.d == s.d.set.fallback {
+		s.spent.Store(true)
 		time.AfterFunc(abandonAfter, s.writeOff)
 	}
 }

@@ -3,12 +3,14 @@ package entity
 import (
 	"bytes"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/commit"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
@@ -31,7 +33,7 @@ func (s *Shard) start(e *entity, m *message, span telemetry.Span) *call.Error {
 			}
 			return state, nil, err
 		}
-		state, _, err := s.invoke("the state migration", migrate, s.newTurn(e, m.env.Deadline, span), e.State)
+		state, _, err := s.invoke("the state migration", migrate, s.newTurn(e, m.slot, m.env.Deadline, span), e.State)
 		if err != nil {
 			return err
 		}
@@ -44,7 +46,7 @@ func (s *Shard) start(e *entity, m *message, span telemetry.Span) *call.Error {
 	var state []byte
 	if s.typ.OnStart != nil {
 		var err *call.Error
-		if state, _, err = s.invoke("the start hook", s.typ.OnStart, s.newTurn(e, m.env.Deadline, span), e.State); err == nil {
+		if state, _, err = s.invoke("the start hook", s.typ.OnStart, s.newTurn(e, m.slot, m.env.Deadline, span), e.State); err == nil {
 			err = s.checkSize(state)
 		}
 		if err != nil {
@@ -62,32 +64,85 @@ func (s *Shard) start(e *entity, m *message, span telemetry.Span) *call.Error {
 	return nil
 }
 
-// runStopHook waits for the stop hook no longer than the type's stop timeout.
-// One that is cut off runs on, but on its own copy of the state.
+// A stopRun is one run of a stop hook, as a task of the dispatcher.
+type stopRun struct {
+	entity *entity
+	before []byte
+	span   telemetry.Span
+	// taken is set by the first task to run it, or by whoever gives it up first.
+	taken atomic.Bool
+	begun chan *Turn
+	done  chan effect
+}
+
+func (r *stopRun) Run(slot *dispatch.Slot) {
+	if r.taken.Swap(true) {
+		return
+	}
+	s := r.entity.shard
+	t := s.newTurn(r.entity, slot, time.Now().Add(s.typ.StopTimeout), r.span)
+	r.begun <- t
+	state, _, err := s.invoke("the stop hook", s.typ.OnStop, t, r.before)
+	if err == nil {
+		err = s.checkSize(state)
+	}
+	r.done <- effect{reply: call.Reply{Err: err}, state: state}
+}
+
+// begin waits for the hook to get a slot, and returns nil if it never will. An
+// idle entity's hook waits its turn. In a hand-off it goes ahead of the queue,
+// and waits no longer than the stop timeout.
+func (r *stopRun) begin(s *Shard) *Turn {
+	select {
+	case <-s.draining:
+	default:
+		s.dispatcher.Resubmit(r)
+	}
+	var timeout <-chan time.Time
+	for draining := s.draining; ; draining = nil {
+		select {
+		case t := <-r.begun:
+			return t
+		case <-draining:
+			s.dispatcher.Expedite(r)
+			timeout = time.After(s.typ.StopTimeout)
+			continue
+		case <-timeout:
+		case <-s.ctx.Done():
+		}
+		if r.taken.Swap(true) {
+			return <-r.begun
+		}
+		return nil
+	}
+}
+
+// await gives the hook the stop timeout, from when it begins. One that is cut
+// off runs on, but on its own copy of the state.
+func (r *stopRun) await(s *Shard) effect {
+	t := r.begin(s)
+	if t == nil {
+		return failed(call.Errorf(call.CodeUnavailable, "it did not run, as the dispatcher %q had no slot in time", s.dispatcher.Name()))
+	}
+	select {
+	case fx := <-r.done:
+		if time.Now().Before(t.deadline) {
+			return fx
+		}
+	case <-time.After(time.Until(t.deadline)):
+		t.slot.Abandon()
+	case <-s.ctx.Done():
+		t.slot.Abandon()
+		return failed(errMoved)
+	}
+	return failed(call.Errorf(call.CodeUnavailable, "it was cut off after %s", s.typ.StopTimeout))
+}
+
+// runStopHook has the dispatcher run the stop hook, and keeps what it changed.
 func (s *Shard) runStopHook(e *entity) {
 	span := s.rt.tel.StartSpan(trace.SpanContext{}, "stop hook", trace.SpanKindInternal)
-	t, before := s.newTurn(e, time.Now().Add(s.typ.StopTimeout), span), e.State
-	done := make(chan effect, 1)
-	go func() {
-		state, _, err := s.invoke("the stop hook", s.typ.OnStop, t, before)
-		if err == nil {
-			err = s.checkSize(state)
-		}
-		done <- effect{reply: call.Reply{Err: err}, state: state}
-	}()
-
-	timeout := time.NewTimer(s.typ.StopTimeout)
-	defer timeout.Stop()
-	var fx effect
-	select {
-	case fx = <-done:
-	case <-timeout.C:
-	case <-s.ctx.Done():
-		fx = failed(errMoved)
-	}
-	if !time.Now().Before(t.deadline) {
-		fx = failed(call.Errorf(call.CodeUnavailable, "it was cut off after %s", s.typ.StopTimeout))
-	}
+	run := &stopRun{entity: e, before: e.State, span: span, begun: make(chan *Turn, 1), done: make(chan effect, 1)}
+	fx := run.await(s)
 	span.End(fx.reply.Err)
 	if fx.reply.Err != nil {
 		s.rt.log.WarnContext(span.Into(s.ctx), "a stop hook's changes are discarded", "type", s.typ.Name, "id", e.id, "reason", fx.reply.Err.Detail)

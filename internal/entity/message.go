@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/commit"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
@@ -30,6 +31,7 @@ type message struct {
 	reply  func(call.Reply)
 
 	stage   stage
+	slot    *dispatch.Slot // set once it runs
 	arrived time.Duration
 	expiry  *time.Timer
 	serve   telemetry.Span
@@ -90,6 +92,9 @@ func (m *message) expire() {
 	if was == queued {
 		at := slices.Index(e.mailbox, m)
 		e.mailbox = slices.Delete(e.mailbox, at, at+1)
+	}
+	if was == running {
+		m.slot.Abandon()
 	}
 	if was <= running {
 		m.stage = answered

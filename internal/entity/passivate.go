@@ -6,7 +6,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 
-// maxStopHooks is how many stop hooks run at once in one shard; further
+// maxStopHooks is how many stop hooks are queued or running in one shard; further
 // entities stay in the idle list until one returns.
 const maxStopHooks = 256
 
@@ -147,13 +147,15 @@ func (s *Shard) passivateOldest() bool {
 	go func() {
 		s.runStopHook(e)
 		s.mu.Lock()
+		defer s.mu.Unlock()
 		s.hooks--
 		if s.sweeper == nil {
 			s.sweep()
 		}
-		s.mu.Unlock()
-		// A message that came meanwhile starts the entity again.
-		s.work(e)
+		if s.entities[e.id] == e {
+			// A message that came meanwhile starts the entity again.
+			s.carryOn(e)
+		}
 	}()
 	return true
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
 )
 
 func TestIdlePassivation(t *testing.T) {
@@ -163,6 +164,7 @@ func TestAMessageWaitsForTheStopHook(t *testing.T) {
 
 func TestStopHooksBeyondTheLimitWaitTheirTurn(t *testing.T) {
 	run(t, func(r *rig) {
+		r.dispatchOn(dispatch.Spec{Name: "wide", Concurrency: 2 * maxStopHooks, Queue: 1})
 		r.typ.OnStop = r.gated(appending(">"))
 		for i := range maxStopHooks + 3 {
 			r.serve(r.shard, strconv.Itoa(i), "add", "1")

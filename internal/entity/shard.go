@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/commit"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
@@ -32,12 +33,15 @@ type Shard struct {
 	ctx     context.Context // ends when the shard closes
 	cancel  context.CancelFunc
 
+	dispatcher *dispatch.Dispatcher
+	draining   chan struct{} // closed when draining begins
+
 	mu       sync.Mutex
 	entities map[string]*entity // nil once closed
 	turns    uint64             // writes so far; with token it makes versions
 	idle     idleList
 	sweeper  *time.Timer // set while one is due for the oldest idle entity
-	hooks    int         // stop hooks running
+	hooks    int         // stop hooks queued or running
 
 	active, activeBytes int64
 
@@ -49,11 +53,12 @@ type Shard struct {
 	drained chan struct{}
 }
 
-// entity is one activation. It has a goroutine only while it is busy.
+// entity is one activation. It is a task of its dispatcher while it is busy.
 type entity struct {
-	id string
+	shard *Shard
+	id    string
 	// Entity is the state after the last turn, which may not be durable yet. It
-	// is changed by the entity's goroutine alone, under the shard's lock. An
+	// is changed by the entity's own task alone, under the shard's lock. An
 	// absent entity has no Version, but has a State if its start hook gave it one.
 	store.Entity
 
@@ -69,6 +74,7 @@ type entity struct {
 
 	loaded  bool
 	busy    bool
+	queued  bool // busy, and waiting for the dispatcher to run its turns
 	started bool // its start hook has run, and its stop hook has not
 	passive bool // passivated: gone once nothing is left to wait for
 }
@@ -78,6 +84,10 @@ type entity struct {
 func (r *Runtime) Open(typ *Type, token string, journal Journal) *Shard {
 	s := &Shard{rt: r, typ: typ, journal: journal, token: token, entities: map[string]*entity{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.dispatcher, s.draining = typ.Dispatcher, make(chan struct{})
+	if s.dispatcher == nil {
+		s.dispatcher = r.fallback()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.shards[s] = struct{}{}
@@ -125,7 +135,7 @@ func (s *Shard) enqueue(m *message) *call.Error {
 		if err := refusal(s.journal.Admit()); err != nil {
 			return err
 		}
-		e = &entity{id: m.env.ID, passive: true}
+		e = &entity{shard: s, id: m.env.ID, passive: true}
 		s.entities[e.id] = e
 		span := s.startStep(m, "load")
 		s.journal.Load(e.id, func(l store.Loaded) {
@@ -134,16 +144,15 @@ func (s *Shard) enqueue(m *message) *call.Error {
 		})
 	case len(e.mailbox) >= s.typ.MailboxSize:
 		return call.Errorf(call.CodeBusy, "the entity already has %d calls waiting; slow down and try again", len(e.mailbox))
+	case e.loaded && !e.busy:
+		if err := s.schedule(e); err != nil {
+			return err
+		}
 	}
 	s.activate(e)
 	m.entity = e
 	e.mailbox = append(e.mailbox, m)
 	m.expiry = time.AfterFunc(time.Until(m.env.Deadline), m.expire)
-	if e.loaded && !e.busy {
-		s.idle.remove(e)
-		e.busy = true
-		go s.work(e)
-	}
 	return nil
 }
 
@@ -155,45 +164,22 @@ func (s *Shard) finishLoad(e *entity, l store.Loaded) {
 	}
 	if l.Err == nil {
 		s.setState(e, l.Entity)
-		e.loaded, e.busy = true, true
+		e.loaded = true
+		var refused []*message
+		err := s.schedule(e)
+		if err != nil {
+			refused = s.drop(e)
+		}
 		s.mu.Unlock()
+		refuseAll(refused, err)
 		// Its turn may be long, so room is made now and not only when it rests.
 		s.rt.checkCaps()
-		go s.work(e)
 		return
 	}
 	refused := s.drop(e)
 	s.mu.Unlock()
 	s.rt.log.Error("a stored entity is damaged", "type", s.typ.Name, "id", e.id, "error", l.Err)
 	refuseAll(refused, call.Errorf(call.CodeUnavailable, "the entity's stored state is damaged; an operator must repair it in Redis"))
-}
-
-// work is a busy entity's goroutine.
-func (s *Shard) work(e *entity) {
-	for m := s.nextMessage(e); m != nil; m = s.nextMessage(e) {
-		s.turn(e, m)
-	}
-}
-
-// nextMessage takes the head of the mailbox, or lets the entity rest.
-func (s *Shard) nextMessage(e *entity) *message {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	e.current = nil
-	if s.entities[e.id] != e {
-		return nil
-	}
-	if len(e.mailbox) == 0 {
-		e.mailbox, e.busy = nil, false
-		s.rest(e)
-		return nil
-	}
-	m := e.mailbox[0]
-	e.mailbox[0], e.mailbox = nil, e.mailbox[1:]
-	m.stage, e.current = running, m
-	m.step.End(nil)
-	m.step = telemetry.Span{}
-	return m
 }
 
 // settled notes that one of the entity's turns has left the journal.
@@ -215,12 +201,18 @@ func (s *Shard) Drain(ctx context.Context) {
 	drained := make(chan struct{})
 	var refused []*message
 	s.mu.Lock()
+	if s.drained == nil {
+		close(s.draining)
+	}
 	s.drained = drained
 	for _, e := range s.entities {
 		refused = append(refused, e.takeMailbox()...)
 		if !e.loaded {
 			// Nobody wants its load now, and a closed journal never answers it.
 			s.drop(e)
+		} else if e.queued {
+			// It has nothing to run now, and a slot may be long in coming.
+			s.carryOn(e)
 		}
 	}
 	s.sweep()
@@ -279,6 +271,7 @@ func (s *Shard) drop(e *entity) []*message {
 	refused := e.takeMailbox()
 	if m := e.current; m != nil && m.stage == running {
 		m.stage = answered
+		m.slot.Abandon()
 		refused = append(refused, m)
 	}
 	s.deactivate(e)

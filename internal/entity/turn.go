@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
@@ -120,7 +121,7 @@ func (s *Shard) decide(e *entity, m *message, span telemetry.Span) effect {
 		return effect{delete: true}
 	}
 
-	t := s.newTurn(e, env.Deadline, span)
+	t := s.newTurn(e, m.slot, env.Deadline, span)
 	t.Input, t.FromURL = env.Input, env.FromURL
 	state, result, err := s.invoke(env.Method, m.method.Run, t, e.State)
 	if err == nil && len(result) > call.MaxPayloadBytes {
@@ -160,8 +161,8 @@ func (s *Shard) checkSize(state []byte) *call.Error {
 	return nil
 }
 
-func (s *Shard) newTurn(e *entity, deadline time.Time, span telemetry.Span) *Turn {
-	return &Turn{ID: e.id, parent: s.ctx, deadline: deadline, span: span}
+func (s *Shard) newTurn(e *entity, slot *dispatch.Slot, deadline time.Time, span telemetry.Span) *Turn {
+	return &Turn{ID: e.id, parent: s.ctx, deadline: deadline, span: span, slot: slot}
 }
 
 // invoke runs user code, and keeps its errors and panics from the caller.

@@ -68,6 +68,7 @@ type Turn struct {
 	parent   context.Context
 	deadline time.Time
 	span     telemetry.Span
+	slot     *dispatch.Slot
 
 	// Most handlers never ask for their context, so it is made on demand.
 	once   sync.Once
@@ -76,9 +77,12 @@ type Turn struct {
 }
 
 // Context ends at the call's deadline, when the shard is taken away, or with
-// the turn. It carries the handler's span.
+// the turn. It carries the handler's span, and its slot for dispatch.Wait.
 func (t *Turn) Context() context.Context {
-	t.once.Do(func() { t.ctx, t.cancel = context.WithDeadline(t.span.Into(t.parent), t.deadline) })
+	t.once.Do(func() {
+		t.ctx, t.cancel = context.WithDeadline(t.span.Into(t.parent), t.deadline)
+		t.ctx = dispatch.Into(t.ctx, t.slot)
+	})
 	return t.ctx
 }
 

@@ -24,6 +24,7 @@ type RegionStats struct {
 
 type metrics struct {
 	labels *labels
+	stats  *statsMetrics
 
 	calls, turns, fenced, rollbacks              metric.Int64Counter
 	callTime, mailboxWait, batchSize, commitTime metric.Float64Histogram
@@ -65,7 +66,9 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		bytes:       gauge("shardkeel.entities.state", "By", "Encoded state in memory."),
 		shards:      gauge("shardkeel.shards.owned", "{shard}", "Shards that this worker owns."),
 	}
-	_, err := meter.RegisterCallback(m.observe, m.entities, m.bytes, m.shards)
+	stats, err := newStatsMetrics(meter)
+	m.stats, errs = stats, append(errs, err)
+	_, err = meter.RegisterCallback(m.observe, m.entities, m.bytes, m.shards)
 	return m, errors.Join(append(errs, err)...)
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/shardkeel/shardkeel/internal/admin"
 	"github.com/shardkeel/shardkeel/internal/call"
 )
 
@@ -28,6 +29,7 @@ func scrape(t *testing.T, tel *Telemetry) string {
 
 func recordAll(tel *Telemetry) {
 	tel.ObserveRegions(func() []RegionStats { return []RegionStats{{Type: "counter", Entities: 5, Bytes: 60, Shards: 7}} })
+	tel.ObserveStats(someStats(admin.Healthy))
 	oneCall(tel, trace.SpanContext{})
 	tel.Fenced()
 }
