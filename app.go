@@ -10,6 +10,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/router"
 )
 
 // App is a worker. It hosts each type for which it has been given a handler, and
@@ -17,10 +18,14 @@ import (
 type App struct {
 	settings settings
 	cluster  *Cluster
+	worker   *node.Worker // set before the cluster starts
 
-	mu     sync.Mutex
-	hosted []*hosting
-	ran    bool
+	mu      sync.Mutex
+	hosted  []*hosting
+	offered []*offering
+	pools   []func(*router.Registry) error
+	tasks   []node.Task
+	ran     bool
 }
 
 // NewApp returns a worker with the settings of the environment and the options.
@@ -49,12 +54,27 @@ func (a *App) Config() (Config, error) {
 // for Run to start, and fail once Run has returned.
 func (a *App) Cluster() *Cluster { return a.cluster }
 
-func (a *App) register(d *typeDecl, s slot, handler entity.Handler) {
+// beforeRun locks the App for a declaration, and returns the way to unlock it.
+func (a *App) beforeRun(what string) (unlock func()) {
 	a.mu.Lock()
-	defer a.mu.Unlock()
 	if a.ran {
-		panic(fmt.Sprintf("shardkeel: %s of type %q got its handler after Run; set handlers first", s.label(), d.name))
+		a.mu.Unlock()
+		panic("shardkeel: " + what + " after Run; do that first")
 	}
+	return a.mu.Unlock
+}
+
+// Go declares a task, such as a consumer of a message broker, that runs on a
+// dispatcher from when the worker is up. Its context ends when the worker begins
+// to stop. If it fails or panics before that, the worker drains and Run returns
+// the error. Call Go before Run.
+func (a *App) Go(d Dispatcher, task func(ctx context.Context) error) {
+	defer a.beforeRun("a task was declared")()
+	a.tasks = append(a.tasks, node.Task{Dispatch: d.spec, Run: task})
+}
+
+func (a *App) register(d *typeDecl, s slot, handler entity.Handler) {
+	defer a.beforeRun(fmt.Sprintf("%s of type %q got its handler", s.label(), d.name))()
 	i := slices.IndexFunc(a.hosted, func(h *hosting) bool { return h.decl == d })
 	if i < 0 {
 		i = len(a.hosted)
@@ -83,7 +103,7 @@ func (a *App) Run(ctx context.Context) error {
 func (a *App) run(ctx context.Context) error {
 	cfg, settingsErr := config.LoadWorker(a.settings.env)
 	types, typesErr := assemble(a.hosted)
-	if err := errors.Join(settingsErr, typesErr); err != nil {
+	if err := errors.Join(settingsErr, typesErr, checkOfferings(a.offered)); err != nil {
 		return err
 	}
 	log := a.settings.log(cfg.Common)
@@ -92,12 +112,21 @@ func (a *App) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.cluster.start(worker, worker.Up())
+	worker.Tasks, worker.Prepare = a.tasks, func() error {
+		for _, start := range a.pools {
+			if err := start(worker.Registry()); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	a.worker = worker
+	a.cluster.start(worker.Client, worker.Up())
 	return worker.Run(ctx)
 }
 
-// WaitUp waits until the worker is a member of the cluster and every shard of its
-// types has an owner. It returns an error if Run returns or ctx ends first.
+// WaitUp waits until the worker is a member of the cluster, the pools declared
+// with it are listed, and every shard of its types has an owner. It returns an error if Run returns or ctx ends first.
 func (a *App) WaitUp(ctx context.Context) error {
 	if err := a.cluster.await(ctx, a.cluster.started); err != nil {
 		return err

@@ -15,12 +15,7 @@ import (
 
 var errStopped = errors.New("shardkeel: the worker has stopped")
 
-// A caller is a worker or a client.
-type caller interface {
-	Call(ctx context.Context, r *call.Request) call.Reply
-}
-
-// Cluster is a connection through which entities are called. It sends each call
+// Cluster is a connection through which entities and services are called. It sends each call
 // straight to the entity's owner, and reaches methods that are not [Public] too.
 // It is safe for concurrent use, and a program needs only one.
 type Cluster struct {
@@ -28,7 +23,7 @@ type Cluster struct {
 	stop        context.CancelFunc // nil for an App's
 
 	started chan struct{}
-	caller  caller          // set before started closes
+	client  *node.Client    // set before started closes
 	ready   <-chan struct{} // likewise; closes when a worker is up or a client has a view
 	ended   chan struct{}
 	err     error // set before ended closes
@@ -79,12 +74,12 @@ func (c *Cluster) Close() error {
 	return c.err
 }
 
-func (c *Cluster) start(through caller, ready <-chan struct{}) {
-	c.caller, c.ready = through, ready
+func (c *Cluster) start(through *node.Client, ready <-chan struct{}) {
+	c.client, c.ready = through, ready
 	close(c.started)
 }
 
-// end records that the caller's Run has returned err, and passes err on.
+// end records that the client's Run has returned err, and passes err on.
 func (c *Cluster) end(err error) error {
 	c.err = err
 	close(c.ended)
@@ -123,20 +118,33 @@ func (c *Cluster) call(ctx context.Context, r *call.Request) ([]byte, error) {
 			reply = c.sendEarly(ctx, *r)
 		}
 	}
+	return reply.Body, replyError(ctx, reply.Err)
+}
+
+// replyError names the context as the cause of a failure that it can have caused.
+func replyError(ctx context.Context, err *call.Error) error {
 	switch {
-	case reply.Err == nil:
-		return reply.Body, nil
-	case reply.Err.Status > http.StatusInternalServerError:
-		return nil, callError(reply.Err, ctx.Err())
+	case err == nil:
+		return nil
+	case err.Status > http.StatusInternalServerError:
+		return callError(err, ctx.Err())
 	}
-	return nil, callError(reply.Err, nil)
+	return callError(err, nil)
+}
+
+// watching waits until the connection has a view of the cluster.
+func (c *Cluster) watching(ctx context.Context) error {
+	if err := c.await(ctx, c.started); err != nil {
+		return err
+	}
+	return c.await(ctx, c.client.Ready())
 }
 
 func (c *Cluster) send(ctx context.Context, r *call.Request) call.Reply {
 	if isClosed(c.ended) {
 		return call.Reply{Err: call.Errorf(call.CodeUnavailable, "the connection has ended; make a new one")}
 	}
-	return c.caller.Call(ctx, r)
+	return c.client.Call(ctx, r)
 }
 
 // sendEarly makes a call on an App that is not up yet, and whose own types the

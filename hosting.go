@@ -3,18 +3,13 @@ package shardkeel
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/entity"
 )
 
-var (
-	builtinNames    = []string{"counter", "document", "lock", "ratelimit", "sequence", "echo"}
-	reservedMethods = []string{call.ViewMethod, call.DeleteMethod, "events"}
-	builtinPackage  = reflect.TypeFor[App]().PkgPath() + "/builtin"
-)
+var reservedMethods = []string{call.ViewMethod, call.DeleteMethod, "events"}
 
 // A slot is a place for one handler: a *methodDecl or a hook.
 type slot interface{ label() string }
@@ -37,13 +32,9 @@ func (m *methodDecl) label() string {
 
 // A hosting is one App's handlers for one type.
 type hosting struct {
+	faultList
 	decl     *typeDecl
 	handlers map[slot]entity.Handler
-	faults   []string
-}
-
-func (h *hosting) fault(format string, args ...any) {
-	h.faults = append(h.faults, fmt.Sprintf(format, args...))
 }
 
 func (h *hosting) set(s slot, handler entity.Handler) {
@@ -72,9 +63,9 @@ func assemble(hosted []*hosting) ([]*entity.Type, error) {
 
 func (h *hosting) checkType(earlier []*hosting) {
 	d := h.decl
-	h.checkTypeName("name", d.name)
+	h.checkName("name", d.name, d.stateType)
 	if d.prefix != d.name {
-		h.checkTypeName(fmt.Sprintf("prefix %q", d.prefix), d.prefix)
+		h.checkName(fmt.Sprintf("prefix %q", d.prefix), d.prefix, d.stateType)
 	}
 	if d.role != "" && !call.ValidName(d.role) {
 		h.fault("the role %q must match %s", d.role, call.NamePattern)
@@ -92,22 +83,6 @@ func (h *hosting) checkType(earlier []*hosting) {
 	for _, fault := range d.state.CheckState() {
 		h.fault("the state would lose data: %s", fault)
 	}
-}
-
-func (h *hosting) checkTypeName(what, name string) {
-	switch {
-	case !call.ValidName(name):
-		h.fault("the %s must match %s", what, call.NamePattern)
-	case slices.Contains(builtinNames, name) && !h.decl.isBuiltin():
-		h.fault("the %s is reserved for a built-in type; choose another", what)
-	}
-}
-
-// isBuiltin goes by the state's type, which the builtin package keeps
-// unexported. So that package needs no door of its own into the SDK.
-func (d *typeDecl) isBuiltin() bool {
-	name := d.stateType.Name()
-	return d.stateType.PkgPath() == builtinPackage && name[0] >= 'a' && name[0] <= 'z'
 }
 
 func (h *hosting) entityType() *entity.Type {
@@ -141,15 +116,7 @@ func (h *hosting) checkMethod(m *methodDecl) {
 	case m.kind != call.View && slices.Contains(reservedMethods, m.name):
 		h.fault("the name of %s is reserved; choose another", m.label())
 	}
-	if h.handlers[m] == nil {
-		h.fault("%s has no handler; call its Handle before Run", m.label())
-	}
-	for _, fault := range m.in.CheckInput() {
-		h.fault("the input of %s cannot be decoded: %s", m.label(), fault)
-	}
-	for _, fault := range m.out.CheckResult() {
-		h.fault("the result of %s cannot be encoded: %s", m.label(), fault)
-	}
+	h.checkHandler(m.label(), h.handlers[m] != nil, m.in, m.out)
 	if m.kind == call.Query && m.public {
 		for _, fault := range m.in.CheckQuery() {
 			h.fault("the input of %s cannot come from a query string: %s", m.label(), fault)

@@ -15,8 +15,8 @@ type None struct{}
 // A MethodOption adjusts the declaration of a command or a query.
 type MethodOption interface{ applyToMethod(*methodDecl) }
 
-// Public gives a method a route in the REST API. Without it, only Go programs
-// inside the cluster can call the method.
+// Public gives a method, or every message of a service, a route in the REST API.
+// Without it, only Go programs inside the cluster can call.
 const Public = public(true)
 
 type public bool
@@ -115,23 +115,34 @@ func (m *ViewMethod[ID, S, Out]) Get(ctx context.Context, c *Cluster, id ID) (Ou
 }
 
 // invoke makes a call. The input is given by a pointer, or is nil for none.
-func invoke[Out any](ctx context.Context, c *Cluster, m *methodDecl, id string, in any) (Out, error) {
-	var out, zero Out
+func invoke[Out any](ctx context.Context, c *Cluster, m *methodDecl, id string, in any) (out Out, err error) {
 	request := &call.Request{Type: m.owner.name, ID: id, Method: m.name, Kind: m.kind}
 	if in != nil {
-		var err error
-		if request.Input, err = m.in.Encode(in); err != nil {
-			return zero, callError(call.Errorf(call.CodeInvalidInput, "the input cannot be written as JSON: %v", err), err)
+		if request.Input, err = encodeInput(m.in, in); err != nil {
+			return out, err
 		}
 	}
 	body, err := c.call(ctx, request)
 	if err != nil {
-		return zero, err
+		return out, err
 	}
-	if err := m.out.Decode(body, &out); err != nil {
+	return decodeResult[Out](m.out, m.kind, body)
+}
+
+func encodeInput(c *codec.Codec, in any) ([]byte, error) {
+	input, err := c.Encode(in)
+	if err != nil {
+		return nil, callError(call.Errorf(call.CodeInvalidInput, "the input cannot be written as JSON: %v", err), err)
+	}
+	return input, nil
+}
+
+func decodeResult[Out any](c *codec.Codec, kind call.Kind, body []byte) (Out, error) {
+	var out, zero Out
+	if err := c.Decode(body, &out); err != nil {
 		// The call did succeed, so a command must not be reported as not applied.
 		outcome := Unknown
-		if m.kind.Reads() {
+		if kind.Reads() {
 			outcome = NotApplied
 		}
 		return zero, &Error{

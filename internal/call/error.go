@@ -22,6 +22,7 @@ const (
 	CodeBusy                = "busy"
 	CodeHandlerFailed       = "handler_failed"
 	CodeUnavailable         = "unavailable"
+	CodeStopped             = "stopped"
 	CodeOutcomeUnknown      = "outcome_unknown"
 )
 
@@ -41,6 +42,7 @@ var statuses = map[string]int{
 	CodeBusy:                http.StatusTooManyRequests,
 	CodeHandlerFailed:       http.StatusInternalServerError,
 	CodeUnavailable:         http.StatusServiceUnavailable,
+	CodeStopped:             http.StatusServiceUnavailable,
 	CodeOutcomeUnknown:      http.StatusGatewayTimeout,
 }
 

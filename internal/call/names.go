@@ -10,6 +10,8 @@ const (
 	MaxIDBytes = 512
 	// NamePattern is the form of the names of types, methods, storage prefixes and roles.
 	NamePattern = "[a-z][a-z0-9_-]{0,63}"
+	// UnknownLabel stands in the metrics for a name that the catalog lacks.
+	UnknownLabel = "_unknown"
 	// MaxPayloadBytes is the most that a body, a result or a state can be
 	// configured to hold. The link's frames are sized for it.
 	MaxPayloadBytes = 32 << 20

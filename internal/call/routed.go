@@ -36,4 +36,6 @@ type RoutedReply struct {
 	Reply
 	Broadcast         bool
 	Delivered, Failed int
+	// Cause is why one of the failed did; an unknown outcome, if there was any.
+	Cause *Error
 }

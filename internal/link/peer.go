@@ -19,6 +19,9 @@ const (
 	// replaced, since TCP can take far longer to notice that a path is back.
 	pingTimeoutsToRedial = 5
 
+	// firstDial is how long a member that has never answered counts as new.
+	firstDial = 500 * time.Millisecond
+
 	minHandshake = 2 * time.Second
 	firstRedial  = 5 * time.Millisecond
 	lastRedial   = 250 * time.Millisecond
@@ -42,6 +45,8 @@ type peer struct {
 	closedAt time.Time
 	// refused says that the last dial failed outright or met another UID.
 	refused bool
+	// untried says that there has been no stream yet.
+	untried bool
 }
 
 func (p *peer) run(ctx context.Context) {
@@ -135,7 +140,7 @@ func (p *peer) keepPinging(ctx context.Context, c *conn) {
 
 func (p *peer) setUsable(c *conn) {
 	p.mu.Lock()
-	p.badSince, p.closedAt, p.refused = time.Time{}, time.Time{}, false
+	p.badSince, p.closedAt, p.refused, p.untried = time.Time{}, time.Time{}, false, false
 	p.usable.Store(c)
 	p.mu.Unlock()
 	p.onUsable()
@@ -157,6 +162,12 @@ func (p *peer) setRefused(refused bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.refused = refused
+}
+
+func (p *peer) fresh() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.untried && time.Since(p.badSince) < firstDial
 }
 
 func (p *peer) failing() bool {

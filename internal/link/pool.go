@@ -46,7 +46,7 @@ func (p *Pool) Keep(secret string, members map[string]string) {
 			continue
 		}
 		ctx, stop := context.WithCancel(context.Background())
-		added := &peer{uid: uid, address: address, pass: pass(secret, uid), pingTimeout: p.pingTimeout, onUsable: p.announce, badSince: time.Now()}
+		added := &peer{uid: uid, address: address, pass: pass(secret, uid), pingTimeout: p.pingTimeout, onUsable: p.announce, badSince: time.Now(), untried: true}
 		p.peers[uid] = pooled{added, stop}
 		p.running.Go(func() { added.run(ctx) })
 	}
@@ -97,6 +97,27 @@ func (p *Pool) Call(ctx context.Context, uid string, env *call.Envelope, expired
 func (p *Pool) Usable(uid string) bool {
 	peer := p.peer(uid)
 	return peer != nil && peer.usable.Load() != nil
+}
+
+// AwaitFirst waits for the first dial of a member that has only just been seen,
+// so that it is not taken for one that cannot be reached.
+func (p *Pool) AwaitFirst(ctx context.Context, uid string) {
+	if p.Usable(uid) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, firstDial)
+	defer cancel()
+	for {
+		connected := p.Connected()
+		if peer := p.peer(uid); peer != nil && !peer.fresh() {
+			return
+		}
+		select {
+		case <-connected:
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // Failing lists, in order, the members that have not answered for a ping timeout.

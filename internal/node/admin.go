@@ -18,7 +18,7 @@ func (c *Client) view() (*membership.View, *call.Error) {
 	if v := c.watcher.View(); v != nil {
 		return v, nil
 	}
-	return nil, call.Errorf(call.CodeUnavailable, "the cluster's layout has not been read from Redis yet; try again shortly")
+	return nil, errNoView
 }
 
 // Members lists the members by name, those lately down included.

@@ -8,12 +8,15 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/admin"
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
@@ -24,23 +27,32 @@ const flushTimeout = 2 * time.Second
 
 // Client watches a cluster and calls its entities. It is not a member.
 type Client struct {
-	cfg     config.Client
-	log     *slog.Logger
-	tel     *telemetry.Telemetry
-	store   *store.Store
-	watcher *membership.Watcher
-	links   *link.Pool
-	caller  *shard.Caller
+	cfg          config.Client
+	id           Identity
+	log          *slog.Logger
+	tel          *telemetry.Telemetry
+	store        *store.Store
+	watcher      *membership.Watcher
+	links        *link.Pool
+	caller       *shard.Caller
+	receptionist *router.Receptionist
+
+	load    call.Load
+	stopped atomic.Bool
+	// workerStats adds what only a worker has.
+	workerStats atomic.Pointer[func(*admin.Stats)]
 }
 
 // Identity names a process in its telemetry. The name defaults to the host's.
 type Identity struct{ Service, Version, Name string }
 
-// instance is unique, as several processes on one host must not share a series.
-func (id Identity) instance() string {
+func (id Identity) name() string {
 	host, _ := os.Hostname() // only a label
-	return cmp.Or(id.Name, host) + "-" + store.NewID()
+	return cmp.Or(id.Name, host)
 }
+
+// instance is unique, as several processes on one host must not share a series.
+func (id Identity) instance() string { return id.name() + "-" + store.NewID() }
 
 // OpenClient prepares a Client without waiting for Redis. Only Run releases
 // what it holds, so it must be run.
@@ -54,9 +66,11 @@ func OpenClient(ctx context.Context, cfg config.Client, id Identity, log *slog.L
 		s.Close()
 		return nil, err
 	}
-	c := &Client{cfg: cfg, log: log, tel: tel, store: s, links: link.NewPool(cfg.PingTimeout)}
+	c := &Client{cfg: cfg, id: id, load: call.Load{MaxCalls: maxCalls, MaxBytes: maxInputBytes}, log: log, tel: tel, store: s, links: link.NewPool(cfg.PingTimeout)}
 	c.watcher = membership.NewWatcher(s, cfg.RefreshAssignmentsRetryInterval, tel, log)
-	c.caller = shard.NewCaller(c.watcher, c.links, cfg.CallTimeout, tel)
+	c.caller = shard.NewCaller(c.watcher, c.links, tel)
+	c.receptionist = router.NewReceptionist(c.watcher, c.links, tel)
+	tel.ObserveStats(c.Stats)
 	return c, nil
 }
 
@@ -66,11 +80,8 @@ func (c *Client) Telemetry() *telemetry.Telemetry { return c.tel }
 // Ready is closed once the client has its first view of the cluster.
 func (c *Client) Ready() <-chan struct{} { return c.watcher.Ready() }
 
-// Call takes a request to its entity. Where the request has no deadline or
-// trace, it takes those of ctx.
-func (c *Client) Call(ctx context.Context, req *call.Request) call.Reply {
-	return c.caller.Call(ctx, req)
-}
+// Receptionist has the cluster's listings, and makes routers.
+func (c *Client) Receptionist() *router.Receptionist { return c.receptionist }
 
 // Run watches the cluster until ctx ends, and then waits up to the call timeout
 // for the calls in flight. It fails if the stored format is not its own.
@@ -79,7 +90,7 @@ func (c *Client) Run(ctx context.Context) error {
 		<-ctx.Done()
 		finish, cancel := context.WithTimeout(background, c.cfg.CallTimeout)
 		defer cancel()
-		c.caller.Stop(finish)
+		c.stopCalling(finish)
 		return nil
 	})
 }
@@ -100,10 +111,11 @@ func (c *Client) Serve(ctx context.Context, serve func(ctx, background context.C
 		cancel()
 	})
 	loops.Go(func() { c.keepLinks(background) })
+	loops.Go(func() { c.receptionist.Run(background) })
 	err := serve(ctx, background)
 
 	stop()
-	c.caller.Stop(background)
+	c.stopCalling(background)
 	c.store.Close()
 	loops.Wait()
 	c.links.Close()

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/store"
@@ -32,7 +34,7 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 	if !found {
 		return nil
 	}
-	in := incarnation{Worker: w, uid: store.NewID()}
+	in := &incarnation{Worker: w, uid: store.NewID()}
 	in.log = w.log.With("uid", in.uid)
 	terms, err := membership.Join(ctx, w.watcher, in.uid, w.profile(address), w.shards)
 	if err != nil {
@@ -49,9 +51,10 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 	// life goes on through the drain, so the lease is renewed until the end.
 	life, end := context.WithCancelCause(background)
 	var loops sync.WaitGroup
-	w.server.Admit(in.uid, terms.Secret, in.host)
+	w.server.Admit(in.uid, terms.Secret, in)
 	in.start(life, end, &loops)
-	loops.Go(func() { in.followAddress(life, listening, address) })
+	w.dispatchers.Control(&loops, func() { in.followAddress(life, listening, address) })
+	w.dispatchers.Control(&loops, func() { w.registry.Publish(life, in.uid, address) })
 	select {
 	case <-life.Done():
 	case <-ctx.Done():
@@ -77,18 +80,21 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 
 func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, loops *sync.WaitGroup) {
 	cfg := in.cfg
-	if !cfg.SimulateRemote {
+	if cfg.SimulateRemote {
+		in.receptionist.SetSelf(in.uid, nil)
+	} else {
+		in.receptionist.SetSelf(in.uid, in)
 		in.caller.SetLocal(in.host)
 	}
 	in.member.Store(&in.uid)
-	loops.Go(func() {
+	in.dispatchers.Control(loops, func() {
 		end(membership.Heartbeat(life, in.watcher, in.uid, cfg.HeartbeatInterval, in.links, in.log))
 	})
-	loops.Go(func() { in.host.Run(life) })
-	loops.Go(func() {
+	in.dispatchers.Control(loops, func() { in.host.Run(life) })
+	in.dispatchers.Control(loops, func() {
 		membership.Report(life, in.watcher, store.Report{Observer: in.uid}, cfg.UnhealthyReportInterval, others{in.links, in.uid}, in.log)
 	})
-	loops.Go(func() {
+	in.dispatchers.Control(loops, func() {
 		shard.Manage(life, in.watcher, in.uid, shard.ManagerSettings{
 			RebalanceInterval: cfg.RebalanceInterval, RebalanceRetryInterval: cfg.RebalanceRetryInterval,
 			RebalanceVersionWait: cfg.RebalanceVersionWait, RebalanceRate: cfg.RebalanceRate,
@@ -96,7 +102,20 @@ func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, 
 			Linked: in.links.Usable,
 		}, in.log)
 	})
-	loops.Go(func() { in.stayUp(life) })
+	in.dispatchers.Control(loops, func() { in.stayUp(life) })
+}
+
+// Serve takes the calls that reach an incarnation, and passes each to its part.
+func (in *incarnation) Serve(env *call.Envelope, reply func(call.Reply)) {
+	switch env.Kind {
+	case call.Ask, call.Tell:
+		in.registry.Serve(env, reply)
+	case call.Stats:
+		body, _ := json.Marshal(in.Stats()) // plain data
+		reply(call.Reply{Body: body})
+	default:
+		in.host.Serve(env, reply)
+	}
 }
 
 // stayUp takes the member from joining to up, and again should Redis go back in
@@ -113,6 +132,8 @@ func (in *incarnation) stayUp(life context.Context) {
 		return joining
 	}
 	for in.watcher.Await(life, joining) != nil {
+		// Whoever sees the member up then finds its routees too.
+		in.registry.AwaitPublished(life, in.uid)
 		err := in.watcher.Amend(life, in.uid, func(s *store.Standing) {
 			if s.Status == store.Joining {
 				s.Status, s.Drained = store.Up, s.Drained || in.drained
@@ -127,9 +148,10 @@ func (in *incarnation) stayUp(life context.Context) {
 	}
 }
 
-// leave stops in this order: take no new shards, hand off the old ones, finish
-// this process's own calls, end the links, end the membership. Each step has
-// a share of the drain timeout, so one that hangs leaves time for the rest.
+// leave stops in this order: take no new shards or messages; hand off the
+// shards, and meanwhile wait for the tasks and close the pools; close the routers
+// and finish this process's own calls; end the links; end the membership. Each
+// step has a share of the drain timeout, so one that hangs leaves time for the rest.
 func (in *incarnation) leave(life context.Context) {
 	in.log.Info("member leaving")
 	in.member.Store(nil)
@@ -155,8 +177,15 @@ func (in *incarnation) leave(life context.Context) {
 	if told {
 		patience = whole / 4
 	}
-	step(85, func(ctx context.Context) { in.host.Leave(ctx, patience) })
-	step(90, in.caller.Stop)
+	step(85, func(ctx context.Context) {
+		var handOff sync.WaitGroup
+		handOff.Go(func() { in.host.Leave(ctx, patience) })
+		step(25, in.tasks.wait)
+		in.registry.Close(ctx)
+		in.tasks.wait(ctx)
+		handOff.Wait()
+	})
+	step(90, in.stopCalling)
 	step(95, in.sayGoodbye)
 	if told {
 		step(100, setStatus(store.Down))

@@ -12,12 +12,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/shardkeel/shardkeel/internal/admin"
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/commit"
 	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
@@ -27,12 +30,19 @@ import (
 // it finds itself down, it drops everything and joins anew.
 type Worker struct {
 	*Client
+	// Prepare and Tasks may be set before Run. Prepare runs before the worker first joins.
+	Prepare func() error
+	Tasks   []Task
+
 	cfg   config.Worker
 	types []*entity.Type
 
-	server    *link.Server
-	committer *commit.Committer
-	runtime   *entity.Runtime
+	server      *link.Server
+	committer   *commit.Committer
+	runtime     *entity.Runtime
+	dispatchers *dispatch.Set
+	registry    *router.Registry
+	tasks       *tasks
 
 	// shards is the count for each prefix: as set at first, and then as joined
 	// with, so that not even a Redis that has lost the catalog can change it.
@@ -48,11 +58,37 @@ type Worker struct {
 // OpenWorker prepares a Worker for those of the types whose role it has,
 // without waiting for Redis. Only Run releases what it holds, so it must be run.
 func OpenWorker(ctx context.Context, cfg config.Worker, types []*entity.Type, log *slog.Logger) (*Worker, error) {
-	client, err := OpenClient(ctx, cfg.Client, Identity{"shardkeel-worker", cfg.WorkerVersion, cfg.NodeName}, log)
+	dispatchers, err := dispatch.NewSet(dispatch.Options{Budget: cfg.DispatcherBudget, Waiters: cfg.DispatcherWaiters, Sizes: cfg.DispatcherSizes, Log: log})
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{Client: client, cfg: cfg, server: link.NewServer(), shards: map[string]int{}, up: make(chan struct{})}
+	w := &Worker{cfg: cfg, server: link.NewServer(), dispatchers: dispatchers, shards: map[string]int{}, up: make(chan struct{})}
+	if err = w.takeOn(types, log); err == nil {
+		w.Client, err = OpenClient(ctx, cfg.Client, Identity{"shardkeel-worker", cfg.WorkerVersion, cfg.NodeName}, log)
+	}
+	if err != nil {
+		dispatchers.Close()
+		return nil, err
+	}
+	w.committer = commit.New(w.store, w.tel, log)
+	w.runtime = entity.NewRuntime(entity.Limits{
+		Entities: int64(cfg.MaxActiveEntities), Bytes: int64(cfg.MaxActiveBytes), StateBytes: int(cfg.MaxStateBytes),
+	}, w.tel, log)
+	w.tel.ObserveRegions(w.regionStats)
+	w.registry = router.NewRegistry(router.RegistryOptions{
+		Watcher: w.watcher, Receptionist: w.receptionist, Dispatchers: dispatchers, Telemetry: w.tel, Log: log,
+		MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout,
+	})
+	w.workerStats.Store(new(func(s *admin.Stats) {
+		w.registry.AddStats(s)
+		s.Dispatchers = dispatchers.Stats()
+	}))
+	return w, nil
+}
+
+// takeOn keeps the types whose role the worker has, and fills in their settings.
+func (w *Worker) takeOn(types []*entity.Type, log *slog.Logger) (err error) {
+	cfg := w.cfg
 	for _, declared := range types {
 		if declared.Role != "" && !slices.Contains(cfg.Roles, declared.Role) {
 			log.Info("not hosting a type, for want of its role in SHARDKEEL_ROLES", "type", declared.Name, "role", declared.Role)
@@ -62,21 +98,39 @@ func OpenWorker(ctx context.Context, cfg config.Worker, types []*entity.Type, lo
 		t.MailboxSize = cmp.Or(t.MailboxSize, cfg.MailboxSize)
 		t.MaxIdle = cmp.Or(t.MaxIdle, cfg.EntityMaxIdle)
 		t.StopTimeout = cmp.Or(t.StopTimeout, cfg.EntityTerminationTimeout)
+		// The dispatcher is the type's until the set closes.
+		if t.Dispatcher, _, err = w.dispatchers.Acquire(t.Dispatch, "type "+t.Name); err != nil {
+			return fmt.Errorf("type %q: %w", t.Name, err)
+		}
 		w.types, w.shards[t.Prefix] = append(w.types, &t), cmp.Or(t.Shards, cfg.Shards)
 	}
-	w.committer = commit.New(w.store, w.tel, log)
-	w.runtime = entity.NewRuntime(entity.Limits{
-		Entities: int64(cfg.MaxActiveEntities), Bytes: int64(cfg.MaxActiveBytes), StateBytes: int(cfg.MaxStateBytes),
-	}, w.tel, log)
-	w.tel.ObserveRegions(w.regionStats)
-	return w, nil
+	return nil
 }
 
-// Up is closed once the worker is up and every shard of its types has an owner.
+// Registry holds the worker's routees.
+func (w *Worker) Registry() *router.Registry { return w.registry }
+
+// Up is closed once the worker is up, its routees are listed, and every shard of
+// its types has an owner.
 func (w *Worker) Up() <-chan struct{} { return w.up }
 
 // Run hosts entities until ctx ends, and then drains.
-func (w *Worker) Run(ctx context.Context) error { return w.Serve(ctx, w.serve) }
+func (w *Worker) Run(ctx context.Context) error {
+	defer w.dispatchers.Close()
+	return w.Serve(ctx, func(ctx, background context.Context) error {
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		// A worker that is a member closes its pools as it leaves.
+		defer w.registry.Close(background)
+		if w.Prepare != nil {
+			if err := w.Prepare(); err != nil {
+				return err
+			}
+		}
+		w.tasks = w.startTasks(ctx, stop)
+		return errors.Join(w.serve(ctx, background), w.tasks.err())
+	})
+}
 
 func (w *Worker) serve(ctx, background context.Context) error {
 	linkListener, err := net.Listen("tcp", w.cfg.LinkAddr)
@@ -94,10 +148,10 @@ func (w *Worker) serve(ctx, background context.Context) error {
 	defer loops.Wait()
 	background, stop := context.WithCancelCause(background)
 	defer stop(nil)
-	loops.Go(func() { stop(w.server.Run(background, linkListener)) })
-	loops.Go(func() { w.committer.Run(background) })
-	loops.Go(func() { w.runtime.Run(background) })
-	loops.Go(func() {
+	w.dispatchers.Control(&loops, func() { stop(w.server.Run(background, linkListener)) })
+	w.dispatchers.Control(&loops, func() { w.committer.Run(background) })
+	w.dispatchers.Control(&loops, func() { w.runtime.Run(background) })
+	w.dispatchers.Control(&loops, func() {
 		if w.watcher.Await(background, w.served) != nil {
 			close(w.up)
 		}

@@ -125,7 +125,7 @@ func (a *agenda) standings(v *membership.View, reports []store.Report) []*decisi
 		switch {
 		case !m.Live():
 			if a.down[uid] >= keepDownLeases*m.Lease {
-				add("removed a member's record", m, slog.LevelDebug).Remove(m)
+				add("removed a member's record", m, slog.LevelDebug).Remove(v.View, m)
 			}
 		case to.Unreachable && !m.Unreachable && !returning:
 			add("a member is unreachable", m, slog.LevelWarn).SetStanding(m, to)

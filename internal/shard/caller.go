@@ -20,11 +20,6 @@ import (
 )
 
 const (
-	// A process answers "busy" while it has this many calls in flight or held,
-	// or this much input.
-	maxCalls      = 1 << 15
-	maxInputBytes = 256 << 20
-
 	// A held call goes on when the view changes or a link comes up. These bound
 	// the timer that backs that up.
 	firstBackstop = 20 * time.Millisecond
@@ -39,8 +34,6 @@ var (
 	errNoView   = call.Resendf("the cluster's layout has not been read from Redis yet; try again shortly")
 	errNoOwner  = call.Resendf("no worker owns the entity's shard right now; try again shortly")
 	errNoLink   = call.Resendf("the entity's worker cannot be reached; try again shortly")
-	errTooMany  = call.Errorf(call.CodeBusy, "too many calls are in flight here; slow down and try again")
-	errStopped  = call.Errorf(call.CodeUnavailable, "this process has stopped calling the cluster")
 	errExpired  = call.Errorf(call.CodeUnavailable, "the call's deadline passed, or it was cancelled, before it was sent")
 	errNoAnswer = call.Errorf(call.CodeOutcomeUnknown, "the call reached its worker and no answer came back; read the entity to see whether it was applied")
 )
@@ -49,69 +42,27 @@ var (
 type Caller struct {
 	watcher *membership.Watcher
 	links   *link.Pool
-	timeout time.Duration
 	tel     *telemetry.Telemetry
 
-	local             atomic.Pointer[Host]
-	calls, inputBytes atomic.Int64
-	stopped           atomic.Bool
+	local   atomic.Pointer[Host]
+	stopped atomic.Bool
 }
 
-// NewCaller returns a Caller whose calls take at most timeout, unless they
-// bring a deadline of their own.
-func NewCaller(w *membership.Watcher, links *link.Pool, timeout time.Duration, tel *telemetry.Telemetry) *Caller {
-	return &Caller{watcher: w, links: links, timeout: timeout, tel: tel}
+// NewCaller returns a Caller.
+func NewCaller(w *membership.Watcher, links *link.Pool, tel *telemetry.Telemetry) *Caller {
+	return &Caller{watcher: w, links: links, tel: tel}
 }
 
 // SetLocal makes calls to this process's own shards skip the link.
 func (c *Caller) SetLocal(h *Host) { c.local.Store(h) }
 
-// Stop refuses new calls, and waits for those in flight until ctx ends.
-func (c *Caller) Stop(ctx context.Context) {
-	c.stopped.Store(true)
-	for c.calls.Load() > 0 {
-		if !membership.Sleep(ctx, 2*time.Millisecond) {
-			return
-		}
-	}
-}
+// Stop ends the holding of calls: each gets the answer of its last attempt.
+func (c *Caller) Stop() { c.stopped.Store(true) }
 
-// Call takes a request to its entity. It sends it again only where that is
-// safe: it was provably not applied, or it is a read.
-func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
-	began := time.Now()
-	env := &call.Envelope{Request: *req}
-	if env.Deadline.IsZero() {
-		var set bool
-		if env.Deadline, set = ctx.Deadline(); !set {
-			env.Deadline = began.Add(c.timeout)
-		}
-	}
-	if !env.Trace.IsValid() {
-		env.Trace = trace.SpanContextFromContext(ctx)
-	}
-
-	var reply call.Reply
-	calls, bytes := c.calls.Add(1), c.inputBytes.Add(int64(len(req.Input)))
-	switch {
-	case c.stopped.Load():
-		reply.Err = errStopped
-	case calls > maxCalls || bytes > maxInputBytes:
-		reply.Err = errTooMany
-	default:
-		reply = c.deliver(ctx, env, env.Deadline.Sub(began))
-	}
-	c.calls.Add(-1)
-	c.inputBytes.Add(-int64(len(req.Input)))
-
-	typ, method := c.labels(req)
-	c.tel.Call(typ, method, reply.Code(), time.Since(began))
-	return reply
-}
-
-// labels keeps names that callers make up out of the metrics.
-func (c *Caller) labels(req *call.Request) (typ, method string) {
-	typ, method = "_unknown", "_unknown"
+// Labels returns a request's type and method for the metrics, and keeps out
+// names that callers make up.
+func (c *Caller) Labels(req *call.Request) (typ, method string) {
+	typ, method = call.UnknownLabel, call.UnknownLabel
 	if v := c.watcher.View(); v != nil {
 		if entry := v.Catalog[req.Type]; entry != nil {
 			typ = entry.Type.Name
@@ -123,13 +74,13 @@ func (c *Caller) labels(req *call.Request) (typ, method string) {
 	return typ, method
 }
 
-// deliver tries until there is an answer, holding the call between attempts.
-func (c *Caller) deliver(ctx context.Context, env *call.Envelope, allowed time.Duration) call.Reply {
+// Call takes a request, whose deadline is set, to its entity, holding it between
+// attempts. It sends it again only where that is safe: it was provably not
+// applied, or it is a read.
+func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
+	env, allowed := call.Envelope{Request: *req}, time.Until(req.Deadline)
 	if err := call.CheckID(env.ID); err != nil {
 		return call.Reply{Err: err}
-	}
-	if len(env.Input) > call.MaxPayloadBytes {
-		return call.Reply{Err: call.Errorf(call.CodeTooLarge, "the input has %d bytes, and the limit is %d", len(env.Input), call.MaxPayloadBytes)}
 	}
 	if allowed <= 0 || ctx.Err() != nil {
 		return call.Reply{Err: errExpired}
@@ -142,7 +93,7 @@ func (c *Caller) deliver(ctx context.Context, env *call.Envelope, allowed time.D
 		connected, outdated := c.links.Connected(), c.watcher.Ready()
 		reply := call.Reply{Err: errNoView}
 		if v := c.watcher.View(); v != nil {
-			outdated, reply = v.Outdated, c.attempt(ctx, v, *env, expired.C)
+			outdated, reply = v.Outdated, c.attempt(ctx, v, env, expired.C)
 		}
 		if reply.Err == nil || !reply.Err.Resend {
 			return reply
@@ -181,7 +132,7 @@ func (c *Caller) attempt(ctx context.Context, v *membership.View, env call.Envel
 	var reply call.Reply
 	var err error
 	if h := c.local.Load(); h != nil && h.uid == assigned.Owner {
-		reply, err = h.call(ctx, &env, expired)
+		reply, err = link.CallLocal(ctx, h, &env, expired)
 	} else {
 		reply, err = c.links.Call(ctx, assigned.Owner, &env, expired)
 	}

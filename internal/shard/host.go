@@ -10,7 +10,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/commit"
 	"github.com/shardkeel/shardkeel/internal/entity"
-	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
@@ -103,19 +102,6 @@ func (h *Host) Serve(env *call.Envelope, reply func(call.Reply)) {
 	} else {
 		reply(call.Reply{Err: errNotOwner})
 	}
-}
-
-// call is Serve for a caller in this process. It ends as link.Pool.Call does.
-func (h *Host) call(ctx context.Context, env *call.Envelope, expired <-chan time.Time) (call.Reply, error) {
-	replies := make(chan call.Reply, 1)
-	h.Serve(env, func(r call.Reply) { replies <- r })
-	select {
-	case r := <-replies:
-		return r, nil
-	case <-ctx.Done():
-	case <-expired:
-	}
-	return call.Reply{}, link.ErrLost
 }
 
 // Run follows the assignments until ctx ends, and then drops every shard.

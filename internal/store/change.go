@@ -91,8 +91,13 @@ func (c *Change) DownSilent(m *Member, last int64) {
 	c.lastBeat = strconv.FormatInt(last, 10)
 }
 
-// Remove deletes the record of a member that is down.
-func (c *Change) Remove(m *Member) {
+// Remove deletes the records of a member that is down.
+func (c *Change) Remove(v *View, m *Member) {
+	for _, o := range v.Offers {
+		if o.Member == m.UID {
+			c.Withdraw(o)
+		}
+	}
 	c.swap(sectionStatus+"/"+m.UID, m.stored, "")
 	c.set(sectionMember+"/"+m.UID, "")
 }

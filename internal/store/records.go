@@ -20,6 +20,9 @@ const (
 	sectionShard  = "shard"
 	sectionLock   = "lock"
 
+	sectionService = "service"
+	sectionOffer   = "offer"
+
 	fieldFormat = "format"
 	fieldSecret = "secret"
 	fieldHead   = "head"

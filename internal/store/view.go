@@ -10,13 +10,17 @@ import (
 	"strings"
 )
 
-// View is the cluster's members, catalog, assignments and locks at one moment.
+// View is the cluster's members, catalog, assignments, locks and routees at one moment.
 // It is never changed; a later view shares the parts that are the same.
 type View struct {
 	Members map[string]*Member // by UID
 	Types   map[string]*Type   // by name; a type stays when its hosts go
 	Spaces  map[string]*Space  // by prefix
 	Locks   map[string]Lock    // by name
+
+	Services map[string]*Service // by name; a service stays when its routees go
+	Offers   map[string]*Offer   // by OfferKey
+
 	// Secret admits its holders to the links. The first member makes it.
 	Secret string
 	// Seq counts the changes so far. It falls when Redis goes back in time.
@@ -46,6 +50,7 @@ type viewBuilder struct {
 func (v *View) edit() *viewBuilder {
 	b := &viewBuilder{View: *v, ownSpaces: map[string]bool{}}
 	b.Members, b.Types, b.Spaces, b.Locks = cloned(v.Members), cloned(v.Types), cloned(v.Spaces), cloned(v.Locks)
+	b.Services, b.Offers = cloned(v.Services), cloned(v.Offers)
 	return b
 }
 
@@ -115,6 +120,13 @@ func (b *viewBuilder) set(field, value string) error {
 	case sectionLock:
 		l := Lock{stored: value}
 		err = setRecord(b.Locks, name, value, &l, &l)
+	case sectionService:
+		s := new(Service)
+		err = setRecord(b.Services, name, value, s, &s)
+	case sectionOffer:
+		o := &Offer{stored: value}
+		o.Member, _, _ = strings.Cut(name, "/")
+		err = setRecord(b.Offers, name, value, o, &o)
 	case sectionSpace:
 		err = b.setSpace(name, value)
 	case sectionShard:

@@ -62,7 +62,7 @@ func testChanges(f fixture) {
 		func(v *View, c *Change) { c.RaiseStateVersion(v.Spaces["p"], 2) },
 		func(v *View, c *Change) { c.PassLock("l", v.Locks["l"], "") },
 		func(v *View, c *Change) { c.SetStanding(v.Members["w"], Standing{Status: Down}) },
-		func(v *View, c *Change) { c.Remove(v.Members["w"]) },
+		func(v *View, c *Change) { c.Remove(v, v.Members["w"]) },
 	} {
 		before := f.view()
 		done = append(done, f.change(edit))

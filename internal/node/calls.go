@@ -1,0 +1,105 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/router"
+)
+
+// A process answers "busy" while it has this many calls in flight or held, or this much input.
+const (
+	maxCalls      = 1 << 15
+	maxInputBytes = 256 << 20
+)
+
+var (
+	errTooMany = call.Errorf(call.CodeBusy, "too many calls are in flight here; slow down and try again")
+	errWaiters = call.Errorf(call.CodeBusy, "too many handlers here are waiting for calls of their own; slow down and try again")
+	errStopped = call.Errorf(call.CodeUnavailable, "this process has stopped calling the cluster")
+	errNoView  = call.Errorf(call.CodeUnavailable, "the cluster's layout has not been read from Redis yet; try again shortly")
+)
+
+// Call takes a request to its entity, and may change it. Where the request has
+// no deadline or trace, it takes those of ctx.
+func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply) {
+	began := time.Now()
+	if err := c.admit(ctx, began, req, func() { reply = c.caller.Call(ctx, req) }); err != nil {
+		reply.Err = err
+	}
+	typ, method := c.caller.Labels(req)
+	c.tel.Call(typ, method, reply.Code(), time.Since(began))
+	return reply
+}
+
+// Route takes a REST call to a routee of its service.
+func (c *Client) Route(ctx context.Context, asked *call.Routed) call.RoutedReply {
+	req := &call.Request{Type: asked.Service, Method: asked.Method, Input: asked.Input, Trace: asked.Trace}
+	if c.watcher.View() == nil {
+		return call.RoutedReply{Reply: call.Reply{Err: errNoView}}
+	}
+	return c.routed(ctx, req, func() call.RoutedReply { return c.receptionist.Route(ctx, asked, req) })
+}
+
+// Send is Call for an ask or a tell through a router.
+func (c *Client) Send(ctx context.Context, g *router.Group, req *call.Request, key string) call.RoutedReply {
+	if err := g.Err(); err != nil {
+		return call.RoutedReply{Reply: call.Reply{Err: err}}
+	}
+	return c.routed(ctx, req, func() call.RoutedReply { return g.Send(ctx, req, key) })
+}
+
+func (c *Client) routed(ctx context.Context, req *call.Request, send func() call.RoutedReply) (reply call.RoutedReply) {
+	began := time.Now()
+	if err := c.admit(ctx, began, req, func() { reply = send() }); err != nil {
+		reply.Err = err
+	}
+	service, method := c.receptionist.Labels(req)
+	c.tel.Call(service, method, reply.Code(), time.Since(began))
+	return reply
+}
+
+// admit completes a request and runs send, unless some limit refuses. A handler
+// that is calling gives up its dispatcher's slot meanwhile.
+func (c *Client) admit(ctx context.Context, now time.Time, req *call.Request, send func()) *call.Error {
+	if req.Deadline.IsZero() {
+		var set bool
+		if req.Deadline, set = ctx.Deadline(); !set {
+			req.Deadline = now.Add(c.cfg.CallTimeout)
+		}
+	}
+	if !req.Trace.IsValid() {
+		req.Trace = trace.SpanContextFromContext(ctx)
+	}
+	room := c.load.Enter(req.Input)
+	defer c.load.Leave(req.Input)
+	switch {
+	case c.stopped.Load():
+		return errStopped
+	case len(req.Input) > call.MaxPayloadBytes:
+		return call.Errorf(call.CodeTooLarge, "the input has %d bytes, and the limit is %d", len(req.Input), call.MaxPayloadBytes)
+	case !room:
+		return errTooMany
+	case dispatch.Wait(ctx, send) != nil:
+		return errWaiters
+	}
+	return nil
+}
+
+// stopCalling closes the routers, refuses new calls, and waits for those in
+// flight until ctx ends.
+func (c *Client) stopCalling(ctx context.Context) {
+	c.receptionist.Close()
+	c.stopped.Store(true)
+	c.caller.Stop()
+	for !c.load.Idle() {
+		if !membership.Sleep(ctx, 2*time.Millisecond) {
+			return
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/call"
+)
+
+// statsTimeout is how long a gateway waits for a worker's statistics.
+const statsTimeout = time.Second
+
+// Stats describes this process's routers, pools and dispatchers.
+func (c *Client) Stats() admin.Stats {
+	s := admin.Stats{Routers: c.receptionist.Stats(), Pools: []admin.PoolStats{}, Dispatchers: []admin.DispatcherStats{}}
+	if add := c.workerStats.Load(); add != nil {
+		(*add)(&s)
+	}
+	return s
+}
+
+// Processes returns this process's statistics, and then those of each live worker.
+func (c *Client) Processes(ctx context.Context) ([]admin.Process, *call.Error) {
+	v, err := c.view()
+	if err != nil {
+		return nil, err
+	}
+	live := v.Live()
+	processes := make([]admin.Process, 1+len(live))
+	processes[0] = admin.Process{Name: c.id.name(), Answered: true, Stats: c.Stats()}
+	var asking sync.WaitGroup
+	for i, m := range live {
+		p := &processes[1+i]
+		p.UID, p.Name = m.UID, m.Name
+		asking.Go(func() {
+			reply := c.receptionist.CallMember(ctx, m.UID, &call.Envelope{Request: call.Request{Kind: call.Stats, Deadline: time.Now().Add(statsTimeout)}})
+			p.Answered = reply.Err == nil && json.Unmarshal(reply.Body, &p.Stats) == nil
+		})
+	}
+	asking.Wait()
+	return processes, nil
+}
+
+// Services lists the catalog's services by name, with their listings.
+func (c *Client) Services() ([]admin.Service, *call.Error) {
+	if _, err := c.view(); err != nil {
+		return nil, err
+	}
+	services := []admin.Service{}
+	for _, l := range c.receptionist.All() {
+		s := admin.Service{
+			Name: l.Service.Name, Strategy: string(l.Service.Strategy), Public: l.Service.Public,
+			Methods: append([]string{}, l.Service.Methods...), Routees: []admin.Routee{},
+		}
+		for _, ref := range l.Refs {
+			s.Routees = append(s.Routees, admin.Routee{Path: ref.Path, Member: ref.Member.UID, Roles: append([]string{}, ref.Member.Roles...)})
+		}
+		services = append(services, s)
+	}
+	return services, nil
+}

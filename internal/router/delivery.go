@@ -1,0 +1,147 @@
+package router
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+// Service is a service as a worker offers it.
+type Service struct {
+	store.Service
+	Handlers map[string]Handler
+}
+
+// Handler is one method of a service. An error that is a *call.Error reaches the
+// caller; any other, or a panic, is logged and hidden from it.
+type Handler struct {
+	// Check decodes an input and does nothing else.
+	Check func(input []byte) error
+	Run   func(d *Delivery, state any) (result []byte, err error)
+}
+
+// Delivery is one message to a routee.
+type Delivery struct {
+	Input []byte
+
+	routee  *Routee
+	env     *call.Envelope
+	handler Handler
+	reply   func(call.Reply) // nil for a tell that was accepted
+	span    telemetry.Span
+	arrived time.Time
+	ctx     context.Context
+	stop    bool
+}
+
+// Context ends at an ask's deadline, when a stopping routee's time is up, or
+// with the handler.
+func (d *Delivery) Context() context.Context { return d.ctx }
+
+// Routee is the receiver.
+func (d *Delivery) Routee() *Routee { return d.routee }
+
+// Stop makes the routee stop once the handler has returned.
+func (d *Delivery) Stop() { d.stop = true }
+
+// admit finds the handler. Nobody hears how a tell ends, so one from outside is
+// checked now, while its sender can still learn of a mistake.
+func (d *Delivery) admit() *call.Error {
+	s, env := d.routee.pool.service, d.env
+	var known bool
+	if d.handler, known = s.Handlers[env.Method]; !known || env.External && !s.Public {
+		env.Method = call.UnknownLabel
+		return call.Errorf(call.CodeUnavailable, "the chosen routee's worker runs a version without this method; try again when the deploy is over")
+	}
+	if env.Kind == call.Tell && env.External {
+		return d.failure(guarded(func() error { return d.handler.Check(d.Input) }))
+	}
+	return nil
+}
+
+func (d *Delivery) run(slot *dispatch.Slot) {
+	r, p, now := d.routee, d.routee.pool, time.Now()
+	asked := d.env.Kind == call.Ask
+	if asked && !now.Before(d.env.Deadline) {
+		// Its caller has given up, and was told that the outcome is unknown.
+		d.finish(call.Reply{Err: errNoAnswer})
+		return
+	}
+	p.started.Add(1)
+	p.waited.Add(int64(now.Sub(d.arrived)))
+
+	var cancel context.CancelFunc
+	if ctx := dispatch.Into(d.span.Into(r.ctx), slot); asked {
+		d.ctx, cancel = context.WithDeadline(ctx, d.env.Deadline)
+	} else {
+		d.ctx, cancel = context.WithCancel(ctx)
+	}
+	var reply call.Reply
+	p.running.Add(1)
+	reply.Err = d.failure(guarded(func() (err error) {
+		reply.Body, err = d.handler.Run(d, r.state)
+		return err
+	}))
+	p.running.Add(-1)
+	cancel()
+
+	switch {
+	case !asked && reply.Err != nil && reply.Err.Code != call.CodeHandlerFailed:
+		p.g.Log.WarnContext(d.ctx, "a routee refused a tell, whose sender cannot hear of it",
+			"service", p.service.Name, "method", d.env.Method, "error", reply.Err)
+	case asked && reply.Err != nil && !time.Now().Before(d.env.Deadline):
+		// A routee's work is not rolled back, so one that was cut short may have done some.
+		reply.Err = errNoAnswer
+	}
+	d.finish(reply)
+	if d.stop {
+		go r.retire()
+	}
+}
+
+// failure turns a handler's error into what its caller may see.
+func (d *Delivery) failure(err error) *call.Error {
+	if err == nil {
+		return nil
+	}
+	// An error that merely wraps one is about some other call.
+	if shown, ok := err.(*call.Error); ok { //nolint:errorlint // see above
+		return shown
+	}
+	p := d.routee.pool
+	p.g.Log.ErrorContext(d.span.Into(context.Background()), "a handler failed",
+		"service", p.service.Name, "routee", d.routee.name, "method", d.env.Method, "error", err)
+	return call.Errorf(call.CodeHandlerFailed, "%s of %s failed; the worker's log has the cause under this trace id", d.env.Method, p.service.Name)
+}
+
+func (d *Delivery) finish(r call.Reply) {
+	p := d.routee.pool
+	p.g.load.Leave(d.env.Input)
+	p.g.Telemetry.Turn(p.service.Name, d.env.Method, r.Code())
+	if d.span.Recording() {
+		d.span.SetAttributes(attribute.String("shardkeel.service", p.service.Name),
+			attribute.String("shardkeel.method", d.env.Method), attribute.String("shardkeel.routee", d.routee.name))
+	}
+	d.span.End(r.Err)
+	if d.reply != nil {
+		d.reply(r)
+	}
+}
+
+// guarded runs user code, and returns its panic as an error.
+func guarded(f func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
+		}
+	}()
+	return f()
+}

@@ -1,0 +1,192 @@
+package router
+
+import (
+	"context"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
+)
+
+// lastWords is how long a stop waits for a handler whose context it has ended.
+const lastWords = 250 * time.Millisecond
+
+var (
+	errWorkerBusy  = call.Errorf(call.CodeBusy, "the routee's worker holds too many messages; slow down and try again")
+	errMailboxFull = call.Errorf(call.CodeBusy, "the chosen routee's mailbox is full; slow down and try again")
+	errQueueFull   = call.Errorf(call.CodeBusy, "the chosen routee's dispatcher is full; slow down and try again")
+)
+
+// Routee has a state and a mailbox, and handles one message at a time.
+type Routee struct {
+	pool       *Pool
+	name       string
+	state      any
+	dispatcher *dispatch.Dispatcher
+	release    func()
+	ctx        context.Context // ends when the routee has no time left
+	cancel     context.CancelFunc
+	stopping   atomic.Bool
+	ending     sync.Once
+	ended      chan struct{} // closed once its state is
+
+	mu      sync.Mutex
+	mailbox []*Delivery
+	busy    bool // it has a task on its dispatcher
+	closed  bool
+}
+
+func newRoutee(p *Pool, name string, d *dispatch.Dispatcher, release func()) *Routee {
+	r := &Routee{pool: p, name: name, dispatcher: d, release: release, ended: make(chan struct{})}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	return r
+}
+
+// Path returns the routee's path under the worker's present UID.
+func (r *Routee) Path() string {
+	g := r.pool.g
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	return Path(g.uid, g.address, r.pool.service.Name, r.name)
+}
+
+func (r *Routee) full() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.mailbox) >= r.pool.mailboxSize
+}
+
+func (r *Routee) serve(env *call.Envelope, reply func(call.Reply)) {
+	g := r.pool.g
+	d := &Delivery{Input: env.Input, routee: r, env: env, arrived: time.Now()}
+	d.span = g.Telemetry.StartSpan(env.Trace, "deliver", trace.SpanKindServer)
+	if env.Kind == call.Ask {
+		d.reply = reply
+	}
+	err := errWorkerBusy
+	if g.load.Enter(env.Input) {
+		if err = d.admit(); err == nil {
+			err = r.enqueue(d)
+		}
+	}
+	if err != nil {
+		r.pool.rejected.Add(1)
+		d.reply = reply
+		d.finish(call.Reply{Err: err})
+	} else if env.Kind == call.Tell {
+		reply(call.Reply{})
+	}
+}
+
+func (r *Routee) enqueue(d *Delivery) *call.Error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.closed:
+		return errNoRoutee
+	case len(r.mailbox) >= r.pool.mailboxSize:
+		return errMailboxFull
+	case !r.busy && r.dispatcher.Submit(r) != nil:
+		return errQueueFull
+	}
+	r.busy, r.mailbox = true, append(r.mailbox, d)
+	r.pool.queued.Add(1)
+	return nil
+}
+
+// Run is the routee's task: it empties the mailbox, and yields where others wait.
+func (r *Routee) Run(slot *dispatch.Slot) {
+	for first := true; ; first = false {
+		r.mu.Lock()
+		if len(r.mailbox) == 0 {
+			r.mailbox, r.busy = nil, false
+			closed := r.closed
+			r.mu.Unlock()
+			if closed {
+				r.end()
+			}
+			return
+		}
+		if !first && r.dispatcher.Contended() {
+			r.mu.Unlock()
+			r.dispatcher.Resubmit(r)
+			return
+		}
+		d := r.mailbox[0]
+		r.mailbox[0], r.mailbox = nil, r.mailbox[1:]
+		r.mu.Unlock()
+
+		r.pool.queued.Add(-1)
+		d.run(slot)
+	}
+}
+
+// stop refuses new messages, and gives those that were accepted the stop
+// timeout, or until ctx ends. It returns whether or not the last handler has.
+func (r *Routee) stop(ctx context.Context) {
+	g := r.pool.g
+	defer g.forget(r)
+	r.stopping.Store(true)
+	r.mu.Lock()
+	r.closed = true
+	idle := !r.busy
+	r.mu.Unlock()
+	if idle {
+		go r.end()
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, g.StopTimeout)
+	defer cancel()
+	select {
+	case <-r.ended:
+		return
+	case <-ctx.Done():
+	}
+
+	r.mu.Lock()
+	left := r.mailbox
+	r.mailbox = nil
+	r.mu.Unlock()
+	r.cancel()
+	r.pool.queued.Add(-int64(len(left)))
+	r.pool.rejected.Add(int64(len(left)))
+	if len(left) > 0 {
+		g.Log.Warn("a routee stopped before it had handled its mailbox", "service", r.pool.service.Name, "routee", r.name, "messages", len(left))
+	}
+	for _, d := range left {
+		d.finish(call.Reply{Err: errNoRoutee})
+	}
+	select {
+	case <-r.ended:
+	case <-time.After(lastWords):
+	}
+}
+
+// end closes the state, once no handler can be using it.
+func (r *Routee) end() {
+	r.ending.Do(func() {
+		defer close(r.ended)
+		defer r.release()
+		r.cancel()
+		if closer, ok := r.state.(io.Closer); ok {
+			if err := guarded(closer.Close); err != nil {
+				r.pool.g.Log.Warn("closing a routee's state failed", "service", r.pool.service.Name, "routee", r.name, "error", err)
+			}
+		}
+	})
+}
+
+// retire deregisters and stops a routee whose handler has asked for that.
+func (r *Routee) retire() {
+	if p := r.pool; p.single {
+		p.Close(context.Background())
+	} else if !r.stopping.Swap(true) {
+		p.g.unlist(context.Background(), p.service.Name, []*Routee{r})
+		r.stop(context.Background())
+	}
+}

@@ -1,0 +1,40 @@
+package store
+
+import "github.com/shardkeel/shardkeel/internal/call"
+
+// Service is a service in the catalog.
+type Service struct {
+	Name     string        `json:"name"`
+	Strategy call.Strategy `json:"strategy"`
+	Public   bool          `json:"public,omitempty"`
+	Methods  []string      `json:"methods"`
+}
+
+// Offer is the routees that one member has registered for one service. It is
+// one record, so a pool is published whole or not at all.
+type Offer struct {
+	Member  string   `json:"-"`
+	Service Service  `json:"service"`
+	Routees []string `json:"routees"`
+
+	stored string
+}
+
+// OfferKey is an offer's key in View.Offers.
+func OfferKey(uid, service string) string { return uid + "/" + service }
+
+// Offer replaces a member's routees of a service, and puts the service in the catalog.
+func (c *Change) Offer(v *View, m *Member, s Service, routees []string) {
+	key, old := OfferKey(m.UID, s.Name), ""
+	if o := v.Offers[key]; o != nil {
+		old = o.stored
+	}
+	c.expect(sectionStatus+"/"+m.UID, m.stored)
+	c.swap(sectionOffer+"/"+key, old, encode(Offer{Service: s, Routees: routees}))
+	c.set(sectionService+"/"+s.Name, encode(s))
+}
+
+// Withdraw removes an offer.
+func (c *Change) Withdraw(o *Offer) {
+	c.swap(sectionOffer+"/"+OfferKey(o.Member, o.Service.Name), o.stored, "")
+}

@@ -1,0 +1,142 @@
+package shardkeel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/router"
+)
+
+// PoolConfig describes a pool.
+type PoolConfig struct {
+	// Size is the number of routees, from 1 to 1,024.
+	Size int
+	// Prefix begins each routee's name, and has at most 128 bytes. The default is
+	// the service's name, so two pools of one service in a worker need their own.
+	Prefix     string
+	Dispatcher Dispatcher
+	// MailboxSize is how many messages may wait for one routee, in place of [Config.MailboxSize].
+	MailboxSize int
+	// Router has the options of the pool's own router.
+	Router []RouterOption
+}
+
+// Pool is routees of one service on this worker.
+type Pool[S any] struct {
+	inner  *router.Pool
+	router *Router[S]
+}
+
+// Pool declares a pool that lasts as long as app. Run makes it before it joins
+// the cluster, and fails if that does. See [ServiceKey.StartPool] for the factory.
+func (k *ServiceKey[S]) Pool(app *App, config PoolConfig, factory func(index int) (*S, error)) {
+	defer app.beforeRun(fmt.Sprintf("a pool of service %q was declared", k.decl.name))()
+	app.pools = append(app.pools, func(g *router.Registry) error {
+		spec, err := k.spec(app, config, factory)
+		if err == nil {
+			// Nobody can use its router, so that needs no keys.
+			spec.Route.Strategy = call.Strategy(k.decl.strategy)
+			_, err = g.NewPool(spec)
+		}
+		return k.poolError(err)
+	})
+}
+
+// StartPool makes a pool on a running worker, and returns once its routees are
+// listed. The factory makes each one's state, and nil stands for zero states. A
+// state that is an [io.Closer] is closed after its routee's last message.
+//
+// If any step fails, ctx ends or the worker stops meanwhile, the routees made so
+// far are deregistered and stopped. Later, ctx no longer matters.
+func (k *ServiceKey[S]) StartPool(ctx context.Context, app *App, config PoolConfig, factory func(index int) (*S, error)) (*Pool[S], error) {
+	r, err := k.decl.routing(config.Router)
+	if err != nil {
+		return nil, err
+	}
+	inner, err := k.start(ctx, app, config, factory, func(spec *router.PoolSpec) { spec.Route = r.Route })
+	if err != nil {
+		return nil, err
+	}
+	return &Pool[S]{inner, &Router[S]{k.decl, app.worker.Client, inner.Group(), r.keys}}, nil
+}
+
+// Paths returns the paths of the pool's own routees that have not stopped.
+func (p *Pool[S]) Paths() []string {
+	var paths []string
+	for _, r := range p.inner.Routees() {
+		paths = append(paths, r.Path())
+	}
+	return paths
+}
+
+// Router returns a router over the service's routees in the whole cluster. It closes with the pool.
+func (p *Pool[S]) Router() *Router[S] { return p.router }
+
+// Close deregisters the routees, gives them [Config.EntityTerminationTimeout] to
+// handle what they have accepted, stops them and closes the router. It may be
+// called again. A worker closes its pools when it stops.
+func (p *Pool[S]) Close() { p.inner.Close(context.Background()) }
+
+// Registration is one routee outside any pool.
+type Registration struct{ inner *router.Pool }
+
+// Register makes one routee with the given name and state on a running worker,
+// and returns once it is listed. It fails as [ServiceKey.StartPool] does.
+func (k *ServiceKey[S]) Register(ctx context.Context, app *App, name string, d Dispatcher, state *S) (*Registration, error) {
+	inner, err := k.start(ctx, app, PoolConfig{Size: 1, Dispatcher: d}, func(int) (*S, error) { return state, nil },
+		func(spec *router.PoolSpec) { spec.Single, spec.Prefix = true, name })
+	if err != nil {
+		return nil, err
+	}
+	return &Registration{inner}, nil
+}
+
+// Deregister takes the routee out of the listing and stops it, as [Pool.Close] does.
+func (r *Registration) Deregister() { r.inner.Close(context.Background()) }
+
+func (k *ServiceKey[S]) start(ctx context.Context, app *App, config PoolConfig, factory func(int) (*S, error), adjust func(*router.PoolSpec)) (*router.Pool, error) {
+	if err := app.cluster.await(ctx, app.cluster.started); err != nil {
+		return nil, k.poolError(err)
+	}
+	spec, err := k.spec(app, config, factory)
+	if err != nil {
+		return nil, k.poolError(err)
+	}
+	adjust(&spec)
+	inner, err := app.worker.Registry().NewPool(spec)
+	if err == nil {
+		err = inner.Await(ctx)
+	}
+	return inner, k.poolError(err)
+}
+
+func (k *ServiceKey[S]) spec(app *App, config PoolConfig, factory func(int) (*S, error)) (router.PoolSpec, error) {
+	o := app.offering(k.decl)
+	if o == nil {
+		return router.PoolSpec{}, errors.New("its messages have no handlers; call their Handle before Run")
+	}
+	return router.PoolSpec{
+		Service: o.service(), Size: config.Size, Prefix: cmp.Or(config.Prefix, k.decl.name),
+		Dispatch: config.Dispatcher.spec, MailboxSize: config.MailboxSize,
+		Factory: func(index int) (_ any, err error) {
+			var state *S
+			if factory != nil {
+				state, err = factory(index)
+			}
+			return cmp.Or(state, new(S)), err
+		},
+	}, nil
+}
+
+func (k *ServiceKey[S]) poolError(err error) error {
+	if err == nil {
+		return nil
+	}
+	if refusal, ok := errors.AsType[*call.Error](err); ok {
+		err = callError(refusal, nil)
+	}
+	return fmt.Errorf("register routees of service %q: %w", k.decl.name, err)
+}

@@ -1,0 +1,187 @@
+package shardkeel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/codec"
+	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// ServiceKey is the key under which interchangeable routees are registered and
+// found. Each routee has an S of its own, which lives only in memory.
+type ServiceKey[S any] struct{ decl *serviceDecl }
+
+type serviceDecl struct {
+	name      string
+	stateType reflect.Type
+	strategy  Strategy
+	public    bool
+
+	mu       sync.Mutex
+	messages []*messageDecl
+}
+
+// A ServiceOption adjusts the declaration of a service: it is [Public] or a [Strategy].
+type ServiceOption interface{ applyToService(*serviceDecl) }
+
+func (p public) applyToService(d *serviceDecl) { d.public = bool(p) }
+
+// Service declares a service. The name matches [a-z][a-z0-9_-]{0,63}. Its
+// strategy, [RoundRobin] unless one is given, is the default of every router and
+// REST call. A service that declares [Rendezvous] can be routed in no other way.
+func Service[S any](name string, options ...ServiceOption) *ServiceKey[S] {
+	d := &serviceDecl{name: name, stateType: reflect.TypeFor[S](), strategy: RoundRobin}
+	for _, option := range options {
+		option.applyToService(d)
+	}
+	return &ServiceKey[S]{d}
+}
+
+// Name returns the service's name.
+func (k *ServiceKey[S]) Name() string { return k.decl.name }
+
+func (d *serviceDecl) declared() []*messageDecl {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Clone(d.messages)
+}
+
+// MessageMethod is a message that a service's routees handle.
+type MessageMethod[S, In, Out any] struct{ decl *messageDecl }
+
+type messageDecl struct {
+	owner   *serviceDecl
+	name    string
+	in, out *codec.Codec
+}
+
+// Message declares a message of a service. Its input is read as a command's is.
+func Message[In, Out, S any](k *ServiceKey[S], name string) *MessageMethod[S, In, Out] {
+	m := &messageDecl{owner: k.decl, name: name, in: codec.For(reflect.TypeFor[In]()), out: codec.For(reflect.TypeFor[Out]())}
+	k.decl.mu.Lock()
+	defer k.decl.mu.Unlock()
+	k.decl.messages = append(k.decl.messages, m)
+	return &MessageMethod[S, In, Out]{m}
+}
+
+// Delivery is one message to a routee. It is valid until the handler returns.
+type Delivery struct{ inner *router.Delivery }
+
+// Context ends at an ask's deadline, when a stopping routee's time is up, or with
+// the handler. It carries the message's span.
+func (d *Delivery) Context() context.Context { return d.inner.Context() }
+
+// Path returns the routee's path.
+func (d *Delivery) Path() string { return d.inner.Routee().Path() }
+
+// Stop deregisters the routee once the handler has returned. It handles the
+// messages that it has accepted, and then stops.
+func (d *Delivery) Stop() { d.inner.Stop() }
+
+// Handle sets the message's handler for app's routees. A routee handles one
+// message at a time. Its state is not rolled back after an error or a panic.
+func (m *MessageMethod[S, In, Out]) Handle(app *App, handler func(d *Delivery, state *S, in In) (Out, error)) {
+	decode := func(input []byte) (in In, err error) {
+		if err := m.decl.in.DecodeInput(input, &in); err != nil {
+			return in, call.Errorf(call.CodeInvalidInput, "%v", err)
+		}
+		return in, nil
+	}
+	h := router.Handler{Check: func(input []byte) error {
+		_, err := decode(input)
+		return err
+	}}
+	if handler != nil {
+		h.Run = func(d *router.Delivery, state any) ([]byte, error) {
+			in, err := decode(d.Input)
+			if err != nil {
+				return nil, err
+			}
+			out, err := handler(&Delivery{d}, state.(*S), in)
+			if err != nil {
+				return nil, handlerError(err)
+			}
+			return m.decl.out.Encode(&out)
+		}
+	}
+
+	defer app.beforeRun(fmt.Sprintf("message %q of service %q got its handler", m.decl.name, m.decl.owner.name))()
+	o := app.offering(m.decl.owner)
+	if o == nil {
+		o = &offering{decl: m.decl.owner, handlers: map[string]router.Handler{}}
+		app.offered = append(app.offered, o)
+	}
+	if _, taken := o.handlers[m.decl.name]; taken {
+		o.fault("message %q has two handlers; keep one", m.decl.name)
+	}
+	o.handlers[m.decl.name] = h
+}
+
+// An offering is one App's handlers for one service.
+type offering struct {
+	faultList
+	decl     *serviceDecl
+	handlers map[string]router.Handler
+}
+
+// offering needs the lock until Run, after which the list is fixed.
+func (a *App) offering(d *serviceDecl) *offering {
+	if i := slices.IndexFunc(a.offered, func(o *offering) bool { return o.decl == d }); i >= 0 {
+		return a.offered[i]
+	}
+	return nil
+}
+
+func (o *offering) service() *router.Service {
+	s := &router.Service{
+		Service:  store.Service{Name: o.decl.name, Strategy: call.Strategy(o.decl.strategy), Public: o.decl.public},
+		Handlers: o.handlers,
+	}
+	for name := range o.handlers {
+		s.Methods = append(s.Methods, name)
+	}
+	slices.Sort(s.Methods)
+	return s
+}
+
+// checkOfferings returns an error with a line for every fault.
+func checkOfferings(offered []*offering) error {
+	var faults []error
+	for i, o := range offered {
+		o.check(offered[:i])
+		for _, fault := range o.faults {
+			faults = append(faults, fmt.Errorf("service %q: %s", o.decl.name, fault))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func (o *offering) check(earlier []*offering) {
+	d := o.decl
+	o.checkName("name", d.name, d.stateType)
+	if !d.strategy.valid() {
+		o.fault("%q is not a strategy", d.strategy)
+	}
+	if slices.ContainsFunc(earlier, func(other *offering) bool { return other.decl.name == d.name }) {
+		o.fault("two services have this name; rename one")
+	}
+	seen := map[string]bool{}
+	for _, m := range d.declared() {
+		label := fmt.Sprintf("message %q", m.name)
+		if seen[m.name] {
+			o.fault("%s is declared twice; keep one", label)
+		}
+		seen[m.name] = true
+		if !call.ValidName(m.name) {
+			o.fault("the name of %s must match %s", label, call.NamePattern)
+		}
+		o.checkHandler(label, o.handlers[m.name].Run != nil, m.in, m.out)
+	}
+}
