@@ -110,8 +110,23 @@ func TestDocument(t *testing.T) {
 	}
 }
 
+func TestEcho(t *testing.T) {
+	t.Setenv("SHARDKEEL_NODE_NAME", "here")
+	router, err := builtin.Echo.Router(t.Context(), start(t, "echo"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, input := range []string{`{"z":123456789012345678901234567890,"a":[1.10,"<é>"]}`, `null`, `7`} {
+		got, err := builtin.EchoSay.Ask(t.Context(), router, new(json.RawMessage(input)))
+		if err != nil || got.Node != "here" || string(got.Input) != input {
+			t.Errorf("%s: got %s from %q, %v", input, got.Input, got.Node, err)
+		}
+	}
+}
+
 func TestRegisterHonoursTheSetting(t *testing.T) {
 	for setting, want := range map[string][2]string{
+		"echo":     {"unknown_type", "unknown_type"},
 		"none":     {"unknown_type", "unknown_type"},
 		"document": {"unknown_type", "not_found"},
 	} {
@@ -125,7 +140,7 @@ func TestRegisterHonoursTheSetting(t *testing.T) {
 		})
 	}
 	t.Setenv("SHARDKEEL_BUILTINS", "countre")
-	if err := builtin.Register(sk.NewApp()); err == nil || !strings.Contains(err.Error(), "counter, document") {
+	if err := builtin.Register(sk.NewApp()); err == nil || !strings.Contains(err.Error(), "counter, document, echo") {
 		t.Errorf("an unknown name gave %v", err)
 	}
 }

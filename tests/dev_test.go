@@ -114,6 +114,10 @@ func TestDevKeepsDataAcrossARestart(t *testing.T) {
 	dir := t.TempDir()
 	first := startDev(t, dir)
 	wantMentions(t, first.Output(), "./.shardkeel/", `curl -d '{"by":2}' `+first.URL+"/v1/entities/counter/a/add")
+	// Every worker's routees are listed by the time of the banner.
+	if r := first.Do("POST", "/v1/services/echo/say?strategy=broadcast", ""); r.Body != `{"delivered":12,"failed":0}` {
+		t.Errorf("got %v, want three pools of four", r)
+	}
 	first.wantAdd(2)
 	wantMentions(t, wantRefusedStart(t, devSpec(t, dir)), "already running", ".shardkeel")
 	first.wantAdd(4)

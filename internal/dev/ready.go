@@ -30,11 +30,27 @@ func (c *cluster) gatewaySeesWorkers() bool {
 		return false
 	}
 	for name := range c.workers {
-		if !slices.ContainsFunc(members, func(m admin.Member) bool { return m.Name == name && m.Status == "up" }) {
+		if !slices.ContainsFunc(members, func(m admin.Member) bool { return m.Name == name && c.serves(m) }) {
 			return false
 		}
 	}
 	return true
+}
+
+// serves asks for the member's routees too, since a router holds no call until they are listed.
+func (c *cluster) serves(m admin.Member) bool {
+	if up := m.Status == "up"; !up || !c.hosts(builtin.Echo.Name()) {
+		return up
+	}
+	services, err := c.gateway.Routing().Services()
+	return err == nil && slices.ContainsFunc(services, func(s admin.Service) bool {
+		return s.Name == builtin.Echo.Name() && slices.ContainsFunc(s.Routees, func(r admin.Routee) bool { return r.Member == m.UID })
+	})
+}
+
+func (c *cluster) hosts(name string) bool {
+	hosted := c.settings.worker.Builtins
+	return hosted[0] == "all" || slices.Contains(hosted, name)
 }
 
 func (c *cluster) banner() string {
@@ -44,7 +60,7 @@ func (c *cluster) banner() string {
 		curl += ` -H "Authorization: Bearer <secret>"`
 	}
 	try := fmt.Sprintf("%s %s/v1/cluster/members", curl, adminAPI)
-	if hosted := c.settings.worker.Builtins; hosted[0] == "all" || slices.Contains(hosted, builtin.Counter.Name()) {
+	if c.hosts(builtin.Counter.Name()) {
 		try = fmt.Sprintf(`%s -d '{"by":2}' %s/v1/entities/counter/a/add`, curl, api)
 	}
 	return fmt.Sprintf(`Shardkeel is ready, with a gateway and %d workers.

@@ -58,6 +58,9 @@ func (g *Gateway) Telemetry() *telemetry.Telemetry { return g.client.Telemetry()
 // Cluster is the cluster as the admin API shows it, for callers in this process.
 func (g *Gateway) Cluster() httpapi.Cluster { return g.client }
 
+// Routing is Cluster for the services.
+func (g *Gateway) Routing() httpapi.Routing { return g.client }
+
 // HTTPAddr is the address of the public API.
 func (g *Gateway) HTTPAddr() string { return g.public.Addr().String() }
 
@@ -76,7 +79,8 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 	ctx, fail := context.WithCancel(ctx)
 	defer fail()
 	o := httpapi.Options{
-		Caller: g.client, Cluster: g.client, Telemetry: g.client.Telemetry(), Log: g.log, Keys: g.cfg.APIKeys,
+		Caller: g.client, Routing: g.client, Cluster: g.client,
+		Telemetry: g.client.Telemetry(), Log: g.log, Keys: g.cfg.APIKeys,
 		Ready:        func() bool { return g.ready(ctx) },
 		MaxBodyBytes: int64(g.cfg.MaxBodyBytes), MaxBodyDepth: g.cfg.MaxBodyDepth, CallTimeout: g.cfg.CallTimeout,
 	}
