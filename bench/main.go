@@ -2,7 +2,7 @@
 //
 //	go run ./bench [benchmark] [flags]
 //
-// The benchmarks are throughput, the default, and recovery. They need
+// The benchmarks are throughput, the default, recovery and dispatchers. They need
 // redis-server on the PATH, the first also wrk, and use only loopback.
 package main
 
@@ -24,6 +24,7 @@ const defaultBenchmark = "throughput"
 var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	defaultBenchmark: throughput,
 	"recovery":       recovery,
+	"dispatchers":    dispatchers,
 }
 
 func main() {
