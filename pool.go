@@ -36,6 +36,9 @@ func (k *ServiceKey[S]) Pool(app *App, config PoolConfig, factory func(index int
 	defer app.beforeRun(fmt.Sprintf("a pool of service %q was declared", k.decl.name))()
 	app.pools = append(app.pools, func(g *router.Registry) error {
 		spec, err := k.spec(app, config, factory)
+		if err == nil && len(config.Router) > 0 {
+			_, err = k.decl.routing(config.Router)
+		}
 		if err == nil {
 			// Nobody can use its router, so that needs no keys.
 			spec.Route.Strategy = call.Strategy(k.decl.strategy)
@@ -49,8 +52,8 @@ func (k *ServiceKey[S]) Pool(app *App, config PoolConfig, factory func(index int
 // listed. The factory makes each one's state, and nil stands for zero states. A
 // state that is an [io.Closer] is closed after its routee's last message.
 //
-// If any step fails, ctx ends or the worker stops meanwhile, the routees made so
-// far are deregistered and stopped. Later, ctx no longer matters.
+// If any step fails or panics, ctx ends or the worker stops meanwhile, the routees
+// made so far are deregistered and stopped. Later, ctx no longer matters.
 func (k *ServiceKey[S]) StartPool(ctx context.Context, app *App, config PoolConfig, factory func(index int) (*S, error)) (*Pool[S], error) {
 	r, err := k.decl.routing(config.Router)
 	if err != nil {
@@ -60,7 +63,7 @@ func (k *ServiceKey[S]) StartPool(ctx context.Context, app *App, config PoolConf
 	if err != nil {
 		return nil, err
 	}
-	return &Pool[S]{inner, &Router[S]{k.decl, app.worker.Client, inner.Group(), r.keys}}, nil
+	return &Pool[S]{inner, &Router[S]{k.decl, app.worker.Client, inner.Group(), r}}, nil
 }
 
 // Paths returns the paths of the pool's own routees that have not stopped.
@@ -78,6 +81,9 @@ func (p *Pool[S]) Router() *Router[S] { return p.router }
 // Close deregisters the routees, gives them [Config.EntityTerminationTimeout] to
 // handle what they have accepted, stops them and closes the router. It may be
 // called again. A worker closes its pools when it stops.
+//
+// It waits for the pool's handlers, so one of them should use [Delivery.Stop], or
+// call Close on another goroutine.
 func (p *Pool[S]) Close() { p.inner.Close(context.Background()) }
 
 // Registration is one routee outside any pool.

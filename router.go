@@ -103,10 +103,10 @@ func (d *serviceDecl) routing(options []RouterOption) (routing, error) {
 // message: with no routee a send fails at once, with the code "unavailable".
 // It is safe for concurrent use.
 type Router[S any] struct {
-	decl   *serviceDecl
-	client *node.Client
-	group  *router.Group
-	keys   map[*messageDecl]any
+	decl    *serviceDecl
+	client  *node.Client
+	group   *router.Group
+	routing routing
 }
 
 // Router returns a router over the service's routees, which must be closed. It
@@ -123,7 +123,7 @@ func (k *ServiceKey[S]) Router(ctx context.Context, c *Cluster, options ...Route
 	if refusal != nil {
 		return nil, callError(refusal, nil)
 	}
-	return &Router[S]{k.decl, c.client, group, r.keys}, nil
+	return &Router[S]{k.decl, c.client, group, r}, nil
 }
 
 // Len returns the number of routees that the router now picks from.
@@ -172,8 +172,10 @@ func (m *MessageMethod[S, In, Out]) send(ctx context.Context, r *Router[S], kind
 		return reply, err
 	}
 	var key string
-	if keyOf, keyed := r.keys[m.decl].(func(In) string); keyed {
+	if keyOf, keyed := r.routing.keys[m.decl].(func(In) string); keyed {
 		key = keyOf(in)
+	} else if r.routing.Strategy == call.Rendezvous {
+		return reply, callError(call.Errorf(call.CodeInvalidRequest, "message %q was declared after its router was built, which so has no KeyBy for it", m.decl.name), nil)
 	}
 	reply = r.client.Send(ctx, r.group, request, key)
 	return reply, replyError(ctx, reply.Err)

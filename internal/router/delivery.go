@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -40,11 +41,20 @@ type Delivery struct {
 	arrived time.Time
 	ctx     context.Context
 	stop    bool
+
+	// The slot goes into lending only if the handler asks for its context, since
+	// that spends the slot and the next message must then queue for another.
+	slot    *dispatch.Slot
+	lend    sync.Once
+	lending context.Context
 }
 
 // Context ends at an ask's deadline, when a stopping routee's time is up, or
 // with the handler.
-func (d *Delivery) Context() context.Context { return d.ctx }
+func (d *Delivery) Context() context.Context {
+	d.lend.Do(func() { d.lending = dispatch.Into(d.ctx, d.slot) })
+	return d.lending
+}
 
 // Routee is the receiver.
 func (d *Delivery) Routee() *Routee { return d.routee }
@@ -79,7 +89,8 @@ func (d *Delivery) run(slot *dispatch.Slot) {
 	p.waited.Add(int64(now.Sub(d.arrived)))
 
 	var cancel context.CancelFunc
-	if ctx := dispatch.Into(d.span.Into(r.ctx), slot); asked {
+	d.slot = slot
+	if ctx := d.span.Into(r.ctx); asked {
 		d.ctx, cancel = context.WithDeadline(ctx, d.env.Deadline)
 	} else {
 		d.ctx, cancel = context.WithCancel(ctx)
@@ -92,12 +103,13 @@ func (d *Delivery) run(slot *dispatch.Slot) {
 	}))
 	p.running.Add(-1)
 	cancel()
+	d.lend.Do(func() { d.lending = d.ctx }) // too late to get at the slot
 
 	switch {
 	case !asked && reply.Err != nil && reply.Err.Code != call.CodeHandlerFailed:
 		p.g.Log.WarnContext(d.ctx, "a routee refused a tell, whose sender cannot hear of it",
 			"service", p.service.Name, "method", d.env.Method, "error", reply.Err)
-	case asked && reply.Err != nil && !time.Now().Before(d.env.Deadline):
+	case asked && reply.Err != nil && (r.ctx.Err() != nil || !time.Now().Before(d.env.Deadline)):
 		// A routee's work is not rolled back, so one that was cut short may have done some.
 		reply.Err = errNoAnswer
 	}

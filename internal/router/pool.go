@@ -60,7 +60,15 @@ type Pool struct {
 
 // NewPool makes a pool's routees and registers them, all or none. The cluster
 // hears of them soon after: see Await.
-func (g *Registry) NewPool(spec PoolSpec) (_ *Pool, err error) {
+func (g *Registry) NewPool(spec PoolSpec) (*Pool, error) {
+	p, err := g.newPool(spec)
+	if errors.Is(err, dispatch.ErrClosed) {
+		err = errStopped
+	}
+	return p, err
+}
+
+func (g *Registry) newPool(spec PoolSpec) (_ *Pool, err error) {
 	if err := spec.check(); err != nil {
 		return nil, err
 	}
@@ -74,7 +82,7 @@ func (g *Registry) NewPool(spec PoolSpec) (_ *Pool, err error) {
 	}
 	made := false
 	defer func() {
-		if !made { // also where the factory panics
+		if !made {
 			p.stop(context.Background())
 		}
 	}()
@@ -91,8 +99,11 @@ func (g *Registry) NewPool(spec PoolSpec) (_ *Pool, err error) {
 		}
 		r := newRoutee(p, spec.name(i), d, release)
 		p.routees, p.dispatcher = append(p.routees, r), d.Name()
-		state, err := spec.Factory(i)
-		if err != nil {
+		var state any
+		if err := guarded(func() (err error) {
+			state, err = spec.Factory(i)
+			return err
+		}); err != nil {
 			return nil, fmt.Errorf("make routee %d: %w", i, err)
 		}
 		r.state = state
@@ -137,7 +148,7 @@ func (p *Pool) Await(ctx context.Context) error {
 		return nil
 	}
 	p.Close(context.WithoutCancel(ctx))
-	if closed {
+	if closed || ctx.Err() == nil {
 		return errStopped
 	}
 	return fmt.Errorf("wait for the cluster to list the routees: %w", ctx.Err())

@@ -164,15 +164,16 @@ func (g *Registry) forget(r *Routee) {
 	}
 }
 
-// await waits for a condition on the view and the registry, which it reads under the lock.
+// await waits for a condition on the view and the registry, which it reads under
+// the lock. It gives up if the registry closes before there is any view.
 func (g *Registry) await(ctx context.Context, ok func(*membership.View) bool) bool {
 	for {
 		outdated, v := g.Watcher.Ready(), g.Watcher.View()
 		g.mu.RLock()
-		modified, holds := g.modified, v != nil && ok(v)
+		modified, closed, holds := g.modified, g.closed, v != nil && ok(v)
 		g.mu.RUnlock()
-		if holds {
-			return true
+		if holds || v == nil && closed {
+			return holds
 		}
 		if v != nil {
 			outdated = v.Outdated

@@ -99,7 +99,8 @@ func (r *Routee) enqueue(d *Delivery) *call.Error {
 	return nil
 }
 
-// Run is the routee's task: it empties the mailbox, and yields where others wait.
+// Run is the routee's task: it empties the mailbox, and yields where others
+// wait or where the last handler may have given the slot away.
 func (r *Routee) Run(slot *dispatch.Slot) {
 	for first := true; ; first = false {
 		r.mu.Lock()
@@ -112,7 +113,7 @@ func (r *Routee) Run(slot *dispatch.Slot) {
 			}
 			return
 		}
-		if !first && r.dispatcher.Contended() {
+		if !first && (slot.Spent() || r.dispatcher.Contended()) {
 			r.mu.Unlock()
 			r.dispatcher.Resubmit(r)
 			return
