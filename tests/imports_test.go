@@ -122,8 +122,8 @@ func importFault(dir, path string) string {
 	row, entry := layerOf(dir)
 	targetRow, targetEntry := layerOf(target)
 	switch {
-	case strings.HasPrefix(path, "github.com/redis/go-redis/") && entry != "internal/store":
-		return "only internal/store talks to Redis"
+	case strings.HasPrefix(path, "github.com/redis/go-redis/") && entry != "internal/store" && entry != "examples":
+		return "only internal/store talks to Redis, and examples for data of their own"
 	case !ours:
 		return ""
 	case covering(supportPackages, target) != "":
