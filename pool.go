@@ -20,7 +20,7 @@ type PoolConfig struct {
 	Dispatcher Dispatcher
 	// MailboxSize is how many messages may wait for one routee, in place of [Config.MailboxSize].
 	MailboxSize int
-	// Router has the options of the pool's own router.
+	// Router has the options of the router that a pool from StartPool has.
 	Router []RouterOption
 }
 

@@ -75,6 +75,8 @@ func (d *serviceDecl) routing(options []RouterOption) (routing, error) {
 		f.fault("%q is not a strategy", r.Strategy)
 	case d.strategy == Rendezvous && !keyed:
 		f.fault("it declares Rendezvous, so it cannot be routed by %s", r.Strategy)
+	case d.strategy == Rendezvous && r.PreferLocal:
+		f.fault("it declares Rendezvous, and PreferLocal would give each key a routee on every worker")
 	case !keyed && len(r.keys) > 0:
 		f.fault("only Rendezvous takes KeyBy, and the strategy is %s", r.Strategy)
 	}

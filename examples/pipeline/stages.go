@@ -75,7 +75,7 @@ func hostStages(app *sk.App, db store) {
 		return e, nil
 	})
 
-	persisters.Pool(app, keyed(on(sk.StorageDispatcher), persistByKey), each(persisterActor{db}))
+	persisters.Pool(app, on(sk.StorageDispatcher), each(persisterActor{db}))
 	persist.Handle(app, func(d *sk.Delivery, a *persisterActor, e Event) (sk.None, error) {
 		return sk.None{}, a.db.persist(d.Context(), e)
 	})
@@ -85,12 +85,12 @@ func hostStages(app *sk.App, db store) {
 		return sk.None{}, a.db.index(d.Context(), e)
 	})
 
-	targets.Pool(app, keyed(on(sk.TargetDispatcher), dispatchByKey), each(targetActor{db}))
+	targets.Pool(app, on(sk.TargetDispatcher), each(targetActor{db}))
 	dispatch.Handle(app, func(d *sk.Delivery, a *targetActor, e Event) (sk.None, error) {
 		return sk.None{}, a.db.dispatch(d.Context(), e)
 	})
 
-	jobs.Pool(app, keyed(on(sk.JobsDispatcher), advanceByKey), each(jobActor{db}))
+	jobs.Pool(app, on(sk.JobsDispatcher), each(jobActor{db}))
 	advance.Handle(app, advanceJob)
 }
 
@@ -99,11 +99,6 @@ var (
 	dispatchByKey = sk.KeyBy(dispatch, func(e Event) string { return e.Key })
 	advanceByKey  = sk.KeyBy(advance, func(e Entry) string { return e.Key })
 )
-
-func keyed(config sk.PoolConfig, key sk.RouterOption) sk.PoolConfig {
-	config.Router = []sk.RouterOption{key}
-	return config
-}
 
 // each is a factory that gives each routee its own copy of actor.
 func each[S any](actor S) func(int) (*S, error) {

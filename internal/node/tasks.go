@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/dispatch"
 )
@@ -16,7 +17,11 @@ func (w *Worker) Go(ctx context.Context, spec dispatch.Spec, task func(context.C
 	if err != nil {
 		return err
 	}
+	late := time.AfterFunc(time.Second, func() {
+		w.log.Warn("a task has not started, as its dispatcher is full; each task holds a slot while it runs, so widen it", "dispatcher", d.Name())
+	})
 	err = d.Submit(dispatch.Func(func(slot *dispatch.Slot) {
+		late.Stop()
 		var err error
 		defer func() {
 			if p := recover(); p != nil {
@@ -30,6 +35,7 @@ func (w *Worker) Go(ctx context.Context, spec dispatch.Spec, task func(context.C
 		}
 	}))
 	if err != nil {
+		late.Stop()
 		release()
 		return fmt.Errorf("start a task on the dispatcher %q: %w", d.Name(), err)
 	}

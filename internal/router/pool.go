@@ -206,6 +206,9 @@ func (p *Pool) stats() admin.PoolStats {
 			s.Health = admin.Overloaded
 		}
 	}
+	if s.Routees == 0 {
+		s.Health = admin.Overloaded
+	}
 	return s
 }
 

@@ -75,7 +75,9 @@ func (r *Routee) serve(env *call.Envelope, reply func(call.Reply)) {
 		}
 	}
 	if err != nil {
-		r.pool.rejected.Add(1)
+		if err.Code == call.CodeBusy {
+			r.pool.rejected.Add(1)
+		}
 		d.reply = reply
 		d.finish(call.Reply{Err: err})
 	} else if env.Kind == call.Tell {
