@@ -29,8 +29,11 @@ type Shard struct {
 
 // Type is one entity type of the catalog.
 type Type struct {
-	Name         string `json:"name"`
-	Prefix       string `json:"prefix"`
+	Name   string `json:"name"`
+	Prefix string `json:"prefix"`
+	// Shape is "sharded", "singleton", "local" or "local_persistent".
+	Shape string `json:"shape"`
+	// Shards is zero unless the type is sharded.
 	Shards       int    `json:"shards"`
 	Role         string `json:"role"`
 	StateVersion int    `json:"state_version"`
@@ -45,4 +48,13 @@ type Method struct {
 	// Kind is "command", "query", "view" or "delete".
 	Kind   string `json:"kind"`
 	Public bool   `json:"public"`
+}
+
+// Singleton is one singleton of the catalog.
+type Singleton struct {
+	Name string `json:"name"`
+	// Owner is a member's UID, or empty while nobody holds its lock.
+	Owner string `json:"owner"`
+	// Epoch is the lock's fencing token.
+	Epoch uint64 `json:"epoch"`
 }

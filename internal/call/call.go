@@ -49,6 +49,8 @@ type Request struct {
 	ID     string
 	Method string // ViewMethod and DeleteMethod for those kinds
 	Kind   Kind
+	// Singleton says that Type names one. ID is then empty.
+	Singleton bool
 
 	// Input is JSON, or a URL's raw query where FromURL is set. Empty means
 	// that none was given.
