@@ -49,6 +49,19 @@ func NewClient(t testing.TB, baseURL string, api *apitest.API) *Client {
 // EntityPath is the path of an entity, with its id percent-encoded.
 func EntityPath(typ, id string) string { return "/v1/entities/" + typ + "/" + url.PathEscape(id) }
 
+// SingletonPath is the path of a singleton.
+func SingletonPath(name string) string { return "/v1/singletons/" + name }
+
+// SingletonCommand is Command for a singleton.
+func (c *Client) SingletonCommand(name, method, body string, headers ...string) *Response {
+	return c.Do(http.MethodPost, SingletonPath(name)+"/"+method, body, headers...)
+}
+
+// SingletonView is View for a singleton.
+func (c *Client) SingletonView(name string, headers ...string) *Response {
+	return c.Do(http.MethodGet, SingletonPath(name), "", headers...)
+}
+
 // Command runs a command. Headers are names and values in turn.
 func (c *Client) Command(typ, id, method, body string, headers ...string) *Response {
 	return c.Do(http.MethodPost, EntityPath(typ, id)+"/"+method, body, headers...)

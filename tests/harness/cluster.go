@@ -151,7 +151,8 @@ func (c *Cluster) Settle() {
 }
 
 // AwaitBalanced waits until the gateway and the workers are ready, and the
-// gateway sees every shard with one of these workers, evenly spread.
+// gateway sees every shard with one of these workers, evenly spread, and every
+// singleton that they host with one of them too.
 func (g *Gateway) AwaitBalanced(workers ...*Worker) {
 	g.t.Helper()
 	g.awaitShards("an even spread of shards", g.Balanced, workers)

@@ -55,15 +55,36 @@ func (a Admin) Shards(ctx context.Context, typ string) ([]admin.Shard, error) {
 	return list.Shards, err
 }
 
+// Singletons returns the singletons in the gateway's view.
+func (a Admin) Singletons(ctx context.Context) ([]admin.Singleton, error) {
+	var list struct{ Singletons []admin.Singleton }
+	err := a.getJSON(ctx, "/v1/cluster/singletons", &list)
+	return list.Singletons, err
+}
+
+// Singleton returns one of Singletons.
+func (a Admin) Singleton(ctx context.Context, name string) (admin.Singleton, error) {
+	all, err := a.Singletons(ctx)
+	if err != nil {
+		return admin.Singleton{}, err
+	}
+	i := slices.IndexFunc(all, func(s admin.Singleton) bool { return s.Name == name })
+	if i < 0 {
+		return admin.Singleton{}, fmt.Errorf("%s is not among the singletons %+v", name, all)
+	}
+	return all[i], nil
+}
+
 // Owned returns nil if, in the gateway's view, the members with these UIDs are
-// up and own every shard of every type.
+// up and own every shard of every sharded type, and every singleton that one of
+// them hosts.
 func (a Admin) Owned(ctx context.Context, uids ...string) error {
 	_, err := a.holdings(ctx, uids)
 	return err
 }
 
-// Balanced is Owned, and also asks that each type be within one shard of even
-// among those members, so that the shard manager has nothing left to move.
+// Balanced is Owned, and also asks that each sharded type be within one shard of
+// even among those members, so that the shard manager has nothing left to move.
 func (a Admin) Balanced(ctx context.Context, uids ...string) error {
 	holdings, err := a.holdings(ctx, uids)
 	if err != nil {
@@ -77,7 +98,7 @@ func (a Admin) Balanced(ctx context.Context, uids ...string) error {
 	return nil
 }
 
-// holdings counts shards by type and by those of uids that host the type.
+// holdings counts shards by sharded type and by those of uids that host the type.
 func (a Admin) holdings(ctx context.Context, uids []string) (map[string]map[string]int, error) {
 	members, err := a.Members(ctx)
 	if err != nil {
@@ -97,11 +118,30 @@ func (a Admin) holdings(ctx context.Context, uids []string) (map[string]map[stri
 	}
 	holdings := map[string]map[string]int{}
 	for _, typ := range types {
-		if holdings[typ.Name], err = a.holders(ctx, typ, uids); err != nil {
+		switch typ.Shape {
+		case "singleton":
+			err = a.held(ctx, typ, uids)
+		case "local", "local_persistent":
+			// Nobody owns these.
+		default:
+			holdings[typ.Name], err = a.holders(ctx, typ, uids)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	return holdings, nil
+}
+
+func (a Admin) held(ctx context.Context, typ admin.Type, uids []string) error {
+	if !slices.ContainsFunc(typ.Hosts, func(uid string) bool { return slices.Contains(uids, uid) }) {
+		return nil
+	}
+	s, err := a.Singleton(ctx, typ.Name)
+	if err == nil && !slices.Contains(uids, s.Owner) {
+		err = fmt.Errorf("the singleton %s has the owner %q, not one of %v", s.Name, s.Owner, uids)
+	}
+	return err
 }
 
 func (a Admin) holders(ctx context.Context, typ admin.Type, uids []string) (map[string]int, error) {
