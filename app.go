@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 
@@ -19,6 +20,7 @@ type App struct {
 	settings settings
 	cluster  *Cluster
 	worker   *node.Worker // set before the cluster starts
+	log      *slog.Logger // likewise
 
 	mu      sync.Mutex
 	hosted  []*hosting
@@ -76,12 +78,17 @@ func (a *App) Go(d Dispatcher, task func(ctx context.Context) error) {
 
 func (a *App) register(d *typeDecl, s slot, handler entity.Handler) {
 	defer a.beforeRun(fmt.Sprintf("%s of type %q got its handler", s.label(), d.name))()
+	a.hosting(d).set(s, handler)
+}
+
+// hosting makes the App a host of a type. The caller holds the lock.
+func (a *App) hosting(d *typeDecl) *hosting {
 	i := slices.IndexFunc(a.hosted, func(h *hosting) bool { return h.decl == d })
 	if i < 0 {
 		i = len(a.hosted)
 		a.hosted = append(a.hosted, &hosting{decl: d, handlers: map[slot]entity.Handler{}})
 	}
-	a.hosted[i].set(s, handler)
+	return a.hosted[i]
 }
 
 // Run joins the cluster, waiting for Redis if need be, and serves until ctx ends.
@@ -121,7 +128,7 @@ func (a *App) run(ctx context.Context) error {
 		}
 		return nil
 	}
-	a.worker = worker
+	a.worker, a.log = worker, log
 	a.cluster.start(worker.Client, worker.Up())
 	return worker.Run(ctx)
 }

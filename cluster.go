@@ -111,7 +111,10 @@ func isClosed(signal <-chan struct{}) bool {
 
 func (c *Cluster) call(ctx context.Context, r *call.Request) ([]byte, error) {
 	var reply call.Reply
-	if reply.Err = call.CheckID(r.ID); reply.Err == nil {
+	if !r.Singleton {
+		reply.Err = call.CheckID(r.ID)
+	}
+	if reply.Err == nil {
 		if isClosed(c.started) && isClosed(c.ready) {
 			reply = c.send(ctx, r)
 		} else {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/codec"
+	"github.com/shardkeel/shardkeel/internal/store"
 )
 
 // Type is an entity type whose ids are of type ID and whose state is an S.
@@ -19,6 +20,12 @@ type typeDecl struct {
 	name      string
 	stateType reflect.Type
 	state     *codec.Codec
+	shape     store.Shape
+	idType    reflect.Type // nil for a singleton
+
+	local, persistent bool
+	domain            string
+	idFrom            func(in any) (id string, ok bool)
 
 	prefix, role         string
 	shards, mailboxSize  int
@@ -35,18 +42,24 @@ type typeDecl struct {
 	methods []*methodDecl
 }
 
-// Entity declares an entity type. The name matches [a-z][a-z0-9_-]{0,63} and
+// Entity declares an entity type, which is sharded unless it is [Local]. The name
+// matches [a-z][a-z0-9_-]{0,63} and
 // appears in REST paths. An id that was never written has the zero S.
 //
 // S is stored as JSON, so all of its data must be in exported fields or in types
 // that marshal themselves. [App.Run] reports mistakes in a declaration.
 func Entity[ID ~string, S any](name string, options ...TypeOption) *Type[ID, S] {
-	d := &typeDecl{name: name, prefix: name, stateType: reflect.TypeFor[S](), stateVersion: 1}
+	return &Type[ID, S]{declareType[S](name, store.Sharded, reflect.TypeFor[ID](), options)}
+}
+
+func declareType[S any](name string, shape store.Shape, id reflect.Type, options []TypeOption) *typeDecl {
+	d := &typeDecl{name: name, prefix: name, shape: shape, idType: id, stateType: reflect.TypeFor[S](), stateVersion: 1}
 	d.state = codec.For(d.stateType)
 	for _, option := range options {
 		option.applyToType(d)
 	}
-	return &Type[ID, S]{decl: d}
+	d.settleShape()
+	return d
 }
 
 // Name returns the type's name.
@@ -67,7 +80,7 @@ func (e *Type[ID, S]) ID(t *Turn) ID {
 // What the hook changes in a stored state is stored. It never creates an entity:
 // for an absent id its changes stay in memory until a command stores them.
 func (e *Type[ID, S]) OnStart(app *App, hook func(t *Turn, state *S) error) {
-	app.register(e.decl, startHook, hookHandler(e.decl, hook))
+	app.register(e.decl, startHook, hookHandler(app, e.decl, hook))
 }
 
 // OnStop sets a hook that runs after an entity's last message, before it is
@@ -75,7 +88,7 @@ func (e *Type[ID, S]) OnStart(app *App, hook func(t *Turn, state *S) error) {
 // is absent, or the hook fails or outlasts [StopTimeout]. It does not run when a
 // worker crashes or loses the shard.
 func (e *Type[ID, S]) OnStop(app *App, hook func(t *Turn, state *S) error) {
-	app.register(e.decl, stopHook, hookHandler(e.decl, hook))
+	app.register(e.decl, stopHook, hookHandler(app, e.decl, hook))
 }
 
 // Delete removes an entity's state. The type must be [Deletable].

@@ -1,6 +1,7 @@
 package shardkeel
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,8 +34,9 @@ func (m *methodDecl) label() string {
 // A hosting is one App's handlers for one type.
 type hosting struct {
 	faultList
-	decl     *typeDecl
-	handlers map[slot]entity.Handler
+	decl       *typeDecl
+	handlers   map[slot]entity.Handler
+	background func(ctx context.Context, token uint64) error
 }
 
 func (h *hosting) set(s slot, handler entity.Handler) {
@@ -79,6 +81,9 @@ func (h *hosting) checkType(earlier []*hosting) {
 		} else if other.decl.prefix == d.prefix {
 			h.fault("type %q has the prefix %q too, and they would share their data; change one", other.decl.name, d.prefix)
 		}
+		if d.idType != nil && d.idType == other.decl.idType && (d.domain == "" || d.domain != other.decl.domain) {
+			h.fault("type %q has the id type %s too, so an id of one could address the other; give each its own, or both one Domain", other.decl.name, d.idType)
+		}
 	}
 	for _, fault := range d.state.CheckState() {
 		h.fault("the state would lose data: %s", fault)
@@ -88,7 +93,7 @@ func (h *hosting) checkType(earlier []*hosting) {
 func (h *hosting) entityType() *entity.Type {
 	d := h.decl
 	t := &entity.Type{
-		Name: d.name, Prefix: d.prefix, Role: d.role,
+		Name: d.name, Prefix: d.prefix, Role: d.role, Shape: d.shape, Background: h.background,
 		Shards: d.shards, MailboxSize: d.mailboxSize, MaxIdle: d.maxIdle, StopTimeout: d.stopTimeout,
 		StateVersion: d.stateVersion, Migrate: d.migrate, Dispatch: d.dispatcher.spec,
 		Methods: map[string]entity.Method{},

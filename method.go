@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/codec"
+	"github.com/shardkeel/shardkeel/internal/store"
 )
 
 // None is the input or the result of a method that has none. Its JSON is {}.
@@ -58,13 +59,27 @@ func Command[In, Out any, ID ~string, S any](e *Type[ID, S], name string, option
 // Handle sets the command's handler, and makes app a host of its type. If the
 // handler returns no error the state is stored, which creates an absent entity.
 func (m *CommandMethod[ID, S, In, Out]) Handle(app *App, handler func(t *Turn, state *S, in In) (Out, error)) {
-	app.register(m.decl.owner, m.decl, methodHandler(m.decl, handler))
+	app.register(m.decl.owner, m.decl, methodHandler(app, m.decl, handler))
 }
 
 // Call runs the command on an entity, and returns once its effect is durable.
 // An error is an [*Error]. Without a deadline in ctx, [Config.CallTimeout] holds.
 func (m *CommandMethod[ID, S, In, Out]) Call(ctx context.Context, c *Cluster, id ID, in In) (Out, error) {
 	return invoke[Out](ctx, c, m.decl, string(id), &in)
+}
+
+// Ask is Call from inside a handler, whose entity takes no other message meanwhile.
+// The call leaves once that entity's earlier commits are durable. It is not part
+// of the turn's commit: its effect stays even if the turn then fails. A call that
+// would come back to an entity that is waiting for it fails at once, with the code
+// "call_cycle".
+func (m *CommandMethod[ID, S, In, Out]) Ask(t *Turn, id ID, in In) (Out, error) {
+	return m.Call(t.Context(), t.Cluster(), id, in)
+}
+
+// Route is Call with the id taken from the input, by the type's [IDFrom].
+func (m *CommandMethod[ID, S, In, Out]) Route(ctx context.Context, c *Cluster, in In) (Out, error) {
+	return route[Out](ctx, c, m.decl, in)
 }
 
 // QueryMethod is a method that reads an entity's state.
@@ -79,13 +94,23 @@ func Query[In, Out any, ID ~string, S any](e *Type[ID, S], name string, options 
 // Handle sets the query's handler, and makes app a host of its type. Changes to
 // the state are discarded. An absent entity has the zero state, and stays absent.
 func (m *QueryMethod[ID, S, In, Out]) Handle(app *App, handler func(t *Turn, state *S, in In) (Out, error)) {
-	app.register(m.decl.owner, m.decl, methodHandler(m.decl, handler))
+	app.register(m.decl.owner, m.decl, methodHandler(app, m.decl, handler))
 }
 
 // Call runs the query on an entity. It sees every command that was answered
 // before it began. An error is an [*Error].
 func (m *QueryMethod[ID, S, In, Out]) Call(ctx context.Context, c *Cluster, id ID, in In) (Out, error) {
 	return invoke[Out](ctx, c, m.decl, string(id), &in)
+}
+
+// Ask is Call from inside a handler: see [CommandMethod.Ask].
+func (m *QueryMethod[ID, S, In, Out]) Ask(t *Turn, id ID, in In) (Out, error) {
+	return m.Call(t.Context(), t.Cluster(), id, in)
+}
+
+// Route is Call with the id taken from the input, by the type's [IDFrom].
+func (m *QueryMethod[ID, S, In, Out]) Route(ctx context.Context, c *Cluster, in In) (Out, error) {
+	return route[Out](ctx, c, m.decl, in)
 }
 
 // ViewMethod is what an entity type shows of its state.
@@ -101,11 +126,7 @@ func View[Out any, ID ~string, S any](e *Type[ID, S]) *ViewMethod[ID, S, Out] {
 // for a stored entity. The result should depend on the state alone, because the
 // state's version is its ETag.
 func (m *ViewMethod[ID, S, Out]) Handle(app *App, handler func(t *Turn, state *S) (Out, error)) {
-	var withInput func(*Turn, *S, None) (Out, error)
-	if handler != nil {
-		withInput = func(t *Turn, state *S, _ None) (Out, error) { return handler(t, state) }
-	}
-	app.register(m.decl.owner, m.decl, methodHandler(m.decl, withInput))
+	app.register(m.decl.owner, m.decl, viewHandler(app, m.decl, handler))
 }
 
 // Get returns an entity's view, or an [*Error], whose code is "not_found" if
@@ -116,7 +137,7 @@ func (m *ViewMethod[ID, S, Out]) Get(ctx context.Context, c *Cluster, id ID) (Ou
 
 // invoke makes a call. The input is given by a pointer, or is nil for none.
 func invoke[Out any](ctx context.Context, c *Cluster, m *methodDecl, id string, in any) (out Out, err error) {
-	request := &call.Request{Type: m.owner.name, ID: id, Method: m.name, Kind: m.kind}
+	request := &call.Request{Type: m.owner.name, ID: id, Method: m.name, Kind: m.kind, Singleton: m.owner.shape == store.Singleton}
 	if in != nil {
 		if request.Input, err = encodeInput(m.in, in); err != nil {
 			return out, err

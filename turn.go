@@ -11,6 +11,7 @@ import (
 
 // Turn is one run of a handler. It is valid until the handler returns.
 type Turn struct {
+	app   *App
 	decl  *typeDecl
 	inner *entity.Turn
 }
@@ -19,8 +20,26 @@ type Turn struct {
 // worker, or with the turn. It carries the handler's span.
 func (t *Turn) Context() context.Context { return t.inner.Context() }
 
+// Cluster returns the worker's connection. A call on it with the turn's context
+// is a call from the handler: see [CommandMethod.Ask].
+func (t *Turn) Cluster() *Cluster { return t.app.cluster }
+
+// Passivate says that a [Local] entity's work is done. If the turn succeeds, the
+// stop hook runs and the entity leaves memory; unless it is [Persistent], its
+// state is gone. A message that is waiting, or comes later, starts it afresh. In
+// the other shapes Passivate does nothing, and logs that once.
+func (t *Turn) Passivate() { t.inner.Passivate() }
+
+// viewHandler is methodHandler for a handler with no input.
+func viewHandler[S, Out any](app *App, m *methodDecl, handler func(*Turn, *S) (Out, error)) entity.Handler {
+	if handler == nil {
+		return nil
+	}
+	return methodHandler(app, m, func(t *Turn, state *S, _ None) (Out, error) { return handler(t, state) })
+}
+
 // methodHandler turns a typed handler into one on bytes, and nil into nil.
-func methodHandler[S, In, Out any](m *methodDecl, handler func(*Turn, *S, In) (Out, error)) entity.Handler {
+func methodHandler[S, In, Out any](app *App, m *methodDecl, handler func(*Turn, *S, In) (Out, error)) entity.Handler {
 	if handler == nil {
 		return nil
 	}
@@ -32,7 +51,7 @@ func methodHandler[S, In, Out any](m *methodDecl, handler func(*Turn, *S, In) (O
 			in    In
 			out   Out
 		}
-		v.turn = Turn{decl: m.owner, inner: t}
+		v.turn = Turn{app: app, decl: m.owner, inner: t}
 		if err := m.decodeInput(t, &v.in); err != nil {
 			return nil, nil, call.Errorf(call.CodeInvalidInput, "%v", err)
 		}
@@ -54,7 +73,7 @@ func methodHandler[S, In, Out any](m *methodDecl, handler func(*Turn, *S, In) (O
 }
 
 // hookHandler turns a typed hook into a handler on bytes, and nil into nil.
-func hookHandler[S any](d *typeDecl, hook func(*Turn, *S) error) entity.Handler {
+func hookHandler[S any](app *App, d *typeDecl, hook func(*Turn, *S) error) entity.Handler {
 	if hook == nil {
 		return nil
 	}
@@ -63,7 +82,7 @@ func hookHandler[S any](d *typeDecl, hook func(*Turn, *S) error) entity.Handler 
 		if err := d.decodeState(stored, &state); err != nil {
 			return nil, nil, err
 		}
-		if err := hook(&Turn{decl: d, inner: t}, &state); err != nil {
+		if err := hook(&Turn{app: app, decl: d, inner: t}, &state); err != nil {
 			return nil, nil, handlerError(err)
 		}
 		newState, err = d.encodeState(&state)

@@ -28,7 +28,7 @@ var importLayers = [][]string{
 	{rootPackage},
 	{"internal/node"},
 	{"internal/shard"},
-	{"internal/router"},
+	{"internal/router", "internal/local"},
 	{"internal/singleton"},
 	{"internal/entity"},
 	{"internal/membership"},

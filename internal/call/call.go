@@ -3,6 +3,7 @@
 package call
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -24,6 +25,7 @@ const (
 	Tell Kind = 6 // is answered once it is in the mailbox
 
 	Stats Kind = 7 // asks a worker for its admin.Stats
+	Start Kind = 8 // activates an entity, and runs no method; it never crosses a link
 )
 
 // The method names under which views and deletes appear in the catalog, in
@@ -31,6 +33,8 @@ const (
 const (
 	ViewMethod   = "view"
 	DeleteMethod = "delete"
+	// StartMethod labels a Start, and cannot be a user's name.
+	StartMethod = "_start"
 )
 
 // Reads reports whether the kind changes nothing, and so is safe to repeat.
@@ -62,6 +66,9 @@ type Request struct {
 
 	IfMatch     Condition
 	IfNoneMatch Condition
+
+	// Chain is empty unless a handler is waiting for the call.
+	Chain Chain
 
 	// Deadline ends the call. The zero time stands for the configured call timeout.
 	Deadline time.Time
@@ -110,6 +117,8 @@ type Envelope struct {
 	Prefix string
 	// Epoch is that of the assignment which the sender knew.
 	Epoch uint64
+	// Parent, on a Start, passivates the entity when it ends.
+	Parent context.Context
 }
 
 // Server takes calls for the entities of one worker. Serve does not block, and

@@ -16,6 +16,8 @@ const (
 	CodeUnknownMethod       = "unknown_method"
 	CodeNotFound            = "not_found"
 	CodeMethodNotAllowed    = "method_not_allowed"
+	CodeConflict            = "conflict"
+	CodeCallCycle           = "call_cycle"
 	CodePreconditionFailed  = "precondition_failed"
 	CodeTooLarge            = "too_large"
 	CodeUnsupportedEncoding = "unsupported_encoding"
@@ -36,6 +38,8 @@ var statuses = map[string]int{
 	CodeUnknownMethod:       http.StatusNotFound,
 	CodeNotFound:            http.StatusNotFound,
 	CodeMethodNotAllowed:    http.StatusMethodNotAllowed,
+	CodeConflict:            http.StatusConflict,
+	CodeCallCycle:           http.StatusConflict,
 	CodePreconditionFailed:  http.StatusPreconditionFailed,
 	CodeTooLarge:            http.StatusRequestEntityTooLarge,
 	CodeUnsupportedEncoding: http.StatusUnsupportedMediaType,

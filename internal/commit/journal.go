@@ -16,6 +16,9 @@ const (
 	Dropped
 	// Unknown says that the turn was sent and may have been applied.
 	Unknown
+	// Conflict says that another worker had written the entity, so the turn was
+	// not applied. Only a local region, which has no fence, can meet one.
+	Conflict
 )
 
 // Waiter is told a turn's outcome, once. It must not block.

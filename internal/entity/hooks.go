@@ -46,7 +46,9 @@ func (s *Shard) start(e *entity, m *message, span telemetry.Span) *call.Error {
 	var state []byte
 	if s.typ.OnStart != nil {
 		var err *call.Error
-		if state, _, err = s.invoke("the start hook", s.typ.OnStart, s.newTurn(e, m.slot, m.env.Deadline, span), e.State); err == nil {
+		t := s.newTurn(e, m.slot, m.env.Deadline, span)
+		t.message, t.hook = m, true
+		if state, _, err = s.invoke("the start hook", s.typ.OnStart, t, e.State); err == nil {
 			err = s.checkSize(state)
 		}
 		if err != nil {
@@ -159,11 +161,11 @@ func (s *Shard) runStopHook(e *entity) {
 // keepHookState applies what a hook changed, under the shard's lock. A hook
 // never creates an entity: an absent one holds the change for its first command.
 func (s *Shard) keepHookState(e *entity, state []byte) {
-	switch {
+	switch base := e.Version; {
 	case state == nil || bytes.Equal(state, e.State) || s.entities[e.id] != e:
 	case e.Version == "":
 		s.setState(e, store.Entity{State: state})
-	case s.journal.Submit(s.write(e, state), 0, hookWrite{s, e}):
+	case s.journal.Submit(s.write(e, state), 0, hookWrite{e, base}):
 		e.unsettled++
 		s.unsettled++
 	}
@@ -171,8 +173,9 @@ func (s *Shard) keepHookState(e *entity, state []byte) {
 
 // hookWrite waits for the commit of a hook's change, which has no caller to answer.
 type hookWrite struct {
-	shard  *Shard
 	entity *entity
+	base   string
 }
 
-func (h hookWrite) Settled(commit.Outcome) { h.shard.settled(h.entity) }
+func (h hookWrite) Basis() (id, version string) { return h.entity.id, h.base }
+func (h hookWrite) Settled(o commit.Outcome)    { h.entity.shard.settled(h.entity, o) }

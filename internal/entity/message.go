@@ -39,6 +39,10 @@ type message struct {
 
 	result call.Reply
 	wrote  bool
+	base   string // the entity's version before the turn
+	// issued says that the handler made a call that may have had an effect, and
+	// unsound that a call of its was held back because the state is in doubt.
+	issued, unsound bool
 }
 
 var (
@@ -46,9 +50,11 @@ var (
 	errStalled      = call.Resendf("Redis is not accepting commits; try again shortly")
 	errCommitsBusy  = call.Errorf(call.CodeBusy, "too many calls are waiting for their commit; slow down and try again")
 	errWorkerBusy   = call.Errorf(call.CodeBusy, "the entity's worker holds too many calls; slow down and try again")
+	errNoRoom       = call.Errorf(call.CodeBusy, "the worker has as many entities in memory as it may, and cannot evict these; try again when some have finished")
+	errConflict     = call.Errorf(call.CodeConflict, "another worker has written this entity meanwhile; try again")
 	errNotStarted   = call.Errorf(call.CodeUnavailable, "the call's deadline passed before the entity could run it; try again")
 	errOverran      = call.Errorf(call.CodeUnavailable, "the handler did not finish by the call's deadline, so its effects are discarded; try again or allow more time")
-	errCommitUnsure = call.Errorf(call.CodeOutcomeUnknown, "the shard changed owner, or Redis went back in time, while the call's commit was on its way; read the entity to see whether it was applied")
+	errCommitUnsure = call.Errorf(call.CodeOutcomeUnknown, "the call's commit was sent but not confirmed, as the shard changed owner or Redis failed; read the entity to see whether it was applied")
 )
 
 // refusal turns the reason why a journal takes no turns into an answer.
@@ -66,6 +72,10 @@ func refusal(err error) *call.Error {
 
 // answer sends the reply. It is called once, outside the shard's lock.
 func (m *message) answer(r call.Reply) {
+	if m.issued && r.Err != nil && r.Err != m.result.Err && r.Err.Outcome() == call.NotApplied {
+		// Running it again would repeat the calls that it made.
+		r.Err = errIssuedLost
+	}
 	if m.expiry != nil {
 		m.expiry.Stop()
 	}
@@ -112,12 +122,17 @@ func (m *message) expire() {
 	}
 }
 
+// Basis returns the entity, and its version before the turn.
+func (m *message) Basis() (id, version string) { return m.entity.id, m.base }
+
 // Settled lets the reply out, now that the fence has spoken.
 func (m *message) Settled(o commit.Outcome) {
-	m.shard.settled(m.entity)
+	m.shard.settled(m.entity, o)
 	switch {
 	case o == commit.Applied:
 		m.answer(m.result)
+	case o == commit.Conflict && m.wrote:
+		m.answer(call.Reply{Err: errConflict})
 	case o == commit.Unknown && m.wrote:
 		m.step.End(errCommitUnsure)
 		m.answer(call.Reply{Err: errCommitUnsure})

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"context"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/store"
@@ -95,7 +96,7 @@ func (s *Shard) setState(e *entity, to store.Entity) {
 func (s *Shard) rest(e *entity) {
 	if e.passive {
 		s.reap(e)
-	} else {
+	} else if s.typ.Shape != store.Singleton || s.drained != nil {
 		e.idleSince = s.rt.now()
 		s.idle.push(e)
 	}
@@ -131,16 +132,25 @@ func (s *Shard) passivateOldest() bool {
 	if e == nil {
 		return false
 	}
-	hooked := e.started && s.typ.OnStop != nil
-	if hooked && s.hooks >= maxStopHooks {
+	if e.started && s.typ.OnStop != nil && s.hooks >= maxStopHooks {
 		return false
 	}
+	s.passivate(e)
+	return true
+}
+
+// passivate ends the activation of an entity that is not running.
+func (s *Shard) passivate(e *entity) {
+	hooked := e.started && s.typ.OnStop != nil
 	s.idle.remove(e)
-	s.deactivate(e)
-	e.started = false
+	s.untie(e)
+	if len(e.mailbox) == 0 {
+		s.deactivate(e)
+	}
+	e.started, e.retiring = false, false
 	if !hooked {
-		s.reap(e)
-		return true
+		s.stopped(e)
+		return
 	}
 	s.hooks++
 	e.busy = true
@@ -153,11 +163,47 @@ func (s *Shard) passivateOldest() bool {
 			s.sweep()
 		}
 		if s.entities[e.id] == e {
-			// A message that came meanwhile starts the entity again.
-			s.carryOn(e)
+			s.stopped(e)
 		}
 	}()
-	return true
+}
+
+// stopped follows the stop hook. A message that came meanwhile starts the
+// entity again, so none is lost to the race.
+func (s *Shard) stopped(e *entity) {
+	if s.typ.Shape == store.Local {
+		s.setState(e, store.Entity{})
+	}
+	if e.busy {
+		s.carryOn(e)
+	} else {
+		s.reap(e)
+	}
+}
+
+// tie passivates an entity when parent ends.
+func (s *Shard) tie(e *entity, parent context.Context) {
+	s.untie(e)
+	if s.orphan == nil {
+		s.orphan = map[*entity]func() bool{}
+	}
+	s.orphan[e] = context.AfterFunc(parent, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.orphan[e] == nil {
+			return
+		}
+		if e.retiring = e.busy; !e.busy {
+			s.passivate(e)
+		}
+	})
+}
+
+func (s *Shard) untie(e *entity) {
+	if stop := s.orphan[e]; stop != nil {
+		stop()
+		delete(s.orphan, e)
+	}
 }
 
 // reap forgets a passivated entity once its turns are durable.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
@@ -41,6 +42,8 @@ type Runtime struct {
 
 	calls, inputBytes atomic.Int64
 	entities, bytes   atomic.Int64 // active: those being passivated do not count
+
+	advised sync.Map // the types whose misuse of Passivate has been logged
 
 	mu     sync.Mutex
 	shards map[*Shard]struct{}
@@ -119,7 +122,8 @@ func (r *Runtime) evictOldest() {
 	const margin = 128
 	var oldest byAge
 	for _, s := range r.openShards() {
-		if since, ok := s.oldestIdle(); ok {
+		// Evicting an entity that lives only in memory would lose its state.
+		if since, ok := s.oldestIdle(); ok && s.typ.Shape != store.Local {
 			oldest = append(oldest, aged{s, since})
 		}
 	}

@@ -42,6 +42,10 @@ func (s *Shard) nextMessage(e *entity, slot *dispatch.Slot, first, spent bool) *
 	if s.entities[e.id] != e {
 		return nil
 	}
+	if e.retiring {
+		s.passivate(e)
+		return nil
+	}
 	if len(e.mailbox) == 0 || spent || slot.Spent() {
 		s.carryOn(e)
 		return nil

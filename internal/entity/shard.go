@@ -24,6 +24,14 @@ type Journal interface {
 	Close()
 }
 
+// Waiter is what every commit.Waiter that a Journal gets also is, for a journal
+// that guards each entity by itself.
+type Waiter interface {
+	commit.Waiter
+	// Basis returns the entity, and the version that its turn began from.
+	Basis() (id, version string)
+}
+
 // Shard is the entities that share one journal, from an acquisition to its end.
 type Shard struct {
 	rt      *Runtime
@@ -47,6 +55,11 @@ type Shard struct {
 
 	// unsettled counts turns in the journal, those of dropped entities too.
 	unsettled int
+
+	calling int  // turns and hooks that have made a call, and are still running
+	gaveUp  bool // a drain has stopped waiting for turns
+	// orphan has, for each entity with a parent, the way to untie it.
+	orphan map[*entity]func() bool
 
 	// drained is made when draining begins, and closed when no entity and no
 	// unsettled turn is left.
@@ -72,11 +85,12 @@ type entity struct {
 	// they are durable, so a load never races with its own entity's write.
 	unsettled int32
 
-	loaded  bool
-	busy    bool
-	queued  bool // busy, and waiting for the dispatcher to run its turns
-	started bool // its start hook has run, and its stop hook has not
-	passive bool // passivated: gone once nothing is left to wait for
+	loaded   bool
+	busy     bool
+	queued   bool // busy, and waiting for the dispatcher to run its turns
+	started  bool // its start hook has run, and its stop hook has not
+	retiring bool // to be passivated before its next message
+	passive  bool // passivated: gone once nothing is left to wait for
 }
 
 // Open starts a shard that was acquired under token. The type's settings must
@@ -97,11 +111,17 @@ func (r *Runtime) Open(typ *Type, token string, journal Journal) *Shard {
 // Serve puts a call in its entity's mailbox. It does not block.
 func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 	method, known := s.typ.Methods[env.Method]
-	if !known || method.Kind != env.Kind || env.External && !method.Public {
+	if env.Kind != call.Start && (!known || method.Kind != env.Kind || env.External && !method.Public) {
 		// The caller found it in the catalog, so another version has it.
 		reply(call.Reply{Err: call.Errorf(call.CodeUnavailable,
 			"the worker that owns this id runs a version without the method %q; try again when the deploy is over", env.Method)})
 		return
+	}
+	if len(env.Chain) > 0 {
+		if err := env.Chain.Check(s.chainName(env.ID)); err != nil {
+			reply(call.Reply{Err: err})
+			return
+		}
 	}
 	m := &message{shard: s, env: env, method: method, reply: reply, arrived: s.rt.now()}
 	m.serve = s.rt.tel.StartSpan(env.Trace, "serve", trace.SpanKindServer)
@@ -126,7 +146,7 @@ func (s *Shard) startStep(m *message, name string) telemetry.Span {
 func (s *Shard) enqueue(m *message) *call.Error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.entities == nil || s.drained != nil {
+	if s.entities == nil || s.drained != nil && !s.admitsDuringDrain(m) {
 		return errMoved
 	}
 	e := s.entities[m.env.ID]
@@ -134,6 +154,9 @@ func (s *Shard) enqueue(m *message) *call.Error {
 	case e == nil:
 		if err := refusal(s.journal.Admit()); err != nil {
 			return err
+		}
+		if s.typ.Shape == store.Local && s.rt.over(0) {
+			return errNoRoom
 		}
 		e = &entity{shard: s, id: m.env.ID, passive: true}
 		s.entities[e.id] = e
@@ -178,18 +201,24 @@ func (s *Shard) finishLoad(e *entity, l store.Loaded) {
 	}
 	refused := s.drop(e)
 	s.mu.Unlock()
-	s.rt.log.Error("a stored entity is damaged", "type", s.typ.Name, "id", e.id, "error", l.Err)
-	refuseAll(refused, call.Errorf(call.CodeUnavailable, "the entity's stored state is damaged; an operator must repair it in Redis"))
+	s.rt.log.Error("a stored entity cannot be read", "type", s.typ.Name, "id", e.id, "error", l.Err)
+	refuseAll(refused, call.Errorf(call.CodeUnavailable, "the entity's stored state is damaged or not this worker's to read; the worker's log has the cause"))
 }
 
 // settled notes that one of the entity's turns has left the journal.
-func (s *Shard) settled(e *entity) {
+func (s *Shard) settled(e *entity, o commit.Outcome) {
+	var refused []*message
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	e.unsettled--
 	s.unsettled--
+	if o != commit.Applied && s.typ.Shape.IsLocal() && s.entities[e.id] == e {
+		// No fence will close the shard, so this entity alone forgets what Redis lacks.
+		refused = s.drop(e)
+	}
 	s.reap(e)
 	s.noteDrained()
+	s.mu.Unlock()
+	refuseAll(refused, errMoved)
 }
 
 // Drain ends the shard in good order, and closes it. It refuses the calls that
@@ -213,6 +242,8 @@ func (s *Shard) Drain(ctx context.Context) {
 		} else if e.queued {
 			// It has nothing to run now, and a slot may be long in coming.
 			s.carryOn(e)
+		} else if s.typ.Shape == store.Singleton && !e.busy && !e.passive {
+			s.idle.push(e)
 		}
 	}
 	s.sweep()
@@ -233,6 +264,7 @@ func (s *Shard) Drain(ctx context.Context) {
 func (s *Shard) giveUpTurns() {
 	var refused []*message
 	s.mu.Lock()
+	s.gaveUp = true
 	for _, e := range s.entities {
 		if m := e.current; m != nil && m.stage != committing {
 			s.rt.log.Warn("a handler is holding up a hand-off; its turn is given up", "type", s.typ.Name, "id", e.id, "method", m.env.Method)
@@ -274,6 +306,8 @@ func (s *Shard) drop(e *entity) []*message {
 		m.slot.Abandon()
 		refused = append(refused, m)
 	}
+	s.idle.remove(e)
+	s.untie(e)
 	s.deactivate(e)
 	delete(s.entities, e.id)
 	s.noteDrained()

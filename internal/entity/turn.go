@@ -16,9 +16,10 @@ import (
 // effect is what a turn decided. A handler works on a decoded copy of the
 // state, so leaving an effect unapplied is all that a rollback takes.
 type effect struct {
-	reply  call.Reply
-	state  []byte // the new state, or nil for no change
-	delete bool
+	reply     call.Reply
+	state     []byte // the new state, or nil for no change
+	delete    bool
+	passivate bool
 }
 
 func failed(err *call.Error) effect { return effect{reply: call.Reply{Err: err}} }
@@ -63,9 +64,10 @@ func (s *Shard) giveUp(m *message, err *call.Error) {
 func (s *Shard) submit(e *entity, m *message, fx effect) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if m.stage != running {
+	if m.stage != running || m.unsound {
 		return false
 	}
+	m.base = e.Version
 	var write *store.Write
 	switch {
 	case fx.state != nil:
@@ -85,7 +87,10 @@ func (s *Shard) submit(e *entity, m *message, fx effect) bool {
 	if !s.journal.Submit(write, len(m.result.Body), m) {
 		return false
 	}
-	m.stage = committing
+	m.stage, e.retiring = committing, e.retiring || fx.passivate
+	if m.env.Parent != nil && m.result.Err == nil {
+		s.tie(e, m.env.Parent)
+	}
 	e.unsettled++
 	s.unsettled++
 	return true
@@ -117,12 +122,12 @@ func (s *Shard) decide(e *entity, m *message, span telemetry.Span) effect {
 	if fx, ends := checkConditions(&env.Request, e.Version); ends {
 		return fx
 	}
-	if env.Kind == call.Delete {
-		return effect{delete: true}
+	if env.Kind == call.Delete || env.Kind == call.Start {
+		return effect{delete: env.Kind == call.Delete}
 	}
 
 	t := s.newTurn(e, m.slot, env.Deadline, span)
-	t.Input, t.FromURL = env.Input, env.FromURL
+	t.Input, t.FromURL, t.message = env.Input, env.FromURL, m
 	state, result, err := s.invoke(env.Method, m.method.Run, t, e.State)
 	if err == nil && len(result) > call.MaxPayloadBytes {
 		err = call.Errorf(call.CodeTooLarge, "the result has %d bytes, and the limit is %d; ask for less", len(result), call.MaxPayloadBytes)
@@ -136,7 +141,7 @@ func (s *Shard) decide(e *entity, m *message, span telemetry.Span) effect {
 	if err != nil {
 		return failed(err)
 	}
-	return effect{reply: call.Reply{Body: result}, state: state}
+	return effect{reply: call.Reply{Body: result}, state: state, passivate: t.passivate.Load()}
 }
 
 // checkConditions evaluates a request's preconditions in the order of RFC 9110.
@@ -162,7 +167,7 @@ func (s *Shard) checkSize(state []byte) *call.Error {
 }
 
 func (s *Shard) newTurn(e *entity, slot *dispatch.Slot, deadline time.Time, span telemetry.Span) *Turn {
-	return &Turn{ID: e.id, parent: s.ctx, deadline: deadline, span: span, slot: slot}
+	return &Turn{ID: e.id, entity: e, deadline: deadline, span: span, slot: slot}
 }
 
 // invoke runs user code, and keeps its errors and panics from the caller.

@@ -6,10 +6,12 @@ package entity
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
@@ -19,7 +21,8 @@ type Type struct {
 	// Prefix names the type's data and shard space in Redis.
 	Prefix string
 	// Role, if set, must be among a worker's roles for it to host the type.
-	Role string
+	Role  string
+	Shape store.Shape
 
 	// Where one of these four is zero, the worker's setting holds.
 	Shards      int
@@ -43,6 +46,8 @@ type Type struct {
 	// OnStart runs before an activation's first message and OnStop after its
 	// last. Either may be nil.
 	OnStart, OnStop Handler
+	// Background is a singleton's background function, or nil.
+	Background func(ctx context.Context, token uint64) error
 }
 
 // Method is one way to call an entity.
@@ -65,7 +70,9 @@ type Turn struct {
 	Input   []byte
 	FromURL bool
 
-	parent   context.Context
+	entity   *entity
+	message  *message // nil in a stop hook
+	hook     bool
 	deadline time.Time
 	span     telemetry.Span
 	slot     *dispatch.Slot
@@ -74,20 +81,43 @@ type Turn struct {
 	once   sync.Once
 	ctx    context.Context
 	cancel context.CancelFunc
+
+	passivate atomic.Bool
+	// These two are guarded by the shard's lock.
+	barrier *barrier // set by the first call that the turn makes
+	over    bool
 }
 
 // Context ends at the call's deadline, when the shard is taken away, or with
-// the turn. It carries the handler's span, and its slot for dispatch.Wait.
+// the turn. It carries the handler's span, its slot for dispatch.Wait, and the
+// turn as the origin of calls.
 func (t *Turn) Context() context.Context {
 	t.once.Do(func() {
-		t.ctx, t.cancel = context.WithDeadline(t.span.Into(t.parent), t.deadline)
-		t.ctx = dispatch.Into(t.ctx, t.slot)
+		t.ctx, t.cancel = context.WithDeadline(t.span.Into(t.Tenure()), t.deadline)
+		t.ctx = call.WithOrigin(dispatch.Into(t.ctx, t.slot), t)
 	})
 	return t.ctx
 }
 
+// Tenure ends when the entity's shard leaves this worker.
+func (t *Turn) Tenure() context.Context { return t.entity.shard.ctx }
+
+// Passivate ends a local entity's activation after this turn, if that succeeds.
+func (t *Turn) Passivate() {
+	s := t.entity.shard
+	if s.typ.Shape.IsLocal() {
+		t.passivate.Store(true)
+	} else if _, logged := s.rt.advised.LoadOrStore(s.typ, true); !logged {
+		s.rt.log.Warn("Passivate does nothing outside a local region; an entity leaves memory after its MaxIdle or SHARDKEEL_ENTITY_MAX_IDLE, and a singleton never",
+			"type", s.typ.Name)
+	}
+}
+
 func (t *Turn) end() {
 	t.once.Do(func() { t.ctx, t.cancel = ended, func() {} })
+	if t.ctx != ended {
+		t.leave()
+	}
 	t.cancel()
 }
 

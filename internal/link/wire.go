@@ -50,7 +50,7 @@ func signal(c chan struct{}) {
 func callSize(env *call.Envelope) int {
 	const framing = 4
 	size := len(env.Input) + len(env.Prefix) + len(env.ID) + len(env.Method)
-	for _, condition := range [...]call.Condition{env.IfMatch, env.IfNoneMatch} {
+	for _, condition := range [...][]string{env.IfMatch, env.IfNoneMatch, env.Chain} {
 		for _, version := range condition {
 			size += len(version) + framing
 		}
@@ -86,6 +86,7 @@ func encodeCall(number uint64, env *call.Envelope, now time.Time) *linkpb.Call {
 		TimeoutMicros: env.Deadline.Sub(now).Microseconds(),
 		IfMatch:       convert[[]byte](env.IfMatch),
 		IfNoneMatch:   convert[[]byte](env.IfNoneMatch),
+		Chain:         convert[[]byte](env.Chain),
 		Trace:         encodeTrace(env.Trace),
 		TraceState:    env.Trace.TraceState().String(),
 	}
@@ -105,6 +106,7 @@ func decodeCall(c *linkpb.Call, now time.Time) *call.Envelope {
 			Deadline:    now.Add(time.Duration(c.TimeoutMicros) * time.Microsecond),
 			IfMatch:     convert[string](c.IfMatch),
 			IfNoneMatch: convert[string](c.IfNoneMatch),
+			Chain:       convert[string](c.Chain),
 			Trace:       decodeTrace(c.Trace, c.TraceState),
 		},
 	}

@@ -16,42 +16,74 @@ const defaultShards = 256
 type Terms struct {
 	// Shards is the count that holds for each of its prefixes.
 	Shards map[string]int
-	Secret string
+	// Generations has that of each of its spaces.
+	Generations map[string]uint64
+	Secret      string
 }
 
 // Join makes uid a member with the status joining, and publishes its types.
 // shards has the count that the worker is set to for each prefix, or zero to
 // take the stored one.
 func Join(ctx context.Context, w *Watcher, uid string, p store.Profile, shards map[string]int) (Terms, error) {
-	counts, secret := map[string]int{}, ""
+	terms := Terms{Shards: map[string]int{}, Generations: map[string]uint64{}}
 	err := w.Update(ctx, func(v *View, c *store.Change) error {
 		var refusals []error
 		for _, t := range p.Types {
-			if known := v.Types[t.Name]; known != nil && known.Prefix != t.Prefix {
-				refusals = append(refusals, fmt.Errorf(
-					"type %q is stored under the prefix %q, but this worker declares %q; keep the stored prefix, or give the type a new name",
-					t.Name, known.Prefix, t.Prefix))
-			}
-			set, space := shards[t.Prefix], v.Spaces[t.Prefix]
-			if space == nil {
-				counts[t.Prefix] = cmp.Or(set, defaultShards)
-				c.AddSpace(t.Prefix, counts[t.Prefix], t.StateVersion)
-				continue
-			}
-			stored := len(space.Shards)
-			if counts[t.Prefix] = stored; set != 0 && set != stored {
-				refusals = append(refusals, fmt.Errorf(
-					"type %q is stored with %d shards, but this worker is set to %d; the count cannot change, so set SHARDKEEL_SHARDS and the type's own count to %d, or leave them unset",
-					t.Name, stored, set, stored))
-			}
+			refusals = append(refusals, terms.agree(v, c, t, shards[t.Prefix]))
 		}
 		// An earlier attempt may have been applied without an answer.
-		if v.Members[uid] == nil {
-			secret = c.Join(v.View, uid, p)
-		} else {
-			secret = v.Secret
+		if terms.Secret = v.Secret; v.Members[uid] == nil {
+			terms.Secret = c.Join(v.View, uid, p)
 		}
 		return errors.Join(refusals...)
 	})
-	return Terms{counts, secret}, err
+	return terms, err
+}
+
+// agree checks one type against what is stored, and makes or reshapes its space.
+func (terms Terms) agree(v *View, c *store.Change, t store.Type, set int) error {
+	if known := v.Types[t.Name]; known != nil && known.Prefix != t.Prefix {
+		return fmt.Errorf("type %q is stored under the prefix %q, but this worker declares %q; keep the stored prefix, or give the type a new name",
+			t.Name, known.Prefix, t.Prefix)
+	}
+	space, count := v.Spaces[t.Prefix], cmp.Or(set, defaultShards)
+	if space == nil {
+		c.AddSpace(t.Prefix, count, t.StateVersion, t.Shape)
+		terms.Shards[t.Prefix], terms.Generations[t.Prefix] = count, 0
+		return nil
+	}
+
+	generation, reshapes := space.Generation, space.Shape != t.Shape
+	if reshapes {
+		if err := mayReshape(v, t, space); err != nil {
+			return err
+		}
+		generation++
+	}
+	// A type that has only ever lived in memory is bound to no count.
+	if bound := !reshapes || space.Shape != store.Local || space.Generation > 0; bound {
+		if count = len(space.Shards); set != 0 && set != count && t.Shape != store.Local {
+			return fmt.Errorf("type %q is stored with %d shards, but this worker is set to %d; the count cannot change, so set SHARDKEEL_SHARDS and the type's own count to %d, or leave them unset",
+				t.Name, count, set, count)
+		}
+	}
+	if reshapes {
+		c.Reshape(space, t.Shape, count)
+	}
+	terms.Shards[t.Prefix], terms.Generations[t.Prefix] = count, generation
+	return nil
+}
+
+func mayReshape(v *View, t store.Type, space *store.Space) error {
+	if space.Shape == store.Singleton || t.Shape == store.Singleton {
+		return fmt.Errorf("type %q is stored as %s, but this worker declares it %s; a singleton and a region cannot share data, so give it a new name",
+			t.Name, space.Shape, t.Shape)
+	}
+	for _, m := range v.Live() {
+		if m.Hosted(t.Prefix) != nil {
+			return fmt.Errorf("type %q is %s on the worker %s (%s), but this worker declares it %s; stop every worker of the old shape first, and mark any dead ones down",
+				t.Name, space.Shape, m.Name, m.UID, t.Shape)
+		}
+	}
+	return nil
 }

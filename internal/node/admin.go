@@ -29,7 +29,7 @@ func (c *Client) Members() ([]admin.Member, *call.Error) {
 	}
 	owned := map[string]int{}
 	for _, space := range v.Spaces {
-		for _, s := range space.Shards {
+		for _, s := range table(space) {
 			owned[s.Owner]++
 		}
 	}
@@ -55,7 +55,7 @@ func (c *Client) Types() ([]admin.Type, *call.Error) {
 	for _, name := range slices.Sorted(maps.Keys(v.Catalog)) {
 		entry := v.Catalog[name]
 		t := admin.Type{
-			Name: name, Prefix: entry.Space.Prefix, Shards: len(entry.Space.Shards), Role: entry.Type.Role,
+			Name: name, Prefix: entry.Space.Prefix, Shape: entry.Space.Shape.String(), Shards: len(table(entry.Space)), Role: entry.Type.Role,
 			StateVersion: entry.Space.StateVersion, Hosts: []string{}, Methods: []admin.Method{},
 		}
 		for _, m := range entry.Hosts {
@@ -80,11 +80,38 @@ func (c *Client) Shards(typ string) ([]admin.Shard, *call.Error) {
 	if entry == nil {
 		return nil, call.Errorf(call.CodeUnknownType, "the cluster has no entity type %.80q; GET /v1/cluster/types lists them", typ)
 	}
-	shards := make([]admin.Shard, len(entry.Space.Shards))
-	for i, s := range entry.Space.Shards {
+	shards := make([]admin.Shard, len(table(entry.Space)))
+	for i, s := range table(entry.Space) {
 		shards[i] = admin.Shard{Shard: i, Owner: s.Owner, Epoch: s.Epoch}
 	}
 	return shards, nil
+}
+
+// table is a space's shards, as far as they are assigned.
+func table(space *store.Space) []store.Assignment {
+	if space.Shape != store.Sharded {
+		return nil
+	}
+	return space.Shards
+}
+
+// Singletons lists the catalog's singletons by name.
+func (c *Client) Singletons() ([]admin.Singleton, *call.Error) {
+	v, err := c.view()
+	if err != nil {
+		return nil, err
+	}
+	singletons := []admin.Singleton{}
+	for _, name := range slices.Sorted(maps.Keys(v.Catalog)) {
+		if space := v.Catalog[name].Space; space.Shape == store.Singleton {
+			lock := v.Assignment(space, 0)
+			if !v.Members[lock.Owner].Live() {
+				lock.Owner = ""
+			}
+			singletons = append(singletons, admin.Singleton{Name: name, Owner: lock.Owner, Epoch: lock.Epoch})
+		}
+	}
+	return singletons, nil
 }
 
 // Drain makes a member hand off its shards and take none until it is resumed.

@@ -65,7 +65,8 @@ func (c *Client) routed(ctx context.Context, req *call.Request, send func() call
 }
 
 // admit completes a request and runs send, unless some limit refuses. A handler
-// that is calling gives up its dispatcher's slot meanwhile.
+// that is calling gives up its dispatcher's slot meanwhile, and has its say on
+// when the call leaves.
 func (c *Client) admit(ctx context.Context, now time.Time, req *call.Request, send func()) *call.Error {
 	if req.Deadline.IsZero() {
 		var set bool
@@ -85,10 +86,20 @@ func (c *Client) admit(ctx context.Context, now time.Time, req *call.Request, se
 		return call.Errorf(call.CodeTooLarge, "the input has %d bytes, and the limit is %d", len(req.Input), call.MaxPayloadBytes)
 	case !room:
 		return errTooMany
-	case dispatch.Wait(ctx, send) != nil:
+	}
+	var held *call.Error
+	err := dispatch.Wait(ctx, func() {
+		if origin := call.OriginOf(ctx); origin != nil {
+			held = origin.Depart(ctx, req)
+		}
+		if held == nil {
+			send()
+		}
+	})
+	if err != nil {
 		return errWaiters
 	}
-	return nil
+	return held
 }
 
 // stopCalling closes the routers, refuses new calls, and waits for those in

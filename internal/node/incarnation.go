@@ -25,6 +25,9 @@ type incarnation struct {
 	uid  string
 	log  *slog.Logger
 	host *shard.Host
+
+	endReign            context.CancelFunc
+	reigns, backgrounds sync.WaitGroup
 }
 
 // incarnate joins under a new UID, and serves until ctx ends and it has left,
@@ -44,7 +47,10 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 		return err
 	}
 	w.shards = terms.Shards
-	in.host = shard.NewHost(in.uid, w.types, w.shards, shard.HostOptions{
+	for prefix, r := range w.regions {
+		r.Joined(terms.Shards[prefix], terms.Generations[prefix])
+	}
+	in.host = shard.NewHost(in.uid, w.types, terms, shard.HostOptions{
 		Store: w.store, Watcher: w.watcher, Committer: w.committer, Runtime: w.runtime, Log: in.log,
 	})
 
@@ -53,6 +59,10 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 	var loops sync.WaitGroup
 	w.server.Admit(in.uid, terms.Secret, in)
 	in.start(life, end, &loops)
+	var reign context.Context
+	reign, in.endReign = context.WithCancel(life)
+	defer in.endReign()
+	in.standForSingletons(reign, background)
 	w.dispatchers.Control(&loops, func() { in.followAddress(life, listening, address) })
 	w.dispatchers.Control(&loops, func() { w.registry.Publish(life, in.uid, address) })
 	select {
@@ -66,6 +76,7 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 		w.store.Close() // ends the commands that wait for an absent Redis
 	}
 	loops.Wait()
+	in.reigns.Wait()
 	w.predecessor = in.uid
 	in.sayGoodbye(background)
 
@@ -84,8 +95,8 @@ func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, 
 		in.receptionist.SetSelf(in.uid, nil)
 	} else {
 		in.receptionist.SetSelf(in.uid, in)
-		in.caller.SetLocal(in.host)
 	}
+	in.caller.SetLocal(in.host)
 	in.member.Store(&in.uid)
 	in.dispatchers.Control(loops, func() {
 		end(membership.Heartbeat(life, in.watcher, in.uid, cfg.HeartbeatInterval, in.links, in.log))
@@ -114,7 +125,11 @@ func (in *incarnation) Serve(env *call.Envelope, reply func(call.Reply)) {
 		body, _ := json.Marshal(in.Stats()) // plain data
 		reply(call.Reply{Body: body})
 	default:
-		in.host.Serve(env, reply)
+		if region := in.regions[env.Prefix]; region != nil {
+			region.Serve(env, reply)
+		} else {
+			in.host.Serve(env, reply)
+		}
 	}
 }
 
@@ -149,9 +164,10 @@ func (in *incarnation) stayUp(life context.Context) {
 }
 
 // leave stops in this order: take no new shards or messages; hand off the
-// shards, and meanwhile wait for the tasks and close the pools; close the routers
-// and finish this process's own calls; end the links; end the membership. Each
-// step has a share of the drain timeout, so one that hangs leaves time for the rest.
+// shards and singletons, and meanwhile wait for the tasks and close the pools; stop
+// the local regions, which any of those may call; close the routers and finish
+// this process's own calls; end the links; end the membership. Each step
+// has a share of the drain timeout, so one that hangs leaves time for the rest.
 func (in *incarnation) leave(life context.Context) {
 	in.log.Info("member leaving")
 	in.member.Store(nil)
@@ -179,11 +195,15 @@ func (in *incarnation) leave(life context.Context) {
 	}
 	step(85, func(ctx context.Context) {
 		var handOff sync.WaitGroup
-		handOff.Go(func() { in.host.Leave(ctx, patience) })
+		handOff.Go(func() {
+			in.host.Leave(ctx, patience)
+			in.abdicate(ctx)
+		})
 		step(25, in.tasks.wait)
 		in.registry.Close(ctx)
 		in.tasks.wait(ctx)
 		handOff.Wait()
+		in.drainLocalRegions(ctx)
 	})
 	step(90, in.stopCalling)
 	step(95, in.sayGoodbye)

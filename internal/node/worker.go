@@ -19,6 +19,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/dispatch"
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/link"
+	"github.com/shardkeel/shardkeel/internal/local"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/shard"
@@ -43,6 +44,7 @@ type Worker struct {
 	dispatchers *dispatch.Set
 	registry    *router.Registry
 	tasks       *tasks
+	regions     map[string]*local.Region // by prefix
 
 	// shards is the count for each prefix: as set at first, and then as joined
 	// with, so that not even a Redis that has lost the catalog can change it.
@@ -79,6 +81,10 @@ func OpenWorker(ctx context.Context, cfg config.Worker, types []*entity.Type, lo
 		Watcher: w.watcher, Receptionist: w.receptionist, Dispatchers: dispatchers, Telemetry: w.tel, Log: log,
 		MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout,
 	})
+	if cfg.SimulateRemote {
+		w.caller.SimulateRemote()
+	}
+	w.openLocalRegions()
 	w.workerStats.Store(new(func(s *admin.Stats) {
 		w.registry.AddStats(s)
 		s.Dispatchers = dispatchers.Stats()
@@ -98,6 +104,9 @@ func (w *Worker) takeOn(types []*entity.Type, log *slog.Logger) (err error) {
 		t.MailboxSize = cmp.Or(t.MailboxSize, cfg.MailboxSize)
 		t.MaxIdle = cmp.Or(t.MaxIdle, cfg.EntityMaxIdle)
 		t.StopTimeout = cmp.Or(t.StopTimeout, cfg.EntityTerminationTimeout)
+		if t.Shape == store.Singleton {
+			t.Shards = 1
+		}
 		// The dispatcher is the type's until the set closes.
 		if t.Dispatcher, _, err = w.dispatchers.Acquire(t.Dispatch, "type "+t.Name); err != nil {
 			return fmt.Errorf("type %q: %w", t.Name, err)
@@ -151,6 +160,9 @@ func (w *Worker) serve(ctx, background context.Context) error {
 	w.dispatchers.Control(&loops, func() { stop(w.server.Run(background, linkListener)) })
 	w.dispatchers.Control(&loops, func() { w.committer.Run(background) })
 	w.dispatchers.Control(&loops, func() { w.runtime.Run(background) })
+	for _, r := range w.regions {
+		w.dispatchers.Control(&loops, func() { r.Run(background) })
+	}
 	w.dispatchers.Control(&loops, func() {
 		if w.watcher.Await(background, w.served) != nil {
 			close(w.up)
@@ -179,7 +191,7 @@ func (w *Worker) profile(address string) store.Profile {
 		Heartbeat: w.cfg.HeartbeatInterval, Lease: w.cfg.LeaseTTL,
 	}
 	for _, t := range w.types {
-		published := store.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion}
+		published := store.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion, Shape: t.Shape}
 		for _, name := range slices.Sorted(maps.Keys(t.Methods)) {
 			published.Methods = append(published.Methods, call.Method{Name: name, Kind: t.Methods[name].Kind, Public: t.Methods[name].Public})
 		}
@@ -195,10 +207,14 @@ func (w *Worker) isUp(v *membership.View) bool {
 }
 
 func (w *Worker) served(v *membership.View) bool {
-	unowned := func(s store.Assignment) bool { return !v.Members[s.Owner].Live() }
 	return w.isUp(v) && !slices.ContainsFunc(w.types, func(t *entity.Type) bool {
 		space := v.Spaces[t.Prefix]
-		return space == nil || slices.ContainsFunc(space.Shards, unowned)
+		for i := 0; space != nil && !t.Shape.IsLocal() && i < len(space.Shards); i++ {
+			if !v.Members[v.Assignment(space, i).Owner].Live() {
+				return true
+			}
+		}
+		return space == nil
 	})
 }
 
@@ -207,7 +223,9 @@ func (w *Worker) regionStats() []telemetry.RegionStats {
 	stats := make([]telemetry.RegionStats, len(w.types))
 	for i, t := range w.types {
 		stats[i] = byType[t.Name]
-		stats[i].Type = t.Name
+		if stats[i].Type = t.Name; t.Shape != store.Sharded {
+			stats[i].Shards = 0
+		}
 	}
 	return stats
 }

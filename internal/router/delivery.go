@@ -62,6 +62,20 @@ func (d *Delivery) Routee() *Routee { return d.routee }
 // Stop makes the routee stop once the handler has returned.
 func (d *Delivery) Stop() { d.stop = true }
 
+// chainName is the routee's name in a call.Chain.
+func (d *Delivery) chainName() string {
+	p := d.routee.pool
+	return p.service.Name + "/" + d.routee.name + "\x00" + p.g.id
+}
+
+// Depart notes that the routee is waiting for a call that its handler makes.
+func (d *Delivery) Depart(_ context.Context, req *call.Request) *call.Error {
+	if req.Kind != call.Tell && d.ctx.Err() == nil {
+		req.Chain = d.env.Chain.With(d.chainName())
+	}
+	return nil
+}
+
 // admit finds the handler. Nobody hears how a tell ends, so one from outside is
 // checked now, while its sender can still learn of a mistake.
 func (d *Delivery) admit() *call.Error {
@@ -70,6 +84,9 @@ func (d *Delivery) admit() *call.Error {
 	if d.handler, known = s.Handlers[env.Method]; !known || env.External && !s.Public {
 		env.Method = call.UnknownLabel
 		return call.Errorf(call.CodeUnavailable, "the chosen routee's worker runs a version without this method; try again when the deploy is over")
+	}
+	if len(env.Chain) > 0 {
+		return env.Chain.Check(d.chainName())
 	}
 	if env.Kind == call.Tell && env.External {
 		return d.failure(guarded(func() error { return d.handler.Check(d.Input) }))
@@ -90,7 +107,7 @@ func (d *Delivery) run(slot *dispatch.Slot) {
 
 	var cancel context.CancelFunc
 	d.slot = slot
-	if ctx := d.span.Into(r.ctx); asked {
+	if ctx := call.WithOrigin(d.span.Into(r.ctx), d); asked {
 		d.ctx, cancel = context.WithDeadline(ctx, d.env.Deadline)
 	} else {
 		d.ctx, cancel = context.WithCancel(ctx)

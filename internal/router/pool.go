@@ -154,6 +154,9 @@ func (p *Pool) Await(ctx context.Context) error {
 	return fmt.Errorf("wait for the cluster to list the routees: %w", ctx.Err())
 }
 
+// Closed is closed once the pool is.
+func (p *Pool) Closed() <-chan struct{} { return p.closed }
+
 // Group returns the pool's router.
 func (p *Pool) Group() *Group { return p.group }
 

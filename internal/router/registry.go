@@ -47,6 +47,7 @@ type RegistryOptions struct {
 // registers them anew under each UID that the worker has.
 type Registry struct {
 	RegistryOptions
+	id   string // tells this worker's routees from others of the same name
 	load call.Load
 
 	mu       sync.RWMutex
@@ -70,7 +71,7 @@ type offered struct {
 // NewRegistry returns an empty Registry.
 func NewRegistry(o RegistryOptions) *Registry {
 	return &Registry{
-		RegistryOptions: o, load: call.Load{MaxCalls: 1 << 16, MaxBytes: 256 << 20},
+		RegistryOptions: o, id: store.NewID(), load: call.Load{MaxCalls: 1 << 16, MaxBytes: 256 << 20},
 		offered: map[string]*offered{}, pools: map[*Pool]struct{}{}, modified: make(chan struct{}),
 	}
 }

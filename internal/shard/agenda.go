@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/Masterminds/semver/v3"
-
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/placement"
 	"github.com/shardkeel/shardkeel/internal/store"
@@ -85,7 +83,7 @@ func (a *agenda) tick(now time.Time, v *membership.View) {
 	a.unreachable, a.down = unreachable, down
 
 	mixed, handOffs := map[string]time.Duration{}, map[string]progress{}
-	hosts := a.hosts(v)
+	hosts := hostsByPrefix(v, a.stance, "")
 	for prefix, space := range v.Spaces {
 		if placement.VersionsDiffer(placement.Space{Hosts: hosts[prefix]}) {
 			extend(a.mixed, mixed, prefix)
@@ -151,37 +149,17 @@ func (a *agenda) stuck(m *store.Member) bool {
 	return a.handOffs[m.UID].stalled > m.HandOff+handOffSlack
 }
 
-func (a *agenda) stance(m *store.Member) placement.Stance {
-	switch {
-	case m.Status == store.Leaving || m.Drained:
-		return placement.Leaving
-	case m.Unreachable && a.unreachable[m.UID] >= m.Lease:
-		return placement.Relieved
-	case m.Unreachable || m.Status != store.Up:
-		return placement.Holding
-	}
-	return placement.Accepting
-}
+func (a *agenda) stance(m *store.Member) placement.Stance { return stance(m, a.unreachable[m.UID]) }
 
-// hosts lists the live hosts of each prefix.
-func (a *agenda) hosts(v *membership.View) map[string][]placement.Host {
-	hosts := map[string][]placement.Host{}
-	for _, m := range v.Live() {
-		// A member checks its version when it starts; nil counts as the lowest.
-		version, _ := semver.NewVersion(m.Version)
-		for _, t := range m.Types {
-			hosts[t.Prefix] = append(hosts[t.Prefix], placement.Host{UID: m.UID, Version: version, StateVersion: t.StateVersion, Stance: a.stance(m)})
-		}
-	}
-	return hosts
-}
-
-// moves plans every space.
+// moves plans every sharded space.
 func (a *agenda) moves(v *membership.View, balancing bool) []*decision {
 	var decisions []*decision
-	hosts := a.hosts(v)
+	hosts := hostsByPrefix(v, a.stance, "")
 	var shards []placement.Shard
 	for prefix, space := range v.Spaces {
+		if space.Shape != store.Sharded {
+			continue
+		}
 		shards = shards[:0]
 		for _, s := range space.Shards {
 			shards = append(shards, placement.Shard{Owner: s.Owner, Moving: s.Moving, Next: s.Next})

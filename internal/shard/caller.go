@@ -15,6 +15,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
@@ -45,6 +46,8 @@ type Caller struct {
 	tel     *telemetry.Telemetry
 
 	local   atomic.Pointer[Host]
+	regions map[string]call.Server // this process's local regions, by type
+	remote  bool
 	stopped atomic.Bool
 }
 
@@ -53,8 +56,16 @@ func NewCaller(w *membership.Watcher, links *link.Pool, tel *telemetry.Telemetry
 	return &Caller{watcher: w, links: links, tel: tel}
 }
 
-// SetLocal makes calls to this process's own shards skip the link.
+// SetLocal names this process's member, whose own shards are called with no link.
 func (c *Caller) SetLocal(h *Host) { c.local.Store(h) }
+
+// SetLocalRegions makes calls to these types go straight to them, with no look
+// at the cluster. It is called before the first call.
+func (c *Caller) SetLocalRegions(byType map[string]call.Server) { c.regions = byType }
+
+// SimulateRemote sends even this process's own calls over the link. It is called
+// before the first call.
+func (c *Caller) SimulateRemote() { c.remote = true }
 
 // Stop ends the holding of calls: each gets the answer of its last attempt.
 func (c *Caller) Stop() { c.stopped.Store(true) }
@@ -79,7 +90,7 @@ func (c *Caller) Labels(req *call.Request) (typ, method string) {
 // applied, or it is a read.
 func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 	env, allowed := call.Envelope{Request: *req}, time.Until(req.Deadline)
-	if err := call.CheckID(env.ID); err != nil {
+	if err := call.CheckID(env.ID); err != nil && !env.Singleton {
 		return call.Reply{Err: err}
 	}
 	if allowed <= 0 || ctx.Err() != nil {
@@ -92,8 +103,14 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 	for backstop := firstBackstop; ; backstop = min(2*backstop, lastBackstop) {
 		connected, outdated := c.links.Connected(), c.watcher.Ready()
 		reply := call.Reply{Err: errNoView}
-		if v := c.watcher.View(); v != nil {
-			outdated, reply = v.Outdated, c.attempt(ctx, v, env, expired.C)
+		v := c.watcher.View()
+		if v != nil {
+			outdated = v.Outdated
+		}
+		if region := c.regions[env.Type]; region != nil && !env.Singleton {
+			reply = c.send(ctx, region, "", env, expired.C)
+		} else if v != nil {
+			reply = c.attempt(ctx, v, env, expired.C)
 		}
 		if reply.Err == nil || !reply.Err.Resend {
 			return reply
@@ -110,31 +127,65 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 	}
 }
 
-// attempt sends a call once, to the owner that v names. The envelope is a copy
-// because the receiver of an earlier attempt may still hold its own.
+// attempt sends a call once, to the member that v names.
 func (c *Caller) attempt(ctx context.Context, v *membership.View, env call.Envelope, expired <-chan time.Time) call.Reply {
 	entry, refusal := lookUp(v, &env.Request)
 	if refusal != nil {
 		return call.Reply{Err: refusal}
 	}
-	shard := store.ShardOf(env.ID, len(entry.Space.Shards))
-	assigned := entry.Space.Shards[shard]
+	self, host := "", c.local.Load()
+	if host != nil {
+		self = host.uid
+	}
+	var assigned store.Assignment
+	if entry.Space.Shape.IsLocal() {
+		assigned.Owner = affinity(entry.Hosts, self, env.ID)
+	} else {
+		assigned = v.Assignment(entry.Space, store.ShardOf(env.ID, len(entry.Space.Shards)))
+	}
 	if !v.Members[assigned.Owner].Live() {
 		return call.Reply{Err: errNoOwner}
 	}
 	env.Prefix, env.Epoch = entry.Space.Prefix, assigned.Epoch
+	if assigned.Owner == self && !c.remote && !entry.Space.Shape.IsLocal() {
+		return c.send(ctx, host, self, env, expired)
+	}
+	return c.send(ctx, nil, assigned.Owner, env, expired)
+}
 
+// affinity picks the host of a local entity: this member, else by the id among
+// those that are serving.
+func affinity(hosts []*store.Member, self, id string) string {
+	var buffer [16]string
+	uids := buffer[:0]
+	for _, m := range hosts {
+		if m.UID == self {
+			return self
+		}
+		if m.Status == store.Up && !m.Unreachable && !m.Drained {
+			uids = append(uids, m.UID)
+		}
+	}
+	if len(uids) == 0 {
+		return ""
+	}
+	return uids[router.Highest(id, len(uids), func(i int) string { return uids[i] })]
+}
+
+// send calls a server in this process, or else a member. The envelope is a copy
+// because the receiver of an earlier attempt may still hold its own.
+func (c *Caller) send(ctx context.Context, server call.Server, uid string, env call.Envelope, expired <-chan time.Time) call.Reply {
 	span := c.tel.StartSpan(env.Trace, "link", trace.SpanKindClient)
 	if span.Recording() {
-		span.SetAttributes(attribute.Int("shardkeel.shard", shard), attribute.String("shardkeel.owner", assigned.Owner))
+		span.SetAttributes(attribute.String("shardkeel.owner", uid), attribute.Int64("shardkeel.epoch", int64(env.Epoch)))
 	}
 	env.Trace = span.Context()
 	var reply call.Reply
 	var err error
-	if h := c.local.Load(); h != nil && h.uid == assigned.Owner {
-		reply, err = link.CallLocal(ctx, h, &env, expired)
+	if server != nil {
+		reply, err = link.CallLocal(ctx, server, &env, expired)
 	} else {
-		reply, err = c.links.Call(ctx, assigned.Owner, &env, expired)
+		reply, err = c.links.Call(ctx, uid, &env, expired)
 	}
 	if errors.Is(err, link.ErrLost) && !env.Kind.Reads() {
 		reply.Err = errNoAnswer
@@ -151,8 +202,12 @@ func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Err
 	if entry == nil && v.Lost[req.Type] {
 		return nil, call.Resendf("Redis has lost type %q, and no worker has published it again yet; try again shortly", req.Type)
 	}
-	if entry == nil {
-		return nil, call.Errorf(call.CodeUnknownType, "the cluster has no entity type %.80q; check the name, or start a worker that hosts it", req.Type)
+	if entry == nil || req.Singleton != (entry.Space.Shape == store.Singleton) {
+		what := "entity type"
+		if req.Singleton {
+			what = "singleton"
+		}
+		return nil, call.Errorf(call.CodeUnknownType, "the cluster has no %s %.80q; check the name, or start a worker that hosts it", what, req.Type)
 	}
 	method, offered := entry.Methods[req.Method]
 	offered = offered && (method.Public || !req.External)

@@ -53,8 +53,11 @@ type Host struct {
 
 // region is one type's shards on this member.
 type region struct {
-	typ   *entity.Type
-	slots []slot
+	typ        *entity.Type
+	slots      []slot
+	generation uint64
+	// yields says that this member should hand its singleton over.
+	yields bool
 }
 
 type heldCall struct {
@@ -65,14 +68,16 @@ type heldCall struct {
 	until  time.Time
 }
 
-// NewHost returns the Host of a member. shards has the count for each type's prefix.
-func NewHost(uid string, types []*entity.Type, shards map[string]int, o HostOptions) *Host {
+// NewHost returns the Host of a member's sharded types and singletons.
+func NewHost(uid string, types []*entity.Type, terms membership.Terms, o HostOptions) *Host {
 	h := &Host{
 		HostOptions: o, uid: uid, regions: map[string]*region{},
 		events: make(chan func()), wake: make(chan struct{}, 1), holding: make(chan struct{}, 1),
 	}
 	for _, t := range types {
-		h.regions[t.Prefix] = &region{typ: t, slots: make([]slot, shards[t.Prefix])}
+		if !t.Shape.IsLocal() {
+			h.regions[t.Prefix] = &region{typ: t, slots: make([]slot, terms.Shards[t.Prefix]), generation: terms.Generations[t.Prefix]}
+		}
 	}
 	return h
 }
@@ -159,7 +164,8 @@ func (h *Host) sortHeld(v *membership.View) bool {
 		s, assigned := &c.region.slots[c.shard], c.region.assignment(v, c.shard)
 		behind := assigned.Epoch < c.env.Epoch
 		coming := assigned.Owner == h.uid && !assigned.Moving && !h.leaving
-		if t := s.open.Load(); t != nil && c.env.Epoch <= t.epoch {
+		// A shard that is draining decides for itself on a call that a handler waits for.
+		if t := s.tenure; t != nil && c.env.Epoch <= t.epoch && (s.open.Load() != nil || len(c.env.Chain) > 0) {
 			t.entities.Serve(c.env, c.reply)
 		} else if (behind || coming) && now.Before(c.until) {
 			kept = append(kept, c)
@@ -177,8 +183,10 @@ func (h *Host) sortHeld(v *membership.View) bool {
 // assignment is the zero one where the view lacks the region's space, as it
 // does after Redis has lost its data.
 func (r *region) assignment(v *membership.View, shard int) store.Assignment {
-	if space := v.Spaces[r.typ.Prefix]; space != nil && len(space.Shards) == len(r.slots) {
-		return space.Shards[shard]
+	if space := v.Spaces[r.typ.Prefix]; space != nil && len(space.Shards) == len(r.slots) && space.Shape == r.typ.Shape {
+		a := v.Assignment(space, shard)
+		a.Moving = a.Moving || r.yields
+		return a
 	}
 	return store.Assignment{}
 }

@@ -34,7 +34,7 @@ type ManagerSettings struct {
 // Manage stands for the office of shard manager on behalf of a member, and
 // does its work while it has it, until ctx ends. Calls flow without a manager.
 func Manage(ctx context.Context, w *membership.Watcher, uid string, settings ManagerSettings, log *slog.Logger) {
-	singleton.Run(ctx, w, managerLock, uid, log, func(ctx context.Context, lock store.Lock) error {
+	singleton.Run(ctx, w, managerLock, uid, nil, log, func(ctx context.Context, lock store.Lock) error {
 		m := manager{watcher: w, lock: lock, settings: settings, log: log, agenda: newAgenda(settings)}
 		return m.run(ctx)
 	})

@@ -56,6 +56,9 @@ func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 	recheck := v.Breaks != h.breaks
 	h.breaks = v.Breaks
 	for _, r := range h.regions {
+		if r.yields = false; r.typ.Shape == store.Singleton && r.assignment(v, 0).Owner == h.uid {
+			_, r.yields = heir(v, v.Spaces[r.typ.Prefix], h.uid)
+		}
 		for i := range r.slots {
 			s, assigned := &r.slots[i], r.assignment(v, i)
 			mine := assigned.Owner == h.uid
@@ -81,13 +84,13 @@ func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 			case assigned.Moving:
 				// The old owner completes the move, so a hand-off outlives its manager.
 				if canChange {
-					change.Assign(v.Spaces[r.typ.Prefix], i, assigned.PassedTo(assigned.Next))
+					change.Reassign(v.View, v.Spaces[r.typ.Prefix], i, assigned.PassedTo(assigned.Next))
 				}
 			case h.leaving:
 			case s.outranked > assigned.Epoch:
 				// If the assignment still stands, it was Redis that lost the later ones.
 				if canChange {
-					change.Assign(v.Spaces[r.typ.Prefix], i, store.Assignment{Epoch: s.outranked + 1, Owner: h.uid})
+					change.Reassign(v.View, v.Spaces[r.typ.Prefix], i, store.Assignment{Epoch: s.outranked + 1, Owner: h.uid})
 				}
 			case now.Before(s.notBefore):
 				h.paused = true
@@ -113,7 +116,7 @@ func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 func (h *Host) acquire(ctx context.Context, claims []claim) {
 	asked := make([]store.Claim, len(claims))
 	for i, c := range claims {
-		asked[i] = store.Claim{Shard: h.Store.ShardKey(c.region.typ.Prefix, c.shard), Epoch: c.epoch}
+		asked[i] = store.Claim{Shard: h.Store.ShardKey(c.region.typ.Prefix, c.shard), Epoch: c.epoch, Generation: c.region.generation}
 	}
 	h.acquiring = true
 	h.spawn(ctx, func() func() {
@@ -204,8 +207,9 @@ func (h *Host) Leave(ctx context.Context, patience time.Duration) {
 
 func (h *Host) ownsAny(v *membership.View) bool {
 	for _, r := range h.regions {
-		for i := range r.slots {
-			if r.assignment(v, i).Owner == h.uid {
+		space := v.Spaces[r.typ.Prefix]
+		for i := 0; space != nil && i < len(space.Shards); i++ {
+			if v.Assignment(space, i).Owner == h.uid {
 				return true
 			}
 		}

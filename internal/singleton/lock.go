@@ -19,11 +19,12 @@ const standBack = time.Second
 
 // Run competes for the named lock on behalf of a member until ctx ends, and
 // calls hold whenever it has it. hold's context ends when the lock is lost; to
-// resign, hold returns an error.
-func Run(ctx context.Context, w *membership.Watcher, name, uid string, log *slog.Logger, hold func(context.Context, store.Lock) error) {
+// resign, hold returns an error. Where wanted is set, the member takes a free
+// lock only if that returns true, and together with what it adds to the change.
+func Run(ctx context.Context, w *membership.Watcher, name, uid string, wanted func(*membership.View, *store.Change) bool, log *slog.Logger, hold func(context.Context, store.Lock) error) {
 	log = log.With("lock", name)
 	for ctx.Err() == nil {
-		lock, ok := take(ctx, w, name, uid)
+		lock, ok := take(ctx, w, name, uid, wanted)
 		if !ok {
 			continue
 		}
@@ -45,14 +46,18 @@ func Run(ctx context.Context, w *membership.Watcher, name, uid string, log *slog
 }
 
 // take waits for the lock to be free, and tries for it.
-func take(ctx context.Context, w *membership.Watcher, name, uid string) (store.Lock, bool) {
-	free := func(v *membership.View) bool { return !v.Members[v.Locks[name].Holder].Live() && v.Members[uid].Live() }
-	if w.Await(ctx, func(v *membership.View) bool { return free(v) || holds(v, name, uid) }) == nil {
+func take(ctx context.Context, w *membership.Watcher, name, uid string, wanted func(*membership.View, *store.Change) bool) (store.Lock, bool) {
+	free := func(v *membership.View, c *store.Change) bool {
+		return !v.Members[v.Locks[name].Holder].Live() && v.Members[uid].Live() && (wanted == nil || wanted(v, c))
+	}
+	if w.Await(ctx, func(v *membership.View) bool { return holds(v, name, uid) || free(v, new(store.Change)) }) == nil {
 		return store.Lock{}, false
 	}
 	err := w.Update(ctx, func(v *membership.View, c *store.Change) error {
-		if free(v) {
-			c.PassLock(name, v.Locks[name], uid)
+		var taking store.Change
+		if free(v, &taking) {
+			taking.PassLock(name, v.Locks[name], uid)
+			*c = taking
 		}
 		return nil
 	})

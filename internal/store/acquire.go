@@ -24,6 +24,7 @@ const (
 	acquired = iota
 	otherToken
 	higherEpoch
+	reshaped
 )
 
 // Fence is what a shard's record must hold for a commit to pass.
@@ -52,6 +53,8 @@ func decodeFence(s string) Fence {
 type Claim struct {
 	Shard ShardKey
 	Epoch uint64
+	// Generation is that of the space when the claimant joined.
+	Generation uint64
 }
 
 // Acquisition answers a Claim. Unless Err is set or Refused is, the claimant
@@ -78,7 +81,7 @@ func (s *Store) Acquire(ctx context.Context, owner string, claims []Claim) []Acq
 	for range 2 {
 		calls := make([]scriptCall, len(open))
 		for n, i := range open {
-			calls[n] = scriptCall{[]string{string(claims[i].Shard)}, []any{results[i].Fence.Token, NewID(), claims[i].Epoch, owner}}
+			calls[n] = scriptCall{[]string{string(claims[i].Shard)}, []any{results[i].Fence.Token, NewID(), claims[i].Epoch, owner, claims[i].Generation}}
 		}
 		var again []int
 		for n, cmd := range runAll(ctx, s.data, acquireScript, calls) {
@@ -106,6 +109,8 @@ func readAcquisition(claim Claim, cmd *redis.Cmd) (Acquisition, int64) {
 	}
 	if r.err == nil && status == otherToken {
 		r.err = errContended
+	} else if r.err == nil && status == reshaped {
+		r.err = errors.New("its type has been given another shape")
 	}
 	if r.err != nil {
 		a.Err = fmt.Errorf("acquire %s: %w", claim.Shard, r.err)

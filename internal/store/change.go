@@ -103,13 +103,13 @@ func (c *Change) Remove(v *View, m *Member) {
 }
 
 // AddSpace creates the shard space of a new prefix.
-func (c *Change) AddSpace(prefix string, shards, stateVersion int) {
-	c.swap(sectionSpace+"/"+prefix, "", encode(spaceRecord{shards, stateVersion}))
+func (c *Change) AddSpace(prefix string, shards, stateVersion int, shape Shape) {
+	c.swap(sectionSpace+"/"+prefix, "", encode(spaceRecord{shards, stateVersion, shape, 0}))
 }
 
 // RaiseStateVersion records that states of a version may be written from now on.
 func (c *Change) RaiseStateVersion(s *Space, version int) {
-	c.swap(sectionSpace+"/"+s.Prefix, s.stored, encode(spaceRecord{len(s.Shards), version}))
+	c.swap(sectionSpace+"/"+s.Prefix, s.stored, encode(spaceRecord{len(s.Shards), version, s.Shape, s.Generation}))
 }
 
 // Assign replaces a shard's assignment.

@@ -9,7 +9,7 @@ import (
 func put(id, state string) Write { return Write{id, Entity{"v.1", 1, []byte(state)}} }
 
 func (f fixture) claim(shard int, epoch uint64) Acquisition {
-	return f.Acquire(f.t.Context(), "w", []Claim{{f.ShardKey("p", shard), epoch}})[0]
+	return f.Acquire(f.t.Context(), "w", []Claim{{f.ShardKey("p", shard), epoch, 0}})[0]
 }
 
 // own acquires a shard and returns a commit that only checks its fence.
@@ -167,7 +167,7 @@ func testDamage(f fixture) {
 }
 
 func testScriptFlush(f fixture) {
-	claims := []Claim{{f.ShardKey("p", 0), 1}, {f.ShardKey("p", 1), 1}, {f.ShardKey("p", 2), 1}}
+	claims := []Claim{{f.ShardKey("p", 0), 1, 0}, {f.ShardKey("p", 1), 1, 0}, {f.ShardKey("p", 2), 1, 0}}
 	f.own(1, 1) // needs a second round
 	f.do("SCRIPT", "FLUSH")
 	var batch []Commit

@@ -50,9 +50,9 @@ func testStoredValues(f fixture) {
 		"#fence": c.Fence.Token + ":1", "#epoch": "3", "#owner": "w", "e:{é} #fence": `t.1 2 {"a": 1}`,
 	})
 
-	typ := Type{"t", "p", "r", 2, []call.Method{{Name: "m", Kind: call.Query, Public: true}}}
+	typ := Type{"t", "p", "r", 2, []call.Method{{Name: "m", Kind: call.Query, Public: true}}, Sharded}
 	f.change(func(v *View, c *Change) {
-		c.AddSpace("p", 4, 2)
+		c.AddSpace("p", 4, 2, Sharded)
 		c.Join(v, "w", Profile{"n", "a:1", []string{"r"}, "1.0.0", []Type{typ}, 1, 2, 3})
 	})
 	f.change(func(v *View, c *Change) {

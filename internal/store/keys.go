@@ -13,6 +13,7 @@ type keys struct{ cluster string }
 func (k keys) view() string    { return k.cluster + ":{control}:view" }
 func (k keys) log() string     { return k.cluster + ":{control}:log" }
 func (k keys) beats() string   { return k.cluster + ":{control}:beats" }
+func (k keys) timed() string   { return k.cluster + ":{control}:timed" }
 func (k keys) reports() string { return k.cluster + ":{control}:reports" }
 
 // ShardKey names the hash that holds a shard's record and its entities.

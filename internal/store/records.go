@@ -95,6 +95,7 @@ type Type struct {
 	Role         string        `json:"role,omitempty"`
 	StateVersion int           `json:"state_version"`
 	Methods      []call.Method `json:"methods,omitempty"`
+	Shape        Shape         `json:"shape,omitempty"`
 }
 
 // Space is the shards of one storage prefix.
@@ -102,14 +103,20 @@ type Space struct {
 	Prefix string
 	// StateVersion is the highest that an owner has been able to write.
 	StateVersion int
-	Shards       []Assignment
+	// Shards are assigned only while the shape is Sharded.
+	Shards []Assignment
+	Shape  Shape
+	// Generation counts the changes of shape. A shard refuses an earlier one than it has seen.
+	Generation uint64
 
 	stored string
 }
 
 type spaceRecord struct {
-	Shards       int `json:"shards"`
-	StateVersion int `json:"state_version"`
+	Shards       int    `json:"shards"`
+	StateVersion int    `json:"state_version"`
+	Shape        Shape  `json:"shape,omitempty"`
+	Generation   uint64 `json:"generation,omitempty"`
 }
 
 // Assignment says who should own a shard. The zero value is a shard that was

@@ -49,7 +49,7 @@ func testChanges(f fixture) {
 	v := empty
 	var done []*Change
 	for _, edit := range []func(*View, *Change){
-		func(v *View, c *Change) { c.AddSpace("p", 4, 1); c.Join(v, "w", Profile{Name: `é<"/>`}) },
+		func(v *View, c *Change) { c.AddSpace("p", 4, 1, Sharded); c.Join(v, "w", Profile{Name: `é<"/>`}) },
 		func(v *View, c *Change) { c.SetStanding(v.Members["w"], Standing{Status: Up}) },
 		func(v *View, c *Change) { c.SetStanding(v.Members["w"], Standing{Status: Up, Drained: true}) },
 		func(v *View, c *Change) { c.SetStanding(v.Members["w"], Standing{Status: Up}) },

@@ -153,8 +153,10 @@ type Call struct {
 	IfMatch       [][]byte `protobuf:"bytes,11,rep,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
 	IfNoneMatch   [][]byte `protobuf:"bytes,12,rep,name=if_none_match,json=ifNoneMatch,proto3" json:"if_none_match,omitempty"`
 	// The trace id, the span id and the flags: 25 bytes.
-	Trace         []byte `protobuf:"bytes,13,opt,name=trace,proto3" json:"trace,omitempty"`
-	TraceState    string `protobuf:"bytes,14,opt,name=trace_state,json=traceState,proto3" json:"trace_state,omitempty"`
+	Trace      []byte `protobuf:"bytes,13,opt,name=trace,proto3" json:"trace,omitempty"`
+	TraceState string `protobuf:"bytes,14,opt,name=trace_state,json=traceState,proto3" json:"trace_state,omitempty"`
+	// The entities and routees that are waiting for this call.
+	Chain         [][]byte `protobuf:"bytes,15,rep,name=chain,proto3" json:"chain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -285,6 +287,13 @@ func (x *Call) GetTraceState() string {
 		return x.TraceState
 	}
 	return ""
+}
+
+func (x *Call) GetChain() [][]byte {
+	if x != nil {
+		return x.Chain
+	}
+	return nil
 }
 
 type Reply struct {
@@ -443,7 +452,7 @@ const file_link_proto_rawDesc = "" +
 	"\aReplies\x122\n" +
 	"\areplies\x18\x01 \x03(\v2\x18.shardkeel.link.v1.ReplyR\areplies\x12\x12\n" +
 	"\x04pong\x18\x02 \x01(\bR\x04pong\x12\x18\n" +
-	"\agoodbye\x18\x03 \x01(\bR\agoodbye\"\xf2\x02\n" +
+	"\agoodbye\x18\x03 \x01(\bR\agoodbye\"\x88\x03\n" +
 	"\x04Call\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x14\n" +
@@ -460,7 +469,8 @@ const file_link_proto_rawDesc = "" +
 	"\rif_none_match\x18\f \x03(\fR\vifNoneMatch\x12\x14\n" +
 	"\x05trace\x18\r \x01(\fR\x05trace\x12\x1f\n" +
 	"\vtrace_state\x18\x0e \x01(\tR\n" +
-	"traceState\"\xa0\x01\n" +
+	"traceState\x12\x14\n" +
+	"\x05chain\x18\x0f \x03(\fR\x05chain\"\xa0\x01\n" +
 	"\x05Reply\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x18\n" +

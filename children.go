@@ -1,0 +1,118 @@
+package shardkeel
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// A Parent starts children that stop with it. It is a [*Background], whose
+// children stop with that run, or the [*Turn] of a singleton, whose children stop
+// when the singleton leaves this worker.
+type Parent interface{ parent() (family, error) }
+
+// family is what a child needs of its parent.
+type family struct {
+	app *App
+	// life is the children's, and starting that of the wait for one to start.
+	life, starting context.Context
+	children       *children // nil where nobody waits for them
+}
+
+func (f family) parent() (family, error) {
+	if f.life.Err() != nil {
+		return f, errors.New("shardkeel: the parent has stopped")
+	}
+	return f, nil
+}
+
+func (t *Turn) parent() (family, error) {
+	if t.decl.shape != store.Singleton {
+		return family{}, errors.New("shardkeel: only a singleton has children, and this is the turn of an entity")
+	}
+	return family{app: t.app, life: t.inner.Tenure(), starting: t.Context()}.parent()
+}
+
+// children counts those that have not stopped. Unlike a bare WaitGroup, it lets
+// one be added during the wait.
+type children struct {
+	mu      sync.Mutex
+	running sync.WaitGroup
+	closed  bool
+}
+
+// add returns the function to call when the child has stopped.
+func (c *children) add() (done func()) {
+	if c != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if !c.closed {
+			c.running.Add(1)
+			return c.running.Done
+		}
+	}
+	return func() {}
+}
+
+func (c *children) wait() {
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	c.running.Wait()
+}
+
+// Go starts a task on a dispatcher as a child of p. Its context ends when p
+// stops. An error or a panic is logged.
+func Go(p Parent, d Dispatcher, task func(ctx context.Context) error) error {
+	f, err := p.parent()
+	if err != nil {
+		return err
+	}
+	stopped := f.children.add()
+	err = f.app.worker.Go(f.life, d.spec, task, func(err error) {
+		defer stopped()
+		if err != nil && f.life.Err() == nil {
+			f.app.log.Error("a singleton's task failed", "error", err)
+		}
+	})
+	if err != nil {
+		stopped()
+	}
+	return err
+}
+
+// StartChildPool is [ServiceKey.StartPool] for a pool that closes when p stops.
+func (k *ServiceKey[S]) StartChildPool(p Parent, config PoolConfig, factory func(index int) (*S, error)) (*Pool[S], error) {
+	f, err := p.parent()
+	if err != nil {
+		return nil, err
+	}
+	stopped := f.children.add()
+	pool, err := k.StartPool(f.starting, f.app, config, factory)
+	if err != nil {
+		stopped()
+		return nil, err
+	}
+	go func() {
+		defer stopped()
+		select {
+		case <-f.life.Done():
+			pool.Close()
+		case <-pool.inner.Closed():
+		}
+	}()
+	return pool, nil
+}
+
+// Spawn starts an entity of a [Local] type on this worker, as a child of p: it is
+// passivated when p stops, if it has not been by then. It returns once the start
+// hook has run.
+func (e *Type[ID, S]) Spawn(p Parent, id ID) error {
+	f, err := p.parent()
+	if err != nil {
+		return err
+	}
+	return replyError(f.starting, f.app.worker.Spawn(f.starting, f.life, e.decl.prefix, string(id)))
+}

@@ -1,0 +1,83 @@
+package node
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/link"
+	"github.com/shardkeel/shardkeel/internal/local"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// openLocalRegions starts the regions that need no membership.
+func (w *Worker) openLocalRegions() {
+	w.regions = map[string]*local.Region{}
+	direct := map[string]call.Server{}
+	for _, t := range w.types {
+		if t.Shape.IsLocal() {
+			w.regions[t.Prefix] = local.Open(t, w.runtime, w.store, w.log)
+			direct[t.Name] = w.regions[t.Prefix]
+		}
+	}
+	if !w.cfg.SimulateRemote {
+		w.caller.SetLocalRegions(direct)
+	}
+}
+
+func (w *Worker) drainLocalRegions(ctx context.Context) {
+	var draining sync.WaitGroup
+	for _, r := range w.regions {
+		draining.Go(func() { r.Drain(ctx) })
+	}
+	draining.Wait()
+}
+
+// Spawn starts an entity of a local region here, and passivates it when parent ends.
+func (w *Worker) Spawn(ctx, parent context.Context, prefix, id string) *call.Error {
+	region := w.regions[prefix]
+	if region == nil {
+		return call.Errorf(call.CodeInvalidRequest, "only an entity of a local region that this worker hosts can be a child")
+	}
+	err := call.CheckID(id)
+	if err != nil {
+		return err
+	}
+	req := &call.Request{ID: id, Kind: call.Start, Method: call.StartMethod}
+	refusal := w.admit(ctx, time.Now(), req, func() {
+		reply, lost := link.CallLocal(ctx, region, &call.Envelope{Request: *req, Prefix: prefix, Parent: parent}, nil)
+		if err = reply.Err; lost != nil {
+			err = call.Errorf(call.CodeUnavailable, "the parent stopped before its child had started")
+		}
+	})
+	if refusal != nil {
+		return refusal
+	}
+	return err
+}
+
+// standForSingletons competes for each singleton until reign ends.
+func (in *incarnation) standForSingletons(reign, process context.Context) {
+	for _, t := range in.types {
+		if t.Shape == store.Singleton {
+			in.dispatchers.Control(&in.reigns, func() { in.host.Reign(reign, process, t, in.cfg.LeaseTTL, &in.backgrounds) })
+		}
+	}
+}
+
+// abdicate ends the singletons' background functions, and waits until they have
+// returned and released their locks, or until ctx ends.
+func (in *incarnation) abdicate(ctx context.Context) {
+	in.endReign()
+	returned := make(chan struct{})
+	go func() {
+		defer close(returned)
+		in.reigns.Wait()
+		in.backgrounds.Wait()
+	}()
+	select {
+	case <-returned:
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,106 @@
+package singleton
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+const (
+	// takeEvery is how often a holder asks for a timed lock that another still has.
+	takeEvery = 50 * time.Millisecond
+	// A timed lock is renewed this many times in its life. The function's context
+	// ends a 1/windDown part of that life before it can lapse.
+	renewals = 10
+	windDown = 5
+
+	firstRestart = 100 * time.Millisecond
+	lastRestart  = 10 * time.Second
+)
+
+// Background is a function whose effects no fence covers, and so must not run
+// in two places. It runs under a second, timed lock, which is released only
+// after it has returned.
+type Background struct {
+	Store *store.Store
+	// Name and Lock are those of the lock that the caller holds.
+	Name string
+	Lock store.Lock
+	TTL  time.Duration
+	Log  *slog.Logger
+	Run  func(ctx context.Context, token uint64) error
+}
+
+// Keep runs the function, and again after a failure or a lapse, until it
+// returns nil or ctx ends. The timed lock is renewed for as long as the
+// function runs, even after ctx has ended, unless process ends.
+func (b Background) Keep(ctx, process context.Context) {
+	for pause := firstRestart; ctx.Err() == nil; {
+		began := time.Now()
+		lapsed, err := b.once(ctx, process)
+		if ctx.Err() != nil || err == nil && !lapsed {
+			return
+		}
+		if time.Since(began) > lastRestart {
+			pause = firstRestart
+		}
+		if lapsed {
+			b.Log.Warn("a background function was stopped, as its lock could not be renewed; it will start again")
+		} else {
+			b.Log.Error("a background function failed, and will start again", "error", err, "after", pause.String())
+		}
+		membership.Sleep(ctx, pause)
+		pause = min(2*pause, lastRestart)
+	}
+}
+
+func (b Background) once(ctx, process context.Context) (lapsed bool, err error) {
+	timed := b.Store.Timed(b.Name, b.Lock, b.TTL)
+	// Also after a take that got no answer. If this fails, the lock lapses.
+	defer func() { _ = timed.Release(process) }()
+
+	// Time is counted from before each request, so it runs out here before it does in Redis.
+	left := func(asked time.Time) time.Duration { return b.TTL - b.TTL/windDown - time.Since(asked) }
+	var asked time.Time
+	for {
+		asked = time.Now()
+		if taken, _ := timed.Take(ctx); taken && left(asked) > 0 {
+			break
+		}
+		if !membership.Sleep(ctx, takeEvery) {
+			return false, nil
+		}
+	}
+
+	valid, lapse := context.WithCancel(ctx)
+	defer lapse()
+	expiry := time.AfterFunc(left(asked), lapse)
+	defer expiry.Stop()
+	renewing, stop := context.WithCancel(process)
+	renewed := make(chan struct{})
+	go func() {
+		defer close(renewed)
+		for membership.Sleep(renewing, b.TTL/renewals) {
+			asked := time.Now()
+			if held, err := timed.Renew(renewing); held {
+				expiry.Reset(left(asked))
+			} else if err == nil {
+				lapse()
+			}
+		}
+	}()
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
+		}
+		lapsed = valid.Err() != nil
+		stop()
+		<-renewed
+	}()
+	return false, b.Run(valid, b.Lock.Token)
+}

@@ -1,0 +1,75 @@
+package store
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed local.lua
+var localSource string
+
+var localScript = redis.NewScript(localSource)
+
+const localTimeout = 2 * time.Second
+
+// The statuses of local.lua, beside passed.
+const (
+	otherVersion    = 1
+	laterGeneration = 2
+)
+
+// LocalOp is one step of an entity that no fence guards. It is a load, a write
+// if the stored version is Base, or with neither a check that it is.
+type LocalOp struct {
+	Shard ShardKey
+	ID    string
+	Load  bool
+	Base  string
+	Write *Write
+}
+
+// LocalResult answers a LocalOp.
+type LocalResult struct {
+	// Err says that there is no answer: a write may have been applied, or may be later.
+	Err error
+	// Conflict says that another version is stored, and Reshaped that the type has
+	// another shape by now. Nothing was written.
+	Conflict, Reshaped bool
+	Loaded             Loaded
+}
+
+// Local runs steps of different entities, under the generation of their space.
+func (s *Store) Local(ctx context.Context, generation uint64, ops []LocalOp) []LocalResult {
+	ctx, cancel := context.WithTimeout(ctx, localTimeout)
+	defer cancel()
+	calls := make([]scriptCall, len(ops))
+	for i, op := range ops {
+		name, version, value := "check", "", []byte{}
+		if op.Load {
+			name = "load"
+		} else if op.Write != nil {
+			if name, version = "swap", op.Write.Version; version != "" {
+				value = op.Write.encode()
+			}
+		}
+		calls[i] = scriptCall{[]string{string(op.Shard)}, []any{generation, entityField(op.ID), name, op.Base, version, value}}
+	}
+	results := make([]LocalResult, len(ops))
+	for i, cmd := range runAll(ctx, s.data, localScript, calls) {
+		values, err := cmd.Slice()
+		r := reply{values, err}
+		status, value := take[int64](&r), take[string](&r)
+		result := LocalResult{Conflict: status == otherVersion, Reshaped: status == laterGeneration}
+		if r.err != nil {
+			result = LocalResult{Err: fmt.Errorf("reach a local entity in %s: %w", ops[i].Shard, r.err)}
+		} else if value != "" {
+			result.Loaded.Entity, result.Loaded.Err = decodeEntity(value)
+		}
+		results[i] = result
+	}
+	return results
+}
