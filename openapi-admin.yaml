@@ -183,8 +183,16 @@ components:
         role:
           description: The role that a host must have, or empty.
           type: string
+        shape:
+          description: How it is hosted.
+          enum:
+            - local
+            - local_persistent
+            - sharded
+            - singleton
+          type: string
         shards:
-          description: The shard count.
+          description: The shard count, which is 0 unless the type is sharded.
           minimum: 0
           type: integer
         state_version:
@@ -197,6 +205,7 @@ components:
         - name
         - prefix
         - role
+        - shape
         - shards
         - state_version
       type: object
@@ -239,7 +248,7 @@ components:
             type: string
           type: array
         shards:
-          description: How many shards it owns, over all types.
+          description: How many shards it owns, over all sharded types.
           minimum: 0
           type: integer
         status:
@@ -568,7 +577,7 @@ components:
         - shard
       type: object
     ShardList:
-      description: A type's shard table.
+      description: A type's shard table, which is empty unless the type is sharded.
       properties:
         shards:
           items:
@@ -576,6 +585,34 @@ components:
           type: array
       required:
         - shards
+      type: object
+    Singleton:
+      description: One singleton of the catalog.
+      properties:
+        epoch:
+          description: The fencing token of its lock, which grows with each change of owner.
+          format: int64
+          minimum: 0
+          type: integer
+        name:
+          type: string
+        owner:
+          description: The owner's UID, or empty while there is none.
+          type: string
+      required:
+        - epoch
+        - name
+        - owner
+      type: object
+    SingletonList:
+      description: The singletons.
+      properties:
+        singletons:
+          items:
+            $ref: '#/components/schemas/Singleton'
+          type: array
+      required:
+        - singletons
       type: object
     WorkerPressure:
       description: How busy one worker is.
@@ -827,6 +864,27 @@ paths:
       summary: List the services and the router counters
       tags:
         - cluster
+  /v1/cluster/singletons:
+    get:
+      operationId: listSingletons
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/SingletonList'
+          description: The singletons, as this gateway last saw them.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the singletons and their owners
+      tags:
+        - cluster
   /v1/cluster/types:
     get:
       operationId: listTypes
@@ -878,7 +936,7 @@ security:
 servers:
   - url: http://127.0.0.1:8081
 tags:
-  - description: Members, types, shards, services and dispatchers.
+  - description: Members, types, shards, singletons, services and dispatchers.
     name: cluster
   - description: The gateway process itself.
     name: gateway

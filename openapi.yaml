@@ -55,9 +55,16 @@ components:
       schema:
         type: string
     Method:
-      description: The name of a public method of the type or the service.
+      description: The name of a public method of the type, the singleton or the service.
       in: path
       name: method
+      required: true
+      schema:
+        type: string
+    Name:
+      description: The name of a singleton, which matches `[a-z][a-z0-9_-]{0,63}`.
+      in: path
+      name: name
       required: true
       schema:
         type: string
@@ -290,8 +297,9 @@ components:
       type: http
 info:
   description: >-
-    Calls entities and services. An entity has one owner, runs one message at a time, and answers
-    once Redis holds the result. A service is a set of interchangeable routees.
+    Calls entities, singletons and services. A sharded entity has one owner, runs one message at
+    a time, and answers once Redis holds the result. A singleton is such an entity without an id.
+    A service is a set of interchangeable routees.
     Every GET also answers HEAD, and one trailing slash is ignored. A path that
     is not listed gives a 404 problem, and an HTTP method that is not listed a 405 problem.
   license:
@@ -607,6 +615,161 @@ paths:
       summary: Call a service
       tags:
         - services
+  /v1/singletons/{name}:
+    get:
+      description: The answer is 404 if no state is stored, and 405 if the singleton has no view.
+      operationId: getSingleton
+      parameters:
+        - $ref: '#/components/parameters/IfMatch'
+        - $ref: '#/components/parameters/IfNoneMatch'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Value'
+          description: The view.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            ETag:
+              $ref: '#/components/headers/ETag'
+        '304':
+          description: '`If-None-Match` lists the current version.'
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            ETag:
+              $ref: '#/components/headers/ETag'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '412':
+          $ref: '#/components/responses/PreconditionFailed'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Read a singleton's public view
+      tags:
+        - singletons
+    parameters:
+      - $ref: '#/components/parameters/Name'
+  /v1/singletons/{name}/{method}:
+    get:
+      description: A query changes nothing. Until the first write it sees the zero state.
+      operationId: runSingletonQuery
+      parameters:
+        - $ref: '#/components/parameters/IfMatch'
+        - $ref: '#/components/parameters/IfNoneMatch'
+        - $ref: '#/components/parameters/QueryInput'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Value'
+          description: The query's result.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            ETag:
+              $ref: '#/components/headers/ETag'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '412':
+          $ref: '#/components/responses/PreconditionFailed'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Run a singleton's query
+      tags:
+        - singletons
+    parameters:
+      - $ref: '#/components/parameters/Name'
+      - $ref: '#/components/parameters/Method'
+    post:
+      description: >-
+        The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+      operationId: runSingletonCommand
+      parameters:
+        - $ref: '#/components/parameters/IfMatch'
+        - $ref: '#/components/parameters/IfNoneMatch'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Value'
+        description: >-
+          The command's input, read as JSON whatever its `Content-Type`. By default it can have
+          1 MiB and 64 levels.
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Value'
+          description: The command's result, or `{}` if it has none. Its change is committed.
+          headers:
+            ETag:
+              $ref: '#/components/headers/ETag'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '412':
+          $ref: '#/components/responses/PreconditionFailed'
+        '413':
+          $ref: '#/components/responses/TooLarge'
+        '415':
+          $ref: '#/components/responses/UnsupportedEncoding'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Run a singleton's command
+      tags:
+        - singletons
 security:
   - bearer: []
 servers:
@@ -618,3 +781,5 @@ tags:
     name: gateway
   - description: Calls through a router.
     name: services
+  - description: Commands, queries and views of what runs once in the cluster.
+    name: singletons

@@ -62,13 +62,14 @@ func poll(ctx context.Context, watched []*Node, check func() error) error {
 }
 
 // serves returns nil if the gateway sees the workers up, and a live owner for
-// every shard of the types that they host.
+// every shard and singleton that they host.
 func (c *Cluster) serves(ctx context.Context, g *Node, workers []*Node) error {
 	var view struct {
-		Members []admin.Member
-		Types   []admin.Type
+		Members    []admin.Member
+		Types      []admin.Type
+		Singletons []admin.Singleton
 	}
-	for _, path := range []string{"/v1/cluster/members", "/v1/cluster/types"} {
+	for _, path := range []string{"/v1/cluster/members", "/v1/cluster/types", "/v1/cluster/singletons"} {
 		if err := c.get(ctx, g, path, &view); err != nil {
 			return err
 		}
@@ -86,6 +87,12 @@ func (c *Cluster) serves(ctx context.Context, g *Node, workers []*Node) error {
 	}
 	for _, typ := range view.Types {
 		if !slices.ContainsFunc(workers, func(w *Node) bool { return slices.Contains(typ.Hosts, uids[w.NodeName]) }) {
+			continue
+		}
+		if slices.ContainsFunc(view.Singletons, func(s admin.Singleton) bool { return s.Name == typ.Name && !up[s.Owner] }) {
+			return fmt.Errorf("%s sees the singleton %s with no owner", g.NodeName, typ.Name)
+		}
+		if typ.Shape != "sharded" {
 			continue
 		}
 		var table struct{ Shards []admin.Shard }

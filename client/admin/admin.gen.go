@@ -13,6 +13,30 @@ import (
 	"github.com/oapi-codegen/runtime"
 )
 
+// Defines values for EntityTypeShape.
+const (
+	EntityTypeShapeLocal           EntityTypeShape = "local"
+	EntityTypeShapeLocalPersistent EntityTypeShape = "local_persistent"
+	EntityTypeShapeSharded         EntityTypeShape = "sharded"
+	EntityTypeShapeSingleton       EntityTypeShape = "singleton"
+)
+
+// Valid indicates whether the value is a known member of the EntityTypeShape enum.
+func (e EntityTypeShape) Valid() bool {
+	switch e {
+	case EntityTypeShapeLocal:
+		return true
+	case EntityTypeShapeLocalPersistent:
+		return true
+	case EntityTypeShapeSharded:
+		return true
+	case EntityTypeShapeSingleton:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for MethodKind.
 const (
 	MethodKindCommand MethodKind = "command"
@@ -152,12 +176,18 @@ type EntityType struct {
 	// Role The role that a host must have, or empty.
 	Role string `json:"role"`
 
-	// Shards The shard count.
+	// Shape How it is hosted.
+	Shape EntityTypeShape `json:"shape"`
+
+	// Shards The shard count, which is 0 unless the type is sharded.
 	Shards int `json:"shards"`
 
 	// StateVersion The version of the stored state.
 	StateVersion int `json:"state_version"`
 }
+
+// EntityTypeShape How it is hosted.
+type EntityTypeShape string
 
 // EntityTypeList The catalog.
 type EntityTypeList struct {
@@ -185,7 +215,7 @@ type Member struct {
 	Reachable bool     `json:"reachable"`
 	Roles     []string `json:"roles"`
 
-	// Shards How many shards it owns, over all types.
+	// Shards How many shards it owns, over all sharded types.
 	Shards int `json:"shards"`
 
 	// Status `joining`, `up`, `leaving` or `down`.
@@ -355,9 +385,24 @@ type Shard struct {
 	Shard int `json:"shard"`
 }
 
-// ShardList A type's shard table.
+// ShardList A type's shard table, which is empty unless the type is sharded.
 type ShardList struct {
 	Shards []Shard `json:"shards"`
+}
+
+// Singleton One singleton of the catalog.
+type Singleton struct {
+	// Epoch The fencing token of its lock, which grows with each change of owner.
+	Epoch int64  `json:"epoch"`
+	Name  string `json:"name"`
+
+	// Owner The owner's UID, or empty while there is none.
+	Owner string `json:"owner"`
+}
+
+// SingletonList The singletons.
+type SingletonList struct {
+	Singletons []Singleton `json:"singletons"`
 }
 
 // WorkerPressure How busy one worker is.
@@ -532,6 +577,11 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/cluster/services (the `ListServices` operationId).
 	ListServices(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// ListSingletons List the singletons and their owners
+	//
+	// Corresponds with GET /v1/cluster/singletons (the `ListSingletons` operationId).
+	ListSingletons(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// ListTypes List the entity types
 	//
 	// Corresponds with GET /v1/cluster/types (the `ListTypes` operationId).
@@ -695,6 +745,21 @@ func (c *Client) ResumeMember(ctx context.Context, uid UID, reqEditors ...Reques
 // Corresponds with GET /v1/cluster/services (the `ListServices` operationId).
 func (c *Client) ListServices(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewListServicesRequest(c.Server)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// ListSingletons List the singletons and their owners
+//
+// Corresponds with GET /v1/cluster/singletons (the `ListSingletons` operationId).
+func (c *Client) ListSingletons(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListSingletonsRequest(c.Server)
 	if err != nil {
 		return nil, err
 	}
@@ -1026,6 +1091,33 @@ func NewListServicesRequest(server string) (*http.Request, error) {
 	return req, nil
 }
 
+// NewListSingletonsRequest constructs an http.Request for the ListSingletons method
+func NewListSingletonsRequest(server string) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/cluster/singletons"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewListTypesRequest constructs an http.Request for the ListTypes method
 func NewListTypesRequest(server string) (*http.Request, error) {
 	var err error
@@ -1212,6 +1304,13 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/cluster/services (the `ListServices` operationId).
 	ListServicesWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListServicesResponse, error)
+
+	// ListSingletonsWithResponse List the singletons and their owners
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/cluster/singletons (the `ListSingletons` operationId).
+	ListSingletonsWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListSingletonsResponse, error)
 
 	// ListTypesWithResponse List the entity types
 	//
@@ -1960,6 +2059,89 @@ func (r ListServicesResponse) ContentType() string {
 	return ""
 }
 
+// ListSingletonsResponse401Headers the declared response headers of an HTTP 401 response for ListSingletons
+type ListSingletonsResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// ListSingletonsResponse503Headers the declared response headers of an HTTP 503 response for ListSingletons
+type ListSingletonsResponse503Headers struct {
+	RetryAfter int
+}
+
+type ListSingletonsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *SingletonList
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *ListSingletonsResponse401Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *ListSingletonsResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListSingletonsResponse) GetJSON200() *SingletonList {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r ListSingletonsResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r ListSingletonsResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r ListSingletonsResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r ListSingletonsResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetBody returns the raw response body bytes
+func (r ListSingletonsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListSingletonsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListSingletonsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListSingletonsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ListTypesResponse401Headers the declared response headers of an HTTP 401 response for ListTypes
 type ListTypesResponse401Headers struct {
 	WWWAuthenticate string
@@ -2273,6 +2455,19 @@ func (c *ClientWithResponses) ListServicesWithResponse(ctx context.Context, reqE
 		return nil, err
 	}
 	return ParseListServicesResponse(rsp)
+}
+
+// ListSingletonsWithResponse List the singletons and their owners
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/cluster/singletons (the `ListSingletons` operationId).
+func (c *ClientWithResponses) ListSingletonsWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListSingletonsResponse, error) {
+	rsp, err := c.ListSingletons(ctx, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListSingletonsResponse(rsp)
 }
 
 // ListTypesWithResponse List the entity types
@@ -2945,6 +3140,83 @@ func ParseListServicesResponse(rsp *http.Response) (*ListServicesResponse, error
 		response.Headers401 = &headers
 	case rsp.StatusCode == 503:
 		var headers ListServicesResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListSingletonsResponse parses an HTTP response from a ListSingletonsWithResponse call
+func ParseListSingletonsResponse(rsp *http.Response) (*ListSingletonsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListSingletonsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest SingletonList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers ListSingletonsResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 503:
+		var headers ListSingletonsResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

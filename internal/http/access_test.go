@@ -16,7 +16,7 @@ import (
 func withKeys(t *testing.T) httpapi.Options {
 	o := httpapi.Options{Loopback: true, Cluster: fakeCluster{
 		actions: make(chan string, 100),
-		types:   []admin.Type{{Name: "counter", Methods: []admin.Method{{Name: "add", Kind: "command", Public: true}}}},
+		types:   []admin.Type{{Name: "counter", Shape: "sharded", Methods: []admin.Method{{Name: "add", Kind: "command", Public: true}}}},
 	}}
 	const keys = "r:r-secret:read,w:w-secret:write,w:w-next:write,a:a-secret:admin,all:all-secret:write+admin"
 	if err := o.Keys.UnmarshalText([]byte(keys)); err != nil {
@@ -28,7 +28,7 @@ func withKeys(t *testing.T) httpapi.Options {
 // eachOperation visits all that the documents describe, so a new route is
 // covered at once. The scope is empty where none is needed.
 func eachOperation(t *testing.T, o httpapi.Options, visit func(g *gateway, method, path, scope string)) {
-	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{service}", "echo", "{method}", "add", "{uid}", "u1")
+	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{uid}", "u1")
 	for g, scopes := range map[*gateway]map[string]string{
 		servePublic(t, o): {"GET": "read", "POST": "write", "DELETE": "write"},
 		serveAdmin(t, o):  {"GET": "admin", "POST": "admin", "DELETE": "admin"},

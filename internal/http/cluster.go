@@ -45,6 +45,15 @@ func listShards(x *exchange) *call.Error {
 	return nil
 }
 
+func listSingletons(x *exchange) *call.Error {
+	singletons, err := x.opts.Cluster.Singletons()
+	if err != nil {
+		return err
+	}
+	x.writeValue(http.StatusOK, jsonType, map[string]any{"singletons": list(singletons)})
+	return nil
+}
+
 // list makes an empty list encode as [], which a script can loop over, not as null.
 func list[T any](s []T) []T {
 	if s == nil {

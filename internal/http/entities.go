@@ -49,6 +49,10 @@ func (x *exchange) prepare(kind call.Kind, method string) *call.Error {
 		return err
 	}
 	if x.method == call.ViewMethod || x.method == call.DeleteMethod {
+		if x.singleton {
+			return call.Errorf(call.CodeUnknownMethod,
+				"%q is not a method; GET /v1/singletons/{name} gives the view, and a singleton cannot be deleted", x.method)
+		}
 		return call.Errorf(call.CodeUnknownMethod,
 			"%q is not a method; use GET or DELETE on /v1/entities/{type}/{id}", x.method)
 	}
@@ -61,7 +65,7 @@ func (x *exchange) prepare(kind call.Kind, method string) *call.Error {
 		return err
 	}
 	x.req = call.Request{
-		Type: x.typ, ID: x.id, Method: method, Kind: kind, External: true,
+		Type: x.typ, ID: x.id, Singleton: x.singleton, Method: method, Kind: kind, External: true,
 		IfMatch: ifMatch, IfNoneMatch: ifNoneMatch, Trace: x.span.Context(),
 	}
 	return nil
@@ -175,7 +179,7 @@ func (x *exchange) catalogMethods() ([]admin.Method, bool) {
 		return nil, false
 	}
 	for _, t := range types {
-		if t.Name == x.typ {
+		if t.Name == x.typ && (t.Shape == "singleton") == x.singleton {
 			return t.Methods, true
 		}
 	}

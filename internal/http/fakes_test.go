@@ -28,15 +28,18 @@ func (f callerFunc) Call(_ context.Context, req *call.Request) call.Reply { retu
 func replying(reply call.Reply) callerFunc { return func(*call.Request) call.Reply { return reply } }
 
 type fakeCluster struct {
-	members []admin.Member
-	types   []admin.Type
-	shards  []admin.Shard
-	err     *call.Error
-	actions chan string
+	members    []admin.Member
+	types      []admin.Type
+	shards     []admin.Shard
+	singletons []admin.Singleton
+	err        *call.Error
+	actions    chan string
 }
 
 func (c fakeCluster) Members() ([]admin.Member, *call.Error) { return c.members, c.err }
 func (c fakeCluster) Types() ([]admin.Type, *call.Error)     { return c.types, c.err }
+
+func (c fakeCluster) Singletons() ([]admin.Singleton, *call.Error) { return c.singletons, c.err }
 
 func (c fakeCluster) Shards(typ string) ([]admin.Shard, *call.Error) {
 	if typ != "counter" {

@@ -47,6 +47,8 @@ func (rt *route) endpoint(method string) endpoint {
 // params are the decoded variables of a path.
 type params struct {
 	typ, id, service, method, uid string
+	// singleton says that typ names one, and that there is no id.
+	singleton bool
 }
 
 // A router uses chi's tree without chi's ServeHTTP, which copies each request,
@@ -137,6 +139,8 @@ func (rr *router) find(u *url.URL, p *params) *route {
 		switch key {
 		case "type":
 			p.typ = value
+		case "name":
+			p.typ, p.singleton = value, true
 		case "id":
 			p.id = value
 		case "service":

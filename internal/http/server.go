@@ -1,5 +1,6 @@
 // Package httpapi serves a gateway's two HTTP APIs: the public one, which
-// calls entities and services, and the admin one, which shows and steers the cluster.
+// calls entities, singletons and services, and the admin one, which shows and
+// steers the cluster.
 //
 // It knows HTTP and no entity type. It checks what can be checked without a
 // type (the route, the key, the headers, the body's size and syntax), hands the rest to
@@ -30,6 +31,7 @@ type Cluster interface {
 	Members() ([]admin.Member, *call.Error)
 	Types() ([]admin.Type, *call.Error)
 	Shards(typ string) ([]admin.Shard, *call.Error)
+	Singletons() ([]admin.Singleton, *call.Error)
 	Drain(ctx context.Context, uid string) *call.Error
 	Resume(ctx context.Context, uid string) *call.Error
 	Down(ctx context.Context, uid string) *call.Error
@@ -88,6 +90,11 @@ func Public(o Options) http.Handler {
 			pattern: "/v1/entities/{type}/{id}/{method}", allow: allowedOnMethod,
 			get: needs(config.ScopeRead, query), post: needs(config.ScopeWrite, command),
 		},
+		route{pattern: "/v1/singletons/{name}", allow: allowedOnEntity, get: needs(config.ScopeRead, view)},
+		route{
+			pattern: "/v1/singletons/{name}/{method}", allow: allowedOnMethod,
+			get: needs(config.ScopeRead, query), post: needs(config.ScopeWrite, command),
+		},
 		route{pattern: "/v1/services/{service}/{method}", post: needs(config.ScopeWrite, callService)},
 	))
 }
@@ -103,6 +110,7 @@ func Admin(o Options) http.Handler {
 		route{pattern: "/v1/cluster/members/{uid}/drain", post: needs(config.ScopeAdmin, steer(Cluster.Drain))},
 		route{pattern: "/v1/cluster/members/{uid}/resume", post: needs(config.ScopeAdmin, steer(Cluster.Resume))},
 		route{pattern: "/v1/cluster/services", get: needs(config.ScopeAdmin, listServices)},
+		route{pattern: "/v1/cluster/singletons", get: needs(config.ScopeAdmin, listSingletons)},
 		route{pattern: "/v1/cluster/types", get: needs(config.ScopeAdmin, listTypes)},
 		route{pattern: "/v1/cluster/types/{type}/shards", get: needs(config.ScopeAdmin, listShards)},
 	))

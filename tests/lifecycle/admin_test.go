@@ -75,7 +75,7 @@ func TestTypesAndShardsFollowTheCluster(t *testing.T) {
 	if !slices.Contains(vault.Methods, admin.Method{Name: "add", Kind: "command", Public: true}) {
 		t.Errorf("the methods are %+v", vault.Methods)
 	}
-	want := admin.Type{Name: "vault", Prefix: "vault", Shards: 5, Role: "secure", StateVersion: 1, Hosts: []string{first.UID()}, Methods: vault.Methods}
+	want := admin.Type{Name: "vault", Prefix: "vault", Shape: "sharded", Shards: 5, Role: "secure", StateVersion: 1, Hosts: []string{first.UID()}, Methods: vault.Methods}
 	if !reflect.DeepEqual(vault, want) {
 		t.Errorf("got %+v, want %+v", vault, want)
 	}
