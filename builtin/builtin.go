@@ -1,5 +1,6 @@
-// Package builtin holds the stock entity types and services. A Go program calls them
-// through the contracts here, and a worker hosts them with [Register].
+// Package builtin holds the stock entity types, singleton and service. A Go
+// program calls them through the contracts here, and a worker hosts them with
+// [Register].
 //
 // The types are written on the public SDK alone. Their states are unexported,
 // which is what entitles them to their reserved names.
@@ -18,6 +19,7 @@ var hosts = map[string]func(*sk.App){
 	Counter.Name():  hostCounter,
 	Document.Name(): hostDocument,
 	Echo.Name():     hostEcho,
+	Sequence.Name(): hostSequence,
 }
 
 // Register makes app host the built-in types that its Builtins setting

@@ -110,6 +110,21 @@ func TestDocument(t *testing.T) {
 	}
 }
 
+func TestSequence(t *testing.T) {
+	ctx, c := t.Context(), start(t, "sequence")
+	if _, err := builtin.SequenceView.Get(ctx, c); code(err) != "not_found" {
+		t.Errorf("before the first number the view gave %v", err)
+	}
+	for want := int64(1); want <= 3; want++ {
+		if got, err := builtin.SequenceNext.Call(ctx, c, sk.None{}); err != nil || got.Value != want {
+			t.Errorf("got %d, %v, want %d", got.Value, err, want)
+		}
+	}
+	if got, err := builtin.SequenceView.Get(ctx, c); err != nil || got.Value != 3 {
+		t.Errorf("the view gave %d, %v", got.Value, err)
+	}
+}
+
 func TestEcho(t *testing.T) {
 	t.Setenv("SHARDKEEL_NODE_NAME", "here")
 	router, err := builtin.Echo.Router(t.Context(), start(t, "echo"))
@@ -140,7 +155,7 @@ func TestRegisterHonoursTheSetting(t *testing.T) {
 		})
 	}
 	t.Setenv("SHARDKEEL_BUILTINS", "countre")
-	if err := builtin.Register(sk.NewApp()); err == nil || !strings.Contains(err.Error(), "counter, document, echo") {
+	if err := builtin.Register(sk.NewApp()); err == nil || !strings.Contains(err.Error(), "counter, document, echo, sequence") {
 		t.Errorf("an unknown name gave %v", err)
 	}
 }

@@ -16,7 +16,7 @@ type AddInput struct {
 	By *int64 `json:"by,omitempty"`
 }
 
-// Count is a counter's value.
+// Count is the value of a counter or of the sequence.
 type Count struct {
 	Value int64 `json:"value"`
 }

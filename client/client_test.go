@@ -65,6 +65,14 @@ func TestRealCalls(t *testing.T) {
 		}
 	})
 
+	t.Run("singleton", func(t *testing.T) {
+		next := must(c.RunSingletonCommandWithResponse(ctx, "sequence", "next", nil, client.Value(`{}`)))
+		viewed := must(c.GetSingletonWithResponse(ctx, "sequence", nil))
+		if next.JSON200 == nil || viewed.JSON200 == nil || string(*viewed.JSON200) != `{"value":1}` {
+			t.Errorf("got %s and %s", next.Body, viewed.Body)
+		}
+	})
+
 	t.Run("admin", func(t *testing.T) {
 		members := func(token string) *admin.ListMembersResponse {
 			return must(must(admin.NewClientWithResponses(g.AdminURL, admin.WithToken(token))).ListMembersWithResponse(ctx))

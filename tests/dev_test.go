@@ -179,6 +179,10 @@ func TestDevWithoutRedisServer(t *testing.T) {
 	if warnings := d.Records("ignoring an unknown setting"); len(warnings) != 1 {
 		t.Errorf("got the warnings %v, want one", warnings)
 	}
+	if s, err := d.Singleton(t.Context(), "sequence"); err != nil || s.Owner == "" {
+		t.Errorf("dev is ready, and the sequence is %+v, %v", s, err)
+	}
+	d.SingletonCommand("sequence", "next", "").WantBody(t, value(1))
 	d.wantAdd(2)
 	d.Command("document", "a", "put", `[1]`).WantBody(t, `[1]`)
 

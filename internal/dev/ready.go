@@ -21,7 +21,24 @@ func (c *cluster) awaitServed(ctx context.Context) error {
 		}
 	}
 	// The gateway's view may be behind the workers', and then lacks their types.
-	return poll(ctx, func() (bool, error) { return c.gatewaySeesWorkers(), nil })
+	return poll(ctx, func() (bool, error) { return c.gatewaySeesWorkers() && c.gatewaySeesSequence(), nil })
+}
+
+// gatewaySeesSequence waits for a live owner, since a kept store may still name
+// one of the last run.
+func (c *cluster) gatewaySeesSequence() bool {
+	name := builtin.Sequence.Name()
+	if !c.hosts(name) {
+		return true
+	}
+	members, err := c.gateway.Cluster().Members()
+	if err != nil {
+		return false
+	}
+	singletons, err := c.gateway.Cluster().Singletons()
+	return err == nil && slices.ContainsFunc(singletons, func(s admin.Singleton) bool {
+		return s.Name == name && slices.ContainsFunc(members, func(m admin.Member) bool { return m.UID == s.Owner && m.Status == "up" })
+	})
 }
 
 func (c *cluster) gatewaySeesWorkers() bool {
