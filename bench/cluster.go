@@ -66,10 +66,11 @@ func (c *cluster) add(ctx context.Context) error {
 }
 
 // stopOldest ends a worker with SIGTERM. The oldest is usually the manager's.
-func (c *cluster) stopOldest(ctx context.Context) error {
+func (c *cluster) stopOldest(ctx context.Context) error { return c.stop(ctx, c.workers[0]) }
+
+func (c *cluster) stop(ctx context.Context, w *proc.Worker) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	w := c.workers[0]
 	c.forget(w)
 	code, err := w.Term(ctx)
 	if err == nil && code != 0 {
@@ -169,7 +170,7 @@ func (c *cluster) pick(ctx context.Context, manager bool) (victim, error) {
 	return v, err
 }
 
-// epochs holds the epoch of every shard of every type, by type and number.
+// epochs holds the epoch of every shard of every sharded type, by type and number.
 type epochs map[string]uint64
 
 func (c *cluster) epochs(ctx context.Context) (epochs, error) {

@@ -25,7 +25,7 @@ type event struct {
 }
 
 // events share a cluster and always run in this order, because rolling and idle
-// leave their settings behind.
+// leave their settings behind, and singleton its program.
 var events = []event{
 	{name: "planner", run: (*trial).planner},
 	{name: "scale", workers: 1, traffic: steady, run: (*trial).scale},
@@ -38,6 +38,7 @@ var events = []event{
 	{name: "redis-freeze", workers: 3, traffic: steady, run: (*trial).freezeRedis},
 	{name: "rolling", workers: 3, traffic: steady, run: (*trial).rollingUpdate},
 	{name: "idle", workers: 1, traffic: flickering, prepare: (*trial).shortenIdle, run: (*trial).idle},
+	{name: "singleton", workers: 3, traffic: onBeacon, prepare: (*trial).hostBeacons, run: (*trial).singleton},
 }
 
 type recoveryOptions struct {

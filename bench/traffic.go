@@ -29,6 +29,8 @@ type shape struct {
 	// A caller starts a call every period, but never two at once, and then
 	// waits for a random time below jitter.
 	period, jitter time.Duration
+	// singleton, if set, names one that stands in for the only counter.
+	singleton string
 }
 
 // steady offers 2,560 calls a second, and leaves no shard unwatched.
@@ -51,6 +53,9 @@ func startTraffic(ctx context.Context, gatewayURL, prefix string, s shape) *traf
 	t := &traffic{client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: n}, Timeout: hangAfter}}
 	for shard := range s.ids {
 		t.urls = append(t.urls, gatewayURL+"/v1/entities/counter/"+idIn(shard, prefix))
+	}
+	if s.singleton != "" {
+		t.urls = []string{gatewayURL + "/v1/singletons/" + s.singleton}
 	}
 	// Stopping lets the calls in flight end, so that it makes no outcome unknown.
 	running, stop := context.WithCancel(ctx)
