@@ -182,7 +182,7 @@ func (s *Shard) stopped(e *entity) {
 }
 
 // tie passivates an entity when parent ends.
-func (s *Shard) tie(e *entity, parent context.Context) {
+func (s *Shard) tie(parent context.Context, e *entity) {
 	s.untie(e)
 	if s.orphan == nil {
 		s.orphan = map[*entity]func() bool{}

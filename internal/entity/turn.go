@@ -89,7 +89,7 @@ func (s *Shard) submit(e *entity, m *message, fx effect) bool {
 	}
 	m.stage, e.retiring = committing, e.retiring || fx.passivate
 	if m.env.Parent != nil && m.result.Err == nil {
-		s.tie(e, m.env.Parent)
+		s.tie(m.env.Parent, e)
 	}
 	e.unsettled++
 	s.unsettled++

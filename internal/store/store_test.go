@@ -39,6 +39,9 @@ func TestScripts(t *testing.T) {
 		{"heartbeats", testBeats},
 		{"reports", testReports},
 		{"stored values", testStoredValues},
+		{"local entities", testLocal},
+		{"generations", testGenerations},
+		{"timed lock", testTimed},
 		{"full", testFull},
 	}
 	for name, start := range map[string]func(testing.TB, ...redistest.Option) *redistest.Server{
