@@ -110,10 +110,7 @@ func freezeWorker(r *rig) {
 func stopWorker(r *rig) {
 	w := r.pick()
 	uid := w.UID()
-	if code := w.Term(); code != 0 {
-		r.t.Errorf("%s exited with %d after SIGTERM", w.Name, code)
-	}
-	r.bury(w)
+	r.term(w)
 	r.awaitRelieved(uid)
 	r.revive(w)
 }

@@ -47,6 +47,7 @@ type rig struct {
 	rand    *rand.Rand // for the test's goroutine
 	history *history.Recorder
 	era     string // starts the ids of the probes and the load
+	program string // the main package of the workers started from now on
 
 	workers  []*worker                  // those that have not been ended
 	gateways [2]atomic.Pointer[gateway] // clients read these while a fault replaces one
@@ -67,7 +68,7 @@ type gateway struct {
 // newRig starts two gateways and no worker. Defer its verify.
 func newRig(t *testing.T, redis *redistest.Server, env ...string) *rig {
 	t.Helper()
-	r := &rig{Cluster: harness.New(t, redis, slices.Concat(hasty, env)...), t: t, seed: *seed, stopLoad: func() {}}
+	r := &rig{Cluster: harness.New(t, redis, slices.Concat(hasty, env)...), t: t, seed: *seed, program: workerPackage, stopLoad: func() {}}
 	if r.seed == 0 {
 		r.seed = rand.Uint64()
 	}
@@ -111,7 +112,7 @@ func (r *rig) startWorker(env ...string) {
 
 func (r *rig) launch(w *worker) {
 	r.t.Helper()
-	w.Worker = r.WorkerFrom(workerPackage, append([]string{harness.Via(w.redis), "SHARDKEEL_ADVERTISE_ADDR=" + w.link.Addr}, w.env...)...)
+	w.Worker = r.WorkerFrom(r.program, append([]string{harness.Via(w.redis), "SHARDKEEL_ADVERTISE_ADDR=" + w.link.Addr}, w.env...)...)
 	w.link.Retarget(w.LinkAddr)
 	w.link.Heal()
 	r.workers = append(r.workers, w)
@@ -125,6 +126,14 @@ func (r *rig) bury(w *worker) {
 
 func (r *rig) kill(w *worker) {
 	w.Kill()
+	r.bury(w)
+}
+
+func (r *rig) term(w *worker) {
+	r.t.Helper()
+	if code := w.Term(); code != 0 {
+		r.t.Errorf("%s exited with %d after SIGTERM", w.Name, code)
+	}
 	r.bury(w)
 }
 
