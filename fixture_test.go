@@ -17,8 +17,16 @@ const patience = 30 * time.Second
 // newConfig starts a Redis, and returns the settings of a small cluster on it.
 func newConfig(t *testing.T) sk.Config {
 	t.Helper()
-	return sk.Config{
-		RedisURL: redistest.Start(t).URL,
+	_, cfg := newRedis(t)
+	return cfg
+}
+
+// newRedis is newConfig for a test that needs the Redis too.
+func newRedis(t *testing.T) (*redistest.Server, sk.Config) {
+	t.Helper()
+	redis := redistest.Start(t)
+	return redis, sk.Config{
+		RedisURL: redis.URL,
 		Shards:   4,
 		Logger:   slog.New(slog.NewTextHandler(t.Output(), nil)),
 	}
@@ -95,12 +103,9 @@ type tally struct {
 }
 
 func hostTally(app *sk.App, name string, options ...sk.TypeOption) tally {
-	e := sk.Entity[string, tallyState](name, options...)
+	e := sk.Entity[string, tallyState](name, append([]sk.TypeOption{sk.Domain("tallies")}, options...)...)
 	y := tally{e, sk.Command[int64, int64](e, "add"), sk.View[int64](e)}
-	y.add.Handle(app, func(_ *sk.Turn, s *tallyState, by int64) (int64, error) {
-		s.N += by
-		return s.N, nil
-	})
+	y.add.Handle(app, addTo)
 	y.view.Handle(app, func(_ *sk.Turn, s *tallyState) (int64, error) { return s.N, nil })
 	return y
 }

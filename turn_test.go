@@ -14,7 +14,7 @@ type number struct {
 
 func adder(kind call.Kind) entity.Handler {
 	m := declare[number, number](Entity[string, number]("number").decl, "add", kind)
-	return methodHandler(m, func(_ *Turn, s *number, in number) (number, error) {
+	return methodHandler(nil, m, func(_ *Turn, s *number, in number) (number, error) {
 		s.N += in.N
 		return *s, nil
 	})
