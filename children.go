@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 
@@ -114,5 +115,10 @@ func (e *Type[ID, S]) Spawn(p Parent, id ID) error {
 	if err != nil {
 		return err
 	}
-	return replyError(f.starting, f.app.worker.Spawn(f.starting, f.life, e.decl.prefix, string(id)))
+	stopped := sync.OnceFunc(f.children.add())
+	refusal := f.app.worker.Spawn(f.starting, &call.Parent{Life: f.life, Gone: stopped}, e.decl.prefix, string(id))
+	if refusal != nil {
+		stopped()
+	}
+	return replyError(f.starting, refusal)
 }

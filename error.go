@@ -11,7 +11,9 @@ import (
 type Outcome string
 
 const (
-	// NotApplied means that the call had no effect and never will. It is safe to repeat.
+	// NotApplied means that the call had no effect on its entity and never will. It
+	// is safe to repeat, unless the handler made calls of its own before it failed:
+	// their effects stay.
 	NotApplied Outcome = call.NotApplied
 	// Unknown means that the call may have taken effect, or may yet.
 	Unknown Outcome = call.Unknown

@@ -117,8 +117,16 @@ type Envelope struct {
 	Prefix string
 	// Epoch is that of the assignment which the sender knew.
 	Epoch uint64
-	// Parent, on a Start, passivates the entity when it ends.
-	Parent context.Context
+	// Parent may be set on a Start.
+	Parent *Parent
+}
+
+// Parent is what an entity is started as a child of.
+type Parent struct {
+	// Life passivates the entity when it ends.
+	Life context.Context
+	// Gone is called once a child that did start has stopped. It must not block.
+	Gone func()
 }
 
 // Server takes calls for the entities of one worker. Serve does not block, and

@@ -2,6 +2,7 @@ package entity
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -17,7 +18,7 @@ import (
 
 // start readies an activation for its first message: it migrates the state and
 // runs the start hook. After a failure the next message tries again.
-func (s *Shard) start(e *entity, m *message, span telemetry.Span) *call.Error {
+func (s *Shard) start(e *entity, m *message, span telemetry.Span) (failure *call.Error) {
 	if e.Version == "" && e.State != nil {
 		// It stayed resident with what its last activation's start hook gave it.
 		s.mu.Lock()
@@ -48,6 +49,16 @@ func (s *Shard) start(e *entity, m *message, span telemetry.Span) *call.Error {
 		var err *call.Error
 		t := s.newTurn(e, m.slot, m.env.Deadline, span)
 		t.message, t.hook = m, true
+		if s.typ.Shape == store.Singleton {
+			// The next try will start its children anew.
+			var disown context.CancelFunc
+			t.tenure, disown = context.WithCancel(s.ctx)
+			defer func() {
+				if failure != nil {
+					disown()
+				}
+			}()
+		}
 		if state, _, err = s.invoke("the start hook", s.typ.OnStart, t, e.State); err == nil {
 			err = s.checkSize(state)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 
@@ -143,12 +144,13 @@ func (s *Shard) passivateOldest() bool {
 func (s *Shard) passivate(e *entity) {
 	hooked := e.started && s.typ.OnStop != nil
 	s.idle.remove(e)
-	s.untie(e)
+	gone := s.untie(e)
 	if len(e.mailbox) == 0 {
 		s.deactivate(e)
 	}
 	e.started, e.retiring = false, false
 	if !hooked {
+		gone()
 		s.stopped(e)
 		return
 	}
@@ -156,6 +158,7 @@ func (s *Shard) passivate(e *entity) {
 	e.busy = true
 	go func() {
 		s.runStopHook(e)
+		gone()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.hooks--
@@ -181,29 +184,39 @@ func (s *Shard) stopped(e *entity) {
 	}
 }
 
-// tie passivates an entity when parent ends.
-func (s *Shard) tie(parent context.Context, e *entity) {
-	s.untie(e)
-	if s.orphan == nil {
-		s.orphan = map[*entity]func() bool{}
+// bond ties an entity to its parent.
+type bond struct {
+	parent *call.Parent
+	cut    func() bool
+}
+
+// tie passivates an entity when its parent stops, in place of any earlier parent.
+func (s *Shard) tie(e *entity, parent *call.Parent) {
+	s.untie(e)()
+	if s.bonds == nil {
+		s.bonds = map[*entity]bond{}
 	}
-	s.orphan[e] = context.AfterFunc(parent, func() {
+	s.bonds[e] = bond{parent, context.AfterFunc(parent.Life, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.orphan[e] == nil {
+		if s.bonds[e].parent != parent {
 			return
 		}
 		if e.retiring = e.busy; !e.busy {
 			s.passivate(e)
 		}
-	})
+	})}
 }
 
-func (s *Shard) untie(e *entity) {
-	if stop := s.orphan[e]; stop != nil {
-		stop()
-		delete(s.orphan, e)
+// untie returns the way to tell the entity's parent, if any, that it is gone.
+func (s *Shard) untie(e *entity) (gone func()) {
+	b, tied := s.bonds[e]
+	if !tied {
+		return func() {}
 	}
+	b.cut()
+	delete(s.bonds, e)
+	return b.parent.Gone
 }
 
 // reap forgets a passivated entity once its turns are durable.

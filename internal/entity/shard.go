@@ -58,8 +58,8 @@ type Shard struct {
 
 	calling int  // turns and hooks that have made a call, and are still running
 	gaveUp  bool // a drain has stopped waiting for turns
-	// orphan has, for each entity with a parent, the way to untie it.
-	orphan map[*entity]func() bool
+	quiet   bool // only calls that a handler waits for are taken
+	bonds   map[*entity]bond
 
 	// drained is made when draining begins, and closed when no entity and no
 	// unsettled turn is left.
@@ -146,7 +146,7 @@ func (s *Shard) startStep(m *message, name string) telemetry.Span {
 func (s *Shard) enqueue(m *message) *call.Error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.entities == nil || s.drained != nil && !s.admitsDuringDrain(m) {
+	if s.entities == nil || s.quiet && len(m.env.Chain) == 0 || s.drained != nil && !s.admitsDuringDrain(m) {
 		return errMoved
 	}
 	e := s.entities[m.env.ID]
@@ -219,6 +219,21 @@ func (s *Shard) settled(e *entity, o commit.Outcome) {
 	s.noteDrained()
 	s.mu.Unlock()
 	refuseAll(refused, errMoved)
+}
+
+// Quiesce refuses, from now on, the calls that no handler is waiting for, and
+// reports whether any entity is still busy. It lets shards that have no next
+// owner finish their calls to each other before any of them drains.
+func (s *Shard) Quiesce() (busy bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.quiet = true
+	for _, e := range s.entities {
+		if e.busy {
+			return true
+		}
+	}
+	return false
 }
 
 // Drain ends the shard in good order, and closes it. It refuses the calls that
@@ -307,7 +322,7 @@ func (s *Shard) drop(e *entity) []*message {
 		refused = append(refused, m)
 	}
 	s.idle.remove(e)
-	s.untie(e)
+	s.untie(e)()
 	s.deactivate(e)
 	delete(s.entities, e.id)
 	s.noteDrained()

@@ -89,7 +89,7 @@ func (s *Shard) submit(e *entity, m *message, fx effect) bool {
 	}
 	m.stage, e.retiring = committing, e.retiring || fx.passivate
 	if m.env.Parent != nil && m.result.Err == nil {
-		s.tie(m.env.Parent, e)
+		s.tie(e, m.env.Parent)
 	}
 	e.unsettled++
 	s.unsettled++
@@ -167,7 +167,7 @@ func (s *Shard) checkSize(state []byte) *call.Error {
 }
 
 func (s *Shard) newTurn(e *entity, slot *dispatch.Slot, deadline time.Time, span telemetry.Span) *Turn {
-	return &Turn{ID: e.id, entity: e, deadline: deadline, span: span, slot: slot}
+	return &Turn{ID: e.id, entity: e, tenure: s.ctx, deadline: deadline, span: span, slot: slot}
 }
 
 // invoke runs user code, and keeps its errors and panics from the caller.

@@ -73,6 +73,7 @@ type Turn struct {
 	entity   *entity
 	message  *message // nil in a stop hook
 	hook     bool
+	tenure   context.Context
 	deadline time.Time
 	span     telemetry.Span
 	slot     *dispatch.Slot
@@ -99,8 +100,9 @@ func (t *Turn) Context() context.Context {
 	return t.ctx
 }
 
-// Tenure ends when the entity's shard leaves this worker.
-func (t *Turn) Tenure() context.Context { return t.entity.shard.ctx }
+// Tenure ends when the entity's shard leaves this worker, and for a singleton's
+// start hook also if that fails.
+func (t *Turn) Tenure() context.Context { return t.tenure }
 
 // Passivate ends a local entity's activation after this turn, if that succeeds.
 func (t *Turn) Passivate() {

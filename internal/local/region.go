@@ -52,6 +52,14 @@ func (r *Region) Run(ctx context.Context) {
 	}
 }
 
+// Quiesce is entity.Shard.Quiesce for the whole region.
+func (r *Region) Quiesce() (busy bool) {
+	for _, s := range r.shards {
+		busy = s.Quiesce() || busy
+	}
+	return busy
+}
+
 // Drain stops the region's entities in good order.
 func (r *Region) Drain(ctx context.Context) {
 	var draining sync.WaitGroup

@@ -8,6 +8,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/local"
+	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 
@@ -26,7 +27,19 @@ func (w *Worker) openLocalRegions() {
 	}
 }
 
+// drainLocalRegions first lets the running turns end, which may call any region.
 func (w *Worker) drainLocalRegions(ctx context.Context) {
+	quiescing, cancel := context.WithTimeout(ctx, w.cfg.EntityTerminationTimeout)
+	defer cancel()
+	for {
+		busy := false
+		for _, r := range w.regions {
+			busy = r.Quiesce() || busy
+		}
+		if !busy || !membership.Sleep(quiescing, 5*time.Millisecond) {
+			break
+		}
+	}
 	var draining sync.WaitGroup
 	for _, r := range w.regions {
 		draining.Go(func() { r.Drain(ctx) })
@@ -34,8 +47,8 @@ func (w *Worker) drainLocalRegions(ctx context.Context) {
 	draining.Wait()
 }
 
-// Spawn starts an entity of a local region here, and passivates it when parent ends.
-func (w *Worker) Spawn(ctx, parent context.Context, prefix, id string) *call.Error {
+// Spawn starts an entity of a local region here, as a child of parent.
+func (w *Worker) Spawn(ctx context.Context, parent *call.Parent, prefix, id string) *call.Error {
 	region := w.regions[prefix]
 	if region == nil {
 		return call.Errorf(call.CodeInvalidRequest, "only an entity of a local region that this worker hosts can be a child")

@@ -58,6 +58,8 @@ type region struct {
 	generation uint64
 	// yields says that this member should hand its singleton over.
 	yields bool
+	// opened is signalled by each acquisition.
+	opened chan struct{}
 }
 
 type heldCall struct {
@@ -76,7 +78,7 @@ func NewHost(uid string, types []*entity.Type, terms membership.Terms, o HostOpt
 	}
 	for _, t := range types {
 		if !t.Shape.IsLocal() {
-			h.regions[t.Prefix] = &region{typ: t, slots: make([]slot, terms.Shards[t.Prefix]), generation: terms.Generations[t.Prefix]}
+			h.regions[t.Prefix] = &region{typ: t, slots: make([]slot, terms.Shards[t.Prefix]), generation: terms.Generations[t.Prefix], opened: make(chan struct{}, 1)}
 		}
 	}
 	return h

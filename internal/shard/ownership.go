@@ -151,6 +151,7 @@ func (h *Host) acquired(c claim, key store.ShardKey, a store.Acquisition) {
 		t.entities = h.Runtime.Open(c.region.typ, a.Fence.Token, t.journal)
 		s.tenure = t
 		s.open.Store(t)
+		signal(c.region.opened)
 	}
 }
 

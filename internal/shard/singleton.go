@@ -86,8 +86,15 @@ func (h *Host) Reign(ctx, process context.Context, t *entity.Type, ttl time.Dura
 			b := singleton.Background{Store: h.Store, Name: name, Lock: lock, TTL: ttl, Log: h.Log.With("singleton", t.Name), Run: t.Background}
 			running.Go(func() { b.Keep(ctx, process) })
 		}
-		<-ctx.Done()
-		return nil
+		// The fence can end a tenure and begin another under the same lock.
+		for {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-h.regions[t.Prefix].opened:
+				h.start(ctx, t, lock.Token)
+			}
+		}
 	})
 }
 

@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -42,11 +44,23 @@ type LocalResult struct {
 	Loaded             Loaded
 }
 
+// counted is an argument that knows how often it was sent. A Redis Cluster's
+// client repeats a command after a broken connection, and does not say so.
+type counted struct {
+	text string
+	sent atomic.Int32
+}
+
+func (c *counted) MarshalBinary() ([]byte, error) {
+	c.sent.Add(1)
+	return []byte(c.text), nil
+}
+
 // Local runs steps of different entities, under the generation of their space.
 func (s *Store) Local(ctx context.Context, generation uint64, ops []LocalOp) []LocalResult {
 	ctx, cancel := context.WithTimeout(ctx, localTimeout)
 	defer cancel()
-	calls := make([]scriptCall, len(ops))
+	calls, names := make([]scriptCall, len(ops)), make([]counted, len(ops))
 	for i, op := range ops {
 		name, version, value := "check", "", []byte{}
 		if op.Load {
@@ -56,13 +70,17 @@ func (s *Store) Local(ctx context.Context, generation uint64, ops []LocalOp) []L
 				value = op.Write.encode()
 			}
 		}
-		calls[i] = scriptCall{[]string{string(op.Shard)}, []any{generation, entityField(op.ID), name, op.Base, version, value}}
+		names[i].text = name
+		calls[i] = scriptCall{[]string{string(op.Shard)}, []any{generation, entityField(op.ID), &names[i], op.Base, version, value}}
 	}
 	results := make([]LocalResult, len(ops))
 	for i, cmd := range runAll(ctx, s.data, localScript, calls) {
 		values, err := cmd.Slice()
 		r := reply{values, err}
 		status, value := take[int64](&r), take[string](&r)
+		if r.err == nil && status != passed && ops[i].Write != nil && names[i].sent.Load() > 1 {
+			r.err = errors.New("a write was refused when it was sent again, so the first may have been applied")
+		}
 		result := LocalResult{Conflict: status == otherVersion, Reshaped: status == laterGeneration}
 		if r.err != nil {
 			result = LocalResult{Err: fmt.Errorf("reach a local entity in %s: %w", ops[i].Shard, r.err)}

@@ -19,8 +19,8 @@ end
 local version = string.match(value, '^[^ ]*')
 if op == 'load' then
   return {0, value}
-elseif op == 'swap' and version == ARGV[5] then
-  -- This very change is applied already, or what it removes is gone.
+elseif op == 'swap' and version ~= '' and version == ARGV[5] then
+  -- This very change is applied already.
   return {0, ''}
 elseif version ~= ARGV[4] then
   return {1, ''}

@@ -30,6 +30,7 @@ func testLocal(f fixture) {
 	f.equal("a check", f.local(0, LocalOp{Base: "a.2"}), applied)
 	f.equal("a load", f.local(0, LocalOp{Load: true}).Loaded.Entity, Entity{"a.2", 1, []byte("1")})
 	f.equal("a removal", f.local(0, swapTo("a.2", "")), applied)
+	f.equal("a rival removal", f.local(0, swapTo("a.2", "")), conflict)
 	f.equal("a change after it", f.local(0, swapTo("a.2", "a.3")), conflict)
 }
 
