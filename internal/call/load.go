@@ -23,4 +23,4 @@ func (l *Load) Leave(input []byte) {
 }
 
 // Idle reports whether no call is held.
-func (l *Load) Idle() bool { return l.calls.Load() == 0 }
+func (l *Load) Idle() bool { return l.calls.Load() == 0 && l.bytes.Load() == 0 }

@@ -80,8 +80,7 @@ func (m *message) answer(r call.Reply) {
 		m.expiry.Stop()
 	}
 	rt := m.shard.rt
-	rt.calls.Add(-1)
-	rt.inputBytes.Add(-int64(len(m.env.Input)))
+	rt.load.Leave(m.env.Input)
 	rt.tel.Turn(m.shard.typ.Name, m.env.Method, r.Code())
 	m.step.End(nil)
 	m.serve.End(r.Err)

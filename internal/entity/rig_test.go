@@ -13,6 +13,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/commit"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
@@ -140,6 +141,13 @@ func run(t *testing.T, test func(*rig)) {
 		r.typ = &Type{
 			Name: "log", MailboxSize: 4, MaxIdle: maxIdle, StopTimeout: stopTimeout, StateVersion: 1, Methods: r.methods(),
 		}
+		set, err := dispatch.NewSet(dispatch.Options{Log: log})
+		if err == nil {
+			r.typ.Dispatcher, _, err = set.Acquire(dispatch.Spec{}, r.typ.Name)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
 		r.committer = commit.New(r.store, telemetry.Off(), log)
 		r.rt = NewRuntime(Limits{Entities: 1 << 20, Bytes: 1 << 30, StateBytes: 1 << 20}, telemetry.Off(), log)
 		r.shard = r.open("main")
@@ -157,9 +165,9 @@ func (r *rig) finish() {
 	close(r.gate)
 	r.store.set(healthy)
 	pass(2 * maxIdle)
-	counts := [...]int64{r.rt.calls.Load(), r.rt.inputBytes.Load(), r.rt.entities.Load(), r.rt.bytes.Load(), int64(len(r.rt.openShards()))}
-	if counts != [5]int64{} {
-		r.t.Errorf("calls, input, entities, bytes and shards are %v at the end", counts)
+	counts := [...]int64{r.rt.entities.Load(), r.rt.bytes.Load(), int64(len(r.rt.openShards()))}
+	if counts != [3]int64{} || !r.rt.load.Idle() {
+		r.t.Errorf("entities, bytes and shards are %v at the end, and the load is idle: %t", counts, r.rt.load.Idle())
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
@@ -37,11 +37,9 @@ type Runtime struct {
 	log    *slog.Logger
 	began  time.Time
 	evict  chan struct{}
-	// fallback serves the types that come with no dispatcher.
-	fallback func() *dispatch.Dispatcher
 
-	calls, inputBytes atomic.Int64
-	entities, bytes   atomic.Int64 // active: those being passivated do not count
+	load            call.Load
+	entities, bytes atomic.Int64 // active: those being passivated do not count
 
 	advised sync.Map // the types whose misuse of Passivate has been logged
 
@@ -54,12 +52,7 @@ func NewRuntime(limits Limits, tel *telemetry.Telemetry, log *slog.Logger) *Runt
 	return &Runtime{
 		limits: limits, tel: tel, log: log, began: time.Now(),
 		evict: make(chan struct{}, 1), shards: map[*Shard]struct{}{},
-		fallback: sync.OnceValue(func() *dispatch.Dispatcher {
-			// Neither can fail at the defaults, and an idle Set needs no closing.
-			set, _ := dispatch.NewSet(dispatch.Options{Log: log})
-			d, _, _ := set.Acquire(dispatch.Spec{}, "")
-			return d
-		}),
+		load: call.Load{MaxCalls: maxCalls, MaxBytes: maxInputBytes},
 	}
 }
 

@@ -99,9 +99,6 @@ func (r *Runtime) Open(typ *Type, token string, journal Journal) *Shard {
 	s := &Shard{rt: r, typ: typ, journal: journal, token: token, entities: map[string]*entity{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.dispatcher, s.draining = typ.Dispatcher, make(chan struct{})
-	if s.dispatcher == nil {
-		s.dispatcher = r.fallback()
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.shards[s] = struct{}{}
@@ -131,7 +128,7 @@ func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 	m.step = s.startStep(m, "mailbox")
 
 	err := errWorkerBusy
-	if calls, bytes := s.rt.calls.Add(1), s.rt.inputBytes.Add(int64(len(env.Input))); calls <= maxCalls && bytes <= maxInputBytes {
+	if s.rt.load.Enter(env.Input) {
 		err = s.enqueue(m)
 	}
 	if err != nil {

@@ -98,12 +98,10 @@ func TestMailboxLimit(t *testing.T) {
 
 func TestWorkerLimit(t *testing.T) {
 	run(t, func(r *rig) {
-		r.rt.calls.Add(maxCalls)
+		r.rt.load.MaxCalls = 0
 		r.send("a", "add", "1").is(errWorkerBusy)
-		r.rt.calls.Add(-maxCalls)
-		r.rt.inputBytes.Add(maxInputBytes)
+		r.rt.load.MaxCalls, r.rt.load.MaxBytes = maxCalls, 0
 		r.send("a", "add", "1").is(errWorkerBusy)
-		r.rt.inputBytes.Add(-maxInputBytes)
 		r.resident()
 	})
 }

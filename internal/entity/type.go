@@ -31,7 +31,7 @@ type Type struct {
 	StopTimeout time.Duration
 
 	// Dispatch chooses where turns and hooks run, and Dispatcher is what the
-	// worker acquired for it. Nil stands for a default one of the Runtime's own.
+	// worker acquired for it.
 	Dispatch   dispatch.Spec
 	Dispatcher *dispatch.Dispatcher
 
