@@ -116,7 +116,7 @@ func TestIdleEntitiesLeaveMemoryAndKeepTheirState(t *testing.T) {
 		}
 		harness.Eventually(t, "passivation", func(ctx context.Context) error {
 			text, err := w.Metrics(ctx)
-			if active, found := harness.Sum(text, "shardkeel_entities_active"); err == nil && (active > 0 || !found) {
+			if active, found := harness.Sum(text, "shardkeel_entities_active", `type="counter"`); err == nil && (active > 0 || !found) {
 				return fmt.Errorf("%v entities are active (reported: %t)", active, found)
 			}
 			return err

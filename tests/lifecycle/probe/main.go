@@ -66,11 +66,11 @@ var (
 func main() {
 	app := sk.NewApp()
 	if os.Getenv("PROBE_NOTES") != "" {
-		host(app, sk.Entity[string, notedState]("probe", sk.Deletable(), sk.StateVersion(2, addNote)))
+		host(app, sk.Entity[string, notedState]("probe", sk.Domain("probes"), sk.Deletable(), sk.StateVersion(2, addNote)))
 	} else {
-		host(app, sk.Entity[string, state]("probe", sk.Deletable()))
+		host(app, sk.Entity[string, state]("probe", sk.Domain("probes"), sk.Deletable()))
 	}
-	host(app, sk.Entity[string, state]("vault", sk.Role("secure")))
+	host(app, sk.Entity[string, state]("vault", sk.Domain("probes"), sk.Role("secure")))
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	err := app.Run(ctx)

@@ -22,7 +22,7 @@ func main() {
 	for name, dispatcher := range map[string]sk.Dispatcher{
 		"default": sk.DefaultDispatcher, "storage": sk.StorageDispatcher, "cpu": sk.CPUDispatcher,
 	} {
-		spin := sk.Command[spinInput, sk.None](sk.Entity[string, int](name, dispatcher), "spin", sk.Public)
+		spin := sk.Command[spinInput, sk.None](sk.Entity[string, int](name, dispatcher, sk.Domain("spinners")), "spin", sk.Public)
 		spin.Handle(app, func(_ *sk.Turn, turns *int, in spinInput) (sk.None, error) {
 			time.Sleep(time.Until(in.From))
 			for time.Now().Before(in.Until) {
