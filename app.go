@@ -22,6 +22,8 @@ type App struct {
 	worker   *node.Worker // set before the cluster starts
 	log      *slog.Logger // likewise
 
+	children children // those that singletons' turns have started
+
 	mu      sync.Mutex
 	hosted  []*hosting
 	offered []*offering
@@ -128,6 +130,7 @@ func (a *App) run(ctx context.Context) error {
 		}
 		return nil
 	}
+	worker.AwaitChildren = a.children.wait
 	a.worker, a.log = worker, log
 	a.cluster.start(worker.Client, worker.Up())
 	return worker.Run(ctx)

@@ -287,3 +287,16 @@ func TestLostTurnThatIssuedACommandIsUnknown(t *testing.T) {
 		})
 	}
 }
+
+func TestACycleReachesTheFirstCallerByItself(t *testing.T) {
+	t.Parallel()
+	app := sk.NewApp(newConfig(t))
+	y := hostTally(app, "tally")
+	loop := tallyCommand(app, y, "loop", func(t *sk.Turn, _ *tallyState, by int64) (int64, error) {
+		return y.add.Ask(t, y.ID(t), by)
+	})
+	start(t, app)
+	_, err := loop.Call(t.Context(), app.Cluster(), "a", 1)
+	wantError(t, err, 409, "call_cycle")
+	wantMention(t, err, "tally/a -> tally/a")
+}

@@ -19,7 +19,7 @@ type family struct {
 	app *App
 	// life is the children's, and starting that of the wait for one to start.
 	life, starting context.Context
-	children       *children // nil where nobody waits for them
+	children       *children
 }
 
 func (f family) parent() (family, error) {
@@ -33,7 +33,7 @@ func (t *Turn) parent() (family, error) {
 	if t.decl.shape != store.Singleton {
 		return family{}, errors.New("shardkeel: only a singleton has children, and this is the turn of an entity")
 	}
-	return family{app: t.app, life: t.inner.Tenure(), starting: t.Context()}.parent()
+	return family{app: t.app, life: t.inner.Tenure(), starting: t.Context(), children: &t.app.children}.parent()
 }
 
 // children counts those that have not stopped. Unlike a bare WaitGroup, it lets
@@ -46,15 +46,13 @@ type children struct {
 
 // add returns the function to call when the child has stopped.
 func (c *children) add() (done func()) {
-	if c != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if !c.closed {
-			c.running.Add(1)
-			return c.running.Done
-		}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return func() {}
 	}
-	return func() {}
+	c.running.Add(1)
+	return c.running.Done
 }
 
 func (c *children) wait() {

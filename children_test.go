@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	sk "github.com/shardkeel/shardkeel"
 )
@@ -136,4 +137,24 @@ func TestChildrenOfAFailedStartHookStop(t *testing.T) {
 	start(t, m.app)
 	receive(t, receive(t, tasks).Done())
 	m.mustAdd(t, 1, 1)
+}
+
+func TestAStoppingWorkerWaitsForTheChildrenOfATurn(t *testing.T) {
+	t.Parallel()
+	m, running := hostManager(sk.NewApp(newConfig(t)), "manager"), make(chan struct{})
+	var finished atomic.Bool
+	m.OnStart(m.app, func(t *sk.Turn, _ *tallyState) error {
+		return sk.Go(t, sk.JobsDispatcher, func(ctx context.Context) error {
+			close(running)
+			<-ctx.Done()
+			time.Sleep(500 * time.Millisecond) // longer than the rest of a stop takes
+			finished.Store(true)
+			return nil
+		})
+	})
+	stop := start(t, m.app)
+	receive(t, running)
+	if stop(); !finished.Load() {
+		t.Error("Run returned before the child")
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/internal/redistest"
 )
 
 // A manager is a singleton that adds numbers, on one App.
@@ -247,5 +248,23 @@ func TestBackgroundReturnsWithRedis(t *testing.T) {
 	proxy.Refuse()
 	receive(t, first.Done())
 	proxy.Heal()
+	receive(t, runs)
+}
+
+func TestBackgroundDoesNotWaitOutItsOwnLock(t *testing.T) {
+	t.Parallel()
+	redis, cfg := newRedis(t)
+	proxy, runs := redis.Proxy(), make(chan struct{}, 16)
+	proxy.Inject(redistest.Rule{Match: func(c redistest.Command) bool { return c.Has("release") }, Action: redistest.DropRequest, Times: 1})
+	m := hostManager(sk.NewApp(cfg, sk.Config{RedisURL: proxy.URL, LeaseTTL: 10 * time.Minute}), "manager")
+	m.Background(m.app, func(*sk.Background) error {
+		select {
+		case runs <- struct{}{}:
+		default:
+		}
+		return errors.New("on purpose")
+	})
+	start(t, m.app)
+	receive(t, runs)
 	receive(t, runs)
 }

@@ -119,10 +119,14 @@ func (d *typeDecl) encodeState(state any) ([]byte, error) {
 }
 
 // handlerError lets only a rejection through to the caller. An *Error from a
-// call that the handler made describes that call, not this one.
+// call that the handler made describes that call, not this one, except that a
+// cycle is the fault of every call in it.
 func handlerError(err error) error {
 	if r, ok := errors.AsType[*rejection](err); ok {
 		return &call.Error{Status: r.err.Status, Code: r.err.Code, Detail: r.err.Detail}
+	}
+	if e, ok := errors.AsType[*Error](err); ok && e.Code == call.CodeCallCycle {
+		return call.Errorf(call.CodeCallCycle, "%s", e.Detail)
 	}
 	return err
 }

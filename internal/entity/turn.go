@@ -148,7 +148,7 @@ func (s *Shard) decide(e *entity, m *message, span telemetry.Span) effect {
 func checkConditions(r *call.Request, version string) (fx effect, ends bool) {
 	switch {
 	case r.Kind == call.View && version == "":
-		return failed(call.Errorf(call.CodeNotFound, "nothing is stored under this id; a command creates it")), true
+		return failed(call.Errorf(call.CodeNotFound, "nothing is stored here yet; a command creates it")), true
 	case len(r.IfMatch) > 0 && !r.IfMatch.Matches(version):
 		return failed(call.Errorf(call.CodePreconditionFailed, "If-Match does not name the entity's current version; read it again for its ETag")), true
 	case r.Kind == call.Query || !r.IfNoneMatch.Matches(version):

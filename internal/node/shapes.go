@@ -80,7 +80,7 @@ func (in *incarnation) standForSingletons(reign, process context.Context) {
 }
 
 // abdicate ends the singletons' background functions, and waits until they have
-// returned and released their locks, or until ctx ends.
+// returned and released their locks and all children have stopped, or until ctx ends.
 func (in *incarnation) abdicate(ctx context.Context) {
 	in.endReign()
 	returned := make(chan struct{})
@@ -88,6 +88,9 @@ func (in *incarnation) abdicate(ctx context.Context) {
 		defer close(returned)
 		in.reigns.Wait()
 		in.backgrounds.Wait()
+		if in.AwaitChildren != nil {
+			in.AwaitChildren()
+		}
 	}()
 	select {
 	case <-returned:

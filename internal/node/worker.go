@@ -34,6 +34,8 @@ type Worker struct {
 	// Prepare and Tasks may be set before Run. Prepare runs before the worker first joins.
 	Prepare func() error
 	Tasks   []Task
+	// AwaitChildren, likewise, waits for what the singletons' turns have started.
+	AwaitChildren func()
 
 	cfg   config.Worker
 	types []*entity.Type

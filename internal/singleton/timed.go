@@ -41,8 +41,15 @@ type Background struct {
 // function runs, even after ctx has ended, unless process ends.
 func (b Background) Keep(ctx, process context.Context) {
 	for pause := firstRestart; ctx.Err() == nil; {
-		began := time.Now()
-		lapsed, err := b.once(ctx, process)
+		began, timed := time.Now(), b.Store.Timed(b.Name, b.Lock, b.TTL)
+		lapsed, err := b.once(ctx, process, timed)
+		// Also after a take that got no answer. Left in place, the lock would keep
+		// the next run waiting until it lapsed.
+		for timed.Release(process) != nil {
+			if !membership.Sleep(ctx, takeEvery) {
+				break
+			}
+		}
 		if ctx.Err() != nil || err == nil && !lapsed {
 			return
 		}
@@ -59,11 +66,7 @@ func (b Background) Keep(ctx, process context.Context) {
 	}
 }
 
-func (b Background) once(ctx, process context.Context) (lapsed bool, err error) {
-	timed := b.Store.Timed(b.Name, b.Lock, b.TTL)
-	// Also after a take that got no answer. If this fails, the lock lapses.
-	defer func() { _ = timed.Release(process) }()
-
+func (b Background) once(ctx, process context.Context, timed store.Timed) (lapsed bool, err error) {
 	// Time is counted from before each request, so it runs out here before it does in Redis.
 	left := func(asked time.Time) time.Duration { return b.TTL - b.TTL/windDown - time.Since(asked) }
 	var asked time.Time
