@@ -207,3 +207,16 @@ func TestClosedPoolKeepsNothing(t *testing.T) {
 	p.Keep(secret, map[string]string{"w": startWorker(t).addr})
 	equal(t, p.peer("w") == nil, true)
 }
+
+func TestARefusalBeforeAFreezeIsNotGone(t *testing.T) {
+	t.Parallel()
+	l := listen(t)
+	defer func() { _ = l.Close() }()
+	p := newPool(t, time.Hour) // so the second dial hangs for the rest of the test
+	p.Keep(secret, map[string]string{"w": l.Addr().String()})
+	first, err := l.Accept()
+	equal(t, err, nil)
+	equal(t, first.Close(), nil)
+	eventually(t, func() bool { return p.Gone("w", time.Hour) })
+	eventually(t, func() bool { return !p.Gone("w", 20*time.Millisecond) })
+}

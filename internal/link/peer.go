@@ -45,6 +45,8 @@ type peer struct {
 	closedAt time.Time
 	// refused says that the last dial failed outright or met another UID.
 	refused bool
+	// dialedAt is when the dial under way began, and zero between dials.
+	dialedAt time.Time
 	// untried says that there has been no stream yet.
 	untried bool
 }
@@ -84,6 +86,9 @@ func (p *peer) connect(ctx context.Context) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
+	p.mu.Lock()
+	p.dialedAt = time.Now()
+	p.mu.Unlock()
 	unanswered := time.AfterFunc(max(minHandshake, p.pingTimeout), cancel)
 	stream, err := linkpb.NewLinkClient(client).Connect(metadata.AppendToOutgoingContext(ctx, uidHeader, p.uid, passHeader, p.pass))
 	var first *linkpb.Replies
@@ -161,7 +166,7 @@ func (p *peer) setUnusable(since time.Time, closedByPeer bool) {
 func (p *peer) setRefused(refused bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.refused = refused
+	p.refused, p.dialedAt = refused, time.Time{}
 }
 
 func (p *peer) fresh() bool {
@@ -179,5 +184,8 @@ func (p *peer) failing() bool {
 func (p *peer) gone(patience time.Duration) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.refused || !p.closedAt.IsZero() && time.Since(p.closedAt) >= patience
+	// A member that was dialled just before it admitted anyone, and then froze,
+	// has one refusal behind it. The dial that hangs since then is the later word.
+	hanging := !p.dialedAt.IsZero() && time.Since(p.dialedAt) >= patience/2
+	return p.refused && !hanging || !p.closedAt.IsZero() && time.Since(p.closedAt) >= patience
 }
