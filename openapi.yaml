@@ -17,6 +17,15 @@ components:
       schema:
         pattern: ^"[^"]+"$
         type: string
+    IdempotentReplayed:
+      description: Present, as `true`, if this is the stored answer to an earlier request with the key.
+      schema:
+        type: boolean
+    PreferenceApplied:
+      description: Always `respond-async`.
+      required: true
+      schema:
+        type: string
     RetryAfter:
       description: Seconds to wait before the next try.
       required: true
@@ -29,6 +38,15 @@ components:
       schema:
         type: string
   parameters:
+    Delay:
+      description: >-
+        Runs the command after this time, and implies `Prefer: respond-async`. It is a duration
+        with a unit, from `0s` to `8784h`.
+      example: 90s
+      in: header
+      name: Shardkeel-Delay
+      schema:
+        type: string
     ID:
       description: >-
         1 to 512 bytes of UTF-8 with no control characters, other than `.` and `..`. It is percent-decoded
@@ -36,6 +54,15 @@ components:
       in: path
       name: id
       required: true
+      schema:
+        type: string
+    IdempotencyKey:
+      description: >-
+        1 to 255 bytes of printable ASCII, bare or in double quotes. A repeat by the same caller to
+        the same entity gets the first result or rejection again, for 24 hours by default. A local
+        type answers 400.
+      in: header
+      name: Idempotency-Key
       schema:
         type: string
     IfMatch:
@@ -54,6 +81,19 @@ components:
       name: If-None-Match
       schema:
         type: string
+    LastEventID:
+      description: The id of the last event that the client has. The stream goes on after it.
+      in: header
+      name: Last-Event-ID
+      schema:
+        type: string
+    LastEventIDQuery:
+      description: '`Last-Event-ID` for a client that cannot set it. The header wins.'
+      in: query
+      name: _last_event_id
+      schema:
+        type: string
+      x-go-name: LastEventIDQuery
     Method:
       description: The name of a public method of the type, the singleton or the service.
       in: path
@@ -66,6 +106,16 @@ components:
       in: path
       name: name
       required: true
+      schema:
+        type: string
+    Prefer:
+      description: >-
+        With `respond-async` the answer is 202 once the command is stored, and its result is not
+        kept. With `If-Match` or `If-None-Match`, or for a local type, that is 400. Other preferences
+        are ignored.
+      example: respond-async
+      in: header
+      name: Prefer
       schema:
         type: string
     QueryInput:
@@ -121,6 +171,17 @@ components:
       schema:
         type: string
   responses:
+    Accepted:
+      content:
+        application/json:
+          schema:
+            $ref: '#/components/schemas/Receipt'
+      description: The command is stored, and will take effect once.
+      headers:
+        Idempotent-Replayed:
+          $ref: '#/components/headers/IdempotentReplayed'
+        Preference-Applied:
+          $ref: '#/components/headers/PreferenceApplied'
     BadRequest:
       content:
         application/problem+json:
@@ -137,6 +198,26 @@ components:
       headers:
         Retry-After:
           $ref: '#/components/headers/RetryAfter'
+    Events:
+      content:
+        text/event-stream:
+          example: |+
+            id: a1
+            event: view
+            data: {"free":3}
+
+            id: a2
+            event: sold
+            data: {"seat":7}
+
+      description: >-
+        Server-sent events, each with an opaque `id`, a name and one line of JSON. The first is
+        `view`, whose data is the public view, or `null` if nothing is stored or there is no view.
+        Every later event follows, in order. A resumed stream has no `view`. Where events can no
+        longer be given, `reset` comes in their place, with the current view.
+      headers:
+        Cache-Control:
+          $ref: '#/components/headers/CacheControl'
     Failed:
       content:
         application/problem+json:
@@ -152,6 +233,17 @@ components:
       description: >-
         `forbidden`: the key lacks the scope. A gateway without keys gives it for a write from
         another origin, and on loopback for a `Host` that is not this machine's.
+    IdempotencyMismatch:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: >-
+        `idempotency_mismatch`: the key was used with another method or input. A handler can
+        reject with this status too.
+      headers:
+        Idempotent-Replayed:
+          $ref: '#/components/headers/IdempotentReplayed'
     MethodNotAllowed:
       content:
         application/problem+json:
@@ -187,6 +279,9 @@ components:
           schema:
             $ref: '#/components/schemas/Problem'
       description: A handler's rejection, with a status and a code of its own. Nothing was applied.
+      headers:
+        Idempotent-Replayed:
+          $ref: '#/components/headers/IdempotentReplayed'
     TooLarge:
       content:
         application/problem+json:
@@ -284,6 +379,16 @@ components:
         - trace_id
         - type
       type: object
+    Receipt:
+      description: A command that will run later.
+      properties:
+        message_id:
+          description: The id that its handler sees, and that it has if it becomes a dead letter.
+          minLength: 1
+          type: string
+      required:
+        - message_id
+      type: object
     Value:
       description: Any JSON value. The method decides its shape.
       nullable: true
@@ -367,11 +472,15 @@ paths:
       description: The answer is 405 if the type does not allow it.
       operationId: deleteEntity
       parameters:
+        - $ref: '#/components/parameters/IdempotencyKey'
         - $ref: '#/components/parameters/IfMatch'
         - $ref: '#/components/parameters/IfNoneMatch'
       responses:
         '204':
           description: No state is stored any more.
+          headers:
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
         '400':
           $ref: '#/components/responses/BadRequest'
         '401':
@@ -384,6 +493,8 @@ paths:
           $ref: '#/components/responses/MethodNotAllowed'
         '412':
           $ref: '#/components/responses/PreconditionFailed'
+        '422':
+          $ref: '#/components/responses/IdempotencyMismatch'
         '429':
           $ref: '#/components/responses/Busy'
         4XX:
@@ -450,6 +561,45 @@ paths:
     parameters:
       - $ref: '#/components/parameters/Type'
       - $ref: '#/components/parameters/ID'
+  /v1/entities/{type}/{id}/_events:
+    get:
+      description: >-
+        The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The
+        answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the
+        gateway has its limit of streams.
+      operationId: streamEvents
+      parameters:
+        - $ref: '#/components/parameters/LastEventID'
+        - $ref: '#/components/parameters/LastEventIDQuery'
+      responses:
+        '200':
+          $ref: '#/components/responses/Events'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Follow an entity's events
+      tags:
+        - entities
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
   /v1/entities/{type}/{id}/{method}:
     get:
       description: A query changes nothing. An absent id has the zero state, and stays absent.
@@ -501,11 +651,14 @@ paths:
       - $ref: '#/components/parameters/Method'
     post:
       description: >-
-        The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+        A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
       operationId: runCommand
       parameters:
+        - $ref: '#/components/parameters/IdempotencyKey'
         - $ref: '#/components/parameters/IfMatch'
         - $ref: '#/components/parameters/IfNoneMatch'
+        - $ref: '#/components/parameters/Prefer'
+        - $ref: '#/components/parameters/Delay'
       requestBody:
         content:
           application/json:
@@ -524,6 +677,10 @@ paths:
           headers:
             ETag:
               $ref: '#/components/headers/ETag'
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
+        '202':
+          $ref: '#/components/responses/Accepted'
         '400':
           $ref: '#/components/responses/BadRequest'
         '401':
@@ -540,6 +697,8 @@ paths:
           $ref: '#/components/responses/TooLarge'
         '415':
           $ref: '#/components/responses/UnsupportedEncoding'
+        '422':
+          $ref: '#/components/responses/IdempotencyMismatch'
         '429':
           $ref: '#/components/responses/Busy'
         4XX:
@@ -668,6 +827,44 @@ paths:
         - singletons
     parameters:
       - $ref: '#/components/parameters/Name'
+  /v1/singletons/{name}/_events:
+    get:
+      description: >-
+        The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The
+        answer is 405 if there is neither a view nor an event, and 429 if the
+        gateway has its limit of streams.
+      operationId: streamSingletonEvents
+      parameters:
+        - $ref: '#/components/parameters/LastEventID'
+        - $ref: '#/components/parameters/LastEventIDQuery'
+      responses:
+        '200':
+          $ref: '#/components/responses/Events'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Follow a singleton's events
+      tags:
+        - singletons
+    parameters:
+      - $ref: '#/components/parameters/Name'
   /v1/singletons/{name}/{method}:
     get:
       description: A query changes nothing. Until the first write it sees the zero state.
@@ -718,11 +915,14 @@ paths:
       - $ref: '#/components/parameters/Method'
     post:
       description: >-
-        The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+        A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
       operationId: runSingletonCommand
       parameters:
+        - $ref: '#/components/parameters/IdempotencyKey'
         - $ref: '#/components/parameters/IfMatch'
         - $ref: '#/components/parameters/IfNoneMatch'
+        - $ref: '#/components/parameters/Prefer'
+        - $ref: '#/components/parameters/Delay'
       requestBody:
         content:
           application/json:
@@ -741,6 +941,10 @@ paths:
           headers:
             ETag:
               $ref: '#/components/headers/ETag'
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
+        '202':
+          $ref: '#/components/responses/Accepted'
         '400':
           $ref: '#/components/responses/BadRequest'
         '401':
@@ -757,6 +961,8 @@ paths:
           $ref: '#/components/responses/TooLarge'
         '415':
           $ref: '#/components/responses/UnsupportedEncoding'
+        '422':
+          $ref: '#/components/responses/IdempotencyMismatch'
         '429':
           $ref: '#/components/responses/Busy'
         4XX:
@@ -775,11 +981,11 @@ security:
 servers:
   - url: http://127.0.0.1:8080
 tags:
-  - description: Commands, queries, views and deletes.
+  - description: Commands, queries, views, deletes and events.
     name: entities
   - description: The gateway process itself.
     name: gateway
   - description: Calls through a router.
     name: services
-  - description: Commands, queries and views of what runs once in the cluster.
+  - description: Commands, queries, views and events of what runs once in the cluster.
     name: singletons

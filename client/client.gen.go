@@ -123,11 +123,23 @@ type Problem struct {
 // ProblemOutcome Whether this request may have taken effect.
 type ProblemOutcome string
 
+// Receipt A command that will run later.
+type Receipt struct {
+	// MessageID The id that its handler sees, and that it has if it becomes a dead letter.
+	MessageID string `json:"message_id"`
+}
+
 // Value Any JSON value. The method decides its shape.
 type Value = json.RawMessage
 
+// Delay defines model for Delay.
+type Delay = string
+
 // ID defines model for ID.
 type ID = string
+
+// IdempotencyKey defines model for IdempotencyKey.
+type IdempotencyKey = string
 
 // IfMatch defines model for IfMatch.
 type IfMatch = string
@@ -135,11 +147,20 @@ type IfMatch = string
 // IfNoneMatch defines model for IfNoneMatch.
 type IfNoneMatch = string
 
+// LastEventID defines model for LastEventID.
+type LastEventID = string
+
+// LastEventIDQuery defines model for LastEventIDQuery.
+type LastEventIDQuery = string
+
 // Method defines model for Method.
 type Method = string
 
 // Name defines model for Name.
 type Name = string
+
+// Prefer defines model for Prefer.
+type Prefer = string
 
 // QueryInput defines model for QueryInput.
 type QueryInput map[string]any
@@ -159,6 +180,9 @@ type Strategy string
 // Type defines model for Type.
 type Type = string
 
+// Accepted A command that will run later.
+type Accepted = Receipt
+
 // BadRequest An error, as RFC 9457 lays it out.
 type BadRequest = Problem
 
@@ -170,6 +194,9 @@ type Failed = Problem
 
 // Forbidden An error, as RFC 9457 lays it out.
 type Forbidden = Problem
+
+// IdempotencyMismatch An error, as RFC 9457 lays it out.
+type IdempotencyMismatch = Problem
 
 // MethodNotAllowed An error, as RFC 9457 lays it out.
 type MethodNotAllowed = Problem
@@ -200,6 +227,9 @@ type UnsupportedEncoding = Problem
 
 // DeleteEntityParams defines parameters for DeleteEntity.
 type DeleteEntityParams struct {
+	// IdempotencyKey 1 to 255 bytes of printable ASCII, bare or in double quotes. A repeat by the same caller to the same entity gets the first result or rejection again, for 24 hours by default. A local type answers 400.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
 	// IfMatch Up to 32 quoted ETags, or `*` for any stored entity. Unless one matches, the answer is 412. A weak tag never matches.
 	IfMatch *IfMatch `json:"If-Match,omitempty"`
 
@@ -216,6 +246,15 @@ type GetEntityParams struct {
 	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
 }
 
+// StreamEventsParams defines parameters for StreamEvents.
+type StreamEventsParams struct {
+	// LastEventIDQuery `Last-Event-ID` for a client that cannot set it. The header wins.
+	LastEventIDQuery *LastEventIDQuery `form:"_last_event_id,omitempty" json:"_last_event_id,omitempty"`
+
+	// LastEventID The id of the last event that the client has. The stream goes on after it.
+	LastEventID *LastEventID `json:"Last-Event-ID,omitempty"`
+}
+
 // RunQueryParams defines parameters for RunQuery.
 type RunQueryParams struct {
 	// Input The fields of the query's input, each as a parameter of its own: a scalar, or a repeated scalar for a list.
@@ -230,11 +269,20 @@ type RunQueryParams struct {
 
 // RunCommandParams defines parameters for RunCommand.
 type RunCommandParams struct {
+	// IdempotencyKey 1 to 255 bytes of printable ASCII, bare or in double quotes. A repeat by the same caller to the same entity gets the first result or rejection again, for 24 hours by default. A local type answers 400.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
 	// IfMatch Up to 32 quoted ETags, or `*` for any stored entity. Unless one matches, the answer is 412. A weak tag never matches.
 	IfMatch *IfMatch `json:"If-Match,omitempty"`
 
 	// IfNoneMatch Up to 32 quoted ETags, or `*` for any stored entity. If one matches, a view answers 304 and any other call 412.
 	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
+
+	// Prefer With `respond-async` the answer is 202 once the command is stored, and its result is not kept. With `If-Match` or `If-None-Match`, or for a local type, that is 400. Other preferences are ignored.
+	Prefer *Prefer `json:"Prefer,omitempty"`
+
+	// ShardkeelDelay Runs the command after this time, and implies `Prefer: respond-async`. It is a duration with a unit, from `0s` to `8784h`.
+	ShardkeelDelay *Delay `json:"Shardkeel-Delay,omitempty"`
 }
 
 // CallServiceParams defines parameters for CallService.
@@ -261,6 +309,15 @@ type GetSingletonParams struct {
 	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
 }
 
+// StreamSingletonEventsParams defines parameters for StreamSingletonEvents.
+type StreamSingletonEventsParams struct {
+	// LastEventIDQuery `Last-Event-ID` for a client that cannot set it. The header wins.
+	LastEventIDQuery *LastEventIDQuery `form:"_last_event_id,omitempty" json:"_last_event_id,omitempty"`
+
+	// LastEventID The id of the last event that the client has. The stream goes on after it.
+	LastEventID *LastEventID `json:"Last-Event-ID,omitempty"`
+}
+
 // RunSingletonQueryParams defines parameters for RunSingletonQuery.
 type RunSingletonQueryParams struct {
 	// Input The fields of the query's input, each as a parameter of its own: a scalar, or a repeated scalar for a list.
@@ -275,11 +332,20 @@ type RunSingletonQueryParams struct {
 
 // RunSingletonCommandParams defines parameters for RunSingletonCommand.
 type RunSingletonCommandParams struct {
+	// IdempotencyKey 1 to 255 bytes of printable ASCII, bare or in double quotes. A repeat by the same caller to the same entity gets the first result or rejection again, for 24 hours by default. A local type answers 400.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
 	// IfMatch Up to 32 quoted ETags, or `*` for any stored entity. Unless one matches, the answer is 412. A weak tag never matches.
 	IfMatch *IfMatch `json:"If-Match,omitempty"`
 
 	// IfNoneMatch Up to 32 quoted ETags, or `*` for any stored entity. If one matches, a view answers 304 and any other call 412.
 	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
+
+	// Prefer With `respond-async` the answer is 202 once the command is stored, and its result is not kept. With `If-Match` or `If-None-Match`, or for a local type, that is 400. Other preferences are ignored.
+	Prefer *Prefer `json:"Prefer,omitempty"`
+
+	// ShardkeelDelay Runs the command after this time, and implies `Prefer: respond-async`. It is a duration with a unit, from `0s` to `8784h`.
+	ShardkeelDelay *Delay `json:"Shardkeel-Delay,omitempty"`
 }
 
 // RunCommandJSONRequestBody defines body for RunCommand for application/json ContentType.
@@ -398,6 +464,13 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/entities/{type}/{id} (the `GetEntity` operationId).
 	GetEntity(ctx context.Context, pType Type, id ID, params *GetEntityParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// StreamEvents Follow an entity's events
+	//
+	// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
+	//
+	// Corresponds with GET /v1/entities/{type}/{id}/_events (the `StreamEvents` operationId).
+	StreamEvents(ctx context.Context, pType Type, id ID, params *StreamEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// RunQuery Run a query
 	//
 	// A query changes nothing. An absent id has the zero state, and stays absent.
@@ -407,7 +480,7 @@ type ClientInterface interface {
 
 	// RunCommandWithBody Run a command
 	//
-	// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+	// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -416,7 +489,7 @@ type ClientInterface interface {
 
 	// RunCommand Run a command
 	//
-	// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+	// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -448,6 +521,13 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/singletons/{name} (the `GetSingleton` operationId).
 	GetSingleton(ctx context.Context, name Name, params *GetSingletonParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// StreamSingletonEvents Follow a singleton's events
+	//
+	// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, and 429 if the gateway has its limit of streams.
+	//
+	// Corresponds with GET /v1/singletons/{name}/_events (the `StreamSingletonEvents` operationId).
+	StreamSingletonEvents(ctx context.Context, name Name, params *StreamSingletonEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// RunSingletonQuery Run a singleton's query
 	//
 	// A query changes nothing. Until the first write it sees the zero state.
@@ -457,7 +537,7 @@ type ClientInterface interface {
 
 	// RunSingletonCommandWithBody Run a singleton's command
 	//
-	// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+	// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -466,7 +546,7 @@ type ClientInterface interface {
 
 	// RunSingletonCommand Run a singleton's command
 	//
-	// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+	// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -557,6 +637,23 @@ func (c *Client) GetEntity(ctx context.Context, pType Type, id ID, params *GetEn
 	return c.Client.Do(req)
 }
 
+// StreamEvents Follow an entity's events
+//
+// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
+//
+// Corresponds with GET /v1/entities/{type}/{id}/_events (the `StreamEvents` operationId).
+func (c *Client) StreamEvents(ctx context.Context, pType Type, id ID, params *StreamEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewStreamEventsRequest(c.Server, pType, id, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // RunQuery Run a query
 //
 // A query changes nothing. An absent id has the zero state, and stays absent.
@@ -576,7 +673,7 @@ func (c *Client) RunQuery(ctx context.Context, pType Type, id ID, method Method,
 
 // RunCommandWithBody Run a command
 //
-// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 //
 // Takes any type of body and a specified content type.
 //
@@ -595,7 +692,7 @@ func (c *Client) RunCommandWithBody(ctx context.Context, pType Type, id ID, meth
 
 // RunCommand Run a command
 //
-// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -667,6 +764,23 @@ func (c *Client) GetSingleton(ctx context.Context, name Name, params *GetSinglet
 	return c.Client.Do(req)
 }
 
+// StreamSingletonEvents Follow a singleton's events
+//
+// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, and 429 if the gateway has its limit of streams.
+//
+// Corresponds with GET /v1/singletons/{name}/_events (the `StreamSingletonEvents` operationId).
+func (c *Client) StreamSingletonEvents(ctx context.Context, name Name, params *StreamSingletonEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewStreamSingletonEventsRequest(c.Server, name, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // RunSingletonQuery Run a singleton's query
 //
 // A query changes nothing. Until the first write it sees the zero state.
@@ -686,7 +800,7 @@ func (c *Client) RunSingletonQuery(ctx context.Context, name Name, method Method
 
 // RunSingletonCommandWithBody Run a singleton's command
 //
-// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 //
 // Takes any type of body and a specified content type.
 //
@@ -705,7 +819,7 @@ func (c *Client) RunSingletonCommandWithBody(ctx context.Context, name Name, met
 
 // RunSingletonCommand Run a singleton's command
 //
-// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -843,26 +957,37 @@ func NewDeleteEntityRequest(server string, pType Type, id ID, params *DeleteEnti
 
 	if params != nil {
 
-		if params.IfMatch != nil {
+		if params.IdempotencyKey != nil {
 			var headerParam0 string
 
-			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "If-Match", *params.IfMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
 			if err != nil {
 				return nil, err
 			}
 
-			req.Header.Set("If-Match", headerParam0)
+			req.Header.Set("Idempotency-Key", headerParam0)
+		}
+
+		if params.IfMatch != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "If-Match", *params.IfMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("If-Match", headerParam1)
 		}
 
 		if params.IfNoneMatch != nil {
-			var headerParam1 string
+			var headerParam2 string
 
-			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "If-None-Match", *params.IfNoneMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			headerParam2, err = runtime.StyleParamWithOptions("simple", false, "If-None-Match", *params.IfNoneMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
 			if err != nil {
 				return nil, err
 			}
 
-			req.Header.Set("If-None-Match", headerParam1)
+			req.Header.Set("If-None-Match", headerParam2)
 		}
 
 	}
@@ -930,6 +1055,89 @@ func NewGetEntityRequest(server string, pType Type, id ID, params *GetEntityPara
 			}
 
 			req.Header.Set("If-None-Match", headerParam1)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewStreamEventsRequest constructs an http.Request for the StreamEvents method
+func NewStreamEventsRequest(server string, pType Type, id ID, params *StreamEventsParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "type", pType, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/entities/" + pathParam0 + "/" + pathParam1 + "/_events"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.LastEventIDQuery != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "_last_event_id", *params.LastEventIDQuery, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+
+		if params.LastEventID != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Last-Event-ID", *params.LastEventID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Last-Event-ID", headerParam0)
 		}
 
 	}
@@ -1098,26 +1306,59 @@ func NewRunCommandRequestWithBody(server string, pType Type, id ID, method Metho
 
 	if params != nil {
 
-		if params.IfMatch != nil {
+		if params.IdempotencyKey != nil {
 			var headerParam0 string
 
-			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "If-Match", *params.IfMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
 			if err != nil {
 				return nil, err
 			}
 
-			req.Header.Set("If-Match", headerParam0)
+			req.Header.Set("Idempotency-Key", headerParam0)
+		}
+
+		if params.IfMatch != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "If-Match", *params.IfMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("If-Match", headerParam1)
 		}
 
 		if params.IfNoneMatch != nil {
-			var headerParam1 string
+			var headerParam2 string
 
-			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "If-None-Match", *params.IfNoneMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			headerParam2, err = runtime.StyleParamWithOptions("simple", false, "If-None-Match", *params.IfNoneMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
 			if err != nil {
 				return nil, err
 			}
 
-			req.Header.Set("If-None-Match", headerParam1)
+			req.Header.Set("If-None-Match", headerParam2)
+		}
+
+		if params.Prefer != nil {
+			var headerParam3 string
+
+			headerParam3, err = runtime.StyleParamWithOptions("simple", false, "Prefer", *params.Prefer, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Prefer", headerParam3)
+		}
+
+		if params.ShardkeelDelay != nil {
+			var headerParam4 string
+
+			headerParam4, err = runtime.StyleParamWithOptions("simple", false, "Shardkeel-Delay", *params.ShardkeelDelay, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Shardkeel-Delay", headerParam4)
 		}
 
 	}
@@ -1290,6 +1531,82 @@ func NewGetSingletonRequest(server string, name Name, params *GetSingletonParams
 	return req, nil
 }
 
+// NewStreamSingletonEventsRequest constructs an http.Request for the StreamSingletonEvents method
+func NewStreamSingletonEventsRequest(server string, name Name, params *StreamSingletonEventsParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/singletons/" + pathParam0 + "/_events"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.LastEventIDQuery != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "_last_event_id", *params.LastEventIDQuery, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+
+		if params.LastEventID != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Last-Event-ID", *params.LastEventID, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Last-Event-ID", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
 // NewRunSingletonQueryRequest constructs an http.Request for the RunSingletonQuery method
 func NewRunSingletonQueryRequest(server string, name Name, method Method, params *RunSingletonQueryParams) (*http.Request, error) {
 	var err error
@@ -1437,26 +1754,59 @@ func NewRunSingletonCommandRequestWithBody(server string, name Name, method Meth
 
 	if params != nil {
 
-		if params.IfMatch != nil {
+		if params.IdempotencyKey != nil {
 			var headerParam0 string
 
-			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "If-Match", *params.IfMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
 			if err != nil {
 				return nil, err
 			}
 
-			req.Header.Set("If-Match", headerParam0)
+			req.Header.Set("Idempotency-Key", headerParam0)
+		}
+
+		if params.IfMatch != nil {
+			var headerParam1 string
+
+			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "If-Match", *params.IfMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("If-Match", headerParam1)
 		}
 
 		if params.IfNoneMatch != nil {
-			var headerParam1 string
+			var headerParam2 string
 
-			headerParam1, err = runtime.StyleParamWithOptions("simple", false, "If-None-Match", *params.IfNoneMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			headerParam2, err = runtime.StyleParamWithOptions("simple", false, "If-None-Match", *params.IfNoneMatch, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
 			if err != nil {
 				return nil, err
 			}
 
-			req.Header.Set("If-None-Match", headerParam1)
+			req.Header.Set("If-None-Match", headerParam2)
+		}
+
+		if params.Prefer != nil {
+			var headerParam3 string
+
+			headerParam3, err = runtime.StyleParamWithOptions("simple", false, "Prefer", *params.Prefer, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Prefer", headerParam3)
+		}
+
+		if params.ShardkeelDelay != nil {
+			var headerParam4 string
+
+			headerParam4, err = runtime.StyleParamWithOptions("simple", false, "Shardkeel-Delay", *params.ShardkeelDelay, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Shardkeel-Delay", headerParam4)
 		}
 
 	}
@@ -1551,6 +1901,15 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/entities/{type}/{id} (the `GetEntity` operationId).
 	GetEntityWithResponse(ctx context.Context, pType Type, id ID, params *GetEntityParams, reqEditors ...RequestEditorFn) (*GetEntityResponse, error)
 
+	// StreamEventsWithResponse Follow an entity's events
+	//
+	// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/entities/{type}/{id}/_events (the `StreamEvents` operationId).
+	StreamEventsWithResponse(ctx context.Context, pType Type, id ID, params *StreamEventsParams, reqEditors ...RequestEditorFn) (*StreamEventsResponse, error)
+
 	// RunQueryWithResponse Run a query
 	//
 	// A query changes nothing. An absent id has the zero state, and stays absent.
@@ -1562,7 +1921,7 @@ type ClientWithResponsesInterface interface {
 
 	// RunCommandWithBodyWithResponse Run a command
 	//
-	// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+	// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -1571,7 +1930,7 @@ type ClientWithResponsesInterface interface {
 
 	// RunCommandWithResponse Run a command
 	//
-	// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+	// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -1605,6 +1964,15 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/singletons/{name} (the `GetSingleton` operationId).
 	GetSingletonWithResponse(ctx context.Context, name Name, params *GetSingletonParams, reqEditors ...RequestEditorFn) (*GetSingletonResponse, error)
 
+	// StreamSingletonEventsWithResponse Follow a singleton's events
+	//
+	// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, and 429 if the gateway has its limit of streams.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/singletons/{name}/_events (the `StreamSingletonEvents` operationId).
+	StreamSingletonEventsWithResponse(ctx context.Context, name Name, params *StreamSingletonEventsParams, reqEditors ...RequestEditorFn) (*StreamSingletonEventsResponse, error)
+
 	// RunSingletonQueryWithResponse Run a singleton's query
 	//
 	// A query changes nothing. Until the first write it sees the zero state.
@@ -1616,7 +1984,7 @@ type ClientWithResponsesInterface interface {
 
 	// RunSingletonCommandWithBodyWithResponse Run a singleton's command
 	//
-	// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+	// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -1625,7 +1993,7 @@ type ClientWithResponsesInterface interface {
 
 	// RunSingletonCommandWithResponse Run a singleton's command
 	//
-	// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+	// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -1805,6 +2173,11 @@ func (r GetReadinessResponse) ContentType() string {
 	return ""
 }
 
+// DeleteEntityResponse204Headers the declared response headers of an HTTP 204 response for DeleteEntity
+type DeleteEntityResponse204Headers struct {
+	IdempotentReplayed *bool
+}
+
 // DeleteEntityResponse401Headers the declared response headers of an HTTP 401 response for DeleteEntity
 type DeleteEntityResponse401Headers struct {
 	WWWAuthenticate string
@@ -1815,9 +2188,19 @@ type DeleteEntityResponse405Headers struct {
 	Allow *string
 }
 
+// DeleteEntityResponse422Headers the declared response headers of an HTTP 422 response for DeleteEntity
+type DeleteEntityResponse422Headers struct {
+	IdempotentReplayed *bool
+}
+
 // DeleteEntityResponse429Headers the declared response headers of an HTTP 429 response for DeleteEntity
 type DeleteEntityResponse429Headers struct {
 	RetryAfter int
+}
+
+// DeleteEntityResponse4XXHeaders the declared response headers of an HTTP 4XX response for DeleteEntity
+type DeleteEntityResponse4XXHeaders struct {
+	IdempotentReplayed *bool
 }
 
 // DeleteEntityResponse503Headers the declared response headers of an HTTP 503 response for DeleteEntity
@@ -1840,6 +2223,8 @@ type DeleteEntityResponse struct {
 	ApplicationProblemJSON405 *MethodNotAllowed
 	// ApplicationProblemJSON412 the response for an HTTP 412 `application/problem+json` response
 	ApplicationProblemJSON412 *PreconditionFailed
+	// ApplicationProblemJSON422 the response for an HTTP 422 `application/problem+json` response
+	ApplicationProblemJSON422 *IdempotencyMismatch
 	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
 	ApplicationProblemJSON429 *Busy
 	// ApplicationProblemJSON4XX the response for an HTTP 4XX `application/problem+json` response
@@ -1850,12 +2235,18 @@ type DeleteEntityResponse struct {
 	ApplicationProblemJSON503 *Unavailable
 	// ApplicationProblemJSON504 the response for an HTTP 504 `application/problem+json` response
 	ApplicationProblemJSON504 *OutcomeUnknown
+	// Headers204 the parsed response headers for an HTTP 204 response
+	Headers204 *DeleteEntityResponse204Headers
 	// Headers401 the parsed response headers for an HTTP 401 response
 	Headers401 *DeleteEntityResponse401Headers
 	// Headers405 the parsed response headers for an HTTP 405 response
 	Headers405 *DeleteEntityResponse405Headers
+	// Headers422 the parsed response headers for an HTTP 422 response
+	Headers422 *DeleteEntityResponse422Headers
 	// Headers429 the parsed response headers for an HTTP 429 response
 	Headers429 *DeleteEntityResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *DeleteEntityResponse4XXHeaders
 	// Headers503 the parsed response headers for an HTTP 503 response
 	Headers503 *DeleteEntityResponse503Headers
 }
@@ -1888,6 +2279,11 @@ func (r DeleteEntityResponse) GetApplicationProblemJSON405() *MethodNotAllowed {
 // GetApplicationProblemJSON412 returns the response for an HTTP 412 `application/problem+json` response
 func (r DeleteEntityResponse) GetApplicationProblemJSON412() *PreconditionFailed {
 	return r.ApplicationProblemJSON412
+}
+
+// GetApplicationProblemJSON422 returns the response for an HTTP 422 `application/problem+json` response
+func (r DeleteEntityResponse) GetApplicationProblemJSON422() *IdempotencyMismatch {
+	return r.ApplicationProblemJSON422
 }
 
 // GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
@@ -1971,6 +2367,11 @@ type GetEntityResponse429Headers struct {
 	RetryAfter int
 }
 
+// GetEntityResponse4XXHeaders the declared response headers of an HTTP 4XX response for GetEntity
+type GetEntityResponse4XXHeaders struct {
+	IdempotentReplayed *bool
+}
+
 // GetEntityResponse503Headers the declared response headers of an HTTP 503 response for GetEntity
 type GetEntityResponse503Headers struct {
 	RetryAfter int
@@ -2013,6 +2414,8 @@ type GetEntityResponse struct {
 	Headers405 *GetEntityResponse405Headers
 	// Headers429 the parsed response headers for an HTTP 429 response
 	Headers429 *GetEntityResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *GetEntityResponse4XXHeaders
 	// Headers503 the parsed response headers for an HTTP 503 response
 	Headers503 *GetEntityResponse503Headers
 }
@@ -2106,6 +2509,152 @@ func (r GetEntityResponse) ContentType() string {
 	return ""
 }
 
+// StreamEventsResponse200Headers the declared response headers of an HTTP 200 response for StreamEvents
+type StreamEventsResponse200Headers struct {
+	CacheControl string
+}
+
+// StreamEventsResponse401Headers the declared response headers of an HTTP 401 response for StreamEvents
+type StreamEventsResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// StreamEventsResponse405Headers the declared response headers of an HTTP 405 response for StreamEvents
+type StreamEventsResponse405Headers struct {
+	Allow *string
+}
+
+// StreamEventsResponse429Headers the declared response headers of an HTTP 429 response for StreamEvents
+type StreamEventsResponse429Headers struct {
+	RetryAfter int
+}
+
+// StreamEventsResponse4XXHeaders the declared response headers of an HTTP 4XX response for StreamEvents
+type StreamEventsResponse4XXHeaders struct {
+	IdempotentReplayed *bool
+}
+
+// StreamEventsResponse503Headers the declared response headers of an HTTP 503 response for StreamEvents
+type StreamEventsResponse503Headers struct {
+	RetryAfter int
+}
+
+type StreamEventsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON405 the response for an HTTP 405 `application/problem+json` response
+	ApplicationProblemJSON405 *MethodNotAllowed
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON4XX the response for an HTTP 4XX `application/problem+json` response
+	ApplicationProblemJSON4XX *Rejected
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// ApplicationProblemJSON504 the response for an HTTP 504 `application/problem+json` response
+	ApplicationProblemJSON504 *OutcomeUnknown
+	// Headers200 the parsed response headers for an HTTP 200 response
+	Headers200 *StreamEventsResponse200Headers
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *StreamEventsResponse401Headers
+	// Headers405 the parsed response headers for an HTTP 405 response
+	Headers405 *StreamEventsResponse405Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *StreamEventsResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *StreamEventsResponse4XXHeaders
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *StreamEventsResponse503Headers
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r StreamEventsResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r StreamEventsResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r StreamEventsResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r StreamEventsResponse) GetApplicationProblemJSON404() *NotFound {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON405 returns the response for an HTTP 405 `application/problem+json` response
+func (r StreamEventsResponse) GetApplicationProblemJSON405() *MethodNotAllowed {
+	return r.ApplicationProblemJSON405
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r StreamEventsResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON4XX returns the response for an HTTP 4XX `application/problem+json` response
+func (r StreamEventsResponse) GetApplicationProblemJSON4XX() *Rejected {
+	return r.ApplicationProblemJSON4XX
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r StreamEventsResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r StreamEventsResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetApplicationProblemJSON504 returns the response for an HTTP 504 `application/problem+json` response
+func (r StreamEventsResponse) GetApplicationProblemJSON504() *OutcomeUnknown {
+	return r.ApplicationProblemJSON504
+}
+
+// GetBody returns the raw response body bytes
+func (r StreamEventsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r StreamEventsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r StreamEventsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r StreamEventsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // RunQueryResponse200Headers the declared response headers of an HTTP 200 response for RunQuery
 type RunQueryResponse200Headers struct {
 	CacheControl string
@@ -2125,6 +2674,11 @@ type RunQueryResponse405Headers struct {
 // RunQueryResponse429Headers the declared response headers of an HTTP 429 response for RunQuery
 type RunQueryResponse429Headers struct {
 	RetryAfter int
+}
+
+// RunQueryResponse4XXHeaders the declared response headers of an HTTP 4XX response for RunQuery
+type RunQueryResponse4XXHeaders struct {
+	IdempotentReplayed *bool
 }
 
 // RunQueryResponse503Headers the declared response headers of an HTTP 503 response for RunQuery
@@ -2167,6 +2721,8 @@ type RunQueryResponse struct {
 	Headers405 *RunQueryResponse405Headers
 	// Headers429 the parsed response headers for an HTTP 429 response
 	Headers429 *RunQueryResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *RunQueryResponse4XXHeaders
 	// Headers503 the parsed response headers for an HTTP 503 response
 	Headers503 *RunQueryResponse503Headers
 }
@@ -2262,7 +2818,14 @@ func (r RunQueryResponse) ContentType() string {
 
 // RunCommandResponse200Headers the declared response headers of an HTTP 200 response for RunCommand
 type RunCommandResponse200Headers struct {
-	ETag *string
+	ETag               *string
+	IdempotentReplayed *bool
+}
+
+// RunCommandResponse202Headers the declared response headers of an HTTP 202 response for RunCommand
+type RunCommandResponse202Headers struct {
+	IdempotentReplayed *bool
+	PreferenceApplied  string
 }
 
 // RunCommandResponse401Headers the declared response headers of an HTTP 401 response for RunCommand
@@ -2275,9 +2838,19 @@ type RunCommandResponse405Headers struct {
 	Allow *string
 }
 
+// RunCommandResponse422Headers the declared response headers of an HTTP 422 response for RunCommand
+type RunCommandResponse422Headers struct {
+	IdempotentReplayed *bool
+}
+
 // RunCommandResponse429Headers the declared response headers of an HTTP 429 response for RunCommand
 type RunCommandResponse429Headers struct {
 	RetryAfter int
+}
+
+// RunCommandResponse4XXHeaders the declared response headers of an HTTP 4XX response for RunCommand
+type RunCommandResponse4XXHeaders struct {
+	IdempotentReplayed *bool
 }
 
 // RunCommandResponse503Headers the declared response headers of an HTTP 503 response for RunCommand
@@ -2290,6 +2863,8 @@ type RunCommandResponse struct {
 	HTTPResponse *http.Response
 	// JSON200 the response for an HTTP 200 `application/json` response
 	JSON200 *Value
+	// JSON202 the response for an HTTP 202 `application/json` response
+	JSON202 *Accepted
 	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
 	ApplicationProblemJSON400 *BadRequest
 	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
@@ -2306,6 +2881,8 @@ type RunCommandResponse struct {
 	ApplicationProblemJSON413 *TooLarge
 	// ApplicationProblemJSON415 the response for an HTTP 415 `application/problem+json` response
 	ApplicationProblemJSON415 *UnsupportedEncoding
+	// ApplicationProblemJSON422 the response for an HTTP 422 `application/problem+json` response
+	ApplicationProblemJSON422 *IdempotencyMismatch
 	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
 	ApplicationProblemJSON429 *Busy
 	// ApplicationProblemJSON4XX the response for an HTTP 4XX `application/problem+json` response
@@ -2318,12 +2895,18 @@ type RunCommandResponse struct {
 	ApplicationProblemJSON504 *OutcomeUnknown
 	// Headers200 the parsed response headers for an HTTP 200 response
 	Headers200 *RunCommandResponse200Headers
+	// Headers202 the parsed response headers for an HTTP 202 response
+	Headers202 *RunCommandResponse202Headers
 	// Headers401 the parsed response headers for an HTTP 401 response
 	Headers401 *RunCommandResponse401Headers
 	// Headers405 the parsed response headers for an HTTP 405 response
 	Headers405 *RunCommandResponse405Headers
+	// Headers422 the parsed response headers for an HTTP 422 response
+	Headers422 *RunCommandResponse422Headers
 	// Headers429 the parsed response headers for an HTTP 429 response
 	Headers429 *RunCommandResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *RunCommandResponse4XXHeaders
 	// Headers503 the parsed response headers for an HTTP 503 response
 	Headers503 *RunCommandResponse503Headers
 }
@@ -2331,6 +2914,11 @@ type RunCommandResponse struct {
 // GetJSON200 returns the response for an HTTP 200 `application/json` response
 func (r RunCommandResponse) GetJSON200() *Value {
 	return r.JSON200
+}
+
+// GetJSON202 returns the response for an HTTP 202 `application/json` response
+func (r RunCommandResponse) GetJSON202() *Accepted {
+	return r.JSON202
 }
 
 // GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
@@ -2371,6 +2959,11 @@ func (r RunCommandResponse) GetApplicationProblemJSON413() *TooLarge {
 // GetApplicationProblemJSON415 returns the response for an HTTP 415 `application/problem+json` response
 func (r RunCommandResponse) GetApplicationProblemJSON415() *UnsupportedEncoding {
 	return r.ApplicationProblemJSON415
+}
+
+// GetApplicationProblemJSON422 returns the response for an HTTP 422 `application/problem+json` response
+func (r RunCommandResponse) GetApplicationProblemJSON422() *IdempotencyMismatch {
+	return r.ApplicationProblemJSON422
 }
 
 // GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
@@ -2442,6 +3035,11 @@ type CallServiceResponse429Headers struct {
 	RetryAfter int
 }
 
+// CallServiceResponse4XXHeaders the declared response headers of an HTTP 4XX response for CallService
+type CallServiceResponse4XXHeaders struct {
+	IdempotentReplayed *bool
+}
+
 // CallServiceResponse503Headers the declared response headers of an HTTP 503 response for CallService
 type CallServiceResponse503Headers struct {
 	RetryAfter int
@@ -2484,6 +3082,8 @@ type CallServiceResponse struct {
 	Headers405 *CallServiceResponse405Headers
 	// Headers429 the parsed response headers for an HTTP 429 response
 	Headers429 *CallServiceResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *CallServiceResponse4XXHeaders
 	// Headers503 the parsed response headers for an HTTP 503 response
 	Headers503 *CallServiceResponse503Headers
 }
@@ -2614,6 +3214,11 @@ type GetSingletonResponse429Headers struct {
 	RetryAfter int
 }
 
+// GetSingletonResponse4XXHeaders the declared response headers of an HTTP 4XX response for GetSingleton
+type GetSingletonResponse4XXHeaders struct {
+	IdempotentReplayed *bool
+}
+
 // GetSingletonResponse503Headers the declared response headers of an HTTP 503 response for GetSingleton
 type GetSingletonResponse503Headers struct {
 	RetryAfter int
@@ -2656,6 +3261,8 @@ type GetSingletonResponse struct {
 	Headers405 *GetSingletonResponse405Headers
 	// Headers429 the parsed response headers for an HTTP 429 response
 	Headers429 *GetSingletonResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *GetSingletonResponse4XXHeaders
 	// Headers503 the parsed response headers for an HTTP 503 response
 	Headers503 *GetSingletonResponse503Headers
 }
@@ -2749,6 +3356,152 @@ func (r GetSingletonResponse) ContentType() string {
 	return ""
 }
 
+// StreamSingletonEventsResponse200Headers the declared response headers of an HTTP 200 response for StreamSingletonEvents
+type StreamSingletonEventsResponse200Headers struct {
+	CacheControl string
+}
+
+// StreamSingletonEventsResponse401Headers the declared response headers of an HTTP 401 response for StreamSingletonEvents
+type StreamSingletonEventsResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// StreamSingletonEventsResponse405Headers the declared response headers of an HTTP 405 response for StreamSingletonEvents
+type StreamSingletonEventsResponse405Headers struct {
+	Allow *string
+}
+
+// StreamSingletonEventsResponse429Headers the declared response headers of an HTTP 429 response for StreamSingletonEvents
+type StreamSingletonEventsResponse429Headers struct {
+	RetryAfter int
+}
+
+// StreamSingletonEventsResponse4XXHeaders the declared response headers of an HTTP 4XX response for StreamSingletonEvents
+type StreamSingletonEventsResponse4XXHeaders struct {
+	IdempotentReplayed *bool
+}
+
+// StreamSingletonEventsResponse503Headers the declared response headers of an HTTP 503 response for StreamSingletonEvents
+type StreamSingletonEventsResponse503Headers struct {
+	RetryAfter int
+}
+
+type StreamSingletonEventsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON405 the response for an HTTP 405 `application/problem+json` response
+	ApplicationProblemJSON405 *MethodNotAllowed
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON4XX the response for an HTTP 4XX `application/problem+json` response
+	ApplicationProblemJSON4XX *Rejected
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// ApplicationProblemJSON504 the response for an HTTP 504 `application/problem+json` response
+	ApplicationProblemJSON504 *OutcomeUnknown
+	// Headers200 the parsed response headers for an HTTP 200 response
+	Headers200 *StreamSingletonEventsResponse200Headers
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *StreamSingletonEventsResponse401Headers
+	// Headers405 the parsed response headers for an HTTP 405 response
+	Headers405 *StreamSingletonEventsResponse405Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *StreamSingletonEventsResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *StreamSingletonEventsResponse4XXHeaders
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *StreamSingletonEventsResponse503Headers
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r StreamSingletonEventsResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r StreamSingletonEventsResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r StreamSingletonEventsResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r StreamSingletonEventsResponse) GetApplicationProblemJSON404() *NotFound {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON405 returns the response for an HTTP 405 `application/problem+json` response
+func (r StreamSingletonEventsResponse) GetApplicationProblemJSON405() *MethodNotAllowed {
+	return r.ApplicationProblemJSON405
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r StreamSingletonEventsResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON4XX returns the response for an HTTP 4XX `application/problem+json` response
+func (r StreamSingletonEventsResponse) GetApplicationProblemJSON4XX() *Rejected {
+	return r.ApplicationProblemJSON4XX
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r StreamSingletonEventsResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r StreamSingletonEventsResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetApplicationProblemJSON504 returns the response for an HTTP 504 `application/problem+json` response
+func (r StreamSingletonEventsResponse) GetApplicationProblemJSON504() *OutcomeUnknown {
+	return r.ApplicationProblemJSON504
+}
+
+// GetBody returns the raw response body bytes
+func (r StreamSingletonEventsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r StreamSingletonEventsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r StreamSingletonEventsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r StreamSingletonEventsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // RunSingletonQueryResponse200Headers the declared response headers of an HTTP 200 response for RunSingletonQuery
 type RunSingletonQueryResponse200Headers struct {
 	CacheControl string
@@ -2768,6 +3521,11 @@ type RunSingletonQueryResponse405Headers struct {
 // RunSingletonQueryResponse429Headers the declared response headers of an HTTP 429 response for RunSingletonQuery
 type RunSingletonQueryResponse429Headers struct {
 	RetryAfter int
+}
+
+// RunSingletonQueryResponse4XXHeaders the declared response headers of an HTTP 4XX response for RunSingletonQuery
+type RunSingletonQueryResponse4XXHeaders struct {
+	IdempotentReplayed *bool
 }
 
 // RunSingletonQueryResponse503Headers the declared response headers of an HTTP 503 response for RunSingletonQuery
@@ -2810,6 +3568,8 @@ type RunSingletonQueryResponse struct {
 	Headers405 *RunSingletonQueryResponse405Headers
 	// Headers429 the parsed response headers for an HTTP 429 response
 	Headers429 *RunSingletonQueryResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *RunSingletonQueryResponse4XXHeaders
 	// Headers503 the parsed response headers for an HTTP 503 response
 	Headers503 *RunSingletonQueryResponse503Headers
 }
@@ -2905,7 +3665,14 @@ func (r RunSingletonQueryResponse) ContentType() string {
 
 // RunSingletonCommandResponse200Headers the declared response headers of an HTTP 200 response for RunSingletonCommand
 type RunSingletonCommandResponse200Headers struct {
-	ETag *string
+	ETag               *string
+	IdempotentReplayed *bool
+}
+
+// RunSingletonCommandResponse202Headers the declared response headers of an HTTP 202 response for RunSingletonCommand
+type RunSingletonCommandResponse202Headers struct {
+	IdempotentReplayed *bool
+	PreferenceApplied  string
 }
 
 // RunSingletonCommandResponse401Headers the declared response headers of an HTTP 401 response for RunSingletonCommand
@@ -2918,9 +3685,19 @@ type RunSingletonCommandResponse405Headers struct {
 	Allow *string
 }
 
+// RunSingletonCommandResponse422Headers the declared response headers of an HTTP 422 response for RunSingletonCommand
+type RunSingletonCommandResponse422Headers struct {
+	IdempotentReplayed *bool
+}
+
 // RunSingletonCommandResponse429Headers the declared response headers of an HTTP 429 response for RunSingletonCommand
 type RunSingletonCommandResponse429Headers struct {
 	RetryAfter int
+}
+
+// RunSingletonCommandResponse4XXHeaders the declared response headers of an HTTP 4XX response for RunSingletonCommand
+type RunSingletonCommandResponse4XXHeaders struct {
+	IdempotentReplayed *bool
 }
 
 // RunSingletonCommandResponse503Headers the declared response headers of an HTTP 503 response for RunSingletonCommand
@@ -2933,6 +3710,8 @@ type RunSingletonCommandResponse struct {
 	HTTPResponse *http.Response
 	// JSON200 the response for an HTTP 200 `application/json` response
 	JSON200 *Value
+	// JSON202 the response for an HTTP 202 `application/json` response
+	JSON202 *Accepted
 	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
 	ApplicationProblemJSON400 *BadRequest
 	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
@@ -2949,6 +3728,8 @@ type RunSingletonCommandResponse struct {
 	ApplicationProblemJSON413 *TooLarge
 	// ApplicationProblemJSON415 the response for an HTTP 415 `application/problem+json` response
 	ApplicationProblemJSON415 *UnsupportedEncoding
+	// ApplicationProblemJSON422 the response for an HTTP 422 `application/problem+json` response
+	ApplicationProblemJSON422 *IdempotencyMismatch
 	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
 	ApplicationProblemJSON429 *Busy
 	// ApplicationProblemJSON4XX the response for an HTTP 4XX `application/problem+json` response
@@ -2961,12 +3742,18 @@ type RunSingletonCommandResponse struct {
 	ApplicationProblemJSON504 *OutcomeUnknown
 	// Headers200 the parsed response headers for an HTTP 200 response
 	Headers200 *RunSingletonCommandResponse200Headers
+	// Headers202 the parsed response headers for an HTTP 202 response
+	Headers202 *RunSingletonCommandResponse202Headers
 	// Headers401 the parsed response headers for an HTTP 401 response
 	Headers401 *RunSingletonCommandResponse401Headers
 	// Headers405 the parsed response headers for an HTTP 405 response
 	Headers405 *RunSingletonCommandResponse405Headers
+	// Headers422 the parsed response headers for an HTTP 422 response
+	Headers422 *RunSingletonCommandResponse422Headers
 	// Headers429 the parsed response headers for an HTTP 429 response
 	Headers429 *RunSingletonCommandResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *RunSingletonCommandResponse4XXHeaders
 	// Headers503 the parsed response headers for an HTTP 503 response
 	Headers503 *RunSingletonCommandResponse503Headers
 }
@@ -2974,6 +3761,11 @@ type RunSingletonCommandResponse struct {
 // GetJSON200 returns the response for an HTTP 200 `application/json` response
 func (r RunSingletonCommandResponse) GetJSON200() *Value {
 	return r.JSON200
+}
+
+// GetJSON202 returns the response for an HTTP 202 `application/json` response
+func (r RunSingletonCommandResponse) GetJSON202() *Accepted {
+	return r.JSON202
 }
 
 // GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
@@ -3014,6 +3806,11 @@ func (r RunSingletonCommandResponse) GetApplicationProblemJSON413() *TooLarge {
 // GetApplicationProblemJSON415 returns the response for an HTTP 415 `application/problem+json` response
 func (r RunSingletonCommandResponse) GetApplicationProblemJSON415() *UnsupportedEncoding {
 	return r.ApplicationProblemJSON415
+}
+
+// GetApplicationProblemJSON422 returns the response for an HTTP 422 `application/problem+json` response
+func (r RunSingletonCommandResponse) GetApplicationProblemJSON422() *IdempotencyMismatch {
+	return r.ApplicationProblemJSON422
 }
 
 // GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
@@ -3143,6 +3940,21 @@ func (c *ClientWithResponses) GetEntityWithResponse(ctx context.Context, pType T
 	return ParseGetEntityResponse(rsp)
 }
 
+// StreamEventsWithResponse Follow an entity's events
+//
+// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/entities/{type}/{id}/_events (the `StreamEvents` operationId).
+func (c *ClientWithResponses) StreamEventsWithResponse(ctx context.Context, pType Type, id ID, params *StreamEventsParams, reqEditors ...RequestEditorFn) (*StreamEventsResponse, error) {
+	rsp, err := c.StreamEvents(ctx, pType, id, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseStreamEventsResponse(rsp)
+}
+
 // RunQueryWithResponse Run a query
 //
 // A query changes nothing. An absent id has the zero state, and stays absent.
@@ -3160,7 +3972,7 @@ func (c *ClientWithResponses) RunQueryWithResponse(ctx context.Context, pType Ty
 
 // RunCommandWithBodyWithResponse Run a command
 //
-// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -3175,7 +3987,7 @@ func (c *ClientWithResponses) RunCommandWithBodyWithResponse(ctx context.Context
 
 // RunCommandWithResponse Run a command
 //
-// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -3233,6 +4045,21 @@ func (c *ClientWithResponses) GetSingletonWithResponse(ctx context.Context, name
 	return ParseGetSingletonResponse(rsp)
 }
 
+// StreamSingletonEventsWithResponse Follow a singleton's events
+//
+// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, and 429 if the gateway has its limit of streams.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/singletons/{name}/_events (the `StreamSingletonEvents` operationId).
+func (c *ClientWithResponses) StreamSingletonEventsWithResponse(ctx context.Context, name Name, params *StreamSingletonEventsParams, reqEditors ...RequestEditorFn) (*StreamSingletonEventsResponse, error) {
+	rsp, err := c.StreamSingletonEvents(ctx, name, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseStreamSingletonEventsResponse(rsp)
+}
+
 // RunSingletonQueryWithResponse Run a singleton's query
 //
 // A query changes nothing. Until the first write it sees the zero state.
@@ -3250,7 +4077,7 @@ func (c *ClientWithResponses) RunSingletonQueryWithResponse(ctx context.Context,
 
 // RunSingletonCommandWithBodyWithResponse Run a singleton's command
 //
-// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -3265,7 +4092,7 @@ func (c *ClientWithResponses) RunSingletonCommandWithBodyWithResponse(ctx contex
 
 // RunSingletonCommandWithResponse Run a singleton's command
 //
-// The headers `Idempotency-Key` and `Shardkeel-Delay` are not supported, and give 400.
+// A rejection that is replayed for its key has `Idempotent-Replayed`, whatever its status.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -3476,6 +4303,13 @@ func ParseDeleteEntityResponse(rsp *http.Response) (*DeleteEntityResponse, error
 		}
 		response.ApplicationProblemJSON412 = &dest
 
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 422:
+		var dest IdempotencyMismatch
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON422 = &dest
+
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
 		var dest Busy
 		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
@@ -3514,6 +4348,16 @@ func ParseDeleteEntityResponse(rsp *http.Response) (*DeleteEntityResponse, error
 	}
 
 	switch {
+	case rsp.StatusCode == 204:
+		var headers DeleteEntityResponse204Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers204 = &headers
 	case rsp.StatusCode == 401:
 		var headers DeleteEntityResponse401Headers
 		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
@@ -3534,6 +4378,16 @@ func ParseDeleteEntityResponse(rsp *http.Response) (*DeleteEntityResponse, error
 			headers.Allow = &value
 		}
 		response.Headers405 = &headers
+	case rsp.StatusCode == 422:
+		var headers DeleteEntityResponse422Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers422 = &headers
 	case rsp.StatusCode == 429:
 		var headers DeleteEntityResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
@@ -3544,6 +4398,16 @@ func ParseDeleteEntityResponse(rsp *http.Response) (*DeleteEntityResponse, error
 			headers.RetryAfter = value
 		}
 		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers DeleteEntityResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers DeleteEntityResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
@@ -3727,8 +4591,170 @@ func ParseGetEntityResponse(rsp *http.Response) (*GetEntityResponse, error) {
 			headers.RetryAfter = value
 		}
 		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers GetEntityResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers GetEntityResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseStreamEventsResponse parses an HTTP response from a StreamEventsWithResponse call
+func ParseStreamEventsResponse(rsp *http.Response) (*StreamEventsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &StreamEventsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest NotFound
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 405:
+		var dest MethodNotAllowed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON405 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode/100 == 4:
+		var dest Rejected
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON4XX = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 504:
+		var dest OutcomeUnknown
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON504 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 200:
+		var headers StreamEventsResponse200Headers
+		if values := rsp.Header.Values("Cache-Control"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Cache-Control", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.CacheControl = value
+		}
+		response.Headers200 = &headers
+	case rsp.StatusCode == 401:
+		var headers StreamEventsResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 405:
+		var headers StreamEventsResponse405Headers
+		if values := rsp.Header.Values("Allow"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Allow", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.Allow = &value
+		}
+		response.Headers405 = &headers
+	case rsp.StatusCode == 429:
+		var headers StreamEventsResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers StreamEventsResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
+	case rsp.StatusCode == 503:
+		var headers StreamEventsResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
@@ -3890,6 +4916,16 @@ func ParseRunQueryResponse(rsp *http.Response) (*RunQueryResponse, error) {
 			headers.RetryAfter = value
 		}
 		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers RunQueryResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers RunQueryResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
@@ -3925,6 +4961,13 @@ func ParseRunCommandResponse(rsp *http.Response) (*RunCommandResponse, error) {
 			return nil, err
 		}
 		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 202:
+		var dest Accepted
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON202 = &dest
 
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
 		var dest BadRequest
@@ -3982,6 +5025,13 @@ func ParseRunCommandResponse(rsp *http.Response) (*RunCommandResponse, error) {
 		}
 		response.ApplicationProblemJSON415 = &dest
 
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 422:
+		var dest IdempotencyMismatch
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON422 = &dest
+
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
 		var dest Busy
 		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
@@ -4029,7 +5079,31 @@ func ParseRunCommandResponse(rsp *http.Response) (*RunCommandResponse, error) {
 			}
 			headers.ETag = &value
 		}
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
 		response.Headers200 = &headers
+	case rsp.StatusCode == 202:
+		var headers RunCommandResponse202Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		if values := rsp.Header.Values("Preference-Applied"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Preference-Applied", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.PreferenceApplied = value
+		}
+		response.Headers202 = &headers
 	case rsp.StatusCode == 401:
 		var headers RunCommandResponse401Headers
 		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
@@ -4050,6 +5124,16 @@ func ParseRunCommandResponse(rsp *http.Response) (*RunCommandResponse, error) {
 			headers.Allow = &value
 		}
 		response.Headers405 = &headers
+	case rsp.StatusCode == 422:
+		var headers RunCommandResponse422Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers422 = &headers
 	case rsp.StatusCode == 429:
 		var headers RunCommandResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
@@ -4060,6 +5144,16 @@ func ParseRunCommandResponse(rsp *http.Response) (*RunCommandResponse, error) {
 			headers.RetryAfter = value
 		}
 		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers RunCommandResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers RunCommandResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
@@ -4220,6 +5314,16 @@ func ParseCallServiceResponse(rsp *http.Response) (*CallServiceResponse, error) 
 			headers.RetryAfter = value
 		}
 		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers CallServiceResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers CallServiceResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
@@ -4403,8 +5507,170 @@ func ParseGetSingletonResponse(rsp *http.Response) (*GetSingletonResponse, error
 			headers.RetryAfter = value
 		}
 		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers GetSingletonResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers GetSingletonResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseStreamSingletonEventsResponse parses an HTTP response from a StreamSingletonEventsWithResponse call
+func ParseStreamSingletonEventsResponse(rsp *http.Response) (*StreamSingletonEventsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &StreamSingletonEventsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest NotFound
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 405:
+		var dest MethodNotAllowed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON405 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode/100 == 4:
+		var dest Rejected
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON4XX = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 504:
+		var dest OutcomeUnknown
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON504 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 200:
+		var headers StreamSingletonEventsResponse200Headers
+		if values := rsp.Header.Values("Cache-Control"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Cache-Control", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.CacheControl = value
+		}
+		response.Headers200 = &headers
+	case rsp.StatusCode == 401:
+		var headers StreamSingletonEventsResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 405:
+		var headers StreamSingletonEventsResponse405Headers
+		if values := rsp.Header.Values("Allow"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Allow", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.Allow = &value
+		}
+		response.Headers405 = &headers
+	case rsp.StatusCode == 429:
+		var headers StreamSingletonEventsResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers StreamSingletonEventsResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
+	case rsp.StatusCode == 503:
+		var headers StreamSingletonEventsResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
@@ -4566,6 +5832,16 @@ func ParseRunSingletonQueryResponse(rsp *http.Response) (*RunSingletonQueryRespo
 			headers.RetryAfter = value
 		}
 		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers RunSingletonQueryResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers RunSingletonQueryResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
@@ -4601,6 +5877,13 @@ func ParseRunSingletonCommandResponse(rsp *http.Response) (*RunSingletonCommandR
 			return nil, err
 		}
 		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 202:
+		var dest Accepted
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON202 = &dest
 
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
 		var dest BadRequest
@@ -4658,6 +5941,13 @@ func ParseRunSingletonCommandResponse(rsp *http.Response) (*RunSingletonCommandR
 		}
 		response.ApplicationProblemJSON415 = &dest
 
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 422:
+		var dest IdempotencyMismatch
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON422 = &dest
+
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
 		var dest Busy
 		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
@@ -4705,7 +5995,31 @@ func ParseRunSingletonCommandResponse(rsp *http.Response) (*RunSingletonCommandR
 			}
 			headers.ETag = &value
 		}
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
 		response.Headers200 = &headers
+	case rsp.StatusCode == 202:
+		var headers RunSingletonCommandResponse202Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		if values := rsp.Header.Values("Preference-Applied"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Preference-Applied", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.PreferenceApplied = value
+		}
+		response.Headers202 = &headers
 	case rsp.StatusCode == 401:
 		var headers RunSingletonCommandResponse401Headers
 		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
@@ -4726,6 +6040,16 @@ func ParseRunSingletonCommandResponse(rsp *http.Response) (*RunSingletonCommandR
 			headers.Allow = &value
 		}
 		response.Headers405 = &headers
+	case rsp.StatusCode == 422:
+		var headers RunSingletonCommandResponse422Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers422 = &headers
 	case rsp.StatusCode == 429:
 		var headers RunSingletonCommandResponse429Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
@@ -4736,6 +6060,16 @@ func ParseRunSingletonCommandResponse(rsp *http.Response) (*RunSingletonCommandR
 			headers.RetryAfter = value
 		}
 		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers RunSingletonCommandResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers RunSingletonCommandResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {

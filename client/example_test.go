@@ -3,9 +3,11 @@ package client_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"os"
+	"time"
 
 	"github.com/shardkeel/shardkeel/client"
 )
@@ -31,4 +33,24 @@ func Example() {
 		log.Fatal(err)
 	}
 	fmt.Println(counter.Value)
+}
+
+func ExampleEvents() {
+	c, err := client.NewClient("http://127.0.0.1:8080")
+	if err != nil {
+		log.Fatal(err)
+	}
+	var from client.StreamEventsParams
+	for ; ; time.Sleep(time.Second) {
+		for event, err := range client.Events(c.StreamEvents(context.Background(), "counter", "a", &from)) {
+			if p, ok := errors.AsType[*client.Problem](err); ok && p.Status < 500 && p.Code != "busy" {
+				log.Fatal(p)
+			}
+			if err != nil {
+				break // and resume
+			}
+			from.LastEventID = &event.ID
+			fmt.Println(event.Name, string(event.Data))
+		}
+	}
 }

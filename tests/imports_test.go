@@ -25,6 +25,7 @@ var importLayers = [][]string{
 	{"builtin", "examples", "shardkeeltest", "shardkeelcontainers"},
 	{"internal/gateway", "internal/program"},
 	{"internal/http"},
+	{"internal/feed"},
 	{rootPackage},
 	{"internal/node"},
 	{"internal/shard"},

@@ -39,6 +39,7 @@ type Gateway struct {
 	MaxBodyBytes Bytes         `env:"MAX_BODY_BYTES" envDefault:"1MiB" min:"1" max:"32MiB"`
 	// encoding/json gives up at 10,000 levels, so more could not be honoured.
 	MaxBodyDepth int `env:"MAX_BODY_DEPTH" envDefault:"64" min:"1" max:"10000"`
+	MaxStreams   int `env:"MAX_STREAMS" envDefault:"20000" min:"1" max:"1000000"`
 
 	APIKeys Keys `env:"API_KEYS" form:"keys" secret:"true" unset:"none"`
 	// Auth is AuthNone or empty.
@@ -76,6 +77,11 @@ type Worker struct {
 	EntityTerminationTimeout time.Duration `env:"ENTITY_TERMINATION_TIMEOUT" envDefault:"3s" min:"1ms" max:"1h"`
 	DrainTimeout             time.Duration `env:"DRAIN_TIMEOUT" envDefault:"8s" min:"1ms" max:"1h"`
 	SimulateRemote           bool          `env:"SIMULATE_REMOTE" envDefault:"false"`
+
+	IdempotencyTTL        time.Duration `env:"IDEMPOTENCY_TTL" envDefault:"24h" min:"1s" max:"8760h"`
+	DeliveryAttempts      int           `env:"DELIVERY_ATTEMPTS" envDefault:"10" min:"1" max:"1000000"`
+	DeliveryRetryInterval time.Duration `env:"DELIVERY_RETRY_INTERVAL" envDefault:"1s" min:"1ms" max:"1h"`
+	MaxBacklog            int           `env:"MAX_BACKLOG" envDefault:"10000" min:"1" max:"1000000"`
 
 	// These three are the Budget, Waiters and Sizes of dispatch.Options.
 	DispatcherBudget  int            `env:"DISPATCHER_BUDGET" envDefault:"8192" min:"1" max:"1000000"`

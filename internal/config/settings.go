@@ -24,6 +24,7 @@ var meanings = map[string]string{
 	"DRAIN_TIMEOUT":  "How long a graceful stop may take. Keep it below the time after which your supervisor kills the process.",
 	"MAX_BODY_BYTES": "The largest request body. A larger one gets 413.",
 	"MAX_BODY_DEPTH": "The deepest nesting of a JSON body. A deeper one is refused.",
+	"MAX_STREAMS":    "How many event streams may be open at once. One more gets 429. Each takes a file descriptor.",
 	"API_KEYS":       "The keys that callers must present. They are secret, so they can also come from the file that SHARDKEEL_API_KEYS_FILE names.",
 	"AUTH":           "With none, a gateway that has no keys may listen beyond loopback, open to all who can reach it. Keys that are set are required all the same.",
 
@@ -38,6 +39,10 @@ var meanings = map[string]string{
 	"HEARTBEAT_INTERVAL": "How often a worker renews its lease. Shorter notices a crash sooner and costs Redis more calls.",
 	"LEASE_TTL":          "The silence after which a worker is downed; at least 3 heartbeats. Shorter replaces a frozen worker sooner, and mistakes more pauses for death.",
 
+	"IDEMPOTENCY_TTL":            "How long the answer to a call with an idempotency key is kept. Longer costs Redis memory.",
+	"DELIVERY_ATTEMPTS":          "How often the handler of a timer or a send may fail before that becomes a dead letter.",
+	"DELIVERY_RETRY_INTERVAL":    "The wait after such a failure. It doubles with each further one, up to 64 times this.",
+	"MAX_BACKLOG":                "How many due sends may wait in one shard for one destination type. A turn that sends more gets 429.",
 	"MAILBOX_SIZE":               "How many calls may wait for one entity. Further calls get 429.",
 	"ENTITY_MAX_IDLE":            "The time without a message after which an entity is passivated. Longer saves loads and costs memory.",
 	"MAX_ACTIVE_ENTITIES":        "Beyond this many entities in memory, the least recently used are passivated.",

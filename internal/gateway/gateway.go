@@ -72,7 +72,7 @@ func (g *Gateway) AdminAddr() string {
 	return g.admin.Addr().String()
 }
 
-// Run serves until ctx ends, and then finishes the requests that it has.
+// Run serves until ctx ends, and then ends its event streams and finishes its other requests.
 func (g *Gateway) Run(ctx context.Context) error { return g.client.Serve(ctx, g.serve) }
 
 func (g *Gateway) serve(ctx, background context.Context) error {
@@ -83,6 +83,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 		Telemetry: g.client.Telemetry(), Log: g.log, Keys: g.cfg.APIKeys,
 		Ready:        func() bool { return g.ready(ctx) },
 		MaxBodyBytes: int64(g.cfg.MaxBodyBytes), MaxBodyDepth: g.cfg.MaxBodyDepth, CallTimeout: g.cfg.CallTimeout,
+		Serving: ctx, MaxStreams: g.cfg.MaxStreams,
 	}
 
 	var loops sync.WaitGroup

@@ -56,6 +56,9 @@ func (x *exchange) prepare(kind call.Kind, method string) *call.Error {
 		return call.Errorf(call.CodeUnknownMethod,
 			"%q is not a method; use GET or DELETE on /v1/entities/{type}/{id}", x.method)
 	}
+	if x.method == call.EventsMethod {
+		return call.Errorf(call.CodeUnknownMethod, "%q is not a method; the event stream is at GET …/_events", x.method)
+	}
 	ifMatch, err := parseCondition("If-Match", x.r.Header["If-Match"], strongComparison)
 	if err != nil {
 		return err
@@ -68,7 +71,10 @@ func (x *exchange) prepare(kind call.Kind, method string) *call.Error {
 		Type: x.typ, ID: x.id, Singleton: x.singleton, Method: method, Kind: kind, External: true,
 		IfMatch: ifMatch, IfNoneMatch: ifNoneMatch, Trace: x.span.Context(),
 	}
-	return nil
+	if x.key != nil {
+		x.req.Caller = x.key.Name
+	}
+	return x.readDelivery()
 }
 
 // refuseUnheeded refuses a request of which a part would be ignored, so that
@@ -76,12 +82,6 @@ func (x *exchange) prepare(kind call.Kind, method string) *call.Error {
 func (x *exchange) refuseUnheeded(kind call.Kind) *call.Error {
 	r := x.r
 	switch {
-	case r.Header["Idempotency-Key"] != nil:
-		return call.Errorf(call.CodeInvalidRequest,
-			"this gateway does not support Idempotency-Key and would apply a repeat again; remove the header, and use If-Match to make a retry safe")
-	case r.Header["Shardkeel-Delay"] != nil:
-		return call.Errorf(call.CodeInvalidRequest,
-			"this gateway does not support Shardkeel-Delay and would run the call at once; remove the header")
 	case kind != call.Command && x.hasBody():
 		return call.Errorf(call.CodeInvalidRequest,
 			"a %s takes no body; send a command's input with POST, and a query's in the query string", r.Method)
@@ -104,11 +104,18 @@ func hasInput(rawQuery string) bool {
 
 // forward makes the call in x.req and writes its result.
 func (x *exchange) forward() *call.Error {
-	kind := x.req.Kind
+	kind, async := x.req.Kind, x.req.Async
 	x.acted = !kind.Reads()
 	reply := x.opts.Caller.Call(x.r.Context(), &x.req)
+	if reply.Replayed {
+		x.w.Header().Set("Idempotent-Replayed", "true")
+	}
 	if reply.Err != nil {
 		return reply.Err
+	}
+	if async {
+		x.writeAccepted(reply.Body)
+		return nil
 	}
 	if kind == call.Delete {
 		x.writeStatus(http.StatusNoContent)

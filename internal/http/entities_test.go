@@ -144,7 +144,6 @@ func TestAllow(t *testing.T) {
 
 func TestWhatWouldBeIgnoredIsRefused(t *testing.T) {
 	g := servePublic(t, httpapi.Options{})
-	g.do("POST", add, "", "Idempotency-Key: k").wantProblem(400, "invalid_request", "Idempotency-Key")
 	g.do("DELETE", entity, "", "Shardkeel-Delay: 90s").wantProblem(400, "invalid_request", "Shardkeel-Delay")
 	g.do("POST", add+"?by=2", "").wantProblem(400, "invalid_request", "query string")
 	g.do("DELETE", entity+"?b", "").wantProblem(400, "invalid_request", "%3F")

@@ -27,6 +27,27 @@ func (f callerFunc) Call(_ context.Context, req *call.Request) call.Reply { retu
 
 func replying(reply call.Reply) callerFunc { return func(*call.Request) call.Reply { return reply } }
 
+// answerAnything refuses to go on with a stream, so that every response has an end.
+func answerAnything(req *call.Request) call.Reply {
+	switch {
+	case req.Kind == call.Watch && req.Cursor == "":
+		return feedReply(call.Feed{Fresh: true, View: []byte(`{"value":2}`), Cursor: "c0"})
+	case req.Kind == call.Watch:
+		return call.Reply{Err: call.Errorf(call.CodeUnknownType, "the type has gone")}
+	case req.Async:
+		return call.Reply{Body: []byte(`{"message_id":"m1"}`)}
+	}
+	return call.Reply{Body: []byte(`{"value":2}`), Version: "v1"}
+}
+
+func feedReply(feed call.Feed) call.Reply {
+	body, err := json.Marshal(feed)
+	if err != nil {
+		panic(err)
+	}
+	return call.Reply{Body: body}
+}
+
 type fakeCluster struct {
 	members    []admin.Member
 	types      []admin.Type
@@ -99,7 +120,7 @@ func servePublic(t *testing.T, o httpapi.Options) *gateway {
 	g := &gateway{t: t, api: apitest.Public}
 	next := o.Caller
 	if next == nil {
-		next = replying(call.Reply{Body: []byte(`{"value":2}`), Version: "v1"})
+		next = callerFunc(answerAnything)
 	}
 	o.Caller = callerFunc(func(req *call.Request) call.Reply {
 		g.mu.Lock()

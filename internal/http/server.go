@@ -17,6 +17,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/admin"
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/feed"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
@@ -61,6 +62,12 @@ type Options struct {
 	// CallTimeout bounds an admin request and sizes the server's write timeout.
 	// The deadline of an entity call is the Caller's to apply.
 	CallTimeout time.Duration
+
+	// Serving ends when the gateway drains, and the event streams with it. Nil means never.
+	Serving    context.Context
+	MaxStreams int
+	// StreamWriteTimeout drops the reader of an event stream that has stopped reading.
+	StreamWriteTimeout time.Duration
 }
 
 func (o Options) withDefaults() Options {
@@ -73,6 +80,12 @@ func (o Options) withDefaults() Options {
 	if o.Log == nil {
 		o.Log = slog.New(slog.DiscardHandler)
 	}
+	if o.Serving == nil {
+		o.Serving = context.Background()
+	}
+	o.MaxStreams = cmp.Or(o.MaxStreams, 20_000)
+	// Less than the default drain, which a blocked write would otherwise outlast.
+	o.StreamWriteTimeout = cmp.Or(o.StreamWriteTimeout, 5*time.Second)
 	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 1<<20)
 	o.MaxBodyDepth = cmp.Or(o.MaxBodyDepth, 64)
 	o.CallTimeout = cmp.Or(o.CallTimeout, 10*time.Second)
@@ -81,6 +94,8 @@ func (o Options) withDefaults() Options {
 
 // Public returns the handler of the API that openapi.yaml describes.
 func Public(o Options) http.Handler {
+	o = o.withDefaults()
+	events := needs(config.ScopeRead, streamEvents(feed.NewHub(o.Caller, o.MaxStreams)))
 	return newRouter(o, append(commonRoutes(publicDocument, config.ScopeRead),
 		route{
 			pattern: "/v1/entities/{type}/{id}", allow: allowedOnEntity,
@@ -90,6 +105,8 @@ func Public(o Options) http.Handler {
 			pattern: "/v1/entities/{type}/{id}/{method}", allow: allowedOnMethod,
 			get: needs(config.ScopeRead, query), post: needs(config.ScopeWrite, command),
 		},
+		route{pattern: "/v1/entities/{type}/{id}/_events", get: events},
+		route{pattern: "/v1/singletons/{name}/_events", get: events},
 		route{pattern: "/v1/singletons/{name}", allow: allowedOnEntity, get: needs(config.ScopeRead, view)},
 		route{
 			pattern: "/v1/singletons/{name}/{method}", allow: allowedOnMethod,

@@ -1,0 +1,104 @@
+package httpapi
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/feed"
+)
+
+// A reader has StreamWriteTimeout to make room for each piece of this size.
+const streamPieceBytes = 64 << 10
+
+var errDraining = call.Errorf(call.CodeUnavailable, "this gateway is draining; open the stream on another")
+
+func streamEvents(hub *feed.Hub) handler {
+	return func(x *exchange) *call.Error {
+		if err := x.prepareWatch(); err != nil {
+			return err
+		}
+		if x.opts.Serving.Err() != nil {
+			return errDraining
+		}
+		// A server's shutdown waits for its handlers, and this one would never end.
+		ctx, cancel := context.WithCancel(x.r.Context())
+		defer cancel()
+		defer context.AfterFunc(x.opts.Serving, cancel)()
+
+		viewer, err := hub.Open(ctx, x.req)
+		if err != nil {
+			return err
+		}
+		defer viewer.Close()
+
+		h := x.w.Header()
+		h.Set("Content-Type", "text/event-stream")
+		h["Cache-Control"] = noStore
+		h.Set("X-Accel-Buffering", "no") // or nginx would hold events back
+		x.writeStatus(http.StatusOK)
+		if x.r.Method != http.MethodHead {
+			x.opts.Log.LogAttrs(x.span.Into(ctx), slog.LevelDebug, "event stream ended", slog.Any("cause", x.stream(ctx, viewer)))
+		}
+		return nil
+	}
+}
+
+func (x *exchange) prepareWatch() *call.Error {
+	if err := x.prepare(call.Watch, call.EventsMethod); err != nil {
+		return err
+	}
+	if x.req.IfMatch != nil || x.req.IfNoneMatch != nil {
+		return call.Errorf(call.CodeInvalidRequest, "an event stream takes no If-Match or If-None-Match; resume one with Last-Event-ID")
+	}
+	values, err := url.ParseQuery(x.r.URL.RawQuery)
+	if err != nil || hasInput(x.r.URL.RawQuery) {
+		return call.Errorf(call.CodeInvalidRequest,
+			"an event stream takes no parameter but _last_event_id, percent-encoded; remove the rest of the query string")
+	}
+	// The header wins: a browser reconnects to the same URL with a later id there.
+	if x.req.Cursor = x.r.Header.Get("Last-Event-Id"); x.req.Cursor == "" {
+		x.req.Cursor = values.Get("_last_event_id")
+	}
+	x.req.Deadline = time.Now().Add(x.opts.CallTimeout)
+	return nil
+}
+
+// stream writes the viewer's frames, and returns why it stopped. A frame that
+// it cuts short does no harm, since a reader discards one without its blank line.
+func (x *exchange) stream(ctx context.Context, viewer *feed.Viewer) error {
+	out := http.NewResponseController(x.w)
+	// This replaces the server's deadline for the whole response. It fails only
+	// on a closed connection, which the next write reports.
+	allowTime := func() { _ = out.SetWriteDeadline(time.Now().Add(x.opts.StreamWriteTimeout)) }
+	write := func(frames [][]byte) error {
+		allowTime()
+		written := 0
+		for _, frame := range frames {
+			for piece := range slices.Chunk(frame, streamPieceBytes) {
+				if written += len(piece); written > streamPieceBytes {
+					if ctx.Err() != nil {
+						return ctx.Err()
+					}
+					allowTime()
+					written = len(piece)
+				}
+				if _, err := x.w.Write(piece); err != nil {
+					return err
+				}
+			}
+		}
+		return out.Flush()
+	}
+	defer allowTime() // for the end of the body, which net/http writes
+
+	// A resumed stream may have nothing to say, and its client waits for the headers.
+	if err := write(nil); err != nil {
+		return err
+	}
+	return viewer.Stream(ctx, write)
+}
