@@ -17,6 +17,42 @@ components:
       schema:
         type: string
   parameters:
+    Cursor:
+      description: The `cursor` of the previous page. Leave it out for the first.
+      in: query
+      name: cursor
+      schema:
+        type: string
+    DeadLetterID:
+      description: The `id` of a dead letter.
+      in: path
+      name: id
+      required: true
+      schema:
+        type: string
+    ID:
+      description: An entity's id, percent-encoded once.
+      in: path
+      name: id
+      required: true
+      schema:
+        type: string
+    Limit:
+      description: The most items that the page may have.
+      in: query
+      name: limit
+      schema:
+        default: 100
+        maximum: 1000
+        minimum: 1
+        type: integer
+    Name:
+      description: The name of a singleton.
+      in: path
+      name: name
+      required: true
+      schema:
+        type: string
     Type:
       description: The name of an entity type, which matches `[a-z][a-z0-9_-]{0,63}`.
       in: path
@@ -34,6 +70,27 @@ components:
   responses:
     Accepted:
       description: The request is recorded. Shards move afterwards.
+    BadRequest:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`invalid_request` for a bad parameter or a type that stores nothing, or `invalid_id`.'
+    Busy:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`busy`: a queue is full, and nothing was applied.'
+      headers:
+        Retry-After:
+          $ref: '#/components/headers/RetryAfter'
+    Conflict:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`conflict`: a live worker hosts the type.'
     Failed:
       content:
         application/problem+json:
@@ -63,7 +120,7 @@ components:
         application/problem+json:
           schema:
             $ref: '#/components/schemas/Problem'
-      description: '`not_found` for a route or a UID that does not exist, or `unknown_type`.'
+      description: '`not_found` for a route or a thing that does not exist, or `unknown_type`.'
     OutcomeUnknown:
       content:
         application/problem+json:
@@ -90,6 +147,96 @@ components:
         Retry-After:
           $ref: '#/components/headers/RetryAfter'
   schemas:
+    Address:
+      description: One end of a message.
+      properties:
+        id:
+          description: The entity's id, or empty.
+          type: string
+        kind:
+          enum:
+            - entity
+            - service
+            - singleton
+          type: string
+        type:
+          description: The name of the entity type, singleton or service.
+          type: string
+      required:
+        - id
+        - kind
+        - type
+      type: object
+    Cause:
+      description: The last answer that a message got.
+      properties:
+        code:
+          type: string
+        detail:
+          type: string
+        status:
+          minimum: 0
+          type: integer
+      required:
+        - code
+        - detail
+        - status
+      type: object
+    DeadLetter:
+      description: A timer or a send that was given up.
+      properties:
+        cause:
+          $ref: '#/components/schemas/Cause'
+        died_at:
+          format: date-time
+          type: string
+        failures:
+          description: How many of its attempts failed.
+          minimum: 0
+          type: integer
+        from:
+          $ref: '#/components/schemas/Address'
+        id:
+          description: Opaque, and safe in a URL.
+          type: string
+        input:
+          description: The input of the command.
+          nullable: true
+          x-go-type: json.RawMessage
+        message_id:
+          description: The id that its handler saw.
+          type: string
+        method:
+          type: string
+        timer:
+          description: The timer's name, if it was one.
+          type: string
+        to:
+          $ref: '#/components/schemas/Address'
+      required:
+        - cause
+        - died_at
+        - failures
+        - from
+        - id
+        - input
+        - message_id
+        - method
+        - to
+      type: object
+    DeadLetterList:
+      description: A page of dead letters, newest first.
+      properties:
+        cursor:
+          description: Asks for the next page. The last page has none.
+          type: string
+        dead_letters:
+          items:
+            $ref: '#/components/schemas/DeadLetter'
+          type: array
+      required:
+        - dead_letters
+      type: object
     Dispatcher:
       description: A named concurrency limit with a bounded queue.
       properties:
@@ -162,6 +309,63 @@ components:
           type: array
       required:
         - workers
+      type: object
+    Entity:
+      description: An entity or a singleton as Redis holds it.
+      properties:
+        expires_at:
+          description: When it is removed, if ever.
+          format: date-time
+          type: string
+        id:
+          description: Empty for a singleton.
+          type: string
+        owner:
+          description: The owner's UID, or empty while there is none.
+          type: string
+        shard:
+          minimum: 0
+          type: integer
+        state:
+          description: The whole state, not the public view.
+          nullable: true
+          x-go-type: json.RawMessage
+        state_version:
+          minimum: 0
+          type: integer
+        timers:
+          description: Soonest first.
+          items:
+            $ref: '#/components/schemas/Timer'
+          type: array
+        type:
+          type: string
+        version:
+          description: The ETag, without its quotes.
+          type: string
+      required:
+        - id
+        - owner
+        - shard
+        - state
+        - state_version
+        - timers
+        - type
+        - version
+      type: object
+    EntityList:
+      description: A page of stored ids, in no order.
+      properties:
+        cursor:
+          description: Asks for the next page. The last page has none.
+          type: string
+        ids:
+          items:
+            type: string
+          type: array
+          x-go-name: IDs
+      required:
+        - ids
       type: object
     EntityType:
       description: One type of the catalog.
@@ -288,6 +492,7 @@ components:
           enum:
             - command
             - delete
+            - events
             - query
             - view
           type: string
@@ -614,6 +819,39 @@ components:
       required:
         - singletons
       type: object
+    Timer:
+      description: A pending timer.
+      properties:
+        cron:
+          description: The schedule of a cron timer.
+          type: string
+        due_at:
+          format: date-time
+          type: string
+        every_ms:
+          description: The period of a repeating timer.
+          format: int64
+          minimum: 0
+          type: integer
+        failures:
+          description: How many attempts at this tick have failed.
+          minimum: 0
+          type: integer
+        input:
+          description: The input of the command.
+          nullable: true
+          x-go-type: json.RawMessage
+        method:
+          type: string
+        name:
+          type: string
+      required:
+        - due_at
+        - failures
+        - input
+        - method
+        - name
+      type: object
     WorkerPressure:
       description: How busy one worker is.
       properties:
@@ -727,6 +965,96 @@ paths:
       summary: Check that the gateway takes calls
       tags:
         - gateway
+  /v1/cluster/dead-letters:
+    get:
+      description: A page closes early at 4 MiB. Go on until one has no `cursor`.
+      operationId: listDeadLetters
+      parameters:
+        - $ref: '#/components/parameters/Cursor'
+        - $ref: '#/components/parameters/Limit'
+        - description: Only those sent by this entity type or singleton.
+          in: query
+          name: type
+          schema:
+            type: string
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/DeadLetterList'
+          description: A page.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the dead letters
+      tags:
+        - data
+  /v1/cluster/dead-letters/{id}/discard:
+    parameters:
+      - $ref: '#/components/parameters/DeadLetterID'
+    post:
+      description: A sender that asked for a reply gets the rejection 410 `discarded`.
+      operationId: discardDeadLetter
+      responses:
+        '204':
+          description: It is gone.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Drop a dead letter
+      tags:
+        - data
+  /v1/cluster/dead-letters/{id}/retry:
+    parameters:
+      - $ref: '#/components/parameters/DeadLetterID'
+    post:
+      description: It gets a new message id, and a new round of attempts.
+      operationId: retryDeadLetter
+      responses:
+        '202':
+          description: It is queued.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Send a dead letter again
+      tags:
+        - data
   /v1/cluster/dispatchers:
     get:
       description: Each live worker is asked for its figures.
@@ -885,6 +1213,59 @@ paths:
       summary: List the singletons and their owners
       tags:
         - cluster
+  /v1/cluster/singletons/{name}:
+    delete:
+      description: The singleton goes on from the zero state.
+      operationId: deleteSingleton
+      responses:
+        '204':
+          description: Nothing is stored now.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Delete a singleton's state and timers
+      tags:
+        - data
+    get:
+      description: It is read from Redis, needs no worker, and is not activated.
+      operationId: getSingleton
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Entity'
+          description: What is stored.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: Inspect a singleton's state
+      tags:
+        - data
+    parameters:
+      - $ref: '#/components/parameters/Name'
   /v1/cluster/types:
     get:
       operationId: listTypes
@@ -906,6 +1287,133 @@ paths:
       summary: List the entity types
       tags:
         - cluster
+  /v1/cluster/types/{type}:
+    delete:
+      description: Its data goes too, unless another name shares its prefix. After a 504, repeat
+        the request.
+      operationId: deleteType
+      parameters:
+        - description: The type's name again.
+          in: query
+          name: confirm
+          required: true
+          schema:
+            type: string
+      responses:
+        '204':
+          description: The type is deleted, by this request or an earlier one.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/Conflict'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Delete a type that has no live host
+      tags:
+        - data
+    parameters:
+      - $ref: '#/components/parameters/Type'
+  /v1/cluster/types/{type}/entities:
+    get:
+      description: A page can be short or empty, so go on until one has no `cursor`. An id that
+        is stored throughout comes at least once.
+      operationId: listEntities
+      parameters:
+        - $ref: '#/components/parameters/Cursor'
+        - $ref: '#/components/parameters/Limit'
+        - description: Only ids that start with this.
+          in: query
+          name: prefix
+          schema:
+            type: string
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/EntityList'
+          description: A page.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List a type's stored ids
+      tags:
+        - data
+    parameters:
+      - $ref: '#/components/parameters/Type'
+  /v1/cluster/types/{type}/entities/{id}:
+    delete:
+      description: It works also for a type that callers cannot delete, and needs a live host.
+      operationId: deleteEntity
+      responses:
+        '204':
+          description: Nothing is stored now.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Delete an entity's state and timers
+      tags:
+        - data
+    get:
+      description: It is read from Redis, needs no worker, and is not activated.
+      operationId: getEntity
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Entity'
+          description: What is stored.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: Inspect an entity
+      tags:
+        - data
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
   /v1/cluster/types/{type}/shards:
     get:
       operationId: listShards
@@ -938,5 +1446,7 @@ servers:
 tags:
   - description: Members, types, shards, singletons, services and dispatchers.
     name: cluster
+  - description: Stored entities and dead letters.
+    name: data
   - description: The gateway process itself.
     name: gateway

@@ -1,5 +1,5 @@
-// Package admin holds what the admin API shows of a cluster. It imports
-// nothing, so both the code that knows the cluster and the code that serves or
+// Package admin holds what the admin API shows of a cluster. It imports no other
+// package of ours, so both the code that knows the cluster and that which serves or
 // reads the API can use it.
 package admin
 
@@ -45,7 +45,7 @@ type Type struct {
 // Method is one method of a Type.
 type Method struct {
 	Name string `json:"name"`
-	// Kind is "command", "query", "view" or "delete".
+	// Kind is "command", "query", "view", "delete" or "events".
 	Kind   string `json:"kind"`
 	Public bool   `json:"public"`
 }

@@ -65,7 +65,7 @@ func list[T any](s []T) []T {
 // steer serves an action on one member. It answers 202, since the shards move afterwards.
 func steer(action func(Cluster, context.Context, string) *call.Error) handler {
 	return func(x *exchange) *call.Error {
-		ctx, cancel := context.WithTimeout(x.span.Into(x.r.Context()), x.opts.CallTimeout)
+		ctx, cancel := x.adminContext()
 		defer cancel()
 		x.acted = true
 		if err := action(x.opts.Cluster, ctx, x.uid); err != nil {

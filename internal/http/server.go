@@ -29,6 +29,7 @@ type Caller interface {
 
 // Cluster shows and steers the cluster. What it returns is not modified.
 type Cluster interface {
+	Stored
 	Members() ([]admin.Member, *call.Error)
 	Types() ([]admin.Type, *call.Error)
 	Shards(typ string) ([]admin.Shard, *call.Error)
@@ -121,6 +122,9 @@ func Admin(o Options) http.Handler {
 	o = o.withDefaults()
 	return newRouter(o, append(commonRoutes(adminDocument, config.ScopeAdmin),
 		route{pattern: "/metrics", get: open(mount(o.Telemetry.MetricsHandler())), untraced: true},
+		route{pattern: "/v1/cluster/dead-letters", get: needs(config.ScopeAdmin, listDeadLetters)},
+		route{pattern: "/v1/cluster/dead-letters/{id}/discard", post: needs(config.ScopeAdmin, discardDeadLetter)},
+		route{pattern: "/v1/cluster/dead-letters/{id}/retry", post: needs(config.ScopeAdmin, retryDeadLetter)},
 		route{pattern: "/v1/cluster/dispatchers", get: needs(config.ScopeAdmin, listDispatchers)},
 		route{pattern: "/v1/cluster/members", get: needs(config.ScopeAdmin, listMembers)},
 		route{pattern: "/v1/cluster/members/{uid}/down", post: needs(config.ScopeAdmin, steer(Cluster.Down))},
@@ -128,7 +132,11 @@ func Admin(o Options) http.Handler {
 		route{pattern: "/v1/cluster/members/{uid}/resume", post: needs(config.ScopeAdmin, steer(Cluster.Resume))},
 		route{pattern: "/v1/cluster/services", get: needs(config.ScopeAdmin, listServices)},
 		route{pattern: "/v1/cluster/singletons", get: needs(config.ScopeAdmin, listSingletons)},
+		route{pattern: "/v1/cluster/singletons/{name}", get: needs(config.ScopeAdmin, inspectStored), delete: needs(config.ScopeAdmin, removeStored)},
 		route{pattern: "/v1/cluster/types", get: needs(config.ScopeAdmin, listTypes)},
+		route{pattern: "/v1/cluster/types/{type}", delete: needs(config.ScopeAdmin, deleteType)},
+		route{pattern: "/v1/cluster/types/{type}/entities", get: needs(config.ScopeAdmin, listEntities)},
+		route{pattern: "/v1/cluster/types/{type}/entities/{id}", get: needs(config.ScopeAdmin, inspectStored), delete: needs(config.ScopeAdmin, removeStored)},
 		route{pattern: "/v1/cluster/types/{type}/shards", get: needs(config.ScopeAdmin, listShards)},
 	))
 }

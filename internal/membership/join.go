@@ -29,6 +29,10 @@ func Join(ctx context.Context, w *Watcher, uid string, p store.Profile, shards m
 	err := w.Update(ctx, func(v *View, c *store.Change) error {
 		var refusals []error
 		for _, t := range p.Types {
+			// A deletion that is under way, or was cut short, must not leave its data to this worker.
+			if err := w.sweep(ctx, t.Prefix, v.Retired[t.Prefix]); err != nil {
+				return err
+			}
 			refusals = append(refusals, terms.agree(v, c, t, shards[t.Prefix]))
 		}
 		// An earlier attempt may have been applied without an answer.
@@ -47,6 +51,11 @@ func (terms Terms) agree(v *View, c *store.Change, t store.Type, set int) error 
 			t.Name, known.Prefix, t.Prefix)
 	}
 	space, count := v.Spaces[t.Prefix], cmp.Or(set, defaultShards)
+	if retired, was := v.Retired[t.Prefix]; space == nil && was {
+		c.ReviveSpace(t.Prefix, retired, count, t.StateVersion, t.Shape)
+		terms.Shards[t.Prefix], terms.Generations[t.Prefix] = count, retired.Generation
+		return nil
+	}
 	if space == nil {
 		c.AddSpace(t.Prefix, count, t.StateVersion, t.Shape)
 		terms.Shards[t.Prefix], terms.Generations[t.Prefix] = count, 0

@@ -19,7 +19,12 @@ var quiet = slog.New(slog.DiscardHandler)
 
 func watch(t *testing.T) (context.Context, *membership.Watcher) {
 	t.Helper()
-	s, err := store.Open(redistest.Start(t).URL, "test")
+	return watchOn(t, redistest.Start(t))
+}
+
+func watchOn(t *testing.T, redis *redistest.Server) (context.Context, *membership.Watcher) {
+	t.Helper()
+	s, err := store.Open(redis.URL, "test")
 	if err != nil {
 		t.Fatal(err)
 	}

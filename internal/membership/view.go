@@ -17,7 +17,7 @@ type View struct {
 	// Catalog has every known type, by name.
 	Catalog map[string]*Entry
 	// Lost has the types that Redis has forgotten since this process saw them.
-	// Their workers are about to publish them again.
+	// Their workers are about to publish them again. A deleted type is not one.
 	Lost map[string]bool
 	// Breaks counts the times that Redis came back after a failure or was seen to
 	// go back in time. After each it may lack what it had acknowledged.
@@ -68,7 +68,7 @@ func newView(next *store.View, before *View, outdated <-chan struct{}) *View {
 	if before != nil {
 		v.Breaks, v.Lost = before.Breaks, map[string]bool{}
 		for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(before.Lost)), maps.Keys(before.Catalog)) {
-			if v.Catalog[name] == nil {
+			if v.Catalog[name] == nil && next.Deleted[name] == "" {
 				v.Lost[name] = true
 			}
 		}

@@ -12,7 +12,9 @@ import (
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 
-var kindNames = map[call.Kind]string{call.Command: "command", call.Query: "query", call.View: "view", call.Delete: "delete"}
+var kindNames = map[call.Kind]string{
+	call.Command: "command", call.Query: "query", call.View: "view", call.Delete: "delete", call.Watch: "events",
+}
 
 func (c *Client) view() (*membership.View, *call.Error) {
 	if v := c.watcher.View(); v != nil {
@@ -78,7 +80,7 @@ func (c *Client) Shards(typ string) ([]admin.Shard, *call.Error) {
 	}
 	entry := v.Catalog[typ]
 	if entry == nil {
-		return nil, call.Errorf(call.CodeUnknownType, "the cluster has no entity type %.80q; GET /v1/cluster/types lists them", typ)
+		return nil, unknownType(typ)
 	}
 	shards := make([]admin.Shard, len(table(entry.Space)))
 	for i, s := range table(entry.Space) {

@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -70,6 +71,9 @@ func (c *Change) Join(v *View, uid string, p Profile) (secret string) {
 	c.set(sectionStatus+"/"+uid, encode(Standing{Status: Joining}))
 	for _, t := range p.Types {
 		c.set(sectionType+"/"+t.Name, encode(t))
+		if v.Deleted[t.Name] != "" {
+			c.set(sectionDeleted+"/"+t.Name, "")
+		}
 	}
 	c.joins = uid
 	return secret
@@ -114,6 +118,10 @@ func (c *Change) RaiseStateVersion(s *Space, version int) {
 
 // Assign replaces a shard's assignment.
 func (c *Change) Assign(s *Space, shard int, to Assignment) {
+	// An absent assignment is also what a deleted space has.
+	if field := sectionSpace + "/" + s.Prefix; s.Shards[shard] == (Assignment{}) && !slices.Contains(c.expected, field) {
+		c.expect(field, s.stored)
+	}
 	c.swap(sectionShard+"/"+s.Prefix+"/"+strconv.Itoa(shard), s.Shards[shard].encode(), to.encode())
 }
 

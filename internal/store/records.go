@@ -23,6 +23,9 @@ const (
 	sectionService = "service"
 	sectionOffer   = "offer"
 
+	sectionDeleted = "deleted"
+	sectionRetired = "retired"
+
 	fieldFormat = "format"
 	fieldSecret = "secret"
 	fieldHead   = "head"
@@ -117,6 +120,16 @@ type spaceRecord struct {
 	StateVersion int    `json:"state_version"`
 	Shape        Shape  `json:"shape,omitempty"`
 	Generation   uint64 `json:"generation,omitempty"`
+}
+
+// Retired is what is left of a space whose last type was deleted.
+type Retired struct {
+	// Generation is above all that the space has had. A new space starts with it.
+	Generation uint64 `json:"generation"`
+	// Unswept is the space's shard count while they may hold data, and then zero.
+	Unswept int `json:"unswept,omitempty"`
+
+	stored string
 }
 
 // Assignment says who should own a shard. The zero value is a shard that was

@@ -21,6 +21,11 @@ type View struct {
 	Services map[string]*Service // by name; a service stays when its routees go
 	Offers   map[string]*Offer   // by OfferKey
 
+	// Deleted has the prefix of each type that an operator deleted, by name,
+	// until a worker publishes the name again.
+	Deleted map[string]string
+	Retired map[string]Retired // by prefix
+
 	// Secret admits its holders to the links. The first member makes it.
 	Secret string
 	// Seq counts the changes so far. It falls when Redis goes back in time.
@@ -51,6 +56,7 @@ func (v *View) edit() *viewBuilder {
 	b := &viewBuilder{View: *v, ownSpaces: map[string]bool{}}
 	b.Members, b.Types, b.Spaces, b.Locks = cloned(v.Members), cloned(v.Types), cloned(v.Spaces), cloned(v.Locks)
 	b.Services, b.Offers = cloned(v.Services), cloned(v.Offers)
+	b.Deleted, b.Retired = cloned(v.Deleted), cloned(v.Retired)
 	return b
 }
 
@@ -127,6 +133,12 @@ func (b *viewBuilder) set(field, value string) error {
 		o := &Offer{stored: value}
 		o.Member, _, _ = strings.Cut(name, "/")
 		err = setRecord(b.Offers, name, value, o, &o)
+	case sectionDeleted:
+		var prefix string
+		err = setRecord(b.Deleted, name, value, &prefix, &prefix)
+	case sectionRetired:
+		r := Retired{stored: value}
+		err = setRecord(b.Retired, name, value, &r, &r)
 	case sectionSpace:
 		err = b.setSpace(name, value)
 	case sectionShard:

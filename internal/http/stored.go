@@ -1,0 +1,148 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/call"
+)
+
+const (
+	defaultPageLimit = 100
+	maxPageLimit     = 1000
+)
+
+// Stored shows and removes what a cluster keeps in Redis.
+type Stored interface {
+	Entities(ctx context.Context, typ, prefix string, page admin.Page) (admin.EntityList, *call.Error)
+	Inspect(ctx context.Context, target admin.Target) (admin.Entity, *call.Error)
+	Remove(ctx context.Context, target admin.Target) *call.Error
+	DeleteType(ctx context.Context, typ, confirm string) *call.Error
+
+	DeadLetters(ctx context.Context, typ string, page admin.Page) (admin.DeadLetterList, *call.Error)
+	RetryDeadLetter(ctx context.Context, id string) *call.Error
+	DiscardDeadLetter(ctx context.Context, id string) *call.Error
+}
+
+func listEntities(x *exchange) *call.Error {
+	prefix, page, err := x.listing("prefix")
+	if err != nil {
+		return err
+	}
+	return show(x, func(ctx context.Context) (admin.EntityList, *call.Error) {
+		return x.opts.Cluster.Entities(ctx, x.typ, prefix, page)
+	})
+}
+
+func listDeadLetters(x *exchange) *call.Error {
+	typ, page, err := x.listing("type")
+	if err != nil {
+		return err
+	}
+	return show(x, func(ctx context.Context) (admin.DeadLetterList, *call.Error) {
+		return x.opts.Cluster.DeadLetters(ctx, typ, page)
+	})
+}
+
+func inspectStored(x *exchange) *call.Error {
+	if _, err := x.adminQuery(); err != nil {
+		return err
+	}
+	return show(x, func(ctx context.Context) (admin.Entity, *call.Error) {
+		return x.opts.Cluster.Inspect(ctx, admin.Target{Type: x.typ, ID: x.id, Singleton: x.singleton})
+	})
+}
+
+func removeStored(x *exchange) *call.Error {
+	return x.operate(http.StatusNoContent, func(ctx context.Context, _ url.Values) *call.Error {
+		return x.opts.Cluster.Remove(ctx, admin.Target{Type: x.typ, ID: x.id, Singleton: x.singleton})
+	})
+}
+
+func deleteType(x *exchange) *call.Error {
+	return x.operate(http.StatusNoContent, func(ctx context.Context, q url.Values) *call.Error {
+		return x.opts.Cluster.DeleteType(ctx, x.typ, q.Get("confirm"))
+	}, "confirm")
+}
+
+func retryDeadLetter(x *exchange) *call.Error {
+	return x.operate(http.StatusAccepted, func(ctx context.Context, _ url.Values) *call.Error {
+		return x.opts.Cluster.RetryDeadLetter(ctx, x.id)
+	})
+}
+
+func discardDeadLetter(x *exchange) *call.Error {
+	return x.operate(http.StatusNoContent, func(ctx context.Context, _ url.Values) *call.Error {
+		return x.opts.Cluster.DiscardDeadLetter(ctx, x.id)
+	})
+}
+
+func show[T any](x *exchange, read func(context.Context) (T, *call.Error)) *call.Error {
+	ctx, cancel := x.adminContext()
+	defer cancel()
+	value, err := read(ctx)
+	if err == nil {
+		x.writeValue(http.StatusOK, jsonType, value)
+	}
+	return err
+}
+
+// operate runs an action that takes the named parameters, and answers with no body.
+func (x *exchange) operate(status int, action func(context.Context, url.Values) *call.Error, names ...string) *call.Error {
+	q, err := x.adminQuery(names...)
+	if err != nil {
+		return err
+	}
+	if x.r.Header["If-Match"] != nil || x.r.Header["If-None-Match"] != nil {
+		return call.Errorf(call.CodeInvalidRequest, "an operator's action takes no condition, and would go ahead whatever the version; remove the header")
+	}
+	ctx, cancel := x.adminContext()
+	defer cancel()
+	x.acted = true
+	if err = action(ctx, q); err == nil {
+		x.writeStatus(status)
+	}
+	return err
+}
+
+func (x *exchange) adminContext() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(x.span.Into(x.r.Context()), x.opts.CallTimeout)
+}
+
+// adminQuery refuses any parameter but the named ones: a misspelt filter would
+// list everything, and a stray ? in an id would delete another entity.
+func (x *exchange) adminQuery(names ...string) (url.Values, *call.Error) {
+	q, err := url.ParseQuery(x.r.URL.RawQuery)
+	if err != nil {
+		return nil, call.Errorf(call.CodeInvalidRequest, "the query string is malformed; percent-encode its values")
+	}
+	for name, values := range q {
+		if !slices.Contains(names, name) {
+			return nil, call.Errorf(call.CodeInvalidRequest, "%.40q is not among this route's parameters, %q; a ? in an id is written %%3F", name, names)
+		}
+		if len(values) > 1 {
+			return nil, call.Errorf(call.CodeInvalidRequest, "the parameter %s is repeated; give it once", name)
+		}
+	}
+	return q, nil
+}
+
+// listing reads the parameters of a listing that has one filter.
+func (x *exchange) listing(filter string) (string, admin.Page, *call.Error) {
+	q, refusal := x.adminQuery("cursor", "limit", filter)
+	if refusal != nil {
+		return "", admin.Page{}, refusal
+	}
+	page := admin.Page{Cursor: q.Get("cursor"), Limit: defaultPageLimit}
+	if q.Has("limit") {
+		var err error
+		if page.Limit, err = strconv.Atoi(q.Get("limit")); err != nil || page.Limit < 1 || page.Limit > maxPageLimit {
+			return "", page, call.Errorf(call.CodeInvalidRequest, "limit is %.20q; use a whole number from 1 to %d", q.Get("limit"), maxPageLimit)
+		}
+	}
+	return q.Get(filter), page, nil
+}

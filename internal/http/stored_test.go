@@ -1,0 +1,42 @@
+package httpapi_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/call"
+	httpapi "github.com/shardkeel/shardkeel/internal/http"
+)
+
+func (c fakeCluster) Entities(_ context.Context, typ, prefix string, page admin.Page) (admin.EntityList, *call.Error) {
+	return admin.EntityList{IDs: []string{typ, prefix, fmt.Sprint(page.Limit)}, Cursor: page.Cursor}, c.err
+}
+
+func (c fakeCluster) Inspect(_ context.Context, t admin.Target) (admin.Entity, *call.Error) {
+	return admin.Entity{Type: t.Type, ID: t.ID, Timers: []admin.Timer{}}, c.err
+}
+
+func (c fakeCluster) DeadLetters(context.Context, string, admin.Page) (admin.DeadLetterList, *call.Error) {
+	return admin.DeadLetterList{DeadLetters: []admin.DeadLetter{}}, c.err
+}
+
+func (c fakeCluster) Remove(context.Context, admin.Target) *call.Error       { return c.err }
+func (c fakeCluster) DeleteType(context.Context, string, string) *call.Error { return c.err }
+func (c fakeCluster) RetryDeadLetter(context.Context, string) *call.Error    { return c.err }
+func (c fakeCluster) DiscardDeadLetter(context.Context, string) *call.Error  { return c.err }
+
+func TestParametersOfTheStoredRoutes(t *testing.T) {
+	const entities = "/v1/cluster/types/counter/entities"
+	g := serveAdmin(t, httpapi.Options{Cluster: fakeCluster{}})
+	g.do("GET", entities, "").want(200, `{"ids":["counter","","100"]}`)
+	g.do("GET", entities+"?prefix=a%2F&limit=7&cursor=c", "").want(200, `{"ids":["counter","a/","7"],"cursor":"c"}`)
+	for _, query := range []string{"limit=0", "limit=1001", "limit=", "limit=x", "limit=1&limit=2", "prefx=a", "cursor=%zz"} {
+		g.do("GET", entities+"?"+query, "").wantProblem(400, "invalid_request", "")
+		g.do("GET", "/v1/cluster/dead-letters?"+query, "").wantProblem(400, "invalid_request", "")
+	}
+	g.do("DELETE", entities+"/what?now", "").wantProblem(400, "invalid_request", "%3F")
+	g.do("DELETE", entities+"/a", "", `If-Match: "v"`).wantProblem(400, "invalid_request", "condition")
+	g.do("DELETE", entities+"/", "").wantProblem(405, "method_not_allowed", "")
+}
