@@ -77,6 +77,15 @@ type Config struct {
 	// SimulateRemote sends calls to the worker's own entities over the link too.
 	SimulateRemote bool `env:"SIMULATE_REMOTE"`
 
+	// IdempotencyTTL is how long the answer to a call with an idempotency key is kept.
+	IdempotencyTTL time.Duration `env:"IDEMPOTENCY_TTL"`
+	// DeliveryAttempts is how often the handler of a timer or a send may fail before that is a dead letter.
+	DeliveryAttempts int `env:"DELIVERY_ATTEMPTS"`
+	// DeliveryRetryInterval is the wait after the first such failure. It doubles, up to 64 times this.
+	DeliveryRetryInterval time.Duration `env:"DELIVERY_RETRY_INTERVAL"`
+	// MaxBacklog caps the due sends that wait in one shard for one destination type.
+	MaxBacklog int `env:"MAX_BACKLOG"`
+
 	// DispatcherBudget caps the concurrency of all dispatchers plus the routees of all pools.
 	DispatcherBudget int `env:"DISPATCHER_BUDGET"`
 	// DispatcherWaiters caps the handlers that wait for calls of their own.

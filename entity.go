@@ -30,6 +30,8 @@ type typeDecl struct {
 	prefix, role         string
 	shards, mailboxSize  int
 	maxIdle, stopTimeout time.Duration
+	ttl                  time.Duration
+	eventHistory         int
 	deletable            bool
 	dispatcher           Dispatcher
 	stateVersion         int
@@ -40,6 +42,7 @@ type typeDecl struct {
 
 	mu      sync.Mutex
 	methods []*methodDecl
+	events  []*eventDecl
 }
 
 // Entity declares an entity type, which is sharded unless it is [Local]. The name
@@ -91,7 +94,7 @@ func (e *Type[ID, S]) OnStop(app *App, hook func(t *Turn, state *S) error) {
 	app.register(e.decl, stopHook, hookHandler(app, e.decl, hook))
 }
 
-// Delete removes an entity's state. The type must be [Deletable].
+// Delete removes an entity's state, timers and events; what it has sent still goes out. The type must be [Deletable].
 func (e *Type[ID, S]) Delete(ctx context.Context, c *Cluster, id ID) error {
 	_, err := c.call(ctx, &call.Request{Type: e.decl.name, ID: string(id), Method: call.DeleteMethod, Kind: call.Delete})
 	return err
@@ -120,6 +123,12 @@ func Shards(n int) TypeOption {
 // of [Config.EntityMaxIdle].
 func MaxIdle(idle time.Duration) TypeOption {
 	return typeOption(func(d *typeDecl) { d.maxIdle = positive(d, "MaxIdle", idle) })
+}
+
+// TTL removes an entity, as [Type.Delete] would, that long after its last
+// successful command. Its own timers do not keep it alive. See also [Turn.ExpireAt].
+func TTL(ttl time.Duration) TypeOption {
+	return typeOption(func(d *typeDecl) { d.ttl = positive(d, "TTL", ttl) })
 }
 
 // MailboxSize sets how many messages may wait for one entity, in place of

@@ -1,6 +1,7 @@
 package shardkeel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity"
 )
 
-var reservedMethods = []string{call.ViewMethod, call.DeleteMethod, "events"}
+var reservedMethods = []string{call.ViewMethod, call.DeleteMethod, call.EventsMethod}
 
 // A slot is a place for one handler: a *methodDecl or a hook.
 type slot interface{ label() string }
@@ -95,6 +96,7 @@ func (h *hosting) entityType() *entity.Type {
 	t := &entity.Type{
 		Name: d.name, Prefix: d.prefix, Role: d.role, Shape: d.shape, Background: h.background,
 		Shards: d.shards, MailboxSize: d.mailboxSize, MaxIdle: d.maxIdle, StopTimeout: d.stopTimeout,
+		TTL: d.ttl, EventHistory: cmp.Or(d.eventHistory, defaultEventHistory),
 		StateVersion: d.stateVersion, Migrate: d.migrate, Dispatch: d.dispatcher.spec,
 		Methods: map[string]entity.Method{},
 		OnStart: h.handlers[startHook], OnStop: h.handlers[stopHook],
@@ -106,7 +108,12 @@ func (h *hosting) entityType() *entity.Type {
 			h.fault("%s is declared twice; keep one", m.label())
 		}
 		h.checkMethod(m)
-		t.Methods[m.name] = entity.Method{Kind: m.kind, Public: m.public, Run: h.handlers[m]}
+		t.Methods[m.name] = entity.Method{Kind: m.kind, Public: m.public, Run: h.handlers[m], Check: m.check}
+	}
+	h.checkEvents()
+	t.Emits = len(d.events) > 0
+	if _, viewed := t.Methods[call.ViewMethod]; (viewed || t.Emits) && !d.shape.IsLocal() {
+		t.Methods[call.EventsMethod] = entity.Method{Kind: call.Watch, Public: true}
 	}
 	if d.deletable {
 		t.Methods[call.DeleteMethod] = entity.Method{Kind: call.Delete, Public: true}

@@ -24,18 +24,39 @@ type public bool
 
 func (p public) applyToMethod(m *methodDecl) { m.public = bool(p) }
 
+// A CallOption adjusts one call of a command.
+type CallOption interface {
+	applyToCall(*call.Request) *call.Error
+}
+
+// IdempotencyKey makes every call of an entity with this key, which has 1 to 255
+// bytes, return the first one's result or rejection, for [Config.IdempotencyTTL].
+// Use one to repeat a call whose outcome is [Unknown].
+func IdempotencyKey(key string) CallOption { return idempotencyKey(key) }
+
+type idempotencyKey string
+
+func (k idempotencyKey) applyToCall(r *call.Request) *call.Error {
+	if k == "" || len(k) > 255 {
+		return call.Errorf(call.CodeInvalidRequest, "the idempotency key has %d bytes; use 1 to 255", len(k))
+	}
+	r.Key.Value = string(k)
+	return nil
+}
+
 // A methodDecl is a command, a query or a view without its type parameters.
 type methodDecl struct {
 	owner   *typeDecl
 	name    string
 	kind    call.Kind
 	public  bool
+	inType  reflect.Type
 	in, out *codec.Codec
 }
 
 func declare[In, Out any](d *typeDecl, name string, kind call.Kind, options ...MethodOption) *methodDecl {
 	m := &methodDecl{
-		owner: d, name: name, kind: kind,
+		owner: d, name: name, kind: kind, inType: reflect.TypeFor[In](),
 		in: codec.For(reflect.TypeFor[In]()), out: codec.For(reflect.TypeFor[Out]()),
 	}
 	for _, option := range options {
@@ -64,13 +85,15 @@ func (m *CommandMethod[ID, S, In, Out]) Handle(app *App, handler func(t *Turn, s
 
 // Call runs the command on an entity, and returns once its effect is durable.
 // An error is an [*Error]. Without a deadline in ctx, [Config.CallTimeout] holds.
-func (m *CommandMethod[ID, S, In, Out]) Call(ctx context.Context, c *Cluster, id ID, in In) (Out, error) {
-	return invoke[Out](ctx, c, m.decl, string(id), &in)
+// Until then the call is carried through any failover, and takes effect once.
+func (m *CommandMethod[ID, S, In, Out]) Call(ctx context.Context, c *Cluster, id ID, in In, options ...CallOption) (Out, error) {
+	return invoke[Out](ctx, c, m.decl, string(id), &in, options...)
 }
 
 // Ask is Call from inside a handler, whose entity takes no other message meanwhile.
 // The call leaves once that entity's earlier commits are durable. It is not part
-// of the turn's commit: its effect stays even if the turn then fails. A call that
+// of the turn's commit: its effect stays even if the turn then fails, though a
+// turn that runs again for the same message does not repeat it. A call that
 // would come back to an entity that is waiting for it fails at once, with the code
 // "call_cycle".
 func (m *CommandMethod[ID, S, In, Out]) Ask(t *Turn, id ID, in In) (Out, error) {
@@ -136,8 +159,13 @@ func (m *ViewMethod[ID, S, Out]) Get(ctx context.Context, c *Cluster, id ID) (Ou
 }
 
 // invoke makes a call. The input is given by a pointer, or is nil for none.
-func invoke[Out any](ctx context.Context, c *Cluster, m *methodDecl, id string, in any) (out Out, err error) {
+func invoke[Out any](ctx context.Context, c *Cluster, m *methodDecl, id string, in any, options ...CallOption) (out Out, err error) {
 	request := &call.Request{Type: m.owner.name, ID: id, Method: m.name, Kind: m.kind, Singleton: m.owner.shape == store.Singleton}
+	for _, option := range options {
+		if err := option.applyToCall(request); err != nil {
+			return out, callError(err, nil)
+		}
+	}
 	if in != nil {
 		if request.Input, err = encodeInput(m.in, in); err != nil {
 			return out, err

@@ -78,6 +78,10 @@ type Delivery struct{ inner *router.Delivery }
 // the handler. It carries the message's span.
 func (d *Delivery) Context() context.Context { return d.inner.Context() }
 
+// MessageID is the same for every delivery of one [MessageMethod.Send], which makes
+// it the idempotency key for an outside system. It is empty for a tell or an ask.
+func (d *Delivery) MessageID() string { return d.inner.MessageID() }
+
 // Path returns the routee's path.
 func (d *Delivery) Path() string { return d.inner.Routee().Path() }
 
@@ -88,19 +92,24 @@ func (d *Delivery) Stop() { d.inner.Stop() }
 // Handle sets the message's handler for app's routees. A routee handles one
 // message at a time. Its state is not rolled back after an error or a panic.
 func (m *MessageMethod[S, In, Out]) Handle(app *App, handler func(d *Delivery, state *S, in In) (Out, error)) {
-	decode := func(input []byte) (in In, err error) {
-		if err := m.decl.in.DecodeInput(input, &in); err != nil {
+	decode := func(input []byte, stored bool) (in In, err error) {
+		if stored {
+			err = decodeStored(m.decl.in, input, &in)
+		} else {
+			err = m.decl.in.DecodeInput(input, &in)
+		}
+		if err != nil {
 			return in, call.Errorf(call.CodeInvalidInput, "%v", err)
 		}
 		return in, nil
 	}
 	h := router.Handler{Check: func(input []byte) error {
-		_, err := decode(input)
+		_, err := decode(input, false)
 		return err
 	}}
 	if handler != nil {
 		h.Run = func(d *router.Delivery, state any) ([]byte, error) {
-			in, err := decode(d.Input)
+			in, err := decode(d.Input, d.MessageID() != "")
 			if err != nil {
 				return nil, err
 			}

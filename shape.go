@@ -67,7 +67,7 @@ func (d *typeDecl) settleShape() {
 	case d.shape == store.Singleton:
 		refuse("a singleton has no id and never leaves memory",
 			"Local", d.local, "Persistent", d.persistent, "Shards", d.shards != 0, "MaxIdle", d.maxIdle != 0,
-			"Deletable", d.deletable, "Domain", d.domain != "", "IDFrom", d.idFrom != nil)
+			"Deletable", d.deletable, "Domain", d.domain != "", "IDFrom", d.idFrom != nil, "TTL", d.ttl != 0)
 	case d.local && d.persistent:
 		d.shape = store.LocalPersistent
 	case d.local:
@@ -76,5 +76,8 @@ func (d *typeDecl) settleShape() {
 			"Shards", d.shards != 0, "Prefix", d.prefix != d.name, "StateVersion", d.stateVersion > 1)
 	default:
 		refuse("only a Local type can be without storage", "Persistent", d.persistent)
+	}
+	if d.shape.IsLocal() {
+		refuse("a Local type has no fenced commit", "TTL", d.ttl != 0, "EventHistory", d.eventHistory != 0)
 	}
 }

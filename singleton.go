@@ -91,8 +91,8 @@ func (m *SingletonMethod[S, In, Out]) Handle(app *App, handler func(t *Turn, sta
 }
 
 // Call runs the method, and is held while the singleton changes host. An error is an [*Error].
-func (m *SingletonMethod[S, In, Out]) Call(ctx context.Context, c *Cluster, in In) (Out, error) {
-	return invoke[Out](ctx, c, m.decl, "", &in)
+func (m *SingletonMethod[S, In, Out]) Call(ctx context.Context, c *Cluster, in In, options ...CallOption) (Out, error) {
+	return invoke[Out](ctx, c, m.decl, "", &in, options...)
 }
 
 // Ask is Call from inside a handler: see [CommandMethod.Ask].

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/codec"
 	"github.com/shardkeel/shardkeel/internal/entity"
 )
 
@@ -23,6 +26,22 @@ func (t *Turn) Context() context.Context { return t.inner.Context() }
 // Cluster returns the worker's connection. A call on it with the turn's context
 // is a call from the handler: see [CommandMethod.Ask].
 func (t *Turn) Cluster() *Cluster { return t.app.cluster }
+
+// Now is when the turn began, by this worker's clock. Timers and delays count from it.
+func (t *Turn) Now() time.Time { return t.inner.Now() }
+
+// MessageID names the message that the turn handles. It is the same on every run
+// of a send, of a timer's tick and of a call with an idempotency key.
+func (t *Turn) MessageID() string { return t.inner.MessageID() }
+
+// Caller is the name of the API key with which the call was made. It is empty for
+// a call from inside the cluster, and where the gateway asks for no credentials.
+func (t *Turn) Caller() string { return t.inner.Caller() }
+
+// ExpireAt has the entity removed at a time, with its timers and events, or never
+// for the zero time. That holds until it is called again, or until the next
+// command of a type with a [TTL].
+func (t *Turn) ExpireAt(at time.Time) { t.inner.ExpireAt(at) }
 
 // Passivate says that a [Local] entity's work is done. If the turn succeeds, the
 // stop hook runs and the entity leaves memory; unless it is [Persistent], its
@@ -94,10 +113,28 @@ func (m *methodDecl) decodeInput(t *entity.Turn, in any) error {
 	switch {
 	case m.kind == call.View:
 		return nil
+	case t.Stored:
+		return decodeStored(m.in, t.Input, in)
 	case t.FromURL:
 		return m.in.DecodeQuery(t.Input, in)
 	}
 	return m.in.DecodeInput(t.Input, in)
+}
+
+// decodeStored reads the input of a timer or a send, which another version may have written.
+func decodeStored(c *codec.Codec, input []byte, in any) error {
+	if len(input) == 0 {
+		return nil
+	}
+	return c.Decode(input, in)
+}
+
+// check decodes an input from outside, and does nothing else.
+func (m *methodDecl) check(input []byte) *call.Error {
+	if err := m.in.DecodeInput(input, reflect.New(m.inType).Interface()); err != nil {
+		return call.Errorf(call.CodeInvalidInput, "%v", err)
+	}
+	return nil
 }
 
 func (d *typeDecl) decodeState(stored []byte, state any) error {
@@ -123,7 +160,7 @@ func (d *typeDecl) encodeState(state any) ([]byte, error) {
 // cycle is the fault of every call in it.
 func handlerError(err error) error {
 	if r, ok := errors.AsType[*rejection](err); ok {
-		return &call.Error{Status: r.err.Status, Code: r.err.Code, Detail: r.err.Detail}
+		return &call.Error{Status: r.err.Status, Code: r.err.Code, Detail: r.err.Detail, Rejected: true}
 	}
 	if e, ok := errors.AsType[*Error](err); ok && e.Code == call.CodeCallCycle {
 		return call.Errorf(call.CodeCallCycle, "%s", e.Detail)

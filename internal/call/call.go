@@ -26,19 +26,36 @@ const (
 
 	Stats Kind = 7 // asks a worker for its admin.Stats
 	Start Kind = 8 // activates an entity, and runs no method; it never crosses a link
+
+	Watch   Kind = 9  // reads an entity's events, and is answered with a Feed
+	Remove  Kind = 10 // is an operator's Delete, which every type allows
+	Retry   Kind = 11 // sends a dead letter again
+	Discard Kind = 12 // drops a dead letter
+	Forget  Kind = 13 // drops the receipt of a Delivery
+	Wake    Kind = 14 // runs an entity's due timer or its expiry; it never crosses a link
 )
 
-// The method names under which views and deletes appear in the catalog, in
+// The method names under which views, deletes and events appear in the catalog, in
 // metrics and in traces. Users cannot declare them.
 const (
 	ViewMethod   = "view"
 	DeleteMethod = "delete"
-	// StartMethod labels a Start, and cannot be a user's name.
-	StartMethod = "_start"
+	EventsMethod = "events"
+
+	// These label the runtime's own kinds, and cannot be users' names.
+	StartMethod   = "_start"
+	RemoveMethod  = "_remove"
+	RetryMethod   = "_retry"
+	DiscardMethod = "_discard"
+	ForgetMethod  = "_forget"
+	WakeMethod    = "_timer"
 )
 
 // Reads reports whether the kind changes nothing, and so is safe to repeat.
-func (k Kind) Reads() bool { return k == Query || k == View }
+func (k Kind) Reads() bool { return k == Query || k == View || k == Watch }
+
+// Own reports whether the kind is the runtime's, and needs no method of the type.
+func (k Kind) Own() bool { return k == Start || k >= Remove && k <= Wake }
 
 // Method describes one method of a type, as the catalog stores it.
 type Method struct {
@@ -63,6 +80,22 @@ type Request struct {
 
 	// External marks a call from the REST API, which reaches only public methods.
 	External bool
+	// Caller is who made it there, if the gateway knows.
+	Caller string
+
+	// Key is for a command or a delete.
+	Key Key
+	// Async stores a command as a message, to run after Delay.
+	Async bool
+	Delay time.Duration
+	// Delivery is set on a durable message, and on a Forget.
+	Delivery Delivery
+
+	// Cursor is where a Watch begins, and Wait has it wait for an event.
+	Cursor string
+	Wait   bool
+	// Target is the message id of a Retry or a Discard.
+	Target string
 
 	IfMatch     Condition
 	IfNoneMatch Condition
@@ -76,7 +109,7 @@ type Request struct {
 	Trace trace.SpanContext
 }
 
-// Reply is the answer to a Request. Where Err is set the other fields are empty.
+// Reply is the answer to a Request. Where Err is set it has no Body and no Version.
 type Reply struct {
 	// Body is the JSON result. A delete and an unmodified view have none.
 	Body []byte
@@ -86,6 +119,9 @@ type Reply struct {
 	// NotModified says that a view's IfNoneMatch matched.
 	NotModified bool
 	Err         *Error
+	// Replayed says that this is the recorded answer to an earlier request.
+	Replayed bool
+	Receipt  Receipt
 }
 
 // Code is the reply's error code, or "ok".

@@ -21,6 +21,7 @@ const (
 	CodePreconditionFailed  = "precondition_failed"
 	CodeTooLarge            = "too_large"
 	CodeUnsupportedEncoding = "unsupported_encoding"
+	CodeIdempotencyMismatch = "idempotency_mismatch"
 	CodeBusy                = "busy"
 	CodeHandlerFailed       = "handler_failed"
 	CodeUnavailable         = "unavailable"
@@ -43,6 +44,7 @@ var statuses = map[string]int{
 	CodePreconditionFailed:  http.StatusPreconditionFailed,
 	CodeTooLarge:            http.StatusRequestEntityTooLarge,
 	CodeUnsupportedEncoding: http.StatusUnsupportedMediaType,
+	CodeIdempotencyMismatch: http.StatusUnprocessableEntity,
 	CodeBusy:                http.StatusTooManyRequests,
 	CodeHandlerFailed:       http.StatusInternalServerError,
 	CodeUnavailable:         http.StatusServiceUnavailable,
@@ -65,6 +67,8 @@ type Error struct {
 	// Resend says that the call was not applied for a reason that passes, such
 	// as a shard on the move. The caller holds it and sends it again.
 	Resend bool
+	// Rejected says that a handler refused the call, which is an answer like a result.
+	Rejected bool
 }
 
 // Errorf returns an error with one of the runtime's codes and its status.

@@ -147,7 +147,8 @@ func (c *Committer) take() (journals []*Journal, batch []store.Commit, size usag
 			g.sent, j.inFlight = true, true
 			size.add(g.usage())
 			journals = append(journals, j)
-			batch = append(batch, store.Commit{Shard: j.shard, Fence: j.fence, Writes: g.writes, Loads: g.loadIDs})
+			g.Shard, g.Fence = j.shard, j.fence
+			batch = append(batch, g.Commit)
 		}
 	}
 	return journals, batch, size
@@ -163,13 +164,7 @@ func (c *Committer) finish(j *Journal, result store.Result) {
 		g := j.pop()
 		c.mu.Unlock()
 		g.settle(Applied)
-		for i, loaded := range result.Loaded {
-			if loaded.Deferred {
-				j.Load(g.loadIDs[i], g.loads[i])
-			} else {
-				g.loads[i](loaded)
-			}
-		}
+		j.answer(g, result)
 	case result.Fenced || wasClosed:
 		ended := j.close()
 		c.mu.Unlock()
@@ -196,9 +191,7 @@ func (j *Journal) pop() *group {
 	g := j.groups[0]
 	j.groups = slices.Delete(j.groups, 0, 1)
 	j.release(g)
-	if len(g.writes) > 0 {
-		j.fence = j.fence.Next()
-	}
+	j.fence = g.After()
 	j.stalled, j.scheduled = false, false
 	if len(j.groups) > 0 {
 		j.c.schedule(j)

@@ -50,40 +50,55 @@ type Journal struct {
 // group is what goes to Redis as one commit. Once sent it never changes, so no
 // other payload is ever sent under its token and sequence.
 type group struct {
-	writes  []store.Write
-	index   map[string]int // of writes, once there are too many to search
+	store.Commit
+	// Where each id and field stands, once there are too many to search.
+	writeAt, editAt map[string]int
+
 	waiters []Waiter
-	loadIDs []string
 	loads   []func(store.Loaded)
+	fetches []func([][]byte)
+	scans   []func(store.Scanned)
 	bytes   int
 	sent    bool
 }
 
-func (g *group) usage() usage { return usage{turns: len(g.waiters) + len(g.loads), bytes: g.bytes} }
+func (g *group) usage() usage {
+	return usage{turns: len(g.waiters) + len(g.loads) + len(g.fetches) + len(g.scans), bytes: g.bytes}
+}
 
-// put adds a write, in place of an earlier one to its id, and returns the growth in bytes.
-func (g *group) put(w store.Write) int {
+// put adds an item to a list, in place of an earlier one of its name, and returns
+// the growth in bytes.
+func put[T any](list *[]T, index *map[string]int, item T, describe func(*T) (name string, size int)) int {
 	const searchUpTo = 8
-	at, found := g.index[w.ID]
-	for i := 0; g.index == nil && !found && i < len(g.writes); i++ {
-		at, found = i, g.writes[i].ID == w.ID
+	*list = append(*list, item)
+	last := len(*list) - 1
+	name, size := describe(&(*list)[last])
+	at, found := (*index)[name]
+	for i := 0; *index == nil && !found && i < last; i++ {
+		other, _ := describe(&(*list)[i])
+		at, found = i, other == name
 	}
-	if found {
-		growth := len(w.State) - len(g.writes[at].State)
-		g.writes[at] = w
-		return growth
-	}
-	g.writes = append(g.writes, w)
-	if g.index != nil {
-		g.index[w.ID] = len(g.writes) - 1
-	} else if len(g.writes) > searchUpTo {
-		g.index = make(map[string]int, 4*searchUpTo)
-		for i, w := range g.writes {
-			g.index[w.ID] = i
+	switch {
+	case found:
+		_, before := describe(&(*list)[at])
+		(*list)[at], *list = item, (*list)[:last]
+		return size - before
+	case *index != nil:
+		(*index)[name] = last
+	case last >= searchUpTo:
+		*index = make(map[string]int, 4*searchUpTo)
+		for i := range *list {
+			other, _ := describe(&(*list)[i])
+			(*index)[other] = i
 		}
 	}
-	return len(w.ID) + len(w.State)
+	return size
 }
+
+func describeWrite(w *store.Write) (string, int) { return w.ID, len(w.ID) + len(w.State) }
+
+// An edit counts for more than its bytes, so that no batch is a great many small ones.
+func describeEdit(e *store.Edit) (string, int) { return e.Field, len(e.Field) + len(e.Value) + 256 }
 
 func (g *group) settle(o Outcome) {
 	for _, w := range g.waiters {
@@ -110,21 +125,53 @@ func (j *Journal) Admit() error {
 // replyBytes is what its waiter holds on to meanwhile. Submit returns false,
 // and never calls w, if the journal is closed.
 func (j *Journal) Submit(write *store.Write, replyBytes int, w Waiter) bool {
+	return j.Edit(write, nil, replyBytes, w)
+}
+
+// Edit is Submit for a turn that changes other fields too. The waiter may be nil.
+func (j *Journal) Edit(write *store.Write, edits []store.Edit, replyBytes int, w Waiter) bool {
+	if w == nil {
+		w = nobody{}
+	}
+	return j.join(func(g *group) {
+		g.bytes += replyBytes
+		if write != nil {
+			g.bytes += put(&g.Writes, &g.writeAt, *write, describeWrite)
+		}
+		for _, e := range edits {
+			g.bytes += put(&g.Edits, &g.editAt, e, describeEdit)
+		}
+		g.waiters = append(g.waiters, w)
+	})
+}
+
+// join adds to the next commit, unless the journal is closed.
+func (j *Journal) join(add func(*group)) bool {
 	j.c.mu.Lock()
 	defer j.c.mu.Unlock()
 	if j.closed {
 		return false
 	}
 	g := j.openGroup()
-	growth := replyBytes
-	if write != nil {
-		growth += g.put(*write)
-	}
-	g.bytes += growth
-	g.waiters = append(g.waiters, w)
-	j.hold(usage{turns: 1, bytes: growth})
+	before := g.usage()
+	add(g)
+	after := g.usage()
+	j.hold(usage{turns: after.turns - before.turns, bytes: after.bytes - before.bytes})
 	return true
 }
+
+// Name tells the shard from all others of its cluster.
+func (j *Journal) Name() string { return j.shard.Name() }
+
+// Seq returns the shard's sequence as of its last acknowledged commit.
+func (j *Journal) Seq() uint64 {
+	j.c.mu.Lock()
+	defer j.c.mu.Unlock()
+	return j.fence.Seq
+}
+
+// Advance makes the shard's sequence at least seq.
+func (j *Journal) Advance(seq uint64) { j.join(func(g *group) { g.Floor = max(g.Floor, seq) }) }
 
 // Check tests the fence although no turn needs it, so that a shard which Redis
 // has set back is lost now and not under its next write.
@@ -138,14 +185,38 @@ func (nobody) Settled(Outcome) {}
 // done must not block, and once the journal is closed it is called only for a
 // load that was on its way.
 func (j *Journal) Load(id string, done func(store.Loaded)) {
-	j.c.mu.Lock()
-	defer j.c.mu.Unlock()
-	if j.closed {
-		return
+	j.join(func(g *group) { g.Loads, g.loads = append(g.Loads, id), append(g.loads, done) })
+}
+
+// Fetch is Load for fields, whose values are nil where they are absent.
+func (j *Journal) Fetch(fields []string, done func([][]byte)) {
+	j.join(func(g *group) { g.Fetches, g.fetches = append(g.Fetches, fields), append(g.fetches, done) })
+}
+
+// Scan is Load for a part of the schedule.
+func (j *Journal) Scan(scan store.Scan, done func(store.Scanned)) {
+	j.join(func(g *group) { g.Scans, g.scans = append(g.Scans, scan), append(g.scans, done) })
+}
+
+// answer passes on what a group has read, after its turns have settled.
+func (j *Journal) answer(g *group, result store.Result) {
+	for i, loaded := range result.Loaded {
+		if loaded.Deferred {
+			j.Load(g.Loads[i], g.loads[i])
+		} else {
+			g.loads[i](loaded)
+		}
 	}
-	g := j.openGroup()
-	g.loadIDs, g.loads = append(g.loadIDs, id), append(g.loads, done)
-	j.hold(usage{turns: 1})
+	for i, fetched := range result.Fetched {
+		if fetched.Deferred {
+			j.Fetch(g.Fetches[i], g.fetches[i])
+		} else {
+			g.fetches[i](fetched.Values)
+		}
+	}
+	for i, scanned := range result.Scanned {
+		g.scans[i](scanned)
+	}
 }
 
 // Close drops the turns that were never sent and stops resending. An attempt

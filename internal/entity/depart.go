@@ -2,6 +2,7 @@ package entity
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/commit"
@@ -42,10 +43,7 @@ func (t *Turn) Depart(ctx context.Context, req *call.Request) *call.Error {
 	if t.barrier == nil && !t.over {
 		t.barrier = &barrier{entity: e, base: e.Version, done: make(chan struct{})}
 		s.calling++
-		if s.entities[e.id] == e && s.journal.Submit(nil, 0, t.barrier) {
-			e.unsettled++
-			s.unsettled++
-		} else {
+		if s.entities[e.id] != e || !s.hand(e, nil, nil, 0, t.barrier) {
 			close(t.barrier.done)
 		}
 	}
@@ -75,11 +73,27 @@ func (t *Turn) Depart(ctx context.Context, req *call.Request) *call.Error {
 	case m != nil:
 		m.issued = m.issued || acts
 		req.Chain = m.env.Chain
+		t.deriveKey(req)
 	}
 	if req.Chain = req.Chain.With(s.chainName(e.id)); req.Kind == call.Tell {
 		req.Chain = nil // nobody waits for its handler
 	}
 	return nil
+}
+
+// deriveKey gives a command the key that it had in every earlier run of the turn's
+// message, so that it takes effect once however often that runs. The caller holds the lock.
+func (t *Turn) deriveKey(req *call.Request) {
+	parent := t.lastingID()
+	if parent == "" || req.Key.Value != "" || req.Kind != call.Command && req.Kind != call.Delete {
+		return
+	}
+	if t.asked == nil {
+		t.asked = map[string]int{}
+	}
+	target := req.Type + " " + req.Method + " " + req.ID
+	t.asked[target]++
+	req.Key = call.Key{Value: digest(parent, strconv.Itoa(t.asked[target]), target), Own: true, Keep: t.message.env.Key.Keep}
 }
 
 // leave ends the turn's part in its shard's count of callers.

@@ -18,11 +18,12 @@ import (
 
 // start readies an activation for its first message: it migrates the state and
 // runs the start hook. After a failure the next message tries again.
-func (s *Shard) start(e *entity, m *message, span telemetry.Span) (failure *call.Error) {
+func (s *Shard) start(e *entity, m *message, now time.Time, span telemetry.Span) (failure *call.Error) {
 	if e.Version == "" && e.State != nil {
 		// It stayed resident with what its last activation's start hook gave it.
 		s.mu.Lock()
 		s.setState(e, store.Entity{})
+		s.setExtra(e, noExtra)
 		s.mu.Unlock()
 	}
 	if e.Version != "" && e.StateVersion < s.typ.StateVersion {
@@ -34,7 +35,7 @@ func (s *Shard) start(e *entity, m *message, span telemetry.Span) (failure *call
 			}
 			return state, nil, err
 		}
-		state, _, err := s.invoke("the state migration", migrate, s.newTurn(e, m.slot, m.env.Deadline, span), e.State)
+		state, _, err := s.invoke("the state migration", migrate, s.newTurn(e, m.slot, now, m.env.Deadline, span), e.State)
 		if err != nil {
 			return err
 		}
@@ -44,10 +45,11 @@ func (s *Shard) start(e *entity, m *message, span telemetry.Span) (failure *call
 		s.mu.Unlock()
 	}
 
-	var state []byte
+	var fx effect
+	var carried *effects
 	if s.typ.OnStart != nil {
 		var err *call.Error
-		t := s.newTurn(e, m.slot, m.env.Deadline, span)
+		t := s.newTurn(e, m.slot, now, m.env.Deadline, span)
 		t.message, t.hook = m, true
 		if s.typ.Shape == store.Singleton {
 			// The next try will start its children anew.
@@ -59,8 +61,13 @@ func (s *Shard) start(e *entity, m *message, span telemetry.Span) (failure *call
 				}
 			}()
 		}
-		if state, _, err = s.invoke("the start hook", s.typ.OnStart, t, e.State); err == nil {
-			err = s.checkSize(state)
+		if fx.state, _, err = s.invoke("the start hook", s.typ.OnStart, t, e.State); err == nil {
+			err = s.checkSize(fx.state)
+		}
+		if e.Version == "" && s.typ.Shape != store.Singleton {
+			carried = t.effects
+		} else if err == nil && t.effects != nil {
+			fx.plan, err = s.plan(e, t.effects)
 		}
 		if err != nil {
 			return err
@@ -72,7 +79,10 @@ func (s *Shard) start(e *entity, m *message, span telemetry.Span) (failure *call
 	if m.stage != running {
 		return errOverran
 	}
-	s.keepHookState(e, state)
+	s.keepHookEffect(e, fx)
+	if carried != nil {
+		s.setExtra(e, &extra{carried: carried})
+	}
 	e.started = true
 	return nil
 }
@@ -93,7 +103,8 @@ func (r *stopRun) Run(slot *dispatch.Slot) {
 		return
 	}
 	s := r.entity.shard
-	t := s.newTurn(r.entity, slot, time.Now().Add(s.typ.StopTimeout), r.span)
+	now := time.Now()
+	t := s.newTurn(r.entity, slot, now, now.Add(s.typ.StopTimeout), r.span)
 	r.begun <- t
 	state, _, err := s.invoke("the stop hook", s.typ.OnStop, t, r.before)
 	if err == nil {
@@ -140,6 +151,9 @@ func (r *stopRun) await(s *Shard) effect {
 	select {
 	case fx := <-r.done:
 		if time.Now().Before(t.deadline) {
+			if fx.reply.Err == nil && t.effects != nil {
+				fx.plan, fx.reply.Err = s.plan(r.entity, t.effects)
+			}
 			return fx
 		}
 	case <-time.After(time.Until(t.deadline)):
@@ -165,28 +179,36 @@ func (s *Shard) runStopHook(e *entity) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e.Version != "" {
-		s.keepHookState(e, fx.state)
+		s.keepHookEffect(e, fx)
 	}
 }
 
-// keepHookState applies what a hook changed, under the shard's lock. A hook
-// never creates an entity: an absent one holds the change for its first command.
-func (s *Shard) keepHookState(e *entity, state []byte) {
-	switch base := e.Version; {
-	case state == nil || bytes.Equal(state, e.State) || s.entities[e.id] != e:
-	case e.Version == "":
-		s.setState(e, store.Entity{State: state})
-	case s.journal.Submit(s.write(e, state), 0, hookWrite{e, base}):
-		e.unsettled++
-		s.unsettled++
+// keepHookEffect applies what a hook changed, under the shard's lock. A hook does
+// not create an entity: an absent one holds the change for its first command.
+// Only a singleton, which may never get one, is stored for the sake of a plan.
+func (s *Shard) keepHookEffect(e *entity, fx effect) {
+	base, changed := e.Version, fx.state != nil && !bytes.Equal(fx.state, e.State)
+	switch {
+	case !changed && fx.plan == nil || s.entities[e.id] != e:
+	case base == "" && fx.plan == nil:
+		s.setState(e, store.Entity{State: fx.state})
+	case changed || base == "":
+		s.hand(e, s.write(e, fx.state), fx.plan, 0, hookWrite{e, base, fx.plan})
+	default:
+		s.hand(e, nil, fx.plan, 0, hookWrite{e, base, fx.plan})
 	}
 }
 
-// hookWrite waits for the commit of a hook's change, which has no caller to answer.
+// hookWrite waits for the commit of a change that has no caller to answer.
 type hookWrite struct {
 	entity *entity
 	base   string
+	plan   *plan
 }
 
 func (h hookWrite) Basis() (id, version string) { return h.entity.id, h.base }
-func (h hookWrite) Settled(o commit.Outcome)    { h.entity.shard.settled(h.entity, o) }
+
+func (h hookWrite) Settled(o commit.Outcome) {
+	h.entity.shard.publish(h.entity.id, h.plan, o)
+	h.entity.shard.settled(h.entity, o)
+}

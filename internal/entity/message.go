@@ -20,6 +20,7 @@ const (
 	running          // can still be given up: the turn's effects are then discarded
 	committing       // only the journal can answer it now
 	answered
+	held // waits for a record or for events, outside any mailbox
 )
 
 // message is a call between its arrival and its reply.
@@ -37,7 +38,15 @@ type message struct {
 	serve   telemetry.Span
 	step    telemetry.Span // the mailbox wait, later the commit
 
+	record *record
+	// failures counts the earlier runs of a durable message.
+	failures int
+	refusal  *call.Error
+	parked   bool // among its shard's watchers
+
 	result call.Reply
+	plan   *plan
+	watch  *watch
 	wrote  bool
 	base   string // the entity's version before the turn
 	// issued says that the handler made a call that may have had an effect, and
@@ -54,6 +63,8 @@ var (
 	errConflict     = call.Errorf(call.CodeConflict, "another worker has written this entity meanwhile; try again")
 	errNotStarted   = call.Errorf(call.CodeUnavailable, "the call's deadline passed before the entity could run it; try again")
 	errOverran      = call.Errorf(call.CodeUnavailable, "the handler did not finish by the call's deadline, so its effects are discarded; try again or allow more time")
+	errDamaged      = call.Errorf(call.CodeUnavailable, "the entity's stored state is damaged or not this worker's to read; the worker's log has the cause")
+	errNoMethod     = call.Errorf(call.CodeUnavailable, "this worker runs a version without the method")
 	errCommitUnsure = call.Errorf(call.CodeOutcomeUnknown, "the call's commit was sent but not confirmed, as the shard changed owner or Redis failed; read the entity to see whether it was applied")
 )
 
@@ -74,10 +85,13 @@ func refusal(err error) *call.Error {
 func (m *message) answer(r call.Reply) {
 	if m.issued && r.Err != nil && r.Err != m.result.Err && r.Err.Outcome() == call.NotApplied {
 		// Running it again would repeat the calls that it made.
-		r.Err = errIssuedLost
+		r = call.Reply{Err: errIssuedLost}
 	}
 	if m.expiry != nil {
 		m.expiry.Stop()
+	}
+	if m.record != nil {
+		m.shard.unpin(m.record)
 	}
 	rt := m.shard.rt
 	rt.load.Leave(m.env.Input)
@@ -95,9 +109,10 @@ func refuseAll(messages []*message, err *call.Error) {
 
 // expire answers at the deadline, where the call can still be kept from applying.
 func (m *message) expire() {
-	s, e := m.shard, m.entity
+	s := m.shard
 	s.mu.Lock()
-	was := m.stage
+	e, was, parked := m.entity, m.stage, m.parked
+	s.unhold(m)
 	if was == queued {
 		at := slices.Index(e.mailbox, m)
 		e.mailbox = slices.Delete(e.mailbox, at, at+1)
@@ -105,13 +120,20 @@ func (m *message) expire() {
 	if was == running {
 		m.slot.Abandon()
 	}
+	if was == running && m.durable() {
+		was = committing // its turn will record the overrun as a failure
+	}
 	if was <= running {
 		m.stage = answered
 	}
 	s.mu.Unlock()
 
 	switch was {
-	case queued:
+	case queued, held:
+		if parked {
+			m.answer(m.result)
+			return
+		}
 		m.answer(call.Reply{Err: errNotStarted})
 	case running:
 		s.rt.log.WarnContext(m.serve.Into(s.ctx), "a handler has passed its call's deadline; the entity runs nothing else until it returns",
@@ -121,13 +143,52 @@ func (m *message) expire() {
 	}
 }
 
+// durable reports whether the message is a timer's or a send, which is never given up.
+func (m *message) durable() bool { return m.env.Kind == call.Wake || m.env.Delivery.ID != "" }
+
+// The three functions below are called under the shard's lock.
+
+func (s *Shard) hold(m *message) {
+	if s.held == nil {
+		s.held = map[*message]struct{}{}
+	}
+	m.stage, s.held[m] = held, struct{}{}
+}
+
+// unhold reports whether the message was held, and so is now the caller's to answer or pass on.
+func (s *Shard) unhold(m *message) bool {
+	if m.stage != held {
+		return false
+	}
+	if m.stage = answered; m.parked {
+		s.unpark(m)
+	}
+	delete(s.held, m)
+	return true
+}
+
+func (s *Shard) takeHeld() (taken []*message) {
+	clear(s.watchers)
+	for m := range s.held {
+		s.unhold(m)
+		taken = append(taken, m)
+	}
+	return taken
+}
+
 // Basis returns the entity, and its version before the turn.
 func (m *message) Basis() (id, version string) { return m.entity.id, m.base }
 
 // Settled lets the reply out, now that the fence has spoken.
 func (m *message) Settled(o commit.Outcome) {
-	m.shard.settled(m.entity, o)
+	s := m.shard
+	s.publish(m.env.ID, m.plan, o)
+	s.settled(m.entity, o)
 	switch {
+	case o == commit.Applied && m.watch != nil:
+		if err := s.follow(m, m.watch); err != nil {
+			m.answer(call.Reply{Err: err})
+		}
 	case o == commit.Applied:
 		m.answer(m.result)
 	case o == commit.Conflict && m.wrote:

@@ -75,14 +75,14 @@ func (s *Shard) count(entities, bytes int) {
 func (s *Shard) activate(e *entity) {
 	if e.passive {
 		e.passive = false
-		s.count(1, len(e.State))
+		s.count(1, len(e.State)+len(e.extra.stored))
 	}
 }
 
 func (s *Shard) deactivate(e *entity) {
 	if !e.passive {
 		e.passive = true
-		s.count(-1, -len(e.State))
+		s.count(-1, -len(e.State)-len(e.extra.stored))
 	}
 }
 
@@ -91,6 +91,13 @@ func (s *Shard) setState(e *entity, to store.Entity) {
 		s.count(0, growth)
 	}
 	e.Entity = to
+}
+
+func (s *Shard) setExtra(e *entity, to *extra) {
+	if !e.passive {
+		s.count(0, len(to.stored)-len(e.extra.stored))
+	}
+	e.extra = to
 }
 
 // rest takes an entity that has nothing to do.

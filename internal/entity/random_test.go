@@ -16,8 +16,8 @@ import (
 
 var seedFlag = flag.Uint64("seed", 0, "the seed of the random test; it fixes the choices, but not the scheduling")
 
-// record is one call of the random test. A command's input is a unique mark.
-type record struct {
+// logged is one call of the random test. A command's input is a unique mark.
+type logged struct {
 	*pending
 	id, mark string
 }
@@ -56,7 +56,7 @@ func race(r *rig, seed uint64) {
 	owner.Store(r.shard)
 
 	var wg sync.WaitGroup
-	records := make([][]record, 4)
+	records := make([][]logged, 4)
 	for client := range records {
 		wg.Go(func() {
 			rng := rand.New(rand.NewPCG(seed, uint64(client)+1))
@@ -67,7 +67,7 @@ func race(r *rig, seed uint64) {
 				if method != "get" {
 					mark = fmt.Sprintf("(%d.%d)", client, i)
 				}
-				records[client] = append(records[client], record{r.serve(owner.Load(), id, method, mark, within(ms(rng, 12))), id, mark})
+				records[client] = append(records[client], logged{r.serve(owner.Load(), id, method, mark, within(ms(rng, 12))), id, mark})
 			}
 		})
 	}
@@ -117,7 +117,7 @@ func race(r *rig, seed uint64) {
 	}
 }
 
-func (c record) judge(final string) {
+func (c logged) judge(final string) {
 	got, times := c.reply(), 0
 	if c.mark != "" {
 		times = strings.Count(final, c.mark)

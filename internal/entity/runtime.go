@@ -22,16 +22,28 @@ const (
 	maxInputBytes = 256 << 20
 )
 
-// Limits are the worker's caps on what is in memory.
+// Limits are the worker's caps.
 type Limits struct {
 	// Beyond either of these the least recently used entities are passivated.
 	Entities, Bytes int64
 	// StateBytes is the largest state that a turn may write.
 	StateBytes int
+
+	// KeyTTL is how long a caller's idempotency key is kept.
+	KeyTTL time.Duration
+	// The handler of a timer or a send gets CallTimeout, and may fail Attempts
+	// times, with pauses that begin at RetryInterval.
+	CallTimeout, RetryInterval time.Duration
+	Attempts                   int
+	// Backlog caps a shard's due sends to one destination type.
+	Backlog int
 }
 
 // Runtime holds what the shards of one worker share: the caps and their counts.
 type Runtime struct {
+	// Courier must be set before a shard with a Ledger is opened.
+	Courier Courier
+
 	limits Limits
 	tel    *telemetry.Telemetry
 	log    *slog.Logger
@@ -40,6 +52,9 @@ type Runtime struct {
 
 	load            call.Load
 	entities, bytes atomic.Int64 // active: those being passivated do not count
+
+	watches  atomic.Int64
+	backlogs sync.Map // the bytes, as *atomic.Int64, by destination type
 
 	advised sync.Map // the types whose misuse of Passivate has been logged
 
@@ -72,6 +87,13 @@ func (r *Runtime) Stats() map[string]telemetry.RegionStats {
 		sum := stats[s.typ.Name]
 		s.mu.Lock()
 		sum.Entities, sum.Bytes, sum.Shards = sum.Entities+s.active, sum.Bytes+s.activeBytes, sum.Shards+1
+		sum.DeadLetters += s.deadLetters
+		for destination, l := range s.outbox.lanes {
+			if sum.Backlog == nil {
+				sum.Backlog = map[string]int64{}
+			}
+			sum.Backlog[destination] += l.messages
+		}
 		s.mu.Unlock()
 		stats[s.typ.Name] = sum
 	}

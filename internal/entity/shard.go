@@ -3,6 +3,7 @@ package entity
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -40,6 +41,15 @@ type Shard struct {
 	token   string
 	ctx     context.Context // ends when the shard closes
 	cancel  context.CancelFunc
+	// serving ends when the shard begins to drain, and with it timers, sends and watches.
+	serving     context.Context
+	stopServing context.CancelFunc
+
+	ledger   Ledger // the journal, or nil if that is none
+	name     string
+	firstSeq uint64 // the sequence at the acquisition
+	phase    int64  // keeps the shards from removing expired keys all at once
+	ids      atomic.Uint64
 
 	dispatcher *dispatch.Dispatcher
 	draining   chan struct{} // closed when draining begins
@@ -61,6 +71,13 @@ type Shard struct {
 	quiet   bool // only calls that a handler waits for are taken
 	bonds   map[*entity]bond
 
+	held        map[*message]struct{}
+	records     map[string]*record    // by field
+	watchers    map[string][]*message // by id
+	alarm       alarm
+	outbox      outbox
+	deadLetters int64
+
 	// drained is made when draining begins, and closed when no entity and no
 	// unsettled turn is left.
 	drained chan struct{}
@@ -74,6 +91,8 @@ type entity struct {
 	// is changed by the entity's own task alone, under the shard's lock. An
 	// absent entity has no Version, but has a State if its start hook gave it one.
 	store.Entity
+	// extra is changed likewise, and is never nil.
+	extra *extra
 
 	mailbox []*message
 	current *message
@@ -99,6 +118,12 @@ func (r *Runtime) Open(typ *Type, token string, journal Journal) *Shard {
 	s := &Shard{rt: r, typ: typ, journal: journal, token: token, entities: map[string]*entity{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.dispatcher, s.draining = typ.Dispatcher, make(chan struct{})
+	s.serving, s.stopServing = context.WithCancel(s.ctx)
+	if s.ledger, _ = journal.(Ledger); s.ledger != nil {
+		s.mu.Lock()
+		s.openLedger()
+		s.mu.Unlock()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.shards[s] = struct{}{}
@@ -108,8 +133,7 @@ func (r *Runtime) Open(typ *Type, token string, journal Journal) *Shard {
 // Serve puts a call in its entity's mailbox. It does not block.
 func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 	method, known := s.typ.Methods[env.Method]
-	if env.Kind != call.Start && (!known || method.Kind != env.Kind || env.External && !method.Public) {
-		// The caller found it in the catalog, so another version has it.
+	if !env.Kind.Own() && (!known || method.Kind != env.Kind || env.External && !method.Public) {
 		reply(call.Reply{Err: call.Errorf(call.CodeUnavailable,
 			"the worker that owns this id runs a version without the method %q; try again when the deploy is over", env.Method)})
 		return
@@ -121,7 +145,11 @@ func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 		}
 	}
 	m := &message{shard: s, env: env, method: method, reply: reply, arrived: s.rt.now()}
-	m.serve = s.rt.tel.StartSpan(env.Trace, "serve", trace.SpanKindServer)
+	if env.Kind == call.Wake {
+		m.serve = s.rt.tel.StartSpan(env.Trace, "timer", trace.SpanKindConsumer)
+	} else {
+		m.serve = s.rt.tel.StartSpan(env.Trace, "serve", trace.SpanKindServer)
+	}
 	if m.serve.Recording() {
 		m.serve.SetAttributes(attribute.String("shardkeel.type", s.typ.Name), attribute.String("shardkeel.method", env.Method))
 	}
@@ -129,7 +157,7 @@ func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 
 	err := errWorkerBusy
 	if s.rt.load.Enter(env.Input) {
-		err = s.enqueue(m)
+		err = s.accept(m)
 	}
 	if err != nil {
 		m.answer(call.Reply{Err: err})
@@ -140,10 +168,33 @@ func (s *Shard) startStep(m *message, name string) telemetry.Span {
 	return s.rt.tel.StartSpan(m.serve.Context(), name, trace.SpanKindInternal)
 }
 
-func (s *Shard) enqueue(m *message) *call.Error {
+func (s *Shard) accept(m *message) (err *call.Error) {
+	fields := recordFields(m.env)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.entities == nil || s.quiet && len(m.env.Chain) == 0 || s.drained != nil && !s.admitsDuringDrain(m) {
+	switch {
+	case s.ledger == nil && (fields != nil || m.env.Async || m.env.Kind == call.Watch):
+		return errNoLedger
+	case fields == nil:
+		err = s.enqueue(m)
+	case s.refuses(m):
+		return errMoved
+	default:
+		err = s.pin(m, fields)
+	}
+	if err == nil && m.stage != committing {
+		m.expiry = time.AfterFunc(time.Until(m.env.Deadline), m.expire)
+	}
+	return err
+}
+
+func (s *Shard) refuses(m *message) bool {
+	return s.entities == nil || s.quiet && len(m.env.Chain) == 0 || s.drained != nil && !s.admitsDuringDrain(m)
+}
+
+// enqueue puts a message in its mailbox. The caller holds the lock.
+func (s *Shard) enqueue(m *message) *call.Error {
+	if s.refuses(m) {
 		return errMoved
 	}
 	e := s.entities[m.env.ID]
@@ -155,7 +206,7 @@ func (s *Shard) enqueue(m *message) *call.Error {
 		if s.typ.Shape == store.Local && s.rt.over(0) {
 			return errNoRoom
 		}
-		e = &entity{shard: s, id: m.env.ID, passive: true}
+		e = &entity{shard: s, id: m.env.ID, passive: true, extra: noExtra}
 		s.entities[e.id] = e
 		span := s.startStep(m, "load")
 		s.journal.Load(e.id, func(l store.Loaded) {
@@ -170,9 +221,8 @@ func (s *Shard) enqueue(m *message) *call.Error {
 		}
 	}
 	s.activate(e)
-	m.entity = e
+	m.entity, m.stage = e, queued
 	e.mailbox = append(e.mailbox, m)
-	m.expiry = time.AfterFunc(time.Until(m.env.Deadline), m.expire)
 	return nil
 }
 
@@ -184,7 +234,9 @@ func (s *Shard) finishLoad(e *entity, l store.Loaded) {
 	}
 	if l.Err == nil {
 		s.setState(e, l.Entity)
-		e.loaded = true
+		if e.loaded = true; l.Extra != nil {
+			s.setExtra(e, &extra{stored: l.Extra, unread: true})
+		}
 		var refused []*message
 		err := s.schedule(e)
 		if err != nil {
@@ -199,13 +251,18 @@ func (s *Shard) finishLoad(e *entity, l store.Loaded) {
 	refused := s.drop(e)
 	s.mu.Unlock()
 	s.rt.log.Error("a stored entity cannot be read", "type", s.typ.Name, "id", e.id, "error", l.Err)
-	refuseAll(refused, call.Errorf(call.CodeUnavailable, "the entity's stored state is damaged or not this worker's to read; the worker's log has the cause"))
+	refuseAll(refused, errDamaged)
 }
 
-// settled notes that one of the entity's turns has left the journal.
+// settled notes that a turn has left the journal. It has no entity if it
+// concerned only a record.
 func (s *Shard) settled(e *entity, o commit.Outcome) {
 	var refused []*message
 	s.mu.Lock()
+	if e == nil {
+		s.mu.Unlock()
+		return
+	}
 	e.unsettled--
 	s.unsettled--
 	if o != commit.Applied && s.typ.Shape.IsLocal() && s.entities[e.id] == e {
@@ -216,132 +273,4 @@ func (s *Shard) settled(e *entity, o commit.Outcome) {
 	s.noteDrained()
 	s.mu.Unlock()
 	refuseAll(refused, errMoved)
-}
-
-// Quiesce refuses, from now on, the calls that no handler is waiting for, and
-// reports whether any entity is still busy. It lets shards that have no next
-// owner finish their calls to each other before any of them drains.
-func (s *Shard) Quiesce() (busy bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.quiet = true
-	for _, e := range s.entities {
-		if e.busy {
-			return true
-		}
-	}
-	return false
-}
-
-// Drain ends the shard in good order, and closes it. It refuses the calls that
-// have not started, lets the running turns finish, runs the stop hooks, and
-// waits for their commits. A turn that takes longer than the type's stop
-// timeout is given up, and so is everything else when ctx ends.
-func (s *Shard) Drain(ctx context.Context) {
-	defer s.Close()
-	drained := make(chan struct{})
-	var refused []*message
-	s.mu.Lock()
-	if s.drained == nil {
-		close(s.draining)
-	}
-	s.drained = drained
-	for _, e := range s.entities {
-		refused = append(refused, e.takeMailbox()...)
-		if !e.loaded {
-			// Nobody wants its load now, and a closed journal never answers it.
-			s.drop(e)
-		} else if e.queued {
-			// It has nothing to run now, and a slot may be long in coming.
-			s.carryOn(e)
-		} else if s.typ.Shape == store.Singleton && !e.busy && !e.passive {
-			s.idle.push(e)
-		}
-	}
-	s.sweep()
-	s.noteDrained()
-	s.mu.Unlock()
-	refuseAll(refused, errMoved)
-
-	defer time.AfterFunc(s.typ.StopTimeout, s.giveUpTurns).Stop()
-	select {
-	case <-drained:
-	case <-s.ctx.Done():
-	case <-ctx.Done():
-		s.rt.log.Warn("a shard did not drain in time; dropping what is left", "type", s.typ.Name)
-	}
-}
-
-// giveUpTurns keeps a handler that never returns from pinning the shard.
-func (s *Shard) giveUpTurns() {
-	var refused []*message
-	s.mu.Lock()
-	s.gaveUp = true
-	for _, e := range s.entities {
-		if m := e.current; m != nil && m.stage != committing {
-			s.rt.log.Warn("a handler is holding up a hand-off; its turn is given up", "type", s.typ.Name, "id", e.id, "method", m.env.Method)
-			refused = append(refused, s.drop(e)...)
-		}
-	}
-	s.mu.Unlock()
-	refuseAll(refused, errMoved)
-}
-
-// Close drops the shard's memory at once, and runs no hooks. That is safe at
-// any moment, because no answer has left without passing the fence.
-func (s *Shard) Close() {
-	var refused []*message
-	s.mu.Lock()
-	for _, e := range s.entities {
-		refused = append(refused, s.drop(e)...)
-	}
-	s.entities, s.idle = nil, idleList{}
-	if s.sweeper != nil {
-		s.sweeper.Stop()
-	}
-	s.mu.Unlock()
-
-	s.cancel()
-	s.journal.Close()
-	refuseAll(refused, errMoved)
-	s.rt.mu.Lock()
-	defer s.rt.mu.Unlock()
-	delete(s.rt.shards, s)
-}
-
-// drop forgets an entity whatever it is doing, and returns the messages that
-// the caller must refuse, outside the lock.
-func (s *Shard) drop(e *entity) []*message {
-	refused := e.takeMailbox()
-	if m := e.current; m != nil && m.stage == running {
-		m.stage = answered
-		m.slot.Abandon()
-		refused = append(refused, m)
-	}
-	s.idle.remove(e)
-	s.untie(e)()
-	s.deactivate(e)
-	delete(s.entities, e.id)
-	s.noteDrained()
-	return refused
-}
-
-func (e *entity) takeMailbox() []*message {
-	taken := e.mailbox
-	e.mailbox = nil
-	for _, m := range taken {
-		m.stage = answered
-	}
-	return taken
-}
-
-func (s *Shard) noteDrained() {
-	if s.drained == nil || len(s.entities) > 0 || s.unsettled > 0 {
-		return
-	}
-	select {
-	case <-s.drained:
-	default:
-		close(s.drained)
-	}
 }

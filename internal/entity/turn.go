@@ -2,6 +2,7 @@ package entity
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"runtime/debug"
 	"strconv"
@@ -20,6 +21,10 @@ type effect struct {
 	state     []byte // the new state, or nil for no change
 	delete    bool
 	passivate bool
+	plan      *plan
+	watch     *watch
+	// recalled says that the reply comes from the message's record.
+	recalled bool
 }
 
 func failed(err *call.Error) effect { return effect{reply: call.Reply{Err: err}} }
@@ -39,12 +44,14 @@ func (s *Shard) turn(e *entity, m *message) {
 	}
 
 	span := s.startStep(m, "handler")
-	fx := s.decide(e, m, span)
+	fx := s.decide(e, m, now, span)
 	span.End(fx.reply.Err)
-	if !time.Now().Before(m.env.Deadline) {
+	if !m.durable() && !time.Now().Before(m.env.Deadline) {
 		s.giveUp(m, errOverran)
-	} else if !s.submit(e, m, fx) {
+	} else if !s.submit(e, m, fx, now) {
 		s.giveUp(m, errMoved)
+	} else if m.env.Kind == call.Wake && fx.reply.Err == nil {
+		s.wakeAgain(e, now)
 	}
 }
 
@@ -61,7 +68,7 @@ func (s *Shard) giveUp(m *message, err *call.Error) {
 
 // submit applies an effect in memory and hands it to the journal. The entity
 // goes straight on; only the reply waits.
-func (s *Shard) submit(e *entity, m *message, fx effect) bool {
+func (s *Shard) submit(e *entity, m *message, fx effect, now time.Time) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if m.stage != running || m.unsound {
@@ -78,21 +85,23 @@ func (s *Shard) submit(e *entity, m *message, fx effect) bool {
 		}
 		s.setState(e, store.Entity{})
 	}
-	m.result, m.wrote = fx.reply, write != nil
-	if m.result.Err == nil {
+	m.result, m.plan, m.watch = fx.reply, fx.plan, fx.watch
+	if m.result.Err == nil && !fx.recalled {
 		m.result.Version = e.Version
 	}
+	if m.record != nil && !fx.recalled {
+		m.plan = s.remember(m, m.plan, now)
+	}
+	m.wrote = write != nil || m.plan != nil && len(m.plan.edits) > 0
 	m.step = s.startStep(m, "commit")
 	// A journal that refuses is closed, and its shard's memory is about to go.
-	if !s.journal.Submit(write, len(m.result.Body), m) {
+	if !s.hand(e, write, m.plan, len(m.result.Body), m) {
 		return false
 	}
 	m.stage, e.retiring = committing, e.retiring || fx.passivate
 	if m.env.Parent != nil && m.result.Err == nil {
 		s.tie(e, m.env.Parent)
 	}
-	e.unsettled++
-	s.unsettled++
 	return true
 }
 
@@ -106,42 +115,98 @@ func (s *Shard) write(e *entity, state []byte) *store.Write {
 	return &store.Write{ID: e.id, Entity: e.Entity}
 }
 
-// decide runs the conditions and the handler.
-func (s *Shard) decide(e *entity, m *message, span telemetry.Span) effect {
+// decide works out a message's effect, and changes nothing that is not the
+// activation's own or an expiry.
+func (s *Shard) decide(e *entity, m *message, now time.Time, span telemetry.Span) effect {
 	env := m.env
-	if e.StateVersion > s.typ.StateVersion {
+	// A delete needs no state, so it works even where reading or starting fails.
+	deletes := env.Kind == call.Delete || env.Kind == call.Remove
+	if e.StateVersion > s.typ.StateVersion && env.Kind != call.Remove {
 		return failed(call.Errorf(call.CodeUnavailable,
 			"the entity is stored in state version %d, and its worker reads only up to %d; deploy the newer code", e.StateVersion, s.typ.StateVersion))
 	}
-	// A delete needs no state, so it works even where starting fails.
-	if !e.started && env.Kind != call.Delete {
-		if err := s.start(e, m, span); err != nil {
+	if err := s.readExtra(e); err != nil && !deletes {
+		return failed(err)
+	}
+	if x := e.extra; x.Expires != 0 && x.Expires <= now.UnixMilli() && (env.Kind != call.Wake || x.dueTimer(now) == nil) {
+		s.expireEntity(e)
+	}
+	if m.record != nil {
+		if reply, ends := s.recall(m, now); ends {
+			return effect{reply: reply, recalled: true}
+		}
+	}
+	switch {
+	case env.Kind == call.Wake:
+		return s.tick(e, m, now, span)
+	case env.Kind == call.Watch:
+		return s.look(e, m, now, span)
+	case env.Async:
+		return s.postpone(e, m, now, span)
+	case !e.started && !deletes:
+		if err := s.start(e, m, now, span); err != nil {
 			return failed(err)
 		}
 	}
-	if fx, ends := checkConditions(&env.Request, e.Version); ends {
+	if fx, ends := checkConditions(&env.Request, e.Version); ends || env.Kind == call.Start {
 		return fx
 	}
-	if env.Kind == call.Delete || env.Kind == call.Start {
-		return effect{delete: env.Kind == call.Delete}
+	if deletes {
+		return effect{delete: true, plan: removal(e)}
 	}
+	t := s.newTurn(e, m.slot, now, env.Deadline, span)
+	t.Input, t.FromURL, t.Stored, t.message = env.Input, env.FromURL, m.durable(), m
+	if env.Kind == call.Command {
+		t.before = e.extra.carried
+		if s.typ.TTL > 0 {
+			t.before = (&effects{expires: new(Millis(now.Add(s.typ.TTL)))}).then(t.before)
+		}
+	}
+	return s.run(e, env.Method, m.method, t)
+}
 
-	t := s.newTurn(e, m.slot, env.Deadline, span)
-	t.Input, t.FromURL, t.message = env.Input, env.FromURL, m
-	state, result, err := s.invoke(env.Method, m.method.Run, t, e.State)
+// run runs a method's handler, and checks what it leaves against the limits.
+func (s *Shard) run(e *entity, name string, method Method, t *Turn) effect {
+	state, result, err := s.invoke(name, method.Run, t, e.State)
+	if t.message.durable() && !time.Now().Before(t.deadline) {
+		err = call.Errorf(call.CodeHandlerFailed, "%s of %s did not finish within SHARDKEEL_CALL_TIMEOUT", name, s.typ.Name)
+	}
 	if err == nil && len(result) > call.MaxPayloadBytes {
 		err = call.Errorf(call.CodeTooLarge, "the result has %d bytes, and the limit is %d; ask for less", len(result), call.MaxPayloadBytes)
 	}
-	if env.Kind != call.Command || e.Version != "" && bytes.Equal(state, e.State) {
+	if method.Kind != call.Command || e.Version != "" && bytes.Equal(state, e.State) {
 		state = nil
 	}
 	if err == nil {
 		err = s.checkSize(state)
 	}
+	var p *plan
+	if err == nil && method.Kind == call.Command {
+		p, err = s.plan(e, t.before.then(t.effects))
+	}
 	if err != nil {
 		return failed(err)
 	}
-	return effect{reply: call.Reply{Body: result}, state: state, passivate: t.passivate.Load()}
+	return effect{reply: call.Reply{Body: result}, state: state, plan: p, passivate: t.passivate.Load()}
+}
+
+// postpone stores a command as a message from its entity to itself.
+func (s *Shard) postpone(e *entity, m *message, now time.Time, span telemetry.Span) effect {
+	env := m.env
+	input := bytes.TrimSpace(env.Input)
+	if m.method.Check == nil || len(input) > 0 && !json.Valid(input) {
+		return failed(call.Errorf(call.CodeInvalidRequest, "only a command with a JSON input can be answered before it has run"))
+	}
+	if err := m.method.Check(env.Input); err != nil {
+		return failed(err)
+	}
+	stored := s.stamp(&store.Message{To: s.address(e.id), Method: env.Method, Input: input, Caller: env.Caller, Trace: span.Origin()}, e.id, now, env.Delay)
+	p := new(plan)
+	p.keep(stored)
+	if err := s.checkBacklog(p.due); err != nil {
+		return failed(err)
+	}
+	return effect{plan: p, reply: call.Reply{Body: []byte(`{"message_id":"` + stored.ID + `"}`)}}
 }
 
 // checkConditions evaluates a request's preconditions in the order of RFC 9110.
@@ -166,8 +231,8 @@ func (s *Shard) checkSize(state []byte) *call.Error {
 	return nil
 }
 
-func (s *Shard) newTurn(e *entity, slot *dispatch.Slot, deadline time.Time, span telemetry.Span) *Turn {
-	return &Turn{ID: e.id, entity: e, tenure: s.ctx, deadline: deadline, span: span, slot: slot}
+func (s *Shard) newTurn(e *entity, slot *dispatch.Slot, now, deadline time.Time, span telemetry.Span) *Turn {
+	return &Turn{ID: e.id, entity: e, extra: e.extra, tenure: s.ctx, now: now, deadline: deadline, span: span, slot: slot}
 }
 
 // invoke runs user code, and keeps its errors and panics from the caller.
@@ -184,6 +249,9 @@ func (s *Shard) invoke(name string, h Handler, t *Turn, state []byte) (newState,
 		}
 	}()
 	newState, result, err := h(t, state)
+	if t.effects != nil && err == nil {
+		err = t.effects.err
+	}
 	if err == nil {
 		return newState, result, nil
 	}

@@ -30,6 +30,12 @@ type Type struct {
 	MaxIdle     time.Duration
 	StopTimeout time.Duration
 
+	// TTL, if set, removes an entity that long after its last command.
+	TTL time.Duration
+	// Emits says that the type declares events, of which EventHistory are kept.
+	Emits        bool
+	EventHistory int
+
 	// Dispatch chooses where turns and hooks run, and Dispatcher is what the
 	// worker acquired for it.
 	Dispatch   dispatch.Spec
@@ -40,8 +46,8 @@ type Type struct {
 	// Migrate brings a state of an older version straight to StateVersion.
 	Migrate func(from int, state []byte) ([]byte, error)
 
-	// Methods holds the view and delete too, under call.ViewMethod and
-	// call.DeleteMethod, where the type offers them.
+	// Methods holds the view, delete and events too, under their names in
+	// package call, where the type offers them.
 	Methods map[string]Method
 	// OnStart runs before an activation's first message and OnStop after its
 	// last. Either may be nil.
@@ -54,8 +60,10 @@ type Type struct {
 type Method struct {
 	Kind   call.Kind
 	Public bool
-	// Run is nil for a delete.
+	// Run is nil for a delete and for the events.
 	Run Handler
+	// Check decodes a command's input and does nothing else.
+	Check func(input []byte) *call.Error
 }
 
 // Handler runs one turn. The state is nil for an absent entity and must not be
@@ -69,11 +77,15 @@ type Turn struct {
 	ID      string
 	Input   []byte
 	FromURL bool
+	// Stored says that the input comes from a timer or a send, and so from some
+	// version of a program and not from a stranger.
+	Stored bool
 
 	entity   *entity
 	message  *message // nil in a stop hook
 	hook     bool
 	tenure   context.Context
+	now      time.Time
 	deadline time.Time
 	span     telemetry.Span
 	slot     *dispatch.Slot
@@ -84,9 +96,17 @@ type Turn struct {
 	cancel context.CancelFunc
 
 	passivate atomic.Bool
-	// These two are guarded by the shard's lock.
-	barrier *barrier // set by the first call that the turn makes
-	over    bool
+
+	extra *extra
+	tick  *store.Timer // the timer that is running, if any
+	// before are the effects that commit ahead of the handler's own. Both may be nil.
+	before, effects *effects
+
+	// These are guarded by the shard's lock.
+	messageID string
+	asked     map[string]int // how many commands have gone to each method of each entity
+	barrier   *barrier       // set by the first call that the turn makes
+	over      bool
 }
 
 // Context ends at the call's deadline, when the shard is taken away, or with

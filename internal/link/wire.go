@@ -49,7 +49,8 @@ func signal(c chan struct{}) {
 // callSize counts every part of a call whose size its sender chooses.
 func callSize(env *call.Envelope) int {
 	const framing = 4
-	size := len(env.Input) + len(env.Prefix) + len(env.ID) + len(env.Method)
+	size := len(env.Input) + len(env.Prefix) + len(env.ID) + len(env.Method) +
+		len(env.Caller) + len(env.Key.Value) + len(env.Cursor) + len(env.Target)
 	for _, condition := range [...][]string{env.IfMatch, env.IfNoneMatch, env.Chain} {
 		for _, version := range condition {
 			size += len(version) + framing
@@ -89,8 +90,26 @@ func encodeCall(number uint64, env *call.Envelope, now time.Time) *linkpb.Call {
 		Chain:         convert[[]byte](env.Chain),
 		Trace:         encodeTrace(env.Trace),
 		TraceState:    env.Trace.TraceState().String(),
+		Caller:        []byte(env.Caller),
+		Key:           []byte(env.Key.Value),
+		OwnKey:        env.Key.Own,
+		KeepMicros:    env.Key.Keep.Microseconds(),
+		Rare:          encodeRare(&env.Request),
 	}
 }
+
+func encodeRare(r *call.Request) *linkpb.Rare {
+	if !r.Async && r.Delivery.ID == "" && r.Kind != call.Watch && r.Target == "" {
+		return nil
+	}
+	return &linkpb.Rare{
+		Async: r.Async, DelayMicros: r.Delay.Microseconds(),
+		MessageId: []byte(r.Delivery.ID), Source: []byte(r.Delivery.Source), Age: r.Delivery.Age,
+		Cursor: []byte(r.Cursor), Wait: r.Wait, Target: []byte(r.Target),
+	}
+}
+
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
 
 func decodeCall(c *linkpb.Call, now time.Time) *call.Envelope {
 	return &call.Envelope{
@@ -103,11 +122,19 @@ func decodeCall(c *linkpb.Call, now time.Time) *call.Envelope {
 			Input:       c.Input,
 			FromURL:     c.FromUrl,
 			External:    c.External,
-			Deadline:    now.Add(time.Duration(c.TimeoutMicros) * time.Microsecond),
+			Deadline:    now.Add(micros(c.TimeoutMicros)),
 			IfMatch:     convert[string](c.IfMatch),
 			IfNoneMatch: convert[string](c.IfNoneMatch),
 			Chain:       convert[string](c.Chain),
 			Trace:       decodeTrace(c.Trace, c.TraceState),
+			Caller:      string(c.Caller),
+			Key:         call.Key{Value: string(c.Key), Own: c.OwnKey, Keep: micros(c.KeepMicros)},
+			Async:       c.Rare.GetAsync(),
+			Delay:       micros(c.Rare.GetDelayMicros()),
+			Delivery:    call.Delivery{ID: string(c.Rare.GetMessageId()), Source: string(c.Rare.GetSource()), Age: c.Rare.GetAge()},
+			Cursor:      string(c.Rare.GetCursor()),
+			Wait:        c.Rare.GetWait(),
+			Target:      string(c.Rare.GetTarget()),
 		},
 	}
 }
@@ -123,9 +150,12 @@ func convert[To, From string | []byte](from []From) []To {
 }
 
 func encodeReply(number uint64, r call.Reply) *linkpb.Reply {
-	reply := &linkpb.Reply{Number: number, Body: r.Body, Version: []byte(r.Version), NotModified: r.NotModified}
+	reply := &linkpb.Reply{Number: number, Body: r.Body, Version: []byte(r.Version), NotModified: r.NotModified, Replayed: r.Replayed}
 	if e := r.Err; e != nil {
-		reply.Error = &linkpb.Error{Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend}
+		reply.Error = &linkpb.Error{
+			Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend, Rejected: e.Rejected,
+			Failures: uint32(r.Receipt.Failures), Final: r.Receipt.Final, Floor: r.Receipt.Floor,
+		}
 	}
 	if replySize(reply) > maxEntry {
 		// It would break the stream. The call has run, so it cannot be called not applied.
@@ -137,9 +167,12 @@ func encodeReply(number uint64, r call.Reply) *linkpb.Reply {
 
 func decodeReply(r *linkpb.Reply) call.Reply {
 	if e := r.Error; e != nil {
-		return call.Reply{Err: &call.Error{Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail), Resend: e.Resend}}
+		return call.Reply{
+			Err:      &call.Error{Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail), Resend: e.Resend, Rejected: e.Rejected},
+			Replayed: r.Replayed, Receipt: call.Receipt{Failures: int(e.Failures), Final: e.Final, Floor: e.Floor},
+		}
 	}
-	return call.Reply{Body: r.Body, Version: string(r.Version), NotModified: r.NotModified}
+	return call.Reply{Body: r.Body, Version: string(r.Version), NotModified: r.NotModified, Replayed: r.Replayed}
 }
 
 func replySize(r *linkpb.Reply) int {

@@ -10,6 +10,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/dispatch"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/store"
 )
 
 // A process answers "busy" while it has this many calls in flight or held, or this much input.
@@ -17,6 +18,10 @@ const (
 	maxCalls      = 1 << 15
 	maxInputBytes = 256 << 20
 )
+
+// A Go program's command gets a key, which is kept this long past the deadline:
+// for an attempt that is late, and for clocks that differ.
+const keyMargin = 10 * time.Second
 
 var (
 	errTooMany = call.Errorf(call.CodeBusy, "too many calls are in flight here; slow down and try again")
@@ -29,12 +34,25 @@ var (
 // no deadline or trace, it takes those of ctx.
 func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply) {
 	began := time.Now()
-	if err := c.admit(ctx, began, req, func() { reply = c.caller.Call(ctx, req) }); err != nil {
+	if err := c.admit(ctx, began, req, func() {
+		if !req.External && req.Key.Value == "" && (req.Kind == call.Command || req.Kind == call.Delete) {
+			req.Key = call.Key{Value: store.NewID() + store.NewID(), Own: true, Keep: req.Deadline.Sub(began) + keyMargin}
+		}
+		reply = c.caller.Call(ctx, req)
+	}); err != nil {
 		reply.Err = err
 	}
 	typ, method := c.caller.Labels(req)
 	c.tel.Call(typ, method, reply.Code(), time.Since(began))
 	return reply
+}
+
+// deliver is the entity.Courier. The outboxes bound its calls, so the client's limit does not apply.
+func (c *Client) deliver(ctx context.Context, to store.Address, req *call.Request) call.Reply {
+	if to.Service {
+		return c.receptionist.Deliver(ctx, req, to.ID)
+	}
+	return c.caller.Call(ctx, req)
 }
 
 // Route takes a REST call to a routee of its service.

@@ -77,7 +77,9 @@ func OpenWorker(ctx context.Context, cfg config.Worker, types []*entity.Type, lo
 	w.committer = commit.New(w.store, w.tel, log)
 	w.runtime = entity.NewRuntime(entity.Limits{
 		Entities: int64(cfg.MaxActiveEntities), Bytes: int64(cfg.MaxActiveBytes), StateBytes: int(cfg.MaxStateBytes),
+		KeyTTL: cfg.IdempotencyTTL, CallTimeout: cfg.CallTimeout, RetryInterval: cfg.DeliveryRetryInterval, Attempts: cfg.DeliveryAttempts, Backlog: cfg.MaxBacklog,
 	}, w.tel, log)
+	w.runtime.Courier = w.deliver
 	w.tel.ObserveRegions(w.regionStats)
 	w.registry = router.NewRegistry(router.RegistryOptions{
 		Watcher: w.watcher, Receptionist: w.receptionist, Dispatchers: dispatchers, Telemetry: w.tel, Log: log,

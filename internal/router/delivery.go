@@ -56,6 +56,9 @@ func (d *Delivery) Context() context.Context {
 	return d.lending
 }
 
+// MessageID is that of a durable message, and otherwise empty.
+func (d *Delivery) MessageID() string { return d.env.Delivery.ID }
+
 // Routee is the receiver.
 func (d *Delivery) Routee() *Routee { return d.routee }
 

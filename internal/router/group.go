@@ -104,6 +104,22 @@ func (r *Receptionist) Route(ctx context.Context, asked *call.Routed, req *call.
 	return r.route(ctx, l, route, turn, req, asked.RoutingKey)
 }
 
+// Deliver makes one attempt to have a routee handle a durable message, by its
+// service's own strategy. The key is for rendezvous.
+func (r *Receptionist) Deliver(ctx context.Context, req *call.Request, key string) call.Reply {
+	l := r.Find(req.Type)
+	route := Route{Strategy: l.Service.Strategy}
+	if route.Strategy != call.Rendezvous && route.Strategy != call.Random {
+		route.Strategy = call.RoundRobin
+	}
+	turn := new(atomic.Uint64)
+	if s := l.byRole[""]; s != nil {
+		turn = &s.turn
+	}
+	req.Kind = call.Ask
+	return r.route(ctx, l, route, turn, req, key).Reply
+}
+
 // Labels returns a request's service and method for the metrics, and keeps out
 // names that callers make up.
 func (r *Receptionist) Labels(req *call.Request) (service, method string) {

@@ -32,11 +32,12 @@ const (
 )
 
 var (
-	errNoView   = call.Resendf("the cluster's layout has not been read from Redis yet; try again shortly")
-	errNoOwner  = call.Resendf("no worker owns the entity's shard right now; try again shortly")
-	errNoLink   = call.Resendf("the entity's worker cannot be reached; try again shortly")
-	errExpired  = call.Errorf(call.CodeUnavailable, "the call's deadline passed, or it was cancelled, before it was sent")
-	errNoAnswer = call.Errorf(call.CodeOutcomeUnknown, "the call reached its worker and no answer came back; read the entity to see whether it was applied")
+	errNoView      = call.Resendf("the cluster's layout has not been read from Redis yet; try again shortly")
+	errNoOwner     = call.Resendf("no worker owns the entity's shard right now; try again shortly")
+	errNoLink      = call.Resendf("the entity's worker cannot be reached; try again shortly")
+	errExpired     = call.Errorf(call.CodeUnavailable, "the call's deadline passed, or it was cancelled, before it was sent")
+	errKeyedUnsure = call.Errorf(call.CodeOutcomeUnknown, "the call may have been applied; send it again with the same idempotency key to learn its result")
+	errNoAnswer    = call.Errorf(call.CodeOutcomeUnknown, "the call reached its worker and no answer came back; read the entity to see whether it was applied")
 )
 
 // Caller finds the owner of an id and calls it.
@@ -87,7 +88,7 @@ func (c *Caller) Labels(req *call.Request) (typ, method string) {
 
 // Call takes a request, whose deadline is set, to its entity, holding it between
 // attempts. It sends it again only where that is safe: it was provably not
-// applied, or it is a read.
+// applied, or it is a read, or it has a key.
 func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 	env, allowed := call.Envelope{Request: *req}, time.Until(req.Deadline)
 	if err := call.CheckID(env.ID); err != nil && !env.Singleton {
@@ -100,6 +101,8 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 	defer expired.Stop()
 	env.Deadline = env.Deadline.Add(-min(allowed/10, maxReplyMargin))
 
+	// unsure says that an attempt may have been applied. Only a real answer ends that.
+	unsure := false
 	for backstop := firstBackstop; ; backstop = min(2*backstop, lastBackstop) {
 		connected, outdated := c.links.Connected(), c.watcher.Ready()
 		reply := call.Reply{Err: errNoView}
@@ -108,11 +111,23 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 			outdated = v.Outdated
 		}
 		if region := c.regions[env.Type]; region != nil && !env.Singleton {
+			env.Key = localKey(env.Key)
 			reply = c.send(ctx, region, "", env, expired.C)
 		} else if v != nil {
-			reply = c.attempt(ctx, v, env, expired.C)
+			reply = c.attempt(ctx, v, &env, expired.C)
 		}
-		if reply.Err == nil || !reply.Err.Resend {
+		err := reply.Err
+		if err == nil || err.Rejected {
+			return reply
+		}
+		again := err.Resend
+		if unsure = unsure || err.Outcome() == call.Unknown; unsure {
+			again = env.Key.Value != "" && (again || err.Outcome() == call.Unknown || err.Code == call.CodeBusy)
+			if env.Key.Value != "" {
+				reply = call.Reply{Err: unsureError(env.Key)}
+			}
+		}
+		if !again {
 			return reply
 		}
 		select {
@@ -127,8 +142,24 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 	}
 }
 
+func unsureError(key call.Key) *call.Error {
+	if key.Own {
+		return errNoAnswer
+	}
+	return errKeyedUnsure
+}
+
+// localKey drops a key of the runtime's own, since a local region records none.
+// It refuses a caller's.
+func localKey(key call.Key) call.Key {
+	if key.Own {
+		return call.Key{}
+	}
+	return key
+}
+
 // attempt sends a call once, to the member that v names.
-func (c *Caller) attempt(ctx context.Context, v *membership.View, env call.Envelope, expired <-chan time.Time) call.Reply {
+func (c *Caller) attempt(ctx context.Context, v *membership.View, env *call.Envelope, expired <-chan time.Time) call.Reply {
 	entry, refusal := lookUp(v, &env.Request)
 	if refusal != nil {
 		return call.Reply{Err: refusal}
@@ -139,7 +170,7 @@ func (c *Caller) attempt(ctx context.Context, v *membership.View, env call.Envel
 	}
 	var assigned store.Assignment
 	if entry.Space.Shape.IsLocal() {
-		assigned.Owner = affinity(entry.Hosts, self, env.ID)
+		assigned.Owner, env.Key = affinity(entry.Hosts, self, env.ID), localKey(env.Key)
 	} else {
 		assigned = v.Assignment(entry.Space, store.ShardOf(env.ID, len(entry.Space.Shards)))
 	}
@@ -148,9 +179,9 @@ func (c *Caller) attempt(ctx context.Context, v *membership.View, env call.Envel
 	}
 	env.Prefix, env.Epoch = entry.Space.Prefix, assigned.Epoch
 	if assigned.Owner == self && !c.remote && !entry.Space.Shape.IsLocal() {
-		return c.send(ctx, host, self, env, expired)
+		return c.send(ctx, host, self, *env, expired)
 	}
-	return c.send(ctx, nil, assigned.Owner, env, expired)
+	return c.send(ctx, nil, assigned.Owner, *env, expired)
 }
 
 // affinity picks the host of a local entity: this member, else by the id among
@@ -213,7 +244,9 @@ func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Err
 	offered = offered && (method.Public || !req.External)
 	named := req.Kind == call.Command || req.Kind == call.Query
 	switch {
-	case offered && method.Kind == req.Kind:
+	case offered && method.Kind == req.Kind, req.Kind.Own():
+	case req.Kind == call.Watch:
+		return nil, call.Errorf(call.CodeMethodNotAllowed, "type %q has no event stream: it is a local region, or declares neither a view nor an event", req.Type)
 	case !named && req.Kind == call.View:
 		return nil, call.Errorf(call.CodeMethodNotAllowed, "type %q has no public view; call one of its queries", req.Type)
 	case !named:

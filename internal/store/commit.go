@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,12 +20,10 @@ var commitScript = redis.NewScript(asBuilt(commitSource))
 // loadBudget is how many bytes one script call loads before it defers the rest.
 const loadBudget = 8 << 20
 
-// The statuses of commit.lua, for a shard and for a load.
+// The statuses of commit.lua.
 const (
 	passed = 0
 	fenced = 1
-
-	loadDeferred = 1
 )
 
 // Entity is an entity as it is stored. The zero value is an absent one.
@@ -64,9 +63,24 @@ type Write struct {
 type Commit struct {
 	Shard ShardKey
 	Fence Fence
-	// Writes names no id twice.
+	// Writes names no id twice, and Edits no field.
 	Writes []Write
-	Loads  []string
+	Edits  []Edit
+	// Floor makes the sequence at least this.
+	Floor uint64
+
+	// Loads are of entities, by id. Each of Fetches is up to 1,000 fields.
+	Loads   []string
+	Fetches [][]string
+	Scans   []Scan
+}
+
+// After is the shard's fence once the commit is applied.
+func (c *Commit) After() Fence {
+	if len(c.Writes) == 0 && len(c.Edits) == 0 && c.Floor <= c.Fence.Seq {
+		return c.Fence
+	}
+	return Fence{c.Fence.Token, max(c.Fence.Seq+1, c.Floor)}
 }
 
 // Result answers a Commit.
@@ -77,13 +91,17 @@ type Result struct {
 	// Fenced says that the record holds Found, which is not the commit's fence.
 	Fenced bool
 	Found  Fence
-	// Loaded answers the Loads of a commit that passed.
-	Loaded []Loaded
+	// These answer the Loads, Fetches and Scans of a commit that passed.
+	Loaded  []Loaded
+	Fetched []Fetched
+	Scanned []Scanned
 }
 
 // Loaded answers one load.
 type Loaded struct {
 	Entity
+	// Extra is the entity's, as stored, or nil.
+	Extra []byte
 	// Deferred says that the batch had loaded too much already; ask again.
 	Deferred bool
 	// Err says that the stored value is damaged.
@@ -115,39 +133,97 @@ func (s *Store) Commit(ctx context.Context, batch []Commit) []Result {
 	return results
 }
 
+// argList builds a script's arguments, among them lists whose lengths come first.
+type argList []any
+
+// list appends what fill adds, and puts its length at an earlier place.
+func (a *argList) list(lengthAt int, fill func()) {
+	from := len(*a)
+	fill()
+	(*a)[lengthAt] = len(*a) - from
+}
+
+func (a *argList) add(values ...any) { *a = append(*a, values...) }
+
 func commitCall(batch []Commit, budget int) scriptCall {
-	sc := scriptCall{keys: make([]string, len(batch)), args: make([]any, 1, 1+8*len(batch))}
-	sc.args[0] = budget
-	for i, c := range batch {
-		sc.keys[i] = string(c.Shard)
-		sets, removes := 0, 0
-		for _, w := range c.Writes {
-			if w.Version == "" {
-				removes++
-			}
-		}
-		if len(c.Writes) > 0 {
-			sets = 1 + len(c.Writes) - removes
-		}
-		sc.args = append(sc.args, c.Fence.encode(), sets, removes, len(c.Loads))
-		if sets > 0 {
-			sc.args = append(sc.args, "#fence", c.Fence.Next().encode())
-		}
-		for _, w := range c.Writes {
-			if w.Version != "" {
-				sc.args = append(sc.args, entityField(w.ID), w.encode())
-			}
-		}
-		for _, w := range c.Writes {
-			if w.Version == "" {
-				sc.args = append(sc.args, entityField(w.ID))
-			}
-		}
-		for _, id := range c.Loads {
-			sc.args = append(sc.args, entityField(id))
+	keys, args := make([]string, 0, len(batch)), make(argList, 1, 1+10*len(batch))
+	args[0] = budget
+	for i := range batch {
+		c, head := &batch[i], len(args)
+		keys = append(keys, string(c.Shard))
+		args.add(c.Fence.encode(), 0, 0, 0, 0)
+		args.list(head+1, func() { c.addSets(&args) })
+		args.list(head+2, func() { c.addRemovals(&args) })
+		args.list(head+3, func() { c.addLoads(&args) })
+		if len(c.Scans) > 0 || slices.ContainsFunc(c.Edits, func(e Edit) bool { return e.Score != 0 || e.unschedules() }) {
+			keys = append(keys, c.Shard.Schedule())
+			args.list(head+4, func() { c.addSchedule(&args) })
 		}
 	}
-	return sc
+	return scriptCall{keys, args}
+}
+
+func (c *Commit) addSets(args *argList) {
+	if after := c.After(); after != c.Fence {
+		args.add("#fence", after.encode())
+	}
+	for _, w := range c.Writes {
+		if w.Version != "" {
+			args.add(entityField(w.ID), w.encode())
+		}
+	}
+	for _, e := range c.Edits {
+		if e.Value != nil {
+			args.add(e.Field, e.Value)
+		}
+	}
+}
+
+func (c *Commit) addRemovals(args *argList) {
+	for _, w := range c.Writes {
+		if w.Version == "" {
+			args.add(entityField(w.ID))
+		}
+	}
+	for _, e := range c.Edits {
+		if e.Value == nil {
+			args.add(e.Field)
+		}
+	}
+}
+
+func (c *Commit) addLoads(args *argList) {
+	for _, id := range c.Loads {
+		args.add(2, entityField(id), ExtraField(id))
+	}
+	for _, fields := range c.Fetches {
+		args.add(len(fields))
+		for _, f := range fields {
+			args.add(f)
+		}
+	}
+}
+
+func (c *Commit) addSchedule(args *argList) {
+	head := len(*args)
+	args.add(0, 0)
+	args.list(head, func() {
+		for _, e := range c.Edits {
+			if e.Score != 0 {
+				args.add(e.Score, e.Field)
+			}
+		}
+	})
+	args.list(head+1, func() {
+		for _, e := range c.Edits {
+			if e.unschedules() {
+				args.add(e.Field)
+			}
+		}
+	})
+	for _, s := range c.Scans {
+		args.add(s.Min, s.Max, s.Offset, s.Limit)
+	}
 }
 
 func readResult(r *reply, c Commit) Result {
@@ -155,16 +231,13 @@ func readResult(r *reply, c Commit) Result {
 	switch take[int64](r) {
 	case passed:
 		for range c.Loads {
-			var l Loaded
-			switch value := r.next().(type) {
-			case string:
-				l.Entity, l.Err = decodeEntity(value)
-			case int64:
-				l.Deferred = value == loadDeferred
-			default:
-				l.Deferred = true // never taken for an absent entity
-			}
-			result.Loaded = append(result.Loaded, l)
+			result.Loaded = append(result.Loaded, readFetched(r, 2).entity())
+		}
+		for _, fields := range c.Fetches {
+			result.Fetched = append(result.Fetched, readFetched(r, len(fields)))
+		}
+		for range c.Scans {
+			result.Scanned = append(result.Scanned, readScanned(r))
 		}
 	case fenced:
 		result.Fenced, result.Found = true, decodeFence(take[string](r))
@@ -175,4 +248,41 @@ func readResult(r *reply, c Commit) Result {
 		return Result{Err: fmt.Errorf("commit to %s: %w", c.Shard, r.err)}
 	}
 	return result
+}
+
+// readFetched never takes a reply that it does not understand for absent fields.
+func readFetched(r *reply, n int) Fetched {
+	values, _ := r.next().([]any)
+	if len(values) != n {
+		return Fetched{Deferred: true}
+	}
+	f := Fetched{Values: make([][]byte, n)}
+	for i, v := range values {
+		if text, ok := v.(string); !ok {
+			return Fetched{Deferred: true}
+		} else if text != "" {
+			f.Values[i] = []byte(text)
+		}
+	}
+	return f
+}
+
+func (f Fetched) entity() (l Loaded) {
+	if l.Deferred = f.Deferred; !l.Deferred && f.Values[0] != nil {
+		l.Entity, l.Err = decodeEntity(string(f.Values[0]))
+		l.Extra = f.Values[1]
+	}
+	return l
+}
+
+func readScanned(r *reply) (s Scanned) {
+	fields := reply{values: take[[]any](r)}
+	for fields.more() {
+		s.Fields = append(s.Fields, take[string](&fields))
+	}
+	s.Total = int(take[int64](r))
+	// A score is a double, which holds a time in milliseconds exactly.
+	next, _ := strconv.ParseFloat(take[string](r), 64)
+	s.Next = int64(next)
+	return s
 }

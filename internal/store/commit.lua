@@ -1,19 +1,23 @@
 -- Commits to several shards, each behind its own fence and apart from the others.
 --
--- KEYS: the shards
+-- KEYS: each shard, followed by its schedule if its commit uses that
 -- ARGV: the most bytes to load, then for each shard:
---         the fence expected; the numbers of fields to set, to remove and to load;
---         the fields and values to set; the fields to remove; the fields to load.
---       A commit that writes sets '#fence' first, to the next sequence. One that
+--         the fence expected; the lengths of the four lists that follow;
+--         the fields and values to set; the fields to remove;
+--         the loads, each a count and so many fields;
+--         for the schedule, nothing, or: the lengths of the two lists that follow; the scores
+--           and fields to add; the fields to remove; the scans, each min, max, offset and limit.
+--       A commit that writes sets '#fence' first, to a later sequence. One that
 --       sets nothing only checks the fence.
 -- Returns, for each shard, one of:
---       0, then for each load its value, 0 if absent, or 1 if over the bytes;
+--       0, then for each load its values, or 0 if over the bytes,
+--          then for each scan its fields, their total, and the next score or '';
 --       1, and the fence found, which is not the caller's;
 --       2, and the error of a command that changed nothing.
 -- On a replica it fails as a whole.
 local budget = tonumber(ARGV[1])
 local out, n = {}, 0
-local at, wrote = 2, false
+local at, k, wrote = 2, 1, false
 
 -- unpack fails at a few thousand values.
 local function chunked(command, key, from, to)
@@ -22,26 +26,41 @@ local function chunked(command, key, from, to)
   end
 end
 
-for k = 1, #KEYS do
+-- Only a commit's first write can fail, for want of memory, and then none is made.
+local function first(command, key, from, to)
+  local result = redis.pcall(command, key, unpack(ARGV, from, math.min(from + 999, to)))
+  if type(result) ~= 'number' then return result.err end
+  if from + 1000 <= to then chunked(command, key, from + 1000, to) end
+end
+
+while k <= #KEYS do
   local key, expected = KEYS[k], ARGV[at]
-  local sets = at + 4
-  local removes = sets + 2 * ARGV[at + 1]
+  local sets = at + 5
+  local removes = sets + ARGV[at + 1]
   local loads = removes + ARGV[at + 2]
-  at = loads + ARGV[at + 3]
+  local rest = loads + ARGV[at + 3]
+  at = rest + ARGV[at + 4]
+  local schedule, adds, drops, scans = nil, at, at, at
+  if at > rest then
+    k = k + 1
+    schedule, adds = KEYS[k], rest + 2
+    drops = adds + ARGV[rest]
+    scans = drops + ARGV[rest + 1]
+  end
+  k = k + 1
 
   local status, detail = 0, nil
   local fence = redis.pcall('HGET', key, '#fence')
   if fence == expected then
     if removes > sets then
-      -- Only the first write can fail, for want of memory, and then none is made.
-      local first = math.min(sets + 1000, removes)
-      local result = redis.pcall('HSET', key, unpack(ARGV, sets, first - 1))
-      if type(result) == 'number' then
-        wrote = true
-        if first < removes then chunked('HSET', key, first, removes - 1) end
-        if loads > removes then chunked('HDEL', key, removes, loads - 1) end
+      if drops > adds then detail = first('ZADD', schedule, adds, drops - 1) end
+      detail = detail or first('HSET', key, sets, removes - 1)
+      if detail then
+        status = 2
       else
-        status, detail = 2, result.err
+        wrote = true
+        if loads > removes then chunked('HDEL', key, removes, loads - 1) end
+        if scans > drops then chunked('ZREM', schedule, drops, scans - 1) end
       end
     end
   elseif type(fence) == 'table' then
@@ -57,14 +76,24 @@ for k = 1, #KEYS do
     n = n + 1
     out[n] = detail
   else
-    for i = loads, at - 1 do
-      local value = 1
+    local i = loads
+    while i < rest do
+      local last, values = i + ARGV[i], 0
       if budget > 0 then
-        value = redis.call('HGET', key, ARGV[i])
-        if value then budget = budget - #value else value = 0 end
+        values = redis.call('HMGET', key, unpack(ARGV, i + 1, last))
+        for v = 1, last - i do
+          if values[v] then budget = budget - #values[v] else values[v] = '' end
+        end
       end
-      n = n + 1
-      out[n] = value
+      n, i = n + 1, last + 1
+      out[n] = values
+    end
+    for s = scans, at - 1, 4 do
+      local min, max = ARGV[s], ARGV[s + 1]
+      out[n + 1] = redis.call('ZRANGEBYSCORE', schedule, min, max, 'LIMIT', ARGV[s + 2], ARGV[s + 3])
+      out[n + 2] = redis.call('ZCOUNT', schedule, min, max)
+      out[n + 3] = redis.call('ZRANGEBYSCORE', schedule, '(' .. max, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2] or ''
+      n = n + 3
     end
   end
 end

@@ -137,7 +137,7 @@ func (r *reply) next() any {
 	return v
 }
 
-func take[T int64 | string](r *reply) T {
+func take[T int64 | string | []any](r *reply) T {
 	v := r.next()
 	t, ok := v.(T)
 	if !ok && r.err == nil {

@@ -20,15 +20,19 @@ var (
 type RegionStats struct {
 	Type                    string
 	Entities, Bytes, Shards int64
+	DeadLetters             int64
+	// Backlog counts the due sends of its entities, by destination type.
+	Backlog map[string]int64
 }
 
 type metrics struct {
 	labels *labels
 	stats  *statsMetrics
 
-	calls, turns, fenced, rollbacks              metric.Int64Counter
-	callTime, mailboxWait, batchSize, commitTime metric.Float64Histogram
-	entities, bytes, shards                      metric.Int64ObservableGauge
+	calls, turns, fenced, rollbacks               metric.Int64Counter
+	callTime, mailboxWait, batchSize, commitTime  metric.Float64Histogram
+	timerLag                                      metric.Float64Histogram
+	entities, bytes, shards, backlog, deadLetters metric.Int64ObservableGauge
 
 	mu      sync.Mutex
 	regions []func() []RegionStats
@@ -65,21 +69,27 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		entities:    gauge("shardkeel.entities.active", "{entity}", "Entities in memory."),
 		bytes:       gauge("shardkeel.entities.state", "By", "Encoded state in memory."),
 		shards:      gauge("shardkeel.shards.owned", "{shard}", "Shards that this worker owns."),
+		timerLag:    histogram("shardkeel.timer.lag", "s", "Time from when a timer was due to its turn.", timeBuckets),
+		backlog:     gauge("shardkeel.backlog", "{message}", "Sends that are due and not yet delivered."),
+		deadLetters: gauge("shardkeel.dead_letters", "{message}", "Dead letters in this worker's shards."),
 	}
 	stats, err := newStatsMetrics(meter)
 	m.stats, errs = stats, append(errs, err)
-	_, err = meter.RegisterCallback(m.observe, m.entities, m.bytes, m.shards)
+	_, err = meter.RegisterCallback(m.observe, m.entities, m.bytes, m.shards, m.backlog, m.deadLetters)
 	return m, errors.Join(append(errs, err)...)
 }
 
 func (m *metrics) observe(_ context.Context, o metric.Observer) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	sums := map[string]RegionStats{}
+	sums, backlogs := map[string]RegionStats{}, map[string]int64{}
 	for _, stats := range m.regions {
 		for _, r := range stats() {
 			sum := sums[r.Type]
-			sums[r.Type] = RegionStats{r.Type, sum.Entities + r.Entities, sum.Bytes + r.Bytes, sum.Shards + r.Shards}
+			sums[r.Type] = RegionStats{r.Type, sum.Entities + r.Entities, sum.Bytes + r.Bytes, sum.Shards + r.Shards, sum.DeadLetters + r.DeadLetters, nil}
+			for destination, n := range r.Backlog {
+				backlogs[destination] += n
+			}
 		}
 	}
 	for _, r := range sums {
@@ -87,6 +97,10 @@ func (m *metrics) observe(_ context.Context, o metric.Observer) error {
 		o.ObserveInt64(m.entities, r.Entities, typ)
 		o.ObserveInt64(m.bytes, r.Bytes, typ)
 		o.ObserveInt64(m.shards, r.Shards, typ)
+		o.ObserveInt64(m.deadLetters, r.DeadLetters, typ)
+	}
+	for destination, n := range backlogs {
+		o.ObserveInt64(m.backlog, n, metric.WithAttributes(attribute.String("destination", destination)))
 	}
 	return nil
 }
@@ -112,6 +126,13 @@ func (t *Telemetry) Turn(typ, method, code string) {
 func (t *Telemetry) MailboxWait(typ string, d time.Duration) {
 	if m := t.metrics; m != nil {
 		m.mailboxWait.Record(context.Background(), d.Seconds(), m.labels.ofType(typ)...)
+	}
+}
+
+// TimerLag records how late a timer of a hosted type ran.
+func (t *Telemetry) TimerLag(typ string, d time.Duration) {
+	if m := t.metrics; m != nil {
+		m.timerLag.Record(context.Background(), d.Seconds(), m.labels.ofType(typ)...)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -43,6 +44,28 @@ func (t *Telemetry) StartSpan(parent trace.SpanContext, name string, kind trace.
 	default: // the provider has been shut down
 		return Span{context: unsampledRoot()}
 	}
+}
+
+// Origin is the span as a timer or a message stores it, or empty if it is not sampled.
+func (s Span) Origin() string {
+	if !s.context.IsSampled() {
+		return ""
+	}
+	return s.context.TraceID().String() + "-" + s.context.SpanID().String()
+}
+
+// LinkTo links the span to one whose Origin was stored.
+func (s Span) LinkTo(origin string) {
+	if s.span == nil || origin == "" {
+		return
+	}
+	traceHex, spanHex, _ := strings.Cut(origin, "-")
+	// Damage gives an invalid link, which the span ignores.
+	traceID, _ := trace.TraceIDFromHex(traceHex)
+	spanID, _ := trace.SpanIDFromHex(spanHex)
+	s.span.AddLink(trace.Link{SpanContext: trace.NewSpanContext(trace.SpanContextConfig{
+		TraceID: traceID, SpanID: spanID, TraceFlags: trace.FlagsSampled, Remote: true,
+	})})
 }
 
 func unsampledRoot() trace.SpanContext {

@@ -156,7 +156,13 @@ type Call struct {
 	Trace      []byte `protobuf:"bytes,13,opt,name=trace,proto3" json:"trace,omitempty"`
 	TraceState string `protobuf:"bytes,14,opt,name=trace_state,json=traceState,proto3" json:"trace_state,omitempty"`
 	// The entities and routees that are waiting for this call.
-	Chain         [][]byte `protobuf:"bytes,15,rep,name=chain,proto3" json:"chain,omitempty"`
+	Chain      [][]byte `protobuf:"bytes,15,rep,name=chain,proto3" json:"chain,omitempty"`
+	Caller     []byte   `protobuf:"bytes,16,opt,name=caller,proto3" json:"caller,omitempty"`
+	Key        []byte   `protobuf:"bytes,17,opt,name=key,proto3" json:"key,omitempty"`
+	OwnKey     bool     `protobuf:"varint,18,opt,name=own_key,json=ownKey,proto3" json:"own_key,omitempty"`
+	KeepMicros int64    `protobuf:"varint,19,opt,name=keep_micros,json=keepMicros,proto3" json:"keep_micros,omitempty"`
+	// Set on the few calls that need any of it.
+	Rare          *Rare `protobuf:"bytes,20,opt,name=rare,proto3" json:"rare,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -296,6 +302,141 @@ func (x *Call) GetChain() [][]byte {
 	return nil
 }
 
+func (x *Call) GetCaller() []byte {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *Call) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Call) GetOwnKey() bool {
+	if x != nil {
+		return x.OwnKey
+	}
+	return false
+}
+
+func (x *Call) GetKeepMicros() int64 {
+	if x != nil {
+		return x.KeepMicros
+	}
+	return 0
+}
+
+func (x *Call) GetRare() *Rare {
+	if x != nil {
+		return x.Rare
+	}
+	return nil
+}
+
+type Rare struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Async         bool                   `protobuf:"varint,1,opt,name=async,proto3" json:"async,omitempty"`
+	DelayMicros   int64                  `protobuf:"varint,2,opt,name=delay_micros,json=delayMicros,proto3" json:"delay_micros,omitempty"`
+	MessageId     []byte                 `protobuf:"bytes,3,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	Source        []byte                 `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	Age           uint64                 `protobuf:"varint,5,opt,name=age,proto3" json:"age,omitempty"`
+	Cursor        []byte                 `protobuf:"bytes,6,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Wait          bool                   `protobuf:"varint,7,opt,name=wait,proto3" json:"wait,omitempty"`
+	Target        []byte                 `protobuf:"bytes,8,opt,name=target,proto3" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rare) Reset() {
+	*x = Rare{}
+	mi := &file_link_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rare) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rare) ProtoMessage() {}
+
+func (x *Rare) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rare.ProtoReflect.Descriptor instead.
+func (*Rare) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Rare) GetAsync() bool {
+	if x != nil {
+		return x.Async
+	}
+	return false
+}
+
+func (x *Rare) GetDelayMicros() int64 {
+	if x != nil {
+		return x.DelayMicros
+	}
+	return 0
+}
+
+func (x *Rare) GetMessageId() []byte {
+	if x != nil {
+		return x.MessageId
+	}
+	return nil
+}
+
+func (x *Rare) GetSource() []byte {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+func (x *Rare) GetAge() uint64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
+func (x *Rare) GetCursor() []byte {
+	if x != nil {
+		return x.Cursor
+	}
+	return nil
+}
+
+func (x *Rare) GetWait() bool {
+	if x != nil {
+		return x.Wait
+	}
+	return false
+}
+
+func (x *Rare) GetTarget() []byte {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
@@ -303,13 +444,14 @@ type Reply struct {
 	Version       []byte                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
 	NotModified   bool                   `protobuf:"varint,4,opt,name=not_modified,json=notModified,proto3" json:"not_modified,omitempty"`
 	Error         *Error                 `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	Replayed      bool                   `protobuf:"varint,6,opt,name=replayed,proto3" json:"replayed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_link_proto_msgTypes[3]
+	mi := &file_link_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -321,7 +463,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[3]
+	mi := &file_link_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -334,7 +476,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{3}
+	return file_link_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Reply) GetNumber() uint64 {
@@ -372,19 +514,31 @@ func (x *Reply) GetError() *Error {
 	return nil
 }
 
+func (x *Reply) GetReplayed() bool {
+	if x != nil {
+		return x.Replayed
+	}
+	return false
+}
+
 type Error struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Status        uint32                 `protobuf:"varint,1,opt,name=status,proto3" json:"status,omitempty"`
-	Code          []byte                 `protobuf:"bytes,2,opt,name=code,proto3" json:"code,omitempty"`
-	Detail        []byte                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
-	Resend        bool                   `protobuf:"varint,4,opt,name=resend,proto3" json:"resend,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Status   uint32                 `protobuf:"varint,1,opt,name=status,proto3" json:"status,omitempty"`
+	Code     []byte                 `protobuf:"bytes,2,opt,name=code,proto3" json:"code,omitempty"`
+	Detail   []byte                 `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	Resend   bool                   `protobuf:"varint,4,opt,name=resend,proto3" json:"resend,omitempty"`
+	Rejected bool                   `protobuf:"varint,5,opt,name=rejected,proto3" json:"rejected,omitempty"`
+	// What the receiver of a durable message has recorded.
+	Failures      uint32 `protobuf:"varint,6,opt,name=failures,proto3" json:"failures,omitempty"`
+	Final         bool   `protobuf:"varint,7,opt,name=final,proto3" json:"final,omitempty"`
+	Floor         uint64 `protobuf:"varint,8,opt,name=floor,proto3" json:"floor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_link_proto_msgTypes[4]
+	mi := &file_link_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -396,7 +550,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[4]
+	mi := &file_link_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -409,7 +563,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{4}
+	return file_link_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Error) GetStatus() uint32 {
@@ -440,6 +594,34 @@ func (x *Error) GetResend() bool {
 	return false
 }
 
+func (x *Error) GetRejected() bool {
+	if x != nil {
+		return x.Rejected
+	}
+	return false
+}
+
+func (x *Error) GetFailures() uint32 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
+func (x *Error) GetFinal() bool {
+	if x != nil {
+		return x.Final
+	}
+	return false
+}
+
+func (x *Error) GetFloor() uint64 {
+	if x != nil {
+		return x.Floor
+	}
+	return 0
+}
+
 var File_link_proto protoreflect.FileDescriptor
 
 const file_link_proto_rawDesc = "" +
@@ -452,7 +634,7 @@ const file_link_proto_rawDesc = "" +
 	"\aReplies\x122\n" +
 	"\areplies\x18\x01 \x03(\v2\x18.shardkeel.link.v1.ReplyR\areplies\x12\x12\n" +
 	"\x04pong\x18\x02 \x01(\bR\x04pong\x12\x18\n" +
-	"\agoodbye\x18\x03 \x01(\bR\agoodbye\"\x88\x03\n" +
+	"\agoodbye\x18\x03 \x01(\bR\agoodbye\"\x99\x04\n" +
 	"\x04Call\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x14\n" +
@@ -470,18 +652,39 @@ const file_link_proto_rawDesc = "" +
 	"\x05trace\x18\r \x01(\fR\x05trace\x12\x1f\n" +
 	"\vtrace_state\x18\x0e \x01(\tR\n" +
 	"traceState\x12\x14\n" +
-	"\x05chain\x18\x0f \x03(\fR\x05chain\"\xa0\x01\n" +
+	"\x05chain\x18\x0f \x03(\fR\x05chain\x12\x16\n" +
+	"\x06caller\x18\x10 \x01(\fR\x06caller\x12\x10\n" +
+	"\x03key\x18\x11 \x01(\fR\x03key\x12\x17\n" +
+	"\aown_key\x18\x12 \x01(\bR\x06ownKey\x12\x1f\n" +
+	"\vkeep_micros\x18\x13 \x01(\x03R\n" +
+	"keepMicros\x12+\n" +
+	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\xcc\x01\n" +
+	"\x04Rare\x12\x14\n" +
+	"\x05async\x18\x01 \x01(\bR\x05async\x12!\n" +
+	"\fdelay_micros\x18\x02 \x01(\x03R\vdelayMicros\x12\x1d\n" +
+	"\n" +
+	"message_id\x18\x03 \x01(\fR\tmessageId\x12\x16\n" +
+	"\x06source\x18\x04 \x01(\fR\x06source\x12\x10\n" +
+	"\x03age\x18\x05 \x01(\x04R\x03age\x12\x16\n" +
+	"\x06cursor\x18\x06 \x01(\fR\x06cursor\x12\x12\n" +
+	"\x04wait\x18\a \x01(\bR\x04wait\x12\x16\n" +
+	"\x06target\x18\b \x01(\fR\x06target\"\xbc\x01\n" +
 	"\x05Reply\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\fR\aversion\x12!\n" +
 	"\fnot_modified\x18\x04 \x01(\bR\vnotModified\x12.\n" +
-	"\x05error\x18\x05 \x01(\v2\x18.shardkeel.link.v1.ErrorR\x05error\"c\n" +
+	"\x05error\x18\x05 \x01(\v2\x18.shardkeel.link.v1.ErrorR\x05error\x12\x1a\n" +
+	"\breplayed\x18\x06 \x01(\bR\breplayed\"\xc7\x01\n" +
 	"\x05Error\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\fR\x04code\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\fR\x06detail\x12\x16\n" +
-	"\x06resend\x18\x04 \x01(\bR\x06resend2K\n" +
+	"\x06resend\x18\x04 \x01(\bR\x06resend\x12\x1a\n" +
+	"\brejected\x18\x05 \x01(\bR\brejected\x12\x1a\n" +
+	"\bfailures\x18\x06 \x01(\rR\bfailures\x12\x14\n" +
+	"\x05final\x18\a \x01(\bR\x05final\x12\x14\n" +
+	"\x05floor\x18\b \x01(\x04R\x05floor2K\n" +
 	"\x04Link\x12C\n" +
 	"\aConnect\x12\x18.shardkeel.link.v1.Calls\x1a\x1a.shardkeel.link.v1.Replies(\x010\x01B5Z3github.com/shardkeel/shardkeel/internal/link/linkpbb\x06proto3"
 
@@ -497,25 +700,27 @@ func file_link_proto_rawDescGZIP() []byte {
 	return file_link_proto_rawDescData
 }
 
-var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_link_proto_goTypes = []any{
 	(*Calls)(nil),   // 0: shardkeel.link.v1.Calls
 	(*Replies)(nil), // 1: shardkeel.link.v1.Replies
 	(*Call)(nil),    // 2: shardkeel.link.v1.Call
-	(*Reply)(nil),   // 3: shardkeel.link.v1.Reply
-	(*Error)(nil),   // 4: shardkeel.link.v1.Error
+	(*Rare)(nil),    // 3: shardkeel.link.v1.Rare
+	(*Reply)(nil),   // 4: shardkeel.link.v1.Reply
+	(*Error)(nil),   // 5: shardkeel.link.v1.Error
 }
 var file_link_proto_depIdxs = []int32{
 	2, // 0: shardkeel.link.v1.Calls.calls:type_name -> shardkeel.link.v1.Call
-	3, // 1: shardkeel.link.v1.Replies.replies:type_name -> shardkeel.link.v1.Reply
-	4, // 2: shardkeel.link.v1.Reply.error:type_name -> shardkeel.link.v1.Error
-	0, // 3: shardkeel.link.v1.Link.Connect:input_type -> shardkeel.link.v1.Calls
-	1, // 4: shardkeel.link.v1.Link.Connect:output_type -> shardkeel.link.v1.Replies
-	4, // [4:5] is the sub-list for method output_type
-	3, // [3:4] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	4, // 1: shardkeel.link.v1.Replies.replies:type_name -> shardkeel.link.v1.Reply
+	3, // 2: shardkeel.link.v1.Call.rare:type_name -> shardkeel.link.v1.Rare
+	5, // 3: shardkeel.link.v1.Reply.error:type_name -> shardkeel.link.v1.Error
+	0, // 4: shardkeel.link.v1.Link.Connect:input_type -> shardkeel.link.v1.Calls
+	1, // 5: shardkeel.link.v1.Link.Connect:output_type -> shardkeel.link.v1.Replies
+	5, // [5:6] is the sub-list for method output_type
+	4, // [4:5] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }
@@ -529,7 +734,7 @@ func file_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_link_proto_rawDesc), len(file_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

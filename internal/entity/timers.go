@@ -1,0 +1,150 @@
+package entity
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	_ "time/tzdata" // every worker must read a stored CRON_TZ alike, also in an image with no zone files
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+// A timer that cannot run now, through no fault of its own, is tried again after
+// as long as it is overdue, within these bounds.
+const (
+	minPostponement = 100 * time.Millisecond
+	maxPostponement = 30 * time.Second
+)
+
+func tickID(t *store.Timer) string { return t.ID + "." + strconv.FormatInt(t.Due, 36) }
+
+// nextCron returns the first time after now that a cron expression names.
+func nextCron(spec string, now time.Time) (int64, error) {
+	zoned := spec
+	if !strings.HasPrefix(spec, "CRON_TZ=") && !strings.HasPrefix(spec, "TZ=") {
+		zoned = "CRON_TZ=UTC " + spec
+	}
+	// The space keeps the parser from a panic over a zone with nothing after it.
+	if !strings.Contains(zoned, " ") {
+		zoned += " "
+	}
+	schedule, err := cron.ParseStandard(zoned)
+	if err != nil {
+		return 0, fmt.Errorf("read the cron expression %q: %w", spec, err)
+	}
+	next := schedule.Next(now)
+	if next.IsZero() {
+		return 0, fmt.Errorf("the cron expression %q names no time in the next five years", spec)
+	}
+	return Millis(next), nil
+}
+
+// afterTick returns a timer as it is once its tick is over, or nil if it ends.
+// Ticks that were missed meanwhile are skipped.
+func afterTick(t *store.Timer, now time.Time) *store.Timer {
+	next := *t
+	next.Failures, next.Retry = 0, 0
+	if every := t.Every.Milliseconds(); every > 0 {
+		next.Due += (1 + (now.UnixMilli()-t.Due)/every) * every
+		return next.Seal()
+	}
+	if t.Cron != "" {
+		var err error
+		if next.Due, err = nextCron(t.Cron, now); err == nil {
+			return next.Seal()
+		}
+	}
+	return nil
+}
+
+// dueTimer returns the timer that has waited longest, if one is due before the entity's end.
+func (x *extra) dueTimer(now time.Time) (due *store.Timer) {
+	for _, t := range x.Timers {
+		if t.Next() <= now.UnixMilli() && (x.Expires == 0 || t.Next() < x.Expires) && (due == nil || t.Next() < due.Next()) {
+			due = t
+		}
+	}
+	return due
+}
+
+// tick runs an entity's due timer. It is the entity's own turn that picks the
+// timer, so one that was cancelled or replaced meanwhile cannot run.
+func (s *Shard) tick(e *entity, m *message, now time.Time, span telemetry.Span) effect {
+	var err *call.Error
+	if e.extra.dueTimer(now) != nil && !e.started {
+		err = s.start(e, m, now, span)
+	}
+	timer := e.extra.dueTimer(now)
+	if timer == nil {
+		// Writing the schedule anew keeps a stale entry from waking the entity for ever.
+		p := new(plan)
+		p.setExtra(e.id, e.extra.Extra)
+		p.extra = nil
+		return effect{plan: p}
+	}
+	m.serve.LinkTo(timer.Trace)
+
+	method := s.typ.Methods[timer.Method]
+	if err == nil && method.Kind != call.Command {
+		err = errNoMethod
+	}
+	if err == nil {
+		if timer.Retry == 0 {
+			s.rt.tel.TimerLag(s.typ.Name, now.Sub(time.UnixMilli(timer.Due)))
+		}
+		t := s.newTurn(e, m.slot, now, m.env.Deadline, span)
+		t.Input, t.Stored, t.message, t.tick = timer.Input, true, m, timer
+		// The tick ends first, so a timer that its own handler sets again is kept.
+		t.before = &effects{timers: []timerChange{{timer.Name, afterTick(timer, now)}}}
+		fx := s.run(e, timer.Method, method, t)
+		if err = fx.reply.Err; err == nil {
+			return fx
+		}
+	}
+	p, err := s.plan(e, s.afterFailure(e.id, timer, err, now))
+	return effect{plan: p, reply: call.Reply{Err: err}}
+}
+
+// afterFailure postpones a tick that did not succeed, or makes it a dead letter.
+func (s *Shard) afterFailure(id string, timer *store.Timer, err *call.Error, now time.Time) *effects {
+	again := *timer
+	pause := min(max(now.Sub(time.UnixMilli(timer.Due)), minPostponement), maxPostponement)
+	if isFailure(err) {
+		again.Failures++
+		pause = s.rt.limits.backoff(again.Failures)
+	}
+	if !err.Rejected && again.Failures < s.rt.limits.Attempts {
+		again.Retry = Millis(time.Now().Add(pause))
+		return &effects{timers: []timerChange{{timer.Name, again.Seal()}}}
+	}
+	letter := s.bury(store.Message{
+		ID: tickID(timer), From: id, To: s.address(id), Method: timer.Method, Input: timer.Input,
+		Timer: timer.Name, Trace: timer.Trace, Failures: again.Failures,
+	}, err)
+	return &effects{timers: []timerChange{{timer.Name, afterTick(timer, now)}}, sends: []*store.Message{letter}}
+}
+
+// isFailure reports whether an error counts against a timer or a send. A
+// rejection is an answer, and what is busy or unavailable only has to wait.
+func isFailure(err *call.Error) bool {
+	return !err.Rejected && err.Status != http.StatusTooManyRequests && err.Status <= http.StatusInternalServerError
+}
+
+// backoff is the pause after so many failures.
+func (l *Limits) backoff(failures int) time.Duration { return l.RetryInterval << min(failures-1, 6) }
+
+// expireEntity removes an entity whose time is up, ahead of the turn that found it so.
+func (s *Shard) expireEntity(e *entity) {
+	p := removal(e)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.entities[e.id] == e && s.hand(e, &store.Write{ID: e.id}, p, 0, hookWrite{e, e.Version, p}) {
+		s.setState(e, store.Entity{})
+	}
+}
