@@ -42,7 +42,7 @@ func ExampleEvents() {
 	}
 	var from client.StreamEventsParams
 	for ; ; time.Sleep(time.Second) {
-		for event, err := range client.Events(c.StreamEvents(context.Background(), "counter", "a", &from)) {
+		for event, err := range client.Events(c.StreamEvents(context.Background(), "counter", "a", &from)) { //nolint:bodyclose // Events closes it
 			if p, ok := errors.AsType[*client.Problem](err); ok && p.Status < 500 && p.Code != "busy" {
 				log.Fatal(p)
 			}
