@@ -203,6 +203,7 @@ components:
           description: The input of the command.
           nullable: true
           x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
         message_id:
           description: The id that its handler saw.
           type: string
@@ -330,6 +331,7 @@ components:
           description: The whole state, not the public view.
           nullable: true
           x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
         state_version:
           minimum: 0
           type: integer
@@ -841,6 +843,7 @@ components:
           description: The input of the command.
           nullable: true
           x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
         method:
           type: string
         name:

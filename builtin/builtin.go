@@ -16,10 +16,12 @@ import (
 )
 
 var hosts = map[string]func(*sk.App){
-	Counter.Name():  hostCounter,
-	Document.Name(): hostDocument,
-	Echo.Name():     hostEcho,
-	Sequence.Name(): hostSequence,
+	Counter.Name():   hostCounter,
+	Document.Name():  hostDocument,
+	Echo.Name():      hostEcho,
+	Lock.Name():      hostLock,
+	RateLimit.Name(): hostRateLimit,
+	Sequence.Name():  hostSequence,
 }
 
 // Register makes app host the built-in types that its Builtins setting

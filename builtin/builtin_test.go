@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"strings"
@@ -13,12 +14,18 @@ import (
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
 	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/store"
 )
 
 func start(t *testing.T, builtins ...string) *sk.Cluster {
 	t.Helper()
+	return startOn(t, redistest.Start(t), builtins...)
+}
+
+func startOn(t *testing.T, redis *redistest.Server, builtins ...string) *sk.Cluster {
+	t.Helper()
 	app := sk.NewApp(sk.Config{
-		RedisURL: redistest.Start(t).URL, Shards: 4, Builtins: builtins,
+		RedisURL: redis.URL, Shards: 4, Builtins: builtins,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
 	if err := builtin.Register(app); err != nil {
@@ -82,7 +89,7 @@ func TestDocument(t *testing.T) {
 	const exact = `{"z":123456789012345678901234567890,"a":[1.10,1e400,-0],"é":"<😀\u2028\u00e9\u0000>"}`
 	bomb := "[" + strings.Repeat(`{"op":"copy","from":"/a","path":"/a/-"},`, 60) + `{"op":"remove","path":"/a"}]`
 	for i, step := range []struct {
-		call              func(context.Context, *sk.Cluster, builtin.DocumentID, json.RawMessage) (json.RawMessage, error)
+		call              func(context.Context, *sk.Cluster, builtin.DocumentID, json.RawMessage, ...sk.CallOption) (json.RawMessage, error)
 		input, want, code string
 	}{
 		{patch, `[{"op":"add","path":"/a","value":1}]`, `{"a":1}`, ""},
@@ -107,6 +114,62 @@ func TestDocument(t *testing.T) {
 	}
 	if err := builtin.Document.Delete(ctx, c, "a"); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestLock(t *testing.T) {
+	ctx, c := t.Context(), start(t, "lock")
+	lease, err := builtin.LockAcquire.Call(ctx, c, "a", builtin.AcquireInput{Owner: "one", TTLMillis: 3_600_000})
+	if err != nil || lease.Token != 1 || time.Until(lease.ExpiresAt).Round(time.Hour) != time.Hour {
+		t.Fatalf("got %+v, %v", lease, err)
+	}
+	other := builtin.AcquireInput{Owner: "two", TTLMillis: 3_600_000}
+	if _, err := builtin.LockAcquire.Call(ctx, c, "a", other); code(err) != "lock_held" {
+		t.Errorf("a second acquire gave %v", err)
+	}
+	if err := builtin.Lock.Delete(ctx, c, "a"); code(err) != "method_not_allowed" {
+		t.Errorf("a delete gave %v", err)
+	}
+	if _, err := builtin.LockRenew.Call(ctx, c, "a", builtin.RenewInput{Owner: "one", Token: 1, TTLMillis: 1}); err != nil {
+		t.Fatal(err)
+	}
+	await(t, "the shortened lease to end", func() bool {
+		lease, err = builtin.LockAcquire.Call(ctx, c, "a", other)
+		return err == nil
+	})
+	if _, err := builtin.LockRelease.Call(ctx, c, "a", builtin.ReleaseInput{Owner: "two", Token: 2}); err != nil || lease.Token != 2 {
+		t.Errorf("the release of %+v gave %v", lease, err)
+	}
+}
+
+func await(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for end := time.Now().Add(30 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(end) {
+			t.Fatal("gave up waiting for", what)
+		}
+	}
+}
+
+func TestOnlyAFullBucketIsRemoved(t *testing.T) {
+	redis := redistest.Start(t)
+	ctx, c := t.Context(), startOn(t, redis, "ratelimit")
+	take := func(id builtin.RateLimitID, refill float64) bool {
+		got, err := builtin.RateLimitTake.Call(ctx, c, id, builtin.TakeInput{Capacity: 1, RefillPerSecond: refill})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return got.Allowed
+	}
+	stored := func() bool {
+		return redis.MustDo("HEXISTS", fmt.Sprintf("shardkeel:{ratelimit:%d}", store.ShardOf("fast", 4)), "e:fast") == int64(1)
+	}
+	if !take("slow", 0.001) || !take("fast", 2) || !stored() {
+		t.Fatal("a new bucket refused, or was not stored")
+	}
+	await(t, "the full bucket to go", func() bool { return !stored() })
+	if take("slow", 0.001) || !take("fast", 2) {
+		t.Error("the slow bucket should still be empty, and the removed one full")
 	}
 }
 
@@ -155,7 +218,7 @@ func TestRegisterHonoursTheSetting(t *testing.T) {
 		})
 	}
 	t.Setenv("SHARDKEEL_BUILTINS", "countre")
-	if err := builtin.Register(sk.NewApp()); err == nil || !strings.Contains(err.Error(), "counter, document, echo, sequence") {
+	if err := builtin.Register(sk.NewApp()); err == nil || !strings.Contains(err.Error(), "counter, document, echo, lock, ratelimit, sequence") {
 		t.Errorf("an unknown name gave %v", err)
 	}
 }

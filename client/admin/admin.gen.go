@@ -186,7 +186,7 @@ type DeadLetter struct {
 	ID string `json:"id"`
 
 	// Input The input of the command.
-	Input *json.RawMessage `json:"input"`
+	Input json.RawMessage `json:"input"`
 
 	// MessageID The id that its handler saw.
 	MessageID string `json:"message_id"`
@@ -258,8 +258,8 @@ type Entity struct {
 	Shard int    `json:"shard"`
 
 	// State The whole state, not the public view.
-	State        *json.RawMessage `json:"state"`
-	StateVersion int              `json:"state_version"`
+	State        json.RawMessage `json:"state"`
+	StateVersion int             `json:"state_version"`
 
 	// Timers Soonest first.
 	Timers []Timer `json:"timers"`
@@ -531,9 +531,9 @@ type Timer struct {
 	Failures int `json:"failures"`
 
 	// Input The input of the command.
-	Input  *json.RawMessage `json:"input"`
-	Method string           `json:"method"`
-	Name   string           `json:"name"`
+	Input  json.RawMessage `json:"input"`
+	Method string          `json:"method"`
+	Name   string          `json:"name"`
 }
 
 // WorkerPressure How busy one worker is.

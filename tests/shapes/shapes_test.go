@@ -130,7 +130,10 @@ func TestTheCatalogShowsShapes(t *testing.T) {
 			t.Errorf("%+v has the table %+v, %v", typ, table, err)
 		}
 	}
-	want := map[string]string{"counter": "sharded", "document": "sharded", "sequence": "singleton", "scratch": "local", "kept": "local_persistent"}
+	want := map[string]string{
+		"counter": "sharded", "document": "sharded", "lock": "sharded", "ratelimit": "sharded",
+		"sequence": "singleton", "scratch": "local", "kept": "local_persistent",
+	}
 	if !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -1,0 +1,68 @@
+// Command probe is a worker whose entities leave timers and dead letters behind.
+package main
+
+import (
+	"context"
+	"log"
+	"net/http"
+	"os/signal"
+	"syscall"
+	"time"
+
+	sk "github.com/shardkeel/shardkeel"
+)
+
+type box struct {
+	Open bool  `json:"open"`
+	Sum  int64 `json:"sum"`
+}
+
+type parcel struct {
+	To string `json:"to"`
+	N  int64  `json:"n"`
+}
+
+var (
+	boxes  = sk.Entity[string, box]("box", sk.TTL(time.Hour))
+	open   = sk.Command[sk.None, sk.None](boxes, "open", sk.Public)
+	post   = sk.Command[parcel, sk.None](boxes, "post", sk.Public)
+	remind = sk.Command[parcel, sk.None](boxes, "remind", sk.Public)
+	accept = sk.Command[parcel, sk.None](boxes, "accept")
+	view   = sk.View[box](boxes)
+
+	office = sk.Singleton[box]("office")
+	mail   = sk.SingletonCommand[parcel, sk.None](office, "mail", sk.Public)
+)
+
+func main() {
+	app := sk.NewApp()
+	open.Handle(app, func(_ *sk.Turn, b *box, _ sk.None) (sk.None, error) {
+		b.Open = true
+		return sk.None{}, nil
+	})
+	send := func(t *sk.Turn, _ *box, p parcel) (sk.None, error) {
+		accept.Send(t, p.To, p)
+		return sk.None{}, nil
+	}
+	post.Handle(app, send)
+	mail.Handle(app, send)
+	remind.Handle(app, func(t *sk.Turn, _ *box, p parcel) (sk.None, error) {
+		accept.SetTimer(t, "hourly", sk.Every(time.Hour), p)
+		accept.SetTimer(t, "soon", sk.After(time.Millisecond), p)
+		return sk.None{}, nil
+	})
+	accept.Handle(app, func(_ *sk.Turn, b *box, p parcel) (sk.None, error) {
+		if !b.Open {
+			return sk.None{}, sk.Reject(http.StatusConflict, "shut", "open the box first")
+		}
+		b.Sum += p.N
+		return sk.None{}, nil
+	})
+	view.Handle(app, func(_ *sk.Turn, b *box) (box, error) { return *b, nil })
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	err := app.Run(ctx)
+	if stop(); err != nil {
+		log.Fatal(err)
+	}
+}
