@@ -43,8 +43,11 @@ func (s *Shard) arm() {
 	if a.next == 0 || a.scanning || s.serving.Err() != nil {
 		return
 	}
-	// A timer counts elapsed time and the schedule goes by the wall clock, which can be set.
-	wait := min(time.Until(time.UnixMilli(a.next)), time.Minute)
+	wait := time.Until(time.UnixMilli(a.next))
+	if !s.rt.SteadyClock {
+		// A timer counts elapsed time, and the schedule goes by the wall clock.
+		wait = min(wait, time.Minute)
+	}
 	if a.timer == nil {
 		a.timer = time.AfterFunc(wait, s.ring)
 	} else {

@@ -43,6 +43,8 @@ type Limits struct {
 type Runtime struct {
 	// Courier must be set before a shard with a Ledger is opened.
 	Courier Courier
+	// SteadyClock says that the wall clock is never set, as in a test.
+	SteadyClock bool
 
 	limits Limits
 	tel    *telemetry.Telemetry

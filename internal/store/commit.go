@@ -258,10 +258,10 @@ func readFetched(r *reply, n int) Fetched {
 	}
 	f := Fetched{Values: make([][]byte, n)}
 	for i, v := range values {
-		if text, ok := v.(string); !ok {
-			return Fetched{Deferred: true}
-		} else if text != "" {
+		if text, ok := v.(string); ok {
 			f.Values[i] = []byte(text)
+		} else if v != int64(0) {
+			return Fetched{Deferred: true}
 		}
 	}
 	return f

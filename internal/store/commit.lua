@@ -10,7 +10,7 @@
 --       A commit that writes sets '#fence' first, to a later sequence. One that
 --       sets nothing only checks the fence.
 -- Returns, for each shard, one of:
---       0, then for each load its values, or 0 if over the bytes,
+--       0, then for each load its values (0 for an absent one), or 0 if over the bytes,
 --          then for each scan its fields, their total, and the next score or '';
 --       1, and the fence found, which is not the caller's;
 --       2, and the error of a command that changed nothing.
@@ -82,7 +82,7 @@ while k <= #KEYS do
       if budget > 0 then
         values = redis.call('HMGET', key, unpack(ARGV, i + 1, last))
         for v = 1, last - i do
-          if values[v] then budget = budget - #values[v] else values[v] = '' end
+          if values[v] then budget = budget - #values[v] else values[v] = 0 end
         end
       end
       n, i = n + 1, last + 1
