@@ -1,9 +1,13 @@
--- Drives counters under wrk. Arguments: "write" or "read", and how many ids.
+-- Drives counters under wrk. Arguments: "write", "keyed" or "read", how many ids,
+-- and a text that no other run has, for the keys.
 -- Requests are built beforehand and there is no response(), because wrk shares
 -- its cores with what it measures.
 
 local threads = 0
 local requests = {}
+-- A keyed request is cut in two where its key's number goes.
+local tail
+local sent = 0
 
 function setup(thread)
   threads = threads + 1
@@ -16,6 +20,10 @@ function init(args)
     local path = "/v1/entities/counter/" .. (i - 1)
     if args[1] == "write" then
       requests[i] = wrk.format("POST", path .. "/add", { ["Content-Type"] = "application/json" }, '{"by":1}')
+    elseif args[1] == "keyed" then
+      requests[i] = "POST " .. path .. "/add HTTP/1.1\r\nHost: " .. wrk.headers["Host"] ..
+        "\r\nContent-Type: application/json\r\nContent-Length: 8\r\nIdempotency-Key: " .. args[3] .. "-" .. seed .. "-"
+      tail = '\r\n\r\n{"by":1}'
     else
       requests[i] = wrk.format("GET", path)
     end
@@ -23,7 +31,12 @@ function init(args)
 end
 
 function request()
-  return requests[math.random(#requests)]
+  local chosen = requests[math.random(#requests)]
+  if not tail then
+    return chosen
+  end
+  sent = sent + 1
+  return chosen .. sent .. tail
 end
 
 function done(summary, latency)

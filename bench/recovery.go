@@ -85,6 +85,11 @@ func recovery(ctx context.Context, args []string) error {
 		return err
 	}
 	figures, err := runEvents(ctx, o)
+	return judge(figures, err)
+}
+
+// judge prints the figures, and adds to err if one misses its target.
+func judge(figures []figure, err error) error {
 	if len(figures) == 0 {
 		return err
 	}
@@ -93,7 +98,9 @@ func recovery(ctx context.Context, args []string) error {
 	_, _ = fmt.Fprintln(w, "\nscenario\tfigure\tmeasured\ttarget\tverdict")
 	for _, f := range figures {
 		verdict := "met"
-		if !f.met {
+		if f.target == "" {
+			verdict = ""
+		} else if !f.met {
 			verdict = "MISSED"
 			missed++
 		}
@@ -102,7 +109,7 @@ func recovery(ctx context.Context, args []string) error {
 	_ = w.Flush()
 	fmt.Printf("\nOne gateway, the workers, Redis with appendfsync everysec and the load, all on\n%s.\n", machine())
 	if missed > 0 {
-		err = errors.Join(fmt.Errorf("%d of %d targets were missed", missed, len(figures)), err)
+		err = errors.Join(fmt.Errorf("%d of %d figures missed their target", missed, len(figures)), err)
 	}
 	return err
 }

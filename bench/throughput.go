@@ -14,6 +14,7 @@ import (
 type scenario struct {
 	name, title string
 	writes      bool
+	keyed       bool // each write has an idempotency key of its own
 	ids         int
 	connections int
 }

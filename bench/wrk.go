@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	_ "embed"
 	"encoding/json"
 	"fmt"
@@ -44,14 +45,16 @@ func newWrk(dir string, threads int) (wrk, error) {
 // run fails on any failed request, since errors are cheap and would flatter a rate.
 func (w wrk) run(ctx context.Context, url string, s scenario, d time.Duration) (sample, error) {
 	kind := "read"
-	if s.writes {
+	if s.keyed {
+		kind = "keyed"
+	} else if s.writes {
 		kind = "write"
 	}
 	out, err := exec.CommandContext(ctx, "wrk",
 		"--threads", strconv.Itoa(min(w.threads, s.connections)),
 		"--connections", strconv.Itoa(s.connections),
 		"--duration", strconv.Itoa(int(d.Seconds())),
-		"--script", w.script, url, "--", kind, strconv.Itoa(s.ids)).CombinedOutput()
+		"--script", w.script, url, "--", kind, strconv.Itoa(s.ids), rand.Text()).CombinedOutput()
 	if ctx.Err() != nil {
 		return sample{}, ctx.Err()
 	}

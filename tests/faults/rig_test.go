@@ -48,6 +48,7 @@ type rig struct {
 	history *history.Recorder
 	era     string // starts the ids of the probes and the load
 	program string // the main package of the workers started from now on
+	typ     string // a sharded type that it hosts
 
 	workers  []*worker                  // those that have not been ended
 	gateways [2]atomic.Pointer[gateway] // clients read these while a fault replaces one
@@ -68,7 +69,7 @@ type gateway struct {
 // newRig starts two gateways and no worker. Defer its verify.
 func newRig(t *testing.T, redis *redistest.Server, env ...string) *rig {
 	t.Helper()
-	r := &rig{Cluster: harness.New(t, redis, slices.Concat(hasty, env)...), t: t, seed: *seed, program: workerPackage, stopLoad: func() {}}
+	r := &rig{Cluster: harness.New(t, redis, slices.Concat(hasty, env)...), t: t, seed: *seed, program: workerPackage, typ: "list", stopLoad: func() {}}
 	if r.seed == 0 {
 		r.seed = rand.Uint64()
 	}
@@ -183,7 +184,7 @@ func (r *rig) await(what string, done func() bool) {
 func (r *rig) awaitRelieved(uid string) {
 	r.t.Helper()
 	harness.Eventually(r.t, "others to own the shards of "+uid, func(ctx context.Context) error {
-		shards, err := r.gateway(1).Shards(ctx, "list")
+		shards, err := r.gateway(1).Shards(ctx, r.typ)
 		for _, s := range shards {
 			if s.Owner == uid || s.Owner == "" {
 				return fmt.Errorf("shard %d has the owner %q", s.Shard, s.Owner)
@@ -241,7 +242,7 @@ func idIn(shard int, prefix string) string {
 func (r *rig) idOn(w *worker) (id string) {
 	r.t.Helper()
 	r.await(w.Name+" to own a shard", func() bool {
-		shards, _ := r.gateway(1).Shards(r.t.Context(), "list")
+		shards, _ := r.gateway(1).Shards(r.t.Context(), r.typ)
 		uid := w.UID()
 		for _, s := range shards {
 			if s.Owner == uid {

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+type effectsOptions struct {
+	rounds, pending, perEntity, viewers int
+	duration                            time.Duration
+}
+
+var effectScenarios = map[string]func(*stage, context.Context) error{
+	"keys":    (*stage).keys,
+	"timers":  (*stage).timers,
+	"viewers": (*stage).viewers,
+	"idle":    (*stage).idleLoad,
+}
+
+// effects measures idempotency keys, timers and events. It fails if a target is missed.
+func effects(ctx context.Context, args []string) error {
+	var o effectsOptions
+	names := strings.Join(slices.Sorted(maps.Keys(effectScenarios)), ",")
+	flags := flag.NewFlagSet("go run ./bench effects", flag.ExitOnError)
+	list := flags.String("scenario", names, "which scenarios to run, comma-separated")
+	flags.IntVar(&o.rounds, "rounds", 3, "how often keyed and unkeyed writes are each measured")
+	flags.DurationVar(&o.duration, "duration", 2*time.Second, "the length of one measurement of writes, in whole seconds")
+	flags.IntVar(&o.pending, "pending", 1_000_000, "how many timers are pending in timers and idle")
+	flags.IntVar(&o.perEntity, "per-entity", 10, "how many of them each entity has")
+	flags.IntVar(&o.viewers, "viewers", 5000, "how many streams are open")
+	_ = flags.Parse(args) // It exits on an error.
+
+	switch {
+	case flags.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
+	case min(o.rounds, o.pending, o.viewers, o.perEntity) < 1 || o.perEntity > 1000:
+		return errors.New("-rounds, -pending and -viewers must be at least 1, and -per-entity from 1 to 1000")
+	case o.duration <= 0 || o.duration%time.Second != 0:
+		return errors.New("wrk counts in whole seconds: use a -duration of 1s or more")
+	}
+	chosen := strings.Split(*list, ",")
+	for _, name := range chosen {
+		if effectScenarios[name] == nil {
+			return fmt.Errorf("there is no scenario %q; use %s", name, names)
+		}
+	}
+	var figures []figure
+	for _, name := range chosen {
+		s := &stage{name: name, options: o}
+		err := s.play(ctx, effectScenarios[name])
+		if figures = append(figures, s.figures...); err != nil {
+			return judge(figures, fmt.Errorf("%s: %w", name, err))
+		}
+	}
+	return judge(figures, nil)
+}

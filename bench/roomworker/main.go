@@ -1,0 +1,68 @@
+// Command roomworker hosts the type whose timers and events the effects benchmark measures.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"time"
+
+	sk "github.com/shardkeel/shardkeel"
+)
+
+type room struct {
+	// Rings counts the alarms that took effect, and Late is how late the last one ran.
+	Rings int           `json:"rings"`
+	Late  time.Duration `json:"late"`
+}
+
+type stock struct {
+	Timers int `json:"timers"`
+}
+
+type moment struct {
+	At time.Time `json:"at"`
+}
+
+type word struct {
+	N  int       `json:"n"`
+	At time.Time `json:"at"`
+}
+
+var (
+	rooms = sk.Entity[string, room]("room")
+	view  = sk.View[room](rooms)
+	said  = sk.Event[word](rooms, "said")
+	fill  = sk.Command[stock, sk.None](rooms, "fill", sk.Public)
+	alarm = sk.Command[moment, sk.None](rooms, "alarm", sk.Public)
+	say   = sk.Command[word, sk.None](rooms, "say", sk.Public)
+	ring  = sk.Command[moment, sk.None](rooms, "ring")
+)
+
+func main() {
+	app := sk.NewApp()
+	view.Handle(app, func(_ *sk.Turn, r *room) (room, error) { return *r, nil })
+	fill.Handle(app, func(t *sk.Turn, _ *room, in stock) (sk.None, error) {
+		for i := range in.Timers {
+			at := t.Now().Add(time.Hour + rand.N(time.Hour))
+			ring.SetTimer(t, fmt.Sprint("pending-", i), sk.At(at), moment{at})
+		}
+		return sk.None{}, nil
+	})
+	alarm.Handle(app, func(t *sk.Turn, _ *room, in moment) (sk.None, error) {
+		ring.SetTimer(t, "alarm", sk.At(in.At), in)
+		return sk.None{}, nil
+	})
+	ring.Handle(app, func(_ *sk.Turn, r *room, in moment) (sk.None, error) {
+		r.Rings, r.Late = r.Rings+1, time.Since(in.At)
+		return sk.None{}, nil
+	})
+	say.Handle(app, func(t *sk.Turn, _ *room, in word) (sk.None, error) {
+		said.Emit(t, in)
+		return sk.None{}, nil
+	})
+	if err := app.Run(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+}
