@@ -12,6 +12,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/node"
 	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/store"
 )
 
 // App is a worker. It hosts each type for which it has been given a handler, and
@@ -19,8 +20,9 @@ import (
 type App struct {
 	settings settings
 	cluster  *Cluster
-	worker   *node.Worker // set before the cluster starts
-	log      *slog.Logger // likewise
+	worker   *node.Worker  // set before the cluster starts
+	log      *slog.Logger  // likewise
+	standIn  store.StandIn // replaces Redis under shardkeeltest
 
 	children children // those that singletons' turns have started
 
@@ -34,8 +36,10 @@ type App struct {
 
 // NewApp returns a worker with the settings of the environment and the options.
 // Run reports those that are not valid.
-func NewApp(options ...Option) *App {
-	a := &App{settings: gather(options)}
+func NewApp(options ...Option) *App { return newApp(gather(options)) }
+
+func newApp(s settings) *App {
+	a := &App{settings: s}
 	// With bad settings Run fails at once, and that ends the waiting calls.
 	cfg, _ := config.LoadClient(a.settings.env)
 	a.cluster = newCluster(cfg.CallTimeout)
@@ -118,7 +122,7 @@ func (a *App) run(ctx context.Context) error {
 	}
 	log := a.settings.log(cfg.Common)
 	a.settings.env.WarnUnknown(log)
-	worker, err := node.OpenWorker(ctx, cfg, types, log)
+	worker, err := a.open(ctx, cfg, types, log)
 	if err != nil {
 		return err
 	}
@@ -134,6 +138,13 @@ func (a *App) run(ctx context.Context) error {
 	a.worker, a.log = worker, log
 	a.cluster.start(worker.Client, worker.Up())
 	return worker.Run(ctx)
+}
+
+func (a *App) open(ctx context.Context, cfg config.Worker, types []*entity.Type, log *slog.Logger) (*node.Worker, error) {
+	if a.standIn != nil {
+		return node.OpenAlone(a.standIn, cfg, types, log)
+	}
+	return node.OpenWorker(ctx, cfg, types, log)
 }
 
 // WaitUp waits until the worker is a member of the cluster, the pools declared

@@ -21,6 +21,8 @@ var errStopped = errors.New("shardkeel: the worker has stopped")
 type Cluster struct {
 	callTimeout time.Duration
 	stop        context.CancelFunc // nil for an App's
+	// outsider is set where shardkeeltest calls as a REST client of that name.
+	outsider *string
 
 	started chan struct{}
 	client  *node.Client    // set before started closes
@@ -110,6 +112,9 @@ func isClosed(signal <-chan struct{}) bool {
 }
 
 func (c *Cluster) call(ctx context.Context, r *call.Request) ([]byte, error) {
+	if c.outsider != nil {
+		r.External, r.Caller = true, *c.outsider
+	}
 	var reply call.Reply
 	if !r.Singleton {
 		reply.Err = call.CheckID(r.ID)

@@ -27,6 +27,7 @@ var importLayers = [][]string{
 	{"internal/http"},
 	{"internal/feed"},
 	{rootPackage},
+	{"internal/testhook"},
 	{"internal/node"},
 	{"internal/shard"},
 	{"internal/router", "internal/local"},
@@ -37,7 +38,7 @@ var importLayers = [][]string{
 	{"internal/store"},
 	{"internal/placement", "internal/config", "internal/telemetry"},
 	{"internal/codec"},
-	{"internal/call", "internal/admin", "client"},
+	{"internal/call", "internal/admin", "internal/memory", "client"},
 }
 
 var (
@@ -47,7 +48,7 @@ var (
 	sdkOnlyPackages = []string{"builtin", "examples"}
 	// keptFromWorkers must not be linked into a user's worker.
 	keptFromWorkers = []string{
-		modulePath + "/internal/gateway", modulePath + "/internal/http", modulePath + "/internal/dev",
+		modulePath + "/internal/gateway", modulePath + "/internal/http", modulePath + "/internal/dev", modulePath + "/internal/memory",
 		"github.com/go-chi", "github.com/alicebob/miniredis", "github.com/yuin/gopher-lua",
 		"testing", "net/http/httptest", "github.com/getkin/kin-openapi", "github.com/anishathalye/porcupine",
 		"github.com/testcontainers", "github.com/stretchr/testify", "go.uber.org/goleak", "pgregory.net/rapid",

@@ -16,6 +16,9 @@ const addressCheck = time.Second
 
 // advertised returns the address at which others reach the link.
 func (w *Worker) advertised(ctx context.Context, listening net.Addr) (string, error) {
+	if w.alone {
+		return aloneAddress, nil
+	}
 	own := listening.(*net.TCPAddr)
 	switch {
 	case w.cfg.AdvertiseAddr != "":
@@ -59,7 +62,7 @@ func (in *incarnation) followAddress(life context.Context, listening net.Addr, p
 }
 
 func (w *Worker) warnOfLoopback(ctx context.Context, listening net.Addr) {
-	if w.cfg.AdvertiseAddr != "" || !listening.(*net.TCPAddr).IP.IsLoopback() {
+	if w.alone || w.cfg.AdvertiseAddr != "" || !listening.(*net.TCPAddr).IP.IsLoopback() {
 		return
 	}
 	if ip, err := localIPTowards(ctx, w.cfg.RedisURL); err == nil && !ip.IsLoopback() {

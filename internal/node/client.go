@@ -37,6 +37,7 @@ type Client struct {
 	caller       *shard.Caller
 	receptionist *router.Receptionist
 
+	alone   bool // see OpenAlone
 	load    call.Load
 	stopped atomic.Bool
 	// workerStats adds what only a worker has.
@@ -66,12 +67,16 @@ func OpenClient(ctx context.Context, cfg config.Client, id Identity, log *slog.L
 		s.Close()
 		return nil, err
 	}
+	return newClient(cfg, id, s, tel, log), nil
+}
+
+func newClient(cfg config.Client, id Identity, s *store.Store, tel *telemetry.Telemetry, log *slog.Logger) *Client {
 	c := &Client{cfg: cfg, id: id, load: call.Load{MaxCalls: maxCalls, MaxBytes: maxInputBytes}, log: log, tel: tel, store: s, links: link.NewPool(cfg.PingTimeout)}
 	c.watcher = membership.NewWatcher(s, cfg.RefreshAssignmentsRetryInterval, tel, log)
 	c.caller = shard.NewCaller(c.watcher, c.links, tel)
 	c.receptionist = router.NewReceptionist(c.watcher, c.links, tel)
 	tel.ObserveStats(c.Stats)
-	return c, nil
+	return c
 }
 
 // Telemetry is where the process records.
@@ -110,7 +115,9 @@ func (c *Client) Serve(ctx context.Context, serve func(ctx, background context.C
 		stop()
 		cancel()
 	})
-	loops.Go(func() { c.keepLinks(background) })
+	if !c.alone {
+		loops.Go(func() { c.keepLinks(background) })
+	}
 	loops.Go(func() { c.receptionist.Run(background) })
 	err := serve(ctx, background)
 

@@ -63,7 +63,11 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 	reign, in.endReign = context.WithCancel(life)
 	defer in.endReign()
 	in.standForSingletons(reign, background)
-	w.dispatchers.Control(&loops, func() { in.followAddress(life, listening, address) })
+	if w.alone {
+		w.dispatchers.Control(&loops, func() { in.takeAllShards(life) })
+	} else {
+		w.dispatchers.Control(&loops, func() { in.followAddress(life, listening, address) })
+	}
 	w.dispatchers.Control(&loops, func() { w.registry.Publish(life, in.uid, address) })
 	select {
 	case <-life.Done():
@@ -98,10 +102,14 @@ func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, 
 	}
 	in.caller.SetLocal(in.host)
 	in.member.Store(&in.uid)
+	in.dispatchers.Control(loops, func() { in.host.Run(life) })
+	in.dispatchers.Control(loops, func() { in.stayUp(life) })
+	if in.alone {
+		return
+	}
 	in.dispatchers.Control(loops, func() {
 		end(membership.Heartbeat(life, in.watcher, in.uid, cfg.HeartbeatInterval, in.links, in.log))
 	})
-	in.dispatchers.Control(loops, func() { in.host.Run(life) })
 	in.dispatchers.Control(loops, func() {
 		membership.Report(life, in.watcher, store.Report{Observer: in.uid}, cfg.UnhealthyReportInterval, others{in.links, in.uid}, in.log)
 	})
@@ -113,7 +121,6 @@ func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, 
 			Linked: in.links.Usable,
 		}, in.log)
 	})
-	in.dispatchers.Control(loops, func() { in.stayUp(life) })
 }
 
 // Serve takes the calls that reach an incarnation, and passes each to its part.
@@ -190,7 +197,7 @@ func (in *incarnation) leave(life context.Context) {
 	}
 	step(25, setStatus(store.Leaving))
 	var patience time.Duration
-	if told {
+	if told && !in.alone {
 		patience = whole / 4
 	}
 	step(85, func(ctx context.Context) {

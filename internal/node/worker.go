@@ -62,13 +62,17 @@ type Worker struct {
 // OpenWorker prepares a Worker for those of the types whose role it has,
 // without waiting for Redis. Only Run releases what it holds, so it must be run.
 func OpenWorker(ctx context.Context, cfg config.Worker, types []*entity.Type, log *slog.Logger) (*Worker, error) {
+	return openWorker(cfg, types, log, func(id Identity) (*Client, error) { return OpenClient(ctx, cfg.Client, id, log) })
+}
+
+func openWorker(cfg config.Worker, types []*entity.Type, log *slog.Logger, open func(Identity) (*Client, error)) (*Worker, error) {
 	dispatchers, err := dispatch.NewSet(dispatch.Options{Budget: cfg.DispatcherBudget, Waiters: cfg.DispatcherWaiters, Sizes: cfg.DispatcherSizes, Log: log})
 	if err != nil {
 		return nil, err
 	}
 	w := &Worker{cfg: cfg, server: link.NewServer(), dispatchers: dispatchers, shards: map[string]int{}, up: make(chan struct{})}
 	if err = w.takeOn(types, log); err == nil {
-		w.Client, err = OpenClient(ctx, cfg.Client, Identity{"shardkeel-worker", cfg.WorkerVersion, cfg.NodeName}, log)
+		w.Client, err = open(Identity{"shardkeel-worker", cfg.WorkerVersion, cfg.NodeName})
 	}
 	if err != nil {
 		dispatchers.Close()
@@ -79,11 +83,11 @@ func OpenWorker(ctx context.Context, cfg config.Worker, types []*entity.Type, lo
 		Entities: int64(cfg.MaxActiveEntities), Bytes: int64(cfg.MaxActiveBytes), StateBytes: int(cfg.MaxStateBytes),
 		KeyTTL: cfg.IdempotencyTTL, CallTimeout: cfg.CallTimeout, RetryInterval: cfg.DeliveryRetryInterval, Attempts: cfg.DeliveryAttempts, Backlog: cfg.MaxBacklog,
 	}, w.tel, log)
-	w.runtime.Courier = w.deliver
+	w.runtime.Courier, w.runtime.SteadyClock = w.deliver, w.alone
 	w.tel.ObserveRegions(w.regionStats)
 	w.registry = router.NewRegistry(router.RegistryOptions{
 		Watcher: w.watcher, Receptionist: w.receptionist, Dispatchers: dispatchers, Telemetry: w.tel, Log: log,
-		MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout,
+		MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout, Alone: w.alone,
 	})
 	if cfg.SimulateRemote {
 		w.caller.SimulateRemote()
@@ -146,6 +150,9 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 func (w *Worker) serve(ctx, background context.Context) error {
+	if w.alone {
+		return w.serveOn(ctx, background, nil)
+	}
 	linkListener, err := net.Listen("tcp", w.cfg.LinkAddr)
 	if err != nil {
 		return fmt.Errorf("listen on SHARDKEEL_LINK_ADDR: %w", err)
@@ -156,12 +163,20 @@ func (w *Worker) serve(ctx, background context.Context) error {
 	}
 	defer stopAdmin()
 	w.log.Info("worker listening", "link", linkListener.Addr().String(), "admin", adminAddr)
+	return w.serveOn(ctx, background, linkListener)
+}
 
+// serveOn has no listener where the worker is alone.
+func (w *Worker) serveOn(ctx, background context.Context, linkListener net.Listener) error {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	background, stop := context.WithCancelCause(background)
 	defer stop(nil)
-	w.dispatchers.Control(&loops, func() { stop(w.server.Run(background, linkListener)) })
+	var listening net.Addr
+	if !w.alone {
+		listening = linkListener.Addr()
+		w.dispatchers.Control(&loops, func() { stop(w.server.Run(background, linkListener)) })
+	}
 	w.dispatchers.Control(&loops, func() { w.committer.Run(background) })
 	w.dispatchers.Control(&loops, func() { w.runtime.Run(background) })
 	for _, r := range w.regions {
@@ -179,9 +194,9 @@ func (w *Worker) serve(ctx, background context.Context) error {
 	if w.watcher.Await(ctx, func(*membership.View) bool { return true }) == nil {
 		return nil
 	}
-	w.warnOfLoopback(ctx, linkListener.Addr())
+	w.warnOfLoopback(ctx, listening)
 	for ctx.Err() == nil {
-		err := w.incarnate(ctx, background, linkListener.Addr())
+		err := w.incarnate(ctx, background, listening)
 		if !errors.Is(err, membership.ErrDown) {
 			return err
 		}

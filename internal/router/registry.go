@@ -41,6 +41,8 @@ type RegistryOptions struct {
 	MailboxSize int
 	// StopTimeout is how long a stopping routee has to empty its mailbox.
 	StopTimeout time.Duration
+	// Alone says that there is no other process to linger for.
+	Alone bool
 }
 
 // Registry holds a worker's routees. They belong to the process, and it
@@ -147,7 +149,7 @@ func (g *Registry) unlist(ctx context.Context, service string, routees []*Routee
 
 	ctx, cancel := context.WithTimeout(ctx, unlistTimeout)
 	defer cancel()
-	if uid != "" && g.await(ctx, func(v *membership.View) bool { return !v.Members[uid].Is(store.Up) || g.published(v, service) }) {
+	if uid != "" && g.await(ctx, func(v *membership.View) bool { return !v.Members[uid].Is(store.Up) || g.published(v, service) }) && !g.Alone {
 		membership.Sleep(ctx, linger)
 	}
 }

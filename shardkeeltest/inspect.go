@@ -1,0 +1,184 @@
+package shardkeeltest
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/testhook"
+)
+
+// What is here settles and then reads the stored data, so it activates no entity.
+
+// Named is an entity type or a singleton. A singleton's id is "".
+type Named interface{ Name() string }
+
+// address is an entity as it is stored.
+type address struct{ prefix, id string }
+
+// locate reads the prefix from a shard's key, CLUSTER:{PREFIX:SHARD}.
+func locate(key, field string) address {
+	_, tag, _ := strings.Cut(key, "{")
+	prefix, _, _ := strings.Cut(tag, ":")
+	_, id, _ := store.SplitField(field)
+	return address{prefix, id}
+}
+
+func (k *Kit) address(typ, id string) address {
+	k.t.Helper()
+	known := k.types[typ]
+	if known == nil {
+		k.t.Fatalf("shardkeeltest: the worker has no type %q; register its handlers", typ)
+	}
+	return address{known.Prefix, id}
+}
+
+// Event is something that an entity has emitted.
+type Event struct {
+	Name string
+	Data json.RawMessage
+}
+
+func (k *Kit) record(key, field, value string) {
+	if kind, _, _ := store.SplitField(field); kind != store.KindEvent {
+		return
+	}
+	var e store.Event
+	if err := json.Unmarshal([]byte(value), &e); err != nil {
+		k.t.Errorf("shardkeeltest: read a stored event: %v", err)
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	from := locate(key, field)
+	k.emitted[from] = append(k.emitted[from], Event{e.Name, e.Data})
+}
+
+// Events settles, and returns the events that have been stored for an entity, in
+// order. It has those since trimmed or deleted too. See also the function [Events].
+func (k *Kit) Events(of Named, id string) []Event {
+	k.t.Helper()
+	return k.events(of.Name(), id)
+}
+
+func (k *Kit) events(typ, id string) []Event {
+	k.t.Helper()
+	k.Settle()
+	from := k.address(typ, id)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Clone(k.emitted[from])
+}
+
+// Events is [Kit.Events] for one kind of event, with the values decoded.
+func Events[T any](k *Kit, kind *sk.EventType[T], id string) []T {
+	k.t.Helper()
+	typ, name, decode := testhook.Event(kind)
+	var values []T
+	for _, e := range k.events(typ, id) {
+		if e.Name != name {
+			continue
+		}
+		var v T
+		if err := decode(e.Data, &v); err != nil {
+			k.t.Fatalf("shardkeeltest: read the event %q: %v", name, err)
+		}
+		values = append(values, v)
+	}
+	return values
+}
+
+// Timer is a timer that is set.
+type Timer struct {
+	Name, Method string
+	Input        json.RawMessage
+	// Due is when it runs next.
+	Due time.Time
+}
+
+// Timers settles, and returns an entity's timers, the next to run first.
+func (k *Kit) Timers(of Named, id string) []Timer {
+	k.t.Helper()
+	k.Settle()
+	var timers []Timer
+	owner := k.address(of.Name(), id)
+	for _, f := range k.redis.Fields(store.ExtraField(id)) {
+		if locate(f.Key, f.Name) != owner {
+			continue
+		}
+		extra, err := store.DecodeExtra([]byte(f.Value))
+		if err != nil {
+			k.t.Fatalf("shardkeeltest: %v", err)
+		}
+		for _, t := range extra.Timers {
+			timers = append(timers, Timer{t.Name, t.Method, t.Input, time.UnixMilli(t.Next())})
+		}
+	}
+	slices.SortStableFunc(timers, func(a, b Timer) int { return a.Due.Compare(b.Due) })
+	return timers
+}
+
+// Address is an entity; a singleton, with no ID; or a service, with its routing key.
+type Address struct{ Type, ID string }
+
+// DeadLetter is a timer's tick or a send that was given up.
+type DeadLetter struct {
+	MessageID string
+	From, To  Address
+	Method    string
+	Input     json.RawMessage
+	// Timer is the timer's name, or "" for a send.
+	Timer string
+	// Cause is the rejection, or the last failure.
+	Cause sk.Rejection
+	Died  time.Time
+}
+
+// DeadLetters settles, and returns all dead letters, oldest first.
+func (k *Kit) DeadLetters() []DeadLetter {
+	k.t.Helper()
+	k.Settle()
+	var letters []DeadLetter
+	for _, f := range k.redis.Fields(string(store.KindDead) + ":") {
+		m, err := store.DecodeMessage([]byte(f.Value))
+		if err != nil {
+			k.t.Fatalf("shardkeeltest: %v", err)
+		}
+		letters = append(letters, DeadLetter{
+			MessageID: m.ID, From: Address{k.names[locate(f.Key, f.Name).prefix], m.From}, To: Address{m.To.Type, m.To.ID},
+			Method: m.Method, Input: m.Input, Timer: m.Timer, Cause: sk.Rejection(*m.Cause), Died: time.UnixMilli(m.Died),
+		})
+	}
+	slices.SortFunc(letters, func(a, b DeadLetter) int {
+		return cmp.Or(a.Died.Compare(b.Died), cmp.Compare(a.MessageID, b.MessageID))
+	})
+	return letters
+}
+
+// Retry sends a dead letter again, as an operator would, and settles.
+func (k *Kit) Retry(d DeadLetter) {
+	k.t.Helper()
+	k.operate(call.Retry, call.RetryMethod, d)
+}
+
+// Discard drops a dead letter, as an operator would, and settles.
+func (k *Kit) Discard(d DeadLetter) {
+	k.t.Helper()
+	k.operate(call.Discard, call.DiscardMethod, d)
+}
+
+func (k *Kit) operate(kind call.Kind, method string, d DeadLetter) {
+	k.t.Helper()
+	reply := testhook.Client(k.app).Call(context.Background(), &call.Request{
+		Kind: kind, Method: method, Type: d.From.Type, ID: d.From.ID, Singleton: d.From.ID == "", Target: d.MessageID,
+	})
+	if reply.Err != nil {
+		k.t.Fatalf("shardkeeltest: the dead letter %s: %v", d.MessageID, reply.Err)
+	}
+	k.Settle()
+}
