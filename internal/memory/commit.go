@@ -88,8 +88,10 @@ func (r *Redis) load(key string, fields words, budget *int64) any {
 	}
 	values := make([]any, len(fields))
 	for i, field := range fields {
-		value := r.hashes[key][field]
-		values[i], *budget = value, *budget-int64(len(value))
+		values[i] = int64(0)
+		if value, stored := r.hashes[key][field]; stored {
+			values[i], *budget = value, *budget-int64(len(value))
+		}
 	}
 	return values
 }

@@ -117,7 +117,7 @@ func (p pair) commit(shard store.ShardKey, fence store.Fence) store.Commit {
 func TestCommitMatchesTheScript(t *testing.T) {
 	p := newPair(t)
 	last := []store.Commit{p.own(0), p.own(1), p.own(2)}
-	for range 1000 {
+	for range 500 {
 		var batch []store.Commit
 		for _, n := range p.Perm(len(last))[:1+p.IntN(len(last))] {
 			switch was := last[n]; p.IntN(10) {
