@@ -212,7 +212,24 @@ func TestAViewerAheadOfTheRingSeesNothingTwice(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		first.want(t, o.run(1, 10))
 		second.want(t, shown("view", 5, "")+o.run(6, 10))
-		o.wantCalls(t, 3, 2)
+		o.wantCalls(t, 4, 2)
+
+		o.emit(1)
+		time.Sleep(2 * time.Second)
+		second.want(t, o.run(11, 11))
+		o.wantCalls(t, 4, 3)
+	})
+}
+
+func TestAViewerGetsNoEventFromBeforeItsView(t *testing.T) {
+	bubble(t, func(t *testing.T, o *owner, h *Hub) {
+		first := watch(t, h, "", "0", nil)
+		o.emit(2)
+		first.want(t, o.run(1, 2))
+		o.mu.Lock()
+		o.latest = 0 // deleted, and the follower has not heard
+		o.mu.Unlock()
+		watch(t, h, "", "", nil).want(t, shown("view", 0, ""))
 	})
 }
 

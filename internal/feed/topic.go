@@ -31,7 +31,7 @@ type topic struct {
 
 	mu      sync.Mutex
 	ring    *ring         // nil unless a follower runs
-	changed chan struct{} // is closed and replaced when the ring grows or goes
+	changed chan struct{} // is closed and replaced when the follower has an answer or ends
 	began   time.Time     // when the latest follower made its first call
 }
 
@@ -111,6 +111,7 @@ func (t *topic) publish(events []call.Event) string {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	defer t.wake() // with no events too: a deletion may concern only the viewers outside the ring
 	r, before := t.ring, t.ring.bytes
 	if len(events) == 0 {
 		t.ring = newRing(r.head())
@@ -125,7 +126,6 @@ func (t *topic) publish(events []call.Event) string {
 		r.dropOldest()
 	}
 	t.hub.ringBytes.Add(int64(r.bytes - before))
-	t.wake()
 	return r.head()
 }
 

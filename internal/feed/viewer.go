@@ -25,6 +25,10 @@ type Viewer struct {
 	// req is the viewer's own call. Its Cursor is the one after pending.
 	req     call.Request
 	pending [][]byte
+	// placed says that the cursor is an event's id, or was the ring's head. Any
+	// other may also name an earlier moment: an absent entity's is the same before
+	// its first event and after its deletion, which the ring may not know of yet.
+	placed bool
 }
 
 // Open makes the viewer's first call, which is req: a Watch whose Cursor is the
@@ -74,11 +78,12 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 			}
 			quiet.Reset(keepAliveInterval)
 		}
-		var shared bool
-		var changed <-chan struct{}
 		var retry <-chan time.Time
-		v.pending, v.req.Cursor, shared, changed = v.topic.after(v.req.Cursor)
-		if !shared {
+		frames, next, shared, changed := v.topic.after(v.req.Cursor)
+		if shared && (v.placed || len(frames) == 0) {
+			v.pending, v.req.Cursor, v.placed = frames, next, true
+		} else {
+			v.pending = nil
 			switch err := v.ask(ctx, resetEvent); {
 			case err == nil:
 				// If nothing came, the viewer is ahead of the ring, which is about to change.
@@ -123,7 +128,7 @@ func (v *Viewer) ask(ctx context.Context, viewName string) *call.Error {
 	size := 0
 	for _, e := range feed.Events {
 		f := frame(e)
-		v.pending, v.req.Cursor = append(v.pending, f), e.ID
+		v.pending, v.req.Cursor, v.placed = append(v.pending, f), e.ID, !feed.Fresh
 		if size += len(f); size >= maxBatchBytes {
 			break
 		}

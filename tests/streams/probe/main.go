@@ -1,0 +1,67 @@
+// Command probe is a worker whose entity and singleton emit what they are told.
+package main
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+
+	sk "github.com/shardkeel/shardkeel"
+)
+
+type (
+	roomID    string
+	scratchID string
+	tally     struct {
+		Lines int `json:"lines"`
+	}
+	speech struct {
+		Text  string `json:"text,omitempty"`
+		Times int    `json:"times"`
+	}
+	line struct {
+		N    int    `json:"n"`
+		Text string `json:"text,omitempty"`
+	}
+)
+
+func main() {
+	app := sk.NewApp()
+	view := func(_ *sk.Turn, s *tally) (tally, error) { return *s, nil }
+
+	room := sk.Entity[roomID, tally]("room", sk.Deletable(), sk.EventHistory(100))
+	sk.Command[speech, tally](room, "say", sk.Public).Handle(app, say(sk.Event[line](room, "said").Emit))
+	sk.View[tally](room).Handle(app, view)
+
+	hall := sk.Singleton[tally]("hall")
+	sk.SingletonCommand[speech, tally](hall, "say", sk.Public).Handle(app, say(sk.SingletonEvent[line](hall, "said").Emit))
+	sk.SingletonView[tally](hall).Handle(app, view)
+
+	scratch := sk.Entity[scratchID, tally]("scratch", sk.Local())
+	sk.Command[speech, tally](scratch, "say", sk.Public).Handle(app, say(func(*sk.Turn, line) {}))
+	sk.View[tally](scratch).Handle(app, view)
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	err := app.Run(ctx)
+	stop()
+	if err != nil {
+		slog.Error("the probe failed", "error", err)
+		os.Exit(1)
+	}
+}
+
+func say(emit func(*sk.Turn, line)) func(*sk.Turn, *tally, speech) (tally, error) {
+	return func(t *sk.Turn, s *tally, in speech) (tally, error) {
+		if in.Times < 1 {
+			return tally{}, sk.Reject(http.StatusConflict, "silent", "say it at least once")
+		}
+		for range in.Times {
+			s.Lines++
+			emit(t, line{s.Lines, in.Text})
+		}
+		return *s, nil
+	}
+}
