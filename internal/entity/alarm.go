@@ -173,7 +173,7 @@ func (s *Shard) admit(field string, value []byte) {
 	case m.Due == 0:
 		s.attended(field)
 		return
-	case s.lane(m.To).full(&s.rt.limits, 1):
+	case s.lane(m.To).full(&s.rt.limits, 1, 1):
 		// Moving it on keeps it out of the way of the fields behind it.
 		m.Due = Millis(time.Now().Add(time.Second))
 		p.keep(m)

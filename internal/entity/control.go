@@ -57,7 +57,7 @@ func (s *Shard) revisit(m *message) *plan {
 	}
 	p := &plan{dead: -1}
 	if m.env.Kind == call.Retry {
-		if s.lane(letter.To).full(&s.rt.limits, 1) {
+		if s.lane(letter.To).full(&s.rt.limits, 1, 1) {
 			m.result.Err = backlogFull(letter.To)
 			return nil
 		}

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"math/rand/v2"
@@ -20,6 +21,9 @@ const (
 	// A receipt is dropped this long after its message. Sooner, the floor that
 	// it raises would catch other deliveries on their way, and cost them a retry.
 	forgetAfter = 250 * time.Millisecond
+
+	// maxReplyBytes is the largest result of a send. It leaves room for the request beside it.
+	maxReplyBytes = call.MaxPayloadBytes - 2*maxMessageBytes
 )
 
 // Courier makes one attempt to take a request, whose deadline is set, to an address.
@@ -42,7 +46,7 @@ func (s *Shard) carry(q *queue) {
 	for s.serving.Err() == nil {
 		m := q.messages[0]
 		s.mu.Unlock()
-		reply := s.attempt(m)
+		reply := s.attempt(m, q.age)
 		s.mu.Lock()
 		if s.serving.Err() != nil {
 			break
@@ -68,10 +72,10 @@ func (s *Shard) carry(q *queue) {
 }
 
 // attempt delivers a message once, or has the receipt of a delivered one dropped.
-func (s *Shard) attempt(m *store.Message) call.Reply {
+func (s *Shard) attempt(m *store.Message, age uint64) call.Reply {
 	req := &call.Request{
 		Type: m.To.Type, ID: m.To.ID, Singleton: m.To.Singleton, Kind: call.Forget, Method: call.ForgetMethod,
-		Delivery: call.Delivery{ID: m.ID, Source: s.name, Age: s.ledger.Seq()},
+		Delivery: call.Delivery{ID: m.ID, Source: s.name, Age: cmp.Or(age, s.ledger.Seq())},
 		Deadline: time.Now().Add(s.rt.limits.CallTimeout),
 	}
 	if m.Done {
@@ -105,8 +109,9 @@ func (s *Shard) judge(q *queue, m *store.Message, r call.Reply) (pause time.Dura
 	case r.Receipt.Floor > 0:
 		// The floor is above the sequence only if Redis has set this shard back.
 		s.ledger.Advance(r.Receipt.Floor)
-	case m.To.Service && (r.Err.Code == call.CodeHandlerFailed || r.Err.Code == call.CodeInvalidInput):
-		// A routee records nothing, so here the sender counts.
+	case m.To.Service && (r.Err.Code == call.CodeHandlerFailed || r.Err.Code == call.CodeInvalidInput || r.Err.Outcome() == call.Unknown):
+		// A routee records nothing, so here the sender counts. No answer counts too, or
+		// a handler that always hangs, or ends its process, would be tried for ever.
 		if m.Failures++; m.Failures >= limits.Attempts {
 			s.conclude(m, r)
 			return 0, false
@@ -123,7 +128,7 @@ func (s *Shard) conclude(m *store.Message, r call.Reply) {
 	s.lane(m.To).count(m, -1)
 	var p plan
 	switch {
-	case m.ReplyTo != "" && len(r.Body) > call.MaxPayloadBytes-2*maxMessageBytes:
+	case m.ReplyTo != "" && len(r.Body) > maxReplyBytes: // only a routee gets this far
 		p.keep(s.bury(*m, call.Errorf(call.CodeTooLarge, "the message took effect, but its result is too large to be sent back")))
 	case m.ReplyTo != "" && (r.Err == nil || r.Err.Rejected):
 		p.keep(s.replyTo(m, r))
@@ -138,10 +143,11 @@ func (s *Shard) conclude(m *store.Message, r call.Reply) {
 	done := &store.Message{ID: m.ID, From: m.From, To: m.To, Done: true}
 	p.keep(done)
 	s.handAlone(&p, func() {
+		q := &queue{lane: s.lane(m.To), messages: []*store.Message{done}, age: s.ledger.Seq()}
 		time.AfterFunc(forgetAfter, func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.queue(done)
+			s.ready(q)
 		})
 	})
 }

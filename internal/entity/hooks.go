@@ -35,7 +35,7 @@ func (s *Shard) start(e *entity, m *message, now time.Time, span telemetry.Span)
 			}
 			return state, nil, err
 		}
-		state, _, err := s.invoke("the state migration", migrate, s.newTurn(e, m.slot, now, m.env.Deadline, span), e.State)
+		state, _, err := s.invoke("the state migration", migrate, s.newTurn(e, m.slot, now, m.deadline, span), e.State)
 		if err != nil {
 			return err
 		}
@@ -49,7 +49,7 @@ func (s *Shard) start(e *entity, m *message, now time.Time, span telemetry.Span)
 	var carried *effects
 	if s.typ.OnStart != nil {
 		var err *call.Error
-		t := s.newTurn(e, m.slot, now, m.env.Deadline, span)
+		t := s.newTurn(e, m.slot, now, m.deadline, span)
 		t.message, t.hook = m, true
 		if s.typ.Shape == store.Singleton {
 			// The next try will start its children anew.

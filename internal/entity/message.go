@@ -38,6 +38,9 @@ type message struct {
 	serve   telemetry.Span
 	step    telemetry.Span // the mailbox wait, later the commit
 
+	// deadline is its handler's.
+	deadline time.Time
+
 	record *record
 	// failures counts the earlier runs of a durable message.
 	failures int

@@ -19,6 +19,9 @@ const (
 	// The backlog for one destination type is full at these bytes, in a shard and in a worker.
 	maxLaneBytes    = 16 << 20
 	maxBacklogBytes = 256 << 20
+	// The turn of a send may fill a backlog to relayRoom times its limits. One that is
+	// full of messages whose handlers send in their turn could otherwise never drain.
+	relayRoom = 2
 	// messageOverhead is what a message counts for beside its input.
 	messageOverhead = 512
 	// maxFlying is how many messages of one shard are on their way to one destination type.
@@ -48,6 +51,8 @@ type queue struct {
 	lane     *lane
 	messages []*store.Message
 	pause    time.Duration
+	// age is set for a message that is done: the sequence at which it became so.
+	age uint64
 }
 
 // lane is the backlog for one destination type, so that none holds up another.
@@ -64,8 +69,8 @@ func (l *lane) count(m *store.Message, n int64) {
 	l.workerBytes.Add(bytes)
 }
 
-func (l *lane) full(limits *Limits, more int64) bool {
-	return l.messages+more > int64(limits.Backlog) || l.bytes >= maxLaneBytes || l.workerBytes.Load() >= maxBacklogBytes
+func (l *lane) full(limits *Limits, more, room int64) bool {
+	return l.messages+more > room*int64(limits.Backlog) || l.bytes >= room*maxLaneBytes || l.workerBytes.Load() >= room*maxBacklogBytes
 }
 
 // newOrder returns a text that sorts after all that the shard has made, under any owner.
@@ -94,7 +99,7 @@ func (s *Shard) address(id string) store.Address {
 }
 
 // checkBacklog refuses messages for which there is no room.
-func (s *Shard) checkBacklog(due []*store.Message) *call.Error {
+func (s *Shard) checkBacklog(due []*store.Message, room int64) *call.Error {
 	if len(due) == 0 {
 		return nil
 	}
@@ -103,7 +108,7 @@ func (s *Shard) checkBacklog(due []*store.Message) *call.Error {
 	more := map[*lane]int64{}
 	for _, m := range due {
 		l := s.lane(m.To)
-		if more[l]++; l.full(&s.rt.limits, more[l]) {
+		if more[l]++; l.full(&s.rt.limits, more[l], room) {
 			return backlogFull(m.To)
 		}
 	}

@@ -88,7 +88,10 @@ func (s *Shard) readExtra(e *entity) *call.Error {
 
 // plan works out the commit of a stored entity's effects, which may be nil. It
 // returns nil if there is nothing to commit.
-func (s *Shard) plan(e *entity, fx *effects) (*plan, *call.Error) {
+func (s *Shard) plan(e *entity, fx *effects) (*plan, *call.Error) { return s.planWithin(e, fx, 1) }
+
+// planWithin is plan for a turn that may fill the backlog to room times its limits.
+func (s *Shard) planWithin(e *entity, fx *effects, room int64) (*plan, *call.Error) {
 	x := e.extra.Extra
 	born := s.typ.Emits && x.Log.Cursor == "" && s.ledger != nil
 	if fx == nil && !born {
@@ -100,7 +103,7 @@ func (s *Shard) plan(e *entity, fx *effects) (*plan, *call.Error) {
 	for _, m := range fx.sends {
 		p.keep(m)
 	}
-	if err := s.checkBacklog(p.due); err != nil {
+	if err := s.checkBacklog(p.due, room); err != nil {
 		return nil, err
 	}
 	if born {

@@ -144,7 +144,7 @@ func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 			return
 		}
 	}
-	m := &message{shard: s, env: env, method: method, reply: reply, arrived: s.rt.now()}
+	m := &message{shard: s, env: env, method: method, reply: reply, arrived: s.rt.now(), deadline: env.Deadline}
 	if env.Kind == call.Wake {
 		m.serve = s.rt.tel.StartSpan(env.Trace, "timer", trace.SpanKindConsumer)
 	} else {

@@ -98,7 +98,7 @@ func (s *Shard) tick(e *entity, m *message, now time.Time, span telemetry.Span) 
 		if timer.Retry == 0 {
 			s.rt.tel.TimerLag(s.typ.Name, now.Sub(time.UnixMilli(timer.Due)))
 		}
-		t := s.newTurn(e, m.slot, now, m.env.Deadline, span)
+		t := s.newTurn(e, m.slot, now, m.deadline, span)
 		t.Input, t.Stored, t.message, t.tick = timer.Input, true, m, timer
 		// The tick ends first, so a timer that its own handler sets again is kept.
 		t.before = &effects{timers: []timerChange{{timer.Name, afterTick(timer, now)}}}

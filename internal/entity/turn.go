@@ -43,6 +43,9 @@ func (s *Shard) turn(e *entity, m *message) {
 		return
 	}
 
+	if m.durable() {
+		s.extend(m, now)
+	}
 	span := s.startStep(m, "handler")
 	fx := s.decide(e, m, now, span)
 	span.End(fx.reply.Err)
@@ -52,6 +55,17 @@ func (s *Shard) turn(e *entity, m *message) {
 		s.giveUp(m, errMoved)
 	} else if m.env.Kind == call.Wake && fx.reply.Err == nil {
 		s.wakeAgain(e, now)
+	}
+}
+
+// extend gives the handler of a timer or a send its whole time, however long the
+// message has waited. Otherwise a busy entity would fail each one that it reached
+// late. A sender that stops waiting meanwhile learns the answer from the receipt.
+func (s *Shard) extend(m *message, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if m.deadline = now.Add(s.rt.limits.CallTimeout); m.stage == running {
+		m.expiry.Reset(s.rt.limits.CallTimeout)
 	}
 }
 
@@ -154,7 +168,7 @@ func (s *Shard) decide(e *entity, m *message, now time.Time, span telemetry.Span
 	if deletes {
 		return effect{delete: true, plan: removal(e)}
 	}
-	t := s.newTurn(e, m.slot, now, env.Deadline, span)
+	t := s.newTurn(e, m.slot, now, m.deadline, span)
 	t.Input, t.FromURL, t.Stored, t.message = env.Input, env.FromURL, m.durable(), m
 	if env.Kind == call.Command {
 		t.before = e.extra.carried
@@ -171,8 +185,12 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) effect {
 	if t.message.durable() && !time.Now().Before(t.deadline) {
 		err = call.Errorf(call.CodeHandlerFailed, "%s of %s did not finish within SHARDKEEL_CALL_TIMEOUT", name, s.typ.Name)
 	}
-	if err == nil && len(result) > call.MaxPayloadBytes {
-		err = call.Errorf(call.CodeTooLarge, "the result has %d bytes, and the limit is %d; ask for less", len(result), call.MaxPayloadBytes)
+	limit, room := call.MaxPayloadBytes, int64(1)
+	if t.message.env.Delivery.ID != "" {
+		limit, room = maxReplyBytes, relayRoom
+	}
+	if err == nil && len(result) > limit {
+		err = call.Errorf(call.CodeTooLarge, "the result has %d bytes, and the limit is %d; ask for less", len(result), limit)
 	}
 	if method.Kind != call.Command || e.Version != "" && bytes.Equal(state, e.State) {
 		state = nil
@@ -182,7 +200,7 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) effect {
 	}
 	var p *plan
 	if err == nil && method.Kind == call.Command {
-		p, err = s.plan(e, t.before.then(t.effects))
+		p, err = s.planWithin(e, t.before.then(t.effects), room)
 	}
 	if err != nil {
 		return failed(err)
@@ -203,7 +221,7 @@ func (s *Shard) postpone(e *entity, m *message, now time.Time, span telemetry.Sp
 	stored := s.stamp(&store.Message{To: s.address(e.id), Method: env.Method, Input: input, Caller: env.Caller, Trace: span.Origin()}, e.id, now, env.Delay)
 	p := new(plan)
 	p.keep(stored)
-	if err := s.checkBacklog(p.due); err != nil {
+	if err := s.checkBacklog(p.due, 1); err != nil {
 		return failed(err)
 	}
 	return effect{plan: p, reply: call.Reply{Body: []byte(`{"message_id":"` + stored.ID + `"}`)}}
