@@ -70,7 +70,7 @@ func pull(t *testing.T, events iter.Seq2[client.Event, error]) *stream {
 }
 
 func watch(t *testing.T, g *harness.Gateway, id string, from *client.StreamEventsParams) *stream {
-	return pull(t, client.Events(clientOf(t, g).StreamEvents(patient(t), "room", id, from)))
+	return pull(t, client.Events(clientOf(t, g).StreamEvents(patient(t), "room", id, from))) //nolint:bodyclose // Events closes it
 }
 
 func (s *stream) want(name, data string) *stream {
@@ -171,7 +171,7 @@ func TestOnASteadyCluster(t *testing.T) {
 	})
 
 	t.Run("a singleton has all of it", func(t *testing.T) {
-		s := pull(t, client.Events(clientOf(t, g).StreamSingletonEvents(patient(t), "hall", nil))).want("view", "null")
+		s := pull(t, client.Events(clientOf(t, g).StreamSingletonEvents(patient(t), "hall", nil))).want("view", "null") //nolint:bodyclose // Events closes it
 		for range 2 {
 			g.SingletonCommand("hall", "say", once, key, "k").WantBody(t, lines(1))
 		}
@@ -235,7 +235,7 @@ func TestFiveThousandViewers(t *testing.T) {
 			}
 			ctx := patient(t)
 			each(t, "open", viewers, func(i int) error {
-				streams[i] = pull(t, client.Events(api.StreamEvents(ctx, "room", id(i), nil)))
+				streams[i] = pull(t, client.Events(api.StreamEvents(ctx, "room", id(i), nil))) //nolint:bodyclose // Events closes it
 				return expect(i, "view", "null")
 			})
 			each(t, "emit", entities, func(i int) error {
