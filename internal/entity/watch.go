@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// feedPage is the most stored events in one reply.
-	feedPage = 256
+	// A reply takes no more stored events at either of these.
+	feedPage  = 256
+	feedBytes = 512 << 10
 	// maxWatches is how many may wait for an event in one worker; more get "busy".
 	maxWatches = 1 << 15
 
@@ -118,13 +119,16 @@ func (s *Shard) catchUp(m *message, values [][]byte) {
 	if !mine {
 		return
 	}
-	feed := call.Feed{Cursor: m.env.Cursor}
+	feed, bytes := call.Feed{Cursor: m.env.Cursor}, 0
 	for _, value := range values {
 		var event store.Event
 		if json.Unmarshal(value, &event) != nil || event.Prev != feed.Cursor && feed.Cursor != absentCursor && feed.Cursor != storedCursor {
 			break
 		}
 		feed.Events, feed.Cursor = append(feed.Events, event.Event), event.ID
+		if bytes += len(value); bytes >= feedBytes {
+			break
+		}
 	}
 	if len(feed.Events) > 0 {
 		m.answer(feedReply(feed))
