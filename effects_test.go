@@ -141,6 +141,7 @@ func TestHooksHaveEffects(t *testing.T) {
 		hooked.do(t, "b", func(*sk.Turn) {})
 	}
 	hooked.want(t, "b", "tick")
+	s.awaitNone(t, "m", "*")
 	stop()
 	// The stop hook's send waits in its shard for the next owner.
 	s.run(t, hooked)
