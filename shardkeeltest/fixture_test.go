@@ -3,6 +3,7 @@ package shardkeeltest_test
 import (
 	"errors"
 	"reflect"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -48,7 +49,7 @@ type lab struct {
 	// outage is what the mailer answers.
 	outage      error
 	mailed      []string
-	stops, runs int
+	stops, runs atomic.Int32
 }
 
 func count(_ *sk.Turn, n *int, _ sk.None) (int, error) {
@@ -76,7 +77,7 @@ func (l *lab) register(app *sk.App) {
 		return sk.None{}, nil
 	})
 	probe.OnStop(app, func(*sk.Turn, *int) error {
-		l.stops++
+		l.stops.Add(1)
 		return nil
 	})
 	file.Handle(app, func(t *sk.Turn, _ *int, text string) (string, error) {
@@ -84,7 +85,7 @@ func (l *lab) register(app *sk.App) {
 		return "filed " + text, nil
 	})
 	desk.Background(app, func(b *sk.Background) error {
-		l.runs++
+		l.runs.Add(1)
 		<-b.Context().Done()
 		return nil
 	})

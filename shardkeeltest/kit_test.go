@@ -39,7 +39,7 @@ func TestIdleTimeCostsNothing(t *testing.T) {
 		l.Advance(far)
 		l.wantNotes("p", "far Nov 13 00:00:00")
 		l.wantNotes("q", "sent Jan 2 00:00:00")
-		equal(l.t, "runs of the background function", l.runs, 1)
+		equal(l.t, "runs of the background function", int(l.runs.Load()), 1)
 	})
 }
 
@@ -113,7 +113,7 @@ func TestOutage(t *testing.T) {
 		})
 		l.Outage(5*day + time.Hour)
 		l.wantNotes("p", "tick Jan 6 01:00:00")
-		equal(t, "mails, filings, stop hooks and background runs", []int{len(l.mailed), len(l.Events(desk, "")), l.stops, l.runs}, []int{1, 1, 1, 2})
+		equal(t, "mails, filings, stop hooks and background runs", []int{len(l.mailed), len(l.Events(desk, "")), int(l.stops.Load()), int(l.runs.Load())}, []int{1, 1, 1, 2})
 	})
 }
 

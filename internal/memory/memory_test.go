@@ -44,10 +44,10 @@ func newPair(t *testing.T) pair {
 	return p
 }
 
-func (p pair) same(what string, real, twin any) {
+func (p pair) same(what string, script, twin any) {
 	p.t.Helper()
-	if !reflect.DeepEqual(real, twin) {
-		p.t.Fatalf("%s differs:\nRedis: %.2000s\ntwin:  %.2000s", what, fmt.Sprintf("%+v", real), fmt.Sprintf("%+v", twin))
+	if !reflect.DeepEqual(script, twin) {
+		p.t.Fatalf("%s differs:\nRedis: %.2000s\ntwin:  %.2000s", what, fmt.Sprintf("%+v", script), fmt.Sprintf("%+v", twin))
 	}
 }
 
