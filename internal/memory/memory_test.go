@@ -154,7 +154,8 @@ func TestLocalMatchesTheScript(t *testing.T) {
 	p := newPair(t)
 	version := func() string { return []string{"", "a", "b"}[p.IntN(3)] }
 	for i := range 500 {
-		op := store.LocalOp{Shard: p.real.ShardKey("p", 0), ID: "x", Base: version(), Load: p.IntN(4) == 0}
+		// The first is sent twice, to load the script, and a write would then count as repeated.
+		op := store.LocalOp{Shard: p.real.ShardKey("p", 0), ID: "x", Base: version(), Load: i == 0 || p.IntN(4) == 0}
 		if p.IntN(2) == 0 {
 			op.Write = &store.Write{Entity: store.Entity{Version: version(), State: fmt.Append(nil, i)}}
 		}
