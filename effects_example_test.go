@@ -27,7 +27,9 @@ func runWorker(declare func(*sk.App)) (cluster *sk.Cluster, stop func()) {
 	}
 	return app.Cluster(), func() {
 		cancel()
-		<-done
+		if err := <-done; err != nil {
+			log.Fatal(err)
+		}
 		redis.Close()
 	}
 }

@@ -18,7 +18,7 @@ var (
 // concern only the record need no entity. The caller holds the lock.
 func (s *Shard) proceed(m *message) *call.Error {
 	var decide func(*message) *plan
-	switch m.env.Kind { //nolint:exhaustive // all others are turns
+	switch m.env.Kind {
 	case call.Forget:
 		decide = forget
 	case call.Retry, call.Discard:
