@@ -5,6 +5,7 @@ package entity
 
 import (
 	"context"
+	"encoding/json"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,6 +65,8 @@ type Method struct {
 	Run Handler
 	// Check decodes a command's input and does nothing else.
 	Check func(input []byte) *call.Error
+	// Input and Output are self-contained JSON Schemas. Nil means any JSON.
+	Input, Output json.RawMessage
 }
 
 // Handler runs one turn. The state is nil for an absent entity and must not be

@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"runtime/debug"
 	"sync"
@@ -27,6 +28,8 @@ type Handler struct {
 	// Check decodes an input and does nothing else.
 	Check func(input []byte) error
 	Run   func(d *Delivery, state any) (result []byte, err error)
+	// Input and Output are self-contained JSON Schemas. Nil means any JSON.
+	Input, Output json.RawMessage
 }
 
 // Delivery is one message to a routee.
