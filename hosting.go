@@ -21,6 +21,7 @@ type hook string
 const (
 	startHook hook = "the start hook"
 	stopHook  hook = "the stop hook"
+	authHook  hook = "the authorization"
 )
 
 func (h hook) label() string { return string(h) }
@@ -99,7 +100,7 @@ func (h *hosting) entityType() *entity.Type {
 		TTL: d.ttl, EventHistory: cmp.Or(d.eventHistory, defaultEventHistory),
 		StateVersion: d.stateVersion, Migrate: d.migrate, Dispatch: d.dispatcher.spec,
 		Methods: map[string]entity.Method{},
-		OnStart: h.handlers[startHook], OnStop: h.handlers[stopHook],
+		OnStart: h.handlers[startHook], OnStop: h.handlers[stopHook], Authorize: h.handlers[authHook],
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

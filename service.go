@@ -82,6 +82,9 @@ func (d *Delivery) Context() context.Context { return d.inner.Context() }
 // it the idempotency key for an outside system. It is empty for a tell or an ask.
 func (d *Delivery) MessageID() string { return d.inner.MessageID() }
 
+// Caller is as [Turn.Caller].
+func (d *Delivery) Caller() string { return d.inner.Caller() }
+
 // Path returns the routee's path.
 func (d *Delivery) Path() string { return d.inner.Routee().Path() }
 

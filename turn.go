@@ -34,7 +34,7 @@ func (t *Turn) Now() time.Time { return t.inner.Now() }
 // of a send, of a timer's tick and of a call with an idempotency key.
 func (t *Turn) MessageID() string { return t.inner.MessageID() }
 
-// Caller is the name of the API key with which the call was made. It is empty for
+// Caller is the name of the call's API key, or the subject of its JWT. It is empty for
 // a call from inside the cluster, and where the gateway asks for no credentials.
 func (t *Turn) Caller() string { return t.inner.Caller() }
 

@@ -21,6 +21,7 @@ type Routed struct {
 	Service string
 	Method  string
 	Input   []byte
+	Caller  string
 
 	// Strategy is empty for the service's own.
 	Strategy Strategy

@@ -32,7 +32,7 @@ func (s *Shard) chainName(id string) string {
 func (t *Turn) Depart(ctx context.Context, req *call.Request) *call.Error {
 	s, e, m := t.entity.shard, t.entity, t.message
 	acts := !req.Kind.Reads()
-	if m != nil && m.env.Kind.Reads() && !t.hook {
+	if t.reads() {
 		if req.Kind == call.Command || req.Kind == call.Delete {
 			return errReadCommand
 		}

@@ -107,8 +107,8 @@ func (t *Turn) ask(what string, size, limit int) bool {
 	switch {
 	case t.entity.shard.ledger == nil:
 		t.Fail(fmt.Errorf("a local region has no fenced commit, so it cannot have %s; host the type as a shard region", what))
-	case t.message != nil && t.message.env.Kind.Reads() && !t.hook:
-		t.Fail(fmt.Errorf("a query or a view changes nothing, so it cannot have %s; make it a command", what))
+	case t.reads():
+		t.Fail(fmt.Errorf("a query, a view or an authorization changes nothing, so it cannot have %s; make it a command", what))
 	case size > limit:
 		t.Fail(call.Errorf(call.CodeTooLarge, "the handler made %s of %d bytes, and the limit is %d", what, size, limit))
 	case fx.bytes > maxEffectBytes || len(fx.timers)+len(fx.sends)+len(fx.events) >= maxEffects:

@@ -145,6 +145,6 @@ func (s *Shard) expireEntity(e *entity) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.entities[e.id] == e && s.hand(e, &store.Write{ID: e.id}, p, 0, hookWrite{e, e.Version, p}) {
-		s.setState(e, store.Entity{})
+		s.vanish(e)
 	}
 }

@@ -23,8 +23,8 @@ type effect struct {
 	passivate bool
 	plan      *plan
 	watch     *watch
-	// recalled says that the reply comes from the message's record.
-	recalled bool
+	// unrecorded says that the reply is not to be kept in the message's record.
+	unrecorded bool
 }
 
 func failed(err *call.Error) effect { return effect{reply: call.Reply{Err: err}} }
@@ -97,13 +97,13 @@ func (s *Shard) submit(e *entity, m *message, fx effect, now time.Time) bool {
 		if e.Version != "" {
 			write = &store.Write{ID: e.id}
 		}
-		s.setState(e, store.Entity{})
+		s.vanish(e)
 	}
 	m.result, m.plan, m.watch = fx.reply, fx.plan, fx.watch
-	if m.result.Err == nil && !fx.recalled {
+	if m.result.Err == nil && !fx.unrecorded {
 		m.result.Version = e.Version
 	}
-	if m.record != nil && !fx.recalled {
+	if m.record != nil && !fx.unrecorded {
 		m.plan = s.remember(m, m.plan, now)
 	}
 	m.wrote = write != nil || m.plan != nil && len(m.plan.edits) > 0
@@ -117,6 +117,13 @@ func (s *Shard) submit(e *entity, m *message, fx effect, now time.Time) bool {
 		s.tie(e, m.env.Parent)
 	}
 	return true
+}
+
+// vanish empties an entity that is deleted or has expired. Its start hook may have
+// made what is now gone, so its activation ends too. The caller holds the lock.
+func (s *Shard) vanish(e *entity) {
+	s.setState(e, store.Entity{})
+	e.retiring = e.retiring || e.started && s.typ.OnStart != nil && s.typ.Shape != store.Singleton
 }
 
 // write gives the entity a new state under a new version. The caller holds the
@@ -145,9 +152,15 @@ func (s *Shard) decide(e *entity, m *message, now time.Time, span telemetry.Span
 	if x := e.extra; x.Expires != 0 && x.Expires <= now.UnixMilli() && (env.Kind != call.Wake || x.dueTimer(now) == nil) {
 		s.expireEntity(e)
 	}
+	if env.External && s.typ.Authorize != nil {
+		if err := s.authorize(e, m, now, span); err != nil {
+			// A refusal of the caller is no answer to the request, so no key keeps it.
+			return effect{reply: call.Reply{Err: err}, unrecorded: true}
+		}
+	}
 	if m.record != nil {
 		if reply, ends := s.recall(m, now); ends {
-			return effect{reply: reply, recalled: true}
+			return effect{reply: reply, unrecorded: true}
 		}
 	}
 	switch {
@@ -177,6 +190,19 @@ func (s *Shard) decide(e *entity, m *message, now time.Time, span telemetry.Span
 		}
 	}
 	return s.run(e, env.Method, m.method, t)
+}
+
+// authorize asks the type whether the caller may make a call.
+func (s *Shard) authorize(e *entity, m *message, now time.Time, span telemetry.Span) *call.Error {
+	if !e.started {
+		if err := s.start(e, m, now, span); err != nil {
+			return err
+		}
+	}
+	t := s.newTurn(e, m.slot, now, m.deadline, span)
+	t.message, t.judging = m, true
+	_, _, err := s.invoke("the authorization", s.typ.Authorize, t, e.State)
+	return err
 }
 
 // run runs a method's handler, and checks what it leaves against the limits.

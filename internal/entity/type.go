@@ -53,6 +53,8 @@ type Type struct {
 	// OnStart runs before an activation's first message and OnStop after its
 	// last. Either may be nil.
 	OnStart, OnStop Handler
+	// Authorize, if set, runs before every call from the REST API, and refuses it with an error.
+	Authorize Handler
 	// Background is a singleton's background function, or nil.
 	Background func(ctx context.Context, token uint64) error
 }
@@ -87,6 +89,7 @@ type Turn struct {
 	entity   *entity
 	message  *message // nil in a stop hook
 	hook     bool
+	judging  bool // the turn is an Authorize
 	tenure   context.Context
 	now      time.Time
 	deadline time.Time
@@ -121,6 +124,21 @@ func (t *Turn) Context() context.Context {
 		t.ctx = call.WithOrigin(dispatch.Into(t.ctx, t.slot), t)
 	})
 	return t.ctx
+}
+
+// Method is the one that the turn's message calls, or empty in a stop hook.
+func (t *Turn) Method() string {
+	if t.tick != nil {
+		return t.tick.Method
+	} else if t.message == nil {
+		return ""
+	}
+	return t.message.env.Method
+}
+
+// reads reports whether the turn may be repeated, and so must have no effect.
+func (t *Turn) reads() bool {
+	return t.judging || t.message != nil && t.message.env.Kind.Reads() && !t.hook
 }
 
 // Tenure ends when the entity's shard leaves this worker, and for a singleton's

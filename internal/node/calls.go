@@ -57,7 +57,7 @@ func (c *Client) deliver(ctx context.Context, to store.Address, req *call.Reques
 
 // Route takes a REST call to a routee of its service.
 func (c *Client) Route(ctx context.Context, asked *call.Routed) call.RoutedReply {
-	req := &call.Request{Type: asked.Service, Method: asked.Method, Input: asked.Input, Trace: asked.Trace}
+	req := &call.Request{Type: asked.Service, Method: asked.Method, Input: asked.Input, Caller: asked.Caller, Trace: asked.Trace}
 	if c.watcher.View() == nil {
 		return call.RoutedReply{Reply: call.Reply{Err: errNoView}}
 	}

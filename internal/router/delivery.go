@@ -62,6 +62,9 @@ func (d *Delivery) Context() context.Context {
 // MessageID is that of a durable message, and otherwise empty.
 func (d *Delivery) MessageID() string { return d.env.Delivery.ID }
 
+// Caller is who made the call through the REST API, if anyone is known.
+func (d *Delivery) Caller() string { return d.env.Caller }
+
 // Routee is the receiver.
 func (d *Delivery) Routee() *Routee { return d.routee }
 

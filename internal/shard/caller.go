@@ -248,7 +248,7 @@ func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Err
 	case req.Kind == call.Watch:
 		return nil, call.Errorf(call.CodeMethodNotAllowed, "type %q has no event stream: it is a local region, or declares neither a view nor an event", req.Type)
 	case !named && req.Kind == call.View:
-		return nil, call.Errorf(call.CodeMethodNotAllowed, "type %q has no public view; call one of its queries", req.Type)
+		return nil, call.Errorf(call.CodeMethodNotAllowed, "type %q has no public view; /openapi.json lists what it offers", req.Type)
 	case !named:
 		return nil, call.Errorf(call.CodeMethodNotAllowed, "entities of type %q cannot be deleted", req.Type)
 	case offered && method.Kind == call.Command:

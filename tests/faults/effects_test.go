@@ -105,17 +105,17 @@ func TestTimersFireOnceAcrossARestart(t *testing.T) {
 	// that starts over on other ids, with more time.
 	var first time.Time
 	id := func(i int) string { return fmt.Sprint(first.UnixMilli(), "-", i%diaries) }
-	allowance := 4 * time.Second
+	allowance := 7 * time.Second
 	if harness.Race {
-		allowance *= 3
+		allowance *= 2
 	}
 	for ; !time.Now().Before(first); allowance *= 2 {
 		first = time.Now().Add(allowance)
-		s.through([]blow{kill}, timers, 32, func(i int) {
+		s.through([]blow{kill, resetLink}, timers, 32, func(i int) {
 			at := first.Add(spread * time.Duration(i) / timers).Format(time.RFC3339Nano)
 			s.ok(s.keyed(fmt.Sprint("set-", i), "diary", id(i), "plan", fmt.Sprintf(`{"name":"t%d","at":%q,"text":%q}`, i, at, payload(i))), nil)
 		})
-		s.through([]blow{resetLink}, len(cancelled), 32, func(n int) {
+		s.through([]blow{freeze, kill}, len(cancelled), 32, func(n int) {
 			i := cancelled[n]
 			s.ok(s.keyed(fmt.Sprint("cancel-", i), "diary", id(i), "cancel", fmt.Sprintf(`{"name":"t%d"}`, i)), nil)
 		})
