@@ -50,7 +50,7 @@ func (s scalar) decimal() decimal {
 	mantissa, exponent, _ := strings.Cut(strings.ToLower(string(s)), "e")
 	mantissa, negative := strings.CutPrefix(mantissa, "-")
 	whole, fraction, _ := strings.Cut(mantissa, ".")
-	digits := strings.TrimRight(whole+fraction, "0")
+	digits := strings.TrimRight(whole+strings.TrimRight(fraction, "0"), "0") // trimmed first, to copy less
 	d := decimal{negative: negative, digits: strings.TrimLeft(digits, "0"), exponent: int64(len(whole) - len(digits))}
 	if d.digits == "" {
 		return decimal{}

@@ -144,7 +144,7 @@ func TestCostlyPatchesAreRefused(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		_, err := jsondoc.Patch([]byte(test[0]), []byte(test[1]))
 		runtime.ReadMemStats(&after)
-		if spent := (after.TotalAlloc - before.TotalAlloc) >> 20; !errors.Is(err, jsondoc.ErrTooLarge) || spent > 128 {
+		if spent := (after.TotalAlloc - before.TotalAlloc) >> 20; !errors.Is(err, jsondoc.ErrTooLarge) || spent > 32 {
 			t.Errorf("%s: got %v after allocating %d MiB", name, err, spent)
 		}
 	}

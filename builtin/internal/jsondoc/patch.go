@@ -21,6 +21,9 @@ const (
 	// A patch may copy this many bytes in all, or the document's size if that
 	// is more. Forty operations that each double a document fit in 2 KiB.
 	copyBudget = 4 << 20
+	// And this many values, or one for each byte of the document and the patch.
+	// A value of two bytes takes twenty times that in memory.
+	cloneBudget = 1 << 17
 	// A patch may shift this many array elements and test this many bytes in
 	// all. A short operation can cost as much as the document is long.
 	workBudget = 64 << 20
@@ -39,11 +42,14 @@ func Patch(document, patch []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := editor{root: root, copyLeft: max(copyBudget, len(document)), workLeft: workBudget}
+	e := editor{
+		root: root, workLeft: workBudget,
+		copyLeft: max(copyBudget, len(document)), cloneLeft: max(cloneBudget, len(document)+len(patch)),
+	}
 	for i, op := range operations {
 		err := e.apply(op)
 		switch {
-		case e.copyLeft < 0 || e.workLeft < 0:
+		case e.copyLeft < 0 || e.cloneLeft < 0 || e.workLeft < 0:
 			return nil, fmt.Errorf("%w: operation %d (%s %.200q) goes beyond what one patch may copy, shift or test; split the patch",
 				ErrTooLarge, i, op.name, op.path)
 		case err != nil:
@@ -133,8 +139,8 @@ func pointerMember(o *object, name string) (jsontext.Pointer, error) {
 // An editor holds a document while a patch is applied. Once a budget is
 // negative the document is abandoned.
 type editor struct {
-	root               value
-	copyLeft, workLeft int
+	root                          value
+	copyLeft, cloneLeft, workLeft int
 }
 
 func (e *editor) apply(op operation) error {
@@ -164,7 +170,8 @@ func (e *editor) apply(op operation) error {
 		return e.put(op.path, v, true)
 	case "copy":
 		size, _ := measure(v)
-		if e.copyLeft -= size; e.copyLeft < 0 {
+		e.copyLeft, e.cloneLeft = e.copyLeft-size, e.cloneLeft-count(v)
+		if e.copyLeft < 0 || e.cloneLeft < 0 {
 			return nil
 		}
 		return e.put(op.path, clone(v), true)

@@ -212,6 +212,22 @@ func measure(v value) (size, depth int) {
 	return size + 1, depth + 1
 }
 
+// count returns how many values v is made of, itself included.
+func count(v value) int {
+	n := 1
+	switch v := v.(type) {
+	case *array:
+		for _, item := range v.items {
+			n += count(item)
+		}
+	case *object:
+		for _, m := range v.members {
+			n += count(m.value)
+		}
+	}
+	return n
+}
+
 func clone(v value) value {
 	switch v := v.(type) {
 	case *array:
