@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"sync"
@@ -26,7 +27,7 @@ func (c *Codec) DecodeInput(data []byte, ptr any) error {
 	}
 	// The library has no notion of a required field, takes null for anything,
 	// and words its errors in Go types. So a pass over the tokens comes first.
-	if err := validate(data, c.root); err != nil {
+	if err := validate(data, c.root, Text{}.SourceOffset); err != nil {
 		return err
 	}
 	if err := c.Decode(data, ptr); err != nil {
@@ -34,6 +35,12 @@ func (c *Codec) DecodeInput(data []byte, ptr any) error {
 	}
 	return nil
 }
+
+// CheckJSON refuses all but one JSON value with no duplicate key and no half of
+// a surrogate pair. Its errors count the bytes of the text as it was sent.
+func (t Text) CheckJSON() error { return validate(t.UTF8, anyValue, t.SourceOffset) }
+
+var anyValue = shapes{}.of(reflect.TypeFor[any]())
 
 const whitespace = " \t\r\n"
 
@@ -47,14 +54,15 @@ type validator struct {
 
 var validators = sync.Pool{New: func() any { return new(validator) }}
 
-func validate(data []byte, root *shape) error {
+// validate passes each offset that an error names through place.
+func validate(data []byte, root *shape, place func(int) int) error {
 	v := validators.Get().(*validator)
 	v.reset(data)
 	err := v.value(root, false)
 	if err != nil {
-		err = syntaxError(err, len(data))
+		err = syntaxError(err, len(data), place)
 	} else if rest := bytes.TrimLeft(data[v.dec.InputOffset():], whitespace); len(rest) > 0 {
-		err = fmt.Errorf("the input has text after its JSON value, at byte %d; send one value", len(data)-len(rest))
+		err = fmt.Errorf("the input has text after its JSON value, at byte %d; send one value", place(len(data)-len(rest)))
 	}
 	v.reset(nil) // The pool must not keep the input alive.
 	validators.Put(v)

@@ -2,14 +2,15 @@ package httpapi
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
+	"mime"
 	"os"
+	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/codec"
 )
 
 const (
@@ -23,9 +24,7 @@ const (
 // readJSON returns the request's body in memory of its own, or nil if it is blank.
 func (x *exchange) readJSON() ([]byte, *call.Error) {
 	if !isIdentity(x.r.Header["Content-Encoding"]) {
-		x.w.Header().Set("Accept-Encoding", "identity")
-		return nil, call.Errorf(call.CodeUnsupportedEncoding,
-			"the body has a Content-Encoding; send it uncompressed, without that header")
+		return nil, x.refuseEncoding("the body has a Content-Encoding; send it uncompressed, without that header")
 	}
 	body, err := x.readBody()
 	if err != nil {
@@ -33,11 +32,23 @@ func (x *exchange) readJSON() ([]byte, *call.Error) {
 		x.w.Header().Set("Connection", "close")
 		return nil, err
 	}
-	body = bytes.TrimPrefix(body, []byte("\ufeff")) // as some editors save it; RFC 8259 lets a reader skip it
-	if len(bytes.TrimLeft(body, " \t\r\n")) == 0 {
-		return nil, nil
+	if isCompressed(body) {
+		return nil, x.refuseEncoding("the body is compressed; send it uncompressed")
 	}
-	return body, checkJSON(body, x.opts.MaxBodyDepth)
+	return x.decodeBody(body)
+}
+
+func (x *exchange) refuseEncoding(detail string) *call.Error {
+	x.w.Header().Set("Accept-Encoding", "identity")
+	return call.Errorf(call.CodeUnsupportedEncoding, "%s", detail)
+}
+
+// compressedStarts begin gzip, zlib at its usual levels, zstd, zip, bzip2 and xz, and no JSON.
+var compressedStarts = []string{"\x1f\x8b", "\x78\x01", "\x78\x9c", "\x78\xda", "\x28\xb5\x2f\xfd", "PK\x03\x04", "BZh", "\xfd7zXZ"}
+
+// isCompressed finds a compressed file that was sent with no Content-Encoding.
+func isCompressed(body []byte) bool {
+	return slices.ContainsFunc(compressedStarts, func(start string) bool { return bytes.HasPrefix(body, []byte(start)) })
 }
 
 func isIdentity(lines []string) bool {
@@ -101,39 +112,35 @@ func brokenBody(err error, read int) *call.Error {
 		"the body broke off after %d bytes; check Content-Length or the chunks, and send it again", read)
 }
 
-// checkJSON refuses all but one JSON value in UTF-8 that nests at most
-// maxDepth deep. Its errors count bytes from zero.
-func checkJSON(body []byte, maxDepth int) *call.Error {
-	// encoding/json would replace such bytes without a word.
-	if !utf8.Valid(body) {
-		return call.Errorf(call.CodeInvalidInput,
-			"the body is not valid UTF-8 at byte %d; encode it as UTF-8", firstInvalidRune(body))
+// decodeBody returns the one JSON value of a body in UTF-8, or nil if it is
+// blank. The workers check input too, but a remote handler's parser may not,
+// and only here is it known at which of the sender's bytes a fault lies.
+func (x *exchange) decodeBody(body []byte) ([]byte, *call.Error) {
+	text, err := codec.ReadText(body, charsetOf(x.r.Header.Get("Content-Type")), int(x.opts.MaxBodyBytes))
+	switch {
+	case errors.Is(err, codec.ErrTextTooLarge):
+		return nil, call.Errorf(call.CodeTooLarge, "the body %v; send less", err)
+	case err != nil:
+		return nil, call.Errorf(call.CodeInvalidInput, "the body %v", err)
+	case len(bytes.TrimLeft(text.UTF8, " \t\r\n")) == 0:
+		return nil, nil
 	}
-	if at := tooDeepAt(body, maxDepth); at >= 0 {
-		return call.Errorf(call.CodeInvalidInput,
-			"the body is too deep at byte %d; nest at most %d levels", at, maxDepth)
+	if at := tooDeepAt(text.UTF8, x.opts.MaxBodyDepth); at >= 0 {
+		return nil, call.Errorf(call.CodeInvalidInput,
+			"the body is too deep at byte %d; nest at most %d levels", text.SourceOffset(at), x.opts.MaxBodyDepth)
 	}
-	if json.Valid(body) {
-		return nil
+	if err := text.CheckJSON(); err != nil {
+		return nil, call.Errorf(call.CodeInvalidInput, "%v", err)
 	}
-	// Only a refusal pays for this second pass, which finds the place.
-	var syntax *json.SyntaxError
-	if !errors.As(json.Unmarshal(body, new(json.RawMessage)), &syntax) {
-		return call.Errorf(call.CodeInvalidInput, "the body is not valid JSON; send one JSON value")
-	}
-	return call.Errorf(call.CodeInvalidInput,
-		"the body is not valid JSON at byte %d: %v; send one JSON value", max(syntax.Offset-1, 0), syntax)
+	return text.UTF8, nil
 }
 
-func firstInvalidRune(b []byte) int {
-	for at := 0; at < len(b); {
-		r, size := utf8.DecodeRune(b[at:])
-		if r == utf8.RuneError && size == 1 {
-			return at
-		}
-		at += size
+func charsetOf(contentType string) string {
+	if !strings.Contains(contentType, ";") {
+		return "" // Most requests are spared the parser's map.
 	}
-	return -1
+	_, parameters, _ := mime.ParseMediaType(contentType) // A malformed type declares nothing.
+	return parameters["charset"]
 }
 
 // tooDeepAt returns the index of the first bracket beyond maxDepth, or -1.

@@ -53,8 +53,8 @@ func TestBadBodies(t *testing.T) {
 	for body, detail := range map[string]string{
 		`by=2`:         "JSON at byte 0",
 		`{"by":x}`:     "JSON at byte 6",
-		`{"by":2} {}`:  "JSON at byte 9",
-		`{"by":`:       "unexpected end",
+		`{"by":2} {}`:  "after its JSON value, at byte 9",
+		`{"by":`:       "ends early, at byte 6",
 		"\"é\xff\"":    "UTF-8 at byte 3",
 		nested(4):      "too deep at byte 3",
 		`["\\",[[{}]]`: "too deep at byte 8",
