@@ -20,8 +20,17 @@ type Option interface{ apply(*settings) }
 type Config struct {
 	// Logger replaces the logger on standard error, and with it LogLevel and LogFormat.
 	Logger *slog.Logger
-	// RedisURL has the scheme redis, rediss, redis+sentinel or redis+cluster.
+	// RedisURL has the scheme redis, rediss, redis+sentinel, rediss+sentinel,
+	// redis+cluster or rediss+cluster.
 	RedisURL string `env:"REDIS_URL"`
+	// RedisTLSCAFile holds the CAs that vouch for Redis, in place of the system's.
+	RedisTLSCAFile string `env:"REDIS_TLS_CA_FILE"`
+	// RedisTLSCertFile holds the client certificate for Redis.
+	RedisTLSCertFile string `env:"REDIS_TLS_CERT_FILE"`
+	// RedisTLSKeyFile holds its private key.
+	RedisTLSKeyFile string `env:"REDIS_TLS_KEY_FILE"`
+	// RedisTLSName is the name that Redis's certificate must have, if not its host.
+	RedisTLSName string `env:"REDIS_TLS_NAME"`
 	// ClusterName begins every Redis key, so that clusters can share a Redis.
 	ClusterName string `env:"CLUSTER_NAME"`
 	// LogLevel is "debug", "info", "warn" or "error".
@@ -31,6 +40,14 @@ type Config struct {
 
 	// CallTimeout is the deadline of a call whose context has none.
 	CallTimeout time.Duration `env:"CALL_TIMEOUT"`
+	// LinkTLSCertFile holds this process's certificate for mutual TLS on the link.
+	LinkTLSCertFile string `env:"LINK_TLS_CERT_FILE"`
+	// LinkTLSKeyFile holds its private key.
+	LinkTLSKeyFile string `env:"LINK_TLS_KEY_FILE"`
+	// LinkTLSCAFile holds the CAs that are trusted on the link.
+	LinkTLSCAFile string `env:"LINK_TLS_CA_FILE"`
+	// LinkTLSName is a name that every certificate on the link must have.
+	LinkTLSName string `env:"LINK_TLS_NAME"`
 	// PingTimeout is how long a member has to answer a ping.
 	PingTimeout time.Duration `env:"PING_TIMEOUT"`
 	// UnhealthyReportInterval is the least time between two reports on a member.
@@ -40,6 +57,10 @@ type Config struct {
 
 	// AdminAddr is where health and metrics are served, or "none".
 	AdminAddr string `env:"ADMIN_ADDR"`
+	// TLSCertFile holds the certificate with which AdminAddr serves HTTPS.
+	TLSCertFile string `env:"TLS_CERT_FILE"`
+	// TLSKeyFile holds its private key.
+	TLSKeyFile string `env:"TLS_KEY_FILE"`
 	// LinkAddr is where gateways and other workers connect.
 	LinkAddr string `env:"LINK_ADDR"`
 	// AdvertiseAddr is what they dial, if that is not the listener's address.

@@ -25,7 +25,7 @@ var importLayers = [][]string{
 	{"builtin", "examples", "shardkeeltest", "shardkeelcontainers"},
 	{"internal/gateway", "internal/program"},
 	{"internal/http"},
-	{"internal/feed"},
+	{"internal/feed", "internal/auth"},
 	{rootPackage},
 	{"internal/testhook"},
 	{"internal/node"},
@@ -38,7 +38,7 @@ var importLayers = [][]string{
 	{"internal/store"},
 	{"internal/placement", "internal/config", "internal/telemetry"},
 	{"internal/codec"},
-	{"internal/call", "internal/admin", "internal/memory", "client"},
+	{"internal/call", "internal/certs", "internal/admin", "internal/memory", "client"},
 }
 
 var (

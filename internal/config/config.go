@@ -24,6 +24,8 @@ type Common struct {
 // Client holds the settings of everything that calls entities.
 type Client struct {
 	Common
+	RedisTLS
+	LinkTLS
 	PingTimeout                     time.Duration `env:"PING_TIMEOUT" envDefault:"1s" min:"1ms" max:"1h"`
 	UnhealthyReportInterval         time.Duration `env:"UNHEALTHY_REPORT_INTERVAL" envDefault:"1s" min:"1ms" max:"1h"`
 	CallTimeout                     time.Duration `env:"CALL_TIMEOUT" envDefault:"10s" min:"1ms" max:"1h"`
@@ -33,6 +35,7 @@ type Client struct {
 // Gateway holds a gateway's settings.
 type Gateway struct {
 	Client
+	HTTPS
 	HTTPAddr     string        `env:"HTTP_ADDR" envDefault:"127.0.0.1:8080" form:"listen"`
 	AdminAddr    string        `env:"ADMIN_ADDR" envDefault:"127.0.0.1:8081" form:"listen"`
 	DrainTimeout time.Duration `env:"DRAIN_TIMEOUT" envDefault:"8s" min:"1ms" max:"1h"`
@@ -42,16 +45,27 @@ type Gateway struct {
 	MaxStreams   int `env:"MAX_STREAMS" envDefault:"20000" min:"1" max:"1000000"`
 
 	APIKeys Keys `env:"API_KEYS" form:"keys" secret:"true" unset:"none"`
+	// These three are all set, or all empty.
+	JWKSURL     string `env:"JWT_JWKS_URL" form:"jwks" unset:"none"`
+	JWTIssuer   string `env:"JWT_ISSUER" form:"label" unset:"none"`
+	JWTAudience string `env:"JWT_AUDIENCE" form:"label" unset:"none"`
+
+	CORSOrigins []string `env:"CORS_ORIGINS" form:"origins" unset:"none"`
+	RateLimit   int      `env:"RATE_LIMIT" envDefault:"0" min:"0" max:"1000000"`
+	RateBurst   int      `env:"RATE_BURST" min:"1" max:"1000000" unset:"the rate limit"`
+	MaxInFlight int      `env:"MAX_IN_FLIGHT" envDefault:"2048" min:"1" max:"32768"`
+
 	// Auth is AuthNone or empty.
 	Auth string `env:"AUTH" form:"auth" unset:"not set"`
 }
 
-// AuthNone lets a gateway without keys listen beyond loopback.
+// AuthNone lets a gateway without keys or JWTs listen beyond loopback.
 const AuthNone = "none"
 
 // Worker holds a worker's settings.
 type Worker struct {
 	Client
+	HTTPS
 	// AdminAddr is empty where the worker serves no health and metrics.
 	AdminAddr string `env:"ADMIN_ADDR" form:"listen-or-none" unset:"none"`
 	LinkAddr  string `env:"LINK_ADDR" envDefault:"127.0.0.1:0" form:"listen"`

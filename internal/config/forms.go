@@ -31,25 +31,29 @@ type form struct {
 
 // forms are chosen by a field's `form` tag.
 var forms = map[string]form{
-	"redis":          {"a redis://, rediss://, redis+sentinel:// or redis+cluster:// URL, with special characters in a password percent-encoded", cleanRedisURL},
+	"redis":          {"a redis://, rediss://, redis+sentinel:// or redis+cluster:// URL (rediss+ for TLS), with special characters in a password percent-encoded", cleanRedisURL},
 	"cluster":        {"1 to 64 letters, digits, dots, hyphens and underscores", matching(clusterName)},
 	"level":          {"debug, info, warn or error", keywords("debug", "info", "warn=warning", "error")},
 	"format":         {"text or json", keywords("text", "json")},
 	"listen":         {"host:port or :port, such as 127.0.0.1:9000; port 0 picks a free one", cleanListen},
 	"listen-or-none": {"host:port or :port, such as 127.0.0.1:9000, or none", orNone(cleanListen)},
 	"advertise":      {"a host or host:port that others can dial, such as 10.0.0.5:7070", cleanAdvertise},
+	"path":           {"the path of a PEM file", cleanPath},
+	"host":           {"a DNS name or an IP address", cleanHost},
 	"label":          {"at most 253 bytes of printable text", cleanLabel},
 	"semver":         {"a semantic version, such as 1.4.0", cleanVersion},
 	"names":          {"comma-separated names that match " + call.NamePattern + ", or none", orNone(cleanNames)},
 	"builtins":       {"all, none, or comma-separated names of built-in types", cleanBuiltins},
 	"sizes":          {"comma-separated name:size, such as storage:64,cpu:4, with sizes from 1 to 1000000 and each of " + strings.Join(sizedDispatchers, ", ") + " at most once", cleanSizes},
 	"share":          {"a number above 0 and at most 1, such as 0.25", cleanShare},
-	"keys":           {"comma-separated name:secret:scope+scope, with the scopes read, write and admin, and no colon or comma in a secret", cleanKeys},
+	"keys":           {"comma-separated name:secret:scope+scope, with the scopes read, write and admin, each whole or narrowed as in write@cart/id-prefix, and no colon or comma in a secret", cleanKeys},
+	"jwks":           {"an https:// URL, or http:// on a network that you trust", cleanJWKSURL},
+	"origins":        {"comma-separated origins with no path, such as https://app.example.com, or *, or none", orNone(cleanOrigins)},
 	"auth":           {"none, or leave it unset", keywords(AuthNone)},
 }
 
 // faults say, for some forms, what is wrong with a value that must not be shown.
-var faults = map[string]func(string) error{"keys": keysFault, "auth": authFault}
+var faults = map[string]func(string) error{"keys": keysFault, "auth": authFault, "jwks": jwksFault}
 
 var (
 	// The name starts every Redis key, so it holds no brace (a hash tag), colon
@@ -71,11 +75,24 @@ func formOf(f reflect.StructField) form {
 	case reflect.TypeFor[Bytes]():
 		return ranged(f, "a size from %s to %s, such as 4096, 500kB or 2MiB", parseBytes)
 	case reflect.TypeFor[time.Duration]():
-		return ranged(f, "a duration with a unit from %s to %s, such as 250ms or 5s", func(s string) (time.Duration, error) {
-			return time.ParseDuration(strings.ToLower(s))
-		})
+		return ranged(f, "a duration with a unit from %s to %s, such as 250ms or 5s", parseDuration)
 	}
 	panic("config: the field " + f.Name + " has no form")
+}
+
+// spaceByUnit is the space in "5 s" or "1h 30m", but not that in "1 5s".
+var spaceByUnit = regexp.MustCompile(`([0-9])\p{Zs}+([a-zµ])|([a-z])\p{Zs}+([0-9])`)
+
+func parseDuration(s string) (time.Duration, error) {
+	// ParseDuration lets a zero go without a unit.
+	if strings.HasSuffix(s, "0") {
+		return 0, fmt.Errorf("%q has no unit", s)
+	}
+	s = strings.ToLower(s)
+	for spaceByUnit.MatchString(s) {
+		s = spaceByUnit.ReplaceAllString(s, "$1$2$3$4")
+	}
+	return time.ParseDuration(s)
 }
 
 func ranged[T cmp.Ordered](f reflect.StructField, allowed string, parse func(string) (T, error)) form {
@@ -118,7 +135,7 @@ func orNone(clean func(string) (string, bool)) func(string) (string, bool) {
 // cleanRedisURL checks the outline only. The store knows each topology's options.
 func cleanRedisURL(s string) (string, bool) {
 	scheme, rest, _ := strings.Cut(s, "://")
-	scheme, known := keywords("redis", "rediss", "redis+sentinel", "redis+cluster")(scheme)
+	scheme, known := keywords("redis", "rediss", "redis+sentinel", "redis+cluster", "rediss+sentinel", "rediss+cluster")(scheme)
 	s = scheme + "://" + rest
 	u, err := url.Parse(s)
 	// A bare "#" or "/" in a password ends the host early, and the first part of
@@ -162,7 +179,9 @@ func cleanLabel(s string) (string, bool) {
 }
 
 func cleanVersion(s string) (string, bool) {
-	s = strings.TrimPrefix(s, "v")
+	if s[0] == 'v' || s[0] == 'V' {
+		s = s[1:]
+	}
 	_, err := semver.StrictNewVersion(s)
 	return s, err == nil
 }

@@ -71,9 +71,9 @@ func (c *cluster) hosts(name string) bool {
 }
 
 func (c *cluster) banner() string {
-	api, adminAPI := httpURL(c.gateway.HTTPAddr()), httpURL(c.gateway.AdminAddr())
+	api, adminAPI := c.httpURL(c.gateway.HTTPAddr()), c.httpURL(c.gateway.AdminAddr())
 	curl := "curl"
-	if len(c.settings.gateway.APIKeys) > 0 {
+	if c.settings.gateway.HasCredentials() {
 		curl += ` -H "Authorization: Bearer <secret>"`
 	}
 	try := fmt.Sprintf("%s %s/v1/cluster/members", curl, adminAPI)
@@ -108,9 +108,12 @@ func (c *cluster) joinSettings() string {
 }
 
 // httpURL is where this machine reaches a listener.
-func httpURL(addr string) string {
+func (c *cluster) httpURL(addr string) string {
 	if host, port, err := net.SplitHostPort(addr); err == nil && net.ParseIP(host).IsUnspecified() {
 		addr = net.JoinHostPort(loopback, port)
+	}
+	if c.settings.gateway.TLSCertFile != "" {
+		return "https://" + addr
 	}
 	return "http://" + addr
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/shardkeel/shardkeel/internal/certs"
 	"github.com/shardkeel/shardkeel/internal/config"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
 	"github.com/shardkeel/shardkeel/internal/node"
@@ -24,7 +25,8 @@ type Gateway struct {
 	cfg           config.Gateway
 	log           *slog.Logger
 	client        *node.Client
-	public, admin net.Listener // admin is nil where there is no admin address
+	https         *certs.Source // nil for plain HTTP
+	public, admin net.Listener  // admin is nil where there is no admin address
 }
 
 // Listen takes the gateway's addresses. Only Run releases them, so it must be run.
@@ -37,6 +39,9 @@ func Listen(cfg config.Gateway, log *slog.Logger) (_ *Gateway, err error) {
 			}
 		}
 	}()
+	if g.https, err = certs.Open(cfg.HTTPSFiles(), log); err != nil {
+		return nil, err
+	}
 	if g.public, err = listen(cfg, "SHARDKEEL_HTTP_ADDR", cfg.HTTPAddr); err != nil {
 		return nil, err
 	}
@@ -84,6 +89,8 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 		Ready:        func() bool { return g.ready(ctx) },
 		MaxBodyBytes: int64(g.cfg.MaxBodyBytes), MaxBodyDepth: g.cfg.MaxBodyDepth, CallTimeout: g.cfg.CallTimeout,
 		Serving: ctx, MaxStreams: g.cfg.MaxStreams,
+		JWT: verifier(g.cfg, g.log), TicketSecret: g.client.Secret, CORSOrigins: g.cfg.CORSOrigins,
+		RateLimit: g.cfg.RateLimit, RateBurst: g.cfg.RateBurst, MaxInFlight: g.cfg.MaxInFlight,
 	}
 
 	var loops sync.WaitGroup
@@ -91,9 +98,10 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 	failures := make([]error, 2)
 	start := func(listener net.Listener, handler http.Handler) {
 		server, n := httpapi.NewServer(handler, o), len(servers)
+		server.ErrorLog = certs.ErrorLog(g.log)
 		servers = append(servers, server)
 		loops.Go(func() {
-			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			if err := server.Serve(g.https.Listener(listener)); !errors.Is(err, http.ErrServerClosed) {
 				failures[n] = fmt.Errorf("serve on %s: %w", listener.Addr(), err)
 				fail()
 			}
@@ -104,7 +112,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 		start(g.admin, httpapi.Admin(on(g.admin, g.cfg.AdminAddr, o)))
 	}
 	loops.Go(func() { g.client.ReportAsGateway(ctx) })
-	g.log.Info("gateway listening", "http", g.HTTPAddr(), "admin", g.AdminAddr(), "api_keys", len(g.cfg.APIKeys))
+	g.log.Info("gateway listening", "http", g.HTTPAddr(), "admin", g.AdminAddr(), "tls", g.https != nil, "api_keys", len(g.cfg.APIKeys))
 
 	<-ctx.Done()
 	// The admin address goes last, so that it can say "not ready" meanwhile.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/shardkeel/shardkeel/internal/link/linkpb"
@@ -32,6 +31,7 @@ type peer struct {
 	uid, address string
 	pass         string
 	pingTimeout  time.Duration
+	security     Security
 	// onUsable is called whenever calls can be sent again.
 	onUsable func()
 	// usable is the stream, while there is one and it answers pings.
@@ -45,6 +45,9 @@ type peer struct {
 	closedAt time.Time
 	// refused says that the last dial failed outright or met another UID.
 	refused bool
+	// mismatched says that the last dial met a live process with other TLS
+	// settings, and warned that this was logged since the last stream.
+	mismatched, warned bool
 	// dialedAt is when the dial under way began, and zero between dials.
 	dialedAt time.Time
 	// untried says that there has been no stream yet.
@@ -70,8 +73,9 @@ func (p *peer) run(ctx context.Context) {
 // whether there was one. Each dial has a client of its own, so that gRPC's
 // back-off does not delay the next.
 func (p *peer) connect(ctx context.Context) bool {
+	handshake := newHandshaker(p.security)
 	client, err := grpc.NewClient("passthrough:///"+p.address,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithTransportCredentials(handshake),
 		grpc.WithNoProxy(),
 		grpc.WithDisableRetry(),
 		grpc.WithStaticStreamWindowSize(window),
@@ -97,7 +101,11 @@ func (p *peer) connect(ctx context.Context) bool {
 	}
 	// A member that is dismissed just as it accepts says goodbye in its first frame.
 	if inTime := unanswered.Stop(); err != nil || !inTime || first.GetGoodbye() {
-		p.setRefused(inTime)
+		if cause := handshake.mismatch.Load(); cause != nil {
+			p.setMismatched(*cause)
+		} else {
+			p.setRefused(inTime)
+		}
 		return false
 	}
 
@@ -146,6 +154,7 @@ func (p *peer) keepPinging(ctx context.Context, c *conn) {
 func (p *peer) setUsable(c *conn) {
 	p.mu.Lock()
 	p.badSince, p.closedAt, p.refused, p.untried = time.Time{}, time.Time{}, false, false
+	p.mismatched, p.warned = false, false
 	p.usable.Store(c)
 	p.mu.Unlock()
 	p.onUsable()
@@ -166,7 +175,25 @@ func (p *peer) setUnusable(since time.Time, closedByPeer bool) {
 func (p *peer) setRefused(refused bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.refused, p.dialedAt = refused, time.Time{}
+	p.refused, p.mismatched, p.dialedAt = refused, false, time.Time{}
+}
+
+// setMismatched counts as no refusal, or two late heartbeats would down a
+// member that is alive, again after each time that it rejoined.
+func (p *peer) setMismatched(cause error) {
+	p.mu.Lock()
+	warned := p.warned
+	p.refused, p.mismatched, p.warned, p.dialedAt = false, true, true, time.Time{}
+	p.mu.Unlock()
+	if !warned {
+		p.security.Log.Warn("cannot call a worker whose link TLS does not match", "uid", p.uid, "address", p.address, "error", cause, "fix", mismatchAdvice)
+	}
+}
+
+func (p *peer) isMismatched() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.mismatched
 }
 
 func (p *peer) fresh() bool {

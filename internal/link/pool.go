@@ -12,6 +12,7 @@ import (
 // Pool keeps a link to each of a set of members.
 type Pool struct {
 	pingTimeout time.Duration
+	security    Security
 	running     sync.WaitGroup
 
 	mu        sync.RWMutex
@@ -26,8 +27,8 @@ type pooled struct {
 }
 
 // NewPool returns an empty Pool.
-func NewPool(pingTimeout time.Duration) *Pool {
-	return &Pool{pingTimeout: pingTimeout, peers: map[string]pooled{}, connected: make(chan struct{})}
+func NewPool(pingTimeout time.Duration, security Security) *Pool {
+	return &Pool{pingTimeout: pingTimeout, security: security, peers: map[string]pooled{}, connected: make(chan struct{})}
 }
 
 // Keep makes the pool hold links to exactly these members, given as addresses
@@ -46,7 +47,7 @@ func (p *Pool) Keep(secret string, members map[string]string) {
 			continue
 		}
 		ctx, stop := context.WithCancel(context.Background())
-		added := &peer{uid: uid, address: address, pass: pass(secret, uid), pingTimeout: p.pingTimeout, onUsable: p.announce, badSince: time.Now(), untried: true}
+		added := &peer{uid: uid, address: address, pass: pass(secret, uid), pingTimeout: p.pingTimeout, security: p.security, onUsable: p.announce, badSince: time.Now(), untried: true}
 		p.peers[uid] = pooled{added, stop}
 		p.running.Go(func() { added.run(ctx) })
 	}
@@ -121,14 +122,20 @@ func (p *Pool) AwaitFirst(ctx context.Context, uid string) {
 }
 
 // Failing lists, in order, the members that have not answered for a ping timeout.
+// A process whose TLS fits no member is itself at fault, and lists none.
 func (p *Pool) Failing() []string {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	var uids []string
+	fits := false
 	for uid, peer := range p.peers {
+		fits = fits || !peer.isMismatched()
 		if peer.failing() {
 			uids = append(uids, uid)
 		}
+	}
+	if !fits {
+		return nil
 	}
 	slices.Sort(uids)
 	return uids

@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"reflect"
 	"testing"
@@ -16,6 +17,8 @@ const (
 	patience = 20 * time.Second
 	secret   = "the cluster's"
 )
+
+var plain = Security{Log: slog.New(slog.DiscardHandler)}
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -56,7 +59,7 @@ func startWorker(t *testing.T) *worker {
 	w.Admit("w", secret, w)
 	go func() {
 		defer close(done)
-		if err := w.Run(ctx, l); err != nil {
+		if err := w.Run(ctx, l, plain); err != nil {
 			t.Error(err)
 		}
 	}()
@@ -65,7 +68,7 @@ func startWorker(t *testing.T) *worker {
 }
 
 func newPool(t *testing.T, pingTimeout time.Duration) *Pool {
-	p := NewPool(pingTimeout)
+	p := NewPool(pingTimeout, plain)
 	t.Cleanup(p.Close)
 	return p
 }

@@ -33,8 +33,9 @@ type Server struct {
 func NewServer() *Server { return &Server{sessions: map[*session]struct{}{}} }
 
 // Run serves on the listener, and closes it when ctx ends.
-func (s *Server) Run(ctx context.Context, listener net.Listener) error {
+func (s *Server) Run(ctx context.Context, listener net.Listener, security Security) error {
 	server := grpc.NewServer(
+		grpc.Creds(newHandshaker(security)),
 		grpc.MaxRecvMsgSize(maxFrame),
 		grpc.StaticStreamWindowSize(window),
 		grpc.StaticConnWindowSize(window),

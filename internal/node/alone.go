@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/entity"
+	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
@@ -38,7 +39,7 @@ func OpenAlone(s store.StandIn, cfg config.Worker, types []*entity.Type, log *sl
 		}
 	}
 	return openWorker(cfg, types, log, func(id Identity) (*Client, error) {
-		c := newClient(cfg.Client, id, store.Over(s, cfg.ClusterName), telemetry.Off(), log)
+		c := newClient(cfg.Client, id, store.Over(s, cfg.ClusterName), link.Security{Log: log}, telemetry.Off(), log)
 		c.alone = true
 		return c, nil
 	})

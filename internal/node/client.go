@@ -33,6 +33,7 @@ type Client struct {
 	tel          *telemetry.Telemetry
 	store        *store.Store
 	watcher      *membership.Watcher
+	security     link.Security
 	links        *link.Pool
 	caller       *shard.Caller
 	receptionist *router.Receptionist
@@ -58,7 +59,7 @@ func (id Identity) instance() string { return id.name() + "-" + store.NewID() }
 // OpenClient prepares a Client without waiting for Redis. Only Run releases
 // what it holds, so it must be run.
 func OpenClient(ctx context.Context, cfg config.Client, id Identity, log *slog.Logger) (*Client, error) {
-	s, err := store.Open(cfg.RedisURL, cfg.ClusterName)
+	s, security, err := openSecured(cfg, log)
 	if err != nil {
 		return nil, err
 	}
@@ -67,11 +68,11 @@ func OpenClient(ctx context.Context, cfg config.Client, id Identity, log *slog.L
 		s.Close()
 		return nil, err
 	}
-	return newClient(cfg, id, s, tel, log), nil
+	return newClient(cfg, id, s, security, tel, log), nil
 }
 
-func newClient(cfg config.Client, id Identity, s *store.Store, tel *telemetry.Telemetry, log *slog.Logger) *Client {
-	c := &Client{cfg: cfg, id: id, load: call.Load{MaxCalls: maxCalls, MaxBytes: maxInputBytes}, log: log, tel: tel, store: s, links: link.NewPool(cfg.PingTimeout)}
+func newClient(cfg config.Client, id Identity, s *store.Store, security link.Security, tel *telemetry.Telemetry, log *slog.Logger) *Client {
+	c := &Client{cfg: cfg, id: id, load: call.Load{MaxCalls: maxCalls, MaxBytes: maxInputBytes}, log: log, tel: tel, store: s, security: security, links: link.NewPool(cfg.PingTimeout, security)}
 	c.watcher = membership.NewWatcher(s, cfg.RefreshAssignmentsRetryInterval, tel, log)
 	c.caller = shard.NewCaller(c.watcher, c.links, tel)
 	c.receptionist = router.NewReceptionist(c.watcher, c.links, tel)

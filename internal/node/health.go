@@ -11,12 +11,17 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/certs"
 )
 
 // serveAdmin serves a worker's health and metrics, if it has an admin address.
 func (w *Worker) serveAdmin() (address string, stop func(), err error) {
 	if w.cfg.AdminAddr == "" {
 		return "", func() {}, nil
+	}
+	https, err := certs.Open(w.cfg.HTTPSFiles(), w.log)
+	if err != nil {
+		return "", nil, err
 	}
 	listener, err := net.Listen("tcp", w.cfg.AdminAddr)
 	if err != nil {
@@ -27,10 +32,11 @@ func (w *Worker) serveAdmin() (address string, stop func(), err error) {
 	mux.HandleFunc("GET /healthz", w.probe(func() bool { return true }))
 	mux.HandleFunc("GET /readyz", w.probe(func() bool { return w.isUp(w.watcher.View()) }))
 	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	server.ErrorLog = certs.ErrorLog(w.log)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		_ = server.Serve(listener) // ends only with Close, and the probes show if it does not
+		_ = server.Serve(https.Listener(listener)) // ends only with Close, and the probes show if it does not
 	}()
 	return listener.Addr().String(), func() {
 		_ = server.Close()

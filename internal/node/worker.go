@@ -175,7 +175,7 @@ func (w *Worker) serveOn(ctx, background context.Context, linkListener net.Liste
 	var listening net.Addr
 	if !w.alone {
 		listening = linkListener.Addr()
-		w.dispatchers.Control(&loops, func() { stop(w.server.Run(background, linkListener)) })
+		w.dispatchers.Control(&loops, func() { stop(w.server.Run(background, linkListener, w.security)) })
 	}
 	w.dispatchers.Control(&loops, func() { w.committer.Run(background) })
 	w.dispatchers.Control(&loops, func() { w.runtime.Run(background) })

@@ -2,6 +2,7 @@ package program
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -32,12 +33,22 @@ func healthcheck(ctx context.Context, adminAddr string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+"/readyz", nil)
+	// TLS goes first, because a plain server turns it down at once and logs nothing.
+	err = askReady(ctx, "https://"+addr)
+	if errors.As(err, new(tls.RecordHeaderError)) {
+		return askReady(ctx, "http://"+addr)
+	}
+	return err
+}
+
+func askReady(ctx context.Context, base string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, base+"/readyz", nil)
 	if err != nil {
 		return err
 	}
-	// A bare transport uses no HTTP_PROXY and follows no redirect.
-	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+	// A bare transport uses no HTTP_PROXY and follows no redirect. The certificate
+	// is not checked: it is seldom for this address, and no secret is sent.
+	resp, err := (&http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}).RoundTrip(req)
 	if err != nil {
 		return fmt.Errorf("ask %s: %w", req.URL, err)
 	}

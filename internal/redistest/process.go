@@ -32,6 +32,9 @@ func startReal(s *Server, scheme string, opts []Option) *Server {
 		if s.cluster {
 			s.busPort = freePort(s.t)
 		}
+		if s.tls {
+			s.TLSAddr = "127.0.0.1:" + freePort(s.t)
+		}
 		if err = s.launch(); err == nil {
 			return s
 		}
@@ -48,6 +51,13 @@ func (s *Server) launch() error {
 	if s.cluster {
 		args = append(args, "--cluster-enabled", "yes", "--cluster-port", s.busPort, "--cluster-announce-ip", host)
 	}
+	if _, tlsPort, err := net.SplitHostPort(s.TLSAddr); err == nil {
+		args = append(args, "--tls-port", tlsPort)
+	}
+	ready := "Ready to accept connections"
+	if s.sentinel != "" {
+		args, ready = append([]string{s.sentinel, "--sentinel"}, args...), "+monitor master"
+	}
 	log, err := os.Create(filepath.Join(s.dir, "redis.log"))
 	if err != nil {
 		return err
@@ -62,7 +72,7 @@ func (s *Server) launch() error {
 	for {
 		select {
 		case <-time.After(5 * time.Millisecond):
-			if text, _ := os.ReadFile(log.Name()); bytes.Contains(text, []byte("Ready to accept connections")) {
+			if text, _ := os.ReadFile(log.Name()); bytes.Contains(text, []byte(ready)) {
 				return nil
 			}
 			continue

@@ -5,9 +5,12 @@ package redistest
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -25,6 +28,8 @@ const patience = 30 * time.Second
 type Server struct {
 	URL  string // redis://… or redis+cluster://…
 	Addr string // host:port
+	// TLSAddr is a further address, of a server with the option TLS.
+	TLSAddr string
 
 	t testing.TB
 
@@ -32,8 +37,11 @@ type Server struct {
 	dir     string
 	args    []string
 	cluster bool
-	busPort string
-	child   *tether.Child
+	tls     bool
+	// sentinel is the configuration file of a Sentinel.
+	sentinel string
+	busPort  string
+	child    *tether.Child
 }
 
 // An Option configures a real server. The embedded store ignores it.
@@ -46,6 +54,29 @@ func Args(args ...string) Option {
 
 // AppendOnly syncs every write to disk, so that Kill and Restart lose none.
 func AppendOnly() Option { return Args("--appendonly", "yes", "--appendfsync", "always") }
+
+// TLS adds TLSAddr, which asks clients for a certificate from the CA. It is the
+// address that a Cluster announces there, and the one that a Sentinel watches.
+func TLS(certFile, keyFile, caFile string) Option {
+	return func(s *Server) {
+		s.tls = true
+		s.args = append(s.args, "--tls-cert-file", certFile, "--tls-key-file", keyFile, "--tls-ca-cert-file", caFile,
+			"--tls-cluster", "yes", "--tls-replication", "yes")
+	}
+}
+
+// Sentinel returns a Sentinel that watches master under the name "main".
+func Sentinel(t testing.TB, master *Server, opts ...Option) *Server {
+	t.Helper()
+	host, port, _ := net.SplitHostPort(cmp.Or(master.TLSAddr, master.Addr))
+	file := filepath.Join(t.TempDir(), "sentinel.conf")
+	if err := os.WriteFile(file, fmt.Appendf(nil, "sentinel monitor main %s %s 1\n", host, port), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s := startReal(&Server{t: t, sentinel: file}, "redis+sentinel://", opts)
+	s.URL += "?master_name=main"
+	return s
+}
 
 // Start returns a real server where redis-server is on the PATH, else the
 // embedded store.

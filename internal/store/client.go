@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -11,6 +13,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/shardkeel/shardkeel/internal/certs"
 )
 
 // The loops that use a Store retry by themselves and give every command a
@@ -28,10 +32,14 @@ var (
 )
 
 // newClient returns a client for the topology that the URL's scheme names.
-func newClient(rawURL string) (redis.UniversalClient, error) {
+func newClient(rawURL string, files *certs.Source) (redis.UniversalClient, error) {
 	scheme, rest, found := strings.Cut(rawURL, "://")
 	base, topology, _ := strings.Cut(strings.ToLower(scheme), "+")
 	plain := base + "://" + rest
+
+	if files != nil && base != "rediss" {
+		return nil, errors.New("a SHARDKEEL_REDIS_TLS_* setting is given, but SHARDKEEL_REDIS_URL has no TLS; begin it with rediss://, rediss+sentinel:// or rediss+cluster://")
+	}
 
 	var client redis.UniversalClient
 	var err error
@@ -40,11 +48,11 @@ func newClient(rawURL string) (redis.UniversalClient, error) {
 		// The parser would drop what follows a #, and dial a part of the password.
 		err = errBadURL
 	case topology == "":
-		client, err = newSingleClient(plain)
+		client, err = newSingleClient(plain, files)
 	case topology == "sentinel":
-		client, err = newSentinelClient(plain)
+		client, err = newSentinelClient(plain, files)
 	case topology == "cluster":
-		client, err = newClusterClient(plain)
+		client, err = newClusterClient(plain, files)
 	default:
 		err = fmt.Errorf("unknown topology %q", topology)
 	}
@@ -64,7 +72,7 @@ func noMaintenance() *maintnotifications.Config {
 	return &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 }
 
-func newSingleClient(rawURL string) (redis.UniversalClient, error) {
+func newSingleClient(rawURL string, files *certs.Source) (redis.UniversalClient, error) {
 	o, err := redis.ParseURL(rawURL)
 	if err != nil {
 		return nil, err
@@ -72,12 +80,13 @@ func newSingleClient(rawURL string) (redis.UniversalClient, error) {
 	o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = 2, true, noMaintenance()
 	o.MaxRetries, o.PoolSize, o.ContextTimeoutEnabled = noRetries, poolSize, true
 	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+	o.Dialer = tlsDialer(o.TLSConfig, files)
 	client := redis.NewClient(o)
 	client.AddHook(alwaysDial{})
 	return client, nil
 }
 
-func newSentinelClient(rawURL string) (redis.UniversalClient, error) {
+func newSentinelClient(rawURL string, files *certs.Source) (redis.UniversalClient, error) {
 	o, err := redis.ParseFailoverURL(rawURL)
 	if err != nil {
 		return nil, err
@@ -90,12 +99,13 @@ func newSentinelClient(rawURL string) (redis.UniversalClient, error) {
 	o.Protocol, o.DisableIdentity = 2, true
 	o.MaxRetries, o.PoolSize, o.ContextTimeoutEnabled = noRetries, poolSize, true
 	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+	o.Dialer = tlsDialer(o.TLSConfig, files)
 	client := redis.NewFailoverClient(o)
 	client.AddHook(alwaysDial{})
 	return client, nil
 }
 
-func newClusterClient(rawURL string) (redis.UniversalClient, error) {
+func newClusterClient(rawURL string, files *certs.Source) (redis.UniversalClient, error) {
 	o, err := redis.ParseClusterURL(rawURL)
 	if err != nil {
 		return nil, err
@@ -104,9 +114,37 @@ func newClusterClient(rawURL string) (redis.UniversalClient, error) {
 	o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = 2, true, noMaintenance()
 	o.MaxRetries, o.PoolSize, o.ContextTimeoutEnabled = noRetries, poolSize, true
 	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
+	o.Dialer = tlsDialer(o.TLSConfig, files)
 	client := redis.NewClusterClient(o)
 	client.OnNewNode(func(node *redis.Client) { node.AddHook(alwaysDial{}) })
 	return client, nil
+}
+
+type dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// tlsDialer gives each connection the files as they are by then. It is nil
+// where the URL asks for no TLS. Sentinels and cluster nodes announce addresses
+// that a certificate may lack, so the URL's host is accepted for them too.
+func tlsDialer(fromURL *tls.Config, files *certs.Source) dialer {
+	if fromURL == nil {
+		return nil
+	}
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		host, _, err := net.SplitHostPort(addr)
+		if err != nil {
+			return nil, err
+		}
+		if host == "" {
+			// An empty name would stand for any.
+			return nil, fmt.Errorf("the address %q has no host to check a certificate against", addr)
+		}
+		config := files.Client(cmp.Or(fromURL.ServerName, host), host)
+		// The settings ask for a check, so the URL's skip_verify yields to them.
+		if fromURL.InsecureSkipVerify && files == nil {
+			config.VerifyConnection = nil
+		}
+		return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: config}).DialContext(ctx, network, addr)
+	}
 }
 
 // alwaysDial hides failed dials from the pool, which after a run of them would

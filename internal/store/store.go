@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/shardkeel/shardkeel/internal/certs"
 )
 
 // Format is the version of the stored format that this code reads and writes.
@@ -33,12 +35,15 @@ type Store struct {
 }
 
 // Open prepares a Store. It does not wait for Redis.
-func Open(redisURL, cluster string) (*Store, error) {
-	control, err := newClient(redisURL)
+func Open(redisURL, cluster string) (*Store, error) { return OpenTLS(redisURL, cluster, nil) }
+
+// OpenTLS is Open with the files, if any, that go with a rediss URL.
+func OpenTLS(redisURL, cluster string, files *certs.Source) (*Store, error) {
+	control, err := newClient(redisURL, files)
 	if err != nil {
 		return nil, err
 	}
-	data, err := newClient(redisURL)
+	data, err := newClient(redisURL, files)
 	if err != nil {
 		return nil, errors.Join(err, control.Close())
 	}
