@@ -110,10 +110,11 @@ func (s *shape) setScalar(v reflect.Value, name, text string) error {
 	case formString:
 		v.SetString(text)
 	case formBool:
-		if text != "true" && text != "false" {
+		word := strings.ToLower(text) // Python and PowerShell write True.
+		if word != "true" && word != "false" {
 			return mustBe(s.wants())
 		}
-		v.SetBool(text == "true")
+		v.SetBool(word == "true")
 	case formBytes:
 		data, err := base64.StdEncoding.DecodeString(text)
 		if err != nil {

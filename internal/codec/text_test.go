@@ -3,6 +3,7 @@ package codec_test
 import (
 	"encoding/binary"
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -44,6 +45,14 @@ func FuzzReadText(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAQuerysBooleanHasAnyLetterCase(t *testing.T) {
+	var got struct{ A, B bool }
+	got.B = true
+	if err := codec.For(reflect.TypeOf(got)).DecodeQuery([]byte("A=True&B=FALSE"), &got); err != nil || !got.A || got.B {
+		t.Errorf("got %+v, %v", got, err)
+	}
 }
 
 func TestErrorsCountTheSendersBytes(t *testing.T) {
