@@ -163,6 +163,13 @@ components:
           - rendezvous
           - round_robin
         type: string
+    Ticket:
+      description: A ticket for this stream, in place of a bearer token. The header wins.
+      in: query
+      name: _ticket
+      schema:
+        type: string
+      x-go-name: TicketQuery
     Type:
       description: The name of an entity type, which matches `[a-z][a-z0-9_-]{0,63}`.
       in: path
@@ -389,6 +396,19 @@ components:
       required:
         - message_id
       type: object
+    StreamTicket:
+      properties:
+        expires_at:
+          description: When the ticket expires, and a stream that it opened ends.
+          format: date-time
+          type: string
+        ticket:
+          description: The value for `_ticket`. It needs no percent-encoding.
+          type: string
+      required:
+        - expires_at
+        - ticket
+      type: object
     Value:
       description: Any JSON value. The method decides its shape.
       nullable: true
@@ -396,8 +416,9 @@ components:
   securitySchemes:
     bearer:
       description: >-
-        The secret of an API key. A GET needs the scope `read`, and a POST or DELETE `write`,
-        which includes `read`. A gateway without keys ignores it.
+        The secret of an API key, or a JWT. A GET needs the scope `read`, and a POST or DELETE
+        `write`, which includes `read`; either may be narrowed to a name and an id prefix. A gateway
+        with neither keys nor JWT settings ignores it.
       scheme: bearer
       type: http
 info:
@@ -440,11 +461,17 @@ paths:
               schema:
                 additionalProperties: true
                 type: object
-          description: This document, as JSON.
+          description: This document, with a typed path for each public method now in the cluster.
         '401':
           $ref: '#/components/responses/Unauthenticated'
         '403':
           $ref: '#/components/responses/Forbidden'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '503':
+          $ref: '#/components/responses/Unavailable'
       summary: Get this document
       tags:
         - gateway
@@ -571,6 +598,7 @@ paths:
       parameters:
         - $ref: '#/components/parameters/LastEventID'
         - $ref: '#/components/parameters/LastEventIDQuery'
+        - $ref: '#/components/parameters/Ticket'
       responses:
         '200':
           $ref: '#/components/responses/Events'
@@ -595,6 +623,33 @@ paths:
         '504':
           $ref: '#/components/responses/OutcomeUnknown'
       summary: Follow an entity's events
+      tags:
+        - entities
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+  /v1/entities/{type}/{id}/_ticket:
+    get:
+      description: >-
+        A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is
+        for a client that cannot send a header, such as a browser's `EventSource`.
+      operationId: getTicket
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/StreamTicket'
+          description: The ticket.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: Get a ticket for an entity's events
       tags:
         - entities
     parameters:
@@ -837,6 +892,7 @@ paths:
       parameters:
         - $ref: '#/components/parameters/LastEventID'
         - $ref: '#/components/parameters/LastEventIDQuery'
+        - $ref: '#/components/parameters/Ticket'
       responses:
         '200':
           $ref: '#/components/responses/Events'
@@ -861,6 +917,32 @@ paths:
         '504':
           $ref: '#/components/responses/OutcomeUnknown'
       summary: Follow a singleton's events
+      tags:
+        - singletons
+    parameters:
+      - $ref: '#/components/parameters/Name'
+  /v1/singletons/{name}/_ticket:
+    get:
+      description: >-
+        A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is
+        for a client that cannot send a header, such as a browser's `EventSource`.
+      operationId: getSingletonTicket
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/StreamTicket'
+          description: The ticket.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: Get a ticket for a singleton's events
       tags:
         - singletons
     parameters:

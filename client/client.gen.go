@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/oapi-codegen/runtime"
 )
@@ -129,6 +130,15 @@ type Receipt struct {
 	MessageID string `json:"message_id"`
 }
 
+// StreamTicket defines model for StreamTicket.
+type StreamTicket struct {
+	// ExpiresAt When the ticket expires, and a stream that it opened ends.
+	ExpiresAt time.Time `json:"expires_at"`
+
+	// Ticket The value for `_ticket`. It needs no percent-encoding.
+	Ticket string `json:"ticket"`
+}
+
 // Value Any JSON value. The method decides its shape.
 type Value = json.RawMessage
 
@@ -176,6 +186,9 @@ type Service = string
 
 // Strategy defines model for Strategy.
 type Strategy string
+
+// TicketQuery defines model for Ticket.
+type TicketQuery = string
 
 // Type defines model for Type.
 type Type = string
@@ -251,6 +264,9 @@ type StreamEventsParams struct {
 	// LastEventIDQuery `Last-Event-ID` for a client that cannot set it. The header wins.
 	LastEventIDQuery *LastEventIDQuery `form:"_last_event_id,omitempty" json:"_last_event_id,omitempty"`
 
+	// TicketQuery A ticket for this stream, in place of a bearer token. The header wins.
+	TicketQuery *TicketQuery `form:"_ticket,omitempty" json:"_ticket,omitempty"`
+
 	// LastEventID The id of the last event that the client has. The stream goes on after it.
 	LastEventID *LastEventID `json:"Last-Event-ID,omitempty"`
 }
@@ -313,6 +329,9 @@ type GetSingletonParams struct {
 type StreamSingletonEventsParams struct {
 	// LastEventIDQuery `Last-Event-ID` for a client that cannot set it. The header wins.
 	LastEventIDQuery *LastEventIDQuery `form:"_last_event_id,omitempty" json:"_last_event_id,omitempty"`
+
+	// TicketQuery A ticket for this stream, in place of a bearer token. The header wins.
+	TicketQuery *TicketQuery `form:"_ticket,omitempty" json:"_ticket,omitempty"`
 
 	// LastEventID The id of the last event that the client has. The stream goes on after it.
 	LastEventID *LastEventID `json:"Last-Event-ID,omitempty"`
@@ -471,6 +490,13 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/entities/{type}/{id}/_events (the `StreamEvents` operationId).
 	StreamEvents(ctx context.Context, pType Type, id ID, params *StreamEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// GetTicket Get a ticket for an entity's events
+	//
+	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+	//
+	// Corresponds with GET /v1/entities/{type}/{id}/_ticket (the `GetTicket` operationId).
+	GetTicket(ctx context.Context, pType Type, id ID, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// RunQuery Run a query
 	//
 	// A query changes nothing. An absent id has the zero state, and stays absent.
@@ -527,6 +553,13 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/singletons/{name}/_events (the `StreamSingletonEvents` operationId).
 	StreamSingletonEvents(ctx context.Context, name Name, params *StreamSingletonEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// GetSingletonTicket Get a ticket for a singleton's events
+	//
+	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+	//
+	// Corresponds with GET /v1/singletons/{name}/_ticket (the `GetSingletonTicket` operationId).
+	GetSingletonTicket(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// RunSingletonQuery Run a singleton's query
 	//
@@ -654,6 +687,23 @@ func (c *Client) StreamEvents(ctx context.Context, pType Type, id ID, params *St
 	return c.Client.Do(req)
 }
 
+// GetTicket Get a ticket for an entity's events
+//
+// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+//
+// Corresponds with GET /v1/entities/{type}/{id}/_ticket (the `GetTicket` operationId).
+func (c *Client) GetTicket(ctx context.Context, pType Type, id ID, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewGetTicketRequest(c.Server, pType, id)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
 // RunQuery Run a query
 //
 // A query changes nothing. An absent id has the zero state, and stays absent.
@@ -771,6 +821,23 @@ func (c *Client) GetSingleton(ctx context.Context, name Name, params *GetSinglet
 // Corresponds with GET /v1/singletons/{name}/_events (the `StreamSingletonEvents` operationId).
 func (c *Client) StreamSingletonEvents(ctx context.Context, name Name, params *StreamSingletonEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewStreamSingletonEventsRequest(c.Server, name, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// GetSingletonTicket Get a ticket for a singleton's events
+//
+// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+//
+// Corresponds with GET /v1/singletons/{name}/_ticket (the `GetSingletonTicket` operationId).
+func (c *Client) GetSingletonTicket(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewGetSingletonTicketRequest(c.Server, name)
 	if err != nil {
 		return nil, err
 	}
@@ -1116,6 +1183,18 @@ func NewStreamEventsRequest(server string, pType Type, id ID, params *StreamEven
 
 		}
 
+		if params.TicketQuery != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "_ticket", *params.TicketQuery, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
 		if encoded := queryValues.Encode(); encoded != "" {
 			rawQueryFragments = append(rawQueryFragments, encoded)
 		}
@@ -1140,6 +1219,47 @@ func NewStreamEventsRequest(server string, pType Type, id ID, params *StreamEven
 			req.Header.Set("Last-Event-ID", headerParam0)
 		}
 
+	}
+
+	return req, nil
+}
+
+// NewGetTicketRequest constructs an http.Request for the GetTicket method
+func NewGetTicketRequest(server string, pType Type, id ID) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "type", pType, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/entities/" + pathParam0 + "/" + pathParam1 + "/_ticket"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
 	}
 
 	return req, nil
@@ -1578,6 +1698,18 @@ func NewStreamSingletonEventsRequest(server string, name Name, params *StreamSin
 
 		}
 
+		if params.TicketQuery != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "_ticket", *params.TicketQuery, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
 		if encoded := queryValues.Encode(); encoded != "" {
 			rawQueryFragments = append(rawQueryFragments, encoded)
 		}
@@ -1602,6 +1734,40 @@ func NewStreamSingletonEventsRequest(server string, name Name, params *StreamSin
 			req.Header.Set("Last-Event-ID", headerParam0)
 		}
 
+	}
+
+	return req, nil
+}
+
+// NewGetSingletonTicketRequest constructs an http.Request for the GetSingletonTicket method
+func NewGetSingletonTicketRequest(server string, name Name) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/singletons/" + pathParam0 + "/_ticket"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
 	}
 
 	return req, nil
@@ -1910,6 +2076,15 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/entities/{type}/{id}/_events (the `StreamEvents` operationId).
 	StreamEventsWithResponse(ctx context.Context, pType Type, id ID, params *StreamEventsParams, reqEditors ...RequestEditorFn) (*StreamEventsResponse, error)
 
+	// GetTicketWithResponse Get a ticket for an entity's events
+	//
+	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/entities/{type}/{id}/_ticket (the `GetTicket` operationId).
+	GetTicketWithResponse(ctx context.Context, pType Type, id ID, reqEditors ...RequestEditorFn) (*GetTicketResponse, error)
+
 	// RunQueryWithResponse Run a query
 	//
 	// A query changes nothing. An absent id has the zero state, and stays absent.
@@ -1972,6 +2147,15 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/singletons/{name}/_events (the `StreamSingletonEvents` operationId).
 	StreamSingletonEventsWithResponse(ctx context.Context, name Name, params *StreamSingletonEventsParams, reqEditors ...RequestEditorFn) (*StreamSingletonEventsResponse, error)
+
+	// GetSingletonTicketWithResponse Get a ticket for a singleton's events
+	//
+	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/singletons/{name}/_ticket (the `GetSingletonTicket` operationId).
+	GetSingletonTicketWithResponse(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*GetSingletonTicketResponse, error)
 
 	// RunSingletonQueryWithResponse Run a singleton's query
 	//
@@ -2054,6 +2238,16 @@ type GetOpenAPIResponse401Headers struct {
 	WWWAuthenticate string
 }
 
+// GetOpenAPIResponse429Headers the declared response headers of an HTTP 429 response for GetOpenAPI
+type GetOpenAPIResponse429Headers struct {
+	RetryAfter int
+}
+
+// GetOpenAPIResponse503Headers the declared response headers of an HTTP 503 response for GetOpenAPI
+type GetOpenAPIResponse503Headers struct {
+	RetryAfter int
+}
+
 type GetOpenAPIResponse struct {
 	Body         []byte
 	HTTPResponse *http.Response
@@ -2063,8 +2257,16 @@ type GetOpenAPIResponse struct {
 	ApplicationProblemJSON401 *Unauthenticated
 	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
 	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
 	// Headers401 the parsed response headers for an HTTP 401 response
 	Headers401 *GetOpenAPIResponse401Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *GetOpenAPIResponse429Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *GetOpenAPIResponse503Headers
 }
 
 // GetJSON200 returns the response for an HTTP 200 `application/json` response
@@ -2080,6 +2282,16 @@ func (r GetOpenAPIResponse) GetApplicationProblemJSON401() *Unauthenticated {
 // GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
 func (r GetOpenAPIResponse) GetApplicationProblemJSON403() *Forbidden {
 	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r GetOpenAPIResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r GetOpenAPIResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
 }
 
 // GetBody returns the raw response body bytes
@@ -2649,6 +2861,96 @@ func (r StreamEventsResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r StreamEventsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// GetTicketResponse401Headers the declared response headers of an HTTP 401 response for GetTicket
+type GetTicketResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// GetTicketResponse429Headers the declared response headers of an HTTP 429 response for GetTicket
+type GetTicketResponse429Headers struct {
+	RetryAfter int
+}
+
+// GetTicketResponse503Headers the declared response headers of an HTTP 503 response for GetTicket
+type GetTicketResponse503Headers struct {
+	RetryAfter int
+}
+
+type GetTicketResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *StreamTicket
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *GetTicketResponse401Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *GetTicketResponse429Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *GetTicketResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r GetTicketResponse) GetJSON200() *StreamTicket {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r GetTicketResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r GetTicketResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r GetTicketResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r GetTicketResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetBody returns the raw response body bytes
+func (r GetTicketResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r GetTicketResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r GetTicketResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r GetTicketResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -3502,6 +3804,96 @@ func (r StreamSingletonEventsResponse) ContentType() string {
 	return ""
 }
 
+// GetSingletonTicketResponse401Headers the declared response headers of an HTTP 401 response for GetSingletonTicket
+type GetSingletonTicketResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// GetSingletonTicketResponse429Headers the declared response headers of an HTTP 429 response for GetSingletonTicket
+type GetSingletonTicketResponse429Headers struct {
+	RetryAfter int
+}
+
+// GetSingletonTicketResponse503Headers the declared response headers of an HTTP 503 response for GetSingletonTicket
+type GetSingletonTicketResponse503Headers struct {
+	RetryAfter int
+}
+
+type GetSingletonTicketResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *StreamTicket
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *GetSingletonTicketResponse401Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *GetSingletonTicketResponse429Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *GetSingletonTicketResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r GetSingletonTicketResponse) GetJSON200() *StreamTicket {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r GetSingletonTicketResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r GetSingletonTicketResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r GetSingletonTicketResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r GetSingletonTicketResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetBody returns the raw response body bytes
+func (r GetSingletonTicketResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r GetSingletonTicketResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r GetSingletonTicketResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r GetSingletonTicketResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // RunSingletonQueryResponse200Headers the declared response headers of an HTTP 200 response for RunSingletonQuery
 type RunSingletonQueryResponse200Headers struct {
 	CacheControl string
@@ -3955,6 +4347,21 @@ func (c *ClientWithResponses) StreamEventsWithResponse(ctx context.Context, pTyp
 	return ParseStreamEventsResponse(rsp)
 }
 
+// GetTicketWithResponse Get a ticket for an entity's events
+//
+// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/entities/{type}/{id}/_ticket (the `GetTicket` operationId).
+func (c *ClientWithResponses) GetTicketWithResponse(ctx context.Context, pType Type, id ID, reqEditors ...RequestEditorFn) (*GetTicketResponse, error) {
+	rsp, err := c.GetTicket(ctx, pType, id, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseGetTicketResponse(rsp)
+}
+
 // RunQueryWithResponse Run a query
 //
 // A query changes nothing. An absent id has the zero state, and stays absent.
@@ -4058,6 +4465,21 @@ func (c *ClientWithResponses) StreamSingletonEventsWithResponse(ctx context.Cont
 		return nil, err
 	}
 	return ParseStreamSingletonEventsResponse(rsp)
+}
+
+// GetSingletonTicketWithResponse Get a ticket for a singleton's events
+//
+// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/singletons/{name}/_ticket (the `GetSingletonTicket` operationId).
+func (c *ClientWithResponses) GetSingletonTicketWithResponse(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*GetSingletonTicketResponse, error) {
+	rsp, err := c.GetSingletonTicket(ctx, name, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseGetSingletonTicketResponse(rsp)
 }
 
 // RunSingletonQueryWithResponse Run a singleton's query
@@ -4173,6 +4595,20 @@ func ParseGetOpenAPIResponse(rsp *http.Response) (*GetOpenAPIResponse, error) {
 		}
 		response.ApplicationProblemJSON403 = &dest
 
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
 	}
 
 	switch {
@@ -4186,6 +4622,26 @@ func ParseGetOpenAPIResponse(rsp *http.Response) (*GetOpenAPIResponse, error) {
 			headers.WWWAuthenticate = value
 		}
 		response.Headers401 = &headers
+	case rsp.StatusCode == 429:
+		var headers GetOpenAPIResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode == 503:
+		var headers GetOpenAPIResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
 	}
 
 	return response, nil
@@ -4755,6 +5211,93 @@ func ParseStreamEventsResponse(rsp *http.Response) (*StreamEventsResponse, error
 		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers StreamEventsResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseGetTicketResponse parses an HTTP response from a GetTicketWithResponse call
+func ParseGetTicketResponse(rsp *http.Response) (*GetTicketResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &GetTicketResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest StreamTicket
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers GetTicketResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 429:
+		var headers GetTicketResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode == 503:
+		var headers GetTicketResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
@@ -5671,6 +6214,93 @@ func ParseStreamSingletonEventsResponse(rsp *http.Response) (*StreamSingletonEve
 		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers StreamSingletonEventsResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseGetSingletonTicketResponse parses an HTTP response from a GetSingletonTicketWithResponse call
+func ParseGetSingletonTicketResponse(rsp *http.Response) (*GetSingletonTicketResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &GetSingletonTicketResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest StreamTicket
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers GetSingletonTicketResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 429:
+		var headers GetSingletonTicketResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode == 503:
+		var headers GetSingletonTicketResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

@@ -24,10 +24,10 @@ var importLayers = [][]string{
 	{"internal/dev"},
 	{"builtin", "examples", "shardkeeltest", "shardkeelcontainers"},
 	{"internal/gateway", "internal/program"},
-	{"internal/http"},
+	{"internal/http", "internal/remote"},
 	{"internal/feed", "internal/auth"},
 	{rootPackage},
-	{"internal/testhook"},
+	{"internal/testhook", "internal/hosthook"},
 	{"internal/node"},
 	{"internal/shard"},
 	{"internal/router", "internal/local"},
@@ -37,7 +37,7 @@ var importLayers = [][]string{
 	{"internal/commit", "internal/link", "internal/dispatch"},
 	{"internal/store"},
 	{"internal/placement", "internal/config", "internal/telemetry"},
-	{"internal/codec"},
+	{"internal/codec", "internal/openapi"},
 	{"internal/call", "internal/certs", "internal/admin", "internal/memory", "client"},
 }
 
@@ -49,6 +49,7 @@ var (
 	// keptFromWorkers must not be linked into a user's worker.
 	keptFromWorkers = []string{
 		modulePath + "/internal/gateway", modulePath + "/internal/http", modulePath + "/internal/dev", modulePath + "/internal/memory",
+		modulePath + "/internal/remote", "github.com/santhosh-tekuri/jsonschema",
 		"github.com/go-chi", "github.com/alicebob/miniredis", "github.com/yuin/gopher-lua",
 		"testing", "net/http/httptest", "github.com/getkin/kin-openapi", "github.com/anishathalye/porcupine",
 		"github.com/testcontainers", "github.com/stretchr/testify", "go.uber.org/goleak", "pgregory.net/rapid",

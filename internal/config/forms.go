@@ -49,11 +49,13 @@ var forms = map[string]form{
 	"keys":           {"comma-separated name:secret:scope+scope, with the scopes read, write and admin, each whole or narrowed as in write@cart/id-prefix, and no colon or comma in a secret", cleanKeys},
 	"jwks":           {"an https:// URL, or http:// on a network that you trust", cleanJWKSURL},
 	"origins":        {"comma-separated origins with no path, such as https://app.example.com, or *, or none", orNone(cleanOrigins)},
+	"endpoints":      {"up to 32 comma-separated http:// or https:// base URLs with no credentials or query, or none", orNone(cleanEndpoints)},
+	"signing":        {"at least 16 bytes, such as the output of openssl rand -hex 32", cleanSigningSecret},
 	"auth":           {"none, or leave it unset", keywords(AuthNone)},
 }
 
 // faults say, for some forms, what is wrong with a value that must not be shown.
-var faults = map[string]func(string) error{"keys": keysFault, "auth": authFault, "jwks": jwksFault}
+var faults = map[string]func(string) error{"keys": keysFault, "endpoints": endpointsFault, "auth": authFault, "jwks": jwksFault}
 
 var (
 	// The name starts every Redis key, so it holds no brace (a hash tag), colon

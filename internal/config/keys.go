@@ -9,27 +9,12 @@ import (
 	"strings"
 )
 
-// Scope is a set of things that a caller may do.
-type Scope uint8
-
-// The scopes. A key that is given ScopeWrite also holds ScopeRead.
-const (
-	ScopeRead Scope = 1 << iota
-	ScopeWrite
-	ScopeAdmin
-)
-
-var scopeNames = map[Scope]string{ScopeRead: "read", ScopeWrite: "write", ScopeAdmin: "admin"}
-
-// String names a single scope.
-func (s Scope) String() string { return scopeNames[s] }
-
 // Key is an API key. It holds only a digest of the secret, so printing the
 // settings does not show the secret, and all comparisons are of one length.
 type Key struct {
 	Name   string
 	Digest [sha256.Size]byte
-	Scopes Scope
+	Grants Grants
 }
 
 // Keys is the value of API_KEYS.
@@ -70,7 +55,7 @@ func (ks *Keys) UnmarshalText(text []byte) error {
 func parseKey(entry string) (Key, error) {
 	parts := strings.Split(entry, ":")
 	if len(parts) != 3 {
-		return Key{}, errors.New("does not have three parts between colons")
+		return Key{}, errors.New("does not have three parts between colons (in an id prefix, write a colon as %3A)")
 	}
 	name, secret := strings.TrimSpace(parts[0]), strings.TrimSpace(parts[1])
 	switch {
@@ -78,21 +63,17 @@ func parseKey(entry string) (Key, error) {
 		return Key{}, errors.New("needs a name of 1 to 64 letters, digits and the signs . _ - @")
 	case !keySecret.MatchString(secret):
 		return Key{}, errors.New("needs a secret of 1 to 512 printable ASCII characters with no space")
-	case strings.Contains(parts[2], "@"):
-		return Key{}, errors.New("narrows a scope with @, which is not supported: a scope covers every type and id")
 	}
 	key := Key{Name: name, Digest: sha256.Sum256([]byte(secret))}
 	for scope := range strings.SplitSeq(parts[2], "+") {
-		switch strings.ToLower(strings.TrimSpace(scope)) {
-		case "read":
-			key.Scopes |= ScopeRead
-		case "write":
-			key.Scopes |= ScopeWrite | ScopeRead
-		case "admin":
-			key.Scopes |= ScopeAdmin
-		default:
-			return Key{}, errors.New("has an empty or unknown scope")
+		scope = strings.TrimSpace(scope)
+		// Only the keyword forgives its case: an id is compared byte for byte.
+		word, _, _ := strings.Cut(scope, "@")
+		grant, err := ParseGrant(strings.ToLower(word) + scope[len(word):])
+		if err != nil {
+			return Key{}, err
 		}
+		key.Grants = append(key.Grants, grant)
 	}
 	return key, nil
 }

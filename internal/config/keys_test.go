@@ -3,24 +3,24 @@ package config
 import (
 	"crypto/sha256"
 	"fmt"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
 )
 
 func TestKeys(t *testing.T) {
 	want := Keys{
-		{"app", sha256.Sum256([]byte("Old+/=")), ScopeRead | ScopeWrite},
-		{"app", sha256.Sum256([]byte("n@w")), ScopeRead | ScopeAdmin},
-		{"ops", sha256.Sum256([]byte("hunter2")), ScopeAdmin},
+		{"app", sha256.Sum256([]byte("Old+/=")), Grants{{Scopes: ScopeRead | ScopeWrite}}},
+		{"app", sha256.Sum256([]byte("n@w")), Grants{{Scopes: ScopeRead}, {ScopeAdmin, "cart", "A:/"}}},
+		{"ops", sha256.Sum256([]byte("hunter2")), Grants{{Scopes: ScopeAdmin}}},
 	}
 	for _, set := range []string{
-		"API_KEYS=app:Old+/=:write,app:n@w:read+admin,ops:hunter2:admin",
-		"API_KEYS= app : Old+/= : WRITE, app:n@w:Admin + read,,ops:hunter2:admin,\r",
-		"API_KEYS_FILE=" + fileWith(t, "app:Old+/=:write\r\napp:n@w:read+admin,\r\n\r\nops:hunter2:admin\r\n"),
+		"API_KEYS=app:Old+/=:write,app:n@w:read+admin@cart/A%3a%2F,ops:hunter2:admin",
+		"API_KEYS= app : Old+/= : WRITE, app:n@w:read + Admin@cart/A%3A/,,ops:hunter2:admin,\r",
+		"API_KEYS_FILE=" + fileWith(t, "app:Old+/=:write\r\napp:n@w:read+admin@cart/A%3A/,\r\n\r\nops:hunter2:admin\r\n"),
 	} {
 		g, err := LoadGateway(envOf(set, "AUTH=None"))
-		if err != nil || !slices.Equal(g.APIKeys, want) || g.Auth != AuthNone {
+		if err != nil || !reflect.DeepEqual(g.APIKeys, want) || g.Auth != AuthNone {
 			t.Errorf("%q gives %+v, %v", set, g, err)
 		}
 		if strings.Contains(fmt.Sprintf("%+v %#v", g, g), "hunter2") {
@@ -31,22 +31,30 @@ func TestKeys(t *testing.T) {
 
 func TestBadKeysAreExplainedAndNotShown(t *testing.T) {
 	for set, why := range map[string]string{
-		"API_KEYS=hunter2":                        "key 1 does not have three parts",
-		"API_KEYS=a:b:read,app:hunter2":           "key 2 does not have three parts",
-		"API_KEYS=app:hunter2:x:read":             "three parts",
-		"API_KEYS=:hunter2:read":                  "needs a name",
-		"API_KEYS=hunter2::read":                  "needs a secret",
-		"API_KEYS=app:hunter2 x:read":             "needs a secret",
-		"API_KEYS=app:hunter2:":                   "unknown scope",
-		"API_KEYS=app:read:hunter2":               "unknown scope",
-		"API_KEYS=app:hunter2:write@cart/a":       "with @, which is not supported",
-		"API_KEYS=a:hunter2:read,b:hunter2:admin": "keys 1 and 2 have the same secret",
-		"API_KEYS=,":                              "holds no key",
-		"API_KEYS_FILE=app:hunter2:read":          "path of a readable file",
-		"API_KEYS_FILE=app:x/hunter2:read":        "path of a readable file",
-		"API_KEYS_FILE=" + fileWith(t, "hunter2"): "the content of",
-		"AUTH=app:hunter2:read":                   "keys belong in SHARDKEEL_API_KEYS",
-		"AUTH=off":                                "use none",
+		"API_KEYS=hunter2":                               "key 1 does not have three parts",
+		"API_KEYS=a:b:read,app:hunter2":                  "key 2 does not have three parts",
+		"API_KEYS=app:hunter2:x:read":                    "three parts",
+		"API_KEYS=:hunter2:read":                         "needs a name",
+		"API_KEYS=hunter2::read":                         "needs a secret",
+		"API_KEYS=app:hunter2 x:read":                    "needs a secret",
+		"API_KEYS=app:hunter2:":                          "unknown scope",
+		"API_KEYS=app:read:hunter2":                      "unknown scope",
+		"API_KEYS=app:hunter2:write@":                    "after the @",
+		"API_KEYS=app:hunter2:write@/a":                  "after the @",
+		"API_KEYS=app:hunter2:write@cart/5%":             "not percent-encoded",
+		"JWT_JWKS_URL=https://me:hunter2@127.0.0.1/keys": "no user or password",
+		"JWT_JWKS_URL=keys.json":                         "an https:// URL",
+		"CORS_ORIGINS=*":                                 "every web page",
+		"CORS_ORIGINS=app.example":                       "origins with no path",
+		"CORS_ORIGINS=https://*.example":                 "origins with no path",
+		"RATE_BURST=5":                                   "RATE_LIMIT too",
+		"API_KEYS=a:hunter2:read,b:hunter2:admin":        "keys 1 and 2 have the same secret",
+		"API_KEYS=,":                                     "holds no key",
+		"API_KEYS_FILE=app:hunter2:read":                 "path of a readable file",
+		"API_KEYS_FILE=app:x/hunter2:read":               "path of a readable file",
+		"API_KEYS_FILE=" + fileWith(t, "hunter2"):        "the content of",
+		"AUTH=app:hunter2:read":                          "keys belong in SHARDKEEL_API_KEYS",
+		"AUTH=off":                                       "use none",
 	} {
 		_, err := LoadGateway(envOf(set))
 		name, _, _ := strings.Cut(set, "=")
@@ -54,5 +62,17 @@ func TestBadKeysAreExplainedAndNotShown(t *testing.T) {
 		if strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error shows the secret: %v", err)
 		}
+	}
+}
+
+func TestJWTSettingsGoTogether(t *testing.T) {
+	_, err := LoadGateway(envOf("JWT_JWKS_URL=https://id.example/keys"))
+	wantError(t, err, "JWT_ISSUER is not set", "JWT_AUDIENCE is not set")
+}
+
+func TestOriginsAreSpeltAsABrowserDoes(t *testing.T) {
+	g, err := LoadGateway(envOf("CORS_ORIGINS=HTTPS://App.example:443/, http://localhost:3000,"))
+	if want := []string{"https://app.example", "http://localhost:3000"}; err != nil || !reflect.DeepEqual(g.CORSOrigins, want) {
+		t.Errorf("got %q, %v, want %q", g.CORSOrigins, err, want)
 	}
 }

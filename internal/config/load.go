@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/caarlos0/env/v11"
+
+	"github.com/shardkeel/shardkeel/internal/codec"
 )
 
 const (
@@ -32,7 +34,7 @@ func LoadClient(e Env) (Client, error) {
 func LoadGateway(e Env) (Gateway, error) {
 	return load(e, func(g *Gateway) error {
 		g.resolve()
-		return checkApart(g.AdminAddr, "HTTP_ADDR", g.HTTPAddr)
+		return errors.Join(g.checkAccess(), checkApart(g.AdminAddr, "HTTP_ADDR", g.HTTPAddr))
 	})
 }
 
@@ -76,8 +78,8 @@ func load[T any](e Env, finish func(*T) error) (T, error) {
 
 // read returns the field's value in its usual spelling, or "" where it is not set.
 func (f field) read(e Env) (string, error) {
-	source, value := f.name, strings.TrimSpace(e[f.name])
-	if path := strings.TrimSpace(e[f.name+fileSuffix]); f.secret && path != "" {
+	source, value := f.name, f.bare(e[f.name])
+	if path := unquote(e[f.name+fileSuffix]); f.secret && path != "" {
 		if value != "" {
 			return "", fmt.Errorf("%s and %[1]s%s are both set; use one of them", f.name, fileSuffix)
 		}
@@ -104,6 +106,27 @@ func (f field) read(e Env) (string, error) {
 	default:
 		return "", invalid(f.name, value, f.form.allowed)
 	}
+}
+
+// bare takes off what surrounds a value. Quotes may be part of a secret, so
+// there they go only if it is not valid with them.
+func (f field) bare(value string) string {
+	if value = strings.TrimSpace(value); f.secret && value != "" {
+		if _, ok := f.form.clean(value); ok {
+			return value
+		}
+	}
+	return unquote(value)
+}
+
+// unquote drops spaces and one pair of quotes, which a shell would remove and
+// docker's --env-file does not.
+func unquote(value string) string {
+	value = strings.TrimSpace(value)
+	if len(value) >= 2 && (value[0] == '"' || value[0] == '\'') && strings.IndexByte(value[1:], value[0]) == len(value)-2 {
+		return strings.TrimSpace(value[1 : len(value)-1])
+	}
+	return value
 }
 
 // unreadable reports a secret's file. The secret itself is easily put where
@@ -137,8 +160,12 @@ func readSecret(path string) (string, error) {
 	if len(content) > maxSecretBytes {
 		return "", fmt.Errorf("it is larger than %s", Bytes(maxSecretBytes))
 	}
+	text, err := codec.ReadText(content, "", maxSecretBytes)
+	if err != nil {
+		return "", fmt.Errorf("it %w", err)
+	}
 	// Falling back to the default would quietly connect to the wrong place.
-	value := strings.TrimSpace(string(content))
+	value := strings.TrimSpace(string(text.UTF8))
 	if value == "" {
 		return "", errors.New("it is empty")
 	}

@@ -55,7 +55,7 @@ func TestDefaults(t *testing.T) {
 	}
 	gateway := Gateway{
 		Client: client, HTTPAddr: "127.0.0.1:8080", AdminAddr: "127.0.0.1:8081",
-		DrainTimeout: 8 * time.Second, MaxBodyBytes: 1 << 20, MaxBodyDepth: 64, MaxStreams: 20000,
+		DrainTimeout: 8 * time.Second, MaxBodyBytes: 1 << 20, MaxBodyDepth: 64, MaxStreams: 20000, MaxInFlight: 2048,
 	}
 	worker := Worker{
 		Client: client, LinkAddr: "127.0.0.1:0", NodeName: host, WorkerVersion: "0.0.0", Builtins: []string{"all"},
@@ -91,7 +91,7 @@ func TestForgivenSpellings(t *testing.T) {
 		{"REDIS_URL=redis+sentinel://a:1,b:2/main", "RedisURL", "redis+sentinel://a:1,b:2/main"},
 		{"CLUSTER_NAME=Prod.eu-1 ", "ClusterName", "Prod.eu-1"},
 		{"LEASE_TTL=300MS", "LeaseTTL", 300 * time.Millisecond},
-		{"REBALANCE_VERSION_WAIT=0", "RebalanceVersionWait", time.Duration(0)},
+		{"REBALANCE_VERSION_WAIT=0s", "RebalanceVersionWait", time.Duration(0)},
 		{"PERSIST_RETRY_COUNT=0", "PersistRetryCount", 0},
 		{"SHARDS=16384", "Shards", 16384},
 		{"SIMULATE_REMOTE=Yes", "SimulateRemote", true},

@@ -73,6 +73,12 @@ var meanings = map[string]string{
 	"DISPATCHER_WAITERS": "How many handlers may wait for calls of their own, having given up their place on a dispatcher. Further such calls get 429.",
 	"DISPATCHERS":        "The concurrency of standard dispatchers. More suits handlers that block, and delays heartbeats if they compute.",
 
+	"REMOTE_ENDPOINTS":         "The endpoints whose types and services the stock worker hosts. It is unready until it has read the manifest of each.",
+	"REMOTE_SECRET":            "What signs the requests to those endpoints, and is required with them. It can also come from the file that SHARDKEEL_REMOTE_SECRET_FILE names.",
+	"REMOTE_MANIFEST_INTERVAL": "The time between two reads of the manifests.",
+	"REMOTE_TIMEOUT":           "How long an endpoint has to answer. A turn also waits no more than four fifths of the time left to its call.",
+	"REMOTE_CONCURRENCY":       "How many turns of this worker may be waiting for one endpoint's answer at once.",
+
 	"REBALANCE_INTERVAL":       "The time between balancing rounds.",
 	"REBALANCE_RETRY_INTERVAL": "The wait before failed moves are tried again.",
 	"REBALANCE_RATE":           "The share of a type's shards that one balancing round may move, at least one. Higher evens out sooner and holds more calls at once.",

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
 	"net"
@@ -8,6 +9,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/shardkeel/shardkeel/internal/auth"
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/config"
 )
@@ -18,18 +20,30 @@ type endpoint struct {
 	serve handler
 	scope config.Scope
 	open  bool
+	// stream marks an event stream, which a ticket opens too and which is not a call in flight.
+	stream bool
 }
 
 func needs(scope config.Scope, h handler) endpoint { return endpoint{serve: h, scope: scope} }
 
 func open(h handler) endpoint { return endpoint{serve: h, open: true} }
 
+func (e endpoint) streaming() endpoint {
+	e.stream = true
+	return e
+}
+
+// documentPattern is the one route that a scope reaches however far it is
+// narrowed, because every caller needs the document to make a client.
+const documentPattern = "/openapi.json"
+
 // None of these quotes the request, which may hold a secret in the wrong place.
 var (
-	errNoToken = unauthenticated("this request needs an API key; send its secret in one header, as Authorization: Bearer <secret>")
+	errNoToken = unauthenticated("this request needs an API key's secret or a JWT; send it in one header, as Authorization: Bearer <secret>")
 	errNoKey   = unauthenticated("the bearer token is not the secret of any key; send the secret alone, without the key's name or scopes")
 
-	errCrossOrigin = forbidden("a gateway without API keys takes no writes from a web page of another origin; call it from a server")
+	errCrossOrigin = forbidden("a gateway without API keys takes no writes from a web page of another origin; " +
+		"call it from a server, or list the origin in SHARDKEEL_CORS_ORIGINS")
 	errForeignHost = forbidden("a gateway on loopback without API keys answers only to a Host of localhost or a loopback address; " +
 		"use one of those, make your proxy send one, or set SHARDKEEL_API_KEYS")
 )
@@ -43,25 +57,63 @@ func forbidden(detail string) *call.Error { return call.Errorf(call.CodeForbidde
 // admit decides whether the request may reach e. It reads only headers, and
 // consults nothing of the cluster.
 func (x *exchange) admit(e endpoint) *call.Error {
-	if len(x.opts.Keys) == 0 {
+	if !x.opts.authenticates() {
 		return x.refuseForeignPage()
 	}
-	// A browser never adds a bearer token by itself, so with keys a foreign
-	// page is one more caller without a key.
+	// A browser never adds a bearer token by itself, so with credentials a
+	// foreign page is one more caller without any.
 	if e.open {
 		return nil
 	}
+	if e.stream && x.r.Header["Authorization"] == nil {
+		return x.redeemTicket()
+	}
+	if err := x.identify(); err != nil {
+		return err
+	}
+	return x.authorize(e.scope)
+}
+
+func (o *Options) authenticates() bool { return len(o.Keys) > 0 || o.JWT != nil }
+
+// identify sets x.caller from the bearer token.
+func (x *exchange) identify() (err *call.Error) {
 	token, ok := bearerToken(x.r.Header["Authorization"])
 	if !ok {
 		return errNoToken
 	}
-	if x.key = findKey(x.opts.Keys, token); x.key == nil {
+	if key := findKey(x.opts.Keys, token); key != nil {
+		x.caller = auth.Identity{Name: key.Name, Grants: key.Grants}
+		return nil
+	}
+	if x.opts.JWT == nil {
 		return errNoKey
 	}
-	if x.key.Scopes&e.scope != e.scope {
-		return forbidden("this key lacks the scope " + e.scope.String() + "; use one that has it")
+	x.caller, err = x.opts.JWT.Verify(x.r.Context(), token)
+	return err
+}
+
+// authorize judges the decoded name and id, which are those that the handler passes on.
+func (x *exchange) authorize(scope config.Scope) *call.Error {
+	switch grants := x.caller.Grants; {
+	case grants.Cover(scope, cmp.Or(x.typ, x.service), x.id):
+		return nil
+	case !grants.Include(scope):
+		return forbidden("this token lacks the scope " + scope.String() + "; use one that has it")
+	case x.route.pattern == documentPattern:
+		return nil
 	}
-	return nil
+	return forbidden("this token's scope " + scope.String() + " is narrowed to other names or ids; use one that covers this path")
+}
+
+// nameCaller tells the entity who calls.
+func (x *exchange) nameCaller() {
+	x.req.Caller = x.caller.Name
+	// Idempotency keys are stored under the name, which a subject may share with
+	// an API key. No client can send this mark, since its keys are printable.
+	if x.caller.Issued && x.req.Key.Value != "" {
+		x.req.Key.Value = "\tjwt\t" + x.req.Key.Value
+	}
 }
 
 func bearerToken(lines []string) (string, bool) {
@@ -91,7 +143,7 @@ func findKey(keys config.Keys, token string) *config.Key {
 // challenge is the value of WWW-Authenticate. RFC 6750 names an error only to
 // a caller that sent a token.
 func challenge(err *call.Error) string {
-	if err == errNoKey {
+	if err != errNoToken {
 		return `Bearer realm="shardkeel", error="invalid_token"`
 	}
 	return `Bearer realm="shardkeel"`
@@ -105,6 +157,9 @@ func (x *exchange) refuseForeignPage() *call.Error {
 	// the browser. Only Host gives it away.
 	if x.opts.Loopback && !isLocalHost(x.r.Host, x.opts.HostName) {
 		return errForeignHost
+	}
+	if x.opts.allowsOrigin(x.r) {
+		return nil
 	}
 	// Beyond loopback any name may be the gateway's, as behind a port that Docker
 	// publishes. But a browser's write has an Origin, and the gateway serves no

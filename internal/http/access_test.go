@@ -59,57 +59,6 @@ func (a answer) wantSuccess(caller any) {
 	}
 }
 
-func TestRoutesAgainstCallers(t *testing.T) {
-	const (
-		bearer  = "Authorization: Bearer "
-		missing = `Bearer realm="shardkeel"`
-		invalid = missing + `, error="invalid_token"`
-	)
-	callers := []struct {
-		headers           []string
-		scopes, challenge string
-	}{
-		{nil, "", missing},
-		{[]string{bearer}, "", missing},
-		{[]string{"Authorization: all-secret"}, "", missing},
-		{[]string{"Authorization: Basic all-secret"}, "", missing},
-		{[]string{bearer + "all-secret", bearer + "r-secret"}, "", missing},
-		{[]string{bearer + "all"}, "", invalid},
-		{[]string{bearer + "all-secret2"}, "", invalid},
-		{[]string{bearer + "ALL-SECRET"}, "", invalid},
-		{[]string{bearer + "all:all-secret"}, "", invalid},
-		{[]string{bearer + "r-secret"}, "read", ""},
-		{[]string{bearer + "w-secret"}, "read write", ""},
-		{[]string{"Authorization: bearer  w-next"}, "read write", ""},
-		{[]string{bearer + "a-secret"}, "admin", ""},
-		{[]string{bearer + "all-secret", "Host: proxy.example", "Sec-Fetch-Site: cross-site"}, "read write admin", ""},
-	}
-	eachOperation(t, withKeys(t), func(g *gateway, method, path, scope string) {
-		for _, c := range callers {
-			a := g.do(method, path, "", c.headers...)
-			switch {
-			case strings.Contains(c.scopes, scope):
-				a.wantSuccess(c.headers)
-				g.takeCalls()
-			case c.challenge != "":
-				a.wantProblem(401, "unauthenticated", "secret").wantHeader("WWW-Authenticate", c.challenge)
-			default:
-				a.wantProblem(403, "forbidden", "scope "+scope)
-			}
-			if method == "GET" && g.do("HEAD", path, "", c.headers...).status != a.status {
-				t.Errorf("HEAD %s by %v differs from GET", path, c.headers)
-			}
-			if a.status > 299 {
-				g.wantNoCall()
-			}
-			g.takeCalls()
-			if strings.Contains(a.body, "-secret") {
-				t.Errorf("%s shows the token: %s", a.request, a.body)
-			}
-		}
-	})
-}
-
 func TestForeignPagesWithoutKeys(t *testing.T) {
 	for _, loopback := range []bool{true, false} {
 		o := withKeys(t)

@@ -71,10 +71,11 @@ func (x *exchange) prepare(kind call.Kind, method string) *call.Error {
 		Type: x.typ, ID: x.id, Singleton: x.singleton, Method: method, Kind: kind, External: true,
 		IfMatch: ifMatch, IfNoneMatch: ifNoneMatch, Trace: x.span.Context(),
 	}
-	if x.key != nil {
-		x.req.Caller = x.key.Name
+	if err := x.readDelivery(); err != nil {
+		return err
 	}
-	return x.readDelivery()
+	x.nameCaller()
+	return nil
 }
 
 // refuseUnheeded refuses a request of which a part would be ignored, so that

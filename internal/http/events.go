@@ -30,6 +30,11 @@ func streamEvents(hub *feed.Hub) handler {
 		defer cancel()
 		defer context.AfterFunc(x.opts.Serving, cancel)()
 
+		// Its caller was admitted only until then.
+		if expires := x.caller.Expires; !expires.IsZero() {
+			defer time.AfterFunc(time.Until(expires), cancel).Stop()
+		}
+
 		viewer, err := hub.Open(ctx, x.req)
 		if err != nil {
 			return err
@@ -58,7 +63,7 @@ func (x *exchange) prepareWatch() *call.Error {
 	values, err := url.ParseQuery(x.r.URL.RawQuery)
 	if err != nil || hasInput(x.r.URL.RawQuery) {
 		return call.Errorf(call.CodeInvalidRequest,
-			"an event stream takes no parameter but _last_event_id, percent-encoded; remove the rest of the query string")
+			"an event stream takes no parameter but _last_event_id and _ticket, percent-encoded; remove the rest of the query string")
 	}
 	// The header wins: a browser reconnects to the same URL with a later id there.
 	if x.req.Cursor = x.r.Header.Get("Last-Event-Id"); x.req.Cursor == "" {

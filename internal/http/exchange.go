@@ -12,8 +12,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/shardkeel/shardkeel/internal/auth"
 	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
@@ -34,7 +34,9 @@ type exchange struct {
 	r     *http.Request
 	route *route // nil if none matched
 	params
-	key *config.Key // the caller's, or nil
+	caller auth.Identity // with no name until one is proved
+	// skipsBody says that the body is dropped once the answer has gone.
+	skipsBody bool
 
 	span   telemetry.Span
 	traced bool // span is set
@@ -81,6 +83,9 @@ func (x *exchange) finish() {
 	if x.traced {
 		x.record()
 	}
+	if x.skipsBody {
+		x.skipBody()
+	}
 	if cutOff {
 		// Only a broken connection tells the client that the body is not whole.
 		panic(http.ErrAbortHandler)
@@ -112,8 +117,8 @@ func (x *exchange) record() {
 
 	if ctx := x.r.Context(); x.opts.Log.Enabled(ctx, slog.LevelDebug) {
 		var caller slog.Attr // left out while empty
-		if x.key != nil {
-			caller = slog.String("caller", x.key.Name)
+		if x.caller.Name != "" {
+			caller = slog.String("caller", x.caller.Name)
 		}
 		x.opts.Log.LogAttrs(x.span.Into(ctx), slog.LevelDebug, "request", caller,
 			slog.String("method", x.r.Method), slog.String("path", x.r.URL.EscapedPath()),
@@ -133,7 +138,7 @@ const bufferedBytes = 2048
 func (x *exchange) write(status int, contentType []string, body []byte) {
 	h := x.w.Header()
 	h["Content-Type"] = contentType
-	if len(body) >= bufferedBytes {
+	if len(body) >= bufferedBytes || x.skipsBody {
 		h["Content-Length"] = []string{strconv.Itoa(len(body))}
 	}
 	x.writeStatus(status)

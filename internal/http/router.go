@@ -44,6 +44,12 @@ func (rt *route) endpoint(method string) endpoint {
 	return endpoint{}
 }
 
+// forCallers makes rr the public API's router, with its limits.
+func (rr *router) forCallers() *router {
+	rr.limits = newLimits(&rr.Options)
+	return rr
+}
+
 // params are the decoded variables of a path.
 type params struct {
 	typ, id, service, method, uid string
@@ -58,6 +64,7 @@ type router struct {
 	tree     *chi.Mux
 	routes   map[string]*route // by pattern
 	searches sync.Pool         // of *chi.Context
+	limits   *limits           // nil on the admin address, which must answer under overload
 }
 
 func newRouter(o Options, routes []route) *router {
@@ -87,6 +94,9 @@ func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer x.finish()
 
 	x.route = rr.find(r.URL, &x.params)
+	if x.shareAcrossOrigins() {
+		return
+	}
 	if x.route == nil {
 		x.err = call.Errorf(call.CodeNotFound,
 			"no route matches this path; GET /openapi.json lists the routes of this address, and a slash in an id is written %%2F")
@@ -102,13 +112,14 @@ func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if x.err = x.admit(e); x.err != nil {
-		if r.ContentLength != 0 {
-			// To keep the connection, net/http would wait for the body before it answered.
-			w.Header().Set("Connection", "close")
-		}
+		x.abandonBody()
 		return
 	}
-	x.err = e.serve(x)
+	if rr.limits == nil || e.open {
+		x.err = e.serve(x)
+		return
+	}
+	x.err = rr.limits.serve(x, e)
 }
 
 // find returns the route of u, or nil, and fills in p.

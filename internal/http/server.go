@@ -10,11 +10,14 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/auth"
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/feed"
@@ -46,13 +49,23 @@ type Options struct {
 	Routing Routing
 	// Cluster serves the admin API, and tells the public one what to put in Allow.
 	Cluster Cluster
+	// Document gives the public API's typed document. Nil means openapi.yaml alone.
+	Document func(context.Context) ([]byte, *call.Error)
 	// Ready decides /readyz. Nil means always.
 	Ready     func() bool
 	Telemetry *telemetry.Telemetry
 	Log       *slog.Logger
 
-	// Keys are the callers that are admitted. With none, all are but foreign web pages.
+	// Keys and JWT are the callers that are admitted. With neither, all are but foreign web pages.
 	Keys config.Keys
+	JWT  *auth.Verifier
+	// TicketSecret signs the tickets of event streams. It is the same on all gateways, or empty while unknown.
+	TicketSecret func() string
+	// CORSOrigins are the web pages that may call the public API.
+	CORSOrigins []string
+	// RateLimit is each caller's requests a second on the public API. Zero means no limit.
+	RateLimit, RateBurst int
+	MaxInFlight          int
 	// Loopback says that the listener is on loopback. Without keys, Host must
 	// then name loopback too, or be HostName.
 	Loopback bool
@@ -84,6 +97,10 @@ func (o Options) withDefaults() Options {
 	if o.Serving == nil {
 		o.Serving = context.Background()
 	}
+	if o.TicketSecret == nil {
+		o.TicketSecret = sync.OnceValue(rand.Text)
+	}
+	o.MaxInFlight = cmp.Or(o.MaxInFlight, 2048)
 	o.MaxStreams = cmp.Or(o.MaxStreams, 20_000)
 	// Less than the default drain, which a blocked write would otherwise outlast.
 	o.StreamWriteTimeout = cmp.Or(o.StreamWriteTimeout, 5*time.Second)
@@ -96,7 +113,7 @@ func (o Options) withDefaults() Options {
 // Public returns the handler of the API that openapi.yaml describes.
 func Public(o Options) http.Handler {
 	o = o.withDefaults()
-	events := needs(config.ScopeRead, streamEvents(feed.NewHub(o.Caller, o.MaxStreams)))
+	events := needs(config.ScopeRead, streamEvents(feed.NewHub(o.Caller, o.MaxStreams))).streaming()
 	return newRouter(o, append(commonRoutes(publicDocument, config.ScopeRead),
 		route{
 			pattern: "/v1/entities/{type}/{id}", allow: allowedOnEntity,
@@ -108,18 +125,21 @@ func Public(o Options) http.Handler {
 		},
 		route{pattern: "/v1/entities/{type}/{id}/_events", get: events},
 		route{pattern: "/v1/singletons/{name}/_events", get: events},
+		route{pattern: "/v1/entities/{type}/{id}/_ticket", get: needs(config.ScopeRead, giveTicket)},
+		route{pattern: "/v1/singletons/{name}/_ticket", get: needs(config.ScopeRead, giveTicket)},
 		route{pattern: "/v1/singletons/{name}", allow: allowedOnEntity, get: needs(config.ScopeRead, view)},
 		route{
 			pattern: "/v1/singletons/{name}/{method}", allow: allowedOnMethod,
 			get: needs(config.ScopeRead, query), post: needs(config.ScopeWrite, command),
 		},
 		route{pattern: "/v1/services/{service}/{method}", post: needs(config.ScopeWrite, callService)},
-	))
+	)).forCallers()
 }
 
 // Admin returns the handler of the API that openapi-admin.yaml describes.
 func Admin(o Options) http.Handler {
 	o = o.withDefaults()
+	o.CORSOrigins = nil // no page of another origin has business here
 	return newRouter(o, append(commonRoutes(adminDocument, config.ScopeAdmin),
 		route{pattern: "/metrics", get: open(mount(o.Telemetry.MetricsHandler())), untraced: true},
 		route{pattern: "/v1/cluster/dead-letters", get: needs(config.ScopeAdmin, listDeadLetters)},

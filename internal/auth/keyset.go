@@ -1,0 +1,177 @@
+package auth
+
+import (
+	"context"
+	"crypto/rsa"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+	"golang.org/x/time/rate"
+)
+
+const (
+	// refreshAfter is how long a key that the issuer has withdrawn may still be accepted.
+	refreshAfter = 5 * time.Minute
+	// keptFor is how long the last keys serve while the issuer does not answer.
+	keptFor = 24 * time.Hour
+	// Anyone can send a token with an unknown key, so fetches are rationed.
+	fetchInterval = 5 * time.Second
+	fetchBurst    = 3
+
+	fetchTimeout   = 3 * time.Second
+	maxKeySetBytes = 1 << 20
+	maxKeys        = 100
+	minRSABits     = 2048
+)
+
+// A keySet is what the issuer last published. It is never modified.
+type keySet struct {
+	keys    []jose.JSONWebKey
+	digest  [sha256.Size]byte
+	fetched time.Time
+	// failed says that the latest fetch did, so that a key may be missing.
+	failed bool
+}
+
+var noKeys = &keySet{failed: true}
+
+func (s *keySet) has(id string) bool {
+	return slices.ContainsFunc(s.keys, func(k jose.JSONWebKey) bool { return k.KeyID == id })
+}
+
+// signed uses only the set's keys, never one that the token carries or points to.
+func (s *keySet) signed(token *jwt.JSONWebToken) bool {
+	h := token.Headers[0]
+	return slices.ContainsFunc(s.keys, func(k jose.JSONWebKey) bool {
+		return (h.KeyID == "" || k.KeyID == h.KeyID) && (k.Algorithm == "" || k.Algorithm == h.Algorithm) && token.Claims(k.Key) == nil
+	})
+}
+
+// A keySource fetches the key set on the goroutine of a request that needs it.
+type keySource struct {
+	url      string
+	log      *slog.Logger
+	client   *http.Client
+	ration   *rate.Limiter
+	fetching chan struct{} // holds a value during a fetch
+	latest   atomic.Pointer[keySet]
+}
+
+func newKeySource(url string, log *slog.Logger) *keySource {
+	s := &keySource{
+		url: url, log: log, fetching: make(chan struct{}, 1),
+		ration: rate.NewLimiter(rate.Every(fetchInterval), fetchBurst),
+		// A redirect could lead from https to http.
+		client: &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+	}
+	s.latest.Store(noKeys)
+	return s
+}
+
+// current returns the keys. If they are old, one request renews them while the others use them.
+func (s *keySource) current(ctx context.Context) *keySet {
+	if set := s.latest.Load(); set != noKeys && time.Since(set.fetched) >= refreshAfter {
+		select {
+		case s.fetching <- struct{}{}:
+			s.renew(ctx, set)
+			<-s.fetching
+		default:
+		}
+	}
+	return s.usable()
+}
+
+// after returns a later set than seen, if the ration allows. It waits for a fetch that is under way.
+func (s *keySource) after(ctx context.Context, seen *keySet) *keySet {
+	wait, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	select {
+	case s.fetching <- struct{}{}:
+		s.renew(ctx, seen)
+		<-s.fetching
+	case <-wait.Done():
+	}
+	return s.usable()
+}
+
+func (s *keySource) usable() *keySet {
+	if set := s.latest.Load(); time.Since(set.fetched) < keptFor {
+		return set
+	}
+	return noKeys
+}
+
+// renew replaces seen, unless another request has. The caller holds s.fetching.
+func (s *keySource) renew(ctx context.Context, seen *keySet) {
+	if now := s.usable(); now != seen && now != noKeys || !s.ration.Allow() {
+		return
+	}
+	// Others wait for this fetch, so it goes on if its own client leaves.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
+	defer cancel()
+	set, err := s.fetch(ctx)
+	if err != nil {
+		s.log.WarnContext(ctx, "cannot fetch the keys for JWTs; check SHARDKEEL_JWT_JWKS_URL", "error", err)
+		kept := *s.latest.Load()
+		kept.failed = true
+		set = &kept
+	} else if len(set.keys) == 0 {
+		s.log.WarnContext(ctx, "the issuer publishes no public key for signatures that can be used, so every JWT is refused")
+	}
+	s.latest.Store(set)
+}
+
+func (s *keySource) fetch(ctx context.Context) (*keySet, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.url, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Close = true // the next fetch is minutes away
+	resp, err := s.client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("the answer is %d and not 200; redirects are not followed", resp.StatusCode)
+	}
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxKeySetBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the key set: %w", err)
+	}
+	return parseKeySet(body)
+}
+
+func parseKeySet(body []byte) (*keySet, error) {
+	var listed struct{ Keys []json.RawMessage }
+	switch {
+	case len(body) > maxKeySetBytes:
+		return nil, fmt.Errorf("the key set has more than %d bytes", maxKeySetBytes)
+	case json.Unmarshal(body, &listed) != nil || listed.Keys == nil:
+		return nil, errors.New(`the answer is not JSON with a list of "keys"; use the issuer's jwks_uri`)
+	case len(listed.Keys) > maxKeys:
+		return nil, fmt.Errorf("the key set has more than %d keys", maxKeys)
+	}
+	set := &keySet{digest: sha256.Sum256(body), fetched: time.Now()}
+	// One by one, so that a key of an unknown kind does not spoil the others.
+	for _, text := range listed.Keys {
+		var key jose.JSONWebKey
+		if key.UnmarshalJSON(text) != nil || !key.IsPublic() || key.Use != "" && key.Use != "sig" {
+			continue
+		}
+		if public, ok := key.Key.(*rsa.PublicKey); !ok || public.N.BitLen() >= minRSABits {
+			set.keys = append(set.keys, key)
+		}
+	}
+	return set, nil
+}

@@ -1,0 +1,265 @@
+package httpapi_test
+
+import (
+	"encoding/json"
+	"log/slog"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/apitest"
+	"github.com/shardkeel/shardkeel/internal/auth"
+	"github.com/shardkeel/shardkeel/internal/call"
+	httpapi "github.com/shardkeel/shardkeel/internal/http"
+)
+
+const bearer = "Authorization: Bearer "
+
+type claims = map[string]any
+
+// withJWTs is withKeys and an issuer, whose tokens sign gives as a header.
+func withJWTs(t *testing.T) (o httpapi.Options, sign func(claims) string) {
+	issuer, key := new(apitest.Issuer), apitest.NewKey(t, "1")
+	issuer.Publish(key)
+	server := httptest.NewServer(issuer)
+	t.Cleanup(server.Close)
+	o = withKeys(t)
+	o.JWT = auth.NewVerifier(server.URL, apitest.IssuerName, apitest.Audience, slog.New(slog.DiscardHandler))
+	return o, func(c claims) string { return bearer + apitest.Sign(t, key, c) }
+}
+
+func (g *gateway) ticket(path, header string) string {
+	g.t.Helper()
+	var got struct{ Ticket string }
+	if a := g.do("GET", path+"/_ticket", "", header); json.Unmarshal([]byte(a.body), &got) != nil || got.Ticket == "" {
+		g.t.Fatalf("%s: %d %s", a.request, a.status, a.body)
+	}
+	return got.Ticket
+}
+
+// need names what an operation asks of its caller, as scope:subject, or gives "open".
+func need(adminAPI bool, method, pattern string) string {
+	if slices.Contains([]string{"/healthz", "/readyz", "/metrics"}, pattern) {
+		return "open"
+	}
+	scope := "write"
+	if adminAPI {
+		scope = "admin"
+	} else if method == "GET" || method == "HEAD" {
+		scope = "read"
+	}
+	for _, s := range [][2]string{
+		{"/openapi.json", "document"}, {"{type}/{id}/_events", "events"}, {"{type}/{id}", "entity"}, {"{type}/entities/{id}", "entity"},
+		{"{type}", "type"}, {"{name}", "singleton"}, {"{service}", "service"},
+	} {
+		if strings.Contains(pattern, s[0]) {
+			return scope + ":" + s[1]
+		}
+	}
+	return scope + ":cluster"
+}
+
+// The routes come from the routers, so one that is added is tested at once.
+func TestEveryRouteAgainstEveryCaller(t *testing.T) {
+	t.Parallel()
+	const (
+		readEntity = "read:document read:entity read:events "
+		readAll    = readEntity + "read:singleton "
+		writeAll   = readAll + "write:entity write:singleton write:service "
+		adminAll   = "admin:document admin:entity admin:type admin:singleton admin:cluster "
+	)
+	// What each scope reaches, where the entity is counter/a, the singleton sequence and the service echo.
+	reach := map[string]string{
+		"read": readAll, "write": writeAll, "admin": adminAll, "write admin": writeAll + adminAll,
+		"read@counter": readEntity, "read@counter/a": readEntity,
+		"write@counter/":            readEntity + "write:entity",
+		"write@counter/%61":         readEntity + "write:entity",
+		"write@counter/ab":          "read:document",
+		"write@counter/A":           "read:document",
+		"write@count":               "read:document",
+		"read write@counter/b":      readAll,
+		"write@sequence":            "read:document read:singleton write:singleton",
+		"write@sequence/a":          "read:document",
+		"write@echo":                "read:document write:service",
+		"read@echo write@echo/a":    "read:document",
+		"admin@counter":             "admin:document admin:type admin:entity",
+		"admin@counter/a":           "admin:document admin:entity",
+		"admin@counter/b admin@seq": "admin:document",
+		"admin@sequence":            "admin:document admin:singleton",
+	}
+	o, sign := withJWTs(t)
+	type caller struct {
+		name, query, reach string
+		headers            []string
+		refusal            int
+	}
+	callers := []caller{{name: "a JWT with no scope", headers: []string{sign(claims{"scope": nil})}, refusal: 403}}
+	keys := "all:all-secret:write+admin"
+	for scopes, reached := range reach {
+		scope := strings.ReplaceAll(scopes, " ", "+")
+		keys += ",key:" + scope + "-secret:" + scope
+		callers = append(callers,
+			caller{"a key with " + scopes, "", reached, []string{bearer + scope + "-secret"}, 403},
+			caller{"a JWT with " + scopes, "", reached, []string{sign(claims{"scope": "openid " + scopes})}, 403})
+	}
+	if err := o.Keys.UnmarshalText([]byte(keys)); err != nil {
+		t.Fatal(err)
+	}
+	o.Cluster = fakeCluster{actions: make(chan string, 1000)}
+	public, adminAPI := servePublic(t, o), serveAdmin(t, o)
+	ticket := public.ticket(entity, bearer+"all-secret")
+	for name, headers := range map[string][]string{
+		"nobody":               nil,
+		"an empty token":       {bearer},
+		"no scheme":            {"Authorization: all-secret"},
+		"another scheme":       {"Authorization: Basic all-secret"},
+		"two tokens":           {bearer + "all-secret", bearer + "read-secret"},
+		"a key's name":         {bearer + "all"},
+		"a longer secret":      {bearer + "all-secret2"},
+		"another letter case":  {bearer + "ALL-SECRET"},
+		"an expired JWT":       {sign(claims{"exp": 1})},
+		"an everlasting JWT":   {sign(claims{"exp": nil})},
+		"another audience":     {sign(claims{"aud": "other"})},
+		"another issuer":       {sign(claims{"iss": "other"})},
+		"an unlisted signer":   {bearer + apitest.Sign(t, apitest.NewKey(t, "1"), nil)},
+		"a ticket as a bearer": {bearer + ticket},
+	} {
+		callers = append(callers, caller{name: name, headers: headers, refusal: 401})
+	}
+	callers = append(callers,
+		caller{"a key behind a proxy", "", writeAll + adminAll, []string{"Authorization: bearer  all-secret", "Host: proxy.example", "Sec-Fetch-Site: cross-site"}, 403},
+		caller{"a ticket", "?_ticket=" + ticket, "read:events", nil, 401},
+		caller{"another id's ticket", "?_ticket=" + public.ticket(entity+"b", bearer+"all-secret"), "", nil, 401},
+		caller{"a key in the URL", "?_ticket=all-secret", "", nil, 401})
+
+	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{uid}", "u1")
+	for _, g := range []*gateway{public, adminAPI} {
+		operations := httpapi.Operations(g.Config.Handler)
+		if len(operations) < 20 {
+			t.Fatalf("only %d operations were found", len(operations))
+		}
+		for _, op := range operations {
+			needed := need(g == adminAPI, op[0], op[1])
+			for _, c := range callers {
+				want := c.refusal
+				if needed == "open" || slices.Contains(strings.Fields(c.reach), needed) {
+					want = 200
+				}
+				a := g.do(op[0], example.Replace(op[1])+c.query, "", c.headers...)
+				calls := g.takeCalls()
+				switch {
+				case want == 200 && a.status < 300:
+				case a.status != want:
+					t.Errorf("%s by %s: got %d %s, want %d", a.request, c.name, a.status, a.body, want)
+				case slices.ContainsFunc(calls, func(r call.Request) bool { return r.Cursor == "" }):
+					t.Errorf("%s by %s was refused, and made the calls %+v", a.request, c.name, calls)
+				case want == 401 && !strings.HasPrefix(a.header.Get("WWW-Authenticate"), "Bearer "):
+					t.Errorf("%s by %s has no challenge", a.request, c.name)
+				case strings.Contains(a.body, "-secret") || strings.Contains(a.body, "eyJ") || strings.Contains(a.body, ticket):
+					t.Errorf("%s shows the token: %s", a.request, a.body)
+				}
+			}
+		}
+	}
+}
+
+func TestOnlyABadTokenIsCalledInvalid(t *testing.T) {
+	g := servePublic(t, withKeys(t))
+	g.do("GET", entity, "").wantProblem(401, "unauthenticated", "secret").wantHeader("WWW-Authenticate", `Bearer realm="shardkeel"`)
+	g.do("GET", entity, "", bearer+"x").wantHeader("WWW-Authenticate", `Bearer realm="shardkeel", error="invalid_token"`)
+}
+
+func TestAPrefixIsComparedWithTheDecodedID(t *testing.T) {
+	o, sign := withJWTs(t)
+	o.Keys = nil
+	g, token := servePublic(t, o), sign(claims{"scope": "read@counter/t1%2F"})
+	for id, want := range map[string]int{"t1%2Fa": 200, "%741%2f": 200, "t1%252Fa": 403, "t1": 403, "t10%2Fa": 403} {
+		if a := g.do("GET", "/v1/entities/counter/"+id, "", token); a.status != want {
+			t.Errorf("%s: got %d, want %d", a.request, a.status, want)
+		}
+	}
+	g.do("GET", entity, "").wantProblem(401, "unauthenticated", "JWT")
+}
+
+func TestASubjectIsNotTheKeyOfItsName(t *testing.T) {
+	o, sign := withJWTs(t)
+	o.RateLimit, o.RateBurst = 1, 2
+	routed := make(chan string, 2)
+	o.Routing = fakeRouting{route: func(r *call.Routed) call.RoutedReply { routed <- r.Caller; return call.RoutedReply{} }}
+	g := servePublic(t, o)
+	var stored []string
+	for _, token := range []string{bearer + "w-secret", sign(claims{"sub": "w"})} {
+		g.do("POST", add, "", token, "Idempotency-Key: k").wantSuccess(token)
+		req := g.called()
+		stored = append(stored, req.Key.Value)
+		g.do("POST", "/v1/services/echo/say", "", token).want(200, "{}")
+		if t.Failed() || req.Caller != "w" || <-routed != "w" {
+			t.Fatalf("the caller %q is not passed on", req.Caller)
+		}
+	}
+	if stored[0] == stored[1] {
+		t.Errorf("both use the idempotency key %q", stored[0])
+	}
+}
+
+func TestAStreamEndsWithItsToken(t *testing.T) {
+	t.Parallel()
+	o, sign := withJWTs(t)
+	// An entity that has no events, and says so again and again.
+	o.Caller = callerFunc(func(req *call.Request) call.Reply {
+		if req.Cursor == "" {
+			return answerAnything(req)
+		}
+		time.Sleep(20 * time.Millisecond)
+		return feedReply(call.Feed{Cursor: req.Cursor})
+	})
+	for _, byTicket := range []bool{false, true} {
+		t.Run("", func(t *testing.T) {
+			t.Parallel()
+			g, expires := servePublic(t, o), time.Now().Add(3*time.Second).Truncate(time.Second)
+			path, headers := entity+"/_events", []string{sign(claims{"exp": expires.Unix()})}
+			if byTicket {
+				path, headers = path+"?_ticket="+g.ticket(entity, headers[0]), nil
+			}
+			if a := g.do("GET", path, "", headers...); a.status != 200 || time.Until(expires) > 100*time.Millisecond {
+				t.Errorf("got %d, ending %v before the token", a.status, time.Until(expires))
+			}
+			if first := g.takeCalls()[0]; first.Caller != "ann" {
+				t.Errorf("the stream was opened as %q", first.Caller)
+			}
+			g.do("GET", path, "", headers...).wantProblem(401, "unauthenticated", "expired")
+		})
+	}
+}
+
+func TestCORS(t *testing.T) {
+	const page, allow = "https://page.example", "Access-Control-Allow-Origin"
+	o := withKeys(t)
+	o.CORSOrigins = []string{page}
+	g, adminAPI := servePublic(t, o), serveAdmin(t, o)
+	preflight := func(g *gateway, origin string) *httptest.ResponseRecorder {
+		w, r := httptest.NewRecorder(), httptest.NewRequest("OPTIONS", add, nil)
+		r.Header.Set("Origin", origin)
+		r.Header.Set("Access-Control-Request-Method", "POST")
+		r.Header.Set("Access-Control-Request-Headers", "authorization,idempotency-key")
+		g.Config.Handler.ServeHTTP(w, r)
+		return w
+	}
+	if w := preflight(g, page); w.Code != 204 || w.Header().Get(allow) != page || w.Header().Get("Access-Control-Allow-Headers") != "authorization,idempotency-key" {
+		t.Errorf("the preflight got %d %v", w.Code, w.Header())
+	}
+	if preflight(g, page+".evil.example").Header().Get(allow) != "" || preflight(adminAPI, page).Header().Get(allow) != "" {
+		t.Error("an unlisted page, or the admin API, passed a preflight")
+	}
+	a := g.do("POST", add, "", "Origin: "+page).wantProblem(401, "unauthenticated", "").wantHeader(allow, page).wantHeader("Vary", "Origin")
+	if !strings.Contains(a.header.Get("Access-Control-Expose-Headers"), "ETag") {
+		t.Errorf("a page cannot read the ETag: %v", a.header)
+	}
+
+	o.Keys = nil
+	g = servePublic(t, o)
+	g.do("POST", add, "", "Origin: "+page, "Sec-Fetch-Site: cross-site").wantSuccess(page)
+	g.do("POST", add, "", "Origin: https://other.example").wantProblem(403, "forbidden", "CORS_ORIGINS").wantHeader(allow, "")
+}
