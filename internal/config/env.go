@@ -20,6 +20,11 @@ func Environ() Env {
 	e := Env{}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
+		// An env file's byte-order mark, or a space before "=", would hide a setting.
+		bare := strings.TrimSpace(strings.TrimPrefix(name, "\ufeff"))
+		if _, taken := os.LookupEnv(bare); !taken {
+			name = bare
+		}
 		e[name] = value
 	}
 	return e
