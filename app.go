@@ -32,6 +32,8 @@ type App struct {
 	pools   []func(*router.Registry) error
 	tasks   []node.Task
 	ran     bool
+
+	undeclared []*entity.Type // the stock worker's remote types
 }
 
 // NewApp returns a worker with the settings of the environment and the options.
@@ -120,9 +122,13 @@ func (a *App) run(ctx context.Context) error {
 	if err := errors.Join(settingsErr, typesErr, checkOfferings(a.offered)); err != nil {
 		return err
 	}
+	services, err := checkAPI(types, a.offered)
+	if err != nil {
+		return err
+	}
 	log := a.settings.log(cfg.Common)
 	a.settings.env.WarnUnknown(log)
-	worker, err := a.open(ctx, cfg, types, log)
+	worker, err := a.open(ctx, cfg, append(types, a.undeclared...), log)
 	if err != nil {
 		return err
 	}
@@ -134,7 +140,7 @@ func (a *App) run(ctx context.Context) error {
 		}
 		return nil
 	}
-	worker.AwaitChildren = a.children.wait
+	worker.AwaitChildren, worker.Services = a.children.wait, services
 	a.worker, a.log = worker, log
 	a.cluster.start(worker.Client, worker.Up())
 	return worker.Run(ctx)

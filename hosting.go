@@ -109,12 +109,13 @@ func (h *hosting) entityType() *entity.Type {
 			h.fault("%s is declared twice; keep one", m.label())
 		}
 		h.checkMethod(m)
-		t.Methods[m.name] = entity.Method{Kind: m.kind, Public: m.public, Run: h.handlers[m], Check: m.check}
+		input, output := m.schemas()
+		t.Methods[m.name] = entity.Method{Kind: m.kind, Public: m.public, Run: h.handlers[m], Check: m.check, Input: input, Output: output}
 	}
 	h.checkEvents()
 	t.Emits = len(d.events) > 0
 	if _, viewed := t.Methods[call.ViewMethod]; (viewed || t.Emits) && !d.shape.IsLocal() {
-		t.Methods[call.EventsMethod] = entity.Method{Kind: call.Watch, Public: true}
+		t.Methods[call.EventsMethod] = entity.Method{Kind: call.Watch, Public: true, Output: d.eventsSchema()}
 	}
 	if d.deletable {
 		t.Methods[call.DeleteMethod] = entity.Method{Kind: call.Delete, Public: true}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/codec"
+	"github.com/shardkeel/shardkeel/internal/node"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
@@ -110,6 +111,9 @@ func (m *MessageMethod[S, In, Out]) Handle(app *App, handler func(d *Delivery, s
 		_, err := decode(input, false)
 		return err
 	}}
+	if m.decl.owner.public {
+		h.Input, h.Output = m.decl.in.InputSchema(), m.decl.out.ResultSchema()
+	}
 	if handler != nil {
 		h.Run = func(d *router.Delivery, state any) ([]byte, error) {
 			in, err := decode(d.Input, d.MessageID() != "")
@@ -160,6 +164,7 @@ func (o *offering) service() *router.Service {
 		s.Methods = append(s.Methods, name)
 	}
 	slices.Sort(s.Methods)
+	s.API, _ = node.DescribeService(s) // Run refuses one that is too large.
 	return s
 }
 

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"os"
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
@@ -11,7 +12,8 @@ import (
 )
 
 func main() {
-	program.Main("worker", "A Shardkeel worker that hosts the built-in types.", config.Help(config.Worker{}), run)
+	program.Main("worker", "A Shardkeel worker that hosts the built-in types.", config.Help(config.Worker{}), run,
+		program.Flag{Name: "openapi", Help: "prints the OpenAPI document of the built-in types that it would host, without Redis.", Run: printOpenAPI})
 }
 
 func run(ctx context.Context) error {
@@ -20,4 +22,17 @@ func run(ctx context.Context) error {
 		return err
 	}
 	return app.Run(ctx)
+}
+
+func printOpenAPI() error {
+	app := sk.NewApp()
+	if err := builtin.Register(app); err != nil {
+		return err
+	}
+	document, err := app.OpenAPI()
+	if err != nil {
+		return err
+	}
+	_, err = os.Stdout.Write(document)
+	return err
 }

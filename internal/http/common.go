@@ -1,32 +1,49 @@
 package httpapi
 
 import (
+	"context"
 	_ "embed"
 	"net/http"
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/openapi"
 )
 
-// The documents are copied here because go:embed cannot reach the module's root.
+// The documents are copied as JSON because go:embed cannot reach the module's root.
 //
-//go:generate go run ./openapigen ../../openapi.yaml openapi.json
+//go:generate go run ./openapigen ../../openapi.yaml ../openapi/openapi.json
 //go:generate go run ./openapigen ../../openapi-admin.yaml openapi-admin.json
-var (
-	//go:embed openapi.json
-	publicDocument []byte
-	//go:embed openapi-admin.json
-	adminDocument []byte
-)
+
+//go:embed openapi-admin.json
+var adminJSON []byte
+
+// A document gives what /openapi.json answers.
+type document func(*exchange) ([]byte, *call.Error)
+
+func adminDocument(*exchange) ([]byte, *call.Error) { return adminJSON, nil }
+
+func publicDocument(x *exchange) ([]byte, *call.Error) {
+	if x.opts.Document == nil {
+		return openapi.Base, nil
+	}
+	ctx, cancel := context.WithTimeout(x.r.Context(), x.opts.CallTimeout)
+	defer cancel()
+	return x.opts.Document(ctx)
+}
 
 // commonRoutes are those that both addresses serve. The document needs scope.
-func commonRoutes(document []byte, scope config.Scope) []route {
+func commonRoutes(doc document, scope config.Scope) []route {
 	return []route{
 		{pattern: "/healthz", get: open(health), untraced: true},
 		{pattern: "/readyz", get: open(readiness), untraced: true},
 		{pattern: "/openapi.json", get: needs(scope, func(x *exchange) *call.Error {
+			text, err := doc(x)
+			if err != nil {
+				return err
+			}
 			x.w.Header()["Cache-Control"] = noStore
-			x.write(http.StatusOK, jsonType, document)
+			x.write(http.StatusOK, jsonType, text)
 			return nil
 		})},
 	}

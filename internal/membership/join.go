@@ -23,8 +23,9 @@ type Terms struct {
 
 // Join makes uid a member with the status joining, and publishes its types.
 // shards has the count that the worker is set to for each prefix, or zero to
-// take the stored one.
-func Join(ctx context.Context, w *Watcher, uid string, p store.Profile, shards map[string]int) (Terms, error) {
+// take the stored one. The names of the services that it will offer are checked
+// with those of its types.
+func Join(ctx context.Context, w *Watcher, uid string, p store.Profile, shards map[string]int, services ...store.Service) (Terms, error) {
 	terms := Terms{Shards: map[string]int{}, Generations: map[string]uint64{}}
 	err := w.Update(ctx, func(v *View, c *store.Change) error {
 		var refusals []error
@@ -37,6 +38,7 @@ func Join(ctx context.Context, w *Watcher, uid string, p store.Profile, shards m
 		}
 		// An earlier attempt may have been applied without an answer.
 		if terms.Secret = v.Secret; v.Members[uid] == nil {
+			refusals = append(refusals, checkNames(v, Own(p.Types, services)))
 			terms.Secret = c.Join(v.View, uid, p)
 		}
 		return errors.Join(refusals...)

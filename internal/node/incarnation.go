@@ -39,7 +39,7 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 	}
 	in := &incarnation{Worker: w, uid: store.NewID()}
 	in.log = w.log.With("uid", in.uid)
-	terms, err := membership.Join(ctx, w.watcher, in.uid, w.profile(address), w.shards)
+	terms, err := membership.Join(ctx, w.watcher, in.uid, w.profile(address), w.shards, w.Services...)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil

@@ -36,6 +36,10 @@ type Worker struct {
 	Tasks   []Task
 	// AwaitChildren, likewise, waits for what the singletons' turns have started.
 	AwaitChildren func()
+	// Services, likewise, are those that it may offer, whose names are checked when it joins.
+	Services []store.Service
+	// Listen opens the link's listener. Prepare may replace it.
+	Listen func() (net.Listener, error)
 
 	cfg   config.Worker
 	types []*entity.Type
@@ -92,6 +96,7 @@ func openWorker(cfg config.Worker, types []*entity.Type, log *slog.Logger, open 
 	if cfg.SimulateRemote {
 		w.caller.SimulateRemote()
 	}
+	w.Listen = func() (net.Listener, error) { return net.Listen("tcp", cfg.LinkAddr) }
 	w.openLocalRegions()
 	w.workerStats.Store(new(func(s *admin.Stats) {
 		w.registry.AddStats(s)
@@ -153,7 +158,7 @@ func (w *Worker) serve(ctx, background context.Context) error {
 	if w.alone {
 		return w.serveOn(ctx, background, nil)
 	}
-	linkListener, err := net.Listen("tcp", w.cfg.LinkAddr)
+	linkListener, err := w.Listen()
 	if err != nil {
 		return fmt.Errorf("listen on SHARDKEEL_LINK_ADDR: %w", err)
 	}
@@ -211,12 +216,23 @@ func (w *Worker) profile(address string) store.Profile {
 	}
 	for _, t := range w.types {
 		published := store.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion, Shape: t.Shape}
+		published.API, _ = DescribeType(t) // The SDK has refused one that is too large.
 		for _, name := range slices.Sorted(maps.Keys(t.Methods)) {
 			published.Methods = append(published.Methods, call.Method{Name: name, Kind: t.Methods[name].Kind, Public: t.Methods[name].Public})
 		}
 		p.Types, p.HandOff = append(p.Types, published), max(p.HandOff, shard.HandOffTimeout(t))
 	}
 	return p
+}
+
+// IsUp reports whether the worker is a member that is up.
+func (w *Worker) IsUp() bool { return w.isUp(w.watcher.View()) }
+
+// Succeed has a worker that has not joined yet take on an operator's drain of another.
+func (w *Worker) Succeed(other *Worker) {
+	if uid := other.member.Load(); uid != nil {
+		w.predecessor = *uid
+	}
 }
 
 // isUp reports whether v lists the worker as up.

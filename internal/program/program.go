@@ -33,13 +33,28 @@ func Context() (ctx context.Context, stop func()) {
 	}
 }
 
+// Flag is a further flag of one program, which does its work and exits.
+type Flag struct {
+	// Help continues a sentence that starts with the flag.
+	Name, Help string
+	Run        func() error
+}
+
 // Main is the whole of a server program that is configured by environment. It
-// answers --help, --version and --healthcheck, and otherwise calls run under Context.
-func Main(name, summary, settingsHelp string, run func(ctx context.Context) error) {
+// answers --help, --version, --healthcheck and the flags, and otherwise calls run under Context.
+func Main(name, summary, settingsHelp string, run func(ctx context.Context) error, flags ...Flag) {
+	usage, help := "--help | --version | --healthcheck", healthcheckHelp
+	for _, f := range flags {
+		if len(os.Args) > 1 && (os.Args[1] == "--"+f.Name || os.Args[1] == "-"+f.Name) {
+			exitOn(name, f.Run())
+			return
+		}
+		usage, help = usage+" | --"+f.Name, help+"\n--"+f.Name+" "+f.Help
+	}
 	if len(os.Args) > 1 {
 		switch os.Args[1] {
 		case "--help", "-help", "-h":
-			fmt.Printf("%s\n\nUsage: %s [--help | --version | --healthcheck]\n\n%s\n\n%s", summary, name, healthcheckHelp, settingsHelp)
+			fmt.Printf("%s\n\nUsage: %s [%s]\n\n%s\n\n%s", summary, name, usage, help, settingsHelp)
 		case "--version", "-version":
 			fmt.Println(name, config.BuildVersion())
 		case "--healthcheck", "-healthcheck":

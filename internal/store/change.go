@@ -71,10 +71,14 @@ func (c *Change) Join(v *View, uid string, p Profile) (secret string) {
 	c.set(sectionStatus+"/"+uid, encode(Standing{Status: Joining}))
 	for _, t := range p.Types {
 		c.set(sectionType+"/"+t.Name, encode(t))
+		c.publish(v, t.API)
 		if v.Deleted[t.Name] != "" {
 			c.set(sectionDeleted+"/"+t.Name, "")
 		}
 	}
+	c.dropUnusedAPIs(v, p.Types, func(name string) bool {
+		return slices.ContainsFunc(p.Types, func(t Type) bool { return t.Name == name })
+	})
 	c.joins = uid
 	return secret
 }

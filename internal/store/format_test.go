@@ -50,7 +50,7 @@ func testStoredValues(f fixture) {
 		"#fence": c.Fence.Token + ":1", "#epoch": "3", "#owner": "w", "e:{é} #fence": `t.1 2 {"a": 1}`,
 	})
 
-	typ := Type{"t", "p", "r", 2, []call.Method{{Name: "m", Kind: call.Query, Public: true}}, Sharded}
+	typ := Type{"t", "p", "r", 2, []call.Method{{Name: "m", Kind: call.Query, Public: true}}, Sharded, NewAPI("{}")}
 	f.change(func(v *View, c *Change) {
 		c.AddSpace("p", 4, 2, Sharded)
 		c.Join(v, "w", Profile{"n", "a:1", []string{"r"}, "1.0.0", []Type{typ}, 1, 2, 3})
@@ -61,7 +61,7 @@ func testStoredValues(f fixture) {
 		c.Assign(v.Spaces["p"], 1, Assignment{2, "w", true, "x"})
 		c.PassLock("l", Lock{}, "w")
 	})
-	const stored = `{"name":"t","prefix":"p","role":"r","state_version":2,"methods":[{"name":"m","kind":2,"public":true}]}`
+	const stored = `{"name":"t","prefix":"p","role":"r","state_version":2,"methods":[{"name":"m","kind":2,"public":true}],"api":"44136fa355b3678a1146ad16f7e8649e"}`
 	v := f.view()
 	f.equal("the view", f.hash(f.keys.view()), map[any]any{
 		"format": "1", "secret": v.Secret, "head": "2:" + v.head[2:], "cursor": v.cursor,
@@ -73,5 +73,7 @@ func testStoredValues(f fixture) {
 		"shard/p/0": "1:w",
 		"shard/p/1": "2:w>x",
 		"lock/l":    `{"holder":"w","token":1}`,
+
+		"api/44136fa355b3678a1146ad16f7e8649e": "{}",
 	})
 }

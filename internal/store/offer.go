@@ -8,6 +8,7 @@ type Service struct {
 	Strategy call.Strategy `json:"strategy"`
 	Public   bool          `json:"public,omitempty"`
 	Methods  []string      `json:"methods"`
+	API      API           `json:"api,omitzero"`
 }
 
 // Offer is the routees that one member has registered for one service. It is
@@ -26,9 +27,15 @@ func OfferKey(uid, service string) string { return uid + "/" + service }
 // Offer replaces a member's routees of a service, and puts the service in the catalog.
 func (c *Change) Offer(v *View, m *Member, s Service, routees []string) {
 	key, old := OfferKey(m.UID, s.Name), ""
+	held := false
 	if o := v.Offers[key]; o != nil {
-		old = o.stored
+		old, held = o.stored, o.Service.API.Digest == s.API.Digest
 	}
+	// A description that nothing holds yet may be dropped before this applies.
+	if text := v.APIs[s.API.Digest]; text != "" && !held {
+		c.expect(sectionAPI+"/"+s.API.Digest, text)
+	}
+	c.publish(v, s.API)
 	c.expect(sectionStatus+"/"+m.UID, m.stored)
 	c.swap(sectionOffer+"/"+key, old, encode(Offer{Service: s, Routees: routees}))
 	c.set(sectionService+"/"+s.Name, encode(s))

@@ -22,6 +22,7 @@ const (
 
 	sectionService = "service"
 	sectionOffer   = "offer"
+	sectionAPI     = "api"
 
 	sectionDeleted = "deleted"
 	sectionRetired = "retired"
@@ -99,6 +100,7 @@ type Type struct {
 	StateVersion int           `json:"state_version"`
 	Methods      []call.Method `json:"methods,omitempty"`
 	Shape        Shape         `json:"shape,omitempty"`
+	API          API           `json:"api,omitzero"`
 }
 
 // Space is the shards of one storage prefix.

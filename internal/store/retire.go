@@ -28,6 +28,7 @@ func (c *Change) DeleteType(v *View, t *Type) {
 	c.expect(fieldHead, v.head)
 	c.set(sectionType+"/"+t.Name, "")
 	c.set(sectionDeleted+"/"+t.Name, encode(t.Prefix))
+	c.dropUnusedAPIs(v, nil, func(name string) bool { return name == t.Name })
 	for _, other := range v.Types {
 		if other.Prefix == t.Prefix && other.Name != t.Name {
 			return

@@ -20,6 +20,7 @@ type View struct {
 
 	Services map[string]*Service // by name; a service stays when its routees go
 	Offers   map[string]*Offer   // by OfferKey
+	APIs     map[string]string   // descriptions, by API.Digest
 
 	// Deleted has the prefix of each type that an operator deleted, by name,
 	// until a worker publishes the name again.
@@ -55,7 +56,7 @@ type viewBuilder struct {
 func (v *View) edit() *viewBuilder {
 	b := &viewBuilder{View: *v, ownSpaces: map[string]bool{}}
 	b.Members, b.Types, b.Spaces, b.Locks = cloned(v.Members), cloned(v.Types), cloned(v.Spaces), cloned(v.Locks)
-	b.Services, b.Offers = cloned(v.Services), cloned(v.Offers)
+	b.Services, b.Offers, b.APIs = cloned(v.Services), cloned(v.Offers), cloned(v.APIs)
 	b.Deleted, b.Retired = cloned(v.Deleted), cloned(v.Retired)
 	return b
 }
@@ -133,6 +134,10 @@ func (b *viewBuilder) set(field, value string) error {
 		o := &Offer{stored: value}
 		o.Member, _, _ = strings.Cut(name, "/")
 		err = setRecord(b.Offers, name, value, o, &o)
+	case sectionAPI:
+		if b.APIs[name] = value; value == "" {
+			delete(b.APIs, name)
+		}
 	case sectionDeleted:
 		var prefix string
 		err = setRecord(b.Deleted, name, value, &prefix, &prefix)
