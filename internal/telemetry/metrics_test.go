@@ -28,10 +28,13 @@ func scrape(t *testing.T, tel *Telemetry) string {
 }
 
 func recordAll(tel *Telemetry) {
-	tel.ObserveRegions(func() []RegionStats { return []RegionStats{{Type: "counter", Entities: 5, Bytes: 60, Shards: 7}} })
+	tel.ObserveRegions(func() []RegionStats {
+		return []RegionStats{{Type: "counter", Entities: 5, Bytes: 60, Shards: 7, Backlog: map[string]int64{"ledger": 2}}}
+	})
 	tel.ObserveStats(someStats(admin.Healthy))
 	oneCall(tel, trace.SpanContext{})
 	tel.Fenced()
+	tel.TimerLag("counter", time.Millisecond)
 }
 
 func TestMetrics(t *testing.T) {
