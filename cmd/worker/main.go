@@ -1,27 +1,28 @@
-// Command worker is the stock worker, which hosts the built-in types.
+// Command worker is the stock worker, which hosts the built-in types and those of
+// remote endpoints.
 package main
 
 import (
 	"context"
 	"os"
 
-	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
 	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/program"
+	"github.com/shardkeel/shardkeel/internal/remote"
 )
 
 func main() {
-	program.Main("worker", "A Shardkeel worker that hosts the built-in types.", config.Help(config.Worker{}), run,
+	program.Main("worker", "A Shardkeel worker that hosts the built-in types and those of remote endpoints.", config.Help(config.StockWorker{}), run,
 		program.Flag{Name: "openapi", Help: "prints the OpenAPI document of the built-in types that it would host, without Redis.", Run: printOpenAPI})
 }
 
 func run(ctx context.Context) error {
-	app := sk.NewApp()
-	if err := builtin.Register(app); err != nil {
+	worker, err := remote.NewWorker(builtin.Register)
+	if err != nil {
 		return err
 	}
-	return app.Run(ctx)
+	return worker.Run(ctx)
 }
 
 func printOpenAPI() error {

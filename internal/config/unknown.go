@@ -37,7 +37,7 @@ func injected(name, value string) bool {
 
 func knownNames() []string {
 	var names []string
-	for _, f := range slices.Concat(fields(Gateway{}), fields(Worker{})) {
+	for _, f := range slices.Concat(fields(Gateway{}), fields(StockWorker{})) {
 		names = append(names, f.name)
 		if f.secret {
 			names = append(names, f.name+fileSuffix)

@@ -16,6 +16,7 @@ import (
 	"github.com/shardkeel/shardkeel/builtin"
 	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/gateway"
+	"github.com/shardkeel/shardkeel/internal/remote"
 )
 
 const workerCount = 3
@@ -54,23 +55,23 @@ type cluster struct {
 	settings settings
 	store    *store
 	gateway  *gateway.Gateway
-	workers  map[string]*sk.App // by name
+	workers  map[string]*remote.Worker // by name
 	served   atomic.Bool
 }
 
 func newCluster(s settings, store *store) (_ *cluster, err error) {
 	log := newLogger(s.gateway.Common)
-	c := &cluster{settings: s, store: store, workers: map[string]*sk.App{}}
+	c := &cluster{settings: s, store: store, workers: map[string]*remote.Worker{}}
 	for i := range workerCount {
 		name := fmt.Sprintf("%s-%d", s.worker.NodeName, i+1)
-		c.workers[name] = sk.NewApp(sk.Config{
+		c.workers[name], err = remote.NewWorker(builtin.Register, sk.Config{
 			Logger:    log.With(slog.String("part", name)),
 			RedisURL:  s.gateway.RedisURL,
 			NodeName:  name,
 			LinkAddr:  s.worker.LinkAddr,
 			AdminAddr: "none",
 		})
-		if err := builtin.Register(c.workers[name]); err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -40,6 +40,9 @@ func loadSettings(env config.Env) (s settings, err error) {
 	if s.worker, err = config.LoadWorker(env.With("ADMIN_ADDR", "").With(advertiseAddr, "")); err != nil {
 		return s, err
 	}
+	if _, err = config.LoadRemote(env); err != nil {
+		return s, err
+	}
 	host, _, err := net.SplitHostPort(s.worker.LinkAddr)
 	s.worker.LinkAddr = net.JoinHostPort(host, "0")
 	return s, err
@@ -50,7 +53,7 @@ func Help() string {
 	var fields []reflect.StructField
 	for _, f := range slices.Concat(
 		reflect.VisibleFields(reflect.TypeFor[config.Gateway]()),
-		reflect.VisibleFields(reflect.TypeFor[config.Worker]()),
+		reflect.VisibleFields(reflect.TypeFor[config.StockWorker]()),
 	) {
 		name := f.Tag.Get("env")
 		listed := slices.ContainsFunc(fields, func(other reflect.StructField) bool { return other.Name == f.Name })

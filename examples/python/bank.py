@@ -1,0 +1,116 @@
+"""Accounts that transfer money exactly once, with a service for the outside world."""
+
+import json
+import os
+import sys
+from typing import TypedDict
+
+from shardkeel import Handlers, Reject, Reply, Turn, server
+
+LIMIT = 1_000_000_000
+
+
+class Account(TypedDict):
+    balance: int
+    pending: int  # transfers that have left and are not settled
+
+
+def record(**properties: object) -> object:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+AMOUNT = {"type": "integer", "minimum": 1, "maximum": LIMIT}
+ID = {"type": "string", "minLength": 1, "maxLength": 64}
+ACCOUNT = record(balance={"type": "integer"}, pending={"type": "integer"})
+
+MANIFEST = {
+    "protocol": 1,
+    "types": [
+        {
+            "name": "account",
+            "view": {"output": ACCOUNT},
+            "events": ["credited"],
+            "methods": {
+                "deposit": {"kind": "command", "public": True, "input": record(amount=AMOUNT), "output": ACCOUNT},
+                "transfer": {"kind": "command", "public": True, "input": record(to=ID, amount=AMOUNT), "output": ACCOUNT},
+                "settled": {"kind": "command"},
+            },
+        }
+    ],
+    "services": [{"name": "mail", "methods": {"bounced": {"input": record(account=ID)}}}],
+}
+
+
+def load(turn: Turn) -> Account:
+    account: Account = turn["state"] or Account(balance=0, pending=0)
+    return account
+
+
+def view(turn: Turn) -> Reply:
+    return {"result": load(turn)}
+
+
+def deposit(turn: Turn) -> Reply:
+    account, amount = load(turn), int(turn["input"]["amount"])
+    if account["balance"] + amount > LIMIT:
+        raise Reject(409, "account_full", f"an account takes no deposit beyond {LIMIT}")
+    account["balance"] += amount
+    return {"state": account, "result": account, "events": [{"name": "credited", "data": {"amount": amount}}]}
+
+
+def transfer(turn: Turn) -> Reply:
+    account, amount = load(turn), int(turn["input"]["amount"])
+    if amount > account["balance"]:
+        raise Reject(409, "insufficient_funds", f"the balance is {account['balance']}")
+    account["balance"] -= amount
+    account["pending"] += 1
+    # The debit and the send commit together, or neither does.
+    return {
+        "state": account,
+        "result": account,
+        "sends": [{"type": "account", "id": turn["input"]["to"], "method": "deposit", "input": {"amount": amount}, "reply_to": "settled"}],
+    }
+
+
+def settled(turn: Turn) -> Reply:
+    account = load(turn)
+    account["pending"] -= 1
+    reply: Reply = {"state": account, "result": {}}
+    if "rejection" in turn["input"]:
+        account["balance"] += turn["input"]["request"]["amount"]
+        reply["sends"] = [{"service": "mail", "method": "bounced", "input": {"account": turn["id"]}}]
+    return reply
+
+
+def log(msg: str, **fields: object) -> None:
+    sys.stdout.write(json.dumps({"msg": msg, **fields}) + "\n")
+    sys.stdout.flush()
+
+
+def bounced(turn: Turn) -> Reply:
+    # Outside I/O belongs here. It may repeat, so a mail server would get the message id as its idempotency key.
+    log("a transfer bounced", account=turn["input"]["account"], key=turn["message_id"])
+    return {"result": {}}
+
+
+HANDLERS: Handlers = {
+    ("account", "view"): view,
+    ("account", "deposit"): deposit,
+    ("account", "transfer"): transfer,
+    ("account", "settled"): settled,
+    ("mail", "bounced"): bounced,
+}
+
+
+def main() -> None:
+    secret = os.environ.get("SHARDKEEL_REMOTE_SECRET", "").strip()
+    if not secret:
+        sys.exit("set SHARDKEEL_REMOTE_SECRET to the workers' secret")
+    address = os.environ.get("HOST", "127.0.0.1"), int(os.environ.get("PORT", "9000"))
+    with server(address, secret.encode(), MANIFEST, HANDLERS) as endpoint:
+        log("listening", url=f"http://{address[0]}:{endpoint.server_port}")
+        endpoint.serve_forever()
+
+
+if __name__ == "__main__":
+    main()
