@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 
+	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
 	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/program"
