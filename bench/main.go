@@ -2,8 +2,8 @@
 //
 //	go run ./bench [benchmark] [flags]
 //
-// The benchmarks are throughput, the default, recovery, dispatchers and effects. They
-// need redis-server on the PATH, the first and last also wrk, and use only loopback.
+// The benchmarks are throughput, the default, recovery, dispatchers, overload and effects.
+// They need redis-server on the PATH, the first and last also wrk, and use only loopback.
 package main
 
 import (
@@ -25,6 +25,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	defaultBenchmark: throughput,
 	"recovery":       recovery,
 	"dispatchers":    dispatchers,
+	"overload":       overload,
 	"effects":        effects,
 }
 

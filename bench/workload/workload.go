@@ -40,7 +40,7 @@ var (
 type Command = *sk.CommandMethod[string, int, Work, sk.None]
 
 func command(name string, d sk.Dispatcher) Command {
-	return sk.Command[Work, sk.None](sk.Entity[string, int](name, d, sk.Shards(16), sk.Domain("workload")), "work")
+	return sk.Command[Work, sk.None](sk.Entity[string, int](name, d, sk.Shards(16), sk.Domain("workload")), "work", sk.Public)
 }
 
 // Register gives app every configuration.
