@@ -123,7 +123,7 @@ func TestAuthMistakesStopTheStart(t *testing.T) {
 		"SHARDKEEL_HTTP_ADDR=:0":                     {"SHARDKEEL_HTTP_ADDR", "SHARDKEEL_API_KEYS=", "SHARDKEEL_AUTH=none"},
 		"SHARDKEEL_ADMIN_ADDR=0.0.0.0:0":             {"SHARDKEEL_ADMIN_ADDR", "SHARDKEEL_API_KEYS=", "SHARDKEEL_AUTH=none"},
 		"SHARDKEEL_API_KEYS=app:read:hunter2":        {"SHARDKEEL_API_KEYS", "key 1", "name:secret:scope+scope"},
-		"SHARDKEEL_API_KEYS=app:hunter2:write@cart/": {"@", "not supported"},
+		"SHARDKEEL_API_KEYS=app:hunter2:write@/cart": {"key 1", "after the @"},
 		"SHARDKEEL_API_KEYS_FILE=" + testKeys:        {"SHARDKEEL_API_KEYS_FILE"},
 	} {
 		p := harness.Start(t, c.Spec("gateway", proc.GatewayPackage, setting).AsGateway())
