@@ -38,8 +38,9 @@ type Worker struct {
 	AwaitChildren func()
 	// Services, likewise, are those that it may offer, whose names are checked when it joins.
 	Services []store.Service
-	// Listen opens the link's listener. Prepare may replace it.
-	Listen func() (net.Listener, error)
+	// Listen, which Prepare may set, gives the link's listener in a process that
+	// keeps its ports, and serves its health, for one Worker after another.
+	Listen func() net.Listener
 
 	cfg   config.Worker
 	types []*entity.Type
@@ -96,7 +97,6 @@ func openWorker(cfg config.Worker, types []*entity.Type, log *slog.Logger, open 
 	if cfg.SimulateRemote {
 		w.caller.SimulateRemote()
 	}
-	w.Listen = func() (net.Listener, error) { return net.Listen("tcp", cfg.LinkAddr) }
 	w.openLocalRegions()
 	w.workerStats.Store(new(func(s *admin.Stats) {
 		w.registry.AddStats(s)
@@ -158,7 +158,10 @@ func (w *Worker) serve(ctx, background context.Context) error {
 	if w.alone {
 		return w.serveOn(ctx, background, nil)
 	}
-	linkListener, err := w.Listen()
+	if w.Listen != nil {
+		return w.serveOn(ctx, background, w.Listen())
+	}
+	linkListener, err := net.Listen("tcp", w.cfg.LinkAddr)
 	if err != nil {
 		return fmt.Errorf("listen on SHARDKEEL_LINK_ADDR: %w", err)
 	}

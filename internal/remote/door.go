@@ -47,12 +47,12 @@ func (d *door) pass(conn net.Conn) bool {
 }
 
 // open returns a listener that gets the connections from now on.
-func (d *door) open() (net.Listener, error) {
+func (d *door) open() net.Listener {
 	l := &lease{door: d, conns: make(chan net.Conn), closed: make(chan struct{})}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.leases = append(d.leases, l)
-	return l, nil
+	return l
 }
 
 // lease is one member's listener at a door.

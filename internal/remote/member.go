@@ -25,7 +25,7 @@ type member struct {
 // join starts a member that ends with ctx, and returns it once it is up. It
 // returns nil if the member ends first. The predecessor may be nil.
 func (w *Worker) join(ctx context.Context, manifests []*manifest, predecessor *member) (*member, error) {
-	app, err := w.newApp(sk.Config{AdminAddr: "none"})
+	app, err := w.newApp()
 	if err != nil {
 		return nil, err
 	}

@@ -27,7 +27,7 @@ type Worker struct {
 	cfg       sk.Config
 	settings  config.Worker // the same as cfg
 	interval  time.Duration
-	newApp    func(more ...sk.Option) (*sk.App, error)
+	newApp    func() (*sk.App, error)
 	sources   []*source
 	plain     *sk.App // the only App, where there are no endpoints
 	door      door
@@ -47,13 +47,13 @@ type source struct {
 // options. It calls register for each App that it makes.
 func NewWorker(register func(*sk.App) error, options ...sk.Option) (*Worker, error) {
 	w := &Worker{up: make(chan struct{}), ended: make(chan struct{})}
-	w.newApp = func(more ...sk.Option) (*sk.App, error) {
-		app := sk.NewApp(slices.Concat(options, more)...)
+	w.newApp = func() (*sk.App, error) {
+		app := sk.NewApp(options...)
 		return app, register(app)
 	}
 	app, appErr := w.newApp()
 	remote, err := config.LoadRemote(config.Environ())
-	if err := errors.Join(appErr, err); err != nil {
+	if err = errors.Join(appErr, err); err != nil {
 		return nil, err
 	}
 	if len(remote.RemoteEndpoints) == 0 {
