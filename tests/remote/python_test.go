@@ -1,0 +1,128 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/tests/harness"
+	"github.com/shardkeel/shardkeel/tests/harness/proc"
+)
+
+// startBank runs the Python example, and returns its URL.
+func startBank(t *testing.T) (*harness.Process, string) {
+	python, err := exec.LookPath("python3")
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skip("python3 is not installed")
+	}
+	// Reading the directory keeps the test cache from hiding an edit.
+	if _, err := os.ReadDir("../../examples/python"); err != nil {
+		t.Fatal(err)
+	}
+	bank := harness.Start(t, proc.Spec{
+		Name: "bank", Path: python, Args: []string{"-B", "../../examples/python/bank.py"},
+		Env: []string{"HOST=127.0.0.1", "PORT=0", "SHARDKEEL_REMOTE_SECRET=" + secret},
+	})
+	return bank, bank.AwaitRecord("listening").Text("url")
+}
+
+func TestPythonBankConservesMoneyUnderKills(t *testing.T) {
+	t.Parallel()
+	const accounts, opening = 6, 100000
+	bank, address := startBank(t)
+	target, err := url.Parse(address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ErrorLog = log.New(io.Discard, "", 0) // killed workers break off
+	front := serve(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		w.Header().Del("Content-Type") // the bank's own is judged
+		proxy.ServeHTTP(w, req)
+	}))
+	c := harness.New(t, redistest.Start(t), settings(front.URL, "SHARDKEEL_BUILTINS=none")...).Up(1, 2)
+	g := c.Gateways[0]
+
+	var want [accounts]atomic.Int64
+	for i := range accounts {
+		g.Command("account", fmt.Sprint(i), "deposit", fmt.Sprintf(`{"amount":%d}`, opening)).Want(t, 200)
+		want[i].Store(opening)
+	}
+	g.Command("account", "full", "deposit", `{"amount":1000000000}`).Want(t, 200)
+	g.Command("account", "0", "transfer", `{"to":"1","amount":999999}`).WantRefusal(t, 409, "insufficient_funds")
+	g.Command("account", "0", "transfer", `{"to":"full","amount":7}`).Want(t, 200)
+	bank.AwaitRecord("a transfer bounced")
+
+	ctx, stop := context.WithCancel(t.Context())
+	var load sync.WaitGroup
+	defer load.Wait()
+	defer stop()
+	var transfers atomic.Int64
+	for from := range accounts {
+		load.Go(func() {
+			for n := 0; ctx.Err() == nil; n++ {
+				to, amount := (from+1+n%(accounts-1))%accounts, int64(1+(n+from)%9)
+				patience, cancel := context.WithTimeout(context.Background(), harness.Patience)
+				err := proc.Until(patience, func() error {
+					r := g.Command("account", fmt.Sprint(from), "transfer", fmt.Sprintf(`{"to":"%d","amount":%d}`, to, amount), "Idempotency-Key", fmt.Sprint(n))
+					if r.Status != http.StatusOK {
+						return fmt.Errorf("got %v", r)
+					}
+					return nil
+				})
+				if cancel(); err != nil {
+					t.Error(err)
+					return
+				}
+				want[from].Add(-amount)
+				want[to].Add(amount)
+				transfers.Add(1)
+			}
+		})
+	}
+	progress := func() {
+		goal := transfers.Load() + 60
+		harness.Eventually(t, "more transfers", func(context.Context) error {
+			if n := transfers.Load(); n < goal {
+				return fmt.Errorf("%d of %d are made", n, goal)
+			}
+			return nil
+		})
+	}
+	for i := range 3 {
+		progress()
+		c.Workers[i].Kill()
+		c.Up(0, 1)
+	}
+	progress()
+	stop()
+	load.Wait()
+	// These balances add up to what was deposited.
+	for i := range accounts {
+		awaitBody(t, g, harness.EntityPath("account", fmt.Sprint(i)), fmt.Sprintf(`{"balance":%d,"pending":0}`, want[i].Load()))
+	}
+	t.Logf("%d transfers", transfers.Load())
+}
+
+func TestPythonBankRefusesAnotherSecret(t *testing.T) {
+	t.Parallel()
+	_, address := startBank(t)
+	w := harness.New(t, redistest.Start(t), settings(address, "SHARDKEEL_REMOTE_SECRET=not the secret of the bank")...).Worker()
+	harness.Eventually(t, "the refusal to be logged", func(context.Context) error {
+		if output := w.Output(); !strings.Contains(output, "refuses this worker's signature") {
+			return fmt.Errorf("the log is %s", output)
+		}
+		return nil
+	})
+}
