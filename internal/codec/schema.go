@@ -36,7 +36,7 @@ func (c *Codec) QuerySchema() stdjson.RawMessage {
 		}
 		return d.inline(s)
 	}
-	return d.finish(object(s, func(f *field) schema {
+	return d.finish(d.object(s, func(f *field) schema {
 		switch {
 		case f.shape.scalar():
 			return scalar(f.shape)
@@ -172,7 +172,7 @@ func (d *describer) inline(s *shape) schema {
 	case formMap:
 		return schema{"type": "object", "additionalProperties": d.use(s.elem)}
 	case formStruct:
-		out := object(s, d.field)
+		out := d.object(s, d.field)
 		if s.open || d.input {
 			out["additionalProperties"] = s.open
 		}
@@ -183,6 +183,8 @@ func (d *describer) inline(s *shape) schema {
 
 func (d *describer) field(f *field) schema {
 	switch {
+	case !d.input && f.omits && f.shape.form == formPointer && f.shape.elem.form == formStruct:
+		return d.use(f.shape.elem) // It is left out where it would be null.
 	case !f.quoted:
 		return d.use(f.shape)
 	case !d.input && marshalsItself(f.shape.deref().typ):
@@ -194,12 +196,12 @@ func (d *describer) field(f *field) schema {
 }
 
 // object leaves out the fields for which describe returns nil.
-func object(s *shape, describe func(*field) schema) schema {
+func (d *describer) object(s *shape, describe func(*field) schema) schema {
 	properties := schema{}
 	var required []string
 	for _, f := range s.fields {
 		if property := describe(f); property != nil {
-			if properties[f.name] = property; f.required {
+			if properties[f.name] = property; d.input && f.required || !d.input && f.written {
 				required = append(required, f.name)
 			}
 		}

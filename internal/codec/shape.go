@@ -60,6 +60,8 @@ type field struct {
 	shape    *shape
 	tagged   bool
 	required bool
+	omits    bool // has the "omitempty" or the "omitzero" option
+	written  bool // is in every encoding
 	quoted   bool // has the "string" option
 }
 
@@ -194,11 +196,11 @@ func (all shapes) collect(root *shape, t reflect.Type, index []int, path string,
 			root.open = true
 			all.of(inner)
 		default:
+			omits := slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero")
 			f := &field{
 				name: name, goName: path + sf.Name, index: at, shape: all.of(sf.Type),
 				tagged: name != "", quoted: slices.Contains(options, "string"),
-				required: !optional && !isPointer &&
-					!slices.Contains(options, "omitempty") && !slices.Contains(options, "omitzero"),
+				required: !optional && !isPointer && !omits, omits: omits, written: !optional && !omits,
 			}
 			if name == "" {
 				f.name = sf.Name

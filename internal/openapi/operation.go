@@ -115,6 +115,16 @@ func componentOf(o object, prefix string) string {
 func (op *operation) setBody(m Method) {
 	name := pascal(op.id) + "Input"
 	maps.Copy(op.schemas, translate(name, m.Input))
+	for _, s := range op.schemas {
+		// A client can leave out an optional object in place of sending null, and
+		// ogen's code does not compile if a recursive one can be both.
+		required, _ := s["required"].([]string)
+		for field, property := range at(s, "properties") {
+			if wrapped := list(property.(object)["allOf"]); wrapped != nil && !slices.Contains(required, field) {
+				at(s, "properties")[field] = wrapped[0]
+			}
+		}
+	}
 	root, body := op.schemas[name], withSchema(at(op.body, "requestBody"), name)
 	op.body["requestBody"] = body
 	switch {

@@ -1,0 +1,73 @@
+// Command shopworker hosts a type with the shapes that client generators find hard.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/program"
+)
+
+type cartID string
+
+type line struct {
+	SKU   string            `json:"sku"`
+	Cents int64             `json:"cents"`
+	Count uint8             `json:"count,omitempty"`
+	Note  *string           `json:"note"`
+	At    time.Time         `json:"at,omitzero"`
+	Photo []byte            `json:"photo,omitempty"`
+	Tags  map[string]string `json:"tags,omitempty"`
+	Extra json.RawMessage   `json:"extra,omitempty"`
+	Parts []line            `json:"parts,omitempty"`
+	Gift  *line             `json:"gift"`
+}
+
+type state struct {
+	Lines []line `json:"lines"`
+}
+
+type filter struct {
+	SKUs []string `json:"sku"`
+	Min  int64    `json:"min,omitempty"`
+	ID   *string  `json:"id"`
+}
+
+var (
+	cart  = sk.Entity[cartID, state]("cart", sk.Deletable())
+	add   = sk.Command[line, line](cart, "add_line", sk.Public)
+	find  = sk.Query[filter, []line](cart, "find", sk.Public)
+	audit = sk.Command[sk.None, sk.None](cart, "audit")
+	view  = sk.View[state](cart)
+	added = sk.Event[line](cart, "added")
+)
+
+func main() {
+	program.Main("shopworker", "The worker of the generated clients' tests.", config.Help(config.Worker{}), func(ctx context.Context) error {
+		app := sk.NewApp()
+		add.Handle(app, func(t *sk.Turn, s *state, in line) (line, error) {
+			if in.Cents < 0 {
+				return line{}, sk.Reject(409, "negative_price", "a price is at least 0")
+			}
+			s.Lines = append(s.Lines, in)
+			added.Emit(t, in)
+			return in, nil
+		})
+		find.Handle(app, func(_ *sk.Turn, s *state, in filter) (found []line, _ error) {
+			for _, sku := range in.SKUs {
+				for _, l := range s.Lines {
+					if l.SKU == sku && l.Cents >= in.Min {
+						found = append(found, l)
+					}
+				}
+			}
+			return found, nil
+		})
+		audit.Handle(app, func(*sk.Turn, *state, sk.None) (sk.None, error) { return sk.None{}, nil })
+		view.Handle(app, func(_ *sk.Turn, s *state) (state, error) { return *s, nil })
+		return app.Run(ctx)
+	})
+}

@@ -1,0 +1,5 @@
+package: main
+output: client.gen.go
+generate:
+  client: true
+  models: true

@@ -1,0 +1,50 @@
+// Command oapi calls a gateway through the client that oapi-codegen writes beside it.
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"strings"
+)
+
+const big = 1<<62 + 1 // a float would round it
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		log.Panic(err)
+	}
+	return v
+}
+
+func main() {
+	ctx, id := context.Background(), "oapi é/1"
+	c := must(NewClientWithResponses(os.Args[1]))
+
+	in := CartAddLineInput{Sku: "a", Cents: big, Photo: &[]byte{255}, Gift: &CartAddLineInputLine{Sku: "b", Note: new("for you")}}
+	keyed := &CartAddLineParams{IdempotencyKey: new("k")}
+	line := must(c.CartAddLineWithResponse(ctx, id, keyed, in)).JSON200
+	fmt.Println("command", line.Cents, *line.Photo, *line.Gift.Note, line.Gift.Gift == nil)
+	fmt.Println("replay", must(c.CartAddLineWithResponse(ctx, id, keyed, in)).HTTPResponse.Header.Get("Idempotent-Replayed"))
+	fmt.Println("rejection", must(c.CartAddLineWithResponse(ctx, id, nil, CartAddLineInput{Cents: -1})).ApplicationproblemJSON4XX.Code)
+	fmt.Println("query", len(*must(c.CartFindWithResponse(ctx, id, &CartFindParams{Sku: []string{"z", "a"}, Min: new(int64(big))})).JSON200))
+	fmt.Println("view", must(c.CartViewWithResponse(ctx, id, nil)).JSON200.Lines[0].Sku)
+
+	stream := must(c.CartEvents(ctx, id, nil))
+	for lines := bufio.NewScanner(stream.Body); lines.Scan(); {
+		if name, ok := strings.CutPrefix(lines.Text(), "event: "); ok {
+			fmt.Println("events", name)
+			break
+		}
+	}
+	stream.Body.Close()
+
+	fmt.Println("delete", must(c.CartDeleteWithResponse(ctx, id, nil)).StatusCode() == 204)
+	fmt.Println("absent", must(c.CartViewWithResponse(ctx, id, nil)).ApplicationproblemJSON404.Code)
+	fmt.Println("async", must(c.CounterAddWithResponse(ctx, id, &CounterAddParams{Prefer: new("respond-async")}, CounterAddInput{})).JSON202.MessageId != "")
+	fmt.Println("any", string(*must(c.DocumentPutWithResponse(ctx, id, nil, []byte(`[0.10]`))).JSON200))
+	fmt.Println("singleton", must(c.SequenceNextWithResponse(ctx, nil, SequenceNextInput{})).JSON200.Value > 0)
+	fmt.Println("service", string(*must(c.EchoSayWithResponse(ctx, nil, []byte(`"hi"`))).JSON200.Input))
+}

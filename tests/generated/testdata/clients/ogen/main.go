@@ -1,0 +1,46 @@
+// Command ogen calls a gateway through the client that ogen writes beside it.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+)
+
+const big = 1<<62 + 1 // a float would round it
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		log.Panic(err)
+	}
+	return v
+}
+
+type token struct{}
+
+func (token) Bearer(context.Context, OperationName) (Bearer, error) {
+	return Bearer{Token: "unused"}, nil
+}
+
+func main() {
+	ctx, id := context.Background(), "ogen é/1"
+	c := must(NewClient(os.Args[1], token{}))
+
+	in := &CartAddLineInput{Sku: "a", Cents: big, Photo: NewOptNilByte([]byte{255}), Gift: &CartAddLineInputLine{Sku: "b", Note: NewOptNilString("for you")}}
+	keyed := CartAddLineParams{PathID: id, IdempotencyKey: NewOptString("k")}
+	line := must(c.CartAddLine(ctx, in, keyed)).(*CartAddLineOutputHeaders).Response
+	fmt.Println("command", line.Cents, line.Photo, line.Gift.Note.Value, line.Gift.Gift == nil)
+	fmt.Println("replay", must(c.CartAddLine(ctx, in, keyed)).(*CartAddLineOutputHeaders).IdempotentReplayed.Value)
+	fmt.Println("rejection", must(c.CartAddLine(ctx, &CartAddLineInput{Cents: -1}, CartAddLineParams{PathID: id})).(*RejectedStatusCodeWithHeaders).Response.Code)
+	fmt.Println("query", len(must(c.CartFind(ctx, CartFindParams{PathID: id, Sku: []string{"z", "a"}, Min: NewOptInt64(big)})).(*CartFindOutputHeaders).Response))
+	fmt.Println("view", must(c.CartView(ctx, CartViewParams{PathID: id})).(*CartViewOutputHeaders).Response.Lines[0].Sku)
+
+	_, deleted := must(c.CartDelete(ctx, CartDeleteParams{PathID: id})).(*CartDeleteNoContent)
+	fmt.Println("delete", deleted)
+	fmt.Println("absent", must(c.CartView(ctx, CartViewParams{PathID: id})).(*CartViewNotFound).Code)
+	fmt.Println("async", must(c.CounterAdd(ctx, OptCounterAddInput{}, CounterAddParams{ID: id, Prefer: NewOptString("respond-async")})).(*AcceptedHeaders).Response.MessageID != "")
+	fmt.Println("any", string(must(c.DocumentPut(ctx, []byte(`[0.10]`), DocumentPutParams{ID: id})).(*DocumentPutOutputHeaders).Response))
+	fmt.Println("singleton", must(c.SequenceNext(ctx, &SequenceNextInput{}, SequenceNextParams{})).(*SequenceNextOutputHeaders).Response.Value > 0)
+	fmt.Println("service", string(must(c.EchoSay(ctx, []byte(`"hi"`), EchoSayParams{})).(*EchoSayOutput).Input))
+}
