@@ -122,7 +122,7 @@ func (a *App) run(ctx context.Context) error {
 	if err := errors.Join(settingsErr, typesErr, checkOfferings(a.offered)); err != nil {
 		return err
 	}
-	services, err := checkAPI(types, a.offered)
+	services, err := checkAPI(slices.Concat(types, a.undeclared), a.offered)
 	if err != nil {
 		return err
 	}
