@@ -221,6 +221,11 @@ func TestTurns(t *testing.T) {
 
 func TestManifestComesChangesAndGoes(t *testing.T) {
 	t.Parallel()
+	t.Run("one worker", func(t *testing.T) { followManifest(t, 1) })
+	t.Run("three at once", func(t *testing.T) { followManifest(t, 3) })
+}
+
+func followManifest(t *testing.T, workers int) {
 	const complaint = "a remote manifest cannot be used; the last good one stays in force, and without one the worker stays unready"
 	p := new(puppeteer)
 	c := harness.New(t, redistest.Start(t), settings(serve(t, p).URL, "SHARDKEEL_REMOTE_MANIFEST_INTERVAL=50ms")...)
@@ -230,8 +235,8 @@ func TestManifestComesChangesAndGoes(t *testing.T) {
 		t.Fatalf("with no manifest, the probes gave %v and %v; want alive and unready", alive, ready)
 	}
 	p.offer("")
-	c.Settle()
-	awaitRecords := func(msg string, n int) {
+	c.Up(0, workers-1)
+	awaitRecords := func(w *harness.Worker, msg string, n int) {
 		t.Helper()
 		harness.Eventually(t, msg, func(context.Context) error {
 			if got := len(w.Records(msg)); got < n {
@@ -269,7 +274,9 @@ func TestManifestComesChangesAndGoes(t *testing.T) {
 	for i, method := range []string{"second", "third"} {
 		g.Command("puppet", method, method, "").WantRefusal(t, 404, "unknown_method")
 		p.offer(`"` + method + `":{"kind":"command","public":true},`)
-		awaitRecords("a changed remote manifest is in force", i+1)
+		for _, w := range c.Workers {
+			awaitRecords(w, "a changed remote manifest is in force", i+1)
+		}
 		g.Command("puppet", method, method, "").WantBody(t, "1")
 	}
 	for _, bad := range []*string{
@@ -280,7 +287,7 @@ func TestManifestComesChangesAndGoes(t *testing.T) {
 	} {
 		before := len(w.Records(complaint))
 		p.manifest.Store(bad)
-		awaitRecords(complaint, before+1)
+		awaitRecords(w, complaint, before+1)
 		g.Command("puppet", "kept", "third", "").Want(t, 200)
 	}
 	stop()
