@@ -63,6 +63,11 @@ func (b *builder) operation(owner string, d Description, name string) *operation
 		op.setBody(m)
 	case m.Kind == call.Query:
 		op.setQuery(m)
+		// ogen renames a path parameter that a query's field repeats. Were that the
+		// shared one, it would change in every operation.
+		if d.Family == Entity {
+			list(op.body["parameters"])[0] = at(b.doc, "components", "parameters", "ID")
+		}
 	}
 	switch output := pascal(op.id) + "Output"; {
 	case m.Kind == call.Watch && m.Output != nil:

@@ -45,8 +45,9 @@ func list(v any) []any {
 
 func ref(schema string) object { return object{"$ref": schemaPrefix + schema} }
 
-// anyJSON is the document's own schema for a value of which nothing is known.
-func anyJSON() object { return ref("Value") }
+// anyJSON is for a value of which nothing is known. It is written in place, because
+// ogen sends broken JSON for an unset field that refers to such a schema.
+func anyJSON() object { return object{"nullable": true, "x-go-type": "json.RawMessage"} }
 
 // A translator turns one JSON Schema into components of OpenAPI 3.0.3. It copies
 // only keywords that it knows, with values of the right type. What it drops makes
@@ -87,7 +88,7 @@ func (t *translator) component(s object, depth int) object {
 	if out := t.schema(s, depth); out["type"] != nil {
 		return out
 	}
-	return object{"description": "Any JSON value.", "nullable": true, "x-go-type": "json.RawMessage"}
+	return anyJSON()
 }
 
 // resolve follows references to a schema that is none, or to nil.

@@ -64,7 +64,8 @@ func awaitDocument(t *testing.T, g *harness.Gateway, operations ...string) (docu
 func TestGeneratedClients(t *testing.T) {
 	c := harness.New(t, redistest.Start(t), harness.Quick()...).Up(1, 1)
 	g := c.Gateways[0]
-	if run(t, "", harness.Build(t, module+"/cmd/worker"), "--openapi") != awaitDocument(t, g, "counter_add", "echo_say") {
+	printed := run(t, "", harness.Build(t, module+"/cmd/worker"), "--openapi")
+	if strings.TrimSpace(printed) != strings.TrimSpace(awaitDocument(t, g, "counter_add", "echo_say")) {
 		t.Error("worker --openapi differs from the document of a cluster with that worker alone")
 	}
 

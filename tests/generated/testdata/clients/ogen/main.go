@@ -28,17 +28,17 @@ func main() {
 	c := must(NewClient(os.Args[1], token{}))
 
 	in := &CartAddLineInput{Sku: "a", Cents: big, Photo: NewOptNilByte([]byte{255}), Gift: &CartAddLineInputLine{Sku: "b", Note: NewOptNilString("for you")}}
-	keyed := CartAddLineParams{PathID: id, IdempotencyKey: NewOptString("k")}
+	keyed := CartAddLineParams{ID: id, IdempotencyKey: NewOptString("k")}
 	line := must(c.CartAddLine(ctx, in, keyed)).(*CartAddLineOutputHeaders).Response
 	fmt.Println("command", line.Cents, line.Photo, line.Gift.Note.Value, line.Gift.Gift == nil)
 	fmt.Println("replay", must(c.CartAddLine(ctx, in, keyed)).(*CartAddLineOutputHeaders).IdempotentReplayed.Value)
-	fmt.Println("rejection", must(c.CartAddLine(ctx, &CartAddLineInput{Cents: -1}, CartAddLineParams{PathID: id})).(*RejectedStatusCodeWithHeaders).Response.Code)
+	fmt.Println("rejection", must(c.CartAddLine(ctx, &CartAddLineInput{Cents: -1}, CartAddLineParams{ID: id})).(*RejectedStatusCodeWithHeaders).Response.Code)
 	fmt.Println("query", len(must(c.CartFind(ctx, CartFindParams{PathID: id, Sku: []string{"z", "a"}, Min: NewOptInt64(big)})).(*CartFindOutputHeaders).Response))
-	fmt.Println("view", must(c.CartView(ctx, CartViewParams{PathID: id})).(*CartViewOutputHeaders).Response.Lines[0].Sku)
+	fmt.Println("view", must(c.CartView(ctx, CartViewParams{ID: id})).(*CartViewOutputHeaders).Response.Lines[0].Sku)
 
-	_, deleted := must(c.CartDelete(ctx, CartDeleteParams{PathID: id})).(*CartDeleteNoContent)
+	_, deleted := must(c.CartDelete(ctx, CartDeleteParams{ID: id})).(*CartDeleteNoContent)
 	fmt.Println("delete", deleted)
-	fmt.Println("absent", must(c.CartView(ctx, CartViewParams{PathID: id})).(*CartViewNotFound).Code)
+	fmt.Println("absent", must(c.CartView(ctx, CartViewParams{ID: id})).(*CartViewNotFound).Code)
 	fmt.Println("async", must(c.CounterAdd(ctx, OptCounterAddInput{}, CounterAddParams{ID: id, Prefer: NewOptString("respond-async")})).(*AcceptedHeaders).Response.MessageID != "")
 	fmt.Println("any", string(must(c.DocumentPut(ctx, []byte(`[0.10]`), DocumentPutParams{ID: id})).(*DocumentPutOutputHeaders).Response))
 	fmt.Println("singleton", must(c.SequenceNext(ctx, &SequenceNextInput{}, SequenceNextParams{})).(*SequenceNextOutputHeaders).Response.Value > 0)
