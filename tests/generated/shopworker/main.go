@@ -23,7 +23,12 @@ type line struct {
 	Tags  map[string]string `json:"tags,omitempty"`
 	Extra json.RawMessage   `json:"extra,omitempty"`
 	Parts []line            `json:"parts,omitempty"`
-	Gift  *line             `json:"gift"`
+	Gift  *line             `json:"gift,omitempty"` // ogen cannot read a null here
+	Maker *maker            `json:"maker"`
+}
+
+type maker struct {
+	Name string `json:"name"`
 }
 
 type state struct {
