@@ -45,6 +45,11 @@ func (w *Worker) join(ctx context.Context, manifests []*manifest, predecessor *m
 			worker.Succeed(predecessor.worker)
 		}
 		for _, spec := range pools {
+			var err error
+			if spec.Service.API, err = node.DescribeService(spec.Service); err != nil {
+				return err
+			}
+			worker.Services = append(worker.Services, spec.Service.Service)
 			if _, err := worker.Registry().NewPool(spec); err != nil {
 				return fmt.Errorf("register routees of service %q: %w", spec.Service.Name, err)
 			}
