@@ -24,11 +24,15 @@ func (x *exchange) shareAcrossOrigins() (answered bool) {
 	}
 	h := x.w.Header()
 	h.Add("Vary", "Origin")
+	preflight := x.r.Method == http.MethodOptions && x.r.Header["Access-Control-Request-Method"] != nil
 	if !x.opts.allowsOrigin(x.r) {
-		return false
+		if preflight {
+			x.err = forbidden("the page's origin is not in SHARDKEEL_CORS_ORIGINS; add it there, with its scheme and port")
+		}
+		return preflight
 	}
 	h["Access-Control-Allow-Origin"] = x.r.Header["Origin"]
-	if x.r.Method != http.MethodOptions || x.r.Header["Access-Control-Request-Method"] == nil {
+	if !preflight {
 		h["Access-Control-Expose-Headers"] = exposedHeaders
 		return false
 	}

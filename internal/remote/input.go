@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/big"
 	"net/url"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
 	"github.com/shardkeel/shardkeel/internal/call"
 )
@@ -115,7 +117,27 @@ func (s inputSchema) validate(input []byte) error {
 	for len(fault.Causes) > 0 {
 		fault = fault.Causes[0]
 	}
-	return fault
+	return plainly(fault)
+}
+
+// plainly rewords the faults whose numbers the library would round and print as powers of ten.
+func plainly(fault *jsonschema.ValidationError) error {
+	var bound string
+	var limit *big.Rat
+	switch k := fault.ErrorKind.(type) {
+	case *kind.Minimum:
+		bound, limit = "at least", k.Want
+	case *kind.Maximum:
+		bound, limit = "at most", k.Want
+	case *kind.ExclusiveMinimum:
+		bound, limit = "more than", k.Want
+	case *kind.ExclusiveMaximum:
+		bound, limit = "less than", k.Want
+	default:
+		return errors.New(strings.TrimPrefix(fault.Error(), "at '': "))
+	}
+	digits, _ := limit.FloatPrec()
+	return fmt.Errorf("at '/%s': the number must be %s %s", strings.Join(fault.InstanceLocation, "/"), bound, limit.FloatString(digits))
 }
 
 // fromQuery makes an object of a query string, taking each parameter's type from the schema.
