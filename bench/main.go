@@ -2,8 +2,8 @@
 //
 //	go run ./bench [benchmark] [flags]
 //
-// The benchmarks are throughput, the default, recovery, dispatchers, overload and effects.
-// They need redis-server on the PATH, the first and last also wrk, and use only loopback.
+// The benchmarks are throughput, the default, recovery, dispatchers, overload, sizing and effects.
+// They need redis-server on the PATH, throughput, sizing and effects also wrk, and use only loopback.
 package main
 
 import (
@@ -27,6 +27,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"dispatchers":    dispatchers,
 	"overload":       overload,
 	"effects":        effects,
+	"sizing":         sizing,
 }
 
 func main() {

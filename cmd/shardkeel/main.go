@@ -41,6 +41,6 @@ func rootCommand() *cobra.Command {
 	root.SetVersionTemplate("shardkeel {{.Version}}\n")
 	// Only dev has settings, so they are all that the program has.
 	root.SetHelpTemplate(root.HelpTemplate() + `{{if or (not .HasParent) (eq .Name "dev")}}` + "\n" + dev.Help() + `{{end}}`)
-	root.AddCommand(devCommand())
+	root.AddCommand(devCommand(), exportCommand(), importCommand(), doctorCommand())
 	return root
 }

@@ -83,6 +83,9 @@ func openWorker(cfg config.Worker, types []*entity.Type, log *slog.Logger, open 
 		dispatchers.Close()
 		return nil, err
 	}
+	if cfg.Durability == config.DurabilityReplica && !w.alone {
+		w.store.RequireReplica(log)
+	}
 	w.committer = commit.New(w.store, w.tel, log)
 	w.runtime = entity.NewRuntime(entity.Limits{
 		Entities: int64(cfg.MaxActiveEntities), Bytes: int64(cfg.MaxActiveBytes), StateBytes: int(cfg.MaxStateBytes),
@@ -201,6 +204,9 @@ func (w *Worker) serveOn(ctx, background context.Context, linkListener net.Liste
 	// The address that routes to Redis can be found only once Redis can.
 	if w.watcher.Await(ctx, func(*membership.View) bool { return true }) == nil {
 		return nil
+	}
+	if err := w.checkRedis(ctx, background, &loops); err != nil {
+		return err
 	}
 	w.warnOfLoopback(ctx, listening)
 	for ctx.Err() == nil {

@@ -37,7 +37,7 @@ func grant(t *testing.T, s *redistest.Server, comment string) {
 // The run below does not reach every branch of every script.
 func TestTheRuleHasExactlyTheStoresCommands(t *testing.T) {
 	t.Parallel()
-	used := []string{"+eval", "+evalsha"}
+	used := []string{"+eval", "+evalsha", "+info"}
 	for glob, pattern := range map[string]string{
 		"*.lua": `\w\('([A-Z]{3,})'`,
 		"*.go":  `(?:s\.data|s\.control|pipe)\.([A-Z]\w+?)(?:WithScores)?\(ctx,`,

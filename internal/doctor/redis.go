@@ -1,0 +1,180 @@
+package doctor
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+const (
+	oldestMajor = 7
+	// Every call waits for at least one round trip.
+	slowRoundTrip = 5 * time.Millisecond
+	// The share of maxmemory from which there is a warning.
+	nearlyFull = 0.8
+
+	showInfo = "allow the Redis user INFO, or "
+)
+
+// AtStart judges what a worker checks of a master that answered.
+func AtStart(m store.Master) []Finding {
+	if m.Embedded {
+		return nil
+	}
+	subject := redisAt(m.Address)
+	return []Finding{eviction(m).of("eviction", subject), persistence(m).of("persistence", subject)}
+}
+
+// examineMaster leaves out the checks of what the server hides, but for those of AtStart.
+func examineMaster(m store.Master, needsReplica bool) []Finding {
+	subject := redisAt(m.Address)
+	if m.Err != nil {
+		return []Finding{away(m.Err).of("connection", subject)}
+	}
+	findings := []Finding{version(m).of("version", subject), latency(m).of("latency", subject)}
+	findings = append(findings, AtStart(m)...)
+	if m.Facts["used_memory"] != "" {
+		findings = append(findings, memory(m).of("memory", subject))
+	}
+	if m.Facts["role"] != "" {
+		findings = append(findings, replicas(m, needsReplica).of("replicas", subject))
+	}
+	return findings
+}
+
+func away(err error) verdict {
+	fix := "check that Redis runs and can be reached from here, and SHARDKEEL_REDIS_URL"
+	switch text := err.Error(); {
+	case strings.Contains(text, "NOAUTH"), strings.Contains(text, "WRONGPASS"):
+		fix = "correct the user and password in SHARDKEEL_REDIS_URL"
+	case strings.Contains(text, "NOPERM"):
+		fix = "give the Redis user the ACL rule in docs/security.md"
+	case strings.Contains(text, "LOADING"):
+		fix = "wait until Redis has loaded its data"
+	case strings.Contains(text, "tls:"):
+		fix = "check the SHARDKEEL_REDIS_TLS_* settings, and that the port speaks TLS"
+	}
+	return fail(err.Error(), fix)
+}
+
+// eviction relies on no key of Shardkeel's having a TTL, which puts them all
+// beyond the volatile policies.
+func eviction(m store.Master) verdict {
+	const fix = "set maxmemory-policy to noeviction"
+	policy := m.Facts["maxmemory_policy"]
+	switch {
+	case policy == "":
+		return warn("the server hides its maxmemory-policy", showInfo+"make sure with your provider that it is noeviction")
+	case policy == "noeviction":
+		return ok("maxmemory-policy is noeviction")
+	case strings.HasPrefix(policy, "volatile-"):
+		return ok("maxmemory-policy " + policy + " drops only keys with a TTL, and Shardkeel's have none")
+	case !strings.HasPrefix(policy, "allkeys-"):
+		return warn("maxmemory-policy "+policy+" is not one that Shardkeel knows", fix)
+	case m.Facts["maxmemory"] == "0":
+		return warn("maxmemory-policy "+policy+" will drop whole shards once maxmemory, now 0, is set", fix)
+	default:
+		return fail("maxmemory-policy "+policy+" drops whole shards when memory runs out", fix)
+	}
+}
+
+func persistence(m store.Master) verdict {
+	const fix = "turn appendonly on: CONFIG SET appendonly yes, and the same in redis.conf"
+	save, knowsSave := m.Facts["save"]
+	switch aof, fsync := m.Facts["aof_enabled"], m.Facts["appendfsync"]; {
+	case aof == "":
+		return warn("the server hides whether it persists its data", showInfo+"make sure with your provider that it does")
+	case m.Facts["aof_last_write_status"] == "err":
+		return warn("the last write to the append-only file failed, so Redis refuses writes", "free or repair Redis's disk")
+	case m.Facts["rdb_last_bgsave_status"] == "err":
+		return warn("the last snapshot failed, so Redis may refuse writes", "see Redis's log, and free its disk or memory")
+	case aof == "1" && fsync == "no":
+		return warn("appendfsync is no: a crash of the machine loses all that the system had not flushed", "set appendfsync to everysec or always")
+	case aof == "1" && fsync != "":
+		return ok("appendonly is on, with appendfsync " + fsync)
+	case aof == "1":
+		return ok("appendonly is on")
+	case !knowsSave:
+		return warn("appendonly is off: a crash loses every write since the last snapshot, if there is one", fix)
+	case save == "":
+		return warn("appendonly and snapshots are off: a restart loses everything", fix)
+	default:
+		return warn("appendonly is off: a crash loses every write since the last snapshot", fix)
+	}
+}
+
+func version(m store.Master) verdict {
+	v := m.Facts["redis_version"]
+	first, _, _ := strings.Cut(v, ".")
+	switch major, err := strconv.Atoi(first); {
+	case m.Embedded:
+		return ok(`the embedded store of "shardkeel dev", which keeps data in memory only`)
+	case err != nil:
+		return warn("the server hides its version, and may hide its memory and replicas", showInfo+"watch those through your provider")
+	case major < oldestMajor:
+		return warn(v+" is older than any that Shardkeel is tested on", "upgrade to Redis 7.0 or later")
+	default:
+		return ok(v)
+	}
+}
+
+func latency(m store.Master) verdict {
+	median, worst := m.RoundTrips[len(m.RoundTrips)/2], m.RoundTrips[len(m.RoundTrips)-1]
+	detail := fmt.Sprintf("median %s, worst %s, of %d round trips", millis(median), millis(worst), len(m.RoundTrips))
+	if median > slowRoundTrip {
+		return warn(detail, "run the workers near Redis, since every call waits for it; if they are, see its CPU and SLOWLOG")
+	}
+	return ok(detail)
+}
+
+func memory(m store.Master) verdict {
+	const fix = "raise maxmemory, or add masters; a full Redis refuses deletes too"
+	// Redis holds the limit against its memory without some buffers.
+	used, limit := number(m, "used_memory")-number(m, "mem_not_counted_for_evict"), number(m, "maxmemory")
+	if limit == 0 {
+		return ok(fmt.Sprintf("%.1f MiB used, with no maxmemory", used/(1<<20)))
+	}
+	detail := fmt.Sprintf("%.1f of %.1f MiB used (%.0f%%)", used/(1<<20), limit/(1<<20), 100*used/limit)
+	switch {
+	case used >= limit:
+		return fail(detail, fix)
+	case used >= nearlyFull*limit:
+		return warn(detail, fix)
+	default:
+		return ok(detail)
+	}
+}
+
+func replicas(m store.Master, needed bool) verdict {
+	if m.Facts["role"] != "master" {
+		return fail("this server is a replica, and takes no writes", "point SHARDKEEL_REDIS_URL at the master, or at its Sentinels")
+	}
+	connected, online := int(number(m, "connected_slaves")), 0
+	for name, value := range m.Facts {
+		if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online") {
+			online++
+		}
+	}
+	detail := fmt.Sprintf("%d of %d online", online, connected)
+	switch {
+	case online == 0 && needed:
+		return fail("none online, so with SHARDKEEL_DURABILITY=replica no write is acknowledged", "attach a replica, or set SHARDKEEL_DURABILITY=primary")
+	case connected == 0:
+		return warn("none, so nothing can take over from this server", "for failover, add a replica under Sentinel or Redis Cluster")
+	case online < connected:
+		return warn(detail, "wait for the replicas to synchronize; if they do not, see their logs")
+	default:
+		return ok(detail)
+	}
+}
+
+// number is 0 for a fact that is hidden.
+func number(m store.Master, fact string) float64 {
+	n, _ := strconv.ParseFloat(m.Facts[fact], 64)
+	return n
+}
+
+func millis(d time.Duration) string { return fmt.Sprintf("%.2f ms", d.Seconds()*1e3) }

@@ -1,0 +1,58 @@
+package doctor
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+func TestRules(t *testing.T) {
+	optional := func(m store.Master) verdict { return replicas(m, false) }
+	needed := func(m store.Master) verdict { return replicas(m, true) }
+	for _, c := range []struct {
+		rule  func(store.Master) verdict
+		facts string
+		want  Level
+		says  string
+	}{
+		{eviction, "maxmemory_policy:noeviction maxmemory:9", OK, "noeviction"},
+		{eviction, "maxmemory_policy:volatile-lru maxmemory:9", OK, "TTL"},
+		{eviction, "maxmemory_policy:allkeys-lfu maxmemory:9", Fail, "allkeys-lfu"},
+		{eviction, "maxmemory_policy:allkeys-lru", Fail, "allkeys-lru"},
+		{eviction, "maxmemory_policy:allkeys-random maxmemory:0", Warn, "now 0"},
+		{eviction, "maxmemory_policy:novel maxmemory:9", Warn, "novel"},
+		{eviction, "", Warn, "hides"},
+		{persistence, "aof_enabled:1 appendfsync:always", OK, "always"},
+		{persistence, "aof_enabled:1", OK, "is on"},
+		{persistence, "aof_enabled:1 appendfsync:no", Warn, "flushed"},
+		{persistence, "aof_enabled:1 aof_last_write_status:err", Warn, "failed"},
+		{persistence, "aof_enabled:0 rdb_last_bgsave_status:err", Warn, "failed"},
+		{persistence, "aof_enabled:0 save:", Warn, "everything"},
+		{persistence, "aof_enabled:0 save:60", Warn, "last snapshot"},
+		{persistence, "aof_enabled:0", Warn, "if there is one"},
+		{persistence, "", Warn, "hides"},
+		{version, "redis_version:10.0.1", OK, "10.0.1"},
+		{version, "redis_version:6.2.7", Warn, "older"},
+		{memory, "used_memory:100 maxmemory:0", OK, "no maxmemory"},
+		{memory, "used_memory:100 mem_not_counted_for_evict:30 maxmemory:100", OK, "70%"},
+		{memory, "used_memory:85 maxmemory:100", Warn, "85%"},
+		{memory, "used_memory:101 maxmemory:100", Fail, "101%"},
+		{needed, "role:master connected_slaves:1 slave0:state=online", OK, "1 of 1"},
+		{needed, "role:master connected_slaves:1 slave0:state=wait_bgsave", Fail, "DURABILITY"},
+		{optional, "role:master connected_slaves:1 slave0:state=wait_bgsave", Warn, "0 of 1"},
+		{optional, "role:master connected_slaves:0", Warn, "none"},
+		{optional, "role:slave", Fail, "is a replica"},
+		{latency, "", Warn, "median 9.00 ms"},
+	} {
+		m := store.Master{Facts: map[string]string{}, RoundTrips: []time.Duration{0, 9 * time.Millisecond, time.Second}}
+		for fact := range strings.FieldsSeq(c.facts) {
+			name, value, _ := strings.Cut(fact, ":")
+			m.Facts[name] = value
+		}
+		if got := c.rule(m); got.level != c.want || !strings.Contains(got.detail, c.says) || (got.fix == "") != (c.want == OK) {
+			t.Errorf("%q gives %+v, want %s and %q", c.facts, got, c.want, c.says)
+		}
+	}
+}
