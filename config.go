@@ -76,6 +76,9 @@ type Config struct {
 	// Shards is the shard count of a type that does not set its own.
 	Shards int `env:"SHARDS"`
 
+	// Durability is "primary", or "replica" to answer only once a Redis replica has the commit too.
+	Durability string `env:"DURABILITY"`
+
 	// HeartbeatInterval is how often the worker renews its lease.
 	HeartbeatInterval time.Duration `env:"HEARTBEAT_INTERVAL"`
 	// LeaseTTL is the silence after which the worker is downed.

@@ -62,6 +62,9 @@ type Gateway struct {
 // AuthNone lets a gateway without keys or JWTs listen beyond loopback.
 const AuthNone = "none"
 
+// DurabilityReplica has a worker wait for a Redis replica before it answers.
+const DurabilityReplica = "replica"
+
 // Worker holds a worker's settings.
 type Worker struct {
 	Client
@@ -79,6 +82,9 @@ type Worker struct {
 	Builtins []string `env:"BUILTINS" envDefault:"all" form:"builtins"`
 	// Shards is 0 where the variable is not set.
 	Shards int `env:"SHARDS" min:"1" max:"16384" unset:"the stored count, else 256"`
+
+	// Durability is "primary" or DurabilityReplica.
+	Durability string `env:"DURABILITY" envDefault:"primary" form:"durability"`
 
 	HeartbeatInterval time.Duration `env:"HEARTBEAT_INTERVAL" envDefault:"100ms" min:"1ms" max:"1m"`
 	LeaseTTL          time.Duration `env:"LEASE_TTL" envDefault:"5s" min:"3ms" max:"1h"`

@@ -84,7 +84,7 @@ func (s *Store) Acquire(ctx context.Context, owner string, claims []Claim) []Acq
 			calls[n] = scriptCall{[]string{string(claims[i].Shard)}, []any{results[i].Fence.Token, NewID(), claims[i].Epoch, owner, claims[i].Generation}}
 		}
 		var again []int
-		for n, cmd := range runAll(ctx, s.data, acquireScript, calls) {
+		for n, cmd := range s.runDurably(ctx, acquireScript, calls) {
 			i := open[n]
 			var status int64
 			if results[i], status = readAcquisition(claims[i], cmd); status == otherToken {

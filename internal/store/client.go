@@ -77,13 +77,18 @@ func newSingleClient(rawURL string, files *certs.Source) (redis.UniversalClient,
 	if err != nil {
 		return nil, err
 	}
+	o.Dialer = tlsDialer(o.TLSConfig, files)
+	return newDirectClient(o), nil
+}
+
+// newDirectClient returns a client of one server.
+func newDirectClient(o *redis.Options) *redis.Client {
 	o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = 2, true, noMaintenance()
 	o.MaxRetries, o.PoolSize, o.ContextTimeoutEnabled = noRetries, poolSize, true
 	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
-	o.Dialer = tlsDialer(o.TLSConfig, files)
 	client := redis.NewClient(o)
 	client.AddHook(alwaysDial{})
-	return client, nil
+	return client
 }
 
 func newSentinelClient(rawURL string, files *certs.Source) (redis.UniversalClient, error) {
@@ -94,15 +99,7 @@ func newSentinelClient(rawURL string, files *certs.Source) (redis.UniversalClien
 	if o.MasterName == "" {
 		return nil, errNoMaster
 	}
-	// A replica could answer a read from before the last commit.
-	o.ReplicaOnly, o.RouteByLatency, o.RouteRandomly = false, false, false
-	o.Protocol, o.DisableIdentity = 2, true
-	o.MaxRetries, o.PoolSize, o.ContextTimeoutEnabled = noRetries, poolSize, true
-	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
-	o.Dialer = tlsDialer(o.TLSConfig, files)
-	client := redis.NewFailoverClient(o)
-	client.AddHook(alwaysDial{})
-	return client, nil
+	return followSentinels(o, tlsDialer(o.TLSConfig, files)), nil
 }
 
 func newClusterClient(rawURL string, files *certs.Source) (redis.UniversalClient, error) {
@@ -115,6 +112,8 @@ func newClusterClient(rawURL string, files *certs.Source) (redis.UniversalClient
 	o.MaxRetries, o.PoolSize, o.ContextTimeoutEnabled = noRetries, poolSize, true
 	o.DialTimeout, o.ReadTimeout, o.WriteTimeout = dialTimeout, ioTimeout, ioTimeout
 	o.Dialer = tlsDialer(o.TLSConfig, files)
+	// This client repeats some commands regardless, and a whole lane waits meanwhile.
+	o.MinRetryBackoff, o.MaxRetryBackoff = time.Millisecond, 4*time.Millisecond
 	client := redis.NewClusterClient(o)
 	client.OnNewNode(func(node *redis.Client) { node.AddHook(alwaysDial{}) })
 	return client, nil

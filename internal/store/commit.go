@@ -123,7 +123,7 @@ func (s *Store) Commit(ctx context.Context, batch []Commit) []Result {
 		calls = append(calls, commitCall(batch[i:i+size], loadBudget*size/len(batch)))
 	}
 	results := make([]Result, 0, len(batch))
-	for n, cmd := range runAll(ctx, s.data, commitScript, calls) {
+	for n, cmd := range s.runDurably(ctx, commitScript, calls) {
 		values, err := cmd.Slice()
 		r := reply{values, err}
 		for _, c := range batch[n*size : (n+1)*size] {

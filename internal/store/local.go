@@ -74,7 +74,7 @@ func (s *Store) Local(ctx context.Context, generation uint64, ops []LocalOp) []L
 		calls[i] = scriptCall{[]string{string(op.Shard)}, []any{generation, entityField(op.ID), &names[i], op.Base, version, value}}
 	}
 	results := make([]LocalResult, len(ops))
-	for i, cmd := range runAll(ctx, s.data, localScript, calls) {
+	for i, cmd := range s.runDurably(ctx, localScript, calls) {
 		values, err := cmd.Slice()
 		r := reply{values, err}
 		status, value := take[int64](&r), take[string](&r)

@@ -31,7 +31,11 @@ type Store struct {
 	control, data redis.UniversalClient
 	// sliced says that a script may touch only one hash slot.
 	sliced bool
-	closed atomic.Bool
+	// masters is nil except on a Redis Cluster.
+	masters *masters
+	// confirmer is nil unless a replica is required.
+	confirmer *confirmer
+	closed    atomic.Bool
 }
 
 // Open prepares a Store. It does not wait for Redis.
@@ -43,12 +47,19 @@ func OpenTLS(redisURL, cluster string, files *certs.Source) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c, ok := control.(*sentinelClient); ok {
+		return &Store{keys: keys{cluster}, control: c, data: c.sibling()}, nil
+	}
 	data, err := newClient(redisURL, files)
 	if err != nil {
 		return nil, errors.Join(err, control.Close())
 	}
 	_, sliced := data.(*redis.ClusterClient)
-	return &Store{keys: keys{cluster}, control: control, data: data, sliced: sliced}, nil
+	s := &Store{keys: keys{cluster}, control: control, data: data, sliced: sliced}
+	if sliced {
+		s.masters = watchMasters(control.(*redis.ClusterClient), data.(*redis.ClusterClient))
+	}
+	return s, nil
 }
 
 // Close ends the connections, and with them every command that is waiting.
@@ -57,6 +68,9 @@ func (s *Store) Close() {
 	// Closing fails only for a connection that is dead already.
 	_ = s.control.Close()
 	_ = s.data.Close()
+	if s.masters != nil {
+		s.masters.close()
+	}
 }
 
 // Closed tells a failure that Close caused from one worth reporting.

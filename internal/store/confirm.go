@@ -1,0 +1,188 @@
+package store
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed confirm.lua
+var confirmSource string
+
+// confirmable has, for each script that answers for entities, the form that WAIT can follow.
+var confirmable = map[*redis.Script]*redis.Script{
+	commitScript:  withConfirmation(asBuilt(commitSource)),
+	acquireScript: withConfirmation(acquireSource),
+	localScript:   withConfirmation(localSource),
+}
+
+func withConfirmation(source string) *redis.Script {
+	return redis.NewScript("local function script()\n" + source + "\nend\n" + confirmSource)
+}
+
+const (
+	// replicaTimeout is how long one attempt waits for a replica. It is well
+	// within the attempt's own deadline, so that a shortfall is told from silence.
+	replicaTimeout = 500 * time.Millisecond
+	// shortfallLogEvery spaces the complaints about a lasting shortfall.
+	shortfallLogEvery = 5 * time.Second
+)
+
+// ErrNoReplica says that the master has run a script, and no replica has confirmed it.
+var ErrNoReplica = errors.New("no Redis replica confirmed it")
+
+// confirmer runs scripts so that their answers hold on a replica too.
+type confirmer struct {
+	log *slog.Logger
+
+	mu       sync.Mutex
+	loggedAt time.Time
+}
+
+// RequireReplica makes commits, acquisitions and the steps of local entities
+// fail unless a replica has all that they wrote and read. Call it before any of them.
+func (s *Store) RequireReplica(log *slog.Logger) { s.confirmer = &confirmer{log: log} }
+
+// runDurably is runAll at the store's durability.
+func (s *Store) runDurably(ctx context.Context, script *redis.Script, calls []scriptCall) []*redis.Cmd {
+	if s.confirmer == nil {
+		return runAll(ctx, s.data, script, calls)
+	}
+	runs := make([]*confirmedRun, len(calls))
+	for i, call := range calls {
+		runs[i] = &confirmedRun{scriptCall: call, script: confirmable[script]}
+	}
+	if cluster, ok := s.data.(*redis.ClusterClient); ok {
+		s.confirmer.onMasters(ctx, cluster, runs)
+	} else {
+		s.confirmer.on(ctx, s.data, runs)
+	}
+	cmds := make([]*redis.Cmd, len(runs))
+	for i, r := range runs {
+		cmds[i] = r.cmd
+	}
+	reroute(s.data, cmds...)
+	return cmds
+}
+
+// confirmedRun is one run of a script. Its cmd has no error only if a replica confirmed it.
+type confirmedRun struct {
+	scriptCall
+	script *redis.Script
+	// asking says that the run follows an ASK to a slot's next master.
+	asking bool
+	cmd    *redis.Cmd
+}
+
+func (r *confirmedRun) queue(ctx context.Context, to redis.Pipeliner, withSource bool) {
+	if r.asking {
+		to.Do(ctx, "asking")
+	}
+	if withSource {
+		r.cmd = r.script.Eval(ctx, to, r.keys, r.args...)
+	} else {
+		r.cmd = r.script.EvalSha(ctx, to, r.keys, r.args...)
+	}
+}
+
+// on sends runs to one server, with one WAIT behind them. A pipeline keeps to
+// one connection, and WAIT knows only of its own connection's writes.
+func (c *confirmer) on(ctx context.Context, server redis.Cmdable, runs []*confirmedRun) {
+	for withSource := false; len(runs) > 0; withSource = true {
+		pipe := server.Pipeline().(*redis.Pipeline)
+		for _, r := range runs {
+			r.queue(ctx, pipe, withSource)
+		}
+		wait := pipe.Wait(ctx, 1, replicaTimeout)
+		_, _ = pipe.Exec(ctx) // each command keeps its own error
+
+		var unloaded []*confirmedRun
+		for _, r := range runs {
+			if err := r.cmd.Err(); err == nil {
+				r.cmd.SetErr(c.judge(wait))
+			} else if !withSource && redis.HasErrorPrefix(err, "NOSCRIPT") {
+				unloaded = append(unloaded, r)
+			}
+		}
+		runs = unloaded
+	}
+}
+
+// judge returns why a WAIT does not vouch for what came before it, or nil.
+func (c *confirmer) judge(wait *redis.IntCmd) error {
+	replicas, err := wait.Result()
+	switch {
+	case err == nil && replicas > 0:
+		return nil
+	case err == nil:
+		err = fmt.Errorf("%w within %s", ErrNoReplica, replicaTimeout)
+	case errors.As(err, new(redis.Error)):
+		err = fmt.Errorf("%w: WAIT was refused: %w", ErrNoReplica, err)
+	default:
+		return fmt.Errorf("wait for a replica: %w", err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.loggedAt) >= shortfallLogEvery {
+		c.loggedAt = time.Now()
+		c.log.Error("no Redis replica confirms writes, so nothing is acknowledged; attach a replica, or set SHARDKEEL_DURABILITY=primary", "error", err)
+	}
+	return err
+}
+
+// onMasters sends each master of a Redis Cluster its runs, all at once. The
+// cluster's own pipeline would send WAIT to any node.
+func (c *confirmer) onMasters(ctx context.Context, cluster *redis.ClusterClient, runs []*confirmedRun) {
+	byMaster := map[*redis.Client][]*confirmedRun{}
+	for _, r := range runs {
+		master, err := cluster.MasterForKey(ctx, r.keys[0])
+		if err != nil {
+			r.cmd = redis.NewCmdResult(nil, err)
+			continue
+		}
+		byMaster[master] = append(byMaster[master], r)
+	}
+	var masters sync.WaitGroup
+	for master, runs := range byMaster {
+		masters.Go(func() {
+			c.on(ctx, master, runs)
+			for addr, runs := range redirected(runs) {
+				cluster.ReloadState(context.WithoutCancel(ctx))
+				// A node that is getting its first slot is not among the cluster's masters yet.
+				target := clientBeside(master, addr)
+				c.on(ctx, target, runs)
+				_ = target.Close() // nothing is in flight
+			}
+		})
+	}
+	masters.Wait()
+}
+
+// redirected groups the runs that were answered with MOVED or ASK by the address named.
+func redirected(runs []*confirmedRun) map[string][]*confirmedRun {
+	byAddr := map[string][]*confirmedRun{}
+	for _, r := range runs {
+		var refusal redis.Error
+		if !errors.As(r.cmd.Err(), &refusal) {
+			continue
+		}
+		if words := strings.Fields(refusal.Error()); len(words) == 3 && (words[0] == "MOVED" || words[0] == "ASK") {
+			r.asking = words[0] == "ASK"
+			byAddr[words[2]] = append(byAddr[words[2]], r)
+		}
+	}
+	return byAddr
+}
+
+// clientBeside returns a client for another node of the same Redis Cluster.
+func clientBeside(node *redis.Client, addr string) *redis.Client {
+	o := node.Options()
+	return newDirectClient(&redis.Options{Addr: addr, Username: o.Username, Password: o.Password, ClientName: o.ClientName, Dialer: o.Dialer})
+}
