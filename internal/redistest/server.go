@@ -32,6 +32,8 @@ type Server struct {
 	TLSAddr string
 
 	t testing.TB
+	// nodes is set for a Server that stands for several masters.
+	nodes *Nodes
 
 	// The rest is set only for a real server.
 	dir     string
@@ -82,6 +84,12 @@ func Sentinel(t testing.TB, master *Server, opts ...Option) *Server {
 // embedded store.
 func Start(t testing.TB, opts ...Option) *Server {
 	t.Helper()
+	if os.Getenv("TEST_REDIS") == "cluster" {
+		return Masters(t, opts...).Server()
+	}
+	if os.Getenv("TEST_REDIS") == "sentinel" {
+		return Watch(t, opts...).Master
+	}
 	if Available() {
 		return Real(t, opts...)
 	}
@@ -122,6 +130,9 @@ func (s *Server) Dir() string { return s.dir }
 // Do runs one command on a new connection. The result is nil, a string, an
 // int64 or an []any; an error reply is returned as an Error.
 func (s *Server) Do(args ...any) (any, error) {
+	if s.nodes != nil {
+		return s.nodes.do(args)
+	}
 	words := make([]string, len(args))
 	for i, arg := range args {
 		if b, ok := arg.([]byte); ok {
