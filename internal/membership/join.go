@@ -28,6 +28,9 @@ type Terms struct {
 func Join(ctx context.Context, w *Watcher, uid string, p store.Profile, shards map[string]int, services ...store.Service) (Terms, error) {
 	terms := Terms{Shards: map[string]int{}, Generations: map[string]uint64{}}
 	err := w.Update(ctx, func(v *View, c *store.Change) error {
+		if v.Import != "" {
+			return errors.New("an import into this cluster has not finished; wait for it, or run \"shardkeel import\" again with the same file")
+		}
 		var refusals []error
 		for _, t := range p.Types {
 			// A deletion that is under way, or was cut short, must not leave its data to this worker.

@@ -29,6 +29,8 @@ type View struct {
 
 	// Secret admits its holders to the links. The first member makes it.
 	Secret string
+	// Import is set while an import is unfinished, and no worker may join.
+	Import string
 	// Seq counts the changes so far. It falls when Redis goes back in time.
 	Seq uint64
 
@@ -113,6 +115,8 @@ func (b *viewBuilder) set(field, value string) error {
 		}
 	case fieldSecret:
 		b.Secret = value
+	case fieldImport:
+		b.Import = value
 	case sectionMember:
 		m := &Member{UID: name}
 		err = setRecord(b.Members, name, value, &m.Profile, &m)

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shardkeel/shardkeel/internal/backup"
+)
+
+func importCommand() *cobra.Command {
+	var o backup.ImportOptions
+	var checkOnly bool
+	shards := shardCounts{}
+	cmd := &cobra.Command{
+		Use:   "import FILE",
+		Short: "Make a new cluster from an export",
+		Long: `Check an export, and then write it to the Redis at SHARDKEEL_REDIS_URL under
+SHARDKEEL_CLUSTER_NAME, which must be unused there. FILE may be - for standard
+input, which is first copied to a temporary file.
+
+Workers cannot join until the import has finished. If it is interrupted, run
+the same command again.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			s, name, err := openForBackup(cmd)
+			if err != nil {
+				return err
+			}
+			defer s.Close()
+			return withSeekable(cmd.Context(), args[0], func(file *io.SectionReader) (err error) {
+				var bar backupBar
+				var summary backup.Summary
+				o.Shards, o.Progress = shards, bar.show
+				what := "the file is whole"
+				if checkOnly {
+					summary, err = backup.Check(cmd.Context(), file, o)
+				} else {
+					what = fmt.Sprintf("imported the cluster %q", name)
+					summary, err = backup.Import(cmd.Context(), s, file, o)
+				}
+				if bar.clear(); err == nil {
+					reportBackup(cmd, what, summary)
+				}
+				return err
+			})
+		},
+	}
+	cmd.Flags().Var(shards, "shards", "give a type another shard count; may be repeated")
+	cmd.Flags().Uint64Var(&o.AdvanceTokens, "advance-tokens", 0, "add `N` to the tokens of singletons and built-in locks, if the old cluster ran on after the export")
+	cmd.Flags().BoolVar(&checkOnly, "check", false, "only check the file, which needs no Redis")
+	return cmd
+}
+
+// shardCounts is the value of --shards.
+type shardCounts map[string]int
+
+func (shardCounts) String() string { return "" }
+func (shardCounts) Type() string   { return "TYPE=N" }
+
+func (c shardCounts) Set(text string) error {
+	for pair := range strings.SplitSeq(text, ",") {
+		name, number, _ := strings.Cut(strings.TrimSpace(pair), "=")
+		count, err := strconv.Atoi(number)
+		if err != nil {
+			return errors.New("write it as TYPE=N, such as counter=1024")
+		} else if old, set := c[name]; set && old != count {
+			return fmt.Errorf("%q has two counts", name)
+		}
+		c[name] = count
+	}
+	return nil
+}
+
+// withSeekable lets use read a file twice. What comes from a pipe is copied first.
+func withSeekable(ctx context.Context, path string, use func(*io.SectionReader) error) (err error) {
+	in := os.Stdin
+	if path != "-" {
+		if in, err = os.Open(path); err != nil {
+			return err
+		}
+		defer func() { _ = in.Close() }() // only read
+	}
+	info, err := in.Stat()
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		return fmt.Errorf("%s is a directory; name the file that export wrote", path)
+	case info.Mode().IsRegular():
+		return use(io.NewSectionReader(in, 0, info.Size()))
+	}
+	spool, err := os.CreateTemp("", "shardkeel-import-")
+	if err != nil {
+		return fmt.Errorf("make a temporary file for the input; set TMPDIR to a writable directory: %w", err)
+	}
+	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
+	// Where an open file can lose its name, even a killed import leaves no copy behind.
+	_ = os.Remove(spool.Name())
+
+	// A read of standard input cannot be interrupted, so it is left to end with the program.
+	var size int64
+	copied := make(chan error, 1)
+	go func() {
+		var err error
+		size, err = io.Copy(spool, in)
+		copied <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case err := <-copied:
+		if err != nil {
+			return fmt.Errorf("copy the input to a temporary file in %s: %w", os.TempDir(), err)
+		}
+		return use(io.NewSectionReader(spool, 0, size))
+	}
+}

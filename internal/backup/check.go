@@ -1,0 +1,151 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+const (
+	// maxShards is also the limit of SHARDKEEL_SHARDS.
+	maxShards = 16384
+	// maxCatalogBytes bounds the one part of a file that is held in memory.
+	maxCatalogBytes = 64 << 20
+	// maxAdvance keeps tokens far below 2^53, where Redis's scripts lose digits.
+	maxAdvance = 1_000_000_000_000
+)
+
+// plan is what an import knows once it has checked the file.
+type plan struct {
+	Summary
+	checksum string
+	catalog  map[string]string
+	tokens   map[string]uint64
+	// shards has each prefix's count in the new cluster.
+	shards map[string]int
+	// sequence is above that of every exported shard and order, so that a new
+	// send is queued behind the imported ones, whichever shards they share now.
+	sequence uint64
+	// lockPrefix is that of the built-in lock, if its tokens are to be advanced.
+	lockPrefix string
+
+	catalogBytes int
+}
+
+// check reads the whole file, and writes nothing.
+func check(ctx context.Context, in io.Reader, o ImportOptions) (*plan, error) {
+	if o.AdvanceTokens > maxAdvance {
+		return nil, fmt.Errorf("--advance-tokens is at most %d", maxAdvance)
+	}
+	p := &plan{catalog: map[string]string{}, tokens: map[string]uint64{}, shards: map[string]int{}}
+	trailer, err := read(ctx, in, p.note)
+	if err != nil {
+		return nil, err
+	}
+	p.Counts, p.Running, p.checksum = trailer.Counts, trailer.Running, trailer.SHA256
+	p.sequence = max(p.sequence, trailer.Sequence) + 1
+	v, err := store.ReadCatalog(p.catalog)
+	if err != nil {
+		return nil, err
+	}
+	for name, t := range v.Types {
+		if v.Spaces[t.Prefix] == nil {
+			return nil, fmt.Errorf("the catalog has the type %q, but not its space %q", name, t.Prefix)
+		}
+	}
+	for name := range p.tokens {
+		p.tokens[name] += o.AdvanceTokens
+	}
+	if t := v.Types["lock"]; o.AdvanceTokens > 0 && isBuiltInLock(t) {
+		p.lockPrefix = t.Prefix
+	}
+	return p, p.reshard(v, o.Shards)
+}
+
+func (p *plan) note(r *record) error {
+	if r.Kind == kindCatalog || r.Kind == kindLock {
+		return p.noteCatalog(r)
+	}
+	_, seq, err := r.edit()
+	if err == nil && p.shards[r.Prefix] == 0 {
+		return fmt.Errorf("no catalog line before it has the prefix %.80q", r.Prefix)
+	}
+	if p.sequence = max(p.sequence, seq); r.Damaged {
+		p.Damaged++
+	}
+	return err
+}
+
+func (p *plan) noteCatalog(r *record) error {
+	const overhead = 64
+	if p.catalogBytes += overhead + len(r.Name) + len(r.value()); p.catalogBytes > maxCatalogBytes {
+		return fmt.Errorf("the catalog is larger than %d bytes", maxCatalogBytes)
+	}
+	if r.Kind == kindLock {
+		p.tokens[r.Name] = r.Token
+		return nil
+	}
+	p.catalog[r.Name] = string(r.value())
+	v, err := store.ReadCatalog(map[string]string{r.Name: p.catalog[r.Name]})
+	if err != nil {
+		return err
+	}
+	for prefix, space := range v.Spaces {
+		if !call.ValidName(prefix) {
+			return fmt.Errorf("%.80q is not a prefix", prefix)
+		}
+		p.shards[prefix] = len(space.Shards)
+	}
+	return nil
+}
+
+func (p *plan) reshard(v *store.View, counts map[string]int) error {
+	setBy := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		t, count := v.Types[name], counts[name]
+		if t == nil {
+			return fmt.Errorf("--shards names the type %q, but the file has only: %s", name, strings.Join(slices.Sorted(maps.Keys(v.Types)), ", "))
+		}
+		switch other, space := setBy[t.Prefix], v.Spaces[t.Prefix]; {
+		case count < 1 || count > maxShards:
+			return fmt.Errorf("--shards gives %q %d shards; the count is from 1 to %d", name, count, maxShards)
+		case space.Shape == store.Singleton:
+			return fmt.Errorf("--shards names %q, which is a singleton and has one shard", name)
+		case other != "" && counts[other] != count:
+			return fmt.Errorf("--shards gives %q and %q different counts, but they share the prefix %q", other, name, t.Prefix)
+		default:
+			setBy[t.Prefix], p.shards[t.Prefix] = name, count
+			store.SetShards(p.catalog, space, count)
+		}
+	}
+	return nil
+}
+
+// isBuiltInLock tells it from a user's type of the same name.
+func isBuiltInLock(t *store.Type) bool {
+	has := func(name string) bool {
+		return slices.ContainsFunc(t.Methods, func(m call.Method) bool { return m.Name == name })
+	}
+	return t != nil && has("acquire") && has("renew") && has("release")
+}
+
+// advanceLock raises the token in a built-in lock's state, which so needs a new version.
+func advanceLock(r *record, by uint64) error {
+	var state map[string]json.RawMessage
+	var token int64
+	if err := errors.Join(json.Unmarshal(r.value(), &state), json.Unmarshal(state["token"], &token)); err != nil {
+		return fmt.Errorf("--advance-tokens finds no token in the lock %q: %w", r.ID, err)
+	}
+	state["token"] = store.Line(min(token, math.MaxInt64-int64(by)) + int64(by))
+	r.JSON, r.Version = store.Line(state), store.NewID()+".1"
+	return nil
+}

@@ -1,0 +1,162 @@
+package backup
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"maps"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+const (
+	// fileFormat is the version of the file that this code writes, and the highest that it reads.
+	fileFormat = 1
+	// maxLineBytes has room for the largest state with every byte escaped.
+	maxLineBytes = 256 << 20
+	bufferBytes  = 256 << 10
+)
+
+var newline = []byte{'\n'}
+
+// tally is what the trailer says about the lines before it.
+type tally struct {
+	counts Counts
+	sum    hash.Hash
+}
+
+func newTally() tally { return tally{Counts{}, sha256.New()} }
+
+// add takes a line without its ending, so that the sum survives a change of those.
+func (t tally) add(kind string, line []byte) {
+	if kind != kindHeader {
+		t.counts[kind]++
+	}
+	t.sum.Write(line)
+	t.sum.Write(newline)
+}
+
+// seal returns the checksum, which covers the trailer's own facts too.
+func (t tally) seal(trailer *record) string {
+	t.sum.Write(fmt.Appendf(nil, "%d %t\n", trailer.Sequence, trailer.Running))
+	return hex.EncodeToString(t.sum.Sum(nil))
+}
+
+type writer struct {
+	tally
+	out *bufio.Writer
+}
+
+func newWriter(out io.Writer) *writer {
+	return &writer{newTally(), bufio.NewWriterSize(out, bufferBytes)}
+}
+
+func (w *writer) write(r *record) error {
+	line := store.Line(r)
+	if len(line)+len("\r\n") > maxLineBytes {
+		return fmt.Errorf("the %s of %s %q is too large for a line of %d bytes", r.Kind, r.Prefix, r.ID, maxLineBytes)
+	}
+	w.add(r.Kind, line)
+	_, err := w.out.Write(append(line, '\n'))
+	return err
+}
+
+func (w *writer) finish(sequence uint64, running bool) error {
+	trailer := &record{Kind: kindTrailer, Counts: w.counts, Sequence: sequence, Running: running}
+	trailer.SHA256 = w.seal(trailer)
+	if _, err := w.out.Write(append(store.Line(trailer), '\n')); err != nil {
+		return err
+	}
+	return w.out.Flush()
+}
+
+// read visits every line between the header and the trailer. It returns the
+// trailer if the file is whole, so only then can what it visited be trusted.
+func read(ctx context.Context, in io.Reader, visit func(*record) error) (*record, error) {
+	// A Windows shell that redirects an export to a file may make UTF-16 of it.
+	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(make([]byte, bufferBytes), maxLineBytes)
+	var trailer *record
+	t, number, begun := newTally(), 0, false
+	for lines.Scan() && ctx.Err() == nil {
+		number++
+		line := bytes.TrimSpace(lines.Bytes())
+		if len(line) == 0 {
+			continue
+		}
+		r := new(record)
+		err := json.Unmarshal(line, r)
+		switch {
+		case !begun:
+			begun, err = true, checkHeader(line, r)
+		case trailer != nil:
+			err = errors.New("something follows the trailer; a file holds one export and nothing else")
+		case err != nil:
+			err = fmt.Errorf("the file is cut off or damaged here (%w); copy or export it again", err)
+		case r.Kind == kindTrailer:
+			trailer, err = r, t.check(r)
+		default:
+			if err = visit(r); errors.As(err, new(writeError)) {
+				return nil, err
+			} else if err != nil {
+				err = fmt.Errorf("this %.40q record cannot be used: %w", r.Kind, err)
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", number, err)
+		}
+		if trailer == nil {
+			t.add(r.Kind, line)
+		}
+	}
+	switch err := lines.Err(); {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case errors.Is(err, bufio.ErrTooLong):
+		return nil, fmt.Errorf("line %d: it is longer than %d bytes, which no export's is", number+1, maxLineBytes)
+	case err != nil:
+		return nil, fmt.Errorf("line %d: %w", number+1, err)
+	case !begun:
+		return nil, errors.New("the file is empty")
+	case trailer == nil:
+		return nil, fmt.Errorf("line %d: the file is cut off, since no trailer follows; copy or export it again", number)
+	}
+	return trailer, nil
+}
+
+// writeError is a visitor's failure that is no fault of the line.
+type writeError struct{ error }
+
+func (e writeError) Unwrap() error { return e.error }
+
+func checkHeader(line []byte, r *record) error {
+	switch {
+	case bytes.HasPrefix(line, []byte("\x1f\x8b")):
+		return errors.New("the file is compressed; run: gunzip -c FILE | shardkeel import -")
+	case r.Kind != kindHeader || r.Format < 1:
+		return errors.New(`this is not the header of an export; import reads only what "shardkeel export" wrote, unchanged`)
+	case r.Format > fileFormat:
+		return fmt.Errorf("the file has format %d, but this program knows only format %d; run a newer version of Shardkeel", r.Format, fileFormat)
+	}
+	return nil
+}
+
+func (t tally) check(trailer *record) error {
+	if !maps.Equal(t.counts, trailer.Counts) {
+		return fmt.Errorf("lines were lost or added: the trailer counts %s, but the file has %s", store.Line(trailer.Counts), store.Line(t.counts))
+	}
+	if t.seal(trailer) != trailer.SHA256 {
+		return errors.New("the checksum does not match, so the file has been changed since the export; use an unchanged copy")
+	}
+	return nil
+}

@@ -1,0 +1,147 @@
+package backup
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// A batch is sent when it reaches either of these.
+const (
+	batchFields = 2048
+	batchBytes  = 4 << 20
+)
+
+var errInUse = errors.New("this cluster name is in use in this Redis; import under another SHARDKEEL_CLUSTER_NAME, or into an empty Redis")
+
+// ImportOptions are all optional.
+type ImportOptions struct {
+	// Shards has new shard counts, by the name of a type.
+	Shards map[string]int
+	// AdvanceTokens is added to the token of every singleton and built-in lock.
+	AdvanceTokens uint64
+	Progress      Progress
+}
+
+// Check reads a file as Import does before it writes.
+func Check(ctx context.Context, file *io.SectionReader, o ImportOptions) (Summary, error) {
+	p, err := check(ctx, pass(file, "checking", o.Progress), o)
+	if err != nil {
+		return Summary{}, err
+	}
+	return p.Summary, nil
+}
+
+// Import checks a file and then makes a new cluster of it. No worker can join
+// until it has succeeded, and every write is one that a second run may repeat.
+func Import(ctx context.Context, s *store.Store, file *io.SectionReader, o ImportOptions) (Summary, error) {
+	p, err := check(ctx, pass(file, "checking", o.Progress), o)
+	if err != nil {
+		return Summary{}, fmt.Errorf("%w (nothing was written)", err)
+	}
+	ticket, err := p.claim(ctx, s, o.AdvanceTokens)
+	if err != nil {
+		return Summary{}, err
+	}
+	if err = p.restore(ctx, s, ticket, pass(file, "importing", o.Progress), o.AdvanceTokens); err == nil {
+		err = s.FinishImport(ctx, ticket, p.catalog, p.tokens)
+	}
+	if err != nil {
+		return Summary{}, fmt.Errorf("%w; the import is unfinished and workers cannot join, so run the same command again", err)
+	}
+	return p.Summary, nil
+}
+
+// claim takes an unused cluster name, or one on which this very import was cut short.
+func (p *plan) claim(ctx context.Context, s *store.Store, advance uint64) (ticket string, err error) {
+	v, err := s.Snapshot(ctx)
+	if err != nil {
+		return "", err
+	}
+	job := fmt.Sprintf("%x:", sha256.Sum256(store.Line([]any{p.checksum, p.shards, advance})))
+	switch {
+	case strings.HasPrefix(v.Import, job):
+	case v.Import != "":
+		return "", errors.New("this cluster name holds an unfinished import of another file, or with other options; run that one again, or use another SHARDKEEL_CLUSTER_NAME")
+	case v.Seq > 0:
+		return "", errInUse
+	default:
+		// Shards can outlive their view, and must not be mixed with the file's.
+		for prefix, count := range p.shards {
+			marks, err := s.Marks(ctx, prefix, count)
+			if err != nil {
+				return "", err
+			} else if slices.ContainsFunc(marks, func(m store.Mark) bool { return m.Used }) {
+				return "", errInUse
+			}
+		}
+	}
+	ticket = job + store.NewID()
+	return ticket, s.BeginImport(ctx, v, ticket)
+}
+
+func (p *plan) restore(ctx context.Context, s *store.Store, ticket string, in io.Reader, advance uint64) error {
+	batch, fields, bytes := map[store.ShardKey][]store.Edit{}, 0, 0
+	flush := func() error {
+		err := s.Restore(ctx, ticket, p.sequence, batch)
+		clear(batch)
+		if fields, bytes = 0, 0; err != nil {
+			return writeError{err}
+		}
+		return nil
+	}
+	errChanged := errors.New("the file changed after it was checked, so remove what was imported first")
+	trailer, err := read(ctx, in, func(r *record) error {
+		if r.Kind == kindCatalog || r.Kind == kindLock {
+			return nil
+		} else if p.shards[r.Prefix] == 0 {
+			return errChanged
+		}
+		if r.Prefix == p.lockPrefix && r.Kind == kindState && !r.Damaged {
+			if err := advanceLock(r, advance); err != nil {
+				return err
+			}
+		}
+		e, _, err := r.edit()
+		if err != nil {
+			return err
+		}
+		shard := s.ShardKey(r.Prefix, store.ShardOf(r.ID, p.shards[r.Prefix]))
+		batch[shard] = append(batch[shard], e)
+		if fields, bytes = fields+1, bytes+len(e.Value); fields < batchFields && bytes < batchBytes {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil {
+		return err
+	} else if trailer.SHA256 != p.checksum {
+		return errChanged
+	}
+	return flush()
+}
+
+// pass reads the file from its start, and reports how far it is.
+func pass(file *io.SectionReader, phase string, progress Progress) io.Reader {
+	return &meter{io.NewSectionReader(file, 0, file.Size()), phase, progress, 0}
+}
+
+type meter struct {
+	file     *io.SectionReader
+	phase    string
+	progress Progress
+	done     int64
+}
+
+func (m *meter) Read(b []byte) (int, error) {
+	n, err := m.file.Read(b)
+	m.done += int64(n)
+	m.progress.tell(m.phase, m.done, m.file.Size())
+	return n, err
+}
