@@ -77,7 +77,7 @@ func (terms Terms) agree(v *View, c *store.Change, t store.Type, set int) error 
 	// A type that has only ever lived in memory is bound to no count.
 	if bound := !reshapes || space.Shape != store.Local || space.Generation > 0; bound {
 		if count = len(space.Shards); set != 0 && set != count && t.Shape != store.Local {
-			return fmt.Errorf("type %q is stored with %d shards, but this worker is set to %d; the count cannot change, so set SHARDKEEL_SHARDS and the type's own count to %d, or leave them unset",
+			return fmt.Errorf("type %q is stored with %d shards, but this worker is set to %d; only an export and import can change the count, so set SHARDKEEL_SHARDS and the type's own count to %d, or leave them unset",
 				t.Name, count, set, count)
 		}
 	}
