@@ -1,13 +1,13 @@
 // Package commit is the fenced group commit. It gathers the turns of all of a
 // worker's shards, sends them in one script call, and tells each turn its
 // outcome. No timer delays a lone write: a batch is whatever gathered while the
-// one before it was on its way.
+// one before it was on its way. On a Redis Cluster each master has a lane, with
+// a batch of its own.
 package commit
 
 import (
 	"context"
 	"log/slog"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -47,74 +47,63 @@ type Store interface {
 	Commit(ctx context.Context, batch []store.Commit) []store.Result
 }
 
+// Laned is a Store with several masters, each of which gets a lane.
+type Laned interface {
+	// Lane names the master that has the shard now. It does not block.
+	Lane(store.ShardKey) string
+}
+
 // Committer sends the commits of one worker.
 type Committer struct {
-	store Store
-	tel   *telemetry.Telemetry
-	log   *slog.Logger
-	wake  chan struct{}
+	store  Store
+	laneOf func(store.ShardKey) string
+	tel    *telemetry.Telemetry
+	log    *slog.Logger
 
-	mu     sync.Mutex
-	ready  []*Journal // with a group to send, oldest first
-	failed []*Journal // with a group to send again, after a pause
-	held   usage
-
-	warnedAt time.Time // used by Run alone
+	mu    sync.Mutex
+	lanes map[string]*lane // those with an open journal
+	start func(*lane)      // nil unless Run runs
+	held  usage
 }
 
 // New returns a Committer, which sends nothing until it is run.
 func New(s Store, tel *telemetry.Telemetry, log *slog.Logger) *Committer {
-	return &Committer{store: s, tel: tel, log: log, wake: make(chan struct{}, 1)}
+	c := &Committer{store: s, laneOf: func(store.ShardKey) string { return "" }, tel: tel, log: log, lanes: map[string]*lane{}}
+	if laned, ok := s.(Laned); ok {
+		c.laneOf = laned.Lane
+	}
+	return c
 }
 
 // Open starts the journal of a shard just acquired under fence. If the fence
 // ever refuses it, the journal closes and calls onLost, which must not block.
 func (c *Committer) Open(shard store.ShardKey, fence store.Fence, onLost func()) *Journal {
-	return &Journal{c: c, shard: shard, fence: fence, onLost: onLost}
-}
-
-func (c *Committer) schedule(j *Journal) {
-	j.scheduled = true
-	c.ready = append(c.ready, j)
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	j, name := &Journal{c: c, shard: shard, fence: fence, onLost: onLost}, c.laneOf(shard)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	j.enter(name)
+	return j
 }
 
 // Run sends batches until ctx ends. Close the journals first.
 func (c *Committer) Run(ctx context.Context) {
-	var retry <-chan time.Time
-	pause := firstRetry
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-c.wake:
-			// Turns that are about to finish get into this batch.
-			runtime.Gosched()
-		case <-retry:
-			retry = nil
-			c.mu.Lock()
-			for _, j := range c.failed {
-				c.schedule(j)
-			}
-			c.failed = nil
-			c.mu.Unlock()
-		}
-		failing := c.send(ctx)
-		if !failing {
-			pause = firstRetry
-		} else if retry == nil {
-			retry = time.After(pause)
-			pause = min(2*pause, lastRetry)
-		}
+	var lanes sync.WaitGroup
+	c.mu.Lock()
+	c.start = func(l *lane) { lanes.Go(func() { c.runLane(ctx, l) }) }
+	for _, l := range c.lanes {
+		c.start(l)
 	}
+	c.mu.Unlock()
+	<-ctx.Done()
+	c.mu.Lock()
+	c.start = nil
+	c.mu.Unlock()
+	lanes.Wait()
 }
 
 // send sends one batch, and reports whether any journal now waits to try again.
-func (c *Committer) send(ctx context.Context) (failing bool) {
-	journals, batch, size := c.take()
+func (c *Committer) send(ctx context.Context, l *lane) (failing bool) {
+	journals, batch, size := c.take(l)
 	if len(batch) > 0 {
 		ctx, cancel := context.WithTimeout(ctx, attemptTimeout+time.Duration(size.bytes/slowBytes)*time.Second)
 		began := time.Now()
@@ -122,26 +111,26 @@ func (c *Committer) send(ctx context.Context) (failing bool) {
 		cancel()
 		c.tel.Batch(size.turns, time.Since(began))
 		for i, j := range journals {
-			c.finish(j, results[i])
+			c.finish(l, j, results[i])
 		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.failed) > 0
+	return len(l.failed) > 0
 }
 
 // take makes a batch of the first group of each journal that is ready.
-func (c *Committer) take() (journals []*Journal, batch []store.Commit, size usage) {
+func (c *Committer) take(l *lane) (journals []*Journal, batch []store.Commit, size usage) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	waiting := c.ready
-	c.ready = make([]*Journal, 0, len(waiting))
+	waiting := l.ready
+	l.ready = make([]*Journal, 0, len(waiting))
 	journals, batch = waiting[:0], make([]store.Commit, 0, len(waiting))
 	for _, j := range waiting {
 		switch {
 		case j.closed:
 		case size.reaches(batchLimit):
-			c.schedule(j)
+			j.schedule()
 		default:
 			g := j.groups[0]
 			g.sent, j.inFlight = true, true
@@ -155,9 +144,15 @@ func (c *Committer) take() (journals []*Journal, batch []store.Commit, size usag
 }
 
 // finish acts on the answer to a journal's first group.
-func (c *Committer) finish(j *Journal, result store.Result) {
+func (c *Committer) finish(l *lane, j *Journal, result store.Result) {
+	name := c.laneOf(j.shard)
 	c.mu.Lock()
 	j.inFlight = false
+	// Only here is the journal in no list, and so free to follow its shard.
+	if name != l.name && !j.closed {
+		j.leave()
+		j.enter(name)
+	}
 	fence, wasClosed := j.fence, j.closed
 	switch {
 	case result.Err == nil && !result.Fenced:
@@ -177,10 +172,13 @@ func (c *Committer) finish(j *Journal, result store.Result) {
 		abandon(ended)
 	default:
 		j.stalled = true
-		c.failed = append(c.failed, j)
+		j.lane.failed = append(j.lane.failed, j)
+		if j.lane != l {
+			j.lane.signal()
+		}
 		c.mu.Unlock()
-		if time.Since(c.warnedAt) >= logEvery {
-			c.warnedAt = time.Now()
+		if time.Since(l.warnedAt) >= logEvery {
+			l.warnedAt = time.Now()
 			c.log.Warn("a commit failed and will be sent again", "error", result.Err)
 		}
 	}
@@ -194,7 +192,7 @@ func (j *Journal) pop() *group {
 	j.fence = g.After()
 	j.stalled, j.scheduled = false, false
 	if len(j.groups) > 0 {
-		j.c.schedule(j)
+		j.schedule()
 	}
 	return g
 }

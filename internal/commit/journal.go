@@ -39,10 +39,11 @@ type Journal struct {
 	onLost func()
 
 	// The rest is guarded by c.mu.
+	lane   *lane
 	fence  store.Fence // as of the last acknowledged commit
 	groups []*group    // only the first has been sent
 	held   usage
-	// scheduled says that the journal is in c.ready, in c.failed or in flight.
+	// scheduled says that the journal is ready, failed or in flight in its lane.
 	scheduled, inFlight bool
 	stalled, closed     bool
 }
@@ -115,7 +116,7 @@ func (j *Journal) Admit() error {
 		return ErrClosed
 	case j.stalled:
 		return ErrStalled
-	case j.held.reaches(shardLimit), j.c.held.reaches(workerLimit):
+	case j.held.reaches(shardLimit), j.c.held.reaches(workerLimit), j.c.crowds(j.lane):
 		return ErrFull
 	}
 	return nil
@@ -230,6 +231,9 @@ func (j *Journal) Close() {
 
 // close returns the groups that the caller must abandon, outside the lock.
 func (j *Journal) close() []*group {
+	if !j.closed {
+		j.leave()
+	}
 	j.closed = true
 	keep := 0
 	if j.inFlight {
@@ -265,7 +269,7 @@ func (j *Journal) openGroup() *group {
 	g := new(group)
 	j.groups = append(j.groups, g)
 	if !j.scheduled {
-		j.c.schedule(j)
+		j.schedule()
 	}
 	return g
 }
@@ -273,6 +277,9 @@ func (j *Journal) openGroup() *group {
 func (j *Journal) hold(u usage) {
 	j.held.add(u)
 	j.c.held.add(u)
+	if !j.closed {
+		j.lane.held.add(u)
+	}
 }
 
 func (j *Journal) release(g *group) {

@@ -17,14 +17,22 @@ const (
 )
 
 // Report tells the cluster, at most once each interval, which members do not
-// answer this process's pings, until ctx ends. A gateway reports even when all
+// answer this process's pings, and which Redis Cluster masters do not answer a
+// worker, until ctx ends. A gateway reports even when all
 // do, because that is how gateways are counted.
 func Report(ctx context.Context, w *Watcher, self store.Report, interval time.Duration, links Links, log *slog.Logger) {
 	// Only a retraction is worth repeating when nothing fails.
 	standing := false
 	for {
 		self.Failing = links.Failing()
-		if accuses := len(self.Failing) > 0; self.Gateway || accuses || standing {
+		if !self.Gateway {
+			cut := w.store.CutMasters()
+			if len(cut) > 0 && !slices.Equal(cut, self.Cut) {
+				log.Warn("this worker cannot reach some Redis Cluster masters", "masters", cut)
+			}
+			self.Cut = cut
+		}
+		if accuses := len(self.Failing)+len(self.Cut) > 0; self.Gateway || accuses || standing {
 			err := w.store.Report(ctx, self, max(reportLife*interval, minReportLife))
 			if standing = accuses || err != nil; err != nil {
 				log.Debug("a report failed", "error", err)

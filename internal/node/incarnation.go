@@ -119,6 +119,7 @@ func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, 
 			RebalanceVersionWait: cfg.RebalanceVersionWait, RebalanceRate: cfg.RebalanceRate,
 			PersistRetryInterval: cfg.PersistRetryInterval, PersistRetryCount: cfg.PersistRetryCount,
 			Linked: in.links.Usable,
+			Lane:   func(prefix string, shard int) string { return in.store.Lane(in.store.ShardKey(prefix, shard)) },
 		}, in.log)
 	})
 }

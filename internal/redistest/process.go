@@ -122,6 +122,7 @@ func (s *Server) Thaw() {
 
 func (s *Server) process() *tether.Child {
 	s.t.Helper()
+	s.needsOneServer()
 	if !s.IsReal() {
 		s.t.Fatal("the embedded store has no process; use redistest.Real, or a Proxy")
 	}

@@ -42,6 +42,7 @@ func (c *pair) cut() {
 // Proxy returns a new proxy to the server. It ends with the server's test.
 func (s *Server) Proxy() *Proxy {
 	s.t.Helper()
+	s.needsOneServer()
 	return NewProxy(s.t, s.Addr)
 }
 

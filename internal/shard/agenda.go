@@ -34,6 +34,7 @@ type agenda struct {
 	unreachable, down map[string]time.Duration // by UID
 	mixed             map[string]time.Duration // by prefix: its hosts' versions differ
 	handOffs          map[string]progress      // by UID
+	cuts              map[cut]time.Duration
 }
 
 // progress is the shards that a member has yet to hand off, and for how long it
@@ -141,7 +142,7 @@ func (a *agenda) overdue(v *membership.View) bool {
 			return true
 		}
 	}
-	return false
+	return a.relieving(v)
 }
 
 // stuck reports whether a member has let its hand-offs stand for longer than one can take.
@@ -156,6 +157,10 @@ func (a *agenda) moves(v *membership.View, balancing bool) []*decision {
 	var decisions []*decision
 	hosts := hostsByPrefix(v, a.stance, "")
 	var shards []placement.Shard
+	plan := placement.Plan
+	if a.relieving(v) {
+		plan = func(s placement.Space, _ placement.Limits) []placement.Move { return a.planAroundCuts(v, s) }
+	}
 	for prefix, space := range v.Spaces {
 		if space.Shape != store.Sharded {
 			continue
@@ -165,7 +170,7 @@ func (a *agenda) moves(v *membership.View, balancing bool) []*decision {
 			shards = append(shards, placement.Shard{Owner: s.Owner, Moving: s.Moving, Next: s.Next})
 		}
 		lasted, mixed := a.mixed[prefix]
-		moves := placement.Plan(
+		moves := plan(
 			placement.Space{Name: prefix, Hosts: hosts[prefix], Shards: shards, StateVersion: space.StateVersion},
 			placement.Limits{Balance: balancing, Rate: a.settings.RebalanceRate, Mixed: mixed && lasted >= a.settings.RebalanceVersionWait},
 		)
@@ -186,7 +191,7 @@ func (a *agenda) assign(v *membership.View, space *store.Space, moves []placemen
 	stateVersion := space.StateVersion
 	for _, move := range moves {
 		switch s := space.Shards[move.Shard]; {
-		case !v.Members[s.Owner].Live():
+		case !v.Members[s.Owner].Live(), move.To != s.Owner && a.cannotCommit(v, s.Owner, space.Prefix, move.Shard):
 			next[move.Shard] = s.PassedTo(move.To)
 		case move.To == s.Owner:
 			next[move.Shard] = store.Assignment{Epoch: s.Epoch, Owner: s.Owner}

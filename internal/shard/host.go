@@ -73,7 +73,7 @@ type heldCall struct {
 // NewHost returns the Host of a member's sharded types and singletons.
 func NewHost(uid string, types []*entity.Type, terms membership.Terms, o HostOptions) *Host {
 	h := &Host{
-		HostOptions: o, uid: uid, regions: map[string]*region{},
+		HostOptions: o, uid: uid, regions: map[string]*region{}, ownership: ownership{acquiring: map[string]bool{}},
 		events: make(chan func()), wake: make(chan struct{}, 1), holding: make(chan struct{}, 1),
 	}
 	for _, t := range types {
@@ -117,7 +117,7 @@ func (h *Host) Run(ctx context.Context) {
 	// The timer is the backstop for pauses that end and for held calls that expire.
 	const backstop = 20 * time.Millisecond
 	var again <-chan time.Time
-	v := h.Watcher.View()
+	v, rerouted := h.Watcher.View(), h.Store.Rerouted()
 	for reconcile := true; ; {
 		if reconcile {
 			v = h.Watcher.View()
@@ -132,6 +132,9 @@ func (h *Host) Run(ctx context.Context) {
 			return
 		case <-v.Outdated:
 		case <-h.wake:
+		case <-rerouted:
+			rerouted = h.Store.Rerouted()
+			h.followMasters()
 		case <-again:
 			again = nil
 		case event := <-h.events:
@@ -225,6 +228,7 @@ type slot struct {
 // tenure is one acquisition of a shard.
 type tenure struct {
 	epoch    uint64
+	lane     string // where its fence was last checked
 	journal  *commit.Journal
 	entities *entity.Shard
 	lost     atomic.Bool // the fence has refused it

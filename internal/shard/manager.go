@@ -29,6 +29,8 @@ type ManagerSettings struct {
 	PersistRetryCount                                               int
 	// Linked reports whether this process can call a member.
 	Linked func(uid string) bool
+	// Lane names the Redis Cluster master that has a shard.
+	Lane func(prefix string, shard int) string
 }
 
 // Manage stands for the office of shard manager on behalf of a member, and
@@ -112,7 +114,9 @@ func (m *manager) review(ctx context.Context) error {
 		return nil
 	}
 	v := m.watcher.View()
-	m.agenda.tick(time.Now(), v)
+	now := time.Now()
+	m.agenda.hearCuts(now, v, reports)
+	m.agenda.tick(now, v)
 	if _, err = m.write(ctx, m.agenda.standings(v, reports)); err != nil {
 		return err
 	}

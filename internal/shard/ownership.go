@@ -28,8 +28,9 @@ func HandOffTimeout(t *entity.Type) time.Duration { return 2*t.StopTimeout + tim
 // ownership is the part of a Host that only Run's goroutine touches.
 type ownership struct {
 	handOffs int
-	// One acquisition and one change of the view are in flight at a time.
-	acquiring, changing bool
+	// One acquisition for each lane, and one change of the view, are in flight at a time.
+	acquiring map[string]bool
+	changing  bool
 	// paused says that a slot waits for its notBefore.
 	paused bool
 	// breaks is the view's count of them when the fences were last checked.
@@ -49,7 +50,7 @@ type claim struct {
 // reconcile takes each slot one step towards what the view says. It goes by
 // levels, not edges, so it needs no account of how things came to be.
 func (h *Host) reconcile(ctx context.Context, v *membership.View) {
-	var claims []claim
+	claims := map[string][]claim{} // by lane
 	var change store.Change
 	now, occupied := time.Now(), false
 	h.paused = false
@@ -94,15 +95,17 @@ func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 				}
 			case now.Before(s.notBefore):
 				h.paused = true
-			case !h.acquiring && len(claims) < maxBatch:
-				s.acquiring = true
-				claims = append(claims, claim{r, i, assigned.Epoch})
+			default:
+				if lane := h.Store.Lane(h.Store.ShardKey(r.typ.Prefix, i)); !h.acquiring[lane] && len(claims[lane]) < maxBatch {
+					s.acquiring = true
+					claims[lane] = append(claims[lane], claim{r, i, assigned.Epoch})
+				}
 			}
 			occupied = occupied || s.tenure != nil
 		}
 	}
-	if len(claims) > 0 {
-		h.acquire(ctx, claims)
+	for lane, batch := range claims {
+		h.acquire(ctx, lane, batch)
 	}
 	if change.Len() > 0 {
 		h.apply(ctx, &change)
@@ -113,18 +116,33 @@ func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 	}
 }
 
-func (h *Host) acquire(ctx context.Context, claims []claim) {
+// followMasters checks the fence of each shard that has another master now. That
+// finds a rollback without waiting for a call, and moves the journal to its lane.
+func (h *Host) followMasters() {
+	for _, r := range h.regions {
+		for i := range r.slots {
+			if t := r.slots[i].tenure; t != nil {
+				if lane := h.Store.Lane(h.Store.ShardKey(r.typ.Prefix, i)); lane != t.lane {
+					t.lane = lane
+					t.journal.Check()
+				}
+			}
+		}
+	}
+}
+
+func (h *Host) acquire(ctx context.Context, lane string, claims []claim) {
 	asked := make([]store.Claim, len(claims))
 	for i, c := range claims {
 		asked[i] = store.Claim{Shard: h.Store.ShardKey(c.region.typ.Prefix, c.shard), Epoch: c.epoch, Generation: c.region.generation}
 	}
-	h.acquiring = true
+	h.acquiring[lane] = true
 	h.spawn(ctx, func() func() {
 		results := h.Store.Acquire(ctx, h.uid, asked)
 		return func() {
-			h.acquiring = false
+			delete(h.acquiring, lane)
 			for i, c := range claims {
-				h.acquired(c, asked[i].Shard, results[i])
+				h.acquired(c, lane, asked[i].Shard, results[i])
 			}
 		}
 	})
@@ -132,7 +150,7 @@ func (h *Host) acquire(ctx context.Context, claims []claim) {
 
 // acquired opens a shard. Should its assignment have changed meanwhile, the
 // reconcile that follows closes it again.
-func (h *Host) acquired(c claim, key store.ShardKey, a store.Acquisition) {
+func (h *Host) acquired(c claim, lane string, key store.ShardKey, a store.Acquisition) {
 	s := &c.region.slots[c.shard]
 	s.acquiring = false
 	switch {
@@ -142,7 +160,7 @@ func (h *Host) acquired(c claim, key store.ShardKey, a store.Acquisition) {
 	case a.Refused:
 		s.outranked = a.Epoch
 	default:
-		t := &tenure{epoch: c.epoch}
+		t := &tenure{epoch: c.epoch, lane: lane}
 		t.journal = h.Committer.Open(key, a.Fence, func() {
 			t.lost.Store(true)
 			s.open.CompareAndSwap(t, nil)

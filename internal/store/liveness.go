@@ -53,6 +53,8 @@ type Report struct {
 	Observer string   `json:"-"`
 	Gateway  bool     `json:"gateway,omitempty"`
 	Failing  []string `json:"failing,omitempty"`
+	// Cut lists the Redis Cluster masters that do not answer a worker.
+	Cut []string `json:"cut,omitempty"`
 }
 
 // Report replaces an observer's report with one that holds for ttl.

@@ -1,0 +1,96 @@
+package commit
+
+import (
+	"context"
+	"runtime"
+	"time"
+)
+
+// lane is the way to one master. It has one batch in flight, and lasts while
+// an open journal uses it.
+type lane struct {
+	name  string
+	wake  chan struct{}
+	ended chan struct{}
+
+	// Guarded by the Committer's mu.
+	ready    []*Journal // with a group to send, oldest first
+	failed   []*Journal // with a group to send again, after a pause
+	journals int
+	held     usage
+
+	warnedAt time.Time // used by runLane alone
+}
+
+func (l *lane) signal() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (c *Committer) runLane(ctx context.Context, l *lane) {
+	var retry <-chan time.Time
+	pause := firstRetry
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.ended:
+			return
+		case <-l.wake:
+			// Turns that are about to finish get into this batch.
+			runtime.Gosched()
+		case <-retry:
+			retry = nil
+			c.mu.Lock()
+			for _, j := range l.failed {
+				j.schedule()
+			}
+			l.failed = nil
+			c.mu.Unlock()
+		}
+		failing := c.send(ctx, l)
+		if !failing {
+			pause = firstRetry
+		} else if retry == nil {
+			retry = time.After(pause)
+			pause = min(2*pause, lastRetry)
+		}
+	}
+}
+
+// crowds reports whether a lane, one of several, holds as much as is left of
+// the worker's limit. So any number of stalled masters leave room for the others.
+func (c *Committer) crowds(l *lane) bool {
+	return len(c.lanes) > 1 && l.held.reaches(usage{workerLimit.turns - c.held.turns, workerLimit.bytes - c.held.bytes})
+}
+
+func (j *Journal) schedule() {
+	j.scheduled = true
+	j.lane.ready = append(j.lane.ready, j)
+	j.lane.signal()
+}
+
+func (j *Journal) enter(name string) {
+	l := j.c.lanes[name]
+	if l == nil {
+		l = &lane{name: name, wake: make(chan struct{}, 1), ended: make(chan struct{})}
+		j.c.lanes[name] = l
+		if j.c.start != nil {
+			j.c.start(l)
+		}
+	}
+	j.lane = l
+	l.journals++
+	l.held.add(j.held)
+}
+
+func (j *Journal) leave() {
+	l := j.lane
+	l.held.add(usage{-j.held.turns, -j.held.bytes})
+	if l.journals--; l.journals == 0 {
+		delete(j.c.lanes, l.name)
+		close(l.ended)
+	}
+}

@@ -1,0 +1,79 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+// masters is a Store in which the master "frozen" never answers.
+type masters struct{ homes sync.Map }
+
+func (m *masters) Lane(shard store.ShardKey) string {
+	home, _ := m.homes.LoadOrStore(shard, "frozen")
+	return home.(string)
+}
+
+func (m *masters) Commit(ctx context.Context, batch []store.Commit) []store.Result {
+	results := make([]store.Result, len(batch))
+	for i, c := range batch {
+		if m.Lane(c.Shard) == "frozen" {
+			<-ctx.Done()
+			results[i] = failed
+		}
+	}
+	return results
+}
+
+func TestAFrozenMasterHoldsUpOnlyItsLane(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var m masters
+		m.homes.Store(store.ShardKey("well"), "healthy")
+		c := New(&m, telemetry.Off(), slog.New(slog.DiscardHandler))
+		go c.Run(t.Context())
+		open := func(shard store.ShardKey) *Journal { return c.Open(shard, store.Fence{Token: "t"}, func() {}) }
+		outcomes := make(chan Outcome, 8)
+		note := waiter(func(o Outcome) { outcomes <- o })
+
+		well, shards := open("well"), []store.ShardKey{"a", "b", "c", "d"}
+		for _, shard := range shards {
+			open(shard).Submit(nil, workerLimit.bytes/8, note)
+		}
+		late := open("late")
+		if err := late.Admit(); !errors.Is(err, ErrFull) {
+			t.Errorf("a lane with half of the worker's limit admits: %v", err)
+		}
+		late.Close()
+		synctest.Wait()
+		if err := well.Admit(); err != nil {
+			t.Errorf("the healthy lane refuses: %v", err)
+		}
+		began := time.Now()
+		well.Submit(nil, 0, note)
+		if o := <-outcomes; o != Applied || time.Since(began) > 0 {
+			t.Errorf("got outcome %d after %v, want Applied at once", o, time.Since(began))
+		}
+
+		for _, shard := range shards {
+			m.homes.Store(shard, "promoted")
+		}
+		for range shards {
+			if o := <-outcomes; o != Applied {
+				t.Errorf("got outcome %d after the promotion, want Applied", o)
+			}
+		}
+		synctest.Wait()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if l := c.lanes["promoted"]; len(c.lanes) != 2 || l == nil || l.held != (usage{}) || c.held != (usage{}) {
+			t.Errorf("got the lanes %v holding %v, want two that hold nothing", c.lanes, c.held)
+		}
+	})
+}
