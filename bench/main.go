@@ -2,7 +2,7 @@
 //
 //	go run ./bench [benchmark] [flags]
 //
-// The benchmarks are throughput, the default, recovery, dispatchers, overload, sizing and effects.
+// The benchmarks are throughput, the default, recovery, dispatchers, overload, failover, sentinel, sizing and effects.
 // They need redis-server on the PATH, throughput, sizing and effects also wrk, and use only loopback.
 package main
 
@@ -27,6 +27,9 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"dispatchers":    dispatchers,
 	"overload":       overload,
 	"effects":        effects,
+	"backup":         backup,
+	"failover":       failover,
+	"sentinel":       sentinel,
 	"sizing":         sizing,
 }
 

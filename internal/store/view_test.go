@@ -157,8 +157,8 @@ func testBeats(f fixture) {
 }
 
 func testReports(f fixture) {
-	ctx, last := f.t.Context(), Report{"g", true, []string{"b"}}
-	for _, r := range []Report{{"g", true, []string{"a"}}, last, last} {
+	ctx, last := f.t.Context(), Report{Observer: "g", Gateway: true, Failing: []string{"b"}}
+	for _, r := range []Report{{Observer: "g", Gateway: true, Failing: []string{"a"}}, last, last} {
 		f.ok(f.Report(ctx, r, time.Hour))
 	}
 	f.ok(f.Report(ctx, Report{Observer: "brief"}, time.Millisecond))
