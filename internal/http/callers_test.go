@@ -51,8 +51,13 @@ func need(adminAPI bool, method, pattern string) string {
 		scope = "read"
 	}
 	for _, s := range [][2]string{
-		{"/openapi.json", "document"}, {"{type}/{id}/_events", "events"}, {"{type}/{id}", "entity"}, {"{type}/entities/{id}", "entity"},
-		{"{type}", "type"}, {"{name}", "singleton"}, {"{service}", "service"},
+		{"/openapi.json", "document"},
+		{"{type}/{id}/_events", "events"},
+		{"{type}/{id}", "entity"},
+		{"{type}/entities/{id}", "entity"},
+		{"{type}", "type"},
+		{"{name}", "singleton"},
+		{"{service}", "service"},
 	} {
 		if strings.Contains(pattern, s[0]) {
 			return scope + ":" + s[1]

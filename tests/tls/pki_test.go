@@ -41,60 +41,60 @@ func newCA(t *testing.T) *identity {
 }
 
 // issue signs for one host name or IP address. A nil ca signs with the new key.
-func (ca *identity) issue(t *testing.T, host string, changes ...func(*x509.Certificate)) *identity {
+func (who *identity) issue(t *testing.T, host string, changes ...func(*x509.Certificate)) *identity {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	dir := t.TempDir()
-	id := &identity{key: key, certFile: filepath.Join(dir, "cert.pem"), keyFile: filepath.Join(dir, "key.pem"), ca: ca, cert: &x509.Certificate{
+	made := &identity{key: key, certFile: filepath.Join(dir, "cert.pem"), keyFile: filepath.Join(dir, "key.pem"), ca: who, cert: &x509.Certificate{
 		Subject: pkix.Name{CommonName: rand.Text()}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}}
 	if ip := net.ParseIP(host); ip != nil {
-		id.cert.IPAddresses = []net.IP{ip}
+		made.cert.IPAddresses = []net.IP{ip}
 	} else {
-		id.cert.DNSNames = []string{host}
+		made.cert.DNSNames = []string{host}
 	}
 	for _, change := range changes {
-		change(id.cert)
+		change(made.cert)
 	}
-	if ca == nil {
-		id.ca = id
+	if who == nil {
+		made.ca = made
 	}
-	der, err := x509.CreateCertificate(rand.Reader, id.cert, id.ca.cert, key.Public(), id.ca.key)
+	der, err := x509.CreateCertificate(rand.Reader, made.cert, made.ca.cert, key.Public(), made.ca.key)
 	must(t, err)
-	id.cert, err = x509.ParseCertificate(der)
+	made.cert, err = x509.ParseCertificate(der)
 	must(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	must(t, err)
-	must(t, os.WriteFile(id.certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600))
-	must(t, os.WriteFile(id.keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
-	return id
+	must(t, os.WriteFile(made.certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600))
+	must(t, os.WriteFile(made.keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
+	return made
 }
 
 // https is the settings that serve HTTPS as id.
-func (id *identity) https() []string {
-	return []string{"SHARDKEEL_TLS_CERT_FILE=" + id.certFile, "SHARDKEEL_TLS_KEY_FILE=" + id.keyFile}
+func (who *identity) https() []string {
+	return []string{"SHARDKEEL_TLS_CERT_FILE=" + who.certFile, "SHARDKEEL_TLS_KEY_FILE=" + who.keyFile}
 }
 
-// on is the settings that use id on "LINK" or "REDIS", followed by more.
-func (id *identity) on(what string, more ...string) []string {
+// on is the settings that use who on "LINK" or "REDIS", followed by more.
+func (who *identity) on(what string, more ...string) []string {
 	prefix := "SHARDKEEL_" + what + "_TLS_"
-	return append([]string{prefix + "CERT_FILE=" + id.certFile, prefix + "KEY_FILE=" + id.keyFile, prefix + "CA_FILE=" + id.ca.certFile}, more...)
+	return append([]string{prefix + "CERT_FILE=" + who.certFile, prefix + "KEY_FILE=" + who.keyFile, prefix + "CA_FILE=" + who.ca.certFile}, more...)
 }
 
-// become overwrites the files of id and of its CA with those of next.
-func (id *identity) become(t *testing.T, next *identity) {
+// become overwrites the files of who and of its CA with those of next.
+func (who *identity) become(t *testing.T, next *identity) {
 	t.Helper()
-	for to, from := range map[string]string{id.certFile: next.certFile, id.keyFile: next.keyFile, id.ca.certFile: next.ca.certFile} {
+	for to, from := range map[string]string{who.certFile: next.certFile, who.keyFile: next.keyFile, who.ca.certFile: next.ca.certFile} {
 		content, err := os.ReadFile(from)
 		must(t, err)
 		must(t, os.WriteFile(to, content, 0o600))
 	}
 }
 
-func (ca *identity) trusted() *tls.Config {
+func (who *identity) trusted() *tls.Config {
 	roots := x509.NewCertPool()
-	roots.AddCert(ca.cert)
+	roots.AddCert(who.cert)
 	return &tls.Config{RootCAs: roots}
 }
