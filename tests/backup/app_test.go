@@ -1,0 +1,128 @@
+// Package backup_test exports and imports clusters, and runs workers on the
+// fixtures of earlier formats.
+package backup_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"os/exec"
+	"sync"
+	"testing"
+	"time"
+
+	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/builtin"
+	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/tests/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// The fixtures hold these types, so their names and states must stay.
+var (
+	diary   = sk.Entity[string, []string]("diary", sk.Domain("lines"))
+	write   = sk.Command[string, int](diary, "write", sk.Public)
+	written = sk.Event[string](diary, "written")
+	inbox   = sk.Entity[string, []string]("inbox", sk.Domain("lines"))
+	post    = sk.Command[string, int](inbox, "post", sk.Public)
+	pad     = sk.Entity[string, []string]("pad", sk.Domain("lines"), sk.Local(), sk.Persistent())
+	jot     = sk.Command[string, int](pad, "jot", sk.Public)
+	chief   = sk.Singleton[[]string]("chief")
+	decree  = sk.SingletonCommand[string, int](chief, "decree", sk.Public)
+
+	diaryView, inboxView = sk.View[[]string](diary), sk.View[[]string](inbox)
+)
+
+// farOff is when whatever must not expire in a fixture does.
+var farOff = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func appendLine(_ *sk.Turn, lines *[]string, line string) (int, error) {
+	*lines = append(*lines, line)
+	return len(*lines), nil
+}
+
+func viewLines(_ *sk.Turn, lines *[]string) ([]string, error) { return *lines, nil }
+
+func writeLine(t *sk.Turn, lines *[]string, line string) (int, error) {
+	switch line {
+	case "refuse":
+		return 0, sk.Reject(http.StatusConflict, "refused", "not this line")
+	case "doom":
+		write.Send(t, "bob", "refuse")
+	case "greet":
+		write.Send(t, "bob", "hello")
+	case "mail":
+		post.Send(t, "box", "first")
+		post.Send(t, "box", "second")
+	case "mail again":
+		post.Send(t, "box", "third")
+	case "plan":
+		write.SetTimer(t, "alarm", sk.After(3*time.Second), "rang")
+		write.SetTimer(t, "someday", sk.At(farOff), "never")
+		write.Send(t, "carol", "late", sk.Delay(3*time.Second))
+		t.ExpireAt(farOff)
+	}
+	written.Emit(t, line)
+	return appendLine(t, lines, line)
+}
+
+// startWorker runs one until stop or the test's end. It sends its singleton's token.
+func startWorker(t *testing.T, url string, shards int, withInbox bool) (token <-chan uint64, stop func()) {
+	t.Helper()
+	app, tokens := sk.NewApp(sk.Config{RedisURL: url, Shards: shards, LogLevel: "error"}), make(chan uint64, 16)
+	must(t, builtin.Register(app))
+	write.Handle(app, writeLine)
+	diaryView.Handle(app, viewLines)
+	jot.Handle(app, appendLine)
+	decree.Handle(app, appendLine)
+	chief.Background(app, func(b *sk.Background) error {
+		tokens <- b.Token()
+		<-b.Context().Done()
+		return nil
+	})
+	if withInbox {
+		post.Handle(app, appendLine)
+		inboxView.Handle(app, viewLines)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- app.Run(ctx) }()
+	stop = sync.OnceFunc(func() {
+		if cancel(); <-done != nil {
+			t.Error("the worker failed")
+		}
+	})
+	t.Cleanup(stop)
+	patient, giveUp := context.WithTimeout(ctx, harness.Patience)
+	defer giveUp()
+	must(t, app.WaitUp(patient))
+	return tokens, stop
+}
+
+// cli runs the command line on a Redis, and returns its output and its messages.
+func cli(t *testing.T, redis *redistest.Server, in io.Reader, args ...string) (out []byte, said string, err error) {
+	t.Helper()
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), harness.Build(t, "github.com/shardkeel/shardkeel/cmd/shardkeel"), args...)
+	cmd.Env, cmd.Stdin, cmd.Stderr = []string{"SHARDKEEL_REDIS_URL=" + redis.URL}, in, &stderr
+	out, err = cmd.Output()
+	return out, stderr.String(), err
+}
+
+func mustCLI(t *testing.T, redis *redistest.Server, in io.Reader, args ...string) (out []byte, said string) {
+	t.Helper()
+	out, said, err := cli(t, redis, in, args...)
+	if err != nil {
+		t.Fatalf("shardkeel %v: %v\n%s", args, err, said)
+	}
+	return out, said
+}

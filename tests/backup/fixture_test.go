@@ -1,0 +1,211 @@
+package backup_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/shardkeel/shardkeel/client"
+	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/tests/harness"
+)
+
+var update = flag.Bool("update", false, "make the fixtures anew; those of a released format must never change")
+
+const (
+	exportFixture   = "testdata/format1.jsonl"
+	snapshotFixture = "testdata/format1.rdb"
+	factsFixture    = "testdata/format1.json"
+	fixtureShards   = 4
+)
+
+// facts are what clients of the fixtures' cluster were told.
+type facts struct {
+	ETag, Cursor string
+	Token        uint64
+}
+
+func TestFixtures(t *testing.T) {
+	if *update {
+		makeFixtures(t)
+	}
+	t.Parallel()
+	t.Run("the snapshot", func(t *testing.T) {
+		t.Parallel()
+		redis := redistest.Real(t)
+		redis.Kill()
+		must(t, os.WriteFile(filepath.Join(redis.Dir(), "dump.rdb"), readFile(t, snapshotFixture), 0o600))
+		redis.Restart()
+		runOn(t, redis, 0)
+	})
+	t.Run("the export", func(t *testing.T) {
+		t.Parallel()
+		redis := redistest.Start(t)
+		mustCLI(t, redis, nil, "import", exportFixture)
+		runOn(t, redis, 0)
+	})
+	t.Run("the export, piped into Redis Cluster with other shard counts", func(t *testing.T) {
+		t.Parallel()
+		redis := redistest.Cluster(t)
+		mustCLI(t, redis, bytes.NewReader(readFile(t, exportFixture)), "import", "-",
+			"--shards", "diary=7,inbox=1", "--shards", "pad=3", "--advance-tokens", "1000")
+		runOn(t, redis, 1000)
+	})
+}
+
+func readFile(t *testing.T, path string) []byte {
+	t.Helper()
+	b, err := os.ReadFile(path)
+	must(t, err)
+	return b
+}
+
+// runOn starts a cluster on the fixtures' data, and checks that it goes on where they stopped.
+func runOn(t *testing.T, redis *redistest.Server, advanced uint64) {
+	var was facts
+	must(t, json.Unmarshal(readFile(t, factsFixture), &was))
+	g := harness.New(t, redis).Gateway()
+	// With no inbox yet, this send joins the stored ones, and the next worker sorts all three.
+	token, stop := startWorker(t, redis.URL, 0, false)
+	if got := <-token; got <= was.Token+advanced {
+		t.Errorf("the singleton's token is %d, and was %d + %d", got, was.Token, advanced)
+	}
+	awaitView(t, g, "diary", "ann", `["one","<two> é"]`)
+	g.Command("diary", "mailer", "write", `"mail again"`).Want(t, http.StatusOK)
+	stop()
+	startWorker(t, redis.URL, 0, true)
+
+	awaitView(t, g, "inbox", "box", `["first","second","third"]`)
+	awaitView(t, g, "diary", "planner", `["plan","rang"]`)
+	awaitView(t, g, "diary", "carol", `["late"]`)
+	g.Command("diary", "ann", "write", `"one"`, "Idempotency-Key", "k1").WantBody(t, "1")
+	if got := g.View("diary", "ann").Want(t, http.StatusOK).ETag(); got != was.ETag {
+		t.Errorf("the ETag is %s, and was %s", got, was.ETag)
+	}
+	if e := firstEvent(t, g, was.Cursor); e.Name != "written" || !strings.Contains(string(e.Data), "two") {
+		t.Errorf("the stream resumed with %+v", e)
+	}
+	if dead := g.AdminAPI.Do(http.MethodGet, "/v1/cluster/dead-letters", "").Want(t, http.StatusOK).Body; strings.Count(dead, `"refused"`) != 1 {
+		t.Errorf("the dead letters are %s", dead)
+	}
+	g.Command("pad", "p", "jot", `"b"`).WantBody(t, "2")
+	g.SingletonCommand("chief", "decree", `"b"`).WantBody(t, "2")
+	lease := g.Command("lock", "door", "acquire", `{"owner":"b","ttl_ms":1}`).Want(t, http.StatusOK).Body
+	if !strings.Contains(lease, fmt.Sprintf(`"token":%d,`, 2+advanced)) {
+		t.Errorf("the lock's second lease is %s", lease)
+	}
+	awaitView(t, g, "diary", "bob", `["hello","hello"]`)
+	awaitView(t, g, "inbox", "box", `["first","second","third"]`)
+
+	if _, said := mustCLI(t, redis, nil, "export", "-"); !strings.Contains(said, "live workers (1)") {
+		t.Errorf("an export beside a worker said: %s", said)
+	}
+}
+
+func awaitView(t *testing.T, g *harness.Gateway, typ, id, want string) {
+	t.Helper()
+	var wanted []string
+	must(t, json.Unmarshal([]byte(want), &wanted))
+	harness.Eventually(t, typ+" "+id+" is "+want, func(context.Context) error {
+		var got []string
+		if r := g.View(typ, id); json.Unmarshal([]byte(r.Body), &got) != nil || !slices.Equal(got, wanted) {
+			return fmt.Errorf("got %s", r)
+		}
+		return nil
+	})
+}
+
+func firstEvent(t *testing.T, g *harness.Gateway, cursor string) client.Event {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, g.Client.URL+harness.EntityPath("diary", "ann")+"/_events", nil)
+	must(t, err)
+	if cursor != "" {
+		req.Header.Set("Last-Event-ID", cursor)
+	}
+	for e, err := range client.Events(http.DefaultClient.Do(req)) { //nolint:bodyclose // Events closes it
+		must(t, err)
+		return e
+	}
+	t.Fatal("the stream ended with no event")
+	return client.Event{}
+}
+
+// shardFields calls visit for every field of the diaries' shards.
+func shardFields(redis *redistest.Server, visit func(key, field, value string)) {
+	for shard := range fixtureShards {
+		key := fmt.Sprintf("shardkeel:{diary:%d}", shard)
+		for pair := range slices.Chunk(redis.MustDo("HGETALL", key).([]any), 2) {
+			visit(key, pair[0].(string), pair[1].(string))
+		}
+	}
+}
+
+func makeFixtures(t *testing.T) {
+	redis := redistest.Real(t)
+	harness.Build(t, "github.com/shardkeel/shardkeel/cmd/shardkeel")
+	g := harness.New(t, redis).Gateway()
+	// The inbox is in the catalog, but has no host when it is sent to.
+	_, stop := startWorker(t, redis.URL, fixtureShards, true)
+	stop()
+	token, stop := startWorker(t, redis.URL, fixtureShards, false)
+	say := func(id, line string, headers ...string) *harness.Response {
+		return g.Command("diary", id, "write", `"`+line+`"`, headers...).Want(t, http.StatusOK)
+	}
+	awaitKinds := func(kinds string) {
+		harness.Eventually(t, "fields of the kinds "+kinds, func(context.Context) error {
+			missing := kinds
+			shardFields(redis, func(_, field, _ string) { missing = strings.ReplaceAll(missing, field[:1], "") })
+			if missing != "" {
+				return fmt.Errorf("none of %s", missing)
+			}
+			return nil
+		})
+	}
+	say("ann", "one", "Idempotency-Key", "k1")
+	was := facts{Token: <-token, Cursor: firstEvent(t, g, "").ID}
+	was.ETag = say("ann", "<two> é").ETag()
+	g.Command("pad", "p", "jot", `"a"`).Want(t, http.StatusOK)
+	g.SingletonCommand("chief", "decree", `"a"`).Want(t, http.StatusOK)
+	g.Command("lock", "door", "acquire", `{"owner":"a","ttl_ms":1}`).Want(t, http.StatusOK)
+	say("greeter", "doom")
+	say("greeter", "greet")
+	awaitKinds("df")
+	say("mailer", "mail")
+	say("planner", "plan")
+	say("greeter", "greet")
+	awaitView(t, g, "diary", "bob", `["hello","hello"]`)
+	stop()
+	awaitKinds("exvmdkrf")
+
+	// No setting keeps a key for as long as a fixture lasts.
+	shardFields(redis, func(key, field, value string) {
+		if _, rest, _ := strings.Cut(value, " "); field[0] == store.KindKey {
+			redis.MustDo("HSET", key, field, fmt.Sprint(farOff.UnixMilli(), " ", rest))
+			redis.MustDo("ZADD", key+":due", farOff.UnixMilli(), field)
+		}
+	})
+	s := open(t, redis.URL, "shardkeel")
+	v, err := s.Snapshot(t.Context())
+	must(t, err)
+	var deletion store.Change
+	deletion.DeleteType(v, v.Types["counter"])
+	if applied, _, err := s.Apply(t.Context(), &deletion); !applied {
+		t.Fatal("the type was not deleted:", err)
+	}
+
+	mustCLI(t, redis, nil, "export", exportFixture)
+	redis.MustDo("SAVE")
+	must(t, os.WriteFile(snapshotFixture, readFile(t, filepath.Join(redis.Dir(), "dump.rdb")), 0o600))
+	must(t, os.WriteFile(factsFixture, append(store.Line(was), '\n'), 0o600))
+}
