@@ -51,6 +51,10 @@ func watchMasters(clients ...*redis.ClusterClient) *masters {
 	m.slots.Store(newSlotMap(nil, ""))
 	for _, c := range clients {
 		c.Options().ClusterSlots = m.ranges
+		c.Options().NewClient = func(o *redis.Options) *redis.Client {
+			o.Addr = m.slots.Load().withHost(o.Addr)
+			return redis.NewClient(o)
+		}
 		c.OnNewNode(func(node *redis.Client) { node.AddHook(nodeHook{m}) })
 	}
 	m.running.Go(func() { m.run(ctx) })

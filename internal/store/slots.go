@@ -59,6 +59,18 @@ func (m *slotMap) nodes(more []string) []string {
 	return slices.Sorted(maps.Keys(all))
 }
 
+// withHost restores a loopback host, which go-redis strips from slots that it is given.
+func (m *slotMap) withHost(addr string) string {
+	if port, stripped := strings.CutPrefix(addr, ":"); stripped {
+		for _, node := range m.nodes(nil) {
+			if host, nodePort, _ := net.SplitHostPort(node); nodePort == port && isLoopback(host) {
+				return node
+			}
+		}
+	}
+	return addr
+}
+
 // masterOf is empty for a key whose slot has no master.
 func (m *slotMap) masterOf(key string) string {
 	slot := slotOf(key)
