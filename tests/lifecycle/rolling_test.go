@@ -105,7 +105,7 @@ func (c *cluster) stored(id string) string {
 
 func TestANewStateVersionIsWrittenOnlyOnceEveryHostReadsIt(t *testing.T) {
 	// Neither balancing nor a leaving worker may give the newer code a shard.
-	c := newCluster(t, set("REBALANCE_VERSION_WAIT", 0))
+	c := newCluster(t, set("REBALANCE_VERSION_WAIT", "0s"))
 	old := c.grow(2, older)
 	id := c.idOn(old[0])
 	c.add(id, "", 1)
@@ -132,7 +132,7 @@ func TestANewStateVersionIsWrittenOnlyOnceEveryHostReadsIt(t *testing.T) {
 }
 
 func TestAnOlderWorkerRefusesANewerStateAndLeavesItWhole(t *testing.T) {
-	c := newCluster(t, set("REBALANCE_VERSION_WAIT", 0))
+	c := newCluster(t, set("REBALANCE_VERSION_WAIT", "0s"))
 	first := c.join(older)
 	c.add("migrated", "", 1)
 	c.add("untouched", "", 1)
