@@ -42,5 +42,6 @@ func rootCommand() *cobra.Command {
 	// Only dev has settings, so they are all that the program has.
 	root.SetHelpTemplate(root.HelpTemplate() + `{{if or (not .HasParent) (eq .Name "dev")}}` + "\n" + dev.Help() + `{{end}}`)
 	root.AddCommand(devCommand(), exportCommand(), importCommand(), doctorCommand())
+	root.AddCommand(initCommand())
 	return root
 }
