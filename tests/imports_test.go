@@ -21,7 +21,7 @@ const (
 // may import each other.
 var importLayers = [][]string{
 	{"cmd"},
-	{"internal/dev", "internal/scaffold", "internal/release"},
+	{"internal/cli", "internal/dev", "internal/scaffold", "internal/release"},
 	{"builtin", "examples", "shardkeeltest", "shardkeelcontainers"},
 	{"internal/gateway", "internal/program"},
 	{"internal/http", "internal/remote"},

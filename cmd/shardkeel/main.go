@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shardkeel/shardkeel/internal/cli"
 	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/dev"
 	"github.com/shardkeel/shardkeel/internal/program"
@@ -25,9 +26,9 @@ func main() {
 	fmt.Fprintf(os.Stderr, "%s: %v\n", cmd.CommandPath(), err)
 	if !ran {
 		fmt.Fprintf(os.Stderr, "Run \"%s --help\" for usage.\n", cmd.CommandPath())
-		os.Exit(2)
+		os.Exit(cli.ExitUsage)
 	}
-	os.Exit(1)
+	os.Exit(cli.ExitCode(err))
 }
 
 func rootCommand() *cobra.Command {
@@ -39,9 +40,10 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("shardkeel {{.Version}}\n")
-	// Only dev has settings, so they are all that the program has.
-	root.SetHelpTemplate(root.HelpTemplate() + `{{if or (not .HasParent) (eq .Name "dev")}}` + "\n" + dev.Help() + `{{end}}`)
+	root.SetHelpTemplate(root.HelpTemplate() + `{{if not .HasParent}}` + "\n" + cli.Help() + `{{end}}` +
+		`{{if or (not .HasParent) (eq .Name "dev")}}` + "\n" + dev.Help() + `{{end}}`)
 	root.AddCommand(devCommand(), exportCommand(), importCommand(), doctorCommand())
 	root.AddCommand(initCommand())
+	root.AddCommand(cli.Commands()...)
 	return root
 }

@@ -51,6 +51,8 @@ var forms = map[string]form{
 	"jwks":           {"an https:// URL, or http:// on a network that you trust", cleanJWKSURL},
 	"origins":        {"comma-separated origins with no path, such as https://app.example.com, or *, or none", orNone(cleanOrigins)},
 	"endpoints":      {"up to 32 comma-separated http:// or https:// base URLs with no credentials or query, or none", orNone(cleanEndpoints)},
+	"gateway":        {"an http:// or https:// URL with no credentials or query", cleanGatewayURL},
+	"token":          {"printable ASCII", matching(bearerToken)},
 	"signing":        {"at least 16 bytes, such as the output of openssl rand -hex 32", cleanSigningSecret},
 	"auth":           {"none, or leave it unset", keywords(AuthNone)},
 }

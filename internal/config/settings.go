@@ -81,6 +81,12 @@ var meanings = map[string]string{
 	"REMOTE_TIMEOUT":           "How long an endpoint has to answer. A turn also waits no more than four fifths of the time left to its call.",
 	"REMOTE_CONCURRENCY":       "How many turns of this worker may be waiting for one endpoint's answer at once.",
 
+	"URL":             "The gateway's public API, for call, get and watch.",
+	"ADMIN_URL":       "The gateway's admin API, for the other commands.",
+	"TOKEN":           "The secret of an API key, or a JWT. It can also come from the file that SHARDKEEL_TOKEN_FILE names.",
+	"CA_FILE":         "The CAs that vouch for an https gateway.",
+	"REQUEST_TIMEOUT": "How long the gateway has to answer. Keep it above the gateway's SHARDKEEL_CALL_TIMEOUT.",
+
 	"REBALANCE_INTERVAL":       "The time between balancing rounds.",
 	"REBALANCE_RETRY_INTERVAL": "The wait before failed moves are tried again.",
 	"REBALANCE_RATE":           "The share of a type's shards that one balancing round may move, at least one. Higher evens out sooner and holds more calls at once.",

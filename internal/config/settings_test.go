@@ -16,7 +16,7 @@ func TestEverySettingIsExplained(t *testing.T) {
 	for name := range meanings {
 		unused[Prefix+name] = true
 	}
-	for _, cfg := range []any{Client{}, Gateway{}, StockWorker{}} {
+	for _, cfg := range []any{Client{}, Gateway{}, StockWorker{}, CLI{}} {
 		help := Help(cfg)
 		for _, s := range Settings(cfg) {
 			delete(unused, s.Name)
@@ -45,7 +45,8 @@ func TestConfigurationPageIsCurrent(t *testing.T) {
 		table("Gateways, workers and Go clients", shared, nil) +
 		table("Gateways", Settings(Gateway{}), shared) +
 		table("Workers", Settings(Worker{}), shared) +
-		table("The stock worker's remote types", Settings(Remote{}), nil)
+		table("The stock worker's remote types", Settings(Remote{}), nil) +
+		table("The command line", Settings(CLI{}), nil)
 	if *update {
 		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 			t.Fatal(err)

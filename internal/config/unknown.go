@@ -37,7 +37,7 @@ func injected(name, value string) bool {
 
 func knownNames() []string {
 	var names []string
-	for _, f := range slices.Concat(fields(Gateway{}), fields(StockWorker{})) {
+	for _, f := range slices.Concat(fields(Gateway{}), fields(StockWorker{}), fields(CLI{})) {
 		names = append(names, f.name)
 		if f.secret {
 			names = append(names, f.name+fileSuffix)

@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shardkeel/shardkeel/client"
+)
+
+// maxInputBytes is the largest body that a gateway can be set to take.
+const maxInputBytes = 32 << 20
+
+type callFlags struct {
+	singleton, service, query, async       bool
+	key, delay, role, routingKey, strategy string
+}
+
+// names is how many arguments come before the input.
+func (f *callFlags) names() int {
+	if f.singleton || f.service {
+		return 2
+	}
+	return 3
+}
+
+func callCommand() *cobra.Command {
+	var f callFlags
+	cmd := command("call TYPE ID METHOD [JSON | @FILE | -]", "Call an entity, a singleton or a service", f.check, f.run)
+	cmd.Example = `  shardkeel call counter a add '{"by":2}' --key order-17
+  shardkeel call document a put @a.json
+  shardkeel call --singleton sequence next
+  echo '"hi"' | shardkeel call --service echo say -`
+	cmd.ValidArgsFunction = complete(typeNames)
+	flags := cmd.Flags()
+	flags.BoolVar(&f.singleton, "singleton", false, "call a singleton: NAME METHOD, with no id")
+	flags.BoolVar(&f.service, "service", false, "call a service: NAME METHOD, with no id")
+	flags.BoolVar(&f.query, "query", false, "the method is a query")
+	flags.BoolVar(&f.async, "async", false, "return once the command is stored")
+	flags.StringVar(&f.key, "key", "", "an idempotency key, with which a repeat takes effect once")
+	flags.StringVar(&f.delay, "delay", "", "run the command after this time, such as 90s; implies --async")
+	flags.StringVar(&f.role, "role", "", "only a service's routees on workers with this role")
+	flags.StringVar(&f.routingKey, "routing-key", "", "the key by which a service's routee is chosen")
+	flags.StringVar(&f.strategy, "strategy", "", "broadcast, random, rendezvous or round_robin, for a service")
+	return cmd
+}
+
+func (f *callFlags) check(cmd *cobra.Command, args []string) error {
+	switch {
+	case f.service && (f.singleton || f.query):
+		return errors.New("--service goes with neither --singleton nor --query")
+	case (f.service || f.query) && (f.async || f.key+f.delay != ""):
+		return errors.New("--key, --async and --delay are for commands, not for queries or services")
+	case !f.service && f.role+f.routingKey+f.strategy != "":
+		return errors.New("--role, --routing-key and --strategy need --service")
+	case cmd.Flags().Changed("key") && (f.key == "" || strings.ContainsFunc(f.key, func(r rune) bool { return r < ' ' || r > '~' })):
+		return errors.New("--key needs 1 to 255 bytes of printable ASCII")
+	case cmd.Flags().Changed("delay") && (f.delay == "" || f.delay != plain(f.delay)):
+		return errors.New("--delay needs a duration, such as 90s")
+	case len(args) < f.names() || len(args) > f.names()+1:
+		return errors.New("give TYPE ID METHOD [JSON], or with --singleton or --service NAME METHOD [JSON]")
+	}
+	return notEmpty(cmd, args)
+}
+
+//nolint:bodyclose // answer closes it
+func (f *callFlags) run(ctx context.Context, c *conn, args []string) error {
+	var input []byte
+	var err error
+	if len(args) > f.names() {
+		if input, err = readInput(ctx, c.in, args[f.names()]); err != nil {
+			return usage(err, `Give JSON in single quotes, such as '{"by":2}', or @FILE, or - for standard input.`)
+		}
+	}
+	const mediaType = "application/json"
+	name, method, body := args[0], args[f.names()-1], bytes.NewReader(input)
+	var editors []client.RequestEditorFn
+	if f.query {
+		if editors, err = queryInput(input); err != nil {
+			return usage(err, "A query takes a JSON object of scalars and lists of scalars.")
+		}
+	}
+	if f.key != "" {
+		editors = append(editors, client.Idempotent(f.key))
+	}
+	params := client.RunCommandParams{ShardkeelDelay: optional(f.delay)}
+	if f.async {
+		params.Prefer = optional("respond-async")
+	}
+	var resp *http.Response
+	switch {
+	case f.service:
+		resp, err = c.api.CallServiceWithBody(ctx, name, method, &client.CallServiceParams{
+			Role: optional(f.role), RoutingKey: optional(f.routingKey), Strategy: optional(client.CallServiceParamsStrategy(f.strategy)),
+		}, mediaType, body)
+	case f.singleton && f.query:
+		resp, err = c.api.RunSingletonQuery(ctx, name, method, nil, editors...)
+	case f.singleton:
+		resp, err = c.api.RunSingletonCommandWithBody(ctx, name, method, (*client.RunSingletonCommandParams)(&params), mediaType, body, editors...)
+	case f.query:
+		resp, err = c.api.RunQuery(ctx, name, args[1], method, nil, editors...)
+	default:
+		resp, err = c.api.RunCommandWithBody(ctx, name, args[1], method, &params, mediaType, body, editors...)
+	}
+	if err == nil && resp.Header.Get("Idempotent-Replayed") == "true" {
+		c.note("This is the stored answer to an earlier call with the key.")
+	}
+	return c.answer(resp, err)
+}
+
+func readInput(ctx context.Context, stdin io.Reader, arg string) ([]byte, error) {
+	source := io.Reader(strings.NewReader(arg))
+	if path, ok := strings.CutPrefix(arg, "@"); ok {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+		source = file
+	} else if arg == "-" {
+		source = stdin
+	}
+	// A read from a terminal would outlast Ctrl-C.
+	var input []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		input, err = io.ReadAll(io.LimitReader(source, maxInputBytes+1))
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, errors.New("interrupted while reading the input")
+	case err := <-done:
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(input) > maxInputBytes {
+		return nil, fmt.Errorf("the input is over %d MiB", maxInputBytes>>20)
+	}
+	// Some editors begin a file with a byte-order mark.
+	input = bytes.TrimPrefix(input, []byte("\ufeff"))
+	if err := json.Unmarshal(input, new(json.RawMessage)); err != nil {
+		return nil, fmt.Errorf("the input is not JSON: %w", err)
+	}
+	return input, nil
+}
+
+// queryInput makes query parameters of an object's fields.
+func queryInput(input []byte) ([]client.RequestEditorFn, error) {
+	var fields map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(input))
+	decoder.UseNumber()
+	if len(input) > 0 && decoder.Decode(&fields) != nil {
+		return nil, errors.New("the input is not an object")
+	}
+	var editors []client.RequestEditorFn
+	for name, value := range fields {
+		values, isList := value.([]any)
+		if !isList && value != nil {
+			values = []any{value}
+		}
+		for _, v := range values {
+			switch v.(type) {
+			case string, json.Number, bool:
+			default:
+				return nil, fmt.Errorf("the field %q holds something that is not a scalar", name)
+			}
+		}
+		editors = append(editors, client.QueryList(name, values...))
+	}
+	return editors, nil
+}

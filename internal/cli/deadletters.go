@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shardkeel/shardkeel/client/admin"
+)
+
+func deadLettersCommand() *cobra.Command {
+	cmd := listDeadLetters("dead-letters", "List, retry or discard the timers and sends that were given up")
+	cmd.AddCommand(
+		listDeadLetters("list", "List dead letters, newest first"),
+		settle("retry", "Deliver a dead letter again", (*admin.Client).RetryDeadLetter),
+		settle("discard", "Delete a dead letter", (*admin.Client).DiscardDeadLetter))
+	return cmd
+}
+
+func listDeadLetters(use, short string) *cobra.Command {
+	var typ string
+	var limit uint
+	cmd := command(use, short, cobra.NoArgs, func(ctx context.Context, c *conn, _ []string) error {
+		letters, err := pages(c, limit, func(cursor *string, size int) ([]admin.DeadLetter, *string, error) {
+			params := &admin.ListDeadLettersParams{Cursor: cursor, Limit: &size, Type: optional(typ)}
+			page, err := read[admin.DeadLetterList](c.admin.ListDeadLetters(ctx, params)) //nolint:bodyclose // read closes it
+			return page.DeadLetters, page.Cursor, err
+		})
+		if err != nil {
+			return err
+		}
+		rows := [][]any{{"ID", "DIED", "TO", "METHOD", "FAILURES", "CAUSE"}}
+		for _, d := range letters {
+			to := strings.TrimSpace(d.To.Type + " " + d.To.ID)
+			rows = append(rows, []any{d.ID, d.DiedAt.Format(time.RFC3339), to, d.Method, d.Failures, d.Cause.Code + ": " + d.Cause.Detail})
+		}
+		c.show(admin.DeadLetterList{DeadLetters: letters}, rows...)
+		return nil
+	})
+	cmd.Flags().StringVar(&typ, "type", "", "only the dead letters of this type")
+	cmd.Flags().UintVar(&limit, "limit", 100, "the most to list; 0 for all")
+	return cmd
+}
+
+func settle(name, short string, do operation) *cobra.Command {
+	return command(name+" ID", short, cobra.MatchAll(cobra.ExactArgs(1), notEmpty), func(ctx context.Context, c *conn, args []string) error {
+		if _, err := read[json.RawMessage](do(c.admin, ctx, args[0])); err != nil { //nolint:bodyclose // read closes it
+			return err
+		}
+		c.show(map[string]string{"action": name, "id": args[0]}, []any{"Accepted: " + name + " " + args[0]})
+		return nil
+	})
+}

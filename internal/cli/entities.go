@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shardkeel/shardkeel/client/admin"
+)
+
+// maxPage is the largest page that the admin API gives.
+const maxPage = 1000
+
+// notEmpty catches a script's unset variable, which would address something else.
+func notEmpty(_ *cobra.Command, args []string) error {
+	if slices.Contains(args, "") {
+		return errors.New("an argument is empty")
+	}
+	return nil
+}
+
+// entityOrSingleton takes TYPE ID, or a singleton's name alone.
+var entityOrSingleton = cobra.MatchAll(cobra.RangeArgs(1, 2), notEmpty)
+
+func (c *conn) types(ctx context.Context) (admin.EntityTypeList, error) {
+	return read[admin.EntityTypeList](c.admin.ListTypes(ctx)) //nolint:bodyclose // read closes it
+}
+
+// answer prints the JSON that a request gave.
+func (c *conn) answer(resp *http.Response, err error) error {
+	raw, err := read[json.RawMessage](resp, err)
+	if err == nil && raw != nil {
+		c.printJSON(raw)
+	}
+	return err
+}
+
+// pages fetches until there are limit items or no more.
+func pages[T any](c *conn, limit uint, fetch func(cursor *string, size int) ([]T, *string, error)) ([]T, error) {
+	all := []T{}
+	var cursor *string
+	for {
+		size := uint(maxPage)
+		if limit > 0 {
+			size = min(size, limit-uint(len(all)))
+		}
+		items, next, err := fetch(cursor, int(size))
+		if all = append(all, items...); err != nil || next == nil {
+			return all, err
+		}
+		if limit > 0 && uint(len(all)) >= limit {
+			c.note("There may be more; --limit 0 lists all.")
+			return all, nil
+		}
+		cursor = next
+	}
+}
+
+func typesCommand() *cobra.Command {
+	return command("types", "List the entity types and singletons, with their public methods", cobra.NoArgs, func(ctx context.Context, c *conn, _ []string) error {
+		list, err := c.types(ctx)
+		if err != nil {
+			return err
+		}
+		rows := [][]any{{"NAME", "SHAPE", "SHARDS", "HOSTS", "METHODS"}}
+		for _, t := range list.Types {
+			var methods []string
+			for _, m := range t.Methods {
+				switch {
+				case m.Public && m.Kind == "command":
+					methods = append(methods, m.Name)
+				case m.Public && m.Kind == "query":
+					methods = append(methods, fmt.Sprintf("%s (query)", m.Name))
+				}
+			}
+			rows = append(rows, []any{t.Name, t.Shape, t.Shards, len(t.Hosts), strings.Join(methods, ", ")})
+		}
+		c.show(list, rows...)
+		return nil
+	})
+}
+
+func listCommand() *cobra.Command {
+	var prefix string
+	var limit uint
+	cmd := command("list TYPE", "List the stored ids of a type", cobra.MatchAll(cobra.ExactArgs(1), notEmpty), func(ctx context.Context, c *conn, args []string) error {
+		ids, err := pages(c, limit, func(cursor *string, size int) ([]string, *string, error) {
+			params := &admin.ListEntitiesParams{Cursor: cursor, Limit: &size, Prefix: optional(prefix)}
+			page, err := read[admin.EntityList](c.admin.ListEntities(ctx, args[0], params)) //nolint:bodyclose // read closes it
+			return page.IDs, page.Cursor, err
+		})
+		if err != nil {
+			return err
+		}
+		rows := make([][]any, len(ids))
+		for i, id := range ids {
+			rows[i] = []any{id}
+		}
+		c.show(admin.EntityList{IDs: ids}, rows...)
+		return nil
+	})
+	cmd.Flags().StringVar(&prefix, "prefix", "", "only ids that begin with this")
+	cmd.Flags().UintVar(&limit, "limit", maxPage, "the most to list; 0 for all")
+	cmd.ValidArgsFunction = complete(typeNames)
+	return cmd
+}
+
+//nolint:bodyclose // answer closes it
+func getCommand() *cobra.Command {
+	var stored bool
+	cmd := command("get {TYPE ID | SINGLETON}", "Print a public view, or what is stored", entityOrSingleton, func(ctx context.Context, c *conn, args []string) error {
+		switch singleton := len(args) == 1; {
+		case singleton && stored:
+			return c.answer(c.admin.GetSingleton(ctx, args[0]))
+		case singleton:
+			return c.answer(c.api.GetSingleton(ctx, args[0], nil))
+		case stored:
+			return c.answer(c.admin.GetEntity(ctx, args[0], args[1]))
+		default:
+			return c.answer(c.api.GetEntity(ctx, args[0], args[1], nil))
+		}
+	})
+	cmd.Flags().BoolVar(&stored, "stored", false, "print the whole state, the timers and the owner, from the admin API")
+	cmd.ValidArgsFunction = complete(typeNames)
+	return cmd
+}

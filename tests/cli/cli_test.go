@@ -1,0 +1,131 @@
+// Package cli runs the shardkeel program against a real cluster.
+package cli
+
+import (
+	"context"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/tests/harness"
+	"github.com/shardkeel/shardkeel/tests/harness/proc"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// shell is the environment in which the program runs.
+type shell []string
+
+func at(url, adminURL string, more ...string) shell {
+	return append(shell{"SHARDKEEL_URL=" + url, "SHARDKEEL_ADMIN_URL=" + adminURL}, more...)
+}
+
+func (s shell) command(t *testing.T, line string) *exec.Cmd {
+	path := harness.Build(t, proc.CLIPackage)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, path, strings.Fields(line)...)
+	cmd.Env, cmd.Stdin = slices.Clone(s), strings.NewReader(`{"by":5}`)
+	return cmd
+}
+
+func (s shell) want(t *testing.T, line string, exit int, text string) {
+	t.Helper()
+	cmd := s.command(t, line)
+	out, err := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != exit || !strings.Contains(string(out), text) || strings.ContainsAny(string(out), "\x1b\u009b\u202e") {
+		t.Errorf("%s: %v, %q; want exit %d, %q and no control character", line, err, out, exit, text)
+	}
+}
+
+func write(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestCommands(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t, redistest.Start(t), harness.Quick()...).Up(1, 2)
+	g, uid := c.Gateways[0], c.Workers[1].UID()
+	s := at(g.URL, g.AdminURL)
+	for _, step := range []struct {
+		line string
+		exit int
+		text string
+	}{
+		{"status", 0, "2 of 2 up"},
+		{"members", 0, uid},
+		{"types", 0, "acquire"},
+		{`call counter a add {"by":9007199254740993} --key k --json`, 0, `{"value":9007199254740993}`},
+		{`call counter a add {"by":9007199254740993} --key k`, 0, "stored answer"},
+		{"call counter a add --key k --json", 3, `"code":"idempotency_mismatch"`},
+		{"call counter b add -", 0, `"value": 5`},
+		{"call counter b add --delay 1h", 0, "message_id"},
+		{"call counter c add --async", 0, "message_id"},
+		{"call document d put @" + write(t, "{\"a\":\"\u009b\u202e\"}"), 0, `\u009b\u202e`},
+		{"call --singleton sequence next", 0, `"value": 1`},
+		{`call --service echo say "hi"`, 0, `"hi"`},
+		{"call counter a add {", 2, "not JSON"},
+		{"call counter a", 2, "TYPE ID METHOD"},
+		{"call nothing a add", 3, "shardkeel types"},
+		{"get counter b --json", 0, `{"value":5}`},
+		{"get counter b --stored", 0, `"timers"`},
+		{"get sequence", 0, `"value": 1`},
+		{"list counter --prefix b --json", 0, `{"ids":["b"]}`},
+		{"watch counter b --count 1", 0, `view  {"value":5}`},
+		{"dead-letters list --json", 0, `{"dead_letters":[]}`},
+		{"dead-letters discard", 2, "--help"},
+		{"dead-letters retry nothing", 3, "trace"},
+		{"__complete list cou", 0, "counter\n"},
+		{"__complete drain wor", 0, "worker-1\n"},
+		{"call --help", 0, "SHARDKEEL_TOKEN_FILE"},
+		{"drain nobody", 3, "shardkeel members"},
+		{"drain worker-1", 0, uid},
+		{"resume " + uid[:len(uid)-1], 0, "worker-1"},
+		{"down " + uid, 0, "worker-1"},
+	} {
+		s.want(t, step.line, step.exit, step.text)
+	}
+}
+
+// A stand-in gives the answers that a healthy cluster does not.
+func TestTrouble(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Header.Get("Authorization") != "Bearer secret":
+			http.Error(w, `{"code":"unauthenticated","detail":"\u001b[2J"}`, http.StatusUnauthorized)
+		case r.Method == http.MethodPost:
+			panic(http.ErrAbortHandler)
+		case strings.HasSuffix(r.URL.Path, "/members"):
+			_, _ = fmt.Fprint(w, `{"members":[{"uid":"a1","name":"\u001b[2J"},{"uid":"a2"}]}`)
+		case strings.HasSuffix(r.URL.Path, "/_events"):
+			w.Header().Set("Content-Type", "text/event-stream")
+			_, _ = fmt.Fprintf(w, "id: %sx\nevent: e\ndata: 1\n\n", r.Header.Get("Last-Event-ID"))
+		default:
+			_, _ = fmt.Fprintf(w, "%q", r.URL.RawQuery)
+		}
+	}))
+	t.Cleanup(server.Close)
+	ca := "SHARDKEEL_CA_FILE=" + write(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	at(server.URL, server.URL).want(t, "call t a m", 4, "SHARDKEEL_CA_FILE")
+	at(server.URL, server.URL, ca).want(t, "members", 3, "SHARDKEEL_TOKEN")
+	s := at(server.URL, server.URL, ca, "SHARDKEEL_TOKEN_FILE="+write(t, "secret\n"))
+	s.want(t, "members", 0, `\u001b[2J`)
+	s.want(t, "down a", 2, "a1, a2")
+	s.want(t, "call t a m", 5, "may or may not")
+	s.want(t, `call t a m --query {"n":[9007199254740993,2]}`, 0, "n=9007199254740993&n=2")
+	s.want(t, "watch t a --count 2 --json", 0, `"id":"xx"`)
+}
