@@ -22,10 +22,10 @@ func TestInstall(t *testing.T) {
 	if os.Getenv("CI") != "true" {
 		t.Skip("builds every program twice; set CI=true to run it")
 	}
+	// The two ways run in turn, or a cold cache would compile each dependency twice.
 	s := newSource(t)
 
 	t.Run("go install", func(t *testing.T) {
-		t.Parallel()
 		bin := t.TempDir()
 		cache := s.run(t, bin, "go", "env", "GOMODCACHE")
 		t.Cleanup(func() { s.forget(t, cache) })
@@ -34,7 +34,6 @@ func TestInstall(t *testing.T) {
 	})
 
 	t.Run("archive and init", func(t *testing.T) {
-		t.Parallel()
 		dist, name := t.TempDir(), "shardkeel_"+s.version+"_linux_"+runtime.GOARCH
 		s.run(t, s.dir, "go", "run", "./internal/release", "-out", dist, "-targets", "linux/"+runtime.GOARCH, "-trimpath=false")
 		s.run(t, dist, "sha256sum", "--check", "SHA256SUMS")
