@@ -85,6 +85,12 @@ components:
       headers:
         Retry-After:
           $ref: '#/components/headers/RetryAfter'
+    CallFailed:
+      content:
+        application/problem+json:
+          schema:
+            type: object
+      description: A problem, as the public API describes it.
     Conflict:
       content:
         application/problem+json:
@@ -166,6 +172,47 @@ components:
         - id
         - kind
         - type
+      type: object
+    CallCounts:
+      description: Counts since the start of a worker, without the reads of event streams.
+      properties:
+        calls:
+          format: int64
+          type: integer
+        errors:
+          description: Calls that the cluster failed. A rejection is not one.
+          format: int64
+          type: integer
+        latency:
+          description: Calls by their time in the worker, each in one bucket. The last has no bound.
+          items:
+            format: int64
+            type: integer
+          type: array
+      required:
+        - calls
+        - errors
+        - latency
+      type: object
+    CallTotals:
+      properties:
+        latency_bounds_us:
+          description: The upper bounds of the buckets, in microseconds.
+          items:
+            format: int64
+            type: integer
+          type: array
+        total:
+          $ref: '#/components/schemas/CallCounts'
+        workers:
+          additionalProperties:
+            $ref: '#/components/schemas/CallCounts'
+          description: The workers that answered, by UID.
+          type: object
+      required:
+        - latency_bounds_us
+        - total
+        - workers
       type: object
     Cause:
       description: The last answer that a message got.
@@ -898,6 +945,45 @@ info:
   version: '1'
 openapi: 3.0.3
 paths:
+  /:
+    get:
+      operationId: getConsole
+      responses:
+        '200':
+          content:
+            text/html:
+              schema:
+                type: string
+          description: The page.
+        '403':
+          $ref: '#/components/responses/Forbidden'
+      security: []
+      summary: Open the console
+      tags:
+        - console
+  /console/{file}:
+    get:
+      operationId: getConsoleFile
+      responses:
+        '200':
+          content:
+            '*/*': {}
+          description: The file.
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+      security: []
+      summary: Load a file of the console
+      tags:
+        - console
+    parameters:
+      - description: A file's name.
+        in: path
+        name: file
+        required: true
+        schema:
+          type: string
   /healthz:
     get:
       description: It never depends on Redis.
@@ -970,6 +1056,28 @@ paths:
       summary: Check that the gateway takes calls
       tags:
         - gateway
+  /v1/cluster/calls:
+    get:
+      description: Each live worker is asked for its counts.
+      operationId: sumCalls
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CallTotals'
+          description: The counts.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: Sum the workers' calls, errors and latency
+      tags:
+        - cluster
   /v1/cluster/dead-letters:
     get:
       description: A page closes early at 4 MiB. Go on until one has no `cursor`.
@@ -1444,6 +1552,146 @@ paths:
         - cluster
     parameters:
       - $ref: '#/components/parameters/Type'
+  /v1/entities/{type}/{id}/_events:
+    get:
+      description: As in the public API, whose document has the details. It needs the scope `read`.
+      operationId: followEntity
+      responses:
+        '2XX':
+          content:
+            text/event-stream: {}
+          description: Server-sent events.
+        '304':
+          description: The version is the one in `If-None-Match`.
+        '4XX':
+          $ref: '#/components/responses/CallFailed'
+        '5XX':
+          $ref: '#/components/responses/CallFailed'
+      summary: Follow the events
+      tags:
+        - console
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+  /v1/entities/{type}/{id}/{method}:
+    get:
+      description: As in the public API, whose document has the details. It needs the scope `read`.
+      operationId: queryEntity
+      responses:
+        '2XX':
+          content:
+            application/json:
+              schema: {}
+          description: The method's result.
+        '304':
+          description: The version is the one in `If-None-Match`.
+        '4XX':
+          $ref: '#/components/responses/CallFailed'
+        '5XX':
+          $ref: '#/components/responses/CallFailed'
+      summary: Run a query
+      tags:
+        - console
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+      - description: A method's name.
+        in: path
+        name: method
+        required: true
+        schema:
+          type: string
+    post:
+      description: As in the public API, whose document has the details. It needs the scope `write`.
+      operationId: commandEntity
+      requestBody:
+        content:
+          application/json:
+            schema: {}
+      responses:
+        '2XX':
+          content:
+            application/json:
+              schema: {}
+          description: The method's result.
+        '304':
+          description: The version is the one in `If-None-Match`.
+        '4XX':
+          $ref: '#/components/responses/CallFailed'
+        '5XX':
+          $ref: '#/components/responses/CallFailed'
+      summary: Run a command
+      tags:
+        - console
+  /v1/singletons/{name}/_events:
+    get:
+      description: As in the public API, whose document has the details. It needs the scope `read`.
+      operationId: followSingleton
+      responses:
+        '2XX':
+          content:
+            text/event-stream: {}
+          description: Server-sent events.
+        '304':
+          description: The version is the one in `If-None-Match`.
+        '4XX':
+          $ref: '#/components/responses/CallFailed'
+        '5XX':
+          $ref: '#/components/responses/CallFailed'
+      summary: Follow the events
+      tags:
+        - console
+    parameters:
+      - $ref: '#/components/parameters/Name'
+  /v1/singletons/{name}/{method}:
+    get:
+      description: As in the public API, whose document has the details. It needs the scope `read`.
+      operationId: querySingleton
+      responses:
+        '2XX':
+          content:
+            application/json:
+              schema: {}
+          description: The method's result.
+        '304':
+          description: The version is the one in `If-None-Match`.
+        '4XX':
+          $ref: '#/components/responses/CallFailed'
+        '5XX':
+          $ref: '#/components/responses/CallFailed'
+      summary: Run a query
+      tags:
+        - console
+    parameters:
+      - $ref: '#/components/parameters/Name'
+      - description: A method's name.
+        in: path
+        name: method
+        required: true
+        schema:
+          type: string
+    post:
+      description: As in the public API, whose document has the details. It needs the scope `write`.
+      operationId: commandSingleton
+      requestBody:
+        content:
+          application/json:
+            schema: {}
+      responses:
+        '2XX':
+          content:
+            application/json:
+              schema: {}
+          description: The method's result.
+        '304':
+          description: The version is the one in `If-None-Match`.
+        '4XX':
+          $ref: '#/components/responses/CallFailed'
+        '5XX':
+          $ref: '#/components/responses/CallFailed'
+      summary: Run a command
+      tags:
+        - console
 security:
   - bearer: []
 servers:
@@ -1451,6 +1699,8 @@ servers:
 tags:
   - description: Members, types, shards, singletons, services and dispatchers.
     name: cluster
+  - description: The console, and the routes of the public API that it uses.
+    name: console
   - description: Stored entities and dead letters.
     name: data
   - description: The gateway process itself.

@@ -7,4 +7,5 @@ compatibility:
   # Otherwise a new enum could rename the constants of an old one.
   always-prefix-enum-values: true
 output-options:
+  exclude-tags: [console]
   name-normalizer: ToCamelCaseWithInitialisms

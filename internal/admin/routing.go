@@ -1,7 +1,8 @@
 package admin
 
-// Stats is what one process tells of its routers, pools and dispatchers.
+// Stats is what one process tells of its calls, routers, pools and dispatchers.
 type Stats struct {
+	Calls       CallStats         `json:"calls"`
 	Routers     RouterStats       `json:"routers"`
 	Pools       []PoolStats       `json:"pools"`
 	Dispatchers []DispatcherStats `json:"dispatchers"`

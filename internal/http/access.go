@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strings"
 
 	"github.com/shardkeel/shardkeel/internal/auth"
@@ -14,7 +15,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/config"
 )
 
-// An endpoint is a handler and who may reach it. Make one with needs or open:
+// An endpoint is a handler and who may reach it. Make one with needs, open or static:
 // newRouter refuses any other, so that no route is open by oversight.
 type endpoint struct {
 	serve handler
@@ -22,11 +23,16 @@ type endpoint struct {
 	open  bool
 	// stream marks an event stream, which a ticket opens too and which is not a call in flight.
 	stream bool
+	// static marks a file of the console. It tells nothing of the cluster, and a
+	// browser names an Origin even when it loads a script for a page of ours.
+	static bool
 }
 
 func needs(scope config.Scope, h handler) endpoint { return endpoint{serve: h, scope: scope} }
 
 func open(h handler) endpoint { return endpoint{serve: h, open: true} }
+
+func static(h handler) endpoint { return endpoint{serve: h, open: true, static: true} }
 
 func (e endpoint) streaming() endpoint {
 	e.stream = true
@@ -43,7 +49,7 @@ var (
 	errNoKey   = unauthenticated("the bearer token is not the secret of any key; send the secret alone, without the key's name or scopes")
 
 	errCrossOrigin = forbidden("a gateway without API keys takes no writes from a web page of another origin; " +
-		"call it from a server, or list the origin in SHARDKEEL_CORS_ORIGINS")
+		"call it from a server, or list the origin in SHARDKEEL_CORS_ORIGINS; open the console by localhost or an IP address, or set SHARDKEEL_API_KEYS")
 	errForeignHost = forbidden("a gateway on loopback without API keys answers only to a Host of localhost or a loopback address; " +
 		"use one of those, make your proxy send one, or set SHARDKEEL_API_KEYS")
 )
@@ -58,7 +64,7 @@ func forbidden(detail string) *call.Error { return call.Errorf(call.CodeForbidde
 // consults nothing of the cluster.
 func (x *exchange) admit(e endpoint) *call.Error {
 	if !x.opts.authenticates() {
-		return x.refuseForeignPage()
+		return x.refuseForeignPage(e)
 	}
 	// A browser never adds a bearer token by itself, so with credentials a
 	// foreign page is one more caller without any.
@@ -152,22 +158,29 @@ func challenge(err *call.Error) string {
 var crossOrigin = http.NewCrossOriginProtection()
 
 // refuseForeignPage keeps a web page from using its visitor's access to the gateway.
-func (x *exchange) refuseForeignPage() *call.Error {
+func (x *exchange) refuseForeignPage(e endpoint) *call.Error {
 	// A page whose own name was pointed at 127.0.0.1 is of the same origin to
 	// the browser. Only Host gives it away.
 	if x.opts.Loopback && !isLocalHost(x.r.Host, x.opts.HostName) {
 		return errForeignHost
 	}
-	if x.opts.allowsOrigin(x.r) {
+	if e.static || x.opts.allowsOrigin(x.r) {
 		return nil
 	}
 	// Beyond loopback any name may be the gateway's, as behind a port that Docker
-	// publishes. But a browser's write has an Origin, and the gateway serves no
-	// page that would send one.
-	if crossOrigin.Check(x.r) != nil || x.r.Header["Origin"] != nil && !isLocalHost(x.r.Host, x.opts.HostName) {
+	// publishes. But a browser's write has an Origin, and then the name must be
+	// one that no stranger can point here.
+	if crossOrigin.Check(x.r) != nil || x.r.Header["Origin"] != nil && !isLocalHost(x.r.Host, x.opts.HostName) && !fromOwnAddress(x.r) {
 		return errCrossOrigin
 	}
 	return nil
+}
+
+// fromOwnAddress reports whether the page was loaded from the very IP address
+// and port that it calls. With no name in between, it is the console.
+func fromOwnAddress(r *http.Request) bool {
+	origin, err := url.Parse(r.Header.Get("Origin"))
+	return err == nil && origin.Host == r.Host && net.ParseIP(origin.Hostname()) != nil
 }
 
 // isLocalHost ignores the port, which a tunnel changes.

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,19 +27,16 @@ func withKeys(t *testing.T) httpapi.Options {
 // eachOperation visits all that the documents describe, so a new route is
 // covered at once. The scope is empty where none is needed.
 func eachOperation(t *testing.T, o httpapi.Options, visit func(g *gateway, method, path, scope string)) {
-	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{uid}", "u1")
-	for g, scopes := range map[*gateway]map[string]string{
-		servePublic(t, o): {"GET": "read", "POST": "write", "DELETE": "write"},
-		serveAdmin(t, o):  {"GET": "admin", "POST": "admin", "DELETE": "admin"},
-	} {
+	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{uid}", "u1", "{file}", "main.js")
+	for g, adminAPI := range map[*gateway]bool{servePublic(t, o): false, serveAdmin(t, o): true} {
 		doc, err := g.api.Document()
 		if err != nil {
 			t.Fatal(err)
 		}
 		for pattern, item := range doc.Paths.Map() {
 			for method, op := range item.Operations() {
-				scope := scopes[method]
-				if slices.Contains([]string{"/healthz", "/readyz", "/metrics"}, pattern) {
+				scope, _, _ := strings.Cut(need(adminAPI, method, pattern), ":")
+				if scope == "open" {
 					scope = ""
 				}
 				if (op.Security != nil) != (scope == "") {

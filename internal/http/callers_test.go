@@ -41,11 +41,11 @@ func (g *gateway) ticket(path, header string) string {
 
 // need names what an operation asks of its caller, as scope:subject, or gives "open".
 func need(adminAPI bool, method, pattern string) string {
-	if slices.Contains([]string{"/healthz", "/readyz", "/metrics"}, pattern) {
+	if slices.Contains([]string{"/healthz", "/readyz", "/metrics", "/", "/console/{file}"}, pattern) {
 		return "open"
 	}
 	scope := "write"
-	if adminAPI {
+	if adminAPI && (pattern == "/openapi.json" || strings.HasPrefix(pattern, "/v1/cluster/")) {
 		scope = "admin"
 	} else if method == "GET" || method == "HEAD" {
 		scope = "read"
@@ -113,6 +113,7 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 		t.Fatal(err)
 	}
 	o.Cluster = fakeCluster{actions: make(chan string, 1000)}
+	o.TicketSecret = func() string { return "one for both addresses" }
 	public, adminAPI := servePublic(t, o), serveAdmin(t, o)
 	ticket := public.ticket(entity, bearer+"all-secret")
 	for name, headers := range map[string][]string{
@@ -139,7 +140,7 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 		caller{"another id's ticket", "?_ticket=" + public.ticket(entity+"b", bearer+"all-secret"), "", nil, 401},
 		caller{"a key in the URL", "?_ticket=all-secret", "", nil, 401})
 
-	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{uid}", "u1")
+	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{uid}", "u1", "{file}", "main.js")
 	for _, g := range []*gateway{public, adminAPI} {
 		operations := httpapi.Operations(g.Config.Handler)
 		if len(operations) < 20 {

@@ -116,18 +116,22 @@ type gateway struct {
 	calls []call.Request
 }
 
-func servePublic(t *testing.T, o httpapi.Options) *gateway {
-	g := &gateway{t: t, api: apitest.Public}
-	next := o.Caller
+// recording returns a Caller that notes each request and passes it to next, if there is one.
+func (g *gateway) recording(next httpapi.Caller) httpapi.Caller {
 	if next == nil {
 		next = callerFunc(answerAnything)
 	}
-	o.Caller = callerFunc(func(req *call.Request) call.Reply {
+	return callerFunc(func(req *call.Request) call.Reply {
 		g.mu.Lock()
 		g.calls = append(g.calls, *req)
 		g.mu.Unlock()
-		return next.Call(t.Context(), req)
+		return next.Call(g.t.Context(), req)
 	})
+}
+
+func servePublic(t *testing.T, o httpapi.Options) *gateway {
+	g := &gateway{t: t, api: apitest.Public}
+	o.Caller = g.recording(o.Caller)
 	if o.Routing == nil {
 		// Through the Caller, so that a routed call is recorded like any other.
 		o.Routing = fakeRouting{route: func(req *call.Routed) call.RoutedReply {
@@ -141,7 +145,9 @@ func serveAdmin(t *testing.T, o httpapi.Options) *gateway {
 	if o.Routing == nil {
 		o.Routing = fakeRouting{}
 	}
-	return (&gateway{t: t, api: apitest.Admin}).start(httpapi.Admin(o), o)
+	g := &gateway{t: t, api: apitest.Admin}
+	o.Caller = g.recording(o.Caller)
+	return g.start(httpapi.Admin(o), o)
 }
 
 func (g *gateway) start(h http.Handler, o httpapi.Options) *gateway {
@@ -197,7 +203,11 @@ func (g *gateway) send(method, path string, body io.Reader, headers ...string) a
 			req.Host = value
 		}
 	}
-	resp, err := g.api.Transport(g.t, g.Client().Transport).RoundTrip(req)
+	transport := g.Client().Transport
+	if req.URL.Path != "/" || g.api != apitest.Admin { // the validator trims the console's path to nothing
+		transport = g.api.Transport(g.t, transport)
+	}
+	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		g.t.Fatal(err)
 	}

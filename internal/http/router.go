@@ -44,7 +44,7 @@ func (rt *route) endpoint(method string) endpoint {
 	return endpoint{}
 }
 
-// forCallers makes rr the public API's router, with its limits.
+// forCallers puts limits on the routes of rr that reach entities and services.
 func (rr *router) forCallers() *router {
 	rr.limits = newLimits(&rr.Options)
 	return rr
@@ -64,7 +64,7 @@ type router struct {
 	tree     *chi.Mux
 	routes   map[string]*route // by pattern
 	searches sync.Pool         // of *chi.Context
-	limits   *limits           // nil on the admin address, which must answer under overload
+	limits   *limits           // not for the admin scope, which must be answered under overload
 }
 
 func newRouter(o Options, routes []route) *router {
@@ -115,7 +115,7 @@ func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.abandonBody()
 		return
 	}
-	if rr.limits == nil || e.open {
+	if rr.limits == nil || e.open || e.scope == config.ScopeAdmin {
 		x.err = e.serve(x)
 		return
 	}
@@ -132,10 +132,14 @@ func (rr *router) find(u *url.URL, p *params) *route {
 		path = u.RawPath
 	}
 
+	if path != "/" {
+		path = strings.TrimSuffix(path, "/")
+	}
+
 	search := rr.searches.Get().(*chi.Context)
 	defer rr.searches.Put(search)
 	search.Reset()
-	rt := rr.routes[rr.tree.Find(search, http.MethodGet, strings.TrimSuffix(path, "/"))]
+	rt := rr.routes[rr.tree.Find(search, http.MethodGet, path)]
 	if rt == nil {
 		return nil
 	}

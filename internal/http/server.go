@@ -13,6 +13,7 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -113,35 +114,41 @@ func (o Options) withDefaults() Options {
 // Public returns the handler of the API that openapi.yaml describes.
 func Public(o Options) http.Handler {
 	o = o.withDefaults()
-	events := needs(config.ScopeRead, streamEvents(feed.NewHub(o.Caller, o.MaxStreams))).streaming()
-	return newRouter(o, append(commonRoutes(publicDocument, config.ScopeRead),
-		route{
+	return newRouter(o, slices.Concat(commonRoutes(publicDocument, config.ScopeRead), callRoutes(o, o.MaxStreams), []route{
+		{
 			pattern: "/v1/entities/{type}/{id}", allow: allowedOnEntity,
 			get: needs(config.ScopeRead, view), delete: needs(config.ScopeWrite, remove),
 		},
-		route{
-			pattern: "/v1/entities/{type}/{id}/{method}", allow: allowedOnMethod,
-			get: needs(config.ScopeRead, query), post: needs(config.ScopeWrite, command),
-		},
-		route{pattern: "/v1/entities/{type}/{id}/_events", get: events},
-		route{pattern: "/v1/singletons/{name}/_events", get: events},
-		route{pattern: "/v1/entities/{type}/{id}/_ticket", get: needs(config.ScopeRead, giveTicket)},
-		route{pattern: "/v1/singletons/{name}/_ticket", get: needs(config.ScopeRead, giveTicket)},
-		route{pattern: "/v1/singletons/{name}", allow: allowedOnEntity, get: needs(config.ScopeRead, view)},
-		route{
-			pattern: "/v1/singletons/{name}/{method}", allow: allowedOnMethod,
-			get: needs(config.ScopeRead, query), post: needs(config.ScopeWrite, command),
-		},
-		route{pattern: "/v1/services/{service}/{method}", post: needs(config.ScopeWrite, callService)},
-	)).forCallers()
+		{pattern: "/v1/entities/{type}/{id}/_ticket", get: needs(config.ScopeRead, giveTicket)},
+		{pattern: "/v1/singletons/{name}/_ticket", get: needs(config.ScopeRead, giveTicket)},
+		{pattern: "/v1/singletons/{name}", allow: allowedOnEntity, get: needs(config.ScopeRead, view)},
+		{pattern: "/v1/services/{service}/{method}", post: needs(config.ScopeWrite, callService)},
+	})).forCallers()
+}
+
+// callRoutes call methods and follow events. The admin address has them for the
+// console, and under the same scopes, which admin does not include.
+func callRoutes(o Options, maxStreams int) []route {
+	events := needs(config.ScopeRead, streamEvents(feed.NewHub(o.Caller, maxStreams))).streaming()
+	get, post := needs(config.ScopeRead, query), needs(config.ScopeWrite, command)
+	return []route{
+		{pattern: "/v1/entities/{type}/{id}/{method}", allow: allowedOnMethod, get: get, post: post},
+		{pattern: "/v1/entities/{type}/{id}/_events", get: events},
+		{pattern: "/v1/singletons/{name}/{method}", allow: allowedOnMethod, get: get, post: post},
+		{pattern: "/v1/singletons/{name}/_events", get: events},
+	}
 }
 
 // Admin returns the handler of the API that openapi-admin.yaml describes.
 func Admin(o Options) http.Handler {
 	o = o.withDefaults()
 	o.CORSOrigins = nil // no page of another origin has business here
-	return newRouter(o, append(commonRoutes(adminDocument, config.ScopeAdmin),
+	shared := slices.Concat(commonRoutes(adminDocument, config.ScopeAdmin), callRoutes(o, min(o.MaxStreams, maxConsoleStreams)))
+	return newRouter(o, append(shared,
+		route{pattern: "/", get: static(consolePage), untraced: true},
+		route{pattern: "/console/{file}", get: static(consoleFile), untraced: true},
 		route{pattern: "/metrics", get: open(mount(o.Telemetry.MetricsHandler())), untraced: true},
+		route{pattern: "/v1/cluster/calls", get: needs(config.ScopeAdmin, sumCalls)},
 		route{pattern: "/v1/cluster/dead-letters", get: needs(config.ScopeAdmin, listDeadLetters)},
 		route{pattern: "/v1/cluster/dead-letters/{id}/discard", post: needs(config.ScopeAdmin, discardDeadLetter)},
 		route{pattern: "/v1/cluster/dead-letters/{id}/retry", post: needs(config.ScopeAdmin, retryDeadLetter)},
@@ -158,7 +165,7 @@ func Admin(o Options) http.Handler {
 		route{pattern: "/v1/cluster/types/{type}/entities", get: needs(config.ScopeAdmin, listEntities)},
 		route{pattern: "/v1/cluster/types/{type}/entities/{id}", get: needs(config.ScopeAdmin, inspectStored), delete: needs(config.ScopeAdmin, removeStored)},
 		route{pattern: "/v1/cluster/types/{type}/shards", get: needs(config.ScopeAdmin, listShards)},
-	))
+	)).forCallers()
 }
 
 const (

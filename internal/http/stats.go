@@ -80,3 +80,22 @@ func listDispatchers(x *exchange) *call.Error {
 	x.writeValue(http.StatusOK, jsonType, map[string]any{"workers": workers})
 	return nil
 }
+
+// sumCalls lists the workers too, because the sum falls when one leaves, and a
+// rate can be taken only over those that are in both readings.
+func sumCalls(x *exchange) *call.Error {
+	processes, err := x.processes()
+	if err != nil {
+		return err
+	}
+	var total admin.CallStats
+	workers := map[string]admin.CallStats{}
+	for _, p := range processes {
+		if p.UID != "" && p.Answered {
+			total.Add(p.Calls)
+			workers[p.UID] = p.Calls
+		}
+	}
+	x.writeValue(http.StatusOK, jsonType, map[string]any{"total": total, "workers": workers, "latency_bounds_us": admin.LatencyBoundsMicros})
+	return nil
+}

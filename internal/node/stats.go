@@ -13,9 +13,9 @@ import (
 // statsTimeout is how long a gateway waits for a worker's statistics.
 const statsTimeout = time.Second
 
-// Stats describes this process's routers, pools and dispatchers.
+// Stats describes this process's calls, routers, pools and dispatchers.
 func (c *Client) Stats() admin.Stats {
-	s := admin.Stats{Routers: c.receptionist.Stats(), Pools: []admin.PoolStats{}, Dispatchers: []admin.DispatcherStats{}}
+	s := admin.Stats{Calls: c.Telemetry().Totals(), Routers: c.receptionist.Stats(), Pools: []admin.PoolStats{}, Dispatchers: []admin.DispatcherStats{}}
 	if add := c.workerStats.Load(); add != nil {
 		(*add)(&s)
 	}

@@ -116,6 +116,7 @@ func (t *Telemetry) Call(typ, method, code string, took time.Duration) {
 
 // Turn records a call that a worker answered.
 func (t *Telemetry) Turn(typ, method, code string) {
+	t.totals.count(method, code)
 	if m := t.metrics; m != nil {
 		add, _ := m.labels.ofCall(typ, method, code)
 		m.turns.Add(context.Background(), 1, add...)

@@ -50,6 +50,7 @@ type Telemetry struct {
 	parentBased bool
 	metrics     *metrics // nil in Off
 	registry    *prometheus.Registry
+	totals      totals
 	stops       []func(context.Context) error
 }
 

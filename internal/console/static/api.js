@@ -1,0 +1,87 @@
+// Requests to the gateway. The key goes only in a header.
+import { ask } from './dom.js';
+
+const keyName = 'shardkeel-key';
+const pollTimeoutMs = 5000;
+
+// path is a template tag that percent-encodes its values.
+export function path(parts, ...values) {
+  if (values.some((v) => v === '.' || v === '..')) throw new Error('A browser cannot address the ids "." and "..".');
+  return String.raw(parts, ...values.map(encodeURIComponent));
+}
+
+let asking = false;
+let declined = false;
+
+export async function askForKey(reason) {
+  if (asking) return;
+  asking = true;
+  const dialog = document.querySelector('#key');
+  const input = dialog.querySelector('input');
+  dialog.querySelector('#key-reason').textContent = reason;
+  declined = !await ask(dialog);
+  if (!declined) {
+    sessionStorage.setItem(keyName, input.value.trim());
+    dispatchEvent(new Event('keychange'));
+  }
+  input.value = '';
+  asking = false;
+}
+
+export async function request(url, { headers = {}, ...init } = {}) {
+  const key = sessionStorage.getItem(keyName);
+  if (key) headers.Authorization = `Bearer ${key}`;
+  let response;
+  try {
+    response = await fetch(url, { ...init, headers, cache: 'no-store' });
+  } catch (err) {
+    if (err.name === 'AbortError') throw err;
+    throw new Error(init.method === 'POST' ? 'Lost the gateway. The request may have been applied.' : 'Lost the gateway.');
+  }
+  if (response.ok) return response;
+  if (response.status === 401 && !declined && key === sessionStorage.getItem(keyName)) {
+    askForKey(key ? 'The gateway did not accept that key.' : 'This gateway needs a key with the scope admin.');
+  }
+  const problem = await response.json().catch(() => ({}));
+  const message = `${response.status} ${problem.code ?? response.statusText}: ${problem.detail ?? 'no details'}.`;
+  throw Object.assign(new Error(message), { status: response.status });
+}
+
+export const get = async (url, signal) => (await request(url, { signal })).json();
+export const post = (url) => request(url, { method: 'POST' });
+
+// parseExact keeps each number's digits, for an int64 does not fit a double.
+export const parseExact = (text) => JSON.parse(text, (_, value, context) =>
+  (typeof value === 'number' && context ? JSON.rawJSON(context.source) : value));
+export const getExact = async (url, signal) => parseExact(await (await request(url, { signal })).text());
+
+const troubles = new Map();
+
+function report(source, message) {
+  if (message) troubles.set(source, message);
+  else troubles.delete(source);
+  const [first] = troubles.values();
+  const banner = document.querySelector('#trouble');
+  const text = first ? `${first} What is shown may be out of date. Trying again.` : '';
+  if (banner.textContent !== text) banner.textContent = text;
+  banner.hidden = !first;
+  document.querySelector('main').classList.toggle('stale', Boolean(first));
+}
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+// poll runs step until signal aborts, one run at a time, and not in a hidden tab.
+export async function poll(signal, everyMs, step) {
+  signal.addEventListener('abort', () => report(step));
+  while (!signal.aborted) {
+    try {
+      if (!document.hidden) {
+        await step(AbortSignal.any([signal, AbortSignal.timeout(pollTimeoutMs)]));
+        report(step);
+      }
+    } catch (err) {
+      if (!signal.aborted) report(step, err.message);
+    }
+    await sleep(everyMs);
+  }
+}

@@ -1,0 +1,25 @@
+package telemetry
+
+import (
+	"testing"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/call"
+)
+
+func TestTotals(t *testing.T) {
+	tel := Off()
+	record := func(method, code string, took time.Duration) {
+		tel.Turn("cart", method, code)
+		tel.TurnTime(method, took)
+	}
+	record("add", "ok", time.Millisecond)
+	record("pay", "declined", 0)
+	record("add", call.CodeUnavailable, time.Minute)
+	record(call.EventsMethod, "ok", time.Minute)
+	want := admin.CallStats{Calls: 3, Errors: 1, Latency: [17]int64{0: 1, 3: 1, 16: 1}}
+	if got := tel.Totals(); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}

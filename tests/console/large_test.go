@@ -1,0 +1,144 @@
+package console
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/call"
+	httpapi "github.com/shardkeel/shardkeel/internal/http"
+)
+
+// large is a cluster of 100 members with two dead letters.
+type large struct {
+	httpapi.Cluster
+	httpapi.Routing
+
+	mu      sync.Mutex
+	actions []string
+}
+
+func (*large) Members() (members []admin.Member, _ *call.Error) {
+	for i := range 100 {
+		members = append(members, admin.Member{
+			UID: fmt.Sprint("u", i), Name: fmt.Sprint("worker-", i), Address: fmt.Sprintf("192.0.2.%d:7070", i),
+			Status: "up", Reachable: i != 2, Drained: i == 4, Roles: []string{"edge"}, Version: "1.4.0", Shards: 10,
+		})
+	}
+	return members, nil
+}
+
+func (*large) Types() ([]admin.Type, *call.Error) {
+	return []admin.Type{{Name: "cart", Shape: "sharded"}, {Name: "order", Shape: "sharded"}}, nil
+}
+
+func (*large) Shards(string) (shards []admin.Shard, _ *call.Error) {
+	for i := range 512 {
+		shards = append(shards, admin.Shard{Shard: i, Owner: fmt.Sprint("u", i%100)})
+	}
+	return shards, nil
+}
+
+func (*large) Singletons() ([]admin.Singleton, *call.Error) { return nil, nil }
+func (*large) Services() ([]admin.Service, *call.Error)     { return nil, nil }
+
+func (*large) Processes(context.Context) (processes []admin.Process, _ *call.Error) {
+	for i := range 100 {
+		p := admin.Process{UID: fmt.Sprint("u", i), Answered: i != 2}
+		p.Dispatchers = []admin.DispatcherStats{{Name: "default", Concurrency: 8, Pressure: admin.Pressure{Health: admin.Healthy}}}
+		processes = append(processes, p)
+	}
+	return processes, nil
+}
+
+func (l *large) DeadLetters(context.Context, string, admin.Page) (admin.DeadLetterList, *call.Error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	list := admin.DeadLetterList{DeadLetters: []admin.DeadLetter{}}
+	for _, id := range []string{"a", "b"} {
+		if !slices.Contains(l.actions, "retry "+id) && !slices.Contains(l.actions, "discard "+id) {
+			list.DeadLetters = append(list.DeadLetters, admin.DeadLetter{
+				ID: id, From: admin.Address{Type: "cart", ID: id}, To: admin.Address{Type: "order", ID: "17"}, Method: "place",
+				Input: []byte(`{"n":2}`), Failures: 8, Cause: admin.Cause{Code: "handler_failed", Detail: markup}, DiedAt: time.Now(),
+			})
+		}
+	}
+	return list, nil
+}
+
+func (l *large) act(what string) *call.Error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.actions = append(l.actions, what)
+	return nil
+}
+
+func (l *large) Down(_ context.Context, uid string) *call.Error   { return l.act("down " + uid) }
+func (l *large) Resume(_ context.Context, uid string) *call.Error { return l.act("resume " + uid) }
+func (l *large) RetryDeadLetter(_ context.Context, id string) *call.Error {
+	return l.act("retry " + id)
+}
+func (l *large) DiscardDeadLetter(_ context.Context, id string) *call.Error {
+	return l.act("discard " + id)
+}
+
+func TestALargeClusterByKeyboard(t *testing.T) {
+	b, cluster := newBrowser(t), new(large)
+	handler := httpapi.Admin(httpapi.Options{Cluster: cluster, Routing: cluster, Loopback: true})
+	var lost atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if lost.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		handler.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+
+	b.do(chromedp.Navigate(server.URL))
+	b.await(`count('#members tbody tr') === 100 && count('.map i') === 1024 && count('#pressure tbody tr') === 100`)
+	b.await(`new Set([...document.querySelectorAll('.map i')].map((i) => i.style.cssText)).size === 100`)
+	b.await(`document.documentElement.scrollWidth <= innerWidth`)
+	b.await(`(() => { try { $('main').innerHTML = '<b>'; } catch { return true; } })()`)
+	b.photograph("large")
+
+	// Past three links, Key and Drain. Enter alone cancels.
+	b.press(tab + tab + tab + tab + tab + tab + enter)
+	b.sees("#confirm", "Down worker-0?")
+	b.photograph("confirm")
+	b.press(enter)
+	b.await(`!$('#confirm').open && count('.map i:not(.dim)') === 12`)
+	for _, label := range []string{"Down worker-99", "Resume worker-4"} {
+		b.typeIn(fmt.Sprintf("[aria-label=%q]", label), enter)
+		b.sees("#confirm", label)
+		b.press(tab + enter)
+	}
+
+	lost.Store(true)
+	b.sees("#trouble", "Lost the gateway")
+	b.photograph("lost")
+	lost.Store(false)
+	b.await(`$('#trouble').hidden`)
+
+	b.typeIn(`[href="#dead-letters"]`, enter)
+	b.sees("main", markup)
+	b.photograph("dead-letters")
+	b.typeIn(`[data-key="Retry a"]`, enter+tab+enter)
+	b.await(`count('tbody tr') === 1`)
+	b.typeIn(`[data-key="Discard b"]`, enter+tab+enter)
+	b.sees("main", "No dead letters")
+
+	cluster.mu.Lock()
+	defer cluster.mu.Unlock()
+	if want := []string{"down u99", "resume u4", "retry a", "discard b"}; !slices.Equal(cluster.actions, want) {
+		t.Errorf("the cluster was told %q, want %q", cluster.actions, want)
+	}
+}
