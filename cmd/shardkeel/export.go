@@ -95,7 +95,7 @@ func replaceFile(path string, write func(io.Writer) error) error {
 func openForBackup(cmd *cobra.Command) (*store.Store, string, error) {
 	env, log := config.Environ(), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	env.WarnUnknown(log)
-	cfg, err := config.LoadClient(env)
+	cfg, err := config.LoadWorker(env)
 	if err != nil {
 		return nil, "", err
 	}
@@ -104,6 +104,9 @@ func openForBackup(cmd *cobra.Command) (*store.Store, string, error) {
 		return nil, "", err
 	}
 	s, err := store.OpenTLS(cfg.RedisURL, cfg.ClusterName, files)
+	if err == nil && cfg.Durability == config.DurabilityReplica {
+		s.RequireReplica(log)
+	}
 	return s, cfg.ClusterName, err
 }
 

@@ -8,7 +8,9 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/shardkeel/shardkeel/internal/doctor"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 
@@ -18,7 +20,9 @@ const (
 	batchBytes  = 4 << 20
 )
 
-var errInUse = errors.New("this cluster name is in use in this Redis; import under another SHARDKEEL_CLUSTER_NAME, or into an empty Redis")
+const healthTimeout = 10 * time.Second
+
+var errInUse = errors.New("this cluster name is in use in this Redis; import under another SHARDKEEL_CLUSTER_NAME, or remove the keys that begin with the name and a colon")
 
 // ImportOptions are all optional.
 type ImportOptions struct {
@@ -45,6 +49,9 @@ func Import(ctx context.Context, s *store.Store, file *io.SectionReader, o Impor
 	if err != nil {
 		return Summary{}, fmt.Errorf("%w (nothing was written)", err)
 	}
+	if err := checkRedis(ctx, s); err != nil {
+		return Summary{}, fmt.Errorf("%w (nothing was written)", err)
+	}
 	ticket, err := p.claim(ctx, s, o.AdvanceTokens)
 	if err != nil {
 		return Summary{}, err
@@ -56,6 +63,30 @@ func Import(ctx context.Context, s *store.Store, file *io.SectionReader, o Impor
 		return Summary{}, fmt.Errorf("%w; the import is unfinished and workers cannot join, so run the same command again", err)
 	}
 	return p.Summary, nil
+}
+
+// checkRedis refuses a Redis that would drop a part of the import unnoticed, or take none of it.
+func checkRedis(ctx context.Context, s *store.Store) error {
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	defer cancel()
+	masters, err := s.Health(ctx, false)
+	if err != nil {
+		return err
+	}
+	for _, m := range masters {
+		if m.Err != nil {
+			return fmt.Errorf("reach Redis: %w", m.Err)
+		}
+		if m.Facts["role"] == "slave" {
+			return errors.New("this Redis is a replica; point SHARDKEEL_REDIS_URL at the master")
+		}
+		for _, f := range doctor.AtStart(m) {
+			if f.Level == doctor.Fail {
+				return fmt.Errorf("%s: %s; %s", f.Subject, f.Detail, f.Fix)
+			}
+		}
+	}
+	return nil
 }
 
 // claim takes an unused cluster name, or one on which this very import was cut short.

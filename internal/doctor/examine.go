@@ -87,6 +87,8 @@ func (o Options) examineCluster(ctx context.Context, s *store.Store, security li
 	switch {
 	case err != nil:
 		return []Finding{away(err).of("format", subject)}
+	case v.Import != "":
+		return []Finding{fail("an import has not finished, so no worker can join", `wait for it, or run "shardkeel import" again with the same file`).of("format", subject)}
 	case v.Seq == 0:
 		return []Finding{warn("nothing is stored under this name", "start a worker, or check SHARDKEEL_CLUSTER_NAME").of("format", subject)}
 	}

@@ -15,6 +15,8 @@ const (
 	slowRoundTrip = 5 * time.Millisecond
 	// The share of maxmemory from which there is a warning.
 	nearlyFull = 0.8
+	// The seconds without a word after which a replica does not count as online.
+	maxReplicaLag = 3
 
 	showInfo = "allow the Redis user INFO, or "
 )
@@ -154,7 +156,7 @@ func replicas(m store.Master, needed bool) verdict {
 	}
 	connected, online := int(number(m, "connected_slaves")), 0
 	for name, value := range m.Facts {
-		if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online") {
+		if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online") && !silent(value) {
 			online++
 		}
 	}
@@ -169,6 +171,13 @@ func replicas(m store.Master, needed bool) verdict {
 	default:
 		return ok(detail)
 	}
+}
+
+// silent reports whether a replica, which acknowledges every second, has stopped doing so.
+func silent(replica string) bool {
+	_, seconds, _ := strings.Cut(replica, "lag=")
+	lag, _ := strconv.Atoi(seconds)
+	return lag > maxReplicaLag
 }
 
 // number is 0 for a fact that is hidden.

@@ -21,6 +21,8 @@ var confirmable = map[*redis.Script]*redis.Script{
 	commitScript:  withConfirmation(asBuilt(commitSource)),
 	acquireScript: withConfirmation(acquireSource),
 	localScript:   withConfirmation(localSource),
+
+	transferWriteScript: withConfirmation(transferWriteSource),
 }
 
 func withConfirmation(source string) *redis.Script {

@@ -68,7 +68,7 @@ func (s *Store) Restore(ctx context.Context, ticket string, seq uint64, batch ma
 		}
 		calls = append(calls, scriptCall{[]string{string(shard), shard.Schedule()}, args})
 	}
-	for i, cmd := range runAll(ctx, s.data, transferWriteScript, calls) {
+	for i, cmd := range s.runDurably(ctx, transferWriteScript, calls) {
 		values, err := cmd.Slice()
 		r := reply{values, err}
 		if take[int64](&r) == 0 && r.err == nil {

@@ -155,3 +155,13 @@ func TestTheFileIsPrivateAndReplacedOnlyWhenWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestImportRefusesARedisThatEvicts(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Real(t)
+	redis.MustDo("CONFIG", "SET", "maxmemory", "100mb", "maxmemory-policy", "allkeys-lru")
+	wantError(t, load(t, open(t, redis.URL, "shardkeel"), string(readFile(t, exportFixture)), nil), "noeviction")
+	if n := redis.MustDo("DBSIZE"); n != int64(0) {
+		t.Errorf("%v keys were written", n)
+	}
+}
