@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"os"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -14,7 +15,7 @@ import (
 
 func TestARealCluster(t *testing.T) {
 	b := newBrowser(t)
-	c := harness.New(t, redistest.Start(t), harness.Quick()...)
+	c := harness.New(t, redistest.Start(t), harness.Quick("SHARDKEEL_SHARDS=96")...)
 	g := c.Gateway()
 	workers := []*harness.Worker{c.Worker("SHARDKEEL_NODE_NAME=worker-1"), c.Worker("SHARDKEEL_NODE_NAME=worker-2"), c.Worker("SHARDKEEL_NODE_NAME=worker-3")}
 	g.AwaitBalanced(workers...)
@@ -32,11 +33,14 @@ func TestARealCluster(t *testing.T) {
 	b.typeIn("#follow", enter)
 	b.sees("#events", "onerror")
 	b.typeIn("#method", "m"+tab+`{"seen":1}`+tab+enter)
-	for _, box := range []string{"#result", "#events", "#state"} {
-		b.sees(box, `"seen"`)
-	}
+	b.sees("#result", `"seen"`)
+	b.sees("#state", `"seen"`)
 	b.await(`count('main img') === 0`)
 	b.photograph("entities")
+	// A document emits nothing, but its deletion reaches an open stream.
+	g.Delete("document", id)
+	b.sees("#events", "reset")
+	g.Command("document", id, "put", `{"html":"`+markup+`"}`)
 
 	b.typeIn("nav a", enter)
 	b.await(`count('#members tbody tr') === 3`)
@@ -51,11 +55,15 @@ func TestARealCluster(t *testing.T) {
 	defer func() { stop(); <-stopped }()
 	b.await(`parseFloat(text('#charts .figure')) > 0`)
 	b.sees("#charts", " ms")
-	stop()
 
 	owners := `new Set([...document.querySelectorAll('.map i')].map((i) => i.title.split(/[:,] /)[1]).sort()).values().toArray().join()`
 	b.await(owners + ` === 'worker-1,worker-2,worker-3'`)
+	if os.Getenv("SCREENSHOTS") != "" {
+		b.await(`$('.chart path').getAttribute('d').split('L').length > 6`)
+	}
 	b.photograph("overview")
+	stop()
+	<-stopped
 	workers[2].Kill()
 	b.await(`[...document.querySelectorAll('.map i')].every((i) => /worker-[12],/.test(i.title))`)
 	b.await(`!text('#charts').includes('-')`)
@@ -95,6 +103,6 @@ func useKeys(b *browser) {
 	b.press(fullKey + enter)
 	b.await(`text('#state') && !text('main').includes('lacks')`)
 	b.typeIn("#follow", enter)
-	b.sees("#events", "seen")
+	b.sees("#events", "onerror")
 	b.await(`localStorage.length === 0 && !document.cookie && !performance.getEntries().some((e) => e.name.includes('0123456789'))`)
 }

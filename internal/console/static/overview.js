@@ -2,7 +2,7 @@
 import { get, path, poll, post } from './api.js';
 import { charts } from './charts.js';
 import { card, confirmed, el, link, problemLine, quiet, show, table } from './dom.js';
-import { learn, owner } from './owners.js';
+import { learn, nameOf, owner } from './owners.js';
 import { shardMaps } from './shards.js';
 
 const consequences = {
@@ -32,11 +32,12 @@ function memberTable(members, problem) {
 function pressureTable(workers) {
   const tones = { overloaded: 'bad', saturated: 'warn', healthy: 'good' };
   const rank = (p) => Object.keys(tones).indexOf(p.health);
+  const byName = (a, b) => nameOf(a.uid).localeCompare(nameOf(b.uid), 'en', { numeric: true });
   const all = workers.flatMap((w) => (w.answered
     ? [...w.dispatchers, ...w.pools.map((p) => ({ ...p, name: `pool ${p.service}/${p.name}` }))].map((p) => ({ ...p, uid: w.uid }))
     : [{ uid: w.uid, name: '', health: 'no answer' }]));
   const of = (n, limit) => (limit ? `${n} of ${limit}` : n ?? '');
-  return table(['Member', 'Dispatcher or pool', 'Health', 'Running', 'Queued', 'Rejected'], all.sort((a, b) => rank(a) - rank(b)).map((p) => [
+  return table(['Member', 'Dispatcher or pool', 'Health', 'Running', 'Queued', 'Rejected'], all.sort((a, b) => rank(a) - rank(b) || byName(a, b)).map((p) => [
     owner(p.uid), p.name, el('span', { class: tones[p.health] ?? 'bad' }, p.health),
     of(p.running, p.concurrency), of(p.queued, p.queue_limit), p.rejected ?? '',
   ]), 'No worker has joined.');
@@ -55,7 +56,7 @@ export function overview(signal) {
   const [problem, count, maps, calls] = [problemLine(), quiet(''), shardMaps(), charts()];
   members.onmouseover = (e) => maps.pick(e.target.closest('tr')?.querySelector('[data-uid]')?.dataset.uid);
   members.onmouseleave = () => maps.pick();
-  members.addEventListener('focusin', members.onmouseover);
+  members.addEventListener('focusin', (e) => e.target.matches(':focus-visible') && members.onmouseover(e));
   members.addEventListener('focusout', members.onmouseleave);
 
   poll(signal, 1000, async (limit) => {
