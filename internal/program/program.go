@@ -65,6 +65,7 @@ func Main(name, summary, settingsHelp string, run func(ctx context.Context) erro
 		}
 		return
 	}
+	spaceCollections()
 	ctx, stop := Context()
 	err := run(ctx)
 	stop()
