@@ -61,6 +61,8 @@ type Config struct {
 	TLSCertFile string `env:"TLS_CERT_FILE"`
 	// TLSKeyFile holds its private key.
 	TLSKeyFile string `env:"TLS_KEY_FILE"`
+	// Pprof serves Go's profiles there too, to anyone who reaches it.
+	Pprof bool `env:"PPROF"`
 	// LinkAddr is where gateways and other workers connect.
 	LinkAddr string `env:"LINK_ADDR"`
 	// AdvertiseAddr is what they dial, if that is not the listener's address.

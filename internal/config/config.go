@@ -38,6 +38,7 @@ type Gateway struct {
 	HTTPS
 	HTTPAddr     string        `env:"HTTP_ADDR" envDefault:"127.0.0.1:8080" form:"listen"`
 	AdminAddr    string        `env:"ADMIN_ADDR" envDefault:"127.0.0.1:8081" form:"listen"`
+	Pprof        bool          `env:"PPROF" envDefault:"false"`
 	DrainTimeout time.Duration `env:"DRAIN_TIMEOUT" envDefault:"8s" min:"1ms" max:"1h"`
 	MaxBodyBytes Bytes         `env:"MAX_BODY_BYTES" envDefault:"1MiB" min:"1" max:"32MiB"`
 	// encoding/json gives up at 10,000 levels, so more could not be honoured.
@@ -71,6 +72,7 @@ type Worker struct {
 	HTTPS
 	// AdminAddr is empty where the worker serves no health and metrics.
 	AdminAddr string `env:"ADMIN_ADDR" form:"listen-or-none" unset:"none"`
+	Pprof     bool   `env:"PPROF" envDefault:"false"`
 	LinkAddr  string `env:"LINK_ADDR" envDefault:"127.0.0.1:0" form:"listen"`
 	// AdvertiseAddr is host:port, or empty where it follows from the listener.
 	AdvertiseAddr string `env:"ADVERTISE_ADDR" form:"advertise" unset:"the listener's"`

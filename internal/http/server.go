@@ -72,6 +72,9 @@ type Options struct {
 	Loopback bool
 	HostName string
 
+	// Pprof adds Go's profiles to the admin API.
+	Pprof bool
+
 	MaxBodyBytes int64
 	MaxBodyDepth int
 	// CallTimeout bounds an admin request and sizes the server's write timeout.
@@ -144,6 +147,9 @@ func Admin(o Options) http.Handler {
 	o = o.withDefaults()
 	o.CORSOrigins = nil // no page of another origin has business here
 	shared := slices.Concat(commonRoutes(adminDocument, config.ScopeAdmin), callRoutes(o, min(o.MaxStreams, maxConsoleStreams)))
+	if o.Pprof {
+		shared = append(shared, route{pattern: "/debug/pprof/{file}", get: needs(config.ScopeAdmin, profile), untraced: true})
+	}
 	return newRouter(o, append(shared,
 		route{pattern: "/", get: static(consolePage), untraced: true},
 		route{pattern: "/console/{file}", get: static(consoleFile), untraced: true},

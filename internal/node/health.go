@@ -12,6 +12,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/certs"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
 // serveAdmin serves a worker's health and metrics, if it has an admin address.
@@ -31,6 +32,9 @@ func (w *Worker) serveAdmin() (address string, stop func(), err error) {
 	mux.Handle("GET /metrics", w.tel.MetricsHandler())
 	mux.HandleFunc("GET /healthz", w.probe(func() bool { return true }))
 	mux.HandleFunc("GET /readyz", w.probe(func() bool { return w.isUp(w.watcher.View()) }))
+	if w.cfg.Pprof {
+		mux.HandleFunc("GET /debug/pprof/{name}", w.serveProfile)
+	}
 	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	server.ErrorLog = certs.ErrorLog(w.log)
 	done := make(chan struct{})
@@ -51,12 +55,27 @@ func (w *Worker) probe(ok func() bool) http.HandlerFunc {
 			_, _ = io.WriteString(rw, `{"status":"ok"}`)
 			return
 		}
-		err := call.Errorf(call.CodeUnavailable, "the worker is not up: it is waiting for Redis, joining or leaving")
-		span := w.tel.StartSpan(trace.SpanContext{}, "GET /readyz", trace.SpanKindServer)
-		defer span.End(err)
-		rw.Header().Set("Content-Type", call.ProblemType)
-		rw.Header().Set("Retry-After", "1")
-		rw.WriteHeader(err.Status)
-		_ = json.NewEncoder(rw).Encode(err.Problem(span.Context().TraceID()))
+		w.refuse(rw, "GET /readyz", call.Errorf(call.CodeUnavailable, "the worker is not up: it is waiting for Redis, joining or leaving"))
 	}
+}
+
+func (w *Worker) serveProfile(rw http.ResponseWriter, r *http.Request) {
+	profile, err := telemetry.Profile(r.Context(), r.PathValue("name"), r.URL.Query())
+	if err != nil {
+		w.refuse(rw, r.Pattern, err)
+		return
+	}
+	rw.Header().Set("Content-Type", "application/octet-stream")
+	_, _ = rw.Write(profile) // a failure means that the client has gone
+}
+
+func (w *Worker) refuse(rw http.ResponseWriter, route string, err *call.Error) {
+	span := w.tel.StartSpan(trace.SpanContext{}, route, trace.SpanKindServer)
+	defer span.End(err)
+	rw.Header().Set("Content-Type", call.ProblemType)
+	if err.Code == call.CodeUnavailable || err.Code == call.CodeBusy {
+		rw.Header().Set("Retry-After", "1")
+	}
+	rw.WriteHeader(err.Status)
+	_ = json.NewEncoder(rw).Encode(err.Problem(span.Context().TraceID()))
 }

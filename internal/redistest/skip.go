@@ -23,6 +23,14 @@ func Require(t testing.TB) {
 	}
 }
 
+// Heavy skips the test, and says so, unless CI=true. That keeps a plain run short.
+func Heavy(t testing.TB) {
+	t.Helper()
+	if os.Getenv("CI") != "true" {
+		Missing(t, "it is heavy, and runs only with CI=true")
+	}
+}
+
 // Missing skips the test because the machine lacks something, and says so even
 // without -v. With CI=true it fails the test: there, nothing may be missing.
 func Missing(t testing.TB, why string) {

@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/chromedp"
 
+	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
@@ -32,9 +33,7 @@ type browser struct {
 
 func newBrowser(t *testing.T) *browser {
 	t.Helper()
-	if os.Getenv("CI") != "true" {
-		t.Skip("set CI=true to test in Chromium")
-	}
+	redistest.Heavy(t)
 	t.Parallel()
 	program, err := exec.LookPath("chromium")
 	if err != nil {

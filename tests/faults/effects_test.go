@@ -95,6 +95,7 @@ func TestSendsArriveOnceAndInOrder(t *testing.T) {
 }
 
 func TestTimersFireOnceAcrossARestart(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	const timers, diaries, spread = 1000, 40, 4 * time.Second
 	s := newStorm(t, diaryPackage, "diary", redistest.AppendOnly())

@@ -12,10 +12,12 @@ import (
 
 	"github.com/shardkeel/shardkeel/examples/tickets/boxoffice"
 	"github.com/shardkeel/shardkeel/examples/wallet/bank"
+	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
 func TestTransfersConserveMoney(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	// The wallets below usable work. The next are frozen, and the rest were never opened.
 	const transfers, usable, opened, wallets, deposit = 10_000, 90, 95, 100, 100_000

@@ -62,6 +62,7 @@ func awaitDocument(t *testing.T, g *harness.Gateway, operations ...string) (docu
 }
 
 func TestGeneratedClients(t *testing.T) {
+	redistest.Heavy(t)
 	c := harness.New(t, redistest.Start(t), harness.Quick()...).Up(1, 1)
 	g := c.Gateways[0]
 	printed := run(t, "", harness.Build(t, module+"/cmd/worker"), "--openapi")

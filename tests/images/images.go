@@ -43,9 +43,7 @@ var (
 // minutes. With CI=true it fails the test if there is no Docker.
 func Require(t testing.TB) {
 	t.Helper()
-	if os.Getenv("CI") != "true" {
-		redistest.Missing(t, "tests in containers run only with CI=true")
-	}
+	redistest.Heavy(t)
 	requireDocker(t)
 }
 

@@ -6,7 +6,6 @@ package install
 import (
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -14,14 +13,13 @@ import (
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/apitest"
+	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 	"github.com/shardkeel/shardkeel/tests/harness/proc"
 )
 
 func TestInstall(t *testing.T) {
-	if os.Getenv("CI") != "true" {
-		t.Skip("builds every program twice; set CI=true to run it")
-	}
+	redistest.Heavy(t)
 	// The two ways run in turn, or a cold cache would compile each dependency twice.
 	s := newSource(t)
 

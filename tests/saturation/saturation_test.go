@@ -31,6 +31,7 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 // Storage is meant for handlers that block, but here they spin too, as the worst case.
 func TestSaturatedDispatchersLoseNoLease(t *testing.T) {
+	redistest.Heavy(t)
 	if testing.Short() {
 		t.Skip("it keeps two cores busy for more than three leases")
 	}

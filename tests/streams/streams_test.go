@@ -217,6 +217,7 @@ func TestAStreamSurvivesAMoveAndResumesAfterADrain(t *testing.T) {
 }
 
 func TestFiveThousandViewers(t *testing.T) {
+	redistest.Heavy(t)
 	viewers := 5000
 	if harness.Race {
 		viewers = 500 // the detector makes each goroutine many times dearer

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -21,9 +20,7 @@ import (
 
 func onlyInCI(t *testing.T) {
 	t.Helper()
-	if os.Getenv("CI") != "true" {
-		t.Skip("a Redis Cluster of several masters is started only with CI=true")
-	}
+	redistest.Heavy(t)
 	t.Parallel()
 }
 
