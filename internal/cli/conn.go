@@ -114,9 +114,9 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 	case p.Code == "unauthenticated" || p.Code == "forbidden":
 		f.advice = "Set SHARDKEEL_TOKEN or SHARDKEEL_TOKEN_FILE to a key with the scope for this."
 	case p.Code == "unknown_type" || p.Code == "unknown_method" || p.Code == "method_not_allowed":
-		f.advice = `"shardkeel types" lists the types and methods. A query needs --query, a singleton --singleton and a service --service.`
+		f.advice = `"shardkeel types" lists the types and methods, and /openapi.json the services too. Give --query only for a query, --singleton for a singleton and --service for a service.`
 	case p.Code == "not_found":
-		f.advice = "Check the id, and that " + s.setting + " is the right one of the gateway's two addresses."
+		f.advice = "Check the arguments, and that " + s.setting + " is the right one of the gateway's two addresses."
 	}
 	return nil, f
 }

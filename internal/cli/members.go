@@ -57,10 +57,13 @@ func steer(name, short string, do operation) *cobra.Command {
 			[]any{fmt.Sprintf(`Accepted: %s %s (%s). "shardkeel members" shows the shards move.`, name, m.Name, m.UID)})
 		return nil
 	})
-	cmd.Long = short + ".\n\nMEMBER is a UID, a name, or the start of one UID."
+	cmd.Long = short + ".\n\nMEMBER is a UID, a name, or the first four or more characters of one UID."
 	cmd.ValidArgsFunction = complete(memberNames)
 	return cmd
 }
+
+// minPrefix keeps a slip such as "3" for "dev-3" from matching some UID.
+const minPrefix = 4
 
 // findMember prefers a whole UID to a name, and a name to a prefix. A restarted
 // worker shares its name with its downed self, so the living come first.
@@ -69,7 +72,7 @@ func findMember(members []admin.Member, given string) (admin.Member, error) {
 		func(m admin.Member) bool { return m.UID == given },
 		func(m admin.Member) bool { return m.Name == given && m.Status != "down" },
 		func(m admin.Member) bool { return m.Name == given },
-		func(m admin.Member) bool { return strings.HasPrefix(m.UID, given) },
+		func(m admin.Member) bool { return len(given) >= minPrefix && strings.HasPrefix(m.UID, given) },
 	} {
 		var found admin.Member
 		var uids []string
@@ -99,7 +102,7 @@ func statusCommand() *cobra.Command {
 			return err
 		}
 		n := map[string]int{
-			"members": len(members.Members), "types": len(types.Types),
+			"members": 0, "types": len(types.Types),
 			"up": 0, "unreachable": 0, "drained": 0, "shards": 0, "shards_owned": 0, "types_without_host": 0,
 		}
 		count := func(name string, holds bool) {
@@ -108,12 +111,14 @@ func statusCommand() *cobra.Command {
 			}
 		}
 		for _, m := range members.Members {
+			if m.Status == "down" {
+				continue // its record only lingers
+			}
+			n["members"]++
 			count("up", m.Status == "up")
 			count("unreachable", !m.Reachable)
 			count("drained", m.Drained)
-			if m.Status != "down" {
-				n["shards_owned"] += m.Shards
-			}
+			n["shards_owned"] += m.Shards
 		}
 		for _, t := range types.Types {
 			count("types_without_host", len(t.Hosts) == 0)
