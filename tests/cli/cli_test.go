@@ -92,6 +92,7 @@ func TestCommands(t *testing.T) {
 		{"__complete drain wor", 0, "worker-1\n"},
 		{"call --help", 0, "SHARDKEEL_TOKEN_FILE"},
 		{"drain nobody", 3, "shardkeel members"},
+		{"drain " + uid[:3], 3, "shardkeel members"},
 		{"drain worker-1", 0, uid},
 		{"resume " + uid[:len(uid)-1], 0, "worker-1"},
 		{"down " + uid, 0, "worker-1"},
@@ -110,7 +111,7 @@ func TestTrouble(t *testing.T) {
 		case r.Method == http.MethodPost:
 			panic(http.ErrAbortHandler)
 		case strings.HasSuffix(r.URL.Path, "/members"):
-			_, _ = fmt.Fprint(w, `{"members":[{"uid":"a1","name":"\u001b[2J"},{"uid":"a2"}]}`)
+			_, _ = fmt.Fprint(w, `{"members":[{"uid":"abcd1","name":"\u001b[2J"},{"uid":"abcd2"}]}`)
 		case strings.HasSuffix(r.URL.Path, "/_events"):
 			w.Header().Set("Content-Type", "text/event-stream")
 			_, _ = fmt.Fprintf(w, "id: %sx\nevent: e\ndata: 1\n\n", r.Header.Get("Last-Event-ID"))
@@ -124,7 +125,7 @@ func TestTrouble(t *testing.T) {
 	at(server.URL, server.URL, ca).want(t, "members", 3, "SHARDKEEL_TOKEN")
 	s := at(server.URL, server.URL, ca, "SHARDKEEL_TOKEN_FILE="+write(t, "secret\n"))
 	s.want(t, "members", 0, `\u001b[2J`)
-	s.want(t, "down a", 2, "a1, a2")
+	s.want(t, "down abcd", 2, "abcd1, abcd2")
 	s.want(t, "call t a m", 5, "may or may not")
 	s.want(t, `call t a m --query {"n":[9007199254740993,2]}`, 0, "n=9007199254740993&n=2")
 	s.want(t, "watch t a --count 2 --json", 0, `"id":"xx"`)
