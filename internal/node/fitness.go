@@ -49,9 +49,11 @@ func (w *Worker) judgeMasters(ctx context.Context, judged map[string]bool) (unfi
 		}
 		judged[m.Address] = true
 		for _, f := range doctor.AtStart(m) {
-			if f.Level == doctor.Fail {
+			switch f.Level {
+			case doctor.OK:
+			case doctor.Fail:
 				unfit = errors.Join(unfit, fmt.Errorf("%s: %s; %s", f.Subject, f.Detail, f.Fix))
-			} else if f.Level == doctor.Warn {
+			case doctor.Warn:
 				w.log.Warn("Redis may lose data", "check", f.Check, "server", f.Subject, "cause", f.Detail, "fix", f.Fix)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"time"
@@ -12,31 +13,35 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/certs"
+	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
-// serveAdmin serves a worker's health and metrics, if it has an admin address.
-func (w *Worker) serveAdmin() (address string, stop func(), err error) {
-	if w.cfg.AdminAddr == "" {
+var errNotUp = call.Errorf(call.CodeUnavailable, "the worker is not up: it is joining or leaving, or waiting for Redis or for a remote endpoint's manifest")
+
+// ServeAdmin serves a process's health, metrics and profiles, if it has an admin
+// address. current returns the process's worker, or nil while it has none.
+func ServeAdmin(cfg config.Worker, log *slog.Logger, current func() *Worker) (address string, stop func(), err error) {
+	if cfg.AdminAddr == "" {
 		return "", func() {}, nil
 	}
-	https, err := certs.Open(w.cfg.HTTPSFiles(), w.log)
+	https, err := certs.Open(cfg.HTTPSFiles(), log)
 	if err != nil {
 		return "", nil, err
 	}
-	listener, err := net.Listen("tcp", w.cfg.AdminAddr)
+	listener, err := net.Listen("tcp", cfg.AdminAddr)
 	if err != nil {
 		return "", nil, fmt.Errorf("listen on SHARDKEEL_ADMIN_ADDR: %w", err)
 	}
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", w.tel.MetricsHandler())
-	mux.HandleFunc("GET /healthz", w.probe(func() bool { return true }))
-	mux.HandleFunc("GET /readyz", w.probe(func() bool { return w.isUp(w.watcher.View()) }))
-	if w.cfg.Pprof {
-		mux.HandleFunc("GET /debug/pprof/{name}", w.serveProfile)
+	h, mux := health{current, telemetry.Off()}, http.NewServeMux()
+	mux.HandleFunc("GET /metrics", func(rw http.ResponseWriter, r *http.Request) { h.telemetry().MetricsHandler().ServeHTTP(rw, r) })
+	mux.HandleFunc("GET /healthz", healthy)
+	mux.HandleFunc("GET /readyz", h.ready)
+	if cfg.Pprof {
+		mux.HandleFunc("GET /debug/pprof/{name}", h.profile)
 	}
 	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
-	server.ErrorLog = certs.ErrorLog(w.log)
+	server.ErrorLog = certs.ErrorLog(log)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -48,29 +53,43 @@ func (w *Worker) serveAdmin() (address string, stop func(), err error) {
 	}, nil
 }
 
-func (w *Worker) probe(ok func() bool) http.HandlerFunc {
-	return func(rw http.ResponseWriter, _ *http.Request) {
-		if ok() {
-			rw.Header().Set("Content-Type", "application/json")
-			_, _ = io.WriteString(rw, `{"status":"ok"}`)
-			return
-		}
-		w.refuse(rw, "GET /readyz", call.Errorf(call.CodeUnavailable, "the worker is not up: it is waiting for Redis, joining or leaving"))
+type health struct {
+	current func() *Worker
+	idle    *telemetry.Telemetry
+}
+
+func (h health) telemetry() *telemetry.Telemetry {
+	if w := h.current(); w != nil {
+		return w.tel
+	}
+	return h.idle
+}
+
+func healthy(rw http.ResponseWriter, _ *http.Request) {
+	rw.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(rw, `{"status":"ok"}`)
+}
+
+func (h health) ready(rw http.ResponseWriter, r *http.Request) {
+	if w := h.current(); w != nil && w.IsUp() {
+		healthy(rw, r)
+	} else {
+		h.refuse(rw, r, errNotUp)
 	}
 }
 
-func (w *Worker) serveProfile(rw http.ResponseWriter, r *http.Request) {
+func (h health) profile(rw http.ResponseWriter, r *http.Request) {
 	profile, err := telemetry.Profile(r.Context(), r.PathValue("name"), r.URL.Query())
 	if err != nil {
-		w.refuse(rw, r.Pattern, err)
+		h.refuse(rw, r, err)
 		return
 	}
 	rw.Header().Set("Content-Type", "application/octet-stream")
 	_, _ = rw.Write(profile) // a failure means that the client has gone
 }
 
-func (w *Worker) refuse(rw http.ResponseWriter, route string, err *call.Error) {
-	span := w.tel.StartSpan(trace.SpanContext{}, route, trace.SpanKindServer)
+func (h health) refuse(rw http.ResponseWriter, r *http.Request, err *call.Error) {
+	span := h.telemetry().StartSpan(trace.SpanContext{}, r.Pattern, trace.SpanKindServer)
 	defer span.End(err)
 	rw.Header().Set("Content-Type", call.ProblemType)
 	if err.Code == call.CodeUnavailable || err.Code == call.CodeBusy {

@@ -168,7 +168,7 @@ func (w *Worker) serve(ctx, background context.Context) error {
 	if err != nil {
 		return fmt.Errorf("listen on SHARDKEEL_LINK_ADDR: %w", err)
 	}
-	adminAddr, stopAdmin, err := w.serveAdmin()
+	adminAddr, stopAdmin, err := ServeAdmin(w.cfg, w.log, func() *Worker { return w })
 	if err != nil {
 		return errors.Join(err, linkListener.Close())
 	}

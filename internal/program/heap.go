@@ -4,7 +4,7 @@ import "os"
 
 // headroom is memory that is never touched, and so takes none. The collector
 // counts it as live, and lets that much more garbage gather between two runs.
-var headroom []byte
+var headroom []byte //nolint:unused // only the collector reads it
 
 // spaceCollections keeps a server with a small heap from collecting a hundred
 // times a second under load. A higher GOGC would do that too, but would also

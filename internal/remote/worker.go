@@ -104,7 +104,8 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 	accepting.Go(w.door.run)
 	defer accepting.Wait()
 	defer func() { _ = w.door.listener.Close() }()
-	adminAddr, stopAdmin, err := w.serveAdmin()
+	// The process is there before its first member, and outlasts each.
+	adminAddr, stopAdmin, err := node.ServeAdmin(w.settings, w.cfg.Logger, w.current.Load)
 	if err != nil {
 		return err
 	}

@@ -147,7 +147,7 @@ func (m *masters) ask(ctx context.Context, addr string) (*slotMap, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
-	ranges, err := probe.ClusterSlots(ctx).Result()
+	ranges, err := probe.ClusterSlots(ctx).Result() //nolint:staticcheck // the documented ACL rule allows CLUSTER SLOTS, which go-redis routes by too
 	if err != nil {
 		return nil, err
 	}

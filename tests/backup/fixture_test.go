@@ -128,7 +128,7 @@ func firstEvent(t *testing.T, g *harness.Gateway, cursor string) client.Event {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, g.Client.URL+harness.EntityPath("diary", "ann")+"/_events", nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, g.URL+harness.EntityPath("diary", "ann")+"/_events", nil)
 	must(t, err)
 	if cursor != "" {
 		req.Header.Set("Last-Event-ID", cursor)

@@ -107,8 +107,10 @@ func TestEveryByteSurvives(t *testing.T) {
 	redis := redistest.Start(t)
 	source := open(t, redis.URL, "a")
 	must(t, load(t, source, string(readFile(t, exportFixture)), map[string]int{"inbox": 1}))
-	fields := []any{"HSET", "a:{inbox:0}", "e:damaged", "what", "m:x\ty", "{", "e:spaced", "v.1 2 {\n\"a\": 1}", "e:null", "v.1 0 null",
-		"e:html", "v.1 1 \"<\u2028>\"", "r:x\ty", "0   0 409 no \xff", "e:deep", "v.1 1 " + strings.Repeat("[", 10000) + strings.Repeat("]", 10000)}
+	fields := []any{
+		"HSET", "a:{inbox:0}", "e:damaged", "what", "m:x\ty", "{", "e:spaced", "v.1 2 {\n\"a\": 1}", "e:null", "v.1 0 null",
+		"e:html", "v.1 1 \"<\u2028>\"", "r:x\ty", "0   0 409 no \xff", "e:deep", "v.1 1 " + strings.Repeat("[", 10000) + strings.Repeat("]", 10000),
+	}
 	// These take several steps and batches, by their number and by their size.
 	for i := range 3000 {
 		fields = append(fields, fmt.Sprint("e:", i), "v.1 1 1")

@@ -87,6 +87,7 @@ func (l *large) Resume(_ context.Context, uid string) *call.Error { return l.act
 func (l *large) RetryDeadLetter(_ context.Context, id string) *call.Error {
 	return l.act("retry " + id)
 }
+
 func (l *large) DiscardDeadLetter(_ context.Context, id string) *call.Error {
 	return l.act("discard " + id)
 }
