@@ -1,0 +1,163 @@
+//go:build linux
+
+package docs
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/shardkeel/shardkeel/tests/harness/proc"
+)
+
+// patience covers a "go run" with a cold cache.
+const patience = 2 * time.Minute
+
+var joinPort = regexp.MustCompile(`joins with:\s+SHARDKEEL_REDIS_URL=redis://127\.0\.0\.1:(\d+)\s`)
+
+// shell is a new user's terminals, on ports that are free.
+type shell struct {
+	t       *testing.T
+	dir     string
+	env     []string
+	ports   map[string]string // by what the docs write
+	jobs    []*exec.Cmd
+	answers int // how many were compared with the docs
+}
+
+func newShell(t *testing.T) *shell {
+	t.Helper()
+	s := &shell{t: t, ports: map[string]string{}}
+	for _, port := range []string{":6379", ":8080", ":8081", ":8090", ":8091"} {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		defer l.Close()
+		s.ports[port] = ":" + strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
+	}
+	bin := t.TempDir()
+	s.env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "SHARDKEEL_") || strings.HasPrefix(entry, "OTEL_")
+	})
+	s.env = append(s.env, "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "TMPDIR="+t.TempDir(), "GOPROXY=off", "GOWORK=off")
+	t.Cleanup(s.stop)
+	return s
+}
+
+// run takes one line. It leaves running one that ends in "&" or "# keeps
+// running", and repeats one that ends in "# {…}" until it prints that.
+func (s *shell) run(line string) {
+	s.t.Helper()
+	command, comment, _ := strings.Cut(strings.TrimSpace(line), " # ")
+	command = strings.TrimSpace(command)
+	s.t.Log(command)
+	switch dir, cd := strings.CutPrefix(command, "cd "); {
+	case cd:
+		s.dir = filepath.Join(s.dir, dir)
+	case strings.HasSuffix(command, "&") || strings.HasPrefix(comment, "keeps running"):
+		s.start(strings.TrimSuffix(command, "&"))
+	case strings.HasPrefix(comment, "{"):
+		want := comment[:strings.LastIndex(comment, "}")+1]
+		s.await(command, func(ctx context.Context) error {
+			out, err := s.command(ctx, command).Output()
+			if err == nil && strings.TrimSpace(string(out)) != want {
+				return fmt.Errorf("it printed %q, want %s", out, want)
+			}
+			return err
+		})
+		s.answers++
+	default:
+		if out, err := s.command(s.t.Context(), command).CombinedOutput(); err != nil {
+			s.t.Fatalf("%s: %v\n%s", command, err, out)
+		}
+	}
+}
+
+// command moves the ports of a line: those that it names, and those that its
+// programs have by default.
+func (s *shell) command(ctx context.Context, line string) *exec.Cmd {
+	var pairs []string
+	for written, free := range s.ports {
+		pairs = append(pairs, written, free)
+	}
+	move := strings.NewReplacer(pairs...).Replace
+	defaults := []string{"SHARDKEEL_URL=http://127.0.0.1:8080", "SHARDKEEL_ADMIN_URL=http://127.0.0.1:8081"}
+	words := strings.Fields(line)
+	dev := slices.Contains(words, "dev")
+	if !dev { // which starts a store of its own
+		defaults = append(defaults, "SHARDKEEL_REDIS_URL=redis://127.0.0.1:6379")
+	}
+	if dev || slices.Contains(words, "gateway") {
+		defaults = append(defaults, "SHARDKEEL_HTTP_ADDR=127.0.0.1:8080", "SHARDKEEL_ADMIN_ADDR=127.0.0.1:8081")
+	}
+	line = strings.Replace(move(line), "redis-server ", "redis-server --port "+s.ports[":6379"][1:]+" ", 1)
+	cmd := exec.CommandContext(ctx, "bash", "-c", line)
+	cmd.Dir, cmd.Env = s.dir, slices.Clone(s.env)
+	for _, entry := range defaults {
+		cmd.Env = append(cmd.Env, move(entry))
+	}
+	return cmd
+}
+
+func (s *shell) start(line string) {
+	s.t.Helper()
+	log, err := os.CreateTemp(s.t.TempDir(), "")
+	must(s.t, err)
+	defer log.Close()
+	// The job is a process group of its own, to which its shell passes on one SIGTERM.
+	cmd := s.command(context.Background(), `trap 'trap "" TERM; kill 0; wait' TERM; `+line+" & wait")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
+	cmd.Stdout, cmd.Stderr = log, log
+	must(s.t, cmd.Start())
+	s.jobs = append(s.jobs, cmd)
+	output := func() string {
+		text, _ := os.ReadFile(log.Name())
+		return string(text)
+	}
+	s.t.Cleanup(func() {
+		if s.t.Failed() {
+			s.t.Logf("%s printed:\n%s", line, output())
+		}
+	})
+	if line == "shardkeel dev" {
+		s.await("the setting that dev prints", func(context.Context) error {
+			m := joinPort.FindStringSubmatch(output())
+			if m == nil {
+				return fmt.Errorf("it printed %q", output())
+			}
+			s.ports[":PORT"] = ":" + m[1]
+			return nil
+		})
+	}
+}
+
+// stop ends the jobs, the latest first, so that Redis outlasts its users.
+func (s *shell) stop() {
+	for _, job := range slices.Backward(s.jobs) {
+		kill := func() { _ = syscall.Kill(-job.Process.Pid, syscall.SIGKILL) }
+		late := time.AfterFunc(patience, kill)
+		_ = job.Process.Signal(syscall.SIGTERM)
+		_ = job.Wait()
+		late.Stop()
+		kill() // "go run" does not wait for its program
+	}
+	s.jobs = nil
+}
+
+func (s *shell) await(what string, check func(context.Context) error) {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	defer cancel()
+	if err := proc.Until(ctx, func() error { return check(ctx) }); err != nil {
+		s.t.Fatalf("%s: %v", what, err)
+	}
+}
