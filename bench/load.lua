@@ -1,5 +1,5 @@
 -- Drives counters under wrk. Arguments: "write", "keyed" or "read", how many ids,
--- and a text that no other run has, for the keys.
+-- a text that no other run has, for the keys, and the counters' type.
 -- Requests are built beforehand and there is no response(), because wrk shares
 -- its cores with what it measures.
 
@@ -17,7 +17,7 @@ end
 function init(args)
   math.randomseed(seed)
   for i = 1, tonumber(args[2]) do
-    local path = "/v1/entities/counter/" .. (i - 1)
+    local path = "/v1/entities/" .. args[4] .. "/" .. (i - 1)
     if args[1] == "write" then
       requests[i] = wrk.format("POST", path .. "/add", { ["Content-Type"] = "application/json" }, '{"by":1}')
     elseif args[1] == "keyed" then

@@ -31,6 +31,8 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"failover":       failover,
 	"sentinel":       sentinel,
 	"sizing":         sizing,
+	"conditions":     conditions,
+	"scale":          scale,
 }
 
 func main() {

@@ -7,22 +7,26 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
-	"text/tabwriter"
 )
 
 // comparison holds one scenario's samples, a pair for each round.
 type comparison struct {
 	scenario             scenario
 	shardkeel, reference []sample
+	// peers holds the samples of each peer, if they ran.
+	peers [][]sample
 }
 
-// ratios compares within each round, because a machine's speed drifts less
-// between two neighbouring runs than over a whole benchmark.
-func (c comparison) ratios() []float64 {
-	ratios := make([]float64, len(c.shardkeel))
+func (c comparison) ratios() []float64 { return ratiosOf(c.shardkeel, c.reference, sample.rate) }
+
+// ratiosOf compares within each round, because a machine's speed drifts less
+// between neighbouring runs than over a whole benchmark.
+func ratiosOf(samples, against []sample, figure func(sample) float64) []float64 {
+	ratios := make([]float64, len(samples))
 	for i := range ratios {
-		ratios[i] = c.shardkeel[i].rate() / c.reference[i].rate()
+		ratios[i] = figure(samples[i]) / figure(against[i])
 	}
 	return ratios
 }
@@ -41,19 +45,49 @@ func medianOf(samples []sample, figure func(sample) float64) float64 {
 }
 
 func table(results []comparison) string {
-	var text strings.Builder
-	w := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
-	_, _ = fmt.Fprintln(w, "scenario\tshardkeel req/s\treference req/s\tratio (range)\tshardkeel p50, p99 ms\treference p50, p99 ms")
+	var rows [][]string
 	for _, c := range results {
-		ratios := c.ratios()
-		_, _ = fmt.Fprintf(w, "%s\t%.0f\t%.0f\t%.2f (%.2f-%.2f)\t%.2f, %.2f\t%.2f, %.2f\n", c.scenario.title,
-			medianOf(c.shardkeel, sample.rate), medianOf(c.reference, sample.rate),
-			median(ratios), slices.Min(ratios), slices.Max(ratios),
-			medianOf(c.shardkeel, sample.p50), medianOf(c.shardkeel, sample.p99),
-			medianOf(c.reference, sample.p50), medianOf(c.reference, sample.p99))
+		rows = append(rows, []string{c.scenario.title, rateOf(c.shardkeel), rateOf(c.reference), ratioOf(c.ratios()), latencyOf(c.shardkeel), latencyOf(c.reference)})
 	}
-	_ = w.Flush()
-	return text.String()
+	return markdown([]string{"scenario", "Shardkeel, calls/s", "reference", "ratio (range)", "p50 and p99, ms", "the reference's"}, rows)
+}
+
+func peersTable(results []comparison, peers []*target) string {
+	head, rows := []string{"ratio to the reference (range)"}, [][]string{{"Shardkeel"}}
+	for _, p := range peers {
+		rows = append(rows, []string{p.name})
+	}
+	for _, c := range results {
+		head = append(head, c.scenario.title)
+		for i, samples := range append([][]sample{c.shardkeel}, c.peers...) {
+			rows[i] = append(rows[i], ratioOf(ratiosOf(samples, c.reference, sample.rate)))
+		}
+	}
+	return markdown(head, rows)
+}
+
+func markdown(head []string, rows [][]string) string {
+	lines := []string{"| " + strings.Join(head, " | ") + " |", strings.Repeat("|---", len(head)) + "|"}
+	for _, row := range rows {
+		lines = append(lines, "| "+strings.Join(row, " | ")+" |")
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+func rateOf(samples []sample) string {
+	digits := strconv.FormatFloat(medianOf(samples, sample.rate), 'f', 0, 64)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+func ratioOf(ratios []float64) string {
+	return fmt.Sprintf("%.2f (%.2f to %.2f)", median(ratios), slices.Min(ratios), slices.Max(ratios))
+}
+
+func latencyOf(samples []sample) string {
+	return fmt.Sprintf("%.2f, %.2f", medianOf(samples, sample.p50), medianOf(samples, sample.p99))
 }
 
 // machine describes the hardware and software, as far as the system tells.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 const (
 	referencePackage = "github.com/shardkeel/shardkeel/bench/reference"
 	startTimeout     = 30 * time.Second
+	listening        = `listening on (\S+)\n`
 )
 
 // rig is a Redis, the programs started on it, and a folder for their files.
@@ -26,6 +28,10 @@ type rig struct {
 	redisSpec proc.Spec
 	redis     *proc.Process
 	processes []*proc.Process
+	// programs holds the paths of what is built, by package.
+	programs map[string]string
+	// builder, if set, is the rig that builds and keeps them instead.
+	builder *rig
 }
 
 // newRig first looks for redis-server and the other tools that the caller needs.
@@ -90,7 +96,7 @@ func (r *rig) startReference(ctx context.Context) (string, error) {
 		return "", err
 	}
 	spec.Args = []string{"-redis", r.redisURL}
-	match, err := r.start(ctx, `listening on (\S+)\n`, spec)
+	match, err := r.start(ctx, listening, spec)
 	if err != nil {
 		return "", err
 	}
@@ -100,14 +106,20 @@ func (r *rig) startReference(ctx context.Context) (string, error) {
 // startCluster starts a gateway and a worker at their default settings, and
 // returns the gateway's URL once the worker owns every shard.
 func (r *rig) startCluster(ctx context.Context) (string, error) {
+	return r.startClusterOf(ctx, proc.WorkerPackage, 1, nil)
+}
+
+// startClusterOf gives env to every program, and waits for even shares.
+func (r *rig) startClusterOf(ctx context.Context, workerPackage string, workers int, env []string) (string, error) {
 	gatewaySpec, err := r.build(ctx, "the gateway", proc.GatewayPackage)
 	if err != nil {
 		return "", err
 	}
-	workerSpec, err := r.build(ctx, "the worker", proc.WorkerPackage)
+	workerSpec, err := r.build(ctx, "the worker", workerPackage)
 	if err != nil {
 		return "", err
 	}
+	gatewaySpec.Env, workerSpec.Env = append(gatewaySpec.Env, env...), append(workerSpec.Env, env...)
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	gateway, err := proc.StartGateway(ctx, gatewaySpec)
@@ -115,22 +127,35 @@ func (r *rig) startCluster(ctx context.Context) (string, error) {
 		return "", err
 	}
 	r.processes = append(r.processes, gateway.Process)
-	worker, err := proc.StartWorker(ctx, workerSpec)
-	if err != nil {
-		return "", err
+	uids := make([]string, workers)
+	for i := range uids {
+		worker, err := proc.StartWorker(ctx, workerSpec)
+		if err != nil {
+			return "", err
+		}
+		r.processes = append(r.processes, worker.Process)
+		if uids[i], err = worker.UID(ctx); err != nil {
+			return "", err
+		}
 	}
-	r.processes = append(r.processes, worker.Process)
-	uid, err := worker.UID(ctx)
-	if err != nil {
-		return "", err
-	}
-	return gateway.URL, proc.Until(ctx, func() error { return gateway.Owned(ctx, uid) })
+	return gateway.URL, proc.Until(ctx, func() error { return gateway.Balanced(ctx, uids...) })
 }
 
+// build compiles a package, unless that is done already.
 func (r *rig) build(ctx context.Context, name, pkg string) (proc.Spec, error) {
-	progress("building %s", name)
-	path, err := proc.Build(ctx, r.dir, pkg)
-	return proc.Spec{Name: name, Path: path, Env: []string{"SHARDKEEL_REDIS_URL=" + r.redisURL}}, err
+	b := cmp.Or(r.builder, r)
+	if b.programs[pkg] == "" {
+		progress("building %s", name)
+		path, err := proc.Build(ctx, b.dir, pkg)
+		if err != nil {
+			return proc.Spec{}, err
+		}
+		if b.programs == nil {
+			b.programs = map[string]string{}
+		}
+		b.programs[pkg] = path
+	}
+	return proc.Spec{Name: name, Path: b.programs[pkg], Env: []string{"SHARDKEEL_REDIS_URL=" + r.redisURL}}, nil
 }
 
 // start waits until the process's output matches ready, and returns the submatches.

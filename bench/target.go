@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,6 +18,10 @@ import (
 type target struct {
 	name string
 	url  string
+	// typ is the counters' type, if not the built-in one.
+	typ string
+	// timeout replaces wrk's, if it is set.
+	timeout time.Duration
 	// ids is how many counters exist.
 	ids int
 	// acknowledged adds must show in the counters. Abandoned ones may: they were
@@ -35,6 +40,7 @@ func (t *target) seed(ctx context.Context, ids int) error {
 }
 
 func (t *target) measure(ctx context.Context, w wrk, s scenario, d time.Duration) (sample, error) {
+	w.typ, w.timeout = t.typ, t.timeout
 	result, err := w.run(ctx, t.url, s, d)
 	if err != nil {
 		return result, fmt.Errorf("%s: %w", t.name, err)
@@ -73,7 +79,8 @@ func (t *target) sum(ctx context.Context, method, suffix, body string) (int64, e
 	for first := range callers {
 		wg.Go(func() {
 			for id := first; id < t.ids; id += callers {
-				value, err := callCounter(ctx, client, method, fmt.Sprintf("%s/v1/entities/counter/%d%s", t.url, id, suffix), body)
+				url := fmt.Sprintf("%s/v1/entities/%s/%d%s", t.url, cmp.Or(t.typ, "counter"), id, suffix)
+				value, err := callCounter(ctx, client, method, url, body)
 				if err != nil {
 					fail(err)
 					return

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,7 @@ type throughputOptions struct {
 	scenarios        []scenario
 	rounds, threads  int
 	duration, warmUp time.Duration
+	peers            bool
 }
 
 func parseThroughput(args []string) (throughputOptions, error) {
@@ -46,6 +48,7 @@ func parseThroughput(args []string) (throughputOptions, error) {
 	flags.IntVar(&o.threads, "threads", 1, "wrk's threads")
 	flags.DurationVar(&o.duration, "duration", 5*time.Second, "the length of one measurement, in whole seconds")
 	flags.DurationVar(&o.warmUp, "warmup", 2*time.Second, "unmeasured load on each side before a scenario, in whole seconds")
+	flags.BoolVar(&o.peers, "peers", false, "also measure Proto.Actor and WATCH/MULTI, with the whole run in a network namespace (Linux)")
 	_ = flags.Parse(args) // It exits on an error.
 
 	switch {
@@ -66,18 +69,28 @@ func parseThroughput(args []string) (throughputOptions, error) {
 	return o, nil
 }
 
-// throughput compares one gateway and one worker with the reference.
+// throughput compares one gateway and one worker with the reference, and with the peers if asked.
 func throughput(ctx context.Context, args []string) (err error) {
 	o, err := parseThroughput(args)
 	if err != nil {
 		return err
+	}
+	var programs map[string]string
+	if o.peers {
+		if os.Getenv(programsVariable) == "" {
+			return buildAndIsolate(ctx)
+		}
+		if programs, err = enterNamespace(); err != nil {
+			return err
+		}
 	}
 	rig, err := newRig(ctx, "wrk")
 	if err != nil {
 		return err
 	}
 	defer func() { err = rig.close(err) }()
-	shardkeel, reference, err := startTargets(ctx, rig)
+	rig.programs = programs
+	targets, err := startTargets(ctx, rig, o.peers)
 	if err != nil {
 		return err
 	}
@@ -88,52 +101,89 @@ func throughput(ctx context.Context, args []string) (err error) {
 
 	var results []comparison
 	for _, s := range o.scenarios {
-		c, err := compare(ctx, w, o, s, shardkeel, reference)
+		c, err := compare(ctx, w, o, s, targets)
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.title, err)
 		}
 		results = append(results, c)
 	}
 	fmt.Printf("\n%s\n", table(results))
+	if o.peers {
+		fmt.Println(peersTable(results, targets[2:]))
+	}
 	fmt.Printf("Medians of %d x %s. One gateway, one worker, Redis with appendfsync everysec and wrk, all on\n%s.\n",
 		o.rounds, o.duration, machine())
 	return nil
 }
 
-func startTargets(ctx context.Context, rig *rig) (shardkeel, reference *target, err error) {
-	shardkeel, reference = &target{name: "shardkeel"}, &target{name: "the reference"}
+// startTargets returns Shardkeel, the reference and any peers, in that order.
+func startTargets(ctx context.Context, rig *rig, withPeers bool) (targets []*target, err error) {
+	shardkeel, reference := &target{name: "Shardkeel"}, &target{name: "the reference"}
 	if shardkeel.url, err = rig.startCluster(ctx); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if reference.url, err = rig.startReference(ctx); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	return shardkeel, reference, errors.Join(shardkeel.seed(ctx, manyIDs), reference.seed(ctx, manyIDs))
+	targets = []*target{shardkeel, reference}
+	if withPeers {
+		peers, err := rig.startPeers(ctx)
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, peers...)
+	}
+	for _, t := range targets {
+		if err := t.seed(ctx, manyIDs); err != nil {
+			return nil, err
+		}
+	}
+	return targets, nil
 }
 
-func compare(ctx context.Context, w wrk, o throughputOptions, s scenario, shardkeel, reference *target) (comparison, error) {
-	order := []*target{shardkeel, reference}
-	if o.warmUp > 0 {
-		for _, t := range order {
+func compare(ctx context.Context, w wrk, o throughputOptions, s scenario, targets []*target) (comparison, error) {
+	var sides []contender
+	for _, t := range targets {
+		if o.warmUp > 0 {
 			if _, err := t.measure(ctx, w, s, o.warmUp); err != nil {
 				return comparison{}, err
 			}
 		}
+		sides = append(sides, contender{t.name, func(ctx context.Context) (sample, error) { return t.measure(ctx, w, s, o.duration) }})
 	}
-	samples := map[*target][]sample{}
-	for round := range o.rounds {
-		for _, t := range order {
-			result, err := t.measure(ctx, w, s, o.duration)
-			if err != nil {
-				return comparison{}, err
+	samples, err := alternate(ctx, s.title, o.rounds, sides...)
+	if err != nil {
+		return comparison{}, err
+	}
+	for _, t := range targets {
+		err = errors.Join(err, t.audit(ctx))
+	}
+	return comparison{scenario: s, shardkeel: samples[0], reference: samples[1], peers: samples[2:]}, err
+}
+
+// contender is one side of a comparison.
+type contender struct {
+	name    string
+	measure func(context.Context) (sample, error)
+}
+
+// alternate measures every side once a round, and returns the samples by side.
+func alternate(ctx context.Context, title string, rounds int, sides ...contender) ([][]sample, error) {
+	samples := make([][]sample, len(sides))
+	for round := range rounds {
+		rates := make([]string, len(sides))
+		for i := range sides {
+			// No side always inherits the same one's unflushed writes.
+			if round%2 == 1 {
+				i = len(sides) - 1 - i
 			}
-			samples[t] = append(samples[t], result)
+			result, err := sides[i].measure(ctx)
+			if err != nil {
+				return nil, err
+			}
+			samples[i], rates[i] = append(samples[i], result), fmt.Sprintf("%s %.0f", sides[i].name, result.rate())
 		}
-		progress("%s, round %d of %d: shardkeel %.0f, reference %.0f req/s",
-			s.title, round+1, o.rounds, samples[shardkeel][round].rate(), samples[reference][round].rate())
-		// Neither side always inherits the other's unflushed writes.
-		slices.Reverse(order)
+		progress("%s, round %d of %d: %s calls/s", title, round+1, rounds, strings.Join(rates, ", "))
 	}
-	c := comparison{scenario: s, shardkeel: samples[shardkeel], reference: samples[reference]}
-	return c, errors.Join(shardkeel.audit(ctx), reference.audit(ctx))
+	return samples, nil
 }

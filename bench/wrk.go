@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed"
@@ -21,6 +22,10 @@ var loadScript []byte
 type wrk struct {
 	script  string
 	threads int
+	// timeout is how slow an answer may be, if not wrk's own 2 s.
+	timeout time.Duration
+	// typ is the counters' type, if not the built-in one.
+	typ string
 }
 
 // sample is the outcome of one run, as load.lua prints it.
@@ -54,7 +59,8 @@ func (w wrk) run(ctx context.Context, url string, s scenario, d time.Duration) (
 		"--threads", strconv.Itoa(min(w.threads, s.connections)),
 		"--connections", strconv.Itoa(s.connections),
 		"--duration", strconv.Itoa(int(d.Seconds())),
-		"--script", w.script, url, "--", kind, strconv.Itoa(s.ids), rand.Text()).CombinedOutput()
+		"--timeout", strconv.Itoa(int(cmp.Or(w.timeout, 2*time.Second).Seconds())),
+		"--script", w.script, url, "--", kind, strconv.Itoa(s.ids), rand.Text(), cmp.Or(w.typ, "counter")).CombinedOutput()
 	if ctx.Err() != nil {
 		return sample{}, ctx.Err()
 	}
