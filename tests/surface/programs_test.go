@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
@@ -51,6 +52,9 @@ func TestSettingsGuardCanFail(t *testing.T) {
 }
 
 func TestCommands(t *testing.T) {
+	if !*update {
+		redistest.Heavy(t) // it links the three programs
+	}
 	t.Parallel()
 	f := facts{}
 	for _, program := range []string{"gateway", "shardkeel", "worker"} {
