@@ -2,7 +2,7 @@
 //
 //	go run ./bench [benchmark] [flags]
 //
-// The benchmarks are throughput, the default, recovery, dispatchers, overload, failover, sentinel, sizing and effects.
+// The default is throughput; docs/performance.md describes them all.
 // They need redis-server on the PATH, throughput, sizing and effects also wrk, and use only loopback.
 package main
 

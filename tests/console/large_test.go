@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +17,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/admin"
 	"github.com/shardkeel/shardkeel/internal/call"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
+	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
 // large is a cluster of 100 members with two dead letters.
@@ -111,16 +113,26 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 	b.await(`(() => { try { $('main').innerHTML = '<b>'; } catch { return true; } })()`)
 	b.photograph("large")
 
+	// A dialog tells of its closing a frame later, and only then does the page act.
+	b.await(`window.closings = 0, $('#confirm').addEventListener('close', () => closings++), true`)
 	// Past three links, Key and Drain. Enter alone cancels.
 	b.press(tab + tab + tab + tab + tab + tab + enter)
 	b.sees("#confirm", "Down worker-0?")
 	b.photograph("confirm")
 	b.press(enter)
-	b.await(`!$('#confirm').open && count('.map i:not(.dim)') === 12`)
-	for _, label := range []string{"Down worker-99", "Resume worker-4"} {
+	b.await(`closings === 1 && count('.map i:not(.dim)') === 12`)
+	for i, label := range []string{"Down worker-99", "Resume worker-4"} {
 		b.typeIn(fmt.Sprintf("[aria-label=%q]", label), enter)
 		b.sees("#confirm", label)
 		b.press(tab + enter)
+		harness.Eventually(t, label, func(context.Context) error {
+			cluster.mu.Lock()
+			defer cluster.mu.Unlock()
+			if len(cluster.actions) <= i {
+				return errors.New("the cluster has not been told")
+			}
+			return nil
+		})
 	}
 
 	lost.Store(true)

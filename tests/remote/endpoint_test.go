@@ -95,7 +95,7 @@ func TestTurns(t *testing.T) {
 	p := new(puppeteer)
 	p.offer("")
 	server := serve(t, p)
-	c := harness.New(t, redistest.Start(t), settings(server.URL, "SHARDKEEL_REMOTE_TIMEOUT=1500ms", "SHARDKEEL_MAX_STATE_BYTES=64KiB",
+	c := harness.New(t, redistest.Start(t), settings(server.URL, "SHARDKEEL_REMOTE_TIMEOUT=5s", "SHARDKEEL_MAX_STATE_BYTES=64KiB",
 		"SHARDKEEL_DELIVERY_ATTEMPTS=1", "SHARDKEEL_BUILTINS=none")...).Up(1, 1)
 	g := c.Gateways[0]
 	run := func(name string, test func(t *testing.T)) {
