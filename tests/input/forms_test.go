@@ -7,10 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
 func TestRequestsAsPeopleSendThem(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	_, g, _ := start(t)
 	const clean = `{"name":"Zoë € +1&a=%20"}`
@@ -73,6 +75,7 @@ func TestRequestsAsPeopleSendThem(t *testing.T) {
 }
 
 func TestValuesComeBackExactly(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	c, g, w := start(t)
 	const exact = `{"z":[9007199254740993,-123456789012345678901234567890,0.1000000000000000055,1.10,1E+400,-0,[],{}],` +

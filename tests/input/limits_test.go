@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
@@ -24,6 +25,7 @@ func resident(t *testing.T, p *harness.Process) int64 {
 }
 
 func TestInputPastEachLimitIsRefusedCheaply(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	_, g, w := start(t)
 	g.Command("document", "a", "put", "[0]").WantBody(t, "[0]")

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
@@ -41,6 +42,7 @@ func sendAwkwardText(t *testing.T, g *harness.Gateway) {
 }
 
 func TestTextStaysText(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	_, g, w := start(t, "SHARDKEEL_LOG_LEVEL=debug", "SHARDKEEL_ADMIN_ADDR=127.0.0.1:0")
 	sendAwkwardText(t, g)

@@ -12,6 +12,7 @@ import (
 )
 
 func TestDevHostsThePythonBank(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	_, address := startBank(t)
 	c := harness.New(t, redistest.Start(t), settings(address)...)

@@ -91,6 +91,7 @@ func (p *puppeteer) offer(moreMethods string) {
 }
 
 func TestTurns(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	p := new(puppeteer)
 	p.offer("")
@@ -220,6 +221,7 @@ func TestTurns(t *testing.T) {
 }
 
 func TestManifestComesChangesAndGoes(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	t.Run("one worker", func(t *testing.T) { followManifest(t, 1) })
 	t.Run("three at once", func(t *testing.T) { followManifest(t, 3) })
@@ -298,6 +300,7 @@ func followManifest(t *testing.T, workers int) {
 }
 
 func TestEndpointsNeedASecret(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	url := serve(t, new(puppeteer)).URL
 	w := harness.Start(t, proc.Spec{Name: "worker", Path: harness.Build(t, proc.WorkerPackage), Env: []string{"SHARDKEEL_REMOTE_ENDPOINTS=" + url}})

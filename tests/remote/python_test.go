@@ -38,6 +38,7 @@ func startBank(t *testing.T) (*harness.Process, string) {
 }
 
 func TestPythonBankConservesMoneyUnderKills(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	const accounts, opening = 6, 100000
 	bank, address := startBank(t)
@@ -116,6 +117,7 @@ func TestPythonBankConservesMoneyUnderKills(t *testing.T) {
 }
 
 func TestPythonBankRefusesAnotherSecret(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	_, address := startBank(t)
 	w := harness.New(t, redistest.Start(t), settings(address, "SHARDKEEL_REMOTE_SECRET=not the secret of the bank")...).Worker()

@@ -10,6 +10,7 @@ import (
 )
 
 func TestDoctorUsesTheLinksSettings(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	id := newCA(t).issue(t, "anything")
 	c := harness.New(t, redistest.Start(t), harness.Quick()...)

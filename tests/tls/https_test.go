@@ -41,6 +41,7 @@ func send(ctx context.Context, ca *identity, method, url, body string) error {
 }
 
 func TestHTTPS(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	ca := newCA(t)
 	id := ca.issue(t, "127.0.0.1")
@@ -77,6 +78,7 @@ func TestHTTPS(t *testing.T) {
 }
 
 func TestDev(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	id := newCA(t).issue(t, "127.0.0.1")
 	p := harness.Start(t, proc.Spec{
@@ -93,6 +95,7 @@ func TestDev(t *testing.T) {
 }
 
 func TestBadFilesStopTheStart(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	ca := newCA(t)
 	id, other := ca.issue(t, "a"), newCA(t).issue(t, "a")

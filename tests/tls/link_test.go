@@ -26,6 +26,7 @@ const (
 )
 
 func TestLink(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	ca := newCA(t)
 	id := ca.issue(t, "anything")
@@ -98,6 +99,7 @@ func dial(t *testing.T, worker, caller link.Security) *link.Pool {
 }
 
 func TestAMismatchIsRefusedAndIsNoSignOfDeath(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	ca, foreign := newCA(t), newCA(t)
 	ours, unnamed, stranger := ca.issue(t, "ours"), ca.issue(t, "theirs"), foreign.issue(t, "ours")

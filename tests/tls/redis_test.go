@@ -36,6 +36,7 @@ func grant(t *testing.T, s *redistest.Server, comment string) {
 
 // The run below does not reach every branch of every script.
 func TestTheRuleHasExactlyTheStoresCommands(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	used := []string{"+eval", "+evalsha", "+info"}
 	for glob, pattern := range map[string]string{
@@ -61,6 +62,7 @@ func TestTheRuleHasExactlyTheStoresCommands(t *testing.T) {
 }
 
 func TestRedis(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	for _, topology := range []string{"single", "sentinel", "cluster"} {
 		t.Run(topology, func(t *testing.T) {
@@ -109,6 +111,7 @@ func TestRedis(t *testing.T) {
 }
 
 func TestRedisIsChecked(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
 	ca := newCA(t)
 	server := ca.issue(t, "redis.example")

@@ -29,8 +29,9 @@ func Build(ctx context.Context, dir, pkg string, flags ...string) (string, error
 	if runtime.GOOS == "windows" {
 		program += ".exe"
 	}
-	// Stamping the revision fails in a checkout that another user owns.
-	args := append([]string{"build", "-buildvcs=false", "-o", program}, flags...)
+	// Stamping the revision fails in a checkout that another user owns. Without
+	// a debugger's tables the link is quicker, and stack traces are the same.
+	args := append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", program}, flags...)
 	if out, err := exec.CommandContext(ctx, "go", append(args, pkg)...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
 	}
