@@ -82,14 +82,14 @@ func Go(p Parent, d Dispatcher, task func(ctx context.Context) error) error {
 	return err
 }
 
-// StartChildPool is [ServiceKey.StartPool] for a pool that closes when p stops.
-func (k *ServiceKey[S]) StartChildPool(p Parent, config PoolConfig, factory func(index int) (*S, error)) (*Pool[S], error) {
+// StartChildPool is [ServiceType.StartPool] for a pool that closes when p stops.
+func (s *ServiceType[S]) StartChildPool(p Parent, config PoolConfig, factory func(index int) (*S, error)) (*Pool[S], error) {
 	f, err := p.parent()
 	if err != nil {
 		return nil, err
 	}
 	stopped := f.children.add()
-	pool, err := k.StartPool(f.starting, f.app, config, factory)
+	pool, err := s.StartPool(f.starting, f.app, config, factory)
 	if err != nil {
 		stopped()
 		return nil, err

@@ -117,7 +117,7 @@ type Config struct {
 	// DispatcherWaiters caps the handlers that wait for calls of their own.
 	DispatcherWaiters int `env:"DISPATCHER_WAITERS"`
 	// DispatcherSizes sets the concurrency of standard dispatchers, by names such as "storage".
-	DispatcherSizes map[string]int `env:"DISPATCHERS"`
+	DispatcherSizes map[string]int `env:"DISPATCHER_SIZES"`
 
 	// RebalanceInterval is the time between balancing rounds.
 	RebalanceInterval time.Duration `env:"REBALANCE_INTERVAL"`

@@ -9,10 +9,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/codec"
 )
 
-var (
-	builtinNames   = []string{"counter", "document", "lock", "ratelimit", "sequence", "echo"}
-	builtinPackage = reflect.TypeFor[App]().PkgPath() + "/builtin"
-)
+var builtinPackage = reflect.TypeFor[App]().PkgPath() + "/builtin"
 
 // A faultList gathers the mistakes in a declaration, so that one run shows them all.
 type faultList struct{ faults []string }
@@ -25,7 +22,7 @@ func (f *faultList) checkName(what, name string, state reflect.Type) {
 	switch {
 	case !call.ValidName(name):
 		f.fault("the %s must match %s", what, call.NamePattern)
-	case slices.Contains(builtinNames, name) && !isBuiltin(state):
+	case slices.Contains(call.Builtins, name) && !isBuiltin(state):
 		f.fault("the %s is reserved for a built-in type; choose another", what)
 	}
 }

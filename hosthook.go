@@ -1,8 +1,6 @@
 package shardkeel
 
 import (
-	"slices"
-
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/hosthook"
 	"github.com/shardkeel/shardkeel/internal/node"
@@ -16,5 +14,4 @@ func init() {
 		a.undeclared = append(a.undeclared, types...)
 		a.pools = append(a.pools, func(*router.Registry) error { return prepare(a.worker) })
 	}
-	hosthook.Reserved = func(name string) bool { return slices.Contains(builtinNames, name) }
 }

@@ -14,9 +14,9 @@ import (
 type PoolConfig struct {
 	// Size is the number of routees, from 1 to 1,024.
 	Size int
-	// Prefix begins each routee's name, and has at most 128 bytes. The default is
+	// Name begins each routee's name, and has at most 128 bytes. The default is
 	// the service's name, so two pools of one service in a worker need their own.
-	Prefix     string
+	Name       string
 	Dispatcher Dispatcher
 	// MailboxSize is how many messages may wait for one routee, in place of [Config.MailboxSize].
 	MailboxSize int
@@ -31,20 +31,20 @@ type Pool[S any] struct {
 }
 
 // Pool declares a pool that lasts as long as app. Run makes it before it joins
-// the cluster, and fails if that does. See [ServiceKey.StartPool] for the factory.
-func (k *ServiceKey[S]) Pool(app *App, config PoolConfig, factory func(index int) (*S, error)) {
-	defer app.beforeRun(fmt.Sprintf("a pool of service %q was declared", k.decl.name))()
+// the cluster, and fails if that does. See [ServiceType.StartPool] for the factory.
+func (s *ServiceType[S]) Pool(app *App, config PoolConfig, factory func(index int) (*S, error)) {
+	defer app.beforeRun(fmt.Sprintf("a pool of service %q was declared", s.decl.name))()
 	app.pools = append(app.pools, func(g *router.Registry) error {
-		spec, err := k.spec(app, config, factory)
+		spec, err := s.spec(app, config, factory)
 		if err == nil && len(config.Router) > 0 {
-			_, err = k.decl.routing(config.Router)
+			_, err = s.decl.routing(config.Router)
 		}
 		if err == nil {
 			// Nobody can use its router, so that needs no keys.
-			spec.Route.Strategy = call.Strategy(k.decl.strategy)
+			spec.Route.Strategy = call.Strategy(s.decl.strategy)
 			_, err = g.NewPool(spec)
 		}
-		return k.poolError(err)
+		return s.poolError(err)
 	})
 }
 
@@ -54,16 +54,16 @@ func (k *ServiceKey[S]) Pool(app *App, config PoolConfig, factory func(index int
 //
 // If any step fails or panics, ctx ends or the worker stops meanwhile, the routees
 // made so far are deregistered and stopped. Later, ctx no longer matters.
-func (k *ServiceKey[S]) StartPool(ctx context.Context, app *App, config PoolConfig, factory func(index int) (*S, error)) (*Pool[S], error) {
-	r, err := k.decl.routing(config.Router)
+func (s *ServiceType[S]) StartPool(ctx context.Context, app *App, config PoolConfig, factory func(index int) (*S, error)) (*Pool[S], error) {
+	r, err := s.decl.routing(config.Router)
 	if err != nil {
 		return nil, err
 	}
-	inner, err := k.start(ctx, app, config, factory, func(spec *router.PoolSpec) { spec.Route = r.Route })
+	inner, err := s.start(ctx, app, config, factory, func(spec *router.PoolSpec) { spec.Route = r.Route })
 	if err != nil {
 		return nil, err
 	}
-	return &Pool[S]{inner, &Router[S]{k.decl, app.worker.Client, inner.Group(), r}}, nil
+	return &Pool[S]{inner, &Router[S]{s.decl, app.worker.Client, inner.Group(), r}}, nil
 }
 
 // Paths returns the paths of the pool's own routees that have not stopped.
@@ -90,9 +90,9 @@ func (p *Pool[S]) Close() { p.inner.Close(context.Background()) }
 type Registration struct{ inner *router.Pool }
 
 // Register makes one routee with the given name and state on a running worker,
-// and returns once it is listed. It fails as [ServiceKey.StartPool] does.
-func (k *ServiceKey[S]) Register(ctx context.Context, app *App, name string, d Dispatcher, state *S) (*Registration, error) {
-	inner, err := k.start(ctx, app, PoolConfig{Size: 1, Dispatcher: d}, func(int) (*S, error) { return state, nil },
+// and returns once it is listed. It fails as [ServiceType.StartPool] does.
+func (s *ServiceType[S]) Register(ctx context.Context, app *App, name string, d Dispatcher, state *S) (*Registration, error) {
+	inner, err := s.start(ctx, app, PoolConfig{Size: 1, Dispatcher: d}, func(int) (*S, error) { return state, nil },
 		func(spec *router.PoolSpec) { spec.Single, spec.Prefix = true, name })
 	if err != nil {
 		return nil, err
@@ -103,29 +103,29 @@ func (k *ServiceKey[S]) Register(ctx context.Context, app *App, name string, d D
 // Deregister takes the routee out of the listing and stops it, as [Pool.Close] does.
 func (r *Registration) Deregister() { r.inner.Close(context.Background()) }
 
-func (k *ServiceKey[S]) start(ctx context.Context, app *App, config PoolConfig, factory func(int) (*S, error), adjust func(*router.PoolSpec)) (*router.Pool, error) {
+func (s *ServiceType[S]) start(ctx context.Context, app *App, config PoolConfig, factory func(int) (*S, error), adjust func(*router.PoolSpec)) (*router.Pool, error) {
 	if err := app.cluster.await(ctx, app.cluster.started); err != nil {
-		return nil, k.poolError(err)
+		return nil, s.poolError(err)
 	}
-	spec, err := k.spec(app, config, factory)
+	spec, err := s.spec(app, config, factory)
 	if err != nil {
-		return nil, k.poolError(err)
+		return nil, s.poolError(err)
 	}
 	adjust(&spec)
 	inner, err := app.worker.Registry().NewPool(spec)
 	if err == nil {
 		err = inner.Await(ctx)
 	}
-	return inner, k.poolError(err)
+	return inner, s.poolError(err)
 }
 
-func (k *ServiceKey[S]) spec(app *App, config PoolConfig, factory func(int) (*S, error)) (router.PoolSpec, error) {
-	o := app.offering(k.decl)
+func (s *ServiceType[S]) spec(app *App, config PoolConfig, factory func(int) (*S, error)) (router.PoolSpec, error) {
+	o := app.offering(s.decl)
 	if o == nil {
 		return router.PoolSpec{}, errors.New("its messages have no handlers; call their Handle before Run")
 	}
 	return router.PoolSpec{
-		Service: o.service(), Size: config.Size, Prefix: cmp.Or(config.Prefix, k.decl.name),
+		Service: o.service(), Size: config.Size, Prefix: cmp.Or(config.Name, s.decl.name),
 		Dispatch: config.Dispatcher.spec, MailboxSize: config.MailboxSize,
 		Factory: func(index int) (_ any, err error) {
 			var state *S
@@ -137,12 +137,12 @@ func (k *ServiceKey[S]) spec(app *App, config PoolConfig, factory func(int) (*S,
 	}, nil
 }
 
-func (k *ServiceKey[S]) poolError(err error) error {
+func (s *ServiceType[S]) poolError(err error) error {
 	if err == nil {
 		return nil
 	}
 	if refusal, ok := errors.AsType[*call.Error](err); ok {
 		err = callError(refusal, nil)
 	}
-	return fmt.Errorf("register routees of service %q: %w", k.decl.name, err)
+	return fmt.Errorf("register routees of service %q: %w", s.decl.name, err)
 }

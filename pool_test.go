@@ -31,7 +31,7 @@ func TestPoolLimitsAndRollback(t *testing.T) {
 	}
 	refuse(sk.PoolConfig{}, o.counted, 0, "1 to 1024")
 	refuse(sk.PoolConfig{Size: 1025}, o.counted, 0, "1 to 1024")
-	refuse(sk.PoolConfig{Size: 1, Prefix: strings.Repeat("p", 129)}, o.counted, 0, "at most 128")
+	refuse(sk.PoolConfig{Size: 1, Name: strings.Repeat("p", 129)}, o.counted, 0, "at most 128")
 	refuse(sk.PoolConfig{Size: 1, MailboxSize: -1}, o.counted, 0, "negative")
 	refuse(sk.PoolConfig{Size: 1, Dispatcher: sk.NewDispatcher("control", 1, 1)}, o.counted, 0, "reserved")
 	for _, fail := range []func() error{func() error { return errors.New("on purpose") }, func() error { panic("on purpose") }} {
@@ -48,8 +48,8 @@ func TestPoolLimitsAndRollback(t *testing.T) {
 	}
 
 	prefix := strings.Repeat("p", 128)
-	largest := o.pool(t, app, sk.PoolConfig{Size: 1024, Prefix: prefix})
-	refuse(sk.PoolConfig{Size: 2, Prefix: prefix}, o.counted, 2, "already")
+	largest := o.pool(t, app, sk.PoolConfig{Size: 1024, Name: prefix})
+	refuse(sk.PoolConfig{Size: 2, Name: prefix}, o.counted, 2, "already")
 	refuse(sk.PoolConfig{Size: 77}, o.counted, 0, "76 is left: 1200 - 100 standard - 0 custom - 0 pinned - 1024 routees")
 	o.wantListed(t, app.Cluster(), 1024)
 	largest.Close()
@@ -174,7 +174,7 @@ func TestPoolsRacingWithShutdownLeaveNothing(t *testing.T) {
 	})
 	var made, names atomic.Int64
 	create := func(midway func()) error {
-		config := sk.PoolConfig{Size: 3, Prefix: "p" + strconv.FormatInt(names.Add(1), 10), Dispatcher: sk.PinnedDispatcher}
+		config := sk.PoolConfig{Size: 3, Name: "p" + strconv.FormatInt(names.Add(1), 10), Dispatcher: sk.PinnedDispatcher}
 		p, err := o.StartPool(t.Context(), app, config, func(i int) (*desk, error) {
 			if made.Add(1); i == 1 {
 				midway()

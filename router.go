@@ -113,19 +113,19 @@ type Router[S any] struct {
 
 // Router returns a router over the service's routees, which must be closed. It
 // waits, until ctx ends, for c to have a view of the cluster.
-func (k *ServiceKey[S]) Router(ctx context.Context, c *Cluster, options ...RouterOption) (*Router[S], error) {
-	r, err := k.decl.routing(options)
+func (s *ServiceType[S]) Router(ctx context.Context, c *Cluster, options ...RouterOption) (*Router[S], error) {
+	r, err := s.decl.routing(options)
 	if err != nil {
 		return nil, err
 	}
 	if err := c.watching(ctx); err != nil {
 		return nil, err
 	}
-	group, refusal := c.client.Receptionist().NewGroup(k.decl.name, r.Route)
+	group, refusal := c.client.Receptionist().NewGroup(s.decl.name, r.Route)
 	if refusal != nil {
 		return nil, callError(refusal, nil)
 	}
-	return &Router[S]{k.decl, c.client, group, r}, nil
+	return &Router[S]{s.decl, c.client, group, r}, nil
 }
 
 // Len returns the number of routees that the router now picks from.
@@ -217,22 +217,22 @@ func routees(l *router.Listing) []Routee {
 
 // Find returns the service's listing, by path: its routees whose workers are up
 // and reachable. It waits, until ctx ends, for c to have a view of the cluster.
-func (k *ServiceKey[S]) Find(ctx context.Context, c *Cluster) ([]Routee, error) {
+func (s *ServiceType[S]) Find(ctx context.Context, c *Cluster) ([]Routee, error) {
 	if err := c.watching(ctx); err != nil {
 		return nil, err
 	}
-	return routees(c.client.Receptionist().Find(k.decl.name)), nil
+	return routees(c.client.Receptionist().Find(s.decl.name)), nil
 }
 
 // Subscribe returns a channel that has the service's listing, now and after each
 // change. A slow reader gets only the latest. The channel is closed when ctx,
 // which owns the subscription, or the connection ends.
-func (k *ServiceKey[S]) Subscribe(ctx context.Context, c *Cluster) (<-chan []Routee, error) {
+func (s *ServiceType[S]) Subscribe(ctx context.Context, c *Cluster) (<-chan []Routee, error) {
 	if err := c.watching(ctx); err != nil {
 		return nil, err
 	}
 	listings := make(chan []Routee, 1)
-	refusal := c.client.Receptionist().Subscribe(ctx, k.decl.name, func(l *router.Listing) {
+	refusal := c.client.Receptionist().Subscribe(ctx, s.decl.name, func(l *router.Listing) {
 		select {
 		case <-listings:
 		default:

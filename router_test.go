@@ -73,12 +73,12 @@ func TestBroadcastPassesARefusal(t *testing.T) {
 	cfg, o := newConfig(t), newOffice("office")
 	app, _ := o.run(t, cfg)
 	// The first in the listing is held, and its mailbox is full.
-	full := o.pool(t, app, sk.PoolConfig{Size: 1, Prefix: "a", MailboxSize: 1})
+	full := o.pool(t, app, sk.PoolConfig{Size: 1, Name: "a", MailboxSize: 1})
 	defer close(o.release)
 	mustSucceed(t, o.note.Tell(t.Context(), full.Router(), noteHold))
 	receive(t, o.held)
 	mustSucceed(t, o.note.Tell(t.Context(), full.Router(), 1))
-	o.pool(t, app, sk.PoolConfig{Size: 2, Prefix: "b"})
+	o.pool(t, app, sk.PoolConfig{Size: 2, Name: "b"})
 
 	client := connect(t, cfg)
 	r := o.router(t, client, 3, sk.Broadcast)
@@ -118,7 +118,7 @@ func TestFailedSends(t *testing.T) {
 	wantCode(t, o.note.Tell(within(t, 0), local, 1), "unavailable", sk.NotApplied)
 	wantCode(t, newOffice("other").note.Tell(t.Context(), local, 1), "invalid_request", sk.NotApplied)
 	keyed := o.router(t, app.Cluster(), 1, sk.Rendezvous, sk.KeyBy(o.note, strconv.Itoa))
-	wantCode(t, sk.Message[int, int](o.ServiceKey, "late").Tell(t.Context(), keyed, 1), "invalid_request", sk.NotApplied)
+	wantCode(t, sk.Message[int, int](o.ServiceType, "late").Tell(t.Context(), keyed, 1), "invalid_request", sk.NotApplied)
 
 	remote.Close()
 	remote.Close()

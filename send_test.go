@@ -230,7 +230,7 @@ func TestSendsToAPool(t *testing.T) {
 		return 0, errors.New("out of order")
 	})
 	sort.Handle(app, func(_ *sk.Delivery, n *int, _ string) (int, error) { *n++; return *n, nil })
-	for _, service := range []*sk.ServiceKey[int]{mailer, sorter} {
+	for _, service := range []*sk.ServiceType[int]{mailer, sorter} {
 		service.Pool(app, sk.PoolConfig{Size: 16}, func(int) (*int, error) { return new(int), nil })
 	}
 	start(t, app)

@@ -15,9 +15,9 @@ import (
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 
-// ServiceKey is the key under which interchangeable routees are registered and
-// found. Each routee has an S of its own, which lives only in memory.
-type ServiceKey[S any] struct{ decl *serviceDecl }
+// ServiceType is a declared service, under which interchangeable routees are
+// registered and found. Each has an S of its own, which lives only in memory.
+type ServiceType[S any] struct{ decl *serviceDecl }
 
 type serviceDecl struct {
 	name      string
@@ -37,16 +37,16 @@ func (p public) applyToService(d *serviceDecl) { d.public = bool(p) }
 // Service declares a service. The name matches [a-z][a-z0-9_-]{0,63}. Its
 // strategy, [RoundRobin] unless one is given, is the default of every router and
 // REST call. A service that declares [Rendezvous] can be routed in no other way.
-func Service[S any](name string, options ...ServiceOption) *ServiceKey[S] {
+func Service[S any](name string, options ...ServiceOption) *ServiceType[S] {
 	d := &serviceDecl{name: name, stateType: reflect.TypeFor[S](), strategy: RoundRobin}
 	for _, option := range options {
 		option.applyToService(d)
 	}
-	return &ServiceKey[S]{d}
+	return &ServiceType[S]{d}
 }
 
 // Name returns the service's name.
-func (k *ServiceKey[S]) Name() string { return k.decl.name }
+func (s *ServiceType[S]) Name() string { return s.decl.name }
 
 func (d *serviceDecl) declared() []*messageDecl {
 	d.mu.Lock()
@@ -64,11 +64,11 @@ type messageDecl struct {
 }
 
 // Message declares a message of a service. Its input is read as a command's is.
-func Message[In, Out, S any](k *ServiceKey[S], name string) *MessageMethod[S, In, Out] {
-	m := &messageDecl{owner: k.decl, name: name, in: codec.For(reflect.TypeFor[In]()), out: codec.For(reflect.TypeFor[Out]())}
-	k.decl.mu.Lock()
-	defer k.decl.mu.Unlock()
-	k.decl.messages = append(k.decl.messages, m)
+func Message[In, Out, S any](s *ServiceType[S], name string) *MessageMethod[S, In, Out] {
+	m := &messageDecl{owner: s.decl, name: name, in: codec.For(reflect.TypeFor[In]()), out: codec.For(reflect.TypeFor[Out]())}
+	s.decl.mu.Lock()
+	defer s.decl.mu.Unlock()
+	s.decl.messages = append(s.decl.messages, m)
 	return &MessageMethod[S, In, Out]{m}
 }
 

@@ -28,7 +28,7 @@ func (d *desk) Close() error {
 // An office is a service of desks. Its one message notes a number and answers
 // with the routee's path; some numbers do more.
 type office struct {
-	*sk.ServiceKey[desk]
+	*sk.ServiceType[desk]
 	note    *sk.MessageMethod[desk, int, string]
 	held    chan struct{} // gets a value when a handler begins to hold
 	release chan struct{}
@@ -44,7 +44,7 @@ const (
 
 func newOffice(name string, options ...sk.ServiceOption) *office {
 	k := sk.Service[desk](name, options...)
-	return &office{ServiceKey: k, note: sk.Message[int, string](k, "note"), held: make(chan struct{}, 16), release: make(chan struct{})}
+	return &office{ServiceType: k, note: sk.Message[int, string](k, "note"), held: make(chan struct{}, 16), release: make(chan struct{})}
 }
 
 // app returns a worker with the office's handler.
@@ -198,9 +198,9 @@ func TestServiceFaultsStopStartUp(t *testing.T) {
 	t.Parallel()
 	cfg := newConfig(t)
 	o := newOffice("Bad Name", sk.Strategy("nearest"))
-	sk.Message[int, int](o.ServiceKey, "orphan")
-	sk.Message[int, int](o.ServiceKey, "orphan")
-	sk.Message[int, int](o.ServiceKey, "Loud")
+	sk.Message[int, int](o.ServiceType, "orphan")
+	sk.Message[int, int](o.ServiceType, "orphan")
+	sk.Message[int, int](o.ServiceType, "Loud")
 	app := o.app(cfg)
 	nothing := func(*sk.Delivery, *desk, int) (string, error) { return "", nil }
 	o.note.Handle(app, nothing)
@@ -219,7 +219,7 @@ func TestServiceFaultsStopStartUp(t *testing.T) {
 		},
 	} {
 		app := o.app(cfg)
-		o.Pool(app, sk.PoolConfig{Size: 2, Prefix: "sound"}, o.counted)
+		o.Pool(app, sk.PoolConfig{Size: 2, Name: "sound"}, o.counted)
 		declare(app)
 		wantMention(t, app.Run(within(t, patience)), want)
 		if n := o.closed.Swap(0); n != 2 {

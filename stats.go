@@ -38,7 +38,7 @@ type Pressure struct {
 
 // PoolStats describes one pool.
 type PoolStats struct {
-	Service, Prefix, Dispatcher string
+	Service, Name, Dispatcher string
 	Routees                     int64
 	Pressure
 }

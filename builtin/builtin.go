@@ -7,10 +7,8 @@
 package builtin
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	sk "github.com/shardkeel/shardkeel"
 )
@@ -26,27 +24,14 @@ var hosts = map[string]func(*sk.App){
 
 // Register makes app host the built-in types that its Builtins setting
 // (SHARDKEEL_BUILTINS) names, which by default is all of them.
-func Register(app *sk.App) error {
+func Register(app *sk.App) {
 	cfg, err := app.Config()
 	if err != nil {
-		return err
+		return // Run reports a bad setting
 	}
-	known := slices.Sorted(maps.Keys(hosts))
-	names := cfg.Builtins
-	switch names[0] {
-	case "all":
-		names = known
-	case "none":
-		names = nil
-	}
-	for _, name := range names {
-		if hosts[name] == nil {
-			return fmt.Errorf("SHARDKEEL_BUILTINS=%q is not valid: use all, none, or some of %s",
-				strings.Join(names, ","), strings.Join(known, ", "))
+	for _, name := range slices.Sorted(maps.Keys(hosts)) {
+		if slices.Contains(cfg.Builtins, "all") || slices.Contains(cfg.Builtins, name) {
+			hosts[name](app)
 		}
 	}
-	for _, name := range names {
-		hosts[name](app)
-	}
-	return nil
 }

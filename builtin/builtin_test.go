@@ -28,9 +28,7 @@ func startOn(t *testing.T, redis *redistest.Server, builtins ...string) *sk.Clus
 		RedisURL: redis.URL, Shards: 4, Builtins: builtins,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	})
-	if err := builtin.Register(app); err != nil {
-		t.Fatal(err)
-	}
+	builtin.Register(app)
 	done := make(chan error, 1)
 	go func() { done <- app.Run(t.Context()) }()
 	t.Cleanup(func() {
@@ -218,7 +216,9 @@ func TestRegisterHonoursTheSetting(t *testing.T) {
 		})
 	}
 	t.Setenv("SHARDKEEL_BUILTINS", "countre")
-	if err := builtin.Register(sk.NewApp()); err == nil || !strings.Contains(err.Error(), "counter, document, echo, lock, ratelimit, sequence") {
+	app := sk.NewApp()
+	builtin.Register(app)
+	if err := app.Run(t.Context()); err == nil || !strings.Contains(err.Error(), "counter, document, echo, lock, ratelimit, sequence") {
 		t.Errorf("an unknown name gave %v", err)
 	}
 }

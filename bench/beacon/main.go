@@ -34,9 +34,7 @@ func main() {
 
 func run() error {
 	app := sk.NewApp()
-	if err := builtin.Register(app); err != nil {
-		return err
-	}
+	builtin.Register(app)
 	logger, pid := slog.New(slog.NewJSONHandler(os.Stderr, nil)), os.Getpid()
 	add.Handle(app, func(_ *sk.Turn, s *state, _ builtin.AddInput) (state, error) {
 		if s.Host != pid {

@@ -28,9 +28,10 @@ func run(ctx context.Context) error {
 
 func printOpenAPI() error {
 	app := sk.NewApp()
-	if err := builtin.Register(app); err != nil {
+	if _, err := app.Config(); err != nil {
 		return err
 	}
+	builtin.Register(app)
 	document, err := app.OpenAPI()
 	if err != nil {
 		return err

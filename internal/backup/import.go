@@ -81,8 +81,8 @@ func checkRedis(ctx context.Context, s *store.Store) error {
 			return errors.New("this Redis is a replica; point SHARDKEEL_REDIS_URL at the master")
 		}
 		for _, f := range doctor.AtStart(m) {
-			if f.Level == doctor.Fail {
-				return fmt.Errorf("%s: %s; %s", f.Subject, f.Detail, f.Fix)
+			if err := f.Err(); err != nil {
+				return err
 			}
 		}
 	}

@@ -17,6 +17,9 @@ const (
 	MaxPayloadBytes = 32 << 20
 )
 
+// Builtins are the names that the built-in types have, and no other may.
+var Builtins = []string{"counter", "document", "echo", "lock", "ratelimit", "sequence"}
+
 // ValidName reports whether name matches NamePattern.
 func ValidName(name string) bool {
 	if name == "" || len(name) > 64 || name[0] < 'a' || name[0] > 'z' {

@@ -108,7 +108,7 @@ type Worker struct {
 	// These three are the Budget, Waiters and Sizes of dispatch.Options.
 	DispatcherBudget  int            `env:"DISPATCHER_BUDGET" envDefault:"8192" min:"1" max:"1000000"`
 	DispatcherWaiters int            `env:"DISPATCHER_WAITERS" envDefault:"4096" min:"1" max:"1000000"`
-	DispatcherSizes   map[string]int `env:"DISPATCHERS" form:"sizes" unset:"the standard sizes"`
+	DispatcherSizes   map[string]int `env:"DISPATCHER_SIZES" form:"sizes" unset:"the standard sizes"`
 
 	RebalanceInterval      time.Duration `env:"REBALANCE_INTERVAL" envDefault:"1s" min:"1ms" max:"24h"`
 	RebalanceRetryInterval time.Duration `env:"REBALANCE_RETRY_INTERVAL" envDefault:"500ms" min:"1ms" max:"1h"`

@@ -85,15 +85,15 @@ func TestKnownAndInjectedVariablesPass(t *testing.T) {
 
 func TestDispatcherSizes(t *testing.T) {
 	code := struct {
-		Sizes map[string]int `env:"DISPATCHERS"`
+		Sizes map[string]int `env:"DISPATCHER_SIZES"`
 	}{map[string]int{"storage": 64, "cpu": 4}}
-	for _, e := range []Env{Env{}.With("DISPATCHERS", " Storage: 64, cpu:4,"), Env{}.Override(code)} {
+	for _, e := range []Env{Env{}.With("DISPATCHER_SIZES", " Storage: 64, cpu:4,"), Env{}.Override(code)} {
 		if w, err := LoadWorker(e); err != nil || !reflect.DeepEqual(w.DispatcherSizes, code.Sizes) {
 			t.Errorf("%v gave %v, %v", e, w.DispatcherSizes, err)
 		}
 	}
 	for _, bad := range []string{"cpu", "cpu:0", "cpu:x", "cpu:1,cpu:2", "control:4", "mail:4"} {
-		if _, err := LoadWorker(Env{}.With("DISPATCHERS", bad)); err == nil {
+		if _, err := LoadWorker(Env{}.With("DISPATCHER_SIZES", bad)); err == nil {
 			t.Errorf("%s was accepted", bad)
 		}
 	}

@@ -44,7 +44,7 @@ var forms = map[string]form{
 	"label":          {"at most 253 bytes of printable text", cleanLabel},
 	"semver":         {"a semantic version, such as 1.4.0", cleanVersion},
 	"names":          {"comma-separated names that match " + call.NamePattern + ", or none", orNone(cleanNames)},
-	"builtins":       {"all, none, or comma-separated names of built-in types", cleanBuiltins},
+	"builtins":       {"all, none, or some of " + strings.Join(call.Builtins, ", "), cleanBuiltins},
 	"sizes":          {"comma-separated name:size, such as storage:64,cpu:4, with sizes from 1 to 1000000 and each of " + strings.Join(sizedDispatchers, ", ") + " at most once", cleanSizes},
 	"share":          {"a number above 0 and at most 1, such as 0.25", cleanShare},
 	"keys":           {"comma-separated name:secret:scope+scope, with the scopes read, write and admin, each whole or narrowed as in write@cart/id-prefix, and no colon or comma in a secret", cleanKeys},
@@ -209,9 +209,8 @@ func cleanNames(s string) (string, bool) {
 
 func cleanBuiltins(s string) (string, bool) {
 	s, ok := cleanNames(strings.ToLower(s))
-	names := strings.Split(s, ",")
-	mixed := len(names) > 1 && (slices.Contains(names, "all") || slices.Contains(names, "none"))
-	return s, ok && s != "" && !mixed
+	unknown := slices.ContainsFunc(strings.Split(s, ","), func(name string) bool { return !slices.Contains(call.Builtins, name) })
+	return s, ok && (s == "all" || s == "none" || !unknown)
 }
 
 func cleanShare(s string) (string, bool) {

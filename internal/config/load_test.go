@@ -147,6 +147,7 @@ func TestBadValueIsNamedWithWhatIsAllowed(t *testing.T) {
 		"ADVERTISE_ADDR=host":          "fixed port",
 		"WORKER_VERSION=latest":        "semantic version",
 		"ROLES=a b":                    call.NamePattern,
+		"BUILTINS=countre":             "some of counter, document",
 		"BUILTINS=all,counter":         "all, none, or",
 		"NODE_NAME=" + longerThan(253): "253 bytes",
 	} {

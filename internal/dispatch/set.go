@@ -61,7 +61,7 @@ func NewSet(o Options) (*Set, error) {
 	}
 	for name, n := range o.Sizes {
 		if !isStandard(name) || name == Control || n < 1 {
-			return nil, fmt.Errorf("SHARDKEEL_DISPATCHERS has %s:%d; give a positive size to a standard dispatcher other than control", name, n)
+			return nil, fmt.Errorf("SHARDKEEL_DISPATCHER_SIZES has %s:%d; give a positive size to a standard dispatcher other than control", name, n)
 		}
 	}
 	for _, spec := range standard(runtime.GOMAXPROCS(0)) {
@@ -70,7 +70,7 @@ func NewSet(o Options) (*Set, error) {
 		s.standard += spec.Concurrency
 	}
 	if s.standard > s.budget {
-		return nil, fmt.Errorf("the standard dispatchers need %d of a budget of %d; raise SHARDKEEL_DISPATCHER_BUDGET, or shrink them with SHARDKEEL_DISPATCHERS", s.standard, s.budget)
+		return nil, fmt.Errorf("the standard dispatchers need %d of a budget of %d; raise SHARDKEEL_DISPATCHER_BUDGET, or shrink them with SHARDKEEL_DISPATCHER_SIZES", s.standard, s.budget)
 	}
 	s.fallback, s.control = s.shared[Default].Dispatcher, s.shared[Control].Dispatcher
 	return s, nil

@@ -64,7 +64,7 @@ func TestSettingsFitTheStandardDispatchers(t *testing.T) {
 	sum := 0
 	for _, spec := range standard(4096) {
 		sum += spec.Concurrency
-		_, loadErr := config.LoadWorker(config.Env{}.With("DISPATCHERS", spec.Name+":3"))
+		_, loadErr := config.LoadWorker(config.Env{}.With("DISPATCHER_SIZES", spec.Name+":3"))
 		_, setErr := NewSet(Options{Sizes: map[string]int{spec.Name: 3}})
 		if refused := spec.Name == Control; (loadErr != nil) != refused || (setErr != nil) != refused {
 			t.Errorf("sizing %s: %v; %v", spec.Name, loadErr, setErr)

@@ -61,7 +61,7 @@ func (s Spec) Check() error {
 	case s.Name == Control:
 		return fmt.Errorf("the dispatcher %q is reserved for the runtime; choose another", s.Name)
 	case isStandard(s.Name) && sized:
-		return fmt.Errorf("the dispatcher %q is a standard one; size it with SHARDKEEL_DISPATCHERS, or choose another name", s.Name)
+		return fmt.Errorf("the dispatcher %q is a standard one; size it with SHARDKEEL_DISPATCHER_SIZES, or choose another name", s.Name)
 	case isStandard(s.Name):
 	case !call.ValidName(s.Name):
 		return fmt.Errorf("the dispatcher's name %q must match %s", s.Name, call.NamePattern)

@@ -30,6 +30,14 @@ type Finding struct {
 	Fix string `json:"fix,omitempty"`
 }
 
+// Err is the finding as an error if it is a failure, and otherwise nil.
+func (f Finding) Err() error {
+	if f.Level != Fail {
+		return nil
+	}
+	return fmt.Errorf("%s: %s; %s", f.Subject, f.Detail, f.Fix)
+}
+
 // Report has the findings, those of one subject together.
 type Report struct {
 	OK       bool      `json:"ok"`

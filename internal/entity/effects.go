@@ -93,16 +93,21 @@ func (s *Shard) newID() string { return s.token + "-" + strconv.FormatUint(s.ids
 
 // Fail makes the turn fail once its handler has returned.
 func (t *Turn) Fail(err error) {
+	fx := t.ownEffects()
+	fx.err = cmp.Or(fx.err, err)
+}
+
+// ownEffects makes the handler's effects on demand, since most have none.
+func (t *Turn) ownEffects() *effects {
 	if t.effects == nil {
 		t.effects = new(effects)
 	}
-	t.effects.err = cmp.Or(t.effects.err, err)
+	return t.effects
 }
 
 // ask makes room for one more effect, or fails the turn.
 func (t *Turn) ask(what string, size, limit int) bool {
-	t.Fail(nil)
-	fx := t.effects
+	fx := t.ownEffects()
 	fx.bytes += size
 	switch {
 	case t.entity.shard.ledger == nil:

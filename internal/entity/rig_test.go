@@ -99,12 +99,12 @@ func (f *fakeStore) Commit(ctx context.Context, batch []store.Commit) []store.Re
 
 func (f *fakeStore) apply(c store.Commit) (r store.Result) {
 	switch found := f.fences[c.Shard]; {
-	case len(c.Writes) > 0 && found == c.Fence.Next(): // a repeat
+	case len(c.Writes) > 0 && found == c.After(): // a repeat
 	case found != c.Fence:
 		return store.Result{Fenced: true, Found: found}
 	default:
 		for _, w := range c.Writes {
-			f.data[w.ID], f.fences[c.Shard] = w.Entity, c.Fence.Next()
+			f.data[w.ID], f.fences[c.Shard] = w.Entity, c.After()
 		}
 	}
 	for _, id := range c.Loads {

@@ -1,5 +1,5 @@
 // Package hosthook lets the stock worker host types that no Go declaration
-// describes. The root package sets these functions, and so need export nothing for it.
+// describes. The root package sets Host, and so need export nothing for it.
 package hosthook
 
 import (
@@ -7,10 +7,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/node"
 )
 
-var (
-	// Host adds types to an *App that has not run. Run calls prepare before the
-	// worker listens or joins.
-	Host func(app any, types []*entity.Type, prepare func(*node.Worker) error)
-	// Reserved reports whether a name belongs to a built-in type.
-	Reserved func(name string) bool
-)
+// Host adds types to an *App that has not run. Run calls prepare before the
+// worker listens or joins.
+var Host func(app any, types []*entity.Type, prepare func(*node.Worker) error)

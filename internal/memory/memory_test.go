@@ -126,7 +126,7 @@ func TestCommitMatchesTheScript(t *testing.T) {
 			case 1:
 				batch = append(batch, p.commit(was.Shard, store.Fence{Token: "deposed", Seq: was.After().Seq}))
 			case 2:
-				batch = append(batch, p.commit(was.Shard, was.After().Next()))
+				batch = append(batch, p.commit(was.Shard, store.Fence{Token: was.Fence.Token, Seq: was.After().Seq + 1}))
 			case 3:
 				batch = append(batch, p.commit(p.real.ShardKey("unowned", n), was.Fence))
 			default:

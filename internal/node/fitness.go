@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -49,11 +48,7 @@ func (w *Worker) judgeMasters(ctx context.Context, judged map[string]bool) (unfi
 		}
 		judged[m.Address] = true
 		for _, f := range doctor.AtStart(m) {
-			switch f.Level {
-			case doctor.OK:
-			case doctor.Fail:
-				unfit = errors.Join(unfit, fmt.Errorf("%s: %s; %s", f.Subject, f.Detail, f.Fix))
-			case doctor.Warn:
+			if unfit = errors.Join(unfit, f.Err()); f.Level == doctor.Warn {
 				w.log.Warn("Redis may lose data", "check", f.Check, "server", f.Subject, "cause", f.Detail, "fix", f.Fix)
 			}
 		}

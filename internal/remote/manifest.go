@@ -16,7 +16,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/hosthook"
 )
 
 const (
@@ -162,7 +161,7 @@ func checkDeclaration(name string, methods int) error {
 	switch {
 	case !call.ValidName(name):
 		return fmt.Errorf("the name must match %s", call.NamePattern)
-	case hosthook.Reserved(name):
+	case slices.Contains(call.Builtins, name):
 		return errors.New("the name is reserved for a built-in type; choose another")
 	case methods < 1 || methods > maxMethods:
 		return fmt.Errorf("it has %d methods; declare 1 to %d", methods, maxMethods)

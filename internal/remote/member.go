@@ -25,10 +25,7 @@ type member struct {
 // join starts a member that ends with ctx, and returns it once it is up. It
 // returns nil if the member ends first. The predecessor may be nil.
 func (w *Worker) join(ctx context.Context, manifests []*manifest, predecessor *member) (*member, error) {
-	app, err := w.newApp()
-	if err != nil {
-		return nil, err
-	}
+	app := w.newApp()
 	var types []*entity.Type
 	var pools []router.PoolSpec
 	for i, s := range w.sources {

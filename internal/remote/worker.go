@@ -27,7 +27,7 @@ type Worker struct {
 	cfg       sk.Config
 	settings  config.Worker // the same as cfg
 	interval  time.Duration
-	newApp    func() (*sk.App, error)
+	newApp    func() *sk.App
 	sources   []*source
 	plain     *sk.App // the only App, where there are no endpoints
 	door      door
@@ -45,13 +45,15 @@ type source struct {
 
 // NewWorker returns a worker with the settings of the environment and the
 // options. It calls register for each App that it makes.
-func NewWorker(register func(*sk.App) error, options ...sk.Option) (*Worker, error) {
+func NewWorker(register func(*sk.App), options ...sk.Option) (*Worker, error) {
 	w := &Worker{up: make(chan struct{}), ended: make(chan struct{})}
-	w.newApp = func() (*sk.App, error) {
+	w.newApp = func() *sk.App {
 		app := sk.NewApp(options...)
-		return app, register(app)
+		register(app)
+		return app
 	}
-	app, appErr := w.newApp()
+	app := w.newApp()
+	cfg, appErr := app.Config()
 	remote, err := config.LoadRemote(config.Environ())
 	if err = errors.Join(appErr, err); err != nil {
 		return nil, err
@@ -60,9 +62,7 @@ func NewWorker(register func(*sk.App) error, options ...sk.Option) (*Worker, err
 		w.plain = app
 		return w, nil
 	}
-	if w.cfg, err = app.Config(); err != nil {
-		return nil, err
-	}
+	w.cfg = cfg
 	if w.settings, err = config.LoadWorker(config.Environ().Override(w.cfg).With("ADMIN_ADDR", w.cfg.AdminAddr)); err != nil {
 		return nil, err
 	}

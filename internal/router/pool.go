@@ -120,7 +120,7 @@ func (spec PoolSpec) check() error {
 	case spec.Size < 1 || spec.Size > maxPoolSize:
 		return fmt.Errorf("the size is %d; a pool has 1 to %d routees", spec.Size, maxPoolSize)
 	case len(spec.Prefix) > maxPrefixBytes:
-		return fmt.Errorf("the name or prefix has %d bytes; use at most %d", len(spec.Prefix), maxPrefixBytes)
+		return fmt.Errorf("the name has %d bytes; use at most %d", len(spec.Prefix), maxPrefixBytes)
 	case call.CheckID(spec.Prefix) != nil || strings.Contains(spec.Prefix, "/"):
 		return fmt.Errorf("%q cannot name a routee; use UTF-8 with no slash or control character", spec.Prefix)
 	case spec.MailboxSize < 0:

@@ -111,7 +111,7 @@ func (g *Registry) add(p *Pool) error {
 	}
 	for _, r := range p.routees {
 		if o.routees[r.name] != nil {
-			return fmt.Errorf("this worker has a routee named %q already; choose another name or prefix", r.name)
+			return fmt.Errorf("this worker has a routee named %q already; choose another name", r.name)
 		}
 	}
 	listed := slices.Clone(o.listed)

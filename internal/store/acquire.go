@@ -36,9 +36,6 @@ type Fence struct {
 	Seq uint64
 }
 
-// Next is the fence after one more commit.
-func (f Fence) Next() Fence { return Fence{f.Token, f.Seq + 1} }
-
 func (f Fence) encode() string { return f.Token + ":" + strconv.FormatUint(f.Seq, 10) }
 
 // decodeFence reads a missing or damaged record as the zero Fence, which

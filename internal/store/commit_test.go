@@ -27,7 +27,7 @@ func (f fixture) pass(c *Commit, writes ...Write) Commit {
 	f.t.Helper()
 	sent := Commit{Shard: c.Shard, Fence: c.Fence, Writes: writes}
 	f.equal("the commit", f.commit(sent), Result{})
-	c.Fence = c.Fence.Next()
+	c.Fence.Seq++
 	return sent
 }
 

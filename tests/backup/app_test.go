@@ -79,7 +79,7 @@ func writeLine(t *sk.Turn, lines *[]string, line string) (int, error) {
 func startWorker(t *testing.T, url string, shards int, withInbox bool) (token <-chan uint64, stop func()) {
 	t.Helper()
 	app, tokens := sk.NewApp(sk.Config{RedisURL: url, Shards: shards, LogLevel: "error"}), make(chan uint64, 16)
-	must(t, builtin.Register(app))
+	builtin.Register(app)
 	write.Handle(app, writeLine)
 	diaryView.Handle(app, viewLines)
 	jot.Handle(app, appendLine)

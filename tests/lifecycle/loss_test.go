@@ -64,7 +64,7 @@ func TestAStoppingWorkerRunsMoreSlowHooksThanFitInTurn(t *testing.T) {
 	// At 32 shards a time these would take 8 seconds of the 6 that there are.
 	const shards = 128
 	c := newCluster(t, noBalancing, set("SHARDS", shards), set("DRAIN_TIMEOUT", "6s"), set("ENTITY_TERMINATION_TIMEOUT", "3s"),
-		set("DISPATCHERS", fmt.Sprint("default:", shards)))
+		set("DISPATCHER_SIZES", fmt.Sprint("default:", shards)))
 	w := c.join()
 	ids := map[int]string{}
 	for n := 0; len(ids) < shards; n++ {

@@ -28,9 +28,7 @@ var clerk = sk.Singleton[sk.None]("clerk")
 func main() {
 	program.Main("singletonworker", "The singleton fault tests' worker.", config.Help(config.Worker{}), func(ctx context.Context) error {
 		app := sk.NewApp()
-		if err := builtin.Register(app); err != nil {
-			return err
-		}
+		builtin.Register(app)
 		if dir := os.Getenv("CLERK_DIR"); dir != "" {
 			clerk.Background(app, func(b *sk.Background) error { return occupy(b, dir) })
 		}

@@ -53,10 +53,8 @@ func main() {
 	})
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
-	err := builtin.Register(app)
-	if err == nil {
-		err = app.Run(ctx)
-	}
+	builtin.Register(app)
+	err := app.Run(ctx)
 	stop()
 	if err != nil {
 		slog.Error("the probe failed", "error", err)
