@@ -101,7 +101,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 		server.ErrorLog = certs.ErrorLog(g.log)
 		servers = append(servers, server)
 		loops.Go(func() {
-			if err := server.Serve(g.https.Listener(listener)); !errors.Is(err, http.ErrServerClosed) {
+			if err := server.Serve(g.https.Listener(httpapi.Listener(listener))); !errors.Is(err, http.ErrServerClosed) {
 				failures[n] = fmt.Errorf("serve on %s: %w", listener.Addr(), err)
 				fail()
 			}
