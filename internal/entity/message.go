@@ -98,8 +98,7 @@ func (m *message) answer(r call.Reply) {
 	}
 	rt := m.shard.rt
 	rt.load.Leave(m.env.Input)
-	rt.tel.Turn(m.shard.typ.Name, m.env.Method, r.Code())
-	rt.tel.TurnTime(m.env.Method, rt.now()-m.arrived)
+	rt.tel.Turn(m.shard.typ.Name, m.env.Method, r.Code(), rt.now()-m.arrived)
 	m.step.End(nil)
 	m.serve.End(r.Err)
 	m.reply(r)

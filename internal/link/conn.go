@@ -18,33 +18,47 @@ var (
 	ErrLost    = errors.New("the call was sent and got no reply")
 )
 
-// maxQueued is how many calls may wait to be sent on one stream; more are not sent.
-const maxQueued = 1 << 16
+const (
+	// maxQueued is how many calls may wait to be sent on one stream; more are not sent.
+	maxQueued = 1 << 16
+	// sweepEvery spaces the searches for overdue calls, and so is how late one may end.
+	sweepEvery = 10 * time.Millisecond
+)
 
 // conn is the caller's end of one stream.
 type conn struct {
 	stream linkpb.Link_ConnectClient
 	wake   chan struct{}
 	pongs  chan struct{}
+	// frame is filled anew for each send, by the sender alone.
+	frame entries[linkpb.Call]
 
 	mu      sync.Mutex
 	last    uint64
 	waiting map[uint64]*exchange // nil once the stream has ended
 	queue   []*exchange
 	ping    bool
+	// One timer stands for those of all calls. It is set for sweepAt, unless that is zero.
+	sweeper *time.Timer
+	sweepAt time.Time
 }
 
 // exchange is one call and its answer. Whoever takes it out of conn.waiting
 // decides how it ends.
 type exchange struct {
-	number uint64
-	env    *call.Envelope // nil once it is sent or given up
-	sent   bool
+	number  uint64
+	env     call.Envelope
+	until   time.Time
+	sent    bool
+	givenUp bool
 
 	reply call.Reply
 	err   error
-	done  chan struct{}
+	done  chan struct{} // has room for the one signal
 }
+
+// exchanges holds those that were answered. One that failed may still be in a queue.
+var exchanges = sync.Pool{New: func() any { return &exchange{done: make(chan struct{}, 1)} }}
 
 func newConn(stream linkpb.Link_ConnectClient) *conn {
 	return &conn{
@@ -55,48 +69,94 @@ func newConn(stream linkpb.Link_ConnectClient) *conn {
 	}
 }
 
-// call sends env and waits for its reply until ctx ends or expired fires.
-func (c *conn) call(ctx context.Context, env *call.Envelope, expired <-chan time.Time) (call.Reply, error) {
+// call sends env and waits for its reply, at most until the given time.
+func (c *conn) call(ctx context.Context, env *call.Envelope, until time.Time) (call.Reply, error) {
 	if ctx.Err() != nil {
 		return call.Reply{}, ErrNotSent
 	}
 	if refusal := unsendable(env); refusal != nil {
 		return call.Reply{Err: refusal}, nil
 	}
-	x := &exchange{env: env, done: make(chan struct{})}
-	c.mu.Lock()
-	if c.waiting == nil || len(c.queue) >= maxQueued {
-		c.mu.Unlock()
+	x := exchanges.Get().(*exchange)
+	if x.env, x.until = *env, until; !c.enqueue(x) {
 		return call.Reply{}, ErrNotSent
+	}
+	select {
+	case <-x.done:
+	case <-ctx.Done():
+		c.mu.Lock()
+		if c.waiting[x.number] == x {
+			c.fail(x, x.sent)
+		}
+		c.mu.Unlock()
+		<-x.done
+	}
+	if x.err != nil {
+		return call.Reply{}, x.err
+	}
+	reply := x.reply
+	*x = exchange{done: x.done}
+	exchanges.Put(x)
+	return reply, nil
+}
+
+func (c *conn) enqueue(x *exchange) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.waiting == nil || len(c.queue) >= maxQueued {
+		return false
 	}
 	c.last++
 	x.number = c.last
 	c.waiting[x.number] = x
-	c.queue = append(c.queue, x)
-	c.mu.Unlock()
-	signal(c.wake)
-
-	select {
-	case <-x.done:
-		return x.reply, x.err
-	case <-ctx.Done():
-	case <-expired:
+	if c.queue = append(c.queue, x); len(c.queue) == 1 {
+		signal(c.wake)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.waiting[x.number] == x {
-		delete(c.waiting, x.number)
-		x.fail(x.sent)
-	}
-	return x.reply, x.err
+	c.sweepBy(x.until)
+	return true
 }
 
-func (x *exchange) fail(mayHaveRun bool) {
-	x.env, x.err = nil, ErrNotSent
+// fail ends a call that is waiting. The caller holds the lock.
+func (c *conn) fail(x *exchange, mayHaveRun bool) {
+	delete(c.waiting, x.number)
+	x.env, x.givenUp, x.err = call.Envelope{}, true, ErrNotSent
 	if mayHaveRun {
 		x.err = ErrLost
 	}
-	close(x.done)
+	signal(x.done)
+}
+
+// sweepBy sees to a sweep no later than at. The caller holds the lock.
+func (c *conn) sweepBy(at time.Time) {
+	switch {
+	case at.IsZero() || !c.sweepAt.IsZero() && !at.Before(c.sweepAt):
+		return
+	case c.sweeper == nil:
+		c.sweeper = time.AfterFunc(time.Until(at), c.sweep)
+	default:
+		c.sweeper.Reset(time.Until(at))
+	}
+	c.sweepAt = at
+}
+
+// sweep fails the calls whose time is up.
+func (c *conn) sweep() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	var next time.Time
+	for _, x := range c.waiting {
+		switch {
+		case x.until.IsZero():
+		case !x.until.After(now):
+			c.fail(x, x.sent)
+		case next.IsZero() || x.until.Before(next):
+			next = x.until
+		}
+	}
+	if c.sweepAt = (time.Time{}); !next.IsZero() {
+		c.sweepBy(now.Add(max(next.Sub(now), sweepEvery)))
+	}
 }
 
 // end fails every call that is waiting. After a goodbye none of them was run.
@@ -104,7 +164,10 @@ func (c *conn) end(goodbye bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, x := range c.waiting {
-		x.fail(x.sent && !goodbye)
+		c.fail(x, x.sent && !goodbye)
+	}
+	if c.sweeper != nil {
+		c.sweeper.Stop()
 	}
 	c.waiting, c.queue = nil, nil
 }
@@ -129,26 +192,22 @@ func (c *conn) send(ctx context.Context) {
 		if frame := c.nextFrame(); (len(frame.Calls) > 0 || frame.Ping) && c.stream.Send(frame) != nil {
 			return
 		}
+		c.frame.reset(releaseCall)
 	}
 }
 
 func (c *conn) nextFrame() *linkpb.Calls {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n := frameLen(len(c.queue), func(i int) int {
-		if env := c.queue[i].env; env != nil {
-			return callSize(env)
-		}
-		return 0
-	})
-	frame := &linkpb.Calls{Calls: make([]*linkpb.Call, 0, n), Ping: c.ping}
+	n := frameLen(len(c.queue), func(i int) int { return callSize(&c.queue[i].env) })
 	now := time.Now()
 	for _, x := range c.queue[:n] {
-		if x.env != nil {
-			frame.Calls = append(frame.Calls, encodeCall(x.number, x.env, now))
-			x.env, x.sent = nil, true
+		if !x.givenUp {
+			encodeCall(c.frame.next(), x.number, &x.env, now)
+			x.sent = true
 		}
 	}
+	frame := &linkpb.Calls{Calls: c.frame, Ping: c.ping}
 	c.queue, c.ping = slices.Delete(c.queue, 0, n), false
 	if len(c.queue) > 0 {
 		signal(c.wake)
@@ -166,10 +225,10 @@ func (c *conn) receive() {
 		}
 		c.mu.Lock()
 		for _, r := range frame.Replies {
-			if x := c.waiting[r.Number]; x != nil {
+			if x := c.waiting[r.Number]; x != nil && x.sent {
 				delete(c.waiting, r.Number)
 				x.reply = decodeReply(r)
-				close(x.done)
+				signal(x.done)
 			}
 		}
 		c.mu.Unlock()

@@ -1,8 +1,10 @@
 package link
 
 import (
+	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,12 +28,13 @@ func TestFramesTakeWhatHasGathered(t *testing.T) {
 			c := newConn(nil)
 			for _, n := range tc.frames {
 				for range n {
-					go func() { _, _ = c.call(t.Context(), tc.env, nil) }()
+					go func() { _, _ = c.call(t.Context(), tc.env, time.Time{}) }()
 				}
 			}
 			synctest.Wait()
 			for _, n := range slices.Concat(tc.frames, []int{0}) {
 				equal(t, len(c.nextFrame().Calls), n)
+				c.frame.reset(releaseCall)
 			}
 		})
 	}
@@ -39,7 +42,7 @@ func TestFramesTakeWhatHasGathered(t *testing.T) {
 
 func TestCallGivenUpInTheQueueIsNeverSent(t *testing.T) {
 	c := newConn(nil)
-	_, err := c.call(t.Context(), envelope("m", ""), time.After(0))
+	_, err := c.call(t.Context(), envelope("m", ""), time.Now())
 	equal(t, err, ErrNotSent)
 	equal(t, len(c.nextFrame().Calls), 0)
 }
@@ -47,6 +50,24 @@ func TestCallGivenUpInTheQueueIsNeverSent(t *testing.T) {
 func TestFullQueueRefuses(t *testing.T) {
 	c := newConn(nil)
 	c.queue = make([]*exchange, maxQueued)
-	_, err := c.call(t.Context(), envelope("m", ""), nil)
+	_, err := c.call(t.Context(), envelope("m", ""), time.Time{})
 	equal(t, err, ErrNotSent)
+}
+
+func TestEachCallEndsAtItsOwnTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, began := newConn(nil), time.Now()
+		var calls sync.WaitGroup
+		for _, allowed := range []time.Duration{time.Minute, time.Second, time.Hour, time.Second + sweepEvery/2} {
+			calls.Go(func() {
+				_, err := c.call(t.Context(), envelope("m", ""), began.Add(allowed))
+				if late := time.Since(began) - allowed; !errors.Is(err, ErrLost) || late < 0 || late > sweepEvery {
+					t.Errorf("a call with %v ended %v late, with %v", allowed, late, err)
+				}
+			})
+			synctest.Wait()
+		}
+		c.nextFrame()
+		calls.Wait()
+	})
 }

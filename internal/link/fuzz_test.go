@@ -62,7 +62,7 @@ func (*echoing) Serve(env *call.Envelope, reply func(call.Reply)) {
 func FuzzCalls(f *testing.F) {
 	addSeeds(f,
 		&linkpb.Calls{Ping: true},
-		&linkpb.Calls{Calls: []*linkpb.Call{encodeCall(1, envelope("add", `{"by":2}`), time.Now()), {Number: 1}, {}}},
+		&linkpb.Calls{Calls: []*linkpb.Call{encoded(1, envelope("add", `{"by":2}`)), {Number: 1}, {}}},
 		&linkpb.Calls{Calls: []*linkpb.Call{{
 			Number: math.MaxUint64, Kind: math.MaxUint32, TimeoutMicros: math.MinInt64, KeepMicros: math.MaxInt64,
 			Caller: []byte("\xff"), IfMatch: [][]byte{nil, []byte("*")}, Trace: bytes.Repeat([]byte{1}, traceBytes), TraceState: "a=b,,=",
@@ -84,7 +84,7 @@ func FuzzCalls(f *testing.F) {
 			for i, c := range frame.Calls {
 				r := stream.replies.Replies[i]
 				equal(t, []any{r.Number, string(r.Body), string(r.Version)}, []any{c.Number, string(c.Input), string(c.Caller)})
-				_, err := proto.Marshal(encodeCall(c.Number, decodeCall(c, time.Now()), time.Now()))
+				_, err := proto.Marshal(encoded(c.Number, decodeCall(c, time.Now())))
 				equal(t, err, nil)
 			}
 		})
@@ -117,7 +117,7 @@ func FuzzReplies(f *testing.F) {
 		if proto.Unmarshal(wire, frame) != nil {
 			return
 		}
-		c, x := newConn(&oneFrame{frame: frame}), &exchange{number: 1, sent: true, done: make(chan struct{})}
+		c, x := newConn(&oneFrame{frame: frame}), &exchange{number: 1, sent: true, done: make(chan struct{}, 1)}
 		c.waiting[x.number] = x
 		c.receive()
 		receive(t, x.done)
@@ -133,4 +133,10 @@ func FuzzReplies(f *testing.F) {
 		}
 		equal(t, result{x.reply, x.err}, want)
 	})
+}
+
+func encoded(number uint64, env *call.Envelope) *linkpb.Call {
+	c := new(linkpb.Call)
+	encodeCall(c, number, env, time.Now())
+	return c
 }

@@ -7,10 +7,17 @@ import (
 	"github.com/shardkeel/shardkeel/internal/call"
 )
 
-// CallLocal is Pool.Call for a server in this process.
-func CallLocal(ctx context.Context, server call.Server, env *call.Envelope, expired <-chan time.Time) (call.Reply, error) {
+// CallLocal is Pool.Call for a server in this process. The envelope is a copy,
+// because the server may keep and change it.
+func CallLocal(ctx context.Context, server call.Server, env call.Envelope, until time.Time) (call.Reply, error) {
+	var expired <-chan time.Time
+	if !until.IsZero() {
+		timer := time.NewTimer(time.Until(until))
+		defer timer.Stop()
+		expired = timer.C
+	}
 	replies := make(chan call.Reply, 1)
-	server.Serve(env, func(r call.Reply) { replies <- r })
+	server.Serve(&env, func(r call.Reply) { replies <- r })
 	select {
 	case r := <-replies:
 		return r, nil

@@ -82,13 +82,13 @@ func (p *Pool) peer(uid string) *peer {
 	return p.peers[uid].peer
 }
 
-// Call sends env to a member and waits for the reply until ctx ends or expired
-// fires. The error is ErrNotSent or ErrLost. Nothing is sent to a member that
-// has missed its last ping, so that the call can still go to its successor.
-func (p *Pool) Call(ctx context.Context, uid string, env *call.Envelope, expired <-chan time.Time) (call.Reply, error) {
+// Call sends env to a member and waits for the reply, until ctx ends or a time
+// that is not zero has come. The error is ErrNotSent or ErrLost. Nothing is sent to
+// a member that has missed its last ping, so that the call can still go to its successor.
+func (p *Pool) Call(ctx context.Context, uid string, env *call.Envelope, until time.Time) (call.Reply, error) {
 	if peer := p.peer(uid); peer != nil {
 		if c := peer.usable.Load(); c != nil {
-			return c.call(ctx, env, expired)
+			return c.call(ctx, env, until)
 		}
 	}
 	return call.Reply{}, ErrNotSent

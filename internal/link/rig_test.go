@@ -96,7 +96,7 @@ func echoed(body string) result { return result{reply: call.Reply{Body: []byte(b
 func start(ctx context.Context, p *Pool, env *call.Envelope) <-chan result {
 	done := make(chan result, 1)
 	go func() {
-		reply, err := p.Call(ctx, "w", env, nil)
+		reply, err := p.Call(ctx, "w", env, time.Time{})
 		done <- result{reply, err}
 	}()
 	return done

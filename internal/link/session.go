@@ -24,13 +24,21 @@ type session struct {
 	ctx    context.Context
 	cut    context.CancelFunc
 	wake   chan struct{}
+	// frame is filled anew for each send, by the sender alone.
+	frame entries[linkpb.Reply]
 
 	mu        sync.Mutex
-	replies   []*linkpb.Reply
+	replies   []numbered
 	bytes     int // of replies
 	running   int // calls passed on and not yet answered
 	pong      bool
 	dismissed bool
+}
+
+// numbered is a reply with the number of its call.
+type numbered struct {
+	call.Reply
+	number uint64
 }
 
 func newSession(stream linkpb.Link_ConnectServer, target call.Server) *session {
@@ -79,12 +87,12 @@ func (s *session) receive() {
 		now := time.Now()
 		for _, c := range frame.Calls {
 			number := c.Number
-			s.target.Serve(decodeCall(c, now), func(r call.Reply) { s.answer(encodeReply(number, r)) })
+			s.target.Serve(decodeCall(c, now), func(r call.Reply) { s.answer(numbered{sendable(r), number}) })
 		}
 	}
 }
 
-func (s *session) answer(reply *linkpb.Reply) {
+func (s *session) answer(reply numbered) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.replies) >= maxUnreadReplies || s.bytes >= maxUnreadBytes {
@@ -92,9 +100,10 @@ func (s *session) answer(reply *linkpb.Reply) {
 		return
 	}
 	s.running--
-	s.replies = append(s.replies, reply)
-	s.bytes += replySize(reply)
-	signal(s.wake)
+	s.bytes += replySize(&reply.Reply)
+	if s.replies = append(s.replies, reply); len(s.replies) == 1 {
+		signal(s.wake)
+	}
 }
 
 func (s *session) send() {
@@ -117,18 +126,21 @@ func (s *session) send() {
 		if frame.Goodbye {
 			return
 		}
+		s.frame.reset(releaseReply)
 	}
 }
 
 func (s *session) nextFrame() *linkpb.Replies {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	n := frameLen(len(s.replies), func(i int) int { return replySize(s.replies[i]) })
-	frame := &linkpb.Replies{Replies: slices.Clone(s.replies[:n]), Pong: s.pong}
-	s.replies, s.pong = slices.Delete(s.replies, 0, n), false
-	for _, r := range frame.Replies {
-		s.bytes -= replySize(r)
+	n := frameLen(len(s.replies), func(i int) int { return replySize(&s.replies[i].Reply) })
+	for i := range n {
+		r := &s.replies[i]
+		encodeReply(s.frame.next(), r.number, &r.Reply)
+		s.bytes -= replySize(&r.Reply)
 	}
+	frame := &linkpb.Replies{Replies: s.frame, Pong: s.pong}
+	s.replies, s.pong = slices.Delete(s.replies, 0, n), false
 	if len(s.replies) > 0 {
 		signal(s.wake)
 	} else {

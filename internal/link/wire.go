@@ -4,6 +4,7 @@
 package link
 
 import (
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -73,8 +74,32 @@ func unsendable(env *call.Envelope) *call.Error {
 	return nil
 }
 
-func encodeCall(number uint64, env *call.Envelope, now time.Time) *linkpb.Call {
-	return &linkpb.Call{
+// entries are the calls or replies of one frame. Their memory serves for the next,
+// which is safe because gRPC has marshalled a message by the time that Send returns.
+type entries[T any] []*T
+
+// next adds an entry, which may hold what an earlier frame left in it.
+func (e *entries[T]) next() *T {
+	n := len(*e)
+	if *e = slices.Grow(*e, 1)[:n+1]; (*e)[n] == nil {
+		(*e)[n] = new(T)
+	}
+	return (*e)[n]
+}
+
+// reset empties the list, and has release drop what each entry should not keep alive.
+func (e *entries[T]) reset(release func(*T)) {
+	for _, entry := range *e {
+		release(entry)
+	}
+	*e = (*e)[:0]
+}
+
+func releaseCall(c *linkpb.Call)   { *c = linkpb.Call{Trace: c.Trace} }
+func releaseReply(r *linkpb.Reply) { *r = linkpb.Reply{Version: r.Version} }
+
+func encodeCall(into *linkpb.Call, number uint64, env *call.Envelope, now time.Time) {
+	*into = linkpb.Call{
 		Number:        number,
 		Prefix:        env.Prefix,
 		Epoch:         env.Epoch,
@@ -88,7 +113,7 @@ func encodeCall(number uint64, env *call.Envelope, now time.Time) *linkpb.Call {
 		IfMatch:       convert[[]byte](env.IfMatch),
 		IfNoneMatch:   convert[[]byte](env.IfNoneMatch),
 		Chain:         convert[[]byte](env.Chain),
-		Trace:         encodeTrace(env.Trace),
+		Trace:         appendTrace(into.Trace[:0], env.Trace),
 		TraceState:    env.Trace.TraceState().String(),
 		Caller:        []byte(env.Caller),
 		Key:           []byte(env.Key.Value),
@@ -149,20 +174,23 @@ func convert[To, From string | []byte](from []From) []To {
 	return to
 }
 
-func encodeReply(number uint64, r call.Reply) *linkpb.Reply {
-	reply := &linkpb.Reply{Number: number, Body: r.Body, Version: []byte(r.Version), NotModified: r.NotModified, Replayed: r.Replayed}
+// sendable replaces a reply that would break the stream. Its call has run, so it
+// cannot be called not applied.
+func sendable(r call.Reply) call.Reply {
+	if replySize(&r) > maxEntry {
+		return call.Reply{Err: call.Errorf(call.CodeOutcomeUnknown, "the reply is too large to send; return at most %d bytes", call.MaxPayloadBytes)}
+	}
+	return r
+}
+
+func encodeReply(into *linkpb.Reply, number uint64, r *call.Reply) {
+	*into = linkpb.Reply{Number: number, Body: r.Body, Version: append(into.Version[:0], r.Version...), NotModified: r.NotModified, Replayed: r.Replayed}
 	if e := r.Err; e != nil {
-		reply.Error = &linkpb.Error{
+		into.Error = &linkpb.Error{
 			Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend, Rejected: e.Rejected,
 			Failures: uint32(r.Receipt.Failures), Final: r.Receipt.Final, Floor: r.Receipt.Floor,
 		}
 	}
-	if replySize(reply) > maxEntry {
-		// It would break the stream. The call has run, so it cannot be called not applied.
-		return encodeReply(number, call.Reply{Err: call.Errorf(call.CodeOutcomeUnknown,
-			"the reply is too large to send; return at most %d bytes", call.MaxPayloadBytes)})
-	}
-	return reply
 }
 
 func decodeReply(r *linkpb.Reply) call.Reply {
@@ -175,18 +203,22 @@ func decodeReply(r *linkpb.Reply) call.Reply {
 	return call.Reply{Body: r.Body, Version: string(r.Version), NotModified: r.NotModified, Replayed: r.Replayed}
 }
 
-func replySize(r *linkpb.Reply) int {
-	return len(r.Body) + len(r.Version) + len(r.GetError().GetCode()) + len(r.GetError().GetDetail())
+func replySize(r *call.Reply) int {
+	size := len(r.Body) + len(r.Version)
+	if r.Err != nil {
+		size += len(r.Err.Code) + len(r.Err.Detail)
+	}
+	return size
 }
 
 const traceBytes = 16 + 8 + 1
 
-func encodeTrace(sc trace.SpanContext) []byte {
+func appendTrace(b []byte, sc trace.SpanContext) []byte {
 	if !sc.IsValid() {
-		return nil
+		return b
 	}
 	traceID, spanID := sc.TraceID(), sc.SpanID()
-	b := append(make([]byte, 0, traceBytes), traceID[:]...)
+	b = append(slices.Grow(b, traceBytes), traceID[:]...)
 	return append(append(b, spanID[:]...), byte(sc.TraceFlags()))
 }
 

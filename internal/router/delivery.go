@@ -163,8 +163,7 @@ func (d *Delivery) failure(err error) *call.Error {
 func (d *Delivery) finish(r call.Reply) {
 	p := d.routee.pool
 	p.g.load.Leave(d.env.Input)
-	p.g.Telemetry.Turn(p.service.Name, d.env.Method, r.Code())
-	p.g.Telemetry.TurnTime(d.env.Method, time.Since(d.arrived))
+	p.g.Telemetry.Turn(p.service.Name, d.env.Method, r.Code(), time.Since(d.arrived))
 	if d.span.Recording() {
 		d.span.SetAttributes(attribute.String("shardkeel.service", p.service.Name),
 			attribute.String("shardkeel.method", d.env.Method), attribute.String("shardkeel.routee", d.routee.name))

@@ -99,19 +99,16 @@ func (r *Receptionist) CallMember(ctx context.Context, uid string, env *call.Env
 	if !local {
 		r.links.AwaitFirst(ctx, uid)
 	}
-	allowed := time.Until(env.Deadline)
-	if allowed <= 0 || ctx.Err() != nil {
+	if time.Until(env.Deadline) <= 0 || ctx.Err() != nil {
 		return call.Reply{Err: errExpired}
 	}
-	expired := time.NewTimer(allowed)
-	defer expired.Stop()
 
 	var reply call.Reply
 	var err error
 	if local {
-		reply, err = link.CallLocal(ctx, self.server, env, expired.C)
+		reply, err = link.CallLocal(ctx, self.server, *env, env.Deadline)
 	} else {
-		reply, err = r.links.Call(ctx, uid, env, expired.C)
+		reply, err = r.links.Call(ctx, uid, env, env.Deadline)
 	}
 	if errors.Is(err, link.ErrLost) {
 		reply.Err = errNoAnswer

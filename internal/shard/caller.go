@@ -97,8 +97,6 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 	if allowed <= 0 || ctx.Err() != nil {
 		return call.Reply{Err: errExpired}
 	}
-	expired := time.NewTimer(allowed)
-	defer expired.Stop()
 	env.Deadline = env.Deadline.Add(-min(allowed/10, maxReplyMargin))
 
 	// unsure says that an attempt may have been applied. Only a real answer ends that.
@@ -112,9 +110,9 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 		}
 		if region := c.regions[env.Type]; region != nil && !env.Singleton {
 			env.Key = localKey(env.Key)
-			reply = c.send(ctx, region, "", env, expired.C)
+			reply = c.send(ctx, region, "", &env, req.Deadline)
 		} else if v != nil {
-			reply = c.attempt(ctx, v, &env, expired.C)
+			reply = c.attempt(ctx, v, &env, req.Deadline)
 		}
 		err := reply.Err
 		if err == nil || err.Rejected {
@@ -159,7 +157,7 @@ func localKey(key call.Key) call.Key {
 }
 
 // attempt sends a call once, to the member that v names.
-func (c *Caller) attempt(ctx context.Context, v *membership.View, env *call.Envelope, expired <-chan time.Time) call.Reply {
+func (c *Caller) attempt(ctx context.Context, v *membership.View, env *call.Envelope, until time.Time) call.Reply {
 	entry, refusal := lookUp(v, &env.Request)
 	if refusal != nil {
 		return call.Reply{Err: refusal}
@@ -179,9 +177,9 @@ func (c *Caller) attempt(ctx context.Context, v *membership.View, env *call.Enve
 	}
 	env.Prefix, env.Epoch = entry.Space.Prefix, assigned.Epoch
 	if assigned.Owner == self && !c.remote && !entry.Space.Shape.IsLocal() {
-		return c.send(ctx, host, self, *env, expired)
+		return c.send(ctx, host, self, env, until)
 	}
-	return c.send(ctx, nil, assigned.Owner, *env, expired)
+	return c.send(ctx, nil, assigned.Owner, env, until)
 }
 
 // affinity picks the host of a local entity: this member, else by the id among
@@ -203,21 +201,22 @@ func affinity(hosts []*store.Member, self, id string) string {
 	return uids[router.Highest(id, len(uids), func(i int) string { return uids[i] })]
 }
 
-// send calls a server in this process, or else a member. The envelope is a copy
-// because the receiver of an earlier attempt may still hold its own.
-func (c *Caller) send(ctx context.Context, server call.Server, uid string, env call.Envelope, expired <-chan time.Time) call.Reply {
+// send calls a server in this process, or else a member.
+func (c *Caller) send(ctx context.Context, server call.Server, uid string, env *call.Envelope, until time.Time) call.Reply {
 	span := c.tel.StartSpan(env.Trace, "link", trace.SpanKindClient)
 	if span.Recording() {
 		span.SetAttributes(attribute.String("shardkeel.owner", uid), attribute.Int64("shardkeel.epoch", int64(env.Epoch)))
 	}
+	parent := env.Trace
 	env.Trace = span.Context()
 	var reply call.Reply
 	var err error
 	if server != nil {
-		reply, err = link.CallLocal(ctx, server, &env, expired)
+		reply, err = link.CallLocal(ctx, server, *env, until)
 	} else {
-		reply, err = c.links.Call(ctx, uid, &env, expired)
+		reply, err = c.links.Call(ctx, uid, env, until)
 	}
+	env.Trace = parent // for the next attempt
 	if errors.Is(err, link.ErrLost) && !env.Kind.Reads() {
 		reply.Err = errNoAnswer
 	} else if err != nil {

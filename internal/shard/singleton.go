@@ -101,8 +101,8 @@ func (h *Host) Reign(ctx, process context.Context, t *entity.Type, ttl time.Dura
 // start loads a singleton and runs its start hook, trying until ctx ends.
 func (h *Host) start(ctx context.Context, t *entity.Type, epoch uint64) bool {
 	for pause := pauseAfterLoss; ; pause = min(2*pause, time.Second) {
-		env := &call.Envelope{Prefix: t.Prefix, Epoch: epoch, Request: call.Request{Kind: call.Start, Method: call.StartMethod, Deadline: time.Now().Add(startTimeout)}}
-		if reply, err := link.CallLocal(ctx, h, env, nil); err == nil && reply.Err == nil {
+		env := call.Envelope{Prefix: t.Prefix, Epoch: epoch, Request: call.Request{Kind: call.Start, Method: call.StartMethod, Deadline: time.Now().Add(startTimeout)}}
+		if reply, err := link.CallLocal(ctx, h, env, time.Time{}); err == nil && reply.Err == nil {
 			return true
 		}
 		if !membership.Sleep(ctx, pause) {

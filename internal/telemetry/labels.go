@@ -1,8 +1,11 @@
 package telemetry
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -44,17 +47,24 @@ type methodKey struct{ typ, method string }
 
 type methodLabels struct {
 	key      methodKey
-	record   []metric.RecordOption         // type and method
-	codes    map[string][]metric.AddOption // type, method and code
+	record   []metric.RecordOption // type and method
+	codes    map[string]*tally
 	ownCodes int
+}
+
+// A tally counts the calls of one type, method and code until they are observed,
+// which costs far less than adding to an instrument.
+type tally struct {
+	labels       metric.ObserveOption
+	calls, turns atomic.Int64
 }
 
 func newLabels() *labels {
 	return &labels{methods: map[methodKey]*methodLabels{}, types: map[string][]metric.RecordOption{}}
 }
 
-// ofCall returns a call's labels with its code, and without.
-func (l *labels) ofCall(typ, method, code string) ([]metric.AddOption, []metric.RecordOption) {
+// ofCall returns a call's tally, and its labels without the code.
+func (l *labels) ofCall(typ, method, code string) (*tally, []metric.RecordOption) {
 	// Names that do not exist must not use up the room of those that do.
 	if code == call.CodeUnknownType || !call.ValidName(typ) {
 		typ, method = other, other
@@ -67,54 +77,69 @@ func (l *labels) ofCall(typ, method, code string) ([]metric.AddOption, []metric.
 	key := methodKey{typ, method}
 
 	l.mu.RLock()
-	var add []metric.AddOption
-	m := l.methods[l.admit(key)]
+	var t *tally
+	m := l.find(key)
 	if m != nil {
-		add = m.codes[m.admit(code)]
+		t = m.find(code)
 	}
 	l.mu.RUnlock()
-	if add != nil {
-		return add, m.record
+	if t != nil {
+		return t, m.record
 	}
 	return l.create(key, code)
 }
 
-func (l *labels) admit(key methodKey) methodKey {
-	if len(l.methods) >= maxMethods && l.methods[key] == nil {
-		return methodKey{other, other}
+// find returns the labels of key, or those of "other" once there is no room for it.
+func (l *labels) find(key methodKey) *methodLabels {
+	if m := l.methods[key]; m != nil || len(l.methods) < maxMethods {
+		return m
 	}
-	return key
+	return l.methods[methodKey{other, other}]
 }
 
-func (m *methodLabels) admit(code string) string {
-	if m.ownCodes >= maxCodes && m.codes[code] == nil && !fixedCodes[code] {
-		return other
+func (m *methodLabels) find(code string) *tally {
+	if t := m.codes[code]; t != nil || m.hasRoomFor(code) {
+		return t
 	}
-	return code
+	return m.codes[other]
 }
+
+func (m *methodLabels) hasRoomFor(code string) bool { return m.ownCodes < maxCodes || fixedCodes[code] }
 
 // create copies its strings, which may be parts of a large request or frame.
-func (l *labels) create(key methodKey, code string) ([]metric.AddOption, []metric.RecordOption) {
+func (l *labels) create(key methodKey, code string) (*tally, []metric.RecordOption) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	key = l.admit(key)
-	m := l.methods[key]
+	m := l.find(key)
 	if m == nil {
-		m = &methodLabels{
-			key:   methodKey{strings.Clone(key.typ), strings.Clone(key.method)},
-			codes: map[string][]metric.AddOption{},
+		if len(l.methods) >= maxMethods {
+			key = methodKey{other, other}
 		}
+		m = &methodLabels{key: methodKey{strings.Clone(key.typ), strings.Clone(key.method)}, codes: map[string]*tally{}}
 		m.record = []metric.RecordOption{metric.WithAttributes(m.key.attributes()...)}
 		l.methods[m.key] = m
 	}
-	code = strings.Clone(m.admit(code))
-	if m.codes[code] == nil {
-		m.codes[code] = []metric.AddOption{metric.WithAttributes(append(m.key.attributes(), attribute.String("code", code))...)}
-		if !fixedCodes[code] {
+	t := m.find(code)
+	if t == nil {
+		if code = strings.Clone(code); !m.hasRoomFor(code) {
+			code = other
+		} else if !fixedCodes[code] {
 			m.ownCodes++
 		}
+		t = &tally{labels: metric.WithAttributes(append(m.key.attributes(), attribute.String("code", code))...)}
+		m.codes[code] = t
 	}
-	return m.codes[code], m.record
+	return t, m.record
+}
+
+// tallies returns all that there are so far.
+func (l *labels) tallies() (all []*tally) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	for _, m := range l.methods {
+		all = slices.AppendSeq(all, maps.Values(m.codes))
+	}
+	return all
 }
 
 func (k methodKey) attributes() []attribute.KeyValue {

@@ -29,7 +29,8 @@ type metrics struct {
 	labels *labels
 	stats  *statsMetrics
 
-	calls, turns, fenced, rollbacks               metric.Int64Counter
+	calls, turns                                  metric.Int64ObservableCounter
+	fenced, rollbacks                             metric.Int64Counter
 	callTime, mailboxWait, batchSize, commitTime  metric.Float64Histogram
 	timerLag                                      metric.Float64Histogram
 	entities, bytes, shards, backlog, deadLetters metric.Int64ObservableGauge
@@ -42,6 +43,11 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 	var errs []error
 	counter := func(name, unit, meaning string) metric.Int64Counter {
 		c, err := meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(meaning))
+		errs = append(errs, err)
+		return c
+	}
+	total := func(name, unit, meaning string) metric.Int64ObservableCounter {
+		c, err := meter.Int64ObservableCounter(name, metric.WithUnit(unit), metric.WithDescription(meaning))
 		errs = append(errs, err)
 		return c
 	}
@@ -58,9 +64,9 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 	}
 	m := &metrics{
 		labels:      newLabels(),
-		calls:       counter("shardkeel.calls", "{call}", "Calls ended, as their caller saw them."),
+		calls:       total("shardkeel.calls", "{call}", "Calls ended, as their caller saw them."),
 		callTime:    histogram("shardkeel.call.duration", "s", "Time from a call to its answer, at the caller.", timeBuckets),
-		turns:       counter("shardkeel.turns", "{call}", "Calls answered by this worker."),
+		turns:       total("shardkeel.turns", "{call}", "Calls answered by this worker."),
 		mailboxWait: histogram("shardkeel.mailbox.wait", "s", "Time that a call waited for its turn.", timeBuckets),
 		batchSize:   histogram("shardkeel.commit.batch_size", "{turn}", "Turns in one batch of commits.", sizeBuckets),
 		commitTime:  histogram("shardkeel.commit.duration", "s", "Time that Redis took over one batch.", timeBuckets),
@@ -75,11 +81,19 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 	}
 	stats, err := newStatsMetrics(meter)
 	m.stats, errs = stats, append(errs, err)
-	_, err = meter.RegisterCallback(m.observe, m.entities, m.bytes, m.shards, m.backlog, m.deadLetters)
+	_, err = meter.RegisterCallback(m.observe, m.calls, m.turns, m.entities, m.bytes, m.shards, m.backlog, m.deadLetters)
 	return m, errors.Join(append(errs, err)...)
 }
 
 func (m *metrics) observe(_ context.Context, o metric.Observer) error {
+	for _, t := range m.labels.tallies() {
+		if n := t.calls.Load(); n > 0 {
+			o.ObserveInt64(m.calls, n, t.labels)
+		}
+		if n := t.turns.Load(); n > 0 {
+			o.ObserveInt64(m.turns, n, t.labels)
+		}
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	sums, backlogs := map[string]RegionStats{}, map[string]int64{}
@@ -108,18 +122,18 @@ func (m *metrics) observe(_ context.Context, o metric.Observer) error {
 // Call records a call at the caller's side: a gateway or a Go client.
 func (t *Telemetry) Call(typ, method, code string, took time.Duration) {
 	if m := t.metrics; m != nil {
-		add, record := m.labels.ofCall(typ, method, code)
-		m.calls.Add(context.Background(), 1, add...)
+		tally, record := m.labels.ofCall(typ, method, code)
+		tally.calls.Add(1)
 		m.callTime.Record(context.Background(), took.Seconds(), record...)
 	}
 }
 
-// Turn records a call that a worker answered.
-func (t *Telemetry) Turn(typ, method, code string) {
-	t.totals.count(method, code)
+// Turn records a call that a worker answered, and the time since its arrival.
+func (t *Telemetry) Turn(typ, method, code string, took time.Duration) {
+	t.totals.count(method, code, took)
 	if m := t.metrics; m != nil {
-		add, _ := m.labels.ofCall(typ, method, code)
-		m.turns.Add(context.Background(), 1, add...)
+		tally, _ := m.labels.ofCall(typ, method, code)
+		tally.turns.Add(1)
 	}
 }
 

@@ -86,14 +86,14 @@ func TestHandlersCodesAreBounded(t *testing.T) {
 	tel, _ := start(t)
 	var wg sync.WaitGroup
 	for i := range maxCodes + 7 {
-		wg.Go(func() { tel.Turn("cart", "add", fmt.Sprint("own_", i)) })
+		wg.Go(func() { tel.Turn("cart", "add", fmt.Sprint("own_", i), 0) })
 	}
 	wg.Wait()
-	tel.Turn("cart", "add", "ok")
-	tel.Turn("cart", "add", call.CodeBusy)
-	tel.Turn("cart", "pay", "declined")
-	tel.Turn("cart", "pay", "\xff")
-	tel.Turn("cart", "pay", strings.Repeat("x", maxCodeBytes+1))
+	tel.Turn("cart", "add", "ok", 0)
+	tel.Turn("cart", "add", call.CodeBusy, 0)
+	tel.Turn("cart", "pay", "declined", 0)
+	tel.Turn("cart", "pay", "\xff", 0)
+	tel.Turn("cart", "pay", strings.Repeat("x", maxCodeBytes+1), 0)
 	wantAll(t, scrape(t, tel),
 		`{code="other",method="add",type="cart"} 7`,
 		`{code="ok",method="add",type="cart"} 1`,

@@ -95,7 +95,7 @@ func oneCall(tel *Telemetry, parent trace.SpanContext) {
 	}
 	tel.MailboxWait("counter", time.Millisecond)
 	tel.Batch(3, time.Millisecond)
-	tel.Turn("counter", "add", "ok")
+	tel.Turn("counter", "add", "ok", 0)
 	tel.Call("counter", "add", "ok", time.Millisecond)
 }
 

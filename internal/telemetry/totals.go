@@ -17,26 +17,20 @@ type totals struct {
 	latency       [len(admin.LatencyBoundsMicros) + 1]atomic.Int64
 }
 
-func (t *totals) count(method, code string) {
+func (t *totals) count(method, code string, took time.Duration) {
 	if method == call.EventsMethod {
 		return
 	}
 	t.calls.Add(1)
+	bucket, _ := slices.BinarySearch(admin.LatencyBoundsMicros[:], took.Microseconds())
+	t.latency[bucket].Add(1)
 	switch code {
 	case call.CodeBusy, call.CodeHandlerFailed, call.CodeUnavailable, call.CodeOutcomeUnknown:
 		t.errors.Add(1)
 	}
 }
 
-// TurnTime records the time from a call's arrival at a worker to its answer.
-func (t *Telemetry) TurnTime(method string, took time.Duration) {
-	if method != call.EventsMethod {
-		bucket, _ := slices.BinarySearch(admin.LatencyBoundsMicros[:], took.Microseconds())
-		t.totals.latency[bucket].Add(1)
-	}
-}
-
-// Totals returns what Turn and TurnTime have counted.
+// Totals returns what Turn has counted.
 func (t *Telemetry) Totals() admin.CallStats {
 	s := admin.CallStats{Errors: t.totals.errors.Load(), Calls: t.totals.calls.Load()}
 	for i := range s.Latency {

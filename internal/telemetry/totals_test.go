@@ -11,8 +11,7 @@ import (
 func TestTotals(t *testing.T) {
 	tel := Off()
 	record := func(method, code string, took time.Duration) {
-		tel.Turn("cart", method, code)
-		tel.TurnTime(method, took)
+		tel.Turn("cart", method, code, took)
 	}
 	record("add", "ok", time.Millisecond)
 	record("pay", "declined", 0)
