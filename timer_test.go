@@ -243,6 +243,22 @@ func TestExpiry(t *testing.T) {
 				t.Fatalf("it went %s after its last command", lived)
 			}
 		},
+		"a timer that was due first runs, though a call finds the entity expired": func(t *testing.T) {
+			runs, viewed := d.on("refund", succeed), make(chan error, 1)
+			d.do(t, "c", func(turn *sk.Turn) {
+				d.write.SetTimer(turn, "t", sk.After(time.Millisecond), "refund")
+				turn.ExpireAt(turn.Now().Add(5 * time.Millisecond))
+				go func() {
+					_, err := d.view.Get(t.Context(), d.c, "c")
+					viewed <- err
+				}()
+				time.Sleep(100 * time.Millisecond) // so that the call is next in the mailbox
+			})
+			wantError(t, <-viewed, 404, "not_found")
+			if n := runs.Load(); n != 1 {
+				t.Errorf("the timer ran %d times", n)
+			}
+		},
 		"ExpireAt overrides it": func(t *testing.T) {
 			d.do(t, "never", func(turn *sk.Turn) { turn.ExpireAt(time.Time{}) })
 			d.do(t, "later", func(turn *sk.Turn) { turn.ExpireAt(turn.Now().Add(time.Hour)) })

@@ -82,7 +82,7 @@ func (t *Turn) lastingID() string {
 	case t.tick != nil:
 		return tickID(t.tick)
 	case m.env.Key.Value != "" && m.record != nil:
-		return digest(t.entity.shard.typ.Prefix, m.record.field, fingerprint(m.env))
+		return digest(t.entity.shard.typ.Prefix, m.record.field, m.fingerprint())
 	default:
 		return m.env.Delivery.ID
 	}

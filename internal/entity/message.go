@@ -42,6 +42,7 @@ type message struct {
 	deadline time.Time
 
 	record *record
+	print  string // its fingerprint, once that is known
 	// failures counts the earlier runs of a durable message.
 	failures int
 	refusal  *call.Error
@@ -60,6 +61,7 @@ type message struct {
 var (
 	errMoved        = call.Resendf("the entity's shard is changing owner; try again")
 	errStalled      = call.Resendf("Redis is not accepting commits; try again shortly")
+	errExpiring     = call.Resendf("the entity has expired, and a timer that was due before that must run first; try again")
 	errCommitsBusy  = call.Errorf(call.CodeBusy, "too many calls are waiting for their commit; slow down and try again")
 	errWorkerBusy   = call.Errorf(call.CodeBusy, "the entity's worker holds too many calls; slow down and try again")
 	errNoRoom       = call.Errorf(call.CodeBusy, "the worker has as many entities in memory as it may, and cannot evict these; try again when some have finished")

@@ -114,10 +114,12 @@ func (s *Shard) unpin(r *record) {
 	}
 }
 
-// fingerprint stands for a request's method and input, however that is spaced and ordered.
-func fingerprint(env *call.Envelope) string {
-	if env.Key.Own {
-		return ""
+// fingerprint stands for a request's method and input, however that is spaced and
+// ordered. It is called under the shard's lock, or by the turn before its handler runs.
+func (m *message) fingerprint() string {
+	env := m.env
+	if env.Key.Own || m.print != "" {
+		return m.print
 	}
 	input := jsontext.Value(env.Input).Clone()
 	if len(input) == 0 {
@@ -128,7 +130,8 @@ func fingerprint(env *call.Envelope) string {
 	h.Reset()
 	_, _ = h.WriteString(env.Method + " " + strconv.FormatBool(env.Async))
 	_, _ = h.Write(input)
-	return strconv.FormatUint(h.Sum64(), 36)
+	m.print = strconv.FormatUint(h.Sum64(), 36)
+	return m.print
 }
 
 // recall returns the answer that a message has had already. If it has had none,
@@ -149,7 +152,7 @@ func (s *Shard) recall(m *message, now time.Time) (reply call.Reply, ends bool) 
 	case a.Status == 0 || a.Expires != 0 && a.Expires <= now.UnixMilli():
 		m.failures = a.Failures
 		return reply, false
-	case a.Print != "" && a.Print != fingerprint(env):
+	case a.Print != "" && a.Print != m.fingerprint():
 		return call.Reply{Err: errMismatch}, true
 	case a.Status == http.StatusOK:
 		if len(a.Body) == 0 {
@@ -183,7 +186,7 @@ func (s *Shard) remember(m *message, p *plan, now time.Time) *plan {
 	}
 	var score int64
 	if env.Delivery.ID == "" {
-		a.Print, a.Expires = fingerprint(env), Millis(now.Add(cmp.Or(env.Key.Keep, s.rt.limits.KeyTTL)))
+		a.Print, a.Expires = m.fingerprint(), Millis(now.Add(cmp.Or(env.Key.Keep, s.rt.limits.KeyTTL)))
 		score = a.Expires - a.Expires%expiryStep + expiryStep + s.phase
 	}
 	if p == nil {

@@ -32,8 +32,8 @@ func (l lazyListener) Accept() (net.Conn, error) {
 	}, nil
 }
 
-// A deadline moves the socket's own only forward in urgency. So the socket may
-// time out early, never late, and whoever meets that asks again.
+// A deadline is given to the socket only if it is earlier than the one there. So
+// the socket may time out early, never late, and whoever meets that asks again.
 type deadline struct {
 	apply func(time.Time) error
 	// The zero time stands for none.

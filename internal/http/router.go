@@ -44,12 +44,6 @@ func (rt *route) endpoint(method string) endpoint {
 	return endpoint{}
 }
 
-// forCallers puts limits on the routes of rr that reach entities and services.
-func (rr *router) forCallers() *router {
-	rr.limits = newLimits(&rr.Options)
-	return rr
-}
-
 // params are the decoded variables of a path.
 type params struct {
 	typ, id, service, method, uid string
@@ -69,6 +63,7 @@ type router struct {
 
 func newRouter(o Options, routes []route) *router {
 	rr := &router{Options: o.withDefaults(), tree: chi.NewMux(), routes: map[string]*route{}}
+	rr.limits = newLimits(&rr.Options)
 	rr.searches.New = func() any { return chi.NewRouteContext() }
 	for _, rt := range routes {
 		rt.spanNames = map[string]string{}
@@ -115,7 +110,7 @@ func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.abandonBody()
 		return
 	}
-	if rr.limits == nil || e.open || e.scope == config.ScopeAdmin {
+	if e.open || e.scope == config.ScopeAdmin {
 		x.err = e.serve(x)
 		return
 	}

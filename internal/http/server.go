@@ -13,7 +13,6 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -21,7 +20,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/auth"
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/config"
-	"github.com/shardkeel/shardkeel/internal/feed"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
@@ -112,66 +110,6 @@ func (o Options) withDefaults() Options {
 	o.MaxBodyDepth = cmp.Or(o.MaxBodyDepth, 64)
 	o.CallTimeout = cmp.Or(o.CallTimeout, 10*time.Second)
 	return o
-}
-
-// Public returns the handler of the API that openapi.yaml describes.
-func Public(o Options) http.Handler {
-	o = o.withDefaults()
-	return newRouter(o, slices.Concat(commonRoutes(publicDocument, config.ScopeRead), callRoutes(o, o.MaxStreams), []route{
-		{
-			pattern: "/v1/entities/{type}/{id}", allow: allowedOnEntity,
-			get: needs(config.ScopeRead, view), delete: needs(config.ScopeWrite, remove),
-		},
-		{pattern: "/v1/entities/{type}/{id}/_ticket", get: needs(config.ScopeRead, giveTicket)},
-		{pattern: "/v1/singletons/{name}/_ticket", get: needs(config.ScopeRead, giveTicket)},
-		{pattern: "/v1/singletons/{name}", allow: allowedOnEntity, get: needs(config.ScopeRead, view)},
-		{pattern: "/v1/services/{service}/{method}", post: needs(config.ScopeWrite, callService)},
-	})).forCallers()
-}
-
-// callRoutes call methods and follow events. The admin address has them for the
-// console, and under the same scopes, which admin does not include.
-func callRoutes(o Options, maxStreams int) []route {
-	events := needs(config.ScopeRead, streamEvents(feed.NewHub(o.Caller, maxStreams))).streaming()
-	get, post := needs(config.ScopeRead, query), needs(config.ScopeWrite, command)
-	return []route{
-		{pattern: "/v1/entities/{type}/{id}/{method}", allow: allowedOnMethod, get: get, post: post},
-		{pattern: "/v1/entities/{type}/{id}/_events", get: events},
-		{pattern: "/v1/singletons/{name}/{method}", allow: allowedOnMethod, get: get, post: post},
-		{pattern: "/v1/singletons/{name}/_events", get: events},
-	}
-}
-
-// Admin returns the handler of the API that openapi-admin.yaml describes.
-func Admin(o Options) http.Handler {
-	o = o.withDefaults()
-	o.CORSOrigins = nil // no page of another origin has business here
-	shared := slices.Concat(commonRoutes(adminDocument, config.ScopeAdmin), callRoutes(o, min(o.MaxStreams, maxConsoleStreams)))
-	if o.Pprof {
-		shared = append(shared, route{pattern: "/debug/pprof/{file}", get: needs(config.ScopeAdmin, profile), untraced: true})
-	}
-	return newRouter(o, append(shared,
-		route{pattern: "/", get: static(consolePage), untraced: true},
-		route{pattern: "/console/{file}", get: static(consoleFile), untraced: true},
-		route{pattern: "/metrics", get: open(mount(o.Telemetry.MetricsHandler())), untraced: true},
-		route{pattern: "/v1/cluster/calls", get: needs(config.ScopeAdmin, sumCalls)},
-		route{pattern: "/v1/cluster/dead-letters", get: needs(config.ScopeAdmin, listDeadLetters)},
-		route{pattern: "/v1/cluster/dead-letters/{id}/discard", post: needs(config.ScopeAdmin, discardDeadLetter)},
-		route{pattern: "/v1/cluster/dead-letters/{id}/retry", post: needs(config.ScopeAdmin, retryDeadLetter)},
-		route{pattern: "/v1/cluster/dispatchers", get: needs(config.ScopeAdmin, listDispatchers)},
-		route{pattern: "/v1/cluster/members", get: needs(config.ScopeAdmin, listMembers)},
-		route{pattern: "/v1/cluster/members/{uid}/down", post: needs(config.ScopeAdmin, steer(Cluster.Down))},
-		route{pattern: "/v1/cluster/members/{uid}/drain", post: needs(config.ScopeAdmin, steer(Cluster.Drain))},
-		route{pattern: "/v1/cluster/members/{uid}/resume", post: needs(config.ScopeAdmin, steer(Cluster.Resume))},
-		route{pattern: "/v1/cluster/services", get: needs(config.ScopeAdmin, listServices)},
-		route{pattern: "/v1/cluster/singletons", get: needs(config.ScopeAdmin, listSingletons)},
-		route{pattern: "/v1/cluster/singletons/{name}", get: needs(config.ScopeAdmin, inspectStored), delete: needs(config.ScopeAdmin, removeStored)},
-		route{pattern: "/v1/cluster/types", get: needs(config.ScopeAdmin, listTypes)},
-		route{pattern: "/v1/cluster/types/{type}", delete: needs(config.ScopeAdmin, deleteType)},
-		route{pattern: "/v1/cluster/types/{type}/entities", get: needs(config.ScopeAdmin, listEntities)},
-		route{pattern: "/v1/cluster/types/{type}/entities/{id}", get: needs(config.ScopeAdmin, inspectStored), delete: needs(config.ScopeAdmin, removeStored)},
-		route{pattern: "/v1/cluster/types/{type}/shards", get: needs(config.ScopeAdmin, listShards)},
-	)).forCallers()
 }
 
 const (

@@ -1,0 +1,146 @@
+package entity
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
+)
+
+// Handler runs one turn. The state is nil for an absent entity and must not be
+// written to; a nil newState leaves it as it is. An error that is a *call.Error
+// reaches the caller; any other, or a panic, is logged and hidden from it.
+type Handler func(t *Turn, state []byte) (newState, result []byte, err error)
+
+// Turn is what a handler knows of the message that it handles. It is valid
+// until the handler returns.
+type Turn struct {
+	ID      string
+	Input   []byte
+	FromURL bool
+	// Stored says that the input comes from a timer or a send, and so from some
+	// version of a program and not from a stranger.
+	Stored bool
+
+	entity   *entity
+	message  *message // nil in a stop hook
+	hook     bool
+	judging  bool // the turn is an Authorize
+	tenure   context.Context
+	now      time.Time
+	deadline time.Time
+	span     telemetry.Span
+	slot     *dispatch.Slot
+
+	// Most handlers never ask for their context, so it is made on demand.
+	once   sync.Once
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	passivate atomic.Bool
+
+	extra *extra
+	tick  *store.Timer // the timer that is running, if any
+	// before are the effects that commit ahead of the handler's own. Both may be nil.
+	before, effects *effects
+
+	// These are guarded by the shard's lock.
+	messageID string
+	asked     map[string]int // how many commands have gone to each method of each entity
+	barrier   *barrier       // set by the first call that the turn makes
+	over      bool
+}
+
+// Context ends at the call's deadline, when the shard is taken away, or with
+// the turn. It carries the handler's span, its slot for dispatch.Wait, and the
+// turn as the origin of calls.
+func (t *Turn) Context() context.Context {
+	t.once.Do(func() {
+		t.ctx, t.cancel = context.WithDeadline(t.span.Into(t.Tenure()), t.deadline)
+		t.ctx = call.WithOrigin(dispatch.Into(t.ctx, t.slot), t)
+	})
+	return t.ctx
+}
+
+// Method is the one that the turn's message calls, or empty in a stop hook.
+func (t *Turn) Method() string {
+	if t.tick != nil {
+		return t.tick.Method
+	} else if t.message == nil {
+		return ""
+	}
+	return t.message.env.Method
+}
+
+// reads reports whether the turn may be repeated, and so must have no effect.
+func (t *Turn) reads() bool {
+	return t.judging || t.message != nil && t.message.env.Kind.Reads() && !t.hook
+}
+
+// Tenure ends when the entity's shard leaves this worker, and for a singleton's
+// start hook also if that fails.
+func (t *Turn) Tenure() context.Context { return t.tenure }
+
+// Passivate ends a local entity's activation after this turn, if that succeeds.
+func (t *Turn) Passivate() {
+	s := t.entity.shard
+	if s.typ.Shape.IsLocal() {
+		t.passivate.Store(true)
+	} else if _, logged := s.rt.advised.LoadOrStore(s.typ, true); !logged {
+		s.rt.log.Warn("Passivate does nothing outside a local region; an entity leaves memory after its MaxIdle or SHARDKEEL_ENTITY_MAX_IDLE, and a singleton never",
+			"type", s.typ.Name)
+	}
+}
+
+func (t *Turn) end() {
+	t.once.Do(func() { t.ctx, t.cancel = ended, func() {} })
+	if t.ctx != ended {
+		t.leave()
+	}
+	t.cancel()
+}
+
+var ended = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+func (s *Shard) newTurn(e *entity, slot *dispatch.Slot, now, deadline time.Time, span telemetry.Span) *Turn {
+	return &Turn{ID: e.id, entity: e, extra: e.extra, tenure: s.ctx, now: now, deadline: deadline, span: span, slot: slot}
+}
+
+// invoke runs user code, and keeps its errors and panics from the caller.
+func (s *Shard) invoke(name string, h Handler, t *Turn, state []byte) (newState, result []byte, failure *call.Error) {
+	fail := func(cause error, attrs ...any) {
+		s.rt.log.ErrorContext(t.span.Into(s.ctx), "a handler failed",
+			append([]any{"type", s.typ.Name, "id", t.ID, "method", name, "error", cause}, attrs...)...)
+		failure = call.Errorf(call.CodeHandlerFailed, "%s of %s failed and changed nothing; the worker's log has the cause under this trace id", name, s.typ.Name)
+	}
+	defer func() {
+		t.end()
+		if p := recover(); p != nil {
+			fail(fmt.Errorf("panic: %v", p), "stack", string(debug.Stack()))
+		}
+	}()
+	newState, result, err := h(t, state)
+	if t.effects != nil && err == nil {
+		err = t.effects.err
+	}
+	if err == nil {
+		return newState, result, nil
+	}
+	// An error that merely wraps one is about some other call.
+	failure, _ = err.(*call.Error) //nolint:errorlint // see above
+	if failure == nil {
+		fail(err)
+	}
+	return nil, nil, failure
+}
