@@ -5,6 +5,7 @@ package backup_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"os/exec"
@@ -38,6 +39,7 @@ var (
 	jot     = sk.Command[string, int](pad, "jot", sk.Public)
 	chief   = sk.Singleton[[]string]("chief")
 	decree  = sk.SingletonCommand[string, int](chief, "decree", sk.Public)
+	noted   = sk.Command[sk.Reply[string, int], sk.None](diary, "noted")
 
 	diaryView, inboxView = sk.View[[]string](diary), sk.View[[]string](inbox)
 )
@@ -62,12 +64,15 @@ func writeLine(t *sk.Turn, lines *[]string, line string) (int, error) {
 		write.Send(t, "bob", "hello")
 	case "mail":
 		post.Send(t, "box", "first")
-		post.Send(t, "box", "second")
+		post.Request(t, "box", "second", noted)
 	case "mail again":
 		post.Send(t, "box", "third")
+	case "repeat":
+		write.SetTimer(t, "yearly", sk.Cron("0 0 1 1 *"), "again")
 	case "plan":
 		write.SetTimer(t, "alarm", sk.After(3*time.Second), "rang")
 		write.SetTimer(t, "someday", sk.At(farOff), "never")
+		write.SetTimer(t, "often", sk.Every(time.Until(farOff)), "never")
 		write.Send(t, "carol", "late", sk.Delay(3*time.Second))
 		t.ExpireAt(farOff)
 	}
@@ -78,9 +83,13 @@ func writeLine(t *sk.Turn, lines *[]string, line string) (int, error) {
 // startWorker runs one until stop or the test's end. It sends its singleton's token.
 func startWorker(t *testing.T, url string, shards int, withInbox bool) (token <-chan uint64, stop func()) {
 	t.Helper()
-	app, tokens := sk.NewApp(sk.Config{RedisURL: url, Shards: shards, LogLevel: "error"}), make(chan uint64, 16)
+	app, tokens := sk.NewApp(sk.Config{RedisURL: url, Shards: shards, NodeName: "fixture", LogLevel: "error"}), make(chan uint64, 16)
 	builtin.Register(app)
 	write.Handle(app, writeLine)
+	noted.Handle(app, func(t *sk.Turn, lines *[]string, r sk.Reply[string, int]) (sk.None, error) {
+		_, err := appendLine(t, lines, fmt.Sprint(r.Request, " is ", r.Result))
+		return sk.None{}, err
+	})
 	diaryView.Handle(app, viewLines)
 	jot.Handle(app, appendLine)
 	decree.Handle(app, appendLine)
@@ -93,6 +102,12 @@ func startWorker(t *testing.T, url string, shards int, withInbox bool) (token <-
 		post.Handle(app, appendLine)
 		inboxView.Handle(app, viewLines)
 	}
+	return tokens, run(t, app)
+}
+
+// run returns once app is up, which it stays until stop or the test's end.
+func run(t *testing.T, app *sk.App) (stop func()) {
+	t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- app.Run(ctx) }()
@@ -105,7 +120,7 @@ func startWorker(t *testing.T, url string, shards int, withInbox bool) (token <-
 	patient, giveUp := context.WithTimeout(ctx, harness.Patience)
 	defer giveUp()
 	must(t, app.WaitUp(patient))
-	return tokens, stop
+	return stop
 }
 
 // cli runs the command line on a Redis, and returns its output and its messages.

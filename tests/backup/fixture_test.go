@@ -4,15 +4,19 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/builtin"
 	"github.com/shardkeel/shardkeel/client"
 	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/internal/store"
@@ -26,6 +30,7 @@ const (
 	snapshotFixture = "testdata/format1.rdb"
 	factsFixture    = "testdata/format1.json"
 	fixtureShards   = 4
+	viewKey         = "shardkeel:{control}:view"
 )
 
 // facts are what clients of the fixtures' cluster were told.
@@ -86,6 +91,7 @@ func runOn(t *testing.T, redis *redistest.Server, advanced uint64) {
 
 	awaitView(t, g, "inbox", "box", `["first","second","third"]`)
 	awaitView(t, g, "diary", "planner", `["plan","rang"]`)
+	awaitView(t, g, "diary", "mailer", `["mail","mail again","second is 2"]`)
 	awaitView(t, g, "diary", "carol", `["late"]`)
 	g.Command("diary", "ann", "write", `"one"`, "Idempotency-Key", "k1").WantBody(t, "1")
 	if got := g.View("diary", "ann").Want(t, http.StatusOK).ETag(); got != was.ETag {
@@ -97,6 +103,18 @@ func runOn(t *testing.T, redis *redistest.Server, advanced uint64) {
 	if dead := g.AdminAPI.Do(http.MethodGet, "/v1/cluster/dead-letters", "").Want(t, http.StatusOK).Body; strings.Count(dead, `"refused"`) != 1 {
 		t.Errorf("the dead letters are %s", dead)
 	}
+	for id, timer := range map[string]string{"planner": `"often"`, "clock": `"0 0 1 1 *"`} {
+		if stored := g.AdminAPI.Do(http.MethodGet, "/v1/cluster/types/diary/entities/"+id, "").Body; !strings.Contains(stored, timer) {
+			t.Errorf("%s lacks the timer %s: %s", id, timer, stored)
+		}
+	}
+	// The snapshot also lists the routees of a worker that has died.
+	harness.Eventually(t, "a broadcast to reach only the living", func(context.Context) error {
+		if r := g.Do(http.MethodPost, "/v1/services/echo/say?strategy=broadcast", ""); !strings.Contains(r.Body, `"failed":0`) {
+			return fmt.Errorf("got %s", r)
+		}
+		return nil
+	})
 	g.Command("pad", "p", "jot", `"b"`).WantBody(t, "2")
 	g.SingletonCommand("chief", "decree", `"b"`).WantBody(t, "2")
 	lease := g.Command("lock", "door", "acquire", `{"owner":"b","ttl_ms":1}`).Want(t, http.StatusOK).Body
@@ -182,6 +200,7 @@ func makeFixtures(t *testing.T) {
 	say("greeter", "greet")
 	awaitKinds("df")
 	say("mailer", "mail")
+	say("clock", "repeat")
 	say("planner", "plan")
 	say("greeter", "greet")
 	awaitView(t, g, "diary", "bob", `["hello","hello"]`)
@@ -205,6 +224,22 @@ func makeFixtures(t *testing.T) {
 	}
 
 	mustCLI(t, redis, nil, "export", exportFixture)
+	// The snapshot is taken beside a worker, as that of a crash would be.
+	app := sk.NewApp(sk.Config{RedisURL: redis.URL, Builtins: []string{"echo", "sequence"}, NodeName: "fixture", LogLevel: "error"})
+	builtin.Register(app)
+	run(t, app)
+	harness.Eventually(t, "the worker's routees", func(context.Context) error {
+		if !strings.Contains(fmt.Sprint(redis.MustDo("HKEYS", viewKey)), "offer/") {
+			return errors.New("none are listed")
+		}
+		return nil
+	})
+	// Its port may be anybody's by the time that the snapshot is read, and port 0 never is.
+	for pair := range slices.Chunk(redis.MustDo("HGETALL", viewKey).([]any), 2) {
+		if field := pair[0].(string); strings.HasPrefix(field, "member/") {
+			redis.MustDo("HSET", viewKey, field, regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAllString(pair[1].(string), "127.0.0.1:0"))
+		}
+	}
 	redis.MustDo("SAVE")
 	must(t, os.WriteFile(snapshotFixture, readFile(t, filepath.Join(redis.Dir(), "dump.rdb")), 0o600))
 	must(t, os.WriteFile(factsFixture, append(store.Line(was), '\n'), 0o600))
