@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness/proc"
 	"github.com/shardkeel/shardkeel/tests/images"
 )
@@ -36,7 +35,7 @@ type stack struct {
 func newStack(t *testing.T, env ...string) *stack {
 	t.Helper()
 	images.Require(t)
-	s := &stack{t: t, project: "shardkeel-test-" + strings.ToLower(rand.Text()[:8]), program: composeProgram(t)}
+	s := &stack{t: t, project: "shardkeel-test-" + strings.ToLower(rand.Text()[:8]), program: images.Compose(t)}
 	// The developer's own variables must not reach the file.
 	for _, entry := range os.Environ() {
 		if strings.HasPrefix(entry, "DOCKER_") || strings.HasPrefix(entry, "PATH=") || strings.HasPrefix(entry, "HOME=") {
@@ -66,17 +65,6 @@ func prebuilt(t *testing.T) []string {
 	images.Require(t)
 	set := images.Build(t)
 	return []string{"GATEWAY_IMAGE=" + set.Gateway, "WORKER_IMAGE=" + set.Worker, "REDIS_IMAGE=" + set.Redis}
-}
-
-func composeProgram(t *testing.T) []string {
-	t.Helper()
-	if exec.Command("docker", "compose", "version").Run() == nil {
-		return []string{"docker", "compose"}
-	}
-	if _, err := exec.LookPath("docker-compose"); err != nil {
-		redistest.Missing(t, "there is neither docker compose nor docker-compose")
-	}
-	return []string{"docker-compose"}
 }
 
 func (s *stack) label() string { return "label=com.docker.compose.project=" + s.project }

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/tests/images"
 )
 
 // step matches a heading, a fenced block with its label and body, or an
@@ -31,10 +32,10 @@ var step = regexp.MustCompile("(?ms)^## [^\n]*$|^```([^\n]*)\n(.*?)^```$|^    [^
 //
 // A heading stops the programs that still run.
 func TestFollow(t *testing.T) {
-	redistest.Heavy(t)
+	images.Require(t)
 	redistest.Require(t)
 	checkout := freshCopy(t)
-	sh := newShell(t)
+	sh := newShell(t, checkout)
 	for _, page := range []string{"README.md", "docs/tutorial.md"} {
 		text, err := os.ReadFile(filepath.Join(checkout, page))
 		must(t, err)

@@ -30,27 +30,38 @@ type shell struct {
 	t       *testing.T
 	dir     string
 	env     []string
-	ports   map[string]string // by what the docs write
+	changes map[string]string // what is run in place of what the docs write
 	jobs    []*exec.Cmd
 	answers int // how many were compared with the docs
 }
 
-func newShell(t *testing.T) *shell {
+func newShell(t *testing.T, dir string) *shell {
 	t.Helper()
-	s := &shell{t: t, ports: map[string]string{}}
+	s := &shell{t: t, dir: dir, changes: map[string]string{}}
 	for _, port := range []string{":6379", ":8080", ":8081", ":8090", ":8091"} {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)
 		defer l.Close()
-		s.ports[port] = ":" + strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
+		s.changes[port] = ":" + strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
 	}
 	bin := t.TempDir()
 	s.env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "SHARDKEEL_") || strings.HasPrefix(entry, "OTEL_")
 	})
 	s.env = append(s.env, "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "TMPDIR="+t.TempDir(), "GOPROXY=off", "GOWORK=off")
+	s.useDocker()
 	t.Cleanup(s.stop)
 	return s
+}
+
+func (s *shell) port(written string) string { return s.changes[written][1:] }
+
+func (s *shell) change(text string) string {
+	var pairs []string
+	for written, run := range s.changes {
+		pairs = append(pairs, written, run)
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
 }
 
 // run takes one line. It leaves running one that ends in "&" or "# keeps
@@ -63,6 +74,8 @@ func (s *shell) run(line string) {
 	switch dir, cd := strings.CutPrefix(command, "cd "); {
 	case cd:
 		s.dir = filepath.Join(s.dir, dir)
+	case strings.HasPrefix(command, "export "):
+		s.env = append(s.env, s.change(strings.TrimPrefix(command, "export ")))
 	case strings.HasSuffix(command, "&") || strings.HasPrefix(comment, "keeps running"):
 		s.start(strings.TrimSuffix(command, "&"))
 	case strings.HasPrefix(comment, "{"):
@@ -85,11 +98,6 @@ func (s *shell) run(line string) {
 // command moves the ports of a line: those that it names, and those that its
 // programs have by default.
 func (s *shell) command(ctx context.Context, line string) *exec.Cmd {
-	var pairs []string
-	for written, free := range s.ports {
-		pairs = append(pairs, written, free)
-	}
-	move := strings.NewReplacer(pairs...).Replace
 	defaults := []string{"SHARDKEEL_URL=http://127.0.0.1:8080", "SHARDKEEL_ADMIN_URL=http://127.0.0.1:8081"}
 	words := strings.Fields(line)
 	dev := slices.Contains(words, "dev")
@@ -99,11 +107,11 @@ func (s *shell) command(ctx context.Context, line string) *exec.Cmd {
 	if dev || slices.Contains(words, "gateway") {
 		defaults = append(defaults, "SHARDKEEL_HTTP_ADDR=127.0.0.1:8080", "SHARDKEEL_ADMIN_ADDR=127.0.0.1:8081")
 	}
-	line = strings.Replace(move(line), "redis-server ", "redis-server --port "+s.ports[":6379"][1:]+" ", 1)
+	line = strings.Replace(s.change(line), "redis-server ", "redis-server --port "+s.port(":6379")+" ", 1)
 	cmd := exec.CommandContext(ctx, "bash", "-c", line)
 	cmd.Dir, cmd.Env = s.dir, slices.Clone(s.env)
 	for _, entry := range defaults {
-		cmd.Env = append(cmd.Env, move(entry))
+		cmd.Env = append(cmd.Env, s.change(entry))
 	}
 	return cmd
 }
@@ -134,7 +142,7 @@ func (s *shell) start(line string) {
 			if m == nil {
 				return fmt.Errorf("it printed %q", output())
 			}
-			s.ports[":PORT"] = ":" + m[1]
+			s.changes[":PORT"] = ":" + m[1]
 			return nil
 		})
 	}

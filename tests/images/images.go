@@ -57,6 +57,18 @@ func requireDocker(t testing.TB) {
 	}
 }
 
+// Compose returns the command that starts this machine's Compose.
+func Compose(t testing.TB) []string {
+	t.Helper()
+	if exec.Command("docker", "compose", "version").Run() == nil {
+		return []string{"docker", "compose"}
+	}
+	if _, err := exec.LookPath("docker-compose"); err != nil {
+		redistest.Missing(t, "there is neither docker compose nor docker-compose")
+	}
+	return []string{"docker-compose"}
+}
+
 // Build returns the project's images, made by Dockerfile.prebuilt from the
 // working tree, and a Redis image made of this machine's redis-server. It ends
 // the test with redistest.Missing where there is no Docker or no Redis.
