@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -36,11 +38,14 @@ func Main(m *testing.M) {
 }
 
 // Build returns the path of a main package's program, which it builds once for
-// each set of tags.
+// each set of tags. TEST_PROGRAMS may name a folder that has those of cmd/ already.
 func Build(t testing.TB, pkg string, tags ...string) string {
 	t.Helper()
 	if buildDir == "" {
 		t.Fatal("call harness.Main from this package's TestMain")
+	}
+	if dir := os.Getenv("TEST_PROGRAMS"); dir != "" && len(tags) == 0 && path.Dir(pkg) == path.Dir(proc.WorkerPackage) {
+		return filepath.Join(dir, path.Base(pkg))
 	}
 	flags := []string{"-tags=" + strings.Join(tags, ",")}
 	if Race {
@@ -56,11 +61,11 @@ func Build(t testing.TB, pkg string, tags ...string) string {
 		}
 		return proc.Build(context.Background(), dir, pkg, flags...)
 	}))
-	path, err := once.(func() (string, error))()
+	program, err := once.(func() (string, error))()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return path
+	return program
 }
 
 // dependOnSources makes the program's files inputs of this test run. The go
