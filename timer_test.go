@@ -1,6 +1,7 @@
 package shardkeel_test
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -257,6 +258,17 @@ func TestExpiry(t *testing.T) {
 			wantError(t, <-viewed, 404, "not_found")
 			if n := runs.Load(); n != 1 {
 				t.Errorf("the timer ran %d times", n)
+			}
+		},
+		"a timer that is failing becomes a dead letter": func(t *testing.T) {
+			d.on("broken", func(*sk.Turn) error { return errors.New("not today") })
+			d.do(t, "d", func(turn *sk.Turn) {
+				d.write.SetTimer(turn, "t", sk.After(time.Millisecond), "broken")
+				turn.ExpireAt(turn.Now().Add(2 * time.Millisecond))
+			})
+			s.awaitNone(t, "ex", "d")
+			if letter := s.deadLetter(t, "d"); letter.Timer != "t" || letter.Failures > 2 {
+				t.Errorf("the dead letter is %+v", letter)
 			}
 		},
 		"ExpireAt overrides it": func(t *testing.T) {

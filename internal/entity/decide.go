@@ -38,8 +38,8 @@ func (s *Shard) decide(e *entity, m *message, now time.Time, span telemetry.Span
 	if err := s.readExtra(e); err != nil && !deletes {
 		return failed(err)
 	}
-	if x := e.extra; x.Expires != 0 && x.Expires <= now.UnixMilli() {
-		if deletes || x.dueTimer(now) == nil {
+	if e.extra.expired(now) {
+		if deletes || e.extra.dueTimer(now) == nil {
 			s.expireEntity(e)
 		} else if env.Kind != call.Wake {
 			return failed(errExpiring)

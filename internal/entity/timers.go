@@ -63,10 +63,18 @@ func afterTick(t *store.Timer, now time.Time) *store.Timer {
 	return nil
 }
 
-// dueTimer returns the timer that has waited longest, if one is due before the entity's end.
+// expired reports whether the entity's time is up.
+func (x *extra) expired(now time.Time) bool { return x.Expires != 0 && x.Expires <= now.UnixMilli() }
+
+// dueTimer returns the timer that has waited longest, if one is due before the
+// entity's end. At that end a tick that awaits a retry gets its last one at once.
 func (x *extra) dueTimer(now time.Time) (due *store.Timer) {
 	for _, t := range x.Timers {
-		if t.Next() <= now.UnixMilli() && (x.Expires == 0 || t.Next() < x.Expires) && (due == nil || t.Next() < due.Next()) {
+		ready := t.Next() <= now.UnixMilli()
+		if x.expired(now) {
+			ready = t.Due < x.Expires
+		}
+		if ready && (due == nil || t.Next() < due.Next()) {
 			due = t
 		}
 	}
@@ -107,24 +115,24 @@ func (s *Shard) tick(e *entity, m *message, now time.Time, span telemetry.Span) 
 			return fx
 		}
 	}
-	p, err := s.plan(e, s.afterFailure(e.id, timer, err, now))
+	p, err := s.plan(e, s.afterFailure(e, timer, err, now))
 	return effect{plan: p, reply: call.Reply{Err: err}}
 }
 
 // afterFailure postpones a tick that did not succeed, or makes it a dead letter.
-func (s *Shard) afterFailure(id string, timer *store.Timer, err *call.Error, now time.Time) *effects {
+func (s *Shard) afterFailure(e *entity, timer *store.Timer, err *call.Error, now time.Time) *effects {
 	again := *timer
 	pause := min(max(now.Sub(time.UnixMilli(timer.Due)), minPostponement), maxPostponement)
 	if isFailure(err) {
 		again.Failures++
 		pause = s.rt.limits.backoff(again.Failures)
 	}
-	if !err.Rejected && again.Failures < s.rt.limits.Attempts {
+	if !err.Rejected && again.Failures < s.rt.limits.Attempts && !e.extra.expired(now) {
 		again.Retry = Millis(time.Now().Add(pause))
 		return &effects{timers: []timerChange{{timer.Name, again.Seal()}}}
 	}
 	letter := s.bury(store.Message{
-		ID: tickID(timer), From: id, To: s.address(id), Method: timer.Method, Input: timer.Input,
+		ID: tickID(timer), From: e.id, To: s.address(e.id), Method: timer.Method, Input: timer.Input,
 		Timer: timer.Name, Trace: timer.Trace, Failures: again.Failures,
 	}, err)
 	return &effects{timers: []timerChange{{timer.Name, afterTick(timer, now)}}, sends: []*store.Message{letter}}
