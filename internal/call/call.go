@@ -51,6 +51,9 @@ const (
 	WakeMethod    = "_timer"
 )
 
+// OwnMethods are the labels of the runtime's own kinds.
+var OwnMethods = []string{StartMethod, RemoveMethod, RetryMethod, DiscardMethod, ForgetMethod, WakeMethod}
+
 // Reads reports whether the kind changes nothing, and so is safe to repeat.
 func (k Kind) Reads() bool { return k == Query || k == View || k == Watch }
 

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -41,6 +42,9 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 		reply = c.caller.Call(ctx, req)
 	}); err != nil {
 		reply.Err = err
+	}
+	if reply.Err != nil && req.Kind.Reads() && errors.Is(ctx.Err(), context.Canceled) {
+		return reply // its reader has left, as every viewer of events does, and nothing failed
 	}
 	typ, method := c.caller.Labels(req)
 	c.tel.Call(typ, method, reply.Code(), time.Since(began))

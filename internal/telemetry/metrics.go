@@ -8,6 +8,8 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+
+	"github.com/shardkeel/shardkeel/internal/call"
 )
 
 var (
@@ -124,7 +126,9 @@ func (t *Telemetry) Call(typ, method, code string, took time.Duration) {
 	if m := t.metrics; m != nil {
 		tally, record := m.labels.ofCall(typ, method, code)
 		tally.calls.Add(1)
-		m.callTime.Record(context.Background(), took.Seconds(), record...)
+		if method != call.EventsMethod { // which waits on purpose
+			m.callTime.Record(context.Background(), took.Seconds(), record...)
+		}
 	}
 }
 

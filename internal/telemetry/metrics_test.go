@@ -102,6 +102,13 @@ func TestHandlersCodesAreBounded(t *testing.T) {
 		`{code="other",method="pay",type="cart"} 2`)
 }
 
+func TestTheRuntimesOwnTurnsKeepTheirNames(t *testing.T) {
+	tel, _ := start(t)
+	tel.Turn("cart", call.WakeMethod, "ok", 0)
+	tel.Turn("cart", "_made_up", "ok", 0)
+	wantAll(t, scrape(t, tel), `{code="ok",method="_timer",type="cart"} 1`, `{code="ok",method="other",type="cart"} 1`)
+}
+
 func TestCallersNamesAreBounded(t *testing.T) {
 	tel, _ := start(t)
 	for i := range 2 * maxMethods {

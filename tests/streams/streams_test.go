@@ -271,3 +271,28 @@ func each(t *testing.T, what string, n int, do func(i int) error) {
 	}
 	t.Logf("%s: %d in %s", what, n, time.Since(began))
 }
+
+func TestAViewerThatLeavesIsNoFailure(t *testing.T) {
+	t.Parallel()
+	_, g := start(t)
+	goroutines := func() float64 {
+		n, _ := harness.Sum(g.AdminAPI.Do("GET", "/metrics", "").Body, "go_goroutines")
+		return n
+	}
+	const viewers = 50
+	before := goroutines()
+	ctx, leave := context.WithCancel(patient(t))
+	for i := range viewers {
+		pull(t, client.Events(clientOf(t, g).StreamEvents(ctx, "room", fmt.Sprint(i), nil))).want("view", "null") //nolint:bodyclose // Events closes it
+	}
+	leave()
+	harness.Eventually(t, "the gateway to let the viewers go", func(context.Context) error {
+		if n := goroutines(); n > before+viewers/2 {
+			return fmt.Errorf("it has %v goroutines, and had %v", n, before)
+		}
+		return nil
+	})
+	if n, _ := harness.Sum(g.AdminAPI.Do("GET", "/metrics", "").Body, "shardkeel_calls_total", `code="unavailable"`); n > 0 {
+		t.Errorf("%v calls count as unavailable", n)
+	}
+}
