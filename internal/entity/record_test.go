@@ -1,0 +1,27 @@
+package entity
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+)
+
+// Fingerprints are stored, so a library that formats JSON otherwise would turn replays into mismatches.
+func TestTheTextOfAFingerprintNeverChanges(t *testing.T) {
+	for input, want := range map[string]string{
+		``: `{}`,
+		` { "b" : [ 1 , {"z":null, "a":true} ], "a": "" }`: `{"a":"","b":[1,{"a":true,"z":null}]}`,
+		`[1.0, 1e2, -0, 9007199254740993]`:                 `[1.0,1e2,-0,9007199254740993]`,
+		`"\u00e9\/<\n\u0001"`:                              `"é/<\n\u0001"`,
+		`{"é":1,"Z":2,"a":3}`:                              `{"Z":2,"a":3,"é":1}`,
+		`{"a":`:                                            `{"a":`,
+	} {
+		m := &message{env: &call.Envelope{Request: call.Request{Method: "add", Input: []byte(input)}}}
+		if got := m.fingerprint(); got != strconv.FormatUint(xxhash.Sum64String("add false"+want), 36) {
+			t.Errorf("%s is not hashed as %s", input, want)
+		}
+	}
+}
