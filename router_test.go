@@ -95,7 +95,7 @@ func TestBroadcastPassesARefusal(t *testing.T) {
 	if s := client.Stats(); s.RoutedMessages != 1 || s.BroadcastDeliveries != 2 || s.Selections[sk.Broadcast] != 1 {
 		t.Errorf("the client has %+v", s)
 	}
-	if p := app.Cluster().Stats().Pools[0]; p.Health != "overloaded" || p.Running != 1 || p.Queued != 1 || p.Rejected != 1 {
+	if p := app.Cluster().Stats().Pools[0]; p.Health != sk.Overloaded || p.Running != 1 || p.Queued != 1 || p.Rejected != 1 {
 		t.Errorf("the full pool has %+v", p)
 	}
 }
@@ -146,7 +146,7 @@ func TestRoutingStats(t *testing.T) {
 	s := c.Stats()
 	if s.Groups != 2 || s.Routees != 3 || s.RoutedMessages != 2 || s.UnavailableSelections != 1 || s.ListingUpdates == 0 ||
 		s.Selections[sk.Random] != 1 || s.Selections[sk.RoundRobin] != 1 ||
-		len(s.Pools) != 1 || s.Pools[0].Started != 2 || s.Pools[0].Dispatcher != "mine" || s.Pools[0].Health != "healthy" ||
+		len(s.Pools) != 1 || s.Pools[0].Started != 2 || s.Pools[0].Dispatcher != "mine" || s.Pools[0].Health != sk.Healthy ||
 		!slices.ContainsFunc(s.Dispatchers, func(d sk.DispatcherStats) bool { return d.Name == "mine" && d.Concurrency == 2 && d.Started == 2 }) {
 		t.Errorf("got %+v", s)
 	}

@@ -37,14 +37,18 @@ func (m *CommandMethod[ID, S, In, Out]) receives(In) *methodDecl { return m.decl
 func (m *SingletonMethod[S, In, Out]) receives(In) *methodDecl   { return m.decl }
 
 // A SendOption adjusts one send.
-type SendOption struct{ apply func(*sending) }
+type SendOption interface{ applyToSend(*sending) }
+
+type sendOption func(*sending)
+
+func (o sendOption) applyToSend(s *sending) { o(s) }
 
 // Delay keeps a send back for that long after [Turn.Now]. It then takes its place
 // behind the sends that are waiting for the same receiver.
-func Delay(delay time.Duration) SendOption { return SendOption{func(s *sending) { s.delay = delay }} }
+func Delay(delay time.Duration) SendOption { return sendOption(func(s *sending) { s.delay = delay }) }
 
 // RoutingKey gives the key of a send to a [Rendezvous] service.
-func RoutingKey(key string) SendOption { return SendOption{func(s *sending) { s.key = key }} }
+func RoutingKey(key string) SendOption { return sendOption(func(s *sending) { s.key = key }) }
 
 // sending is a send that is being put together.
 type sending struct {
@@ -88,9 +92,7 @@ func answeredBy[In any](s sending, onReply Receiver[In]) sending {
 
 func (t *Turn) send(s sending, in any, options []SendOption) string {
 	for _, option := range options {
-		if option.apply != nil {
-			option.apply(&s)
-		}
+		option.applyToSend(&s)
 	}
 	m, err := &store.Message{To: s.to, Method: s.method}, s.err
 	if s.keyed != (s.key != "") {

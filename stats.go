@@ -26,10 +26,21 @@ type Stats struct {
 	Selections            map[Strategy]int64
 }
 
+// Health says how a dispatcher or a pool takes new work.
+type Health string
+
+const (
+	// Healthy means that it starts at once.
+	Healthy Health = admin.Healthy
+	// Saturated means that it waits.
+	Saturated Health = admin.Saturated
+	// Overloaded means that it is refused.
+	Overloaded Health = admin.Overloaded
+)
+
 // Pressure is how busy a dispatcher or a pool is.
 type Pressure struct {
-	// Health is "healthy", "saturated" while work waits, or "overloaded" while it is refused.
-	Health          string
+	Health          Health
 	Running, Queued int64
 	// Started, Rejected and Waited are totals. Waited over Started is the mean time in the queue.
 	Started, Rejected int64
@@ -39,7 +50,7 @@ type Pressure struct {
 // PoolStats describes one pool.
 type PoolStats struct {
 	Service, Name, Dispatcher string
-	Routees                     int64
+	Routees                   int64
 	Pressure
 }
 
@@ -78,5 +89,5 @@ func (c *Cluster) Stats() Stats {
 }
 
 func pressure(p admin.Pressure) Pressure {
-	return Pressure{p.Health, p.Running, p.Queued, p.Started, p.Rejected, time.Duration(p.WaitSeconds * float64(time.Second))}
+	return Pressure{Health(p.Health), p.Running, p.Queued, p.Started, p.Rejected, time.Duration(p.WaitSeconds * float64(time.Second))}
 }

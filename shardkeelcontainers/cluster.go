@@ -60,7 +60,7 @@ type Cluster struct {
 
 // Node is one container. Its URLs hold until it is restarted or reconnected.
 type Node struct {
-	testcontainers.Container
+	Container testcontainers.Container
 	// NodeName is its host name on the network, and a worker's name as a member.
 	NodeName string
 	// URL is a gateway's public API, or Redis's URL. A worker has none.

@@ -56,7 +56,7 @@ func (c *Cluster) run(ctx context.Context, name, image string, env map[string]st
 }
 
 func (n *Node) findURL(ctx context.Context, port string) error {
-	mapped, err := n.MappedPort(ctx, port)
+	mapped, err := n.Container.MappedPort(ctx, port)
 	if err != nil {
 		return fmt.Errorf("find port %s of %s: %w", port, n.NodeName, err)
 	}
@@ -74,7 +74,7 @@ func (n *Node) findURL(ctx context.Context, port string) error {
 // running leaves out the nodes that a test has stopped, paused or removed.
 func running(ctx context.Context, nodes []*Node) (left []*Node) {
 	for _, n := range nodes {
-		if state, err := n.State(ctx); err == nil && state.Running && !state.Paused {
+		if state, err := n.Container.State(ctx); err == nil && state.Running && !state.Paused {
 			left = append(left, n)
 		}
 	}
@@ -112,8 +112,8 @@ func remove(n *Node) error {
 		return nil
 	}
 	// It fails for a container that is gone already, so only what is left counts.
-	err := n.Terminate(ctx, testcontainers.StopTimeout(0))
-	if _, gone := n.State(ctx); err != nil && gone == nil {
+	err := n.Container.Terminate(ctx, testcontainers.StopTimeout(0))
+	if _, gone := n.Container.State(ctx); err != nil && gone == nil {
 		return fmt.Errorf("remove %s: %w", n.NodeName, err)
 	}
 	return nil

@@ -23,7 +23,7 @@ func Example() {
 	defer func() { _ = cluster.Terminate() }()
 
 	// The others take over its shards.
-	if err := cluster.Workers[0].Stop(ctx, nil); err != nil {
+	if err := cluster.Workers[0].Container.Stop(ctx, nil); err != nil {
 		panic(err)
 	}
 

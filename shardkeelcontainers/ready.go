@@ -49,7 +49,7 @@ func poll(ctx context.Context, watched []*Node, check func() error) error {
 			last = err
 		}
 		for _, n := range watched {
-			if state, err := n.State(ctx); err == nil && !state.Running {
+			if state, err := n.Container.State(ctx); err == nil && !state.Running {
 				return fmt.Errorf("%s exited with code %d; its log ends:\n%s", n.NodeName, state.ExitCode, n.logTail(ctx))
 			}
 		}
@@ -130,7 +130,7 @@ func (c *Cluster) get(ctx context.Context, n *Node, path string, into any) error
 }
 
 func (n *Node) logTail(ctx context.Context) string {
-	logs, err := n.Logs(ctx)
+	logs, err := n.Container.Logs(ctx)
 	if err != nil {
 		return err.Error()
 	}

@@ -74,7 +74,7 @@ var meanings = map[string]string{
 
 	"DISPATCHER_BUDGET":  "The most that the concurrency of all dispatchers and the routees of all pools may add up to. Asking for more is an error.",
 	"DISPATCHER_WAITERS": "How many handlers may wait for calls of their own, having given up their place on a dispatcher. Further such calls get 429.",
-	"DISPATCHER_SIZES":        "The concurrency of standard dispatchers. More suits handlers that block, and delays heartbeats if they compute.",
+	"DISPATCHER_SIZES":   "The concurrency of standard dispatchers. More suits handlers that block, and delays heartbeats if they compute.",
 
 	"REMOTE_ENDPOINTS":         "The endpoints whose types and services the stock worker hosts. It is unready until it has read the manifest of each.",
 	"REMOTE_SECRET":            "What signs the requests to those endpoints, and is required with them. It can also come from the file that SHARDKEEL_REMOTE_SECRET_FILE names.",

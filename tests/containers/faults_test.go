@@ -37,7 +37,7 @@ func TestKill(t *testing.T) {
 
 		r.history.Note("kill " + w.NodeName)
 		before := r.history.Now()
-		_, err := r.docker.ContainerKill(t.Context(), w.GetContainerID(), docker.ContainerKillOptions{})
+		_, err := r.docker.ContainerKill(t.Context(), w.Container.GetContainerID(), docker.ContainerKillOptions{})
 		must(t, err)
 		// Only a call that began after the engine's answer surely missed the dead worker.
 		dead := r.history.Now()
@@ -90,7 +90,7 @@ func TestRollingUpdate(t *testing.T) {
 func (r *rig) stop(w *skc.Node, held holding) {
 	r.t.Helper()
 	r.history.Note("stop " + w.NodeName)
-	must(r.t, w.Stop(r.t.Context(), nil))
+	must(r.t, w.Container.Stop(r.t.Context(), nil))
 	r.wantExit(w, 0)
 	r.downed(held)
 	r.served()
@@ -102,17 +102,17 @@ func TestPause(t *testing.T) {
 	held := r.balanced(r.Workers...).holding(w)
 
 	r.history.Note("pause " + w.NodeName)
-	_, err := r.docker.ContainerPause(t.Context(), w.GetContainerID(), docker.ContainerPauseOptions{})
+	_, err := r.docker.ContainerPause(t.Context(), w.Container.GetContainerID(), docker.ContainerPauseOptions{})
 	must(t, err)
 	r.downed(held)
 	r.served()
-	if state, err := w.State(t.Context()); err != nil || !state.Paused {
+	if state, err := w.Container.State(t.Context()); err != nil || !state.Paused {
 		t.Fatalf("%s is not paused: %+v, %v", w.NodeName, state, err)
 	}
 
 	// It wakes with the states and calls of shards that others have since written.
 	r.history.Note("unpause " + w.NodeName)
-	_, err = r.docker.ContainerUnpause(t.Context(), w.GetContainerID(), docker.ContainerUnpauseOptions{})
+	_, err = r.docker.ContainerUnpause(t.Context(), w.Container.GetContainerID(), docker.ContainerUnpauseOptions{})
 	must(t, err)
 	r.balanced(r.Workers...)
 	r.servesAlone(w)
@@ -166,14 +166,14 @@ func TestSwappedAddresses(t *testing.T) {
 func (r *rig) disconnect(w *skc.Node) {
 	r.t.Helper()
 	r.history.Note("disconnect " + w.NodeName)
-	_, err := r.docker.NetworkDisconnect(r.t.Context(), r.Network, docker.NetworkDisconnectOptions{Container: w.GetContainerID()})
+	_, err := r.docker.NetworkDisconnect(r.t.Context(), r.Network, docker.NetworkDisconnectOptions{Container: w.Container.GetContainerID()})
 	must(r.t, err)
 }
 
 func (r *rig) connect(w *skc.Node) {
 	r.t.Helper()
 	r.history.Note("connect " + w.NodeName)
-	_, err := r.docker.NetworkConnect(r.t.Context(), r.Network, docker.NetworkConnectOptions{Container: w.GetContainerID()})
+	_, err := r.docker.NetworkConnect(r.t.Context(), r.Network, docker.NetworkConnectOptions{Container: w.Container.GetContainerID()})
 	must(r.t, err)
 }
 
@@ -185,7 +185,7 @@ func (r *rig) upAtItsAddress(w *skc.Node) {
 
 func (r *rig) ip(w *skc.Node) string {
 	r.t.Helper()
-	ip, err := w.ContainerIP(r.t.Context())
+	ip, err := w.Container.ContainerIP(r.t.Context())
 	must(r.t, err)
 	return ip
 }

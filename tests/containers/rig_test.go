@@ -118,7 +118,7 @@ func start(t *testing.T, cfg skc.Config) *skc.Cluster {
 
 func showLogs(t *testing.T, nodes []*skc.Node) {
 	for _, n := range nodes {
-		if logs, err := n.Logs(context.Background()); err == nil {
+		if logs, err := n.Container.Logs(context.Background()); err == nil {
 			text, _ := io.ReadAll(logs)
 			_ = logs.Close()
 			t.Logf("the log of %s ends:\n%s", n.NodeName, text[max(0, len(text)-shownLog):])
@@ -233,7 +233,7 @@ func (r *rig) downed(h holding) {
 func (r *rig) wantExit(w *skc.Node, code int) {
 	r.t.Helper()
 	harness.Eventually(r.t, fmt.Sprint(w.NodeName, " to exit with ", code), func(ctx context.Context) error {
-		state, err := w.State(ctx)
+		state, err := w.Container.State(ctx)
 		if err == nil && (state.Running || state.ExitCode != code) {
 			return fmt.Errorf("it is %s, with code %d", state.Status, state.ExitCode)
 		}

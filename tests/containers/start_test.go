@@ -30,7 +30,7 @@ func TestStart(t *testing.T) {
 	}
 
 	for _, n := range slices.Concat(c.Gateways, c.Workers, []*skc.Node{c.Redis}) {
-		info, err := n.Inspect(t.Context())
+		info, err := n.Container.Inspect(t.Context())
 		must(t, err)
 		for port, bindings := range info.NetworkSettings.Ports {
 			for _, b := range bindings {
@@ -47,8 +47,8 @@ func TestStart(t *testing.T) {
 	}
 
 	// Terminate must cope with whatever a test has done to the containers.
-	must(t, c.Gateways[0].Terminate(t.Context()))
-	_, err = engine(t).ContainerPause(t.Context(), c.Workers[0].GetContainerID(), docker.ContainerPauseOptions{})
+	must(t, c.Gateways[0].Container.Terminate(t.Context()))
+	_, err = engine(t).ContainerPause(t.Context(), c.Workers[0].Container.GetContainerID(), docker.ContainerPauseOptions{})
 	must(t, err)
 	must(t, c.Terminate())
 }
