@@ -76,7 +76,9 @@ func (p *puppeteer) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		case "redirect":
 			http.Redirect(w, req, "/elsewhere", http.StatusTemporaryRedirect)
 		case "huge":
-			reply = `{"state":2,"result":"` + strings.Repeat("x", 13<<20) + `"}`
+			// Only announced: making and copying that much can outlast the worker's timeout.
+			w.Header().Set("Content-Length", fmt.Sprint(13<<20))
+			reply = `{"state":2,"result":"`
 		}
 	default:
 		var n int
