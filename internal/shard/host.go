@@ -22,7 +22,10 @@ const (
 	maxHold = time.Second
 )
 
-var errNotOwner = call.Resendf("the entity's shard is changing owner; try again")
+var (
+	errNotOwner  = call.Resendf("the entity's shard is changing owner; try again")
+	errNoReplica = call.Resendf("no Redis replica confirms writes, which SHARDKEEL_DURABILITY=replica requires; try again when one is in step")
+)
 
 // HostOptions are the parts that a Host works with.
 type HostOptions struct {
@@ -174,6 +177,8 @@ func (h *Host) sortHeld(v *membership.View) bool {
 			t.entities.Serve(c.env, c.reply)
 		} else if (behind || coming) && now.Before(c.until) {
 			kept = append(kept, c)
+		} else if coming && s.unconfirmed {
+			c.reply(call.Reply{Err: errNoReplica})
 		} else {
 			c.reply(call.Reply{Err: errNotOwner})
 		}
@@ -219,6 +224,8 @@ type slot struct {
 
 	tenure    *tenure // open, or being handed off
 	acquiring bool
+	// unconfirmed says that the last acquisition failed for want of a Redis replica.
+	unconfirmed bool
 	// notBefore spaces acquisitions that fail, or that are lost again at once.
 	notBefore time.Time
 	// outranked is the record's epoch, where that refused the assignment's.

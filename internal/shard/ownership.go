@@ -76,7 +76,7 @@ func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 
 			switch {
 			case !mine:
-				s.outranked = 0
+				s.outranked, s.unconfirmed = 0, false
 			case s.acquiring:
 			case s.tenure != nil:
 				if s.open.Load() != nil && (h.leaving || assigned.Moving && h.handOffs < maxHandOffs) {
@@ -152,7 +152,7 @@ func (h *Host) acquire(ctx context.Context, lane string, claims []claim) {
 // reconcile that follows closes it again.
 func (h *Host) acquired(c claim, lane string, key store.ShardKey, a store.Acquisition) {
 	s := &c.region.slots[c.shard]
-	s.acquiring = false
+	s.acquiring, s.unconfirmed = false, errors.Is(a.Err, store.ErrNoReplica)
 	switch {
 	case a.Err != nil:
 		h.Log.Debug("an acquisition failed and will be tried again", "error", a.Err)

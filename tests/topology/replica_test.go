@@ -1,7 +1,10 @@
 package topology
 
 import (
+	"context"
 	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/redistest"
@@ -33,4 +36,23 @@ func TestClusterWithReplicasLosesNoAcknowledgedWrite(t *testing.T) {
 	nodes.AwaitPromotion(lost)
 	nodes.Masters[lost].Restart() // as the new master's replica
 	load.awaitProgress()
+}
+
+func TestWithNoReplicaTheRefusalSaysSo(t *testing.T) {
+	t.Parallel()
+	master := redistest.Real(t)
+	c := harness.New(t, master, harness.Quick("SHARDKEEL_DURABILITY=replica", "SHARDKEEL_CALL_TIMEOUT=2s")...)
+	g := c.Gateway()
+	c.Worker().AwaitRecord(noReplicaMessage)
+	harness.Eventually(t, "a refusal that names the cause", func(context.Context) error {
+		r := g.Command("counter", "a", "add", `{"by":1}`)
+		if r.Status != http.StatusServiceUnavailable || r.Unknown() || !strings.Contains(r.Problem.Detail, "no Redis replica") {
+			return fmt.Errorf("got %v", r)
+		}
+		return nil
+	})
+
+	master.AddReplica()
+	c.Settle()
+	g.Command("counter", "a", "add", `{"by":1}`).WantBody(t, `{"value":1}`)
 }
