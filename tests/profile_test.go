@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/redistest"
@@ -26,10 +27,13 @@ func TestProfilesAreServedOnlyWhenAskedFor(t *testing.T) {
 		{plainGateway, "heap", "", 404},
 		{worker, "heap", "", 200},
 		{worker, "profile?seconds=21", "", 400},
+		{worker, "goroutine?debug=2", "", 200},
+		{worker, "goroutine?debug=yes", "", 400},
 		{worker, "nonsense", "", 404},
 		{gateway, "heap", "", 401},
 		{gateway, "heap", "w", 403},
 		{gateway, "profile?seconds=1", "a", 200},
+		{gateway, "goroutine?debug=1", "a", 200},
 	} {
 		req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, want.url+"/debug/pprof/"+want.profile, nil)
 		if want.key != "" {
@@ -41,7 +45,12 @@ func TestProfilesAreServedOnlyWhenAskedFor(t *testing.T) {
 		}
 		body, _ := io.ReadAll(resp.Body)
 		resp.Body.Close()
-		if gzipped := bytes.HasPrefix(body, []byte{0x1f, 0x8b}); resp.StatusCode != want.status || gzipped != (want.status == 200) {
+		start, contentType := "\x1f\x8b", "application/octet-stream"
+		if strings.Contains(want.profile, "debug=") {
+			start, contentType = "goroutine ", "text/plain; charset=utf-8"
+		}
+		served := bytes.HasPrefix(body, []byte(start)) && resp.Header.Get("Content-Type") == contentType
+		if resp.StatusCode != want.status || served != (want.status == 200) {
 			t.Errorf("%+v: got %d %.80q", want, resp.StatusCode, body)
 		}
 	}

@@ -9,9 +9,9 @@ import (
 )
 
 func profile(x *exchange) *call.Error {
-	body, err := telemetry.Profile(x.r.Context(), path.Base(x.r.URL.Path), x.r.URL.Query())
+	body, contentType, err := telemetry.Profile(x.r.Context(), path.Base(x.r.URL.Path), x.r.URL.Query())
 	if err == nil {
-		x.write(http.StatusOK, []string{"application/octet-stream"}, body)
+		x.write(http.StatusOK, []string{contentType}, body)
 	}
 	return err
 }

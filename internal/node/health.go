@@ -79,12 +79,12 @@ func (h health) ready(rw http.ResponseWriter, r *http.Request) {
 }
 
 func (h health) profile(rw http.ResponseWriter, r *http.Request) {
-	profile, err := telemetry.Profile(r.Context(), r.PathValue("name"), r.URL.Query())
+	profile, contentType, err := telemetry.Profile(r.Context(), r.PathValue("name"), r.URL.Query())
 	if err != nil {
 		h.refuse(rw, r, err)
 		return
 	}
-	rw.Header().Set("Content-Type", "application/octet-stream")
+	rw.Header().Set("Content-Type", contentType)
 	_, _ = rw.Write(profile) // a failure means that the client has gone
 }
 
