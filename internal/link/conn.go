@@ -32,6 +32,9 @@ type conn struct {
 	pongs  chan struct{}
 	// frame is filled anew for each send, by the sender alone.
 	frame entries[linkpb.Call]
+	// spare holds exchanges that were answered; one that failed may still be queued.
+	// It is not the package's, since a channel cannot pass between synctest bubbles.
+	spare sync.Pool
 
 	mu      sync.Mutex
 	last    uint64
@@ -57,14 +60,12 @@ type exchange struct {
 	done  chan struct{} // has room for the one signal
 }
 
-// exchanges holds those that were answered. One that failed may still be in a queue.
-var exchanges = sync.Pool{New: func() any { return &exchange{done: make(chan struct{}, 1)} }}
-
 func newConn(stream linkpb.Link_ConnectClient) *conn {
 	return &conn{
 		stream:  stream,
 		wake:    make(chan struct{}, 1),
 		pongs:   make(chan struct{}, 1),
+		spare:   sync.Pool{New: func() any { return &exchange{done: make(chan struct{}, 1)} }},
 		waiting: map[uint64]*exchange{},
 	}
 }
@@ -77,7 +78,7 @@ func (c *conn) call(ctx context.Context, env *call.Envelope, until time.Time) (c
 	if refusal := unsendable(env); refusal != nil {
 		return call.Reply{Err: refusal}, nil
 	}
-	x := exchanges.Get().(*exchange)
+	x := c.spare.Get().(*exchange)
 	if x.env, x.until = *env, until; !c.enqueue(x) {
 		return call.Reply{}, ErrNotSent
 	}
@@ -96,7 +97,7 @@ func (c *conn) call(ctx context.Context, env *call.Envelope, until time.Time) (c
 	}
 	reply := x.reply
 	*x = exchange{done: x.done}
-	exchanges.Put(x)
+	c.spare.Put(x)
 	return reply, nil
 }
 
