@@ -59,12 +59,15 @@ func (m *manager) run(ctx context.Context) error {
 	// A round whose moves failed is held again after the retry interval.
 	var retry <-chan time.Time
 	retryBalancing := false
-	for balancing, plan := false, true; ; {
+	var planned *membership.View
+	for balancing, due := false, true; ; {
 		v := m.watcher.View()
 		if !singleton.Stands(v, managerLock, m.lock) {
 			return nil
 		}
-		if plan {
+		// The view may have changed during a review, when nothing waited for that.
+		if due || v != planned {
+			planned = v
 			applied, err := m.write(ctx, m.agenda.moves(v, balancing && !m.inDoubt(v)))
 			if err != nil {
 				return err
@@ -73,7 +76,7 @@ func (m *manager) run(ctx context.Context) error {
 				retry, retryBalancing = time.After(m.settings.RebalanceRetryInterval), retryBalancing || balancing
 			}
 		}
-		balancing, plan = false, true
+		balancing, due = false, true
 		select {
 		case <-ctx.Done():
 			return nil
@@ -83,7 +86,7 @@ func (m *manager) run(ctx context.Context) error {
 		case <-balance.C:
 			balancing = true
 		case <-reports.C:
-			plan = false
+			due = false
 			if err := m.review(ctx); err != nil {
 				return err
 			}

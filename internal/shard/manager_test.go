@@ -75,7 +75,7 @@ func (o *office) setStatus(uid string, to store.Status) {
 	o.must(o.Amend(o.ctx, uid, func(s *store.Standing) { s.Status = to }))
 }
 
-func (o *office) manage(uid string, adjust func(*shard.ManagerSettings)) {
+func (o *office) manage(uid string, adjust func(*shard.ManagerSettings)) *membership.Watcher {
 	settings := shard.ManagerSettings{
 		RebalanceInterval: time.Hour, RebalanceRetryInterval: time.Hour, RebalanceVersionWait: time.Hour, RebalanceRate: 1,
 		PersistRetryInterval: time.Millisecond, PersistRetryCount: 1000, Linked: func(string) bool { return true },
@@ -85,6 +85,7 @@ func (o *office) manage(uid string, adjust func(*shard.ManagerSettings)) {
 	}
 	w := o.watch(o.proxy.URL)
 	o.loops.Go(func() { shard.Manage(o.ctx, w, uid, settings, quiet) })
+	return w
 }
 
 func (o *office) await(what string, ok func(*membership.View) bool) *membership.View {
@@ -120,6 +121,28 @@ func TestTheLockPassesOnWhenItsHolderIsDown(t *testing.T) {
 	if epoch := v.Spaces["cart"].Shards[0].Epoch; epoch != 2 {
 		t.Errorf("a shard that moved once has epoch %d", epoch)
 	}
+}
+
+func TestADeathDuringAReviewIsActedOn(t *testing.T) {
+	o := newOffice(t, "a")
+	manager := o.manage("a", nil)
+	o.awaitAllOn("a")
+	o.join("b", time.Hour)
+	o.must(o.Update(o.ctx, func(v *membership.View, c *store.Change) error {
+		for i, a := range v.Spaces["cart"].Shards {
+			c.Assign(v.Spaces["cart"], i, a.PassedTo("b"))
+		}
+		return nil
+	}))
+	o.awaitAllOn("b")
+
+	reviews := func(c redistest.Command) bool { return c.IsScript() && c.Contains("reports") }
+	held := o.proxy.Inject(redistest.Rule{Match: reviews, Action: redistest.HoldRequest, Times: 1})
+	held.Wait()
+	o.setStatus("b", store.Down)
+	manager.Await(o.ctx, func(v *membership.View) bool { return !v.Members["b"].Live() })
+	held.Release()
+	o.awaitAllOn("a") // with no balancing round for an hour
 }
 
 func TestADeposedManagerWritesNothing(t *testing.T) {
