@@ -39,8 +39,7 @@ func newShell(t *testing.T, dir string) *shell {
 	t.Helper()
 	s := &shell{t: t, dir: dir, changes: map[string]string{}}
 	for _, port := range []string{":6379", ":8080", ":8081", ":8090", ":8091"} {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		must(t, err)
+		l := listenApart(t)
 		defer l.Close()
 		s.changes[port] = ":" + strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
 	}
@@ -52,6 +51,20 @@ func newShell(t *testing.T, dir string) *shell {
 	s.useDocker()
 	t.Cleanup(s.stop)
 	return s
+}
+
+// listenApart takes a port that will still be free minutes after it is closed: the
+// system hands out higher ones to connections, and so does redistest to servers.
+func listenApart(t *testing.T) (l net.Listener) {
+	t.Helper()
+	var err error
+	for port := 19000; port < 20000; port++ {
+		if l, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			return l
+		}
+	}
+	t.Fatalf("find a free port: %v", err)
+	return nil
 }
 
 func (s *shell) port(written string) string { return s.changes[written][1:] }
