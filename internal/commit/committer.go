@@ -148,18 +148,22 @@ func (c *Committer) finish(l *lane, j *Journal, result store.Result) {
 	name := c.laneOf(j.shard)
 	c.mu.Lock()
 	j.inFlight = false
-	// Only here is the journal in no list, and so free to follow its shard.
-	if name != l.name && !j.closed {
-		j.leave()
-		j.enter(name)
-	}
 	fence, wasClosed := j.fence, j.closed
 	switch {
 	case result.Err == nil && !result.Fenced:
-		g := j.pop()
+		g, stays := j.pop(), name == l.name
+		if stays {
+			j.resume(name)
+		}
 		c.mu.Unlock()
 		g.settle(Applied)
 		j.answer(g, result)
+		if !stays {
+			// No sooner, or the other lane's goroutine could settle the next group before this one.
+			c.mu.Lock()
+			j.resume(name)
+			c.mu.Unlock()
+		}
 	case result.Fenced || wasClosed:
 		ended := j.close()
 		c.mu.Unlock()
@@ -172,6 +176,7 @@ func (c *Committer) finish(l *lane, j *Journal, result store.Result) {
 		abandon(ended)
 	default:
 		j.stalled = true
+		j.moveTo(name)
 		j.lane.failed = append(j.lane.failed, j)
 		if j.lane != l {
 			j.lane.signal()
@@ -190,11 +195,16 @@ func (j *Journal) pop() *group {
 	j.groups = slices.Delete(j.groups, 0, 1)
 	j.release(g)
 	j.fence = g.After()
-	j.stalled, j.scheduled = false, false
-	if len(j.groups) > 0 {
+	j.stalled = false
+	return g
+}
+
+// resume follows a pop, and lets the next group go by the named lane.
+func (j *Journal) resume(name string) {
+	j.moveTo(name)
+	if j.scheduled = false; len(j.groups) > 0 {
 		j.schedule()
 	}
-	return g
 }
 
 func (c *Committer) reportFenced(shard store.ShardKey, expected, found store.Fence) {

@@ -43,7 +43,7 @@ type Journal struct {
 	fence  store.Fence // as of the last acknowledged commit
 	groups []*group    // only the first has been sent
 	held   usage
-	// scheduled says that the journal is ready, failed or in flight in its lane.
+	// scheduled says that the journal is ready, failed or in flight in its lane, or on its way to another.
 	scheduled, inFlight bool
 	stalled, closed     bool
 }

@@ -72,6 +72,15 @@ func (j *Journal) schedule() {
 	j.lane.signal()
 }
 
+// moveTo makes a journal follow its shard. It must be in no lane's list, which
+// holds only while its answer is acted on.
+func (j *Journal) moveTo(name string) {
+	if name != j.lane.name && !j.closed {
+		j.leave()
+		j.enter(name)
+	}
+}
+
 func (j *Journal) enter(name string) {
 	l := j.c.lanes[name]
 	if l == nil {

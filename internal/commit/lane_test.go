@@ -77,3 +77,30 @@ func TestAFrozenMasterHoldsUpOnlyItsLane(t *testing.T) {
 		}
 	})
 }
+
+func TestTurnsSettleInOrderAcrossAChangeOfLane(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const shard = store.ShardKey("a")
+		var m masters
+		m.homes.Store(shard, "old")
+		c := New(&m, telemetry.Off(), slog.New(slog.DiscardHandler))
+		go c.Run(t.Context())
+		j := c.Open(shard, store.Fence{Token: "t"}, func() {})
+		m.homes.Store(shard, "new")
+
+		settled := make(chan string, 2)
+		j.Submit(nil, 0, waiter(func(Outcome) {
+			j.Submit(nil, 0, waiter(func(Outcome) { settled <- "next group" }))
+			time.Sleep(time.Second) // as if the old lane's goroutine had lost its processor
+			settled <- "first group"
+		}))
+		if first, second := <-settled, <-settled; first != "first group" {
+			t.Errorf("the %s settled before the %s", first, second)
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if j.lane.name != "new" {
+			t.Errorf("the journal is in the lane %q", j.lane.name)
+		}
+	})
+}
