@@ -221,6 +221,24 @@ func TestAViewerAheadOfTheRingSeesNothingTwice(t *testing.T) {
 	})
 }
 
+func TestANewRingWakesTheViewersThatFoundNone(t *testing.T) {
+	bubble(t, func(t *testing.T, o *owner, h *Hub) {
+		topic, err := h.join(address{typ: "t", id: "a"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer h.leave(topic)
+		_, _, _, changed := topic.after("0")
+		o.emit(1)
+		watch(t, h, "", "", nil) // its ring begins after that event
+		select {
+		case <-changed:
+		default:
+			t.Error("a viewer that lacks the event sleeps on")
+		}
+	})
+}
+
 func TestAViewerGetsNoEventFromBeforeItsView(t *testing.T) {
 	bubble(t, func(t *testing.T, o *owner, h *Hub) {
 		first := watch(t, h, "", "0", nil)

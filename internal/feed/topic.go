@@ -31,7 +31,7 @@ type topic struct {
 
 	mu      sync.Mutex
 	ring    *ring         // nil unless a follower runs
-	changed chan struct{} // is closed and replaced when the follower has an answer or ends
+	changed chan struct{} // is closed and replaced when a follower starts, has an answer or ends
 	began   time.Time     // when the latest follower made its first call
 }
 
@@ -67,6 +67,7 @@ func (t *topic) followFrom(cursor string) {
 	// Followers that end at once must not replace each other in a tight loop.
 	wait := max(time.Until(t.began.Add(firstPause)), 0)
 	t.ring, t.began = newRing(cursor), time.Now().Add(wait)
+	t.wake() // a viewer that has just been told of nothing new may be behind this ring
 	t.follower.Go(func() {
 		defer t.dropRing()
 		if sleep(t.life, wait) {
