@@ -86,16 +86,18 @@ func goImage(root string) (string, error) {
 	}
 	trees := map[string]string{"/usr/local/go": goroot}
 	for path := range strings.SplitSeq(modules, "\n") {
-		if below, ok := strings.CutPrefix(path, cache); ok {
-			// A module's checksums lie beside its .mod file.
-			if strings.HasSuffix(below, ".mod") {
-				below = filepath.Dir(below)
+		below, ok := strings.CutPrefix(path, cache)
+		if version, isMod := strings.CutSuffix(below, ".mod"); ok && isMod {
+			// Other versions lie there too, and a download of one must not change the image.
+			for _, file := range []string{below, version + ".ziphash"} {
+				a.copies["/go/pkg/mod"+file] = cache + file
 			}
-			trees["/go/pkg/mod"+below] = cache + below
+		} else if ok {
+			trees["/go/pkg/mod"+below] = path
 		}
 	}
 	for to, from := range trees {
-		if err := a.copyTree(to, from, "_test.go", "testdata", ".zip", ".lock"); err != nil {
+		if err := a.copyTree(to, from, "_test.go", "testdata", ".zip"); err != nil {
 			return "", err
 		}
 	}
