@@ -72,7 +72,7 @@ func (s *Store) scanIDs(ctx context.Context, key ShardKey, prefix string, from u
 	if i := strings.IndexFunc(prefix, func(r rune) bool { return r > '~' || strings.ContainsRune(`*?[]\`, r) }); i >= 0 {
 		plain = prefix[:i]
 	}
-	values, err := run(ctx, s.data, idsScript, []string{string(key)}, from, entityField(plain)+"*", scanCount)
+	values, err := run(ctx, via(s).data, idsScript, []string{string(key)}, from, entityField(plain)+"*", scanCount)
 	r := reply{values, err}
 	end, err = strconv.ParseUint(take[string](&r), 10, 64)
 	for r.more() {
@@ -92,7 +92,7 @@ func (s *Store) scanIDs(ctx context.Context, key ShardKey, prefix string, from u
 
 // Inspect reads an entity as it was last committed, past its owner and the fence.
 func (s *Store) Inspect(ctx context.Context, key ShardKey, id string) (e Entity, x Extra, err error) {
-	values, err := s.data.HMGet(ctx, string(key), entityField(id), ExtraField(id)).Result()
+	values, err := via(s).data.HMGet(ctx, string(key), entityField(id), ExtraField(id)).Result()
 	if err != nil {
 		return e, x, fmt.Errorf("read from %s: %w", key, err)
 	}

@@ -142,7 +142,7 @@ func (c *Change) UnderLock(name string, l Lock) { c.expect(sectionLock+"/"+name,
 func (s *Store) Apply(ctx context.Context, c *Change) (applied bool, seq uint64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
-	values, err := run(ctx, s.control, changeScript, []string{s.keys.view(), s.keys.log(), s.keys.beats()},
+	values, err := run(ctx, via(s).control, changeScript, []string{s.keys.view(), s.keys.log(), s.keys.beats()},
 		NewID(), encodeList(c.expected), encodeList(c.edits), c.joins, c.ends, c.lastBeat)
 	r := reply{values, err}
 	applied, seq = take[int64](&r) == 1, headSeq(take[string](&r))

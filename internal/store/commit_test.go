@@ -65,7 +65,7 @@ func testAcquire(f fixture) {
 func testAcquireAgain(f fixture) {
 	key := f.ShardKey("p", 0)
 	acquire := func(last, token string) []any {
-		values, err := run(f.t.Context(), f.data, acquireScript, []string{string(key)}, last, token, 1, "w", 0)
+		values, err := run(f.t.Context(), via(f.Store).data, acquireScript, []string{string(key)}, last, token, 1, "w", 0)
 		f.ok(err)
 		return values[:3]
 	}

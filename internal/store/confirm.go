@@ -50,27 +50,29 @@ type confirmer struct {
 
 // RequireReplica makes commits, acquisitions and the steps of local entities
 // fail unless a replica has all that they wrote and read. Call it before any of them.
-func (s *Store) RequireReplica(log *slog.Logger) { s.confirmer = &confirmer{log: log} }
+//
+//go:noinline
+func (s *Store) RequireReplica(log *slog.Logger) { via(s).confirmer = &confirmer{log: log} }
 
 // runDurably is runAll at the store's durability.
 func (s *Store) runDurably(ctx context.Context, script *redis.Script, calls []scriptCall) []*redis.Cmd {
-	if s.confirmer == nil {
-		return runAll(ctx, s.data, script, calls)
+	if via(s).confirmer == nil {
+		return runAll(ctx, via(s).data, script, calls)
 	}
 	runs := make([]*confirmedRun, len(calls))
 	for i, call := range calls {
 		runs[i] = &confirmedRun{scriptCall: call, script: confirmable[script]}
 	}
-	if cluster, ok := s.data.(*redis.ClusterClient); ok {
-		s.confirmer.onMasters(ctx, cluster, runs)
+	if cluster, ok := via(s).data.(*redis.ClusterClient); ok {
+		via(s).confirmer.onMasters(ctx, cluster, runs)
 	} else {
-		s.confirmer.on(ctx, s.data, runs)
+		via(s).confirmer.on(ctx, via(s).data, runs)
 	}
 	cmds := make([]*redis.Cmd, len(runs))
 	for i, r := range runs {
 		cmds[i] = r.cmd
 	}
-	reroute(s.data, cmds...)
+	reroute(via(s).data, cmds...)
 	return cmds
 }
 

@@ -58,7 +58,7 @@ func (s *Store) DeadLetters(ctx context.Context, spaces []*Space, after DeadPlac
 	var letters []DeadLetter
 	read, bytes := 0, 0
 	for few := range slices.Chunk(places[:min(len(places), limit)], deadAtOnce) {
-		pipe := s.data.Pipeline()
+		pipe := via(s).data.Pipeline()
 		cmds := make([]*redis.StringCmd, len(few))
 		for i, p := range few {
 			cmds[i] = pipe.HGet(ctx, string(s.ShardKey(p.Prefix, p.Shard)), p.Field)
@@ -91,7 +91,7 @@ func (s *Store) DeadLetters(ctx context.Context, spaces []*Space, after DeadPlac
 // deadPlaces returns at least the first count that follow a place in each of
 // some shards. A dead letter's score is minus its time of death.
 func (s *Store) deadPlaces(ctx context.Context, prefix string, from, to int, after DeadPlace, count int) ([]DeadPlace, error) {
-	pipe := s.data.Pipeline()
+	pipe := via(s).data.Pipeline()
 	asked := map[*redis.ZSliceCmd]int{}
 	ask := func(shard int, lowest, highest string, count int) {
 		by := &redis.ZRangeBy{Min: lowest, Max: highest, Count: int64(count)}

@@ -24,7 +24,7 @@ const (
 func (s *Store) Snapshot(ctx context.Context) (*View, error) {
 	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
 	defer cancel()
-	fields, err := s.control.HGetAll(ctx, s.keys.view()).Result()
+	fields, err := via(s).control.HGetAll(ctx, s.keys.view()).Result()
 	if err != nil {
 		return nil, fmt.Errorf("read the cluster's view: %w", err)
 	}
@@ -75,7 +75,7 @@ func (s *Store) Follow(ctx context.Context, v *View) (*View, error) {
 func (s *Store) readLog(ctx context.Context, v *View, block time.Duration) ([]redis.XMessage, error) {
 	ctx, cancel := context.WithTimeout(ctx, followBlock+followSlack)
 	defer cancel()
-	streams, err := s.control.XRead(ctx, &redis.XReadArgs{
+	streams, err := via(s).control.XRead(ctx, &redis.XReadArgs{
 		Streams: []string{s.keys.log(), cmp.Or(v.cursor, "0-0")},
 		Count:   followCount,
 		Block:   block,
@@ -92,7 +92,7 @@ func (s *Store) readLog(ctx context.Context, v *View, block time.Duration) ([]re
 func (s *Store) hasHead(ctx context.Context, v *View) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, followSlack)
 	defer cancel()
-	head, err := s.control.HGet(ctx, s.keys.view(), fieldHead).Result()
+	head, err := via(s).control.HGet(ctx, s.keys.view(), fieldHead).Result()
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return false, err
 	}

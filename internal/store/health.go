@@ -35,7 +35,7 @@ type Master struct {
 // sends CONFIG only where INFO is not enough: an ACL user is best denied CONFIG,
 // which shows passwords, and each denial is logged by Redis.
 func (s *Store) Health(ctx context.Context, thorough bool) ([]Master, error) {
-	switch c := s.data.(type) {
+	switch c := via(s).data.(type) {
 	case *redis.Client:
 		return []Master{inspect(ctx, c, thorough)}, nil
 	case *sentinelClient:
@@ -72,8 +72,8 @@ func (s *Store) Sliced() bool { return s.sliced }
 
 func inspect(ctx context.Context, server *redis.Client, thorough bool) Master {
 	m := Master{Address: server.Options().Addr, Facts: map[string]string{}}
-	if m.Err = m.readInfo(ctx, server); m.Err == nil && !m.Embedded {
-		m.Err = m.readConfig(ctx, server, thorough)
+	if m.Err = readInfo(ctx, server, &m); m.Err == nil && !m.Embedded {
+		m.Err = readConfig(ctx, server, &m, thorough)
 	}
 	for i := 0; thorough && m.Err == nil && i < latencySamples; i++ {
 		start := time.Now()
@@ -84,7 +84,7 @@ func inspect(ctx context.Context, server *redis.Client, thorough bool) Master {
 	return m
 }
 
-func (m *Master) readInfo(ctx context.Context, server *redis.Client) error {
+func readInfo(ctx context.Context, server *redis.Client, m *Master) error {
 	text, err := server.Info(ctx).Result()
 	if err != nil && !hidden(err) {
 		return err
@@ -101,7 +101,7 @@ func (m *Master) readInfo(ctx context.Context, server *redis.Client) error {
 	return nil
 }
 
-func (m *Master) readConfig(ctx context.Context, server *redis.Client, thorough bool) error {
+func readConfig(ctx context.Context, server *redis.Client, m *Master, thorough bool) error {
 	settings := [][2]string{{"maxmemory-policy", "maxmemory_policy"}, {"maxmemory", "maxmemory"}, {"appendonly", "aof_enabled"}}
 	if thorough {
 		settings = append(settings, [2]string{"appendfsync", "appendfsync"}, [2]string{"save", "save"})

@@ -31,7 +31,7 @@ var ErrNoLease = errors.New("the member has no lease")
 func (s *Store) Beat(ctx context.Context, uid string, late time.Duration) (map[string]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, livenessTimeout)
 	defer cancel()
-	values, err := run(ctx, s.control, beatScript, []string{s.keys.beats()}, uid, max(late.Milliseconds(), 1))
+	values, err := run(ctx, via(s).control, beatScript, []string{s.keys.beats()}, uid, max(late.Milliseconds(), 1))
 	r := reply{values, err}
 	if take[int64](&r) == 0 && r.err == nil {
 		return nil, ErrNoLease
@@ -71,7 +71,7 @@ func (s *Store) Reports(ctx context.Context) ([]Report, error) {
 func (s *Store) runReport(ctx context.Context, observer, report string, ttl time.Duration) ([]Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, livenessTimeout)
 	defer cancel()
-	values, err := run(ctx, s.control, reportScript, []string{s.keys.reports()}, observer, report, ttl.Milliseconds())
+	values, err := run(ctx, via(s).control, reportScript, []string{s.keys.reports()}, observer, report, ttl.Milliseconds())
 	r := reply{values, err}
 	var reports []Report
 	for r.more() {

@@ -201,7 +201,7 @@ func (m *masters) adopt(next *slotMap) {
 // CutMasters lists the masters of a Redis Cluster that did not answer when it
 // was last called. It asks them again in the background, and does not block.
 func (s *Store) CutMasters() []string {
-	m := s.masters
+	m := via(s).masters
 	if m == nil {
 		return nil
 	}

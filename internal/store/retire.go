@@ -65,7 +65,7 @@ func (s *Store) Sweep(ctx context.Context, prefix string, r Retired) error {
 			calls = append(calls, scriptCall{[]string{string(key), key.Schedule()}, []any{r.Generation}})
 		}
 		attempt, cancel := context.WithTimeout(ctx, sweepTimeout)
-		cmds := runAll(attempt, s.data, sweepScript, calls)
+		cmds := runAll(attempt, via(s).data, sweepScript, calls)
 		cancel()
 		for i, cmd := range cmds {
 			if err := cmd.Err(); err != nil {

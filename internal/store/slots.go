@@ -100,16 +100,18 @@ func slotOf(key string) int {
 // Lane names the master that has a shard, as far as is known. It is empty
 // except on a Redis Cluster, and does not block.
 func (s *Store) Lane(shard ShardKey) string {
-	if s.masters == nil {
+	if via(s).masters == nil {
 		return ""
 	}
-	return s.masters.slots.Load().masterOf(string(shard))
+	return via(s).masters.slots.Load().masterOf(string(shard))
 }
 
 // Rerouted is closed when some shard may have another Lane.
+//
+//go:noinline
 func (s *Store) Rerouted() <-chan struct{} {
-	if s.masters == nil {
+	if via(s).masters == nil {
 		return nil
 	}
-	return s.masters.slots.Load().outdated
+	return via(s).masters.slots.Load().outdated
 }

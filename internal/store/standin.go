@@ -35,7 +35,7 @@ func Over(s StandIn, cluster string) *Store {
 		Dialer:                   func(context.Context, string, string) (net.Conn, error) { return nil, errNotStoodIn },
 	})
 	c.AddHook(c)
-	return &Store{keys: c.keys, control: c, data: c}
+	return &Store{keys: c.keys, connections: &connections{control: c, data: c}}
 }
 
 // standInClient is a client whose hooks answer every command themselves.

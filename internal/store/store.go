@@ -26,17 +26,28 @@ const Format = 1
 // Store is one cluster's data in one Redis.
 type Store struct {
 	keys keys
+	// connections is read with via. No field or method of an exported type names a
+	// go-redis client: the compiler would make its 3,000 method wrappers anew for
+	// every package that reaches the type, users' too, which takes seconds each.
+	// For the same reason the shortest methods that use it are kept from inlining.
+	connections any
+	// sliced says that a script may touch only one hash slot.
+	sliced bool
+	closed atomic.Bool
+}
+
+// connections are a Store's ways to Redis.
+type connections struct {
 	// Heartbeats, locks and stream reads never queue behind commits, because
 	// they have connections of their own.
 	control, data redis.UniversalClient
-	// sliced says that a script may touch only one hash slot.
-	sliced bool
 	// masters is nil except on a Redis Cluster.
 	masters *masters
 	// confirmer is nil unless a replica is required.
 	confirmer *confirmer
-	closed    atomic.Bool
 }
+
+func via(s *Store) *connections { return s.connections.(*connections) }
 
 // Open prepares a Store. It does not wait for Redis.
 func Open(redisURL, cluster string) (*Store, error) { return OpenTLS(redisURL, cluster, nil) }
@@ -48,16 +59,16 @@ func OpenTLS(redisURL, cluster string, files *certs.Source) (*Store, error) {
 		return nil, err
 	}
 	if c, ok := control.(*sentinelClient); ok {
-		return &Store{keys: keys{cluster}, control: c, data: c.sibling()}, nil
+		return &Store{keys: keys{cluster}, connections: &connections{control: c, data: c.sibling()}}, nil
 	}
 	data, err := newClient(redisURL, files)
 	if err != nil {
 		return nil, errors.Join(err, control.Close())
 	}
 	_, sliced := data.(*redis.ClusterClient)
-	s := &Store{keys: keys{cluster}, control: control, data: data, sliced: sliced}
+	s := &Store{keys: keys{cluster}, connections: &connections{control: control, data: data}, sliced: sliced}
 	if sliced {
-		s.masters = watchMasters(control.(*redis.ClusterClient), data.(*redis.ClusterClient))
+		via(s).masters = watchMasters(control.(*redis.ClusterClient), data.(*redis.ClusterClient))
 	}
 	return s, nil
 }
@@ -66,10 +77,10 @@ func OpenTLS(redisURL, cluster string, files *certs.Source) (*Store, error) {
 func (s *Store) Close() {
 	s.closed.Store(true)
 	// Closing fails only for a connection that is dead already.
-	_ = s.control.Close()
-	_ = s.data.Close()
-	if s.masters != nil {
-		s.masters.close()
+	_ = via(s).control.Close()
+	_ = via(s).data.Close()
+	if via(s).masters != nil {
+		via(s).masters.close()
 	}
 }
 

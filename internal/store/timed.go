@@ -44,7 +44,7 @@ func (t Timed) Release(ctx context.Context) error {
 func (t Timed) do(ctx context.Context, op string) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, livenessTimeout)
 	defer cancel()
-	values, err := run(ctx, t.s.control, timedScript, []string{t.s.keys.view(), t.s.keys.timed()}, op, t.name, t.run, t.ttl.Milliseconds(), t.under.stored)
+	values, err := run(ctx, via(t.s).control, timedScript, []string{t.s.keys.view(), t.s.keys.timed()}, op, t.name, t.run, t.ttl.Milliseconds(), t.under.stored)
 	r := reply{values, err}
 	held := take[int64](&r) == 1
 	if r.err != nil {

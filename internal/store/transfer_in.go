@@ -55,7 +55,7 @@ func (s *Store) BeginImport(ctx context.Context, v *View, ticket string) error {
 func (s *Store) Restore(ctx context.Context, ticket string, seq uint64, batch map[ShardKey][]Edit) error {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	if held, err := s.control.HGet(ctx, s.keys.view(), fieldImport).Result(); err != nil && !errors.Is(err, redis.Nil) {
+	if held, err := via(s).control.HGet(ctx, s.keys.view(), fieldImport).Result(); err != nil && !errors.Is(err, redis.Nil) {
 		return fmt.Errorf("read the cluster's view: %w", err)
 	} else if held != ticket {
 		return errOvertaken

@@ -34,7 +34,7 @@ const (
 func (s *Store) Portable(ctx context.Context) (*View, map[string]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	fields, err := s.control.HGetAll(ctx, s.keys.view()).Result()
+	fields, err := via(s).control.HGetAll(ctx, s.keys.view()).Result()
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the cluster's view: %w", err)
 	}
@@ -75,7 +75,7 @@ func (s *Store) Marks(ctx context.Context, prefix string, shards int) ([]Mark, e
 	defer cancel()
 	marks := make([]Mark, 0, shards)
 	for from := 0; from < shards; from += shardsAtOnce {
-		pipe := s.data.Pipeline()
+		pipe := via(s).data.Pipeline()
 		var cmds []*redis.SliceCmd
 		for shard := from; shard < min(from+shardsAtOnce, shards); shard++ {
 			cmds = append(cmds, pipe.HMGet(ctx, string(s.ShardKey(prefix, shard)), "#fence", "#epoch"))
@@ -131,7 +131,7 @@ func (s *Store) Walk(ctx context.Context, shard ShardKey, visit func(field, valu
 func (s *Store) transferStep(ctx context.Context, script *redis.Script, shard ShardKey, args ...any) reply {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	values, err := run(ctx, s.data, script, []string{string(shard)}, args...)
+	values, err := run(ctx, via(s).data, script, []string{string(shard)}, args...)
 	return reply{values, err}
 }
 
