@@ -41,7 +41,7 @@ func TestTheRuleHasExactlyTheStoresCommands(t *testing.T) {
 	used := []string{"+eval", "+evalsha", "+info"}
 	for glob, pattern := range map[string]string{
 		"*.lua": `\w\('([A-Z]{3,})'`,
-		"*.go":  `(?:s\.data|s\.control|pipe)\.([A-Z]\w+?)(?:WithScores)?\(ctx,`,
+		"*.go":  `(?:via\(s\)\.(?:data|control)|pipe)\.([A-Z]\w+?)(?:WithScores)?\(ctx,`,
 	} {
 		files, err := filepath.Glob("../../internal/store/" + glob)
 		must(t, err)
