@@ -47,7 +47,8 @@ func newShell(t *testing.T, dir string) *shell {
 	s.env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "SHARDKEEL_") || strings.HasPrefix(entry, "OTEL_")
 	})
-	s.env = append(s.env, "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "TMPDIR="+t.TempDir(), "GOPROXY=off", "GOWORK=off")
+	s.env = append(s.env, "GOBIN="+bin, "PATH="+bin+":"+os.Getenv("PATH"), "TMPDIR="+t.TempDir(), "GOPROXY=off", "GOWORK=off",
+		"CGO_ENABLED=0") // as the other tests build, so the dependencies are compiled once
 	s.useDocker()
 	t.Cleanup(s.stop)
 	return s

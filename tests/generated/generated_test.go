@@ -107,7 +107,7 @@ func TestGeneratedClients(t *testing.T) {
 				t.Fatal(err)
 			}
 			run(t, dir, generator.tool, append(generator.args, "-config", "config.yaml", "openapi.json")...)
-			run(t, dir, "go", "build", "-o", "client", ".")
+			run(t, dir, "env", "CGO_ENABLED=0", "go", "build", "-o", "client", ".")
 			if got := run(t, dir, filepath.Join(dir, "client"), g.URL); got != generator.want {
 				t.Errorf("the client printed\n%s\nwant\n%s", got, generator.want)
 			}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +21,12 @@ var (
 	buildDir string   // set by Main
 	builds   sync.Map // package and flags -> func() (string, error)
 )
+
+// Race says that the test binary, and so each program, has the race detector.
+var Race = func() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}()
 
 // Main runs a package's tests and then removes the programs that they built.
 // Call it from TestMain.

@@ -12,6 +12,9 @@ import (
 // goLabel marks the Go image, and so every stage that is built on it.
 const goLabel = "shardkeel-test=go"
 
+// quickCompile leaves out debug data and inlining, which take a third of the compiler's time.
+const quickCompile = "'-gcflags=all=-dwarf=false -l'"
+
 // Go returns a stand-in for the official Go image: this machine's toolchain, and
 // the modules that the programs need, already compiled. So a build uses no network
 // and takes seconds. The build stages that a test leaves on it go when the test ends.
@@ -45,7 +48,8 @@ func warmGoImage() (string, error) {
 		return "", err
 	}
 	command, _ := json.Marshal(append([]string{"go", "build", "-trimpath"}, strings.Fields(packages)...)) // strings always can be
-	recipe := fmt.Sprintf("FROM %s\nLABEL %s\nWORKDIR /warm\nCOPY go.mod go.sum ./\nENV CGO_ENABLED=0\nRUN %s\n", base, goLabel, command)
+	recipe := fmt.Sprintf("FROM %s\nLABEL %s\nWORKDIR /warm\nCOPY go.mod go.sum ./\nENV CGO_ENABLED=0 GOFLAGS=%q\nRUN %s\n",
+		base, goLabel, quickCompile, command)
 	return ensure("go-warm", recipe, []string{filepath.Join(root, "go.mod")}, func(tag string) error {
 		dir, err := os.MkdirTemp("", "shardkeel-images-")
 		if err != nil {

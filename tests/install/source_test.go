@@ -28,7 +28,7 @@ func newSource(t *testing.T) *source {
 	s.env = append(os.Environ(),
 		// Nothing is fetched: dependencies come from the module cache, and git reads only files.
 		"GOPROXY=off", "GOSUMDB=off", "GOPRIVATE="+module, "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file",
-		"GOWORK=off", "GOFLAGS=-buildvcs=false", "CGO_ENABLED=0",
+		"GOWORK=off", "GOFLAGS="+os.Getenv("GOFLAGS")+" -buildvcs=false", "CGO_ENABLED=0",
 		"GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_COUNT=1",
 		"GIT_CONFIG_KEY_0=url.file://"+s.dir+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module)
 	for name := range strings.SplitSeq(s.run(t, "../..", "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"), "\x00") {

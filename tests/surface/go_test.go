@@ -34,6 +34,7 @@ func TestGoAPI(t *testing.T) {
 		must(t, err)
 	}
 	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // as the programs are released, so already compiled
 	cmd.Stderr = t.Output()
 	out, err := cmd.Output()
 	must(t, err)
