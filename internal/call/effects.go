@@ -12,6 +12,8 @@ type Key struct {
 	// Own marks a key that the runtime made. It has a scope of its own, and is
 	// replayed whatever the input, since a handler that runs again may vary that.
 	Own bool
+	// Scope is whose key it is, where that is not the request's Caller.
+	Scope string
 	// Keep is how long a retry is possible. Zero stands for the owner's setting.
 	Keep time.Duration
 }
@@ -20,6 +22,9 @@ type Key struct {
 type Delivery struct {
 	// ID is the message's, and empty for an ordinary call.
 	ID string
+	// Intent is what the handler sees as the message's id. Unlike ID it outlasts a
+	// dead letter's retry and a restore.
+	Intent string
 	// Source names the sender's shard.
 	Source string
 	// Age is that shard's sequence at a moment when the message was still to be

@@ -75,7 +75,7 @@ func (s *Shard) carry(q *queue) {
 func (s *Shard) attempt(m *store.Message, age uint64) call.Reply {
 	req := &call.Request{
 		Type: m.To.Type, ID: m.To.ID, Singleton: m.To.Singleton, Kind: call.Forget, Method: call.ForgetMethod,
-		Delivery: call.Delivery{ID: m.ID, Source: s.name, Age: cmp.Or(age, s.ledger.Seq())},
+		Delivery: call.Delivery{ID: m.ID, Intent: m.ID, Source: s.name, Age: cmp.Or(age, s.ledger.Seq())},
 		Deadline: time.Now().Add(s.rt.limits.CallTimeout),
 	}
 	if m.Done {

@@ -54,7 +54,7 @@ func recordFields(env *call.Envelope) []string {
 	case env.Delivery.ID != "":
 		return []string{store.ReceiptField(env.ID, env.Delivery.ID), store.FloorField(env.Delivery.Source)}
 	case env.Key.Value != "" && !env.Kind.Reads():
-		return []string{store.KeyField(env.ID, digest(strconv.FormatBool(env.Key.Own), strconv.Quote(env.Caller), env.Key.Value))}
+		return []string{store.KeyField(env.ID, digest(strconv.FormatBool(env.Key.Own), strconv.Quote(cmp.Or(env.Key.Scope, env.Caller)), env.Key.Value))}
 	}
 	return nil
 }

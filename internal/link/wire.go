@@ -124,13 +124,14 @@ func encodeCall(into *linkpb.Call, number uint64, env *call.Envelope, now time.T
 }
 
 func encodeRare(r *call.Request) *linkpb.Rare {
-	if !r.Async && r.Delivery.ID == "" && r.Kind != call.Watch && r.Target == "" {
+	if !r.Async && r.Delivery.ID == "" && r.Kind != call.Watch && r.Target == "" && r.Key.Scope == "" {
 		return nil
 	}
 	return &linkpb.Rare{
 		Async: r.Async, DelayMicros: r.Delay.Microseconds(),
 		MessageId: []byte(r.Delivery.ID), Source: []byte(r.Delivery.Source), Age: r.Delivery.Age,
 		Cursor: []byte(r.Cursor), Wait: r.Wait, Target: []byte(r.Target),
+		Intent: []byte(r.Delivery.Intent), KeyScope: []byte(r.Key.Scope),
 	}
 }
 
@@ -153,10 +154,10 @@ func decodeCall(c *linkpb.Call, now time.Time) *call.Envelope {
 			Chain:       convert[string](c.Chain),
 			Trace:       decodeTrace(c.Trace, c.TraceState),
 			Caller:      string(c.Caller),
-			Key:         call.Key{Value: string(c.Key), Own: c.OwnKey, Keep: micros(c.KeepMicros)},
+			Key:         call.Key{Value: string(c.Key), Own: c.OwnKey, Scope: string(c.Rare.GetKeyScope()), Keep: micros(c.KeepMicros)},
 			Async:       c.Rare.GetAsync(),
 			Delay:       micros(c.Rare.GetDelayMicros()),
-			Delivery:    call.Delivery{ID: string(c.Rare.GetMessageId()), Source: string(c.Rare.GetSource()), Age: c.Rare.GetAge()},
+			Delivery:    call.Delivery{ID: string(c.Rare.GetMessageId()), Intent: string(c.Rare.GetIntent()), Source: string(c.Rare.GetSource()), Age: c.Rare.GetAge()},
 			Cursor:      string(c.Rare.GetCursor()),
 			Wait:        c.Rare.GetWait(),
 			Target:      string(c.Rare.GetTarget()),

@@ -6,12 +6,20 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/doctor"
 	"github.com/shardkeel/shardkeel/internal/membership"
 )
 
 // inspectTimeout is how long a silent master delays a start, and the wait before it is asked again.
 const inspectTimeout = time.Second
+
+// setDurability tells the store who must have a write before it is acknowledged.
+func (w *Worker) setDurability() {
+	if w.cfg.Durability == config.DurabilityReplica && !w.alone {
+		w.store.RequireReplica(w.log)
+	}
+}
 
 // checkRedis refuses a Redis that can evict Shardkeel's keys. One silent master
 // must not keep a worker from the shards of the others, so it is asked again

@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/shardkeel/shardkeel/internal/admin"
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/commit"
 	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/dispatch"
@@ -22,7 +20,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/local"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/router"
-	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
@@ -83,9 +80,7 @@ func openWorker(cfg config.Worker, types []*entity.Type, log *slog.Logger, open 
 		dispatchers.Close()
 		return nil, err
 	}
-	if cfg.Durability == config.DurabilityReplica && !w.alone {
-		w.store.RequireReplica(log)
-	}
+	w.setDurability()
 	w.committer = commit.New(w.store, w.tel, log)
 	w.runtime = entity.NewRuntime(entity.Limits{
 		Entities: int64(cfg.MaxActiveEntities), Bytes: int64(cfg.MaxActiveBytes), StateBytes: int(cfg.MaxStateBytes),
@@ -216,22 +211,6 @@ func (w *Worker) serveOn(ctx, background context.Context, linkListener net.Liste
 		}
 	}
 	return nil
-}
-
-func (w *Worker) profile(address string) store.Profile {
-	p := store.Profile{
-		Name: w.cfg.NodeName, Address: address, Roles: w.cfg.Roles, Version: w.cfg.WorkerVersion,
-		Heartbeat: w.cfg.HeartbeatInterval, Lease: w.cfg.LeaseTTL,
-	}
-	for _, t := range w.types {
-		published := store.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion, Shape: t.Shape}
-		published.API, _ = DescribeType(t) // The SDK has refused one that is too large.
-		for _, name := range slices.Sorted(maps.Keys(t.Methods)) {
-			published.Methods = append(published.Methods, call.Method{Name: name, Kind: t.Methods[name].Kind, Public: t.Methods[name].Public})
-		}
-		p.Types, p.HandOff = append(p.Types, published), max(p.HandOff, shard.HandOffTimeout(t))
-	}
-	return p
 }
 
 // IsUp reports whether the worker is a member that is up.

@@ -60,7 +60,7 @@ func (d *Delivery) Context() context.Context {
 }
 
 // MessageID is that of a durable message, and otherwise empty.
-func (d *Delivery) MessageID() string { return d.env.Delivery.ID }
+func (d *Delivery) MessageID() string { return d.env.Delivery.Intent }
 
 // Caller is who made the call through the REST API, if anyone is known.
 func (d *Delivery) Caller() string { return d.env.Caller }

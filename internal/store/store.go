@@ -20,9 +20,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/certs"
 )
 
-// Format is the version of the stored format that this code reads and writes.
-const Format = 1
-
 // Store is one cluster's data in one Redis.
 type Store struct {
 	keys keys

@@ -347,6 +347,8 @@ type Rare struct {
 	Cursor        []byte                 `protobuf:"bytes,6,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	Wait          bool                   `protobuf:"varint,7,opt,name=wait,proto3" json:"wait,omitempty"`
 	Target        []byte                 `protobuf:"bytes,8,opt,name=target,proto3" json:"target,omitempty"`
+	Intent        []byte                 `protobuf:"bytes,9,opt,name=intent,proto3" json:"intent,omitempty"`
+	KeyScope      []byte                 `protobuf:"bytes,10,opt,name=key_scope,json=keyScope,proto3" json:"key_scope,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -433,6 +435,20 @@ func (x *Rare) GetWait() bool {
 func (x *Rare) GetTarget() []byte {
 	if x != nil {
 		return x.Target
+	}
+	return nil
+}
+
+func (x *Rare) GetIntent() []byte {
+	if x != nil {
+		return x.Intent
+	}
+	return nil
+}
+
+func (x *Rare) GetKeyScope() []byte {
+	if x != nil {
+		return x.KeyScope
 	}
 	return nil
 }
@@ -658,7 +674,7 @@ const file_link_proto_rawDesc = "" +
 	"\aown_key\x18\x12 \x01(\bR\x06ownKey\x12\x1f\n" +
 	"\vkeep_micros\x18\x13 \x01(\x03R\n" +
 	"keepMicros\x12+\n" +
-	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\xcc\x01\n" +
+	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\x81\x02\n" +
 	"\x04Rare\x12\x14\n" +
 	"\x05async\x18\x01 \x01(\bR\x05async\x12!\n" +
 	"\fdelay_micros\x18\x02 \x01(\x03R\vdelayMicros\x12\x1d\n" +
@@ -668,7 +684,10 @@ const file_link_proto_rawDesc = "" +
 	"\x03age\x18\x05 \x01(\x04R\x03age\x12\x16\n" +
 	"\x06cursor\x18\x06 \x01(\fR\x06cursor\x12\x12\n" +
 	"\x04wait\x18\a \x01(\bR\x04wait\x12\x16\n" +
-	"\x06target\x18\b \x01(\fR\x06target\"\xbc\x01\n" +
+	"\x06target\x18\b \x01(\fR\x06target\x12\x16\n" +
+	"\x06intent\x18\t \x01(\fR\x06intent\x12\x1b\n" +
+	"\tkey_scope\x18\n" +
+	" \x01(\fR\bkeyScope\"\xbc\x01\n" +
 	"\x05Reply\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x18\n" +

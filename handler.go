@@ -1,0 +1,130 @@
+package shardkeel
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/codec"
+	"github.com/shardkeel/shardkeel/internal/entity"
+)
+
+// viewHandler is methodHandler for a handler with no input.
+func viewHandler[S, Out any](app *App, m *methodDecl, handler func(*Turn, *S) (Out, error)) entity.Handler {
+	if handler == nil {
+		return nil
+	}
+	return methodHandler(app, m, func(t *Turn, state *S, _ None) (Out, error) { return handler(t, state) })
+}
+
+// methodHandler turns a typed handler into one on bytes, and nil into nil.
+func methodHandler[S, In, Out any](app *App, m *methodDecl, handler func(*Turn, *S, In) (Out, error)) entity.Handler {
+	if handler == nil {
+		return nil
+	}
+	return func(t *entity.Turn, stored []byte) (newState, result []byte, err error) {
+		// All four escape, so they share one allocation.
+		var v struct {
+			turn  Turn
+			state S
+			in    In
+			out   Out
+		}
+		v.turn = Turn{app: app, decl: m.owner, inner: t}
+		if err := m.decodeInput(t, &v.in); err != nil {
+			return nil, nil, call.Errorf(call.CodeInvalidInput, "%v", err)
+		}
+		if err := m.owner.decodeState(stored, &v.state); err != nil {
+			return nil, nil, err
+		}
+		if v.out, err = handler(&v.turn, &v.state, v.in); err != nil {
+			return nil, nil, handlerError(err)
+		}
+		if result, err = m.out.Encode(&v.out); err != nil {
+			return nil, nil, fmt.Errorf("encode the result: %w", err)
+		}
+		if m.kind.Reads() {
+			return nil, result, nil
+		}
+		newState, err = m.owner.encodeState(&v.state)
+		return newState, result, err
+	}
+}
+
+// hookHandler turns a typed hook into a handler on bytes, and nil into nil.
+func hookHandler[S any](app *App, d *typeDecl, hook func(*Turn, *S) error) entity.Handler {
+	if hook == nil {
+		return nil
+	}
+	return func(t *entity.Turn, stored []byte) (newState, result []byte, err error) {
+		var state S
+		if err := d.decodeState(stored, &state); err != nil {
+			return nil, nil, err
+		}
+		if err := hook(&Turn{app: app, decl: d, inner: t}, &state); err != nil {
+			return nil, nil, handlerError(err)
+		}
+		newState, err = d.encodeState(&state)
+		return newState, nil, err
+	}
+}
+
+func (m *methodDecl) decodeInput(t *entity.Turn, in any) error {
+	switch {
+	case m.kind == call.View:
+		return nil
+	case t.Stored:
+		return decodeStored(m.in, t.Input, in)
+	case t.FromURL:
+		return m.in.DecodeQuery(t.Input, in)
+	}
+	return m.in.DecodeInput(t.Input, in)
+}
+
+// decodeStored reads the input of a timer or a send, which another version may have written.
+func decodeStored(c *codec.Codec, input []byte, in any) error {
+	if len(input) == 0 {
+		return nil
+	}
+	return c.Decode(input, in)
+}
+
+// check decodes an input from outside, and does nothing else.
+func (m *methodDecl) check(input []byte) *call.Error {
+	if err := m.in.DecodeInput(input, reflect.New(m.inType).Interface()); err != nil {
+		return call.Errorf(call.CodeInvalidInput, "%v", err)
+	}
+	return nil
+}
+
+func (d *typeDecl) decodeState(stored []byte, state any) error {
+	if stored == nil {
+		return nil
+	}
+	if err := d.state.Decode(stored, state); err != nil {
+		return fmt.Errorf("decode the stored state (a changed form needs StateVersion): %w", err)
+	}
+	return nil
+}
+
+func (d *typeDecl) encodeState(state any) ([]byte, error) {
+	stored, err := d.state.Encode(state)
+	if err != nil {
+		return nil, fmt.Errorf("encode the state: %w", err)
+	}
+	return stored, nil
+}
+
+// handlerError lets only a rejection through to the caller. An *Error from a
+// call that the handler made describes that call, not this one, except that a
+// cycle is the fault of every call in it.
+func handlerError(err error) error {
+	if r, ok := errors.AsType[*rejection](err); ok {
+		return &call.Error{Status: r.err.Status, Code: r.err.Code, Detail: r.err.Detail, Rejected: true}
+	}
+	if e, ok := errors.AsType[*Error](err); ok && e.Code == call.CodeCallCycle {
+		return call.Errorf(call.CodeCallCycle, "%s", e.Detail)
+	}
+	return err
+}

@@ -1,0 +1,27 @@
+package node
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/shard"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// profile is what the worker publishes when it joins.
+func (w *Worker) profile(address string) store.Profile {
+	p := store.Profile{
+		Name: w.cfg.NodeName, Address: address, Roles: w.cfg.Roles, Version: w.cfg.WorkerVersion,
+		Heartbeat: w.cfg.HeartbeatInterval, Lease: w.cfg.LeaseTTL,
+	}
+	for _, t := range w.types {
+		published := store.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion, Shape: t.Shape}
+		published.API, _ = DescribeType(t) // The SDK has refused one that is too large.
+		for _, name := range slices.Sorted(maps.Keys(t.Methods)) {
+			published.Methods = append(published.Methods, call.Method{Name: name, Kind: t.Methods[name].Kind, Public: t.Methods[name].Public})
+		}
+		p.Types, p.HandOff = append(p.Types, published), max(p.HandOff, shard.HandOffTimeout(t))
+	}
+	return p
+}
