@@ -40,8 +40,9 @@ func (d *Dispatcher) assign(t Task) {
 		c.home = r
 		go func() {
 			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
 			d.serve(r)
+			// Not deferred: a thread that a task has left halfway ends with it.
+			runtime.UnlockOSThread()
 		}()
 	case last >= 0:
 		r, c.idle, c.unused = c.idle[last], c.idle[:last], min(c.unused, last)

@@ -21,7 +21,9 @@ var (
 	ErrTooManyWaiters = errors.New("too many handlers are waiting for calls of their own")
 )
 
-// Task is a piece of work. It holds the slot until Run returns.
+// Task is a piece of work. It holds the slot until Run returns. It may also end
+// by runtime.Goexit: the slot is then freed after its deferred functions, which
+// may resubmit it, and another goroutine takes the next task.
 type Task interface{ Run(*Slot) }
 
 // Func makes a Task of a function.
