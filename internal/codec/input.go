@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"reflect"
-	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -47,34 +45,22 @@ const whitespace = " \t\r\n"
 var emptyObject = []byte("{}")
 
 // A validator checks JSON against a shape without building a value.
-type validator struct {
-	source bytes.Buffer // The decoder reads a bytes.Buffer in place.
-	dec    jsontext.Decoder
-}
-
-var validators = sync.Pool{New: func() any { return new(validator) }}
+type validator struct{ *reader }
 
 // validate passes each offset that an error names through place.
 func validate(data []byte, root *shape, place func(int) int) error {
-	v := validators.Get().(*validator)
-	v.reset(data)
+	v := validator{newReader(data)}
 	err := v.value(root, false)
 	if err != nil {
 		err = syntaxError(err, len(data), place)
 	} else if rest := bytes.TrimLeft(data[v.dec.InputOffset():], whitespace); len(rest) > 0 {
 		err = fmt.Errorf("the input has text after its JSON value, at byte %d; send one value", place(len(data)-len(rest)))
 	}
-	v.reset(nil) // The pool must not keep the input alive.
-	validators.Put(v)
+	v.release()
 	return err
 }
 
-func (v *validator) reset(data []byte) {
-	v.source = *bytes.NewBuffer(slices.Clip(data))
-	v.dec.Reset(&v.source)
-}
-
-func (v *validator) value(s *shape, quoted bool) error {
+func (v validator) value(s *shape, quoted bool) error {
 	kind := v.dec.PeekKind()
 	if kind == 'n' && s.nullable() {
 		return v.dec.SkipValue()
@@ -106,9 +92,9 @@ func (v *validator) value(s *shape, quoted bool) error {
 }
 
 // subject names the value last read.
-func (v *validator) subject() string { return subject(v.dec.StackPointer()) }
+func (v validator) subject() string { return subject(v.dec.StackPointer()) }
 
-func (v *validator) object(s *shape) error {
+func (v validator) object(s *shape) error {
 	if _, err := v.dec.ReadToken(); err != nil {
 		return err
 	}
@@ -122,10 +108,7 @@ func (v *validator) object(s *shape) error {
 		if err != nil {
 			return err
 		}
-		name := raw[1 : len(raw)-1]
-		if bytes.IndexByte(name, '\\') >= 0 {
-			name, _ = jsontext.AppendUnquote(nil, raw) // The decoder has checked it.
-		}
+		name := unquote(raw)
 		switch f := s.byName[string(name)]; {
 		case f != nil:
 			seen[f.position] = true
@@ -151,7 +134,7 @@ func (v *validator) object(s *shape) error {
 }
 
 // elements checks the members of a map or a list.
-func (v *validator) elements(s *shape) error {
+func (v validator) elements(s *shape) error {
 	if _, err := v.dec.ReadToken(); err != nil {
 		return err
 	}
