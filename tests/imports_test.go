@@ -38,7 +38,7 @@ var importLayers = [][]string{
 	{"internal/store"},
 	{"internal/placement", "internal/config", "internal/telemetry"},
 	{"internal/codec", "internal/openapi"},
-	{"internal/call", "internal/certs", "internal/admin", "internal/memory", "client"},
+	{"internal/call", "internal/certs", "internal/admin", "internal/memory", "internal/cron", "internal/guard", "client"},
 }
 
 var (
@@ -155,6 +155,9 @@ func TestImports(t *testing.T) {
 			if fault := importFault(dir, path); fault != "" {
 				t.Errorf("%s imports %s: %s", dir, path, fault)
 			}
+		}
+		if (dir == rootPackage || strings.HasPrefix(dir, "cmd/")) && !slices.Contains(p.Deps, "time/tzdata") {
+			t.Errorf("%s carries no zone data, and would need the system's", dir)
 		}
 		if dir != rootPackage {
 			continue

@@ -1,31 +1,41 @@
 package entity
 
 import (
+	"errors"
 	"fmt"
-	"strings"
 	"time"
-	_ "time/tzdata" // every worker must read a stored CRON_TZ alike, also in an image with no zone files
 
-	"github.com/robfig/cron/v3"
+	"github.com/shardkeel/shardkeel/internal/cron"
 )
 
 // nextCron returns the first time after now that a cron expression names.
 func nextCron(spec string, now time.Time) (int64, error) {
-	zoned := spec
-	if !strings.HasPrefix(spec, "CRON_TZ=") && !strings.HasPrefix(spec, "TZ=") {
-		zoned = "CRON_TZ=UTC " + spec
-	}
-	// The space keeps the parser from a panic over a zone with nothing after it.
-	if !strings.Contains(zoned, " ") {
-		zoned += " "
-	}
-	schedule, err := cron.ParseStandard(zoned)
+	schedule, err := cron.Parse(spec)
 	if err != nil {
 		return 0, fmt.Errorf("read the cron expression %q: %w", spec, err)
 	}
-	next := schedule.Next(now)
-	if next.IsZero() {
-		return 0, fmt.Errorf("the cron expression %q names no time in the next five years", spec)
+	next, ok := schedule.Next(now)
+	if !ok {
+		return 0, fmt.Errorf("the cron expression %q names a day that never comes", spec)
 	}
 	return Millis(next), nil
+}
+
+// followingCron returns the tick of a stored expression that follows the one that
+// was due at due and is over at now, or false if there is none.
+func followingCron(spec string, due int64, now time.Time) (int64, bool) {
+	schedule, err := cron.Parse(spec)
+	// The worker that set the timer knew its zone. Going by UTC on this one moves
+	// the runs, where giving up would lose them all.
+	if err != nil && !errors.Is(err, cron.ErrUnknownZone) {
+		return 0, false
+	}
+	next, ok := schedule.Following(time.UnixMilli(due), now)
+	return Millis(next), ok
+}
+
+// cronInterval returns the interval of an "@every" expression: whole milliseconds, and at least one.
+func cronInterval(spec string) (time.Duration, bool) {
+	schedule, err := cron.Parse(spec)
+	return schedule.Every, err == nil && schedule.Every > 0
 }
