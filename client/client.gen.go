@@ -601,7 +601,7 @@ func (c *Client) GetHealth(ctx context.Context, reqEditors ...RequestEditorFn) (
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // GetOpenAPI Get this document
@@ -616,7 +616,7 @@ func (c *Client) GetOpenAPI(ctx context.Context, reqEditors ...RequestEditorFn) 
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // GetReadiness Check that the gateway takes calls
@@ -633,7 +633,7 @@ func (c *Client) GetReadiness(ctx context.Context, reqEditors ...RequestEditorFn
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // DeleteEntity Delete an entity's state
@@ -650,7 +650,7 @@ func (c *Client) DeleteEntity(ctx context.Context, pType Type, id ID, params *De
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // GetEntity Read an entity's public view
@@ -667,7 +667,7 @@ func (c *Client) GetEntity(ctx context.Context, pType Type, id ID, params *GetEn
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // StreamEvents Follow an entity's events
@@ -684,7 +684,7 @@ func (c *Client) StreamEvents(ctx context.Context, pType Type, id ID, params *St
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // GetTicket Get a ticket for an entity's events
@@ -701,7 +701,7 @@ func (c *Client) GetTicket(ctx context.Context, pType Type, id ID, reqEditors ..
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // RunQuery Run a query
@@ -718,7 +718,7 @@ func (c *Client) RunQuery(ctx context.Context, pType Type, id ID, method Method,
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // RunCommandWithBody Run a command
@@ -737,7 +737,7 @@ func (c *Client) RunCommandWithBody(ctx context.Context, pType Type, id ID, meth
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // RunCommand Run a command
@@ -756,7 +756,7 @@ func (c *Client) RunCommand(ctx context.Context, pType Type, id ID, method Metho
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // CallServiceWithBody Call a service
@@ -775,7 +775,7 @@ func (c *Client) CallServiceWithBody(ctx context.Context, service Service, metho
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // CallService Call a service
@@ -794,7 +794,7 @@ func (c *Client) CallService(ctx context.Context, service Service, method Method
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // GetSingleton Read a singleton's public view
@@ -811,7 +811,7 @@ func (c *Client) GetSingleton(ctx context.Context, name Name, params *GetSinglet
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // StreamSingletonEvents Follow a singleton's events
@@ -828,7 +828,7 @@ func (c *Client) StreamSingletonEvents(ctx context.Context, name Name, params *S
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // GetSingletonTicket Get a ticket for a singleton's events
@@ -845,7 +845,7 @@ func (c *Client) GetSingletonTicket(ctx context.Context, name Name, reqEditors .
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // RunSingletonQuery Run a singleton's query
@@ -862,7 +862,7 @@ func (c *Client) RunSingletonQuery(ctx context.Context, name Name, method Method
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // RunSingletonCommandWithBody Run a singleton's command
@@ -881,7 +881,7 @@ func (c *Client) RunSingletonCommandWithBody(ctx context.Context, name Name, met
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // RunSingletonCommand Run a singleton's command
@@ -900,7 +900,7 @@ func (c *Client) RunSingletonCommand(ctx context.Context, name Name, method Meth
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // NewGetHealthRequest constructs an http.Request for the GetHealth method

@@ -5,6 +5,9 @@
 // answer arrived, so a command may have been applied. A refusal is a response
 // whose body is a [Problem]. Inputs and results are raw JSON, so an integer
 // never passes through a float.
+//
+// A redirect is an error, also with a client given to [WithHTTPClient]. The only
+// one that is followed moves the same request from http to https on the same host.
 package client
 
 // The generator comes from the PATH so that it stays out of go.mod, and so out
@@ -12,3 +15,4 @@ package client
 //
 //go:generate oapi-codegen -config oapi-codegen.yaml ../openapi.yaml
 //go:generate gofmt -w -r "serverURL.Parse(operationPath) -> resolve(serverURL, operationPath)" client.gen.go
+//go:generate gofmt -w -r "c.Client.Do(req) -> send(c.Client, req)" client.gen.go

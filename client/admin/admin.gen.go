@@ -885,7 +885,7 @@ func (c *Client) GetHealth(ctx context.Context, reqEditors ...RequestEditorFn) (
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // GetMetrics Scrape the gateway's metrics
@@ -900,7 +900,7 @@ func (c *Client) GetMetrics(ctx context.Context, reqEditors ...RequestEditorFn) 
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // GetOpenAPI Get this document
@@ -915,7 +915,7 @@ func (c *Client) GetOpenAPI(ctx context.Context, reqEditors ...RequestEditorFn) 
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // GetReadiness Check that the gateway takes calls
@@ -932,7 +932,7 @@ func (c *Client) GetReadiness(ctx context.Context, reqEditors ...RequestEditorFn
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // SumCalls Sum the workers' calls, errors and latency
@@ -949,7 +949,7 @@ func (c *Client) SumCalls(ctx context.Context, reqEditors ...RequestEditorFn) (*
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // ListDeadLetters List the dead letters
@@ -966,7 +966,7 @@ func (c *Client) ListDeadLetters(ctx context.Context, params *ListDeadLettersPar
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // DiscardDeadLetter Drop a dead letter
@@ -983,7 +983,7 @@ func (c *Client) DiscardDeadLetter(ctx context.Context, id DeadLetterID, reqEdit
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // RetryDeadLetter Send a dead letter again
@@ -1000,7 +1000,7 @@ func (c *Client) RetryDeadLetter(ctx context.Context, id DeadLetterID, reqEditor
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // ListDispatchers List the workers' dispatchers and pools
@@ -1017,7 +1017,7 @@ func (c *Client) ListDispatchers(ctx context.Context, reqEditors ...RequestEdito
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // ListMembers List the members
@@ -1032,7 +1032,7 @@ func (c *Client) ListMembers(ctx context.Context, reqEditors ...RequestEditorFn)
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // DownMember End a member
@@ -1049,7 +1049,7 @@ func (c *Client) DownMember(ctx context.Context, uid UID, reqEditors ...RequestE
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // DrainMember Move all shards off a member
@@ -1066,7 +1066,7 @@ func (c *Client) DrainMember(ctx context.Context, uid UID, reqEditors ...Request
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // ResumeMember Let a drained member own shards again
@@ -1081,7 +1081,7 @@ func (c *Client) ResumeMember(ctx context.Context, uid UID, reqEditors ...Reques
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // ListServices List the services and the router counters
@@ -1098,7 +1098,7 @@ func (c *Client) ListServices(ctx context.Context, reqEditors ...RequestEditorFn
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // ListSingletons List the singletons and their owners
@@ -1113,7 +1113,7 @@ func (c *Client) ListSingletons(ctx context.Context, reqEditors ...RequestEditor
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // DeleteSingleton Delete a singleton's state and timers
@@ -1130,7 +1130,7 @@ func (c *Client) DeleteSingleton(ctx context.Context, name Name, reqEditors ...R
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // GetSingleton Inspect a singleton's state
@@ -1147,7 +1147,7 @@ func (c *Client) GetSingleton(ctx context.Context, name Name, reqEditors ...Requ
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // ListTypes List the entity types
@@ -1162,7 +1162,7 @@ func (c *Client) ListTypes(ctx context.Context, reqEditors ...RequestEditorFn) (
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // DeleteType Delete a type that has no live host
@@ -1179,7 +1179,7 @@ func (c *Client) DeleteType(ctx context.Context, pType Type, params *DeleteTypeP
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // ListEntities List a type's stored ids
@@ -1196,7 +1196,7 @@ func (c *Client) ListEntities(ctx context.Context, pType Type, params *ListEntit
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // DeleteEntity Delete an entity's state and timers
@@ -1213,7 +1213,7 @@ func (c *Client) DeleteEntity(ctx context.Context, pType Type, id ID, reqEditors
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // GetEntity Inspect an entity
@@ -1230,7 +1230,7 @@ func (c *Client) GetEntity(ctx context.Context, pType Type, id ID, reqEditors ..
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // ListShards List a type's shards
@@ -1245,7 +1245,7 @@ func (c *Client) ListShards(ctx context.Context, pType Type, reqEditors ...Reque
 	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
 		return nil, err
 	}
-	return c.Client.Do(req)
+	return send(c.Client, req)
 }
 
 // NewGetHealthRequest constructs an http.Request for the GetHealth method

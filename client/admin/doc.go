@@ -2,7 +2,9 @@
 // cluster. It is generated from openapi-admin.yaml.
 //
 // Start with [NewClientWithResponses]. A method's error means that no whole
-// answer arrived. A refusal is a response whose body is a [Problem].
+// answer arrived. A refusal is a response whose body is a [Problem]. A redirect
+// is an error, unless it moves the same request from http to https on the same host.
 package admin
 
 //go:generate oapi-codegen -config oapi-codegen.yaml ../../openapi-admin.yaml
+//go:generate gofmt -w -r "c.Client.Do(req) -> send(c.Client, req)" admin.gen.go

@@ -100,10 +100,11 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 	defer func() { _ = resp.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxProblemBytes))
 	var p client.Problem
-	if err != nil || json.Unmarshal(body, &p) != nil || p.Code == "" {
-		// A proxy may have given up on a request that it had passed on.
-		passedOn := resp.StatusCode >= http.StatusInternalServerError
-		return nil, lost(fmt.Errorf("the answer %q is not a gateway's", resp.Status), passedOn && writes(req), check)
+	if err != nil || json.Unmarshal(body, &p) != nil || p.Code == "" || p.Outcome == "" {
+		if target, err := resp.Location(); err == nil {
+			check = fmt.Sprintf("It redirects to %s://%s. Set %s to the gateway's final address.", target.Scheme, target.Host, s.setting)
+		}
+		return nil, lost(fmt.Errorf("the answer %q is not a gateway's", resp.Status), mayBePassedOn(resp.StatusCode) && writes(req), check)
 	}
 	f := &failure{exit: exitRefused, err: fmt.Errorf("%w (trace %s)", &p, p.TraceID), problem: body}
 	switch {
@@ -119,6 +120,12 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 		f.advice = "Check the arguments, and that " + s.setting + " is the right one of the gateway's two addresses."
 	}
 	return nil, f
+}
+
+// mayBePassedOn reports whether a proxy may give this status for a request that it
+// has passed on: when it gives up, or when its own second try is refused.
+func mayBePassedOn(status int) bool {
+	return status >= http.StatusInternalServerError || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
 }
 
 func writes(req *http.Request) bool { return req.Method != http.MethodGet }
