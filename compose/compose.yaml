@@ -39,7 +39,7 @@ services:
     <<: *service
     image: ${REDIS_IMAGE:-redis:7}
     user: redis
-    command: [redis-server, --appendonly, "yes", --appendfsync, "${REDIS_APPENDFSYNC:-everysec}", --maxmemory-policy, noeviction]
+    command: [redis-server, --appendonly, "yes", --appendfsync, "${REDIS_APPENDFSYNC:-always}", --maxmemory-policy, noeviction]
     volumes: ["redis-data:/data"]
     healthcheck:
       # Without -e an error such as LOADING would pass.

@@ -26,7 +26,7 @@ spec:
         - name: redis
           image: redis:7
           # Whoever can read this Redis can join the cluster, so it has a password.
-          args: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction, --requirepass, "$(REDISCLI_AUTH)"]
+          args: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction, --requirepass, "$(REDISCLI_AUTH)"]
           env:
             - name: REDISCLI_AUTH
               valueFrom:
