@@ -154,7 +154,7 @@ func TestGoodbyeInTheFirstFrame(t *testing.T) {
 	go func() { _ = server.Serve(l) }()
 	defer server.Stop()
 	p := newPool(t, patience)
-	p.Keep(secret, map[string]string{"w": l.Addr().String()})
+	p.Keep(secret, map[string]Endpoint{"w": {Address: l.Addr().String()}})
 	eventually(t, func() bool { return p.Gone("w", time.Hour) })
 	equal(t, ask(t, p, envelope("echo", "")).err, ErrNotSent)
 }
@@ -162,13 +162,13 @@ func TestGoodbyeInTheFirstFrame(t *testing.T) {
 func TestAnotherUIDIsGone(t *testing.T) {
 	t.Parallel()
 	w := startWorker(t)
-	w.Admit("other", secret, w)
+	w.Admit(Incarnation{UID: "other", Secret: secret, Target: w})
 	p := newPool(t, patience)
 	connected := p.Connected()
-	p.Keep(secret, map[string]string{"w": w.addr})
+	p.Keep(secret, map[string]Endpoint{"w": {Address: w.addr}})
 	eventually(t, func() bool { return p.Gone("w", time.Hour) })
 	equal(t, ask(t, p, envelope("echo", "")).err, ErrNotSent)
-	w.Admit("w", secret, w)
+	w.Admit(Incarnation{UID: "w", Secret: secret, Target: w})
 	receive(t, connected)
 	equal(t, p.Gone("w", 0), false)
 }
@@ -204,7 +204,7 @@ func TestClosedPoolKeepsNothing(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, patience)
 	p.Close()
-	p.Keep(secret, map[string]string{"w": startWorker(t).addr})
+	p.Keep(secret, map[string]Endpoint{"w": {Address: startWorker(t).addr}})
 	equal(t, p.peer("w") == nil, true)
 }
 
@@ -213,7 +213,7 @@ func TestARefusalBeforeAFreezeIsNotGone(t *testing.T) {
 	l := listen(t)
 	defer func() { _ = l.Close() }()
 	p := newPool(t, time.Hour) // so the second dial hangs for the rest of the test
-	p.Keep(secret, map[string]string{"w": l.Addr().String()})
+	p.Keep(secret, map[string]Endpoint{"w": {Address: l.Addr().String()}})
 	first, err := l.Accept()
 	equal(t, err, nil)
 	equal(t, first.Close(), nil)

@@ -27,7 +27,7 @@ func TestOnlyHoldersOfTheSecretAreAdmitted(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := startWorker(t)
-			w.Admit("w", c.workers, w)
+			w.Admit(Incarnation{UID: "w", Secret: c.workers, Target: w})
 			client, err := grpc.NewClient("passthrough:///"+w.addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
 			equal(t, err, nil)
 			defer func() { _ = client.Close() }()

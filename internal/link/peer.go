@@ -29,7 +29,7 @@ const (
 // peer keeps one standing stream to one member.
 type peer struct {
 	uid, address string
-	pass         string
+	secret       string
 	pingTimeout  time.Duration
 	security     Security
 	// onUsable is called whenever calls can be sent again.
@@ -73,7 +73,7 @@ func (p *peer) run(ctx context.Context) {
 // whether there was one. Each dial has a client of its own, so that gRPC's
 // back-off does not delay the next.
 func (p *peer) connect(ctx context.Context) bool {
-	handshake := newHandshaker(p.security)
+	handshake := newDialer(p.security, p.secret, p.uid)
 	client, err := grpc.NewClient("passthrough:///"+p.address,
 		grpc.WithTransportCredentials(handshake),
 		grpc.WithNoProxy(),
@@ -94,7 +94,7 @@ func (p *peer) connect(ctx context.Context) bool {
 	p.dialedAt = time.Now()
 	p.mu.Unlock()
 	unanswered := time.AfterFunc(max(minHandshake, p.pingTimeout), cancel)
-	stream, err := linkpb.NewLinkClient(client).Connect(metadata.AppendToOutgoingContext(ctx, uidHeader, p.uid, passHeader, p.pass))
+	stream, err := linkpb.NewLinkClient(client).Connect(metadata.AppendToOutgoingContext(ctx, uidHeader, p.uid, passHeader, pass(p.secret, p.uid)))
 	var first *linkpb.Replies
 	if err == nil {
 		first, err = stream.Recv()

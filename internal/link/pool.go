@@ -31,23 +31,33 @@ func NewPool(pingTimeout time.Duration, security Security) *Pool {
 	return &Pool{pingTimeout: pingTimeout, security: security, peers: map[string]pooled{}, connected: make(chan struct{})}
 }
 
-// Keep makes the pool hold links to exactly these members, given as addresses
-// by UID. Calls on a link that it drops end at once.
-func (p *Pool) Keep(secret string, members map[string]string) {
+// Endpoint is where and how a member is dialled.
+type Endpoint struct {
+	Address string
+	Mode    Mode
+}
+
+// Keep makes the pool hold links to exactly these members, given by UID. Calls
+// on a link that it drops end at once.
+func (p *Pool) Keep(secret string, members map[string]Endpoint) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for uid, old := range p.peers {
-		if _, keep := members[uid]; !keep {
+		// A join that Redis lost is made again under the same UID, and perhaps another secret.
+		if _, keep := members[uid]; !keep || old.secret != secret {
 			old.stop()
 			delete(p.peers, uid)
 		}
 	}
-	for uid, address := range members {
+	for uid, at := range members {
 		if _, have := p.peers[uid]; have || p.closed {
 			continue
 		}
 		ctx, stop := context.WithCancel(context.Background())
-		added := &peer{uid: uid, address: address, pass: pass(secret, uid), pingTimeout: p.pingTimeout, security: p.security, onUsable: p.announce, badSince: time.Now(), untried: true}
+		added := &peer{
+			uid: uid, address: at.Address, secret: secret, security: p.security.To(at.Mode),
+			pingTimeout: p.pingTimeout, onUsable: p.announce, badSince: time.Now(), untried: true,
+		}
 		p.peers[uid] = pooled{added, stop}
 		p.running.Go(func() { added.run(ctx) })
 	}

@@ -16,8 +16,9 @@ import (
 var ErrMismatch = errors.New("the link's TLS settings do not match")
 
 // Probe opens one stream to a member as a caller would, and says why it could not.
+// security is what [Security.To] gives for that member.
 func Probe(ctx context.Context, security Security, secret, uid, address string) error {
-	handshake := newHandshaker(security)
+	handshake := newDialer(security, secret, uid)
 	client, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(handshake), grpc.WithNoProxy(), grpc.WithDisableRetry())
 	if err != nil {
 		return err

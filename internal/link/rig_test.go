@@ -56,7 +56,7 @@ func startWorker(t *testing.T) *worker {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan struct{})
 	w := &worker{NewServer(), l.Addr().String(), func() { cancel(); <-done }, make(chan heldCall, 16)}
-	w.Admit("w", secret, w)
+	w.Admit(Incarnation{UID: "w", Secret: secret, Target: w})
 	go func() {
 		defer close(done)
 		if err := w.Run(ctx, l, plain); err != nil {
@@ -77,7 +77,7 @@ func connect(t *testing.T, addr string, pingTimeout time.Duration) *Pool {
 	t.Helper()
 	p := newPool(t, pingTimeout)
 	connected := p.Connected()
-	p.Keep(secret, map[string]string{"w": addr})
+	p.Keep(secret, map[string]Endpoint{"w": {Address: addr}})
 	receive(t, connected)
 	return p
 }

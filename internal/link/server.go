@@ -23,10 +23,17 @@ import (
 // and admits streams for one of them at a time.
 type Server struct {
 	mu       sync.Mutex
-	uid      string
-	secret   string
-	target   call.Server // nil between incarnations
+	member   Incarnation // zero between incarnations
 	sessions map[*session]struct{}
+}
+
+// Incarnation is the member that a Server stands for.
+type Incarnation struct {
+	UID string
+	// Secret is the one that it joined under. The next may have another, if Redis has lost its data.
+	Secret string
+	Mode   Mode
+	Target call.Server
 }
 
 // NewServer returns a Server that admits nobody yet.
@@ -35,7 +42,7 @@ func NewServer() *Server { return &Server{sessions: map[*session]struct{}{}} }
 // Run serves on the listener, and closes it when ctx ends.
 func (s *Server) Run(ctx context.Context, listener net.Listener, security Security) error {
 	server := grpc.NewServer(
-		grpc.Creds(newHandshaker(security)),
+		grpc.Creds(newAcceptor(security, s)),
 		grpc.MaxRecvMsgSize(maxFrame),
 		grpc.StaticStreamWindowSize(window),
 		grpc.StaticConnWindowSize(window),
@@ -54,12 +61,18 @@ func (s *Server) Run(ctx context.Context, listener net.Listener, security Securi
 	return nil
 }
 
-// Admit lets in the streams that ask for uid and prove that they hold secret,
-// and passes their calls to target.
-func (s *Server) Admit(uid, secret string, target call.Server) {
+// Admit lets in the streams that ask for the member and prove that they hold its
+// secret, and passes their calls to its target.
+func (s *Server) Admit(member Incarnation) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.uid, s.secret, s.target = uid, secret, target
+	s.member = member
+}
+
+func (s *Server) admitted() Incarnation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.member
 }
 
 // Dismiss ends the incarnation's streams. Each answers the calls that it has
@@ -67,7 +80,7 @@ func (s *Server) Admit(uid, secret string, target call.Server) {
 // ctx ends are cut.
 func (s *Server) Dismiss(ctx context.Context) {
 	s.mu.Lock()
-	s.uid, s.target = "", nil
+	s.member = Incarnation{}
 	sessions := slices.Collect(maps.Keys(s.sessions))
 	s.mu.Unlock()
 	for _, session := range sessions {
@@ -92,15 +105,15 @@ func (v service) Connect(stream linkpb.Link_ConnectServer) error {
 	s := v.server
 	asked := metadata.ValueFromIncomingContext(stream.Context(), uidHeader)
 	s.mu.Lock()
-	if s.target == nil || !slices.Equal(asked, []string{s.uid}) {
+	if s.member.Target == nil || !slices.Equal(asked, []string{s.member.UID}) {
 		s.mu.Unlock()
 		return status.Error(codes.FailedPrecondition, "that member is not at this address")
 	}
-	if !passes(metadata.ValueFromIncomingContext(stream.Context(), passHeader), s.secret, s.uid) {
+	if !passes(metadata.ValueFromIncomingContext(stream.Context(), passHeader), s.member.Secret, s.member.UID) {
 		s.mu.Unlock()
 		return status.Error(codes.Unauthenticated, "the link is only for holders of the cluster's secret")
 	}
-	session := newSession(stream, s.target)
+	session := newSession(stream, s.member.Target)
 	s.sessions[session] = struct{}{}
 	s.mu.Unlock()
 

@@ -142,13 +142,13 @@ func (c *Client) Serve(ctx context.Context, serve func(ctx, background context.C
 // which carries its own calls under SIMULATE_REMOTE.
 func (c *Client) keepLinks(ctx context.Context) {
 	c.watcher.Await(ctx, func(v *membership.View) bool {
-		addresses := map[string]string{}
+		endpoints := map[string]link.Endpoint{}
 		for uid, m := range v.Members {
 			if m.Live() {
-				addresses[uid] = m.Address
+				endpoints[uid] = link.Endpoint{Address: m.Address, Mode: link.Mode(m.LinkTLS)}
 			}
 		}
-		c.links.Keep(v.Secret, addresses)
+		c.links.Keep(v.Secret, endpoints)
 		return false
 	})
 }

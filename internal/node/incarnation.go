@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/store"
@@ -39,7 +40,8 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 	}
 	in := &incarnation{Worker: w, uid: store.NewID()}
 	in.log = w.log.With("uid", in.uid)
-	terms, err := membership.Join(ctx, w.watcher, in.uid, w.profile(address), w.shards, w.Services...)
+	mode := w.linkMode(listening, address)
+	terms, err := membership.Join(ctx, w.watcher, in.uid, w.profile(address, mode), w.shards, w.Services...)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -57,7 +59,7 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 	// life goes on through the drain, so the lease is renewed until the end.
 	life, end := context.WithCancelCause(background)
 	var loops sync.WaitGroup
-	w.server.Admit(in.uid, terms.Secret, in)
+	w.server.Admit(link.Incarnation{UID: in.uid, Secret: terms.Secret, Mode: mode, Target: in})
 	in.start(life, end, &loops)
 	var reign context.Context
 	reign, in.endReign = context.WithCancel(life)

@@ -2,6 +2,7 @@ package node
 
 import (
 	"log/slog"
+	"net"
 
 	"github.com/shardkeel/shardkeel/internal/certs"
 	"github.com/shardkeel/shardkeel/internal/config"
@@ -21,4 +22,22 @@ func openSecured(cfg config.Client, log *slog.Logger) (*store.Store, link.Securi
 	}
 	s, err := store.OpenTLS(cfg.RedisURL, cfg.ClusterName, redisTLS)
 	return s, link.Security{TLS: linkTLS, Log: log}, err
+}
+
+// linkMode is plain only where no other machine can reach the link. A listener on
+// loopback that advertises another address is reached through a tunnel or a proxy.
+func (w *Worker) linkMode(listening net.Addr, advertised string) link.Mode {
+	switch {
+	case w.security.TLS != nil:
+		return link.Files
+	case w.alone || onLoopback(listening.String()) && onLoopback(advertised):
+		return link.Plain
+	}
+	return link.Derived
+}
+
+// onLoopback resolves no name, since another machine may resolve it differently.
+func onLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address) // an empty host is not loopback
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }

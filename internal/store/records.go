@@ -76,6 +76,8 @@ type Profile struct {
 	Roles   []string `json:"roles,omitempty"`
 	Version string   `json:"version"`
 	Types   []Type   `json:"types,omitempty"`
+	// LinkTLS is the link.Mode in which Address is dialled.
+	LinkTLS string `json:"link_tls,omitempty"`
 
 	Heartbeat time.Duration `json:"heartbeat_ns"`
 	Lease     time.Duration `json:"lease_ns"`
@@ -101,6 +103,8 @@ type Type struct {
 	Methods      []call.Method `json:"methods,omitempty"`
 	Shape        Shape         `json:"shape,omitempty"`
 	API          API           `json:"api,omitzero"`
+	// Authorizes says that the type judges its callers, so that open streams must ask again.
+	Authorizes bool `json:"authorizes,omitempty"`
 }
 
 // Space is the shards of one storage prefix.

@@ -87,10 +87,14 @@ func dial(t *testing.T, worker, caller link.Security) *link.Pool {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	server, done := link.NewServer(), make(chan error)
-	server.Admit("w", "secret", echo{})
+	mode := link.Plain
+	if worker.TLS != nil {
+		mode = link.Files
+	}
+	server.Admit(link.Incarnation{UID: "w", Secret: "secret", Mode: mode, Target: echo{}})
 	go func() { done <- server.Run(t.Context(), l, worker) }()
 	pool := link.NewPool(300*time.Millisecond, caller)
-	pool.Keep("secret", map[string]string{"w": l.Addr().String()})
+	pool.Keep("secret", map[string]link.Endpoint{"w": {Address: l.Addr().String(), Mode: mode}})
 	t.Cleanup(func() {
 		pool.Close()
 		must(t, <-done)
