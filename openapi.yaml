@@ -631,8 +631,9 @@ paths:
   /v1/entities/{type}/{id}/_ticket:
     get:
       description: >-
-        A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is
-        for a client that cannot send a header, such as a browser's `EventSource`.
+        A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes, and only
+        while the key or JWT that got it would. It is for a client that cannot send a header,
+        such as a browser's `EventSource`.
       operationId: getTicket
       responses:
         '200':
@@ -924,8 +925,9 @@ paths:
   /v1/singletons/{name}/_ticket:
     get:
       description: >-
-        A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is
-        for a client that cannot send a header, such as a browser's `EventSource`.
+        A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes, and only
+        while the key or JWT that got it would. It is for a client that cannot send a header,
+        such as a browser's `EventSource`.
       operationId: getSingletonTicket
       responses:
         '200':

@@ -492,7 +492,7 @@ type ClientInterface interface {
 
 	// GetTicket Get a ticket for an entity's events
 	//
-	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes, and only while the key or JWT that got it would. It is for a client that cannot send a header, such as a browser's `EventSource`.
 	//
 	// Corresponds with GET /v1/entities/{type}/{id}/_ticket (the `GetTicket` operationId).
 	GetTicket(ctx context.Context, pType Type, id ID, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -556,7 +556,7 @@ type ClientInterface interface {
 
 	// GetSingletonTicket Get a ticket for a singleton's events
 	//
-	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes, and only while the key or JWT that got it would. It is for a client that cannot send a header, such as a browser's `EventSource`.
 	//
 	// Corresponds with GET /v1/singletons/{name}/_ticket (the `GetSingletonTicket` operationId).
 	GetSingletonTicket(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -689,7 +689,7 @@ func (c *Client) StreamEvents(ctx context.Context, pType Type, id ID, params *St
 
 // GetTicket Get a ticket for an entity's events
 //
-// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes, and only while the key or JWT that got it would. It is for a client that cannot send a header, such as a browser's `EventSource`.
 //
 // Corresponds with GET /v1/entities/{type}/{id}/_ticket (the `GetTicket` operationId).
 func (c *Client) GetTicket(ctx context.Context, pType Type, id ID, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -833,7 +833,7 @@ func (c *Client) StreamSingletonEvents(ctx context.Context, name Name, params *S
 
 // GetSingletonTicket Get a ticket for a singleton's events
 //
-// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes, and only while the key or JWT that got it would. It is for a client that cannot send a header, such as a browser's `EventSource`.
 //
 // Corresponds with GET /v1/singletons/{name}/_ticket (the `GetSingletonTicket` operationId).
 func (c *Client) GetSingletonTicket(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2078,7 +2078,7 @@ type ClientWithResponsesInterface interface {
 
 	// GetTicketWithResponse Get a ticket for an entity's events
 	//
-	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes, and only while the key or JWT that got it would. It is for a client that cannot send a header, such as a browser's `EventSource`.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -2150,7 +2150,7 @@ type ClientWithResponsesInterface interface {
 
 	// GetSingletonTicketWithResponse Get a ticket for a singleton's events
 	//
-	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+	// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes, and only while the key or JWT that got it would. It is for a client that cannot send a header, such as a browser's `EventSource`.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -4349,7 +4349,7 @@ func (c *ClientWithResponses) StreamEventsWithResponse(ctx context.Context, pTyp
 
 // GetTicketWithResponse Get a ticket for an entity's events
 //
-// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes, and only while the key or JWT that got it would. It is for a client that cannot send a header, such as a browser's `EventSource`.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -4469,7 +4469,7 @@ func (c *ClientWithResponses) StreamSingletonEventsWithResponse(ctx context.Cont
 
 // GetSingletonTicketWithResponse Get a ticket for a singleton's events
 //
-// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes. It is for a client that cannot send a header, such as a browser's `EventSource`.
+// A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes, and only while the key or JWT that got it would. It is for a client that cannot send a header, such as a browser's `EventSource`.
 //
 // Returns a wrapper object for the known response body format(s).
 //

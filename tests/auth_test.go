@@ -120,13 +120,14 @@ func TestAuthMistakesStopTheStart(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "SHARDKEEL_LOG_LEVEL=debug")
 	for setting, words := range map[string][]string{
-		"SHARDKEEL_HTTP_ADDR=:0":                     {"SHARDKEEL_HTTP_ADDR", "SHARDKEEL_API_KEYS=", "SHARDKEEL_AUTH=none"},
-		"SHARDKEEL_ADMIN_ADDR=0.0.0.0:0":             {"SHARDKEEL_ADMIN_ADDR", "SHARDKEEL_API_KEYS=", "SHARDKEEL_AUTH=none"},
-		"SHARDKEEL_API_KEYS=app:read:hunter2":        {"SHARDKEEL_API_KEYS", "key 1", "name:secret:scope+scope"},
-		"SHARDKEEL_API_KEYS=app:hunter2:write@/cart": {"key 1", "after the @"},
-		"SHARDKEEL_API_KEYS_FILE=" + testKeys:        {"SHARDKEEL_API_KEYS_FILE"},
+		"SHARDKEEL_HTTP_ADDR=:0":                                 {"SHARDKEEL_HTTP_ADDR", "SHARDKEEL_API_KEYS=", "SHARDKEEL_AUTH=none"},
+		"SHARDKEEL_ADMIN_ADDR=0.0.0.0:0":                         {"SHARDKEEL_ADMIN_ADDR", "SHARDKEEL_API_KEYS=", "SHARDKEEL_AUTH=none"},
+		"SHARDKEEL_API_KEYS=app:read:hunter2":                    {"SHARDKEEL_API_KEYS", "key 1", "name:secret:scope+scope"},
+		"SHARDKEEL_API_KEYS=app:hunter2:write@/cart":             {"key 1", "after the @"},
+		"SHARDKEEL_ADMIN_ADDR=:0 SHARDKEEL_API_KEYS=" + testKeys: {"SHARDKEEL_ADMIN_ADDR", "key 1", "16 bytes"},
+		"SHARDKEEL_API_KEYS_FILE=" + testKeys:                    {"SHARDKEEL_API_KEYS_FILE"},
 	} {
-		p := harness.Start(t, c.Spec("gateway", proc.GatewayPackage, setting).AsGateway())
+		p := harness.Start(t, c.Spec("gateway", proc.GatewayPackage, strings.Fields(setting)...).AsGateway())
 		if code := p.Wait(); code != 1 {
 			t.Errorf("with %s the gateway exited with %d", setting, code)
 		}
@@ -137,14 +138,14 @@ func TestAuthMistakesStopTheStart(t *testing.T) {
 
 func TestAuthKeysAllowAWildcardAddress(t *testing.T) {
 	t.Parallel()
-	g := newCluster(t).Gateway("SHARDKEEL_HTTP_ADDR=:0", "SHARDKEEL_API_KEYS="+testKeys)
+	g := newCluster(t).Gateway("SHARDKEEL_HTTP_ADDR=:0", "SHARDKEEL_API_KEYS=viewer:hunter2-long-enough:read")
 	_, port, err := net.SplitHostPort(strings.TrimPrefix(g.URL, "http://"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	local := harness.NewClient(t, "http://127.0.0.1:"+port, apitest.Public)
 	local.Do("GET", "/openapi.json", "").WantRefusal(t, 401, "unauthenticated")
-	local.Do("GET", "/openapi.json", "", bearer("r")...).Want(t, 200)
+	local.Do("GET", "/openapi.json", "", bearer("long-enough")...).Want(t, 200)
 }
 
 func TestAuthWithoutKeysRefusesForeignPages(t *testing.T) {

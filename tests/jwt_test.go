@@ -51,7 +51,7 @@ func TestAuthJWTsAndTicketsAcrossGateways(t *testing.T) {
 	g.Term()
 	other.Term()
 	told := g.Output() + other.Output() + exported()
-	wantMentions(t, told, `"caller":"ann"`, "/_events")
+	wantMentions(t, told, `"caller":"ann"`, `"caller":"jwt:ann"`, "/_events")
 	if strings.Contains(told, token) || strings.Contains(told, got.Ticket) {
 		t.Error("a log or a trace holds the JWT or the ticket")
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/shardkeel/shardkeel/internal/apitest"
+	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/config"
 )
 
@@ -178,23 +179,37 @@ func TestOddKeySets(t *testing.T) {
 
 func TestTickets(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		room := Stream{Type: "room", ID: "a"}
-		ticket, _ := Ticket("secret", Identity{Name: "ann b", Issued: true, Expires: time.Now().Add(time.Hour)}, room)
-		if who, err := Redeem("secret", ticket, room); err != nil || who.Name != "ann b" || !who.Issued || time.Until(who.Expires) != ticketLife {
+		issuer, key, room := new(apitest.Issuer), apitest.NewKey(t, "1"), Stream{Type: "room", ID: "a"}
+		issuer.Publish(key)
+		bearer, err := verifierOf(issuer).Verify(t.Context(), apitest.Sign(t, key, map[string]any{"sub": "ann b"}))
+		if err != nil {
+			t.Fatal(err)
+		}
+		ticket, _ := Ticket("secret", bearer, room)
+		gateway := Credentials{JWT: verifierOf(issuer)}
+		if who, err := gateway.Redeem(t.Context(), "secret", ticket, room); err != nil || who.Name != "ann b" || !who.Issued || time.Until(who.Expires) != ticketLife {
 			t.Errorf("got %+v, %v", who, err)
 		}
-		for _, other := range []Stream{{Type: "room", ID: "ab"}, {Type: "rooma"}, {Type: "room", ID: "a", Singleton: true}} {
-			if _, err := Redeem("secret", ticket, other); err != errTicket {
-				t.Errorf("on %+v: %v", other, err)
+		want := func(when string, c Credentials, secret string, s Stream, want *call.Error) {
+			t.Helper()
+			if _, err := c.Redeem(t.Context(), secret, ticket, s); err != want {
+				t.Errorf("%s, on %+v: got %v, want %v", when, s, err, want)
 			}
 		}
-		if _, err := Redeem("another cluster's", ticket, room); err != errTicket {
-			t.Errorf("under another secret: %v", err)
+		for _, other := range []Stream{{Type: "room", ID: "ab"}, {Type: "rooma"}, {Type: "room", ID: "a", Singleton: true}} {
+			want("elsewhere", gateway, "secret", other, errTicket)
 		}
-		time.Sleep(ticketLife)
-		if _, err := Redeem("secret", ticket, room); err != errTicketExpired {
-			t.Errorf("at its expiry: %v", err)
-		}
+		want("under another secret", gateway, "another cluster's", room, errTicket)
+		otherAudience := verifierOf(issuer)
+		otherAudience.audience = "other"
+		want("for another audience", Credentials{JWT: otherAudience}, "secret", room, errTicketWithdrawn)
+		want("with the issuer away", Credentials{JWT: verifierOf(new(apitest.Issuer))}, "secret", room, errNoKeySet)
+
+		issuer.Publish(apitest.NewKey(t, "1"))
+		time.Sleep(refreshAfter)
+		want("once its signing key is withdrawn", gateway, "secret", room, errTicketWithdrawn)
+		time.Sleep(ticketLife - refreshAfter)
+		want("at its expiry", gateway, "secret", room, errTicketExpired)
 	})
 }
 

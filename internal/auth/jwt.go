@@ -4,8 +4,11 @@ package auth
 
 import (
 	"context"
+	"crypto"
 	"crypto/sha256"
+	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -41,6 +44,31 @@ type Identity struct {
 	Grants config.Grants
 	// Expires is zero for a key.
 	Expires time.Time
+	// Credential is what the caller's tickets last no longer than: the digest of a
+	// key's secret, or of a JWT's issuer, audience and signing key.
+	Credential [sha256.Size]byte
+}
+
+// subjectMark holds a colon, which no key's name does.
+const subjectMark = "jwt:"
+
+// NameAmong returns the name by which handlers know the caller. A subject that
+// could pass for one of the keys gets a mark, and so does one that could pass
+// for a marked subject. No two callers then have one name.
+func (who *Identity) NameAmong(keys config.Keys) string {
+	if !who.Issued {
+		return who.Name
+	}
+	bare := who.Name
+	for marked := true; marked; {
+		bare, marked = strings.CutPrefix(bare, subjectMark)
+	}
+	for i := range keys {
+		if keys[i].Name == bare {
+			return subjectMark + who.Name
+		}
+	}
+	return who.Name
 }
 
 // None of these quotes the token.
@@ -111,9 +139,11 @@ func (v *Verifier) check(ctx context.Context, token string) (verified, *call.Err
 		return verified{}, errMalformed
 	}
 	set := v.keys.current(ctx)
-	if !set.signed(parsed) {
+	signer := set.signer(parsed)
+	if signer == nil {
 		// The issuer may have begun to use a key that is newer than the set.
-		if set = v.keys.after(ctx, set); !set.signed(parsed) {
+		set = v.keys.after(ctx, set)
+		if signer = set.signer(parsed); signer == nil {
 			if set.failed && !set.has(parsed.Headers[0].KeyID) {
 				return verified{}, errNoKeySet
 			}
@@ -121,13 +151,36 @@ func (v *Verifier) check(ctx context.Context, token string) (verified, *call.Err
 		}
 	}
 	var c claims
-	if parsed.UnsafeClaimsWithoutVerification(&c) != nil { // signed has verified them
+	if parsed.UnsafeClaimsWithoutVerification(&c) != nil { // signer has verified them
 		return verified{}, errClaims
 	}
 	if err := v.judge(c); err != nil {
 		return verified{}, err
 	}
-	return verified{Identity{Name: c.Subject, Issued: true, Grants: c.grants(), Expires: c.Expiry.Time()}, set.digest}, nil
+	who := Identity{Name: c.Subject, Issued: true, Grants: c.grants(), Expires: c.Expiry.Time(), Credential: v.credential(signer)}
+	return verified{who, set.digest}, nil
+}
+
+func (v *Verifier) credential(signer *jose.JSONWebKey) [sha256.Size]byte {
+	thumbprint, _ := signer.Thumbprint(crypto.SHA256) // it fails only for a key that can verify nothing
+	return sha256.Sum256(fmt.Appendf(nil, "%q %q %x", v.issuer, v.audience, thumbprint))
+}
+
+// stillTakes returns nil if one of the credentials that v admits now matches.
+func (v *Verifier) stillTakes(ctx context.Context, matches func([sha256.Size]byte) bool) *call.Error {
+	signs := func(k jose.JSONWebKey) bool { return matches(v.credential(&k)) }
+	set := v.keys.current(ctx)
+	if slices.ContainsFunc(set.keys, signs) {
+		return nil
+	}
+	// The gateway that gave the ticket may have had a newer set.
+	switch set = v.keys.after(ctx, set); {
+	case slices.ContainsFunc(set.keys, signs):
+		return nil
+	case set.failed:
+		return errNoKeySet
+	}
+	return errTicketWithdrawn
 }
 
 func (v *Verifier) judge(c claims) *call.Error {

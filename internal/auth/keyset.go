@@ -49,12 +49,16 @@ func (s *keySet) has(id string) bool {
 	return slices.ContainsFunc(s.keys, func(k jose.JSONWebKey) bool { return k.KeyID == id })
 }
 
-// signed uses only the set's keys, never one that the token carries or points to.
-func (s *keySet) signed(token *jwt.JSONWebToken) bool {
+// signer returns the key that signed the token, or nil. It uses only the set's
+// keys, never one that the token carries or points to.
+func (s *keySet) signer(token *jwt.JSONWebToken) *jose.JSONWebKey {
 	h := token.Headers[0]
-	return slices.ContainsFunc(s.keys, func(k jose.JSONWebKey) bool {
-		return (h.KeyID == "" || k.KeyID == h.KeyID) && (k.Algorithm == "" || k.Algorithm == h.Algorithm) && token.Claims(k.Key) == nil
-	})
+	for i, k := range s.keys {
+		if (h.KeyID == "" || k.KeyID == h.KeyID) && (k.Algorithm == "" || k.Algorithm == h.Algorithm) && token.Claims(k.Key) == nil {
+			return &s.keys[i]
+		}
+	}
+	return nil
 }
 
 // A keySource fetches the key set on the goroutine of a request that needs it.

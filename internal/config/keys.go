@@ -15,6 +15,8 @@ type Key struct {
 	Name   string
 	Digest [sha256.Size]byte
 	Grants Grants
+	// Short marks a secret that is fit only for a gateway on loopback.
+	Short bool
 }
 
 // Keys is the value of API_KEYS.
@@ -64,7 +66,7 @@ func parseKey(entry string) (Key, error) {
 	case !keySecret.MatchString(secret):
 		return Key{}, errors.New("needs a secret of 1 to 512 printable ASCII characters with no space")
 	}
-	key := Key{Name: name, Digest: sha256.Sum256([]byte(secret))}
+	key := Key{Name: name, Digest: sha256.Sum256([]byte(secret)), Short: len(secret) < minSecretBytes}
 	for scope := range strings.SplitSeq(parts[2], "+") {
 		scope = strings.TrimSpace(scope)
 		// Only the keyword forgives its case: an id is compared byte for byte.

@@ -10,9 +10,9 @@ import (
 
 func TestKeys(t *testing.T) {
 	want := Keys{
-		{"app", sha256.Sum256([]byte("Old+/=")), Grants{{Scopes: ScopeRead | ScopeWrite}}},
-		{"app", sha256.Sum256([]byte("n@w")), Grants{{Scopes: ScopeRead}, {ScopeAdmin, "cart", "A:/"}}},
-		{"ops", sha256.Sum256([]byte("hunter2")), Grants{{Scopes: ScopeAdmin}}},
+		{"app", sha256.Sum256([]byte("Old+/=")), Grants{{Scopes: ScopeRead | ScopeWrite}}, true},
+		{"app", sha256.Sum256([]byte("n@w")), Grants{{Scopes: ScopeRead}, {ScopeAdmin, "cart", "A:/"}}, true},
+		{"ops", sha256.Sum256([]byte("hunter2")), Grants{{Scopes: ScopeAdmin}}, true},
 	}
 	for _, set := range []string{
 		"API_KEYS=app:Old+/=:write,app:n@w:read+admin@cart/A%3a%2F,ops:hunter2:admin",

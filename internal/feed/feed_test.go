@@ -23,6 +23,16 @@ type owner struct {
 	own, polls     int           // calls by viewers and by followers
 	lag            time.Duration // of a follower's answers
 	changed        chan struct{}
+
+	authorizes bool
+	refusals   map[string]*call.Error // by caller
+	delay      time.Duration          // of a viewer's answers
+}
+
+func (o *owner) mayRefuse(string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.authorizes
 }
 
 func newOwner() *owner { return &owner{data: "1", changed: make(chan struct{})} }
@@ -54,6 +64,13 @@ func (o *owner) Call(ctx context.Context, req *call.Request) call.Reply {
 	at, err := strconv.Atoi(req.Cursor)
 	if req.External {
 		o.own++
+		refusal, delay := o.refusals[req.Caller], o.delay
+		o.mu.Unlock()
+		sleep(ctx, delay)
+		o.mu.Lock()
+		if refusal != nil {
+			return call.Reply{Err: refusal}
+		}
 	} else {
 		o.polls++
 	}
@@ -145,7 +162,7 @@ func (o *owner) run(from, to int) string {
 func bubble(t *testing.T, test func(t *testing.T, o *owner, h *Hub)) {
 	synctest.Test(t, func(t *testing.T) {
 		o := newOwner()
-		h := NewHub(o, 1000)
+		h := NewHub(o, o.mayRefuse, 1000)
 		t.Cleanup(func() {
 			synctest.Wait()
 			if h.streams != 0 || len(h.topics) != 0 || h.ringBytes.Load() != 0 {

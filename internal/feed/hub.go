@@ -5,7 +5,8 @@
 // entity's ring, which one follower fills for all viewers, or, while the ring
 // lacks the cursor, from the entity's owner. Both give the same events, so a
 // viewer can change between them at any time without a gap or a repeat, and a
-// slow one holds up no other.
+// slow one holds up no other. Whichever gave them, it writes them only while its
+// caller has a permit, which is the entity's recent consent.
 package feed
 
 import (
@@ -39,6 +40,7 @@ type Caller interface {
 // Hub holds the streams of one gateway.
 type Hub struct {
 	caller     Caller
+	authorizes func(typ string) bool
 	maxStreams int
 	ringBytes  atomic.Int64 // of all rings
 
@@ -53,8 +55,9 @@ type address struct {
 }
 
 // NewHub returns a hub that refuses more than maxStreams viewers at once.
-func NewHub(caller Caller, maxStreams int) *Hub {
-	return &Hub{caller: caller, maxStreams: maxStreams, topics: map[address]*topic{}}
+// authorizes reports whether a type may refuse a caller, and must not block.
+func NewHub(caller Caller, authorizes func(typ string) bool, maxStreams int) *Hub {
+	return &Hub{caller: caller, authorizes: authorizes, maxStreams: maxStreams, topics: map[address]*topic{}}
 }
 
 func (h *Hub) join(a address) (*topic, *call.Error) {

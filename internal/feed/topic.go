@@ -25,25 +25,26 @@ type topic struct {
 	viewers int           // guarded by hub.mu
 	asking  chan struct{} // has an element for each viewer's own call
 
-	life     context.Context // ends when the last viewer leaves
-	end      context.CancelFunc
-	follower sync.WaitGroup
+	life  context.Context // ends when the last viewer leaves
+	end   context.CancelFunc
+	loops sync.WaitGroup // the follower, and the renewals of permits
 
 	mu      sync.Mutex
-	ring    *ring         // nil unless a follower runs
-	changed chan struct{} // is closed and replaced when a follower starts, has an answer or ends
-	began   time.Time     // when the latest follower made its first call
+	ring    *ring              // nil unless a follower runs
+	changed chan struct{}      // is closed and replaced when a follower starts, has an answer or ends
+	began   time.Time          // when the latest follower made its first call
+	permits map[string]*permit // by caller
 }
 
 func newTopic(h *Hub, a address) *topic {
-	t := &topic{address: a, hub: h, asking: make(chan struct{}, maxAsking), changed: make(chan struct{})}
+	t := &topic{address: a, hub: h, asking: make(chan struct{}, maxAsking), changed: make(chan struct{}), permits: map[string]*permit{}}
 	t.life, t.end = context.WithCancel(context.Background())
 	return t
 }
 
 func (t *topic) close() {
 	t.end()
-	t.follower.Wait()
+	t.loops.Wait()
 }
 
 // after is the ring's, with a channel that closes when the answer may differ.
@@ -68,7 +69,7 @@ func (t *topic) followFrom(cursor string) {
 	wait := max(time.Until(t.began.Add(firstPause)), 0)
 	t.ring, t.began = newRing(cursor), time.Now().Add(wait)
 	t.wake() // a viewer that has just been told of nothing new may be behind this ring
-	t.follower.Go(func() {
+	t.loops.Go(func() {
 		defer t.dropRing()
 		if sleep(t.life, wait) {
 			t.follow(cursor)

@@ -15,13 +15,16 @@ const (
 	keepAliveInterval = 15 * time.Second
 	// A viewer holds this much at a time, and one event more, however slowly it reads.
 	maxBatchBytes = 512 << 10
+	// It writes this much at a time, or one event, so that a slow reader cannot stretch a permit.
+	maxWriteBytes = 64 << 10
 	// No cursor comes near this length, so a longer one need not travel.
 	maxCursorBytes = 256
 )
 
 // Viewer is one stream. It belongs to one goroutine.
 type Viewer struct {
-	topic *topic
+	topic  *topic
+	permit *permit
 	// req is the viewer's own call. Its Cursor is the one after pending.
 	req     call.Request
 	pending [][]byte
@@ -39,7 +42,7 @@ func (h *Hub) Open(ctx context.Context, req call.Request) (*Viewer, *call.Error)
 	if err != nil {
 		return nil, err
 	}
-	v, opened := &Viewer{topic: t, req: req}, false
+	v, opened := &Viewer{topic: t, permit: t.permitFor(req.Caller), req: req}, false
 	defer func() {
 		if !opened {
 			v.Close()
@@ -62,7 +65,10 @@ func (h *Hub) Open(ctx context.Context, req call.Request) (*Viewer, *call.Error)
 }
 
 // Close gives up the viewer's place. The last of an entity waits for its follower to end.
-func (v *Viewer) Close() { v.topic.hub.leave(v.topic) }
+func (v *Viewer) Close() {
+	v.topic.returnPermit(v.req.Caller)
+	v.topic.hub.leave(v.topic)
+}
 
 // Stream hands frames to write, which must not change them, until ctx ends,
 // write fails or the entity refuses the viewer. It returns why it ended.
@@ -72,18 +78,14 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 	v.topic.followFrom(v.req.Cursor)
 
 	for failures := 0; ctx.Err() == nil; {
-		if len(v.pending) > 0 {
-			if err := write(v.pending); err != nil {
-				return err
-			}
-			quiet.Reset(keepAliveInterval)
+		if err := v.deliver(ctx, write, quiet); err != nil {
+			return err
 		}
 		var retry <-chan time.Time
 		frames, next, shared, changed := v.topic.after(v.req.Cursor)
 		if shared && (v.placed || len(frames) == 0) {
 			v.pending, v.req.Cursor, v.placed = frames, next, true
 		} else {
-			v.pending = nil
 			switch err := v.ask(ctx, resetEvent); {
 			case err == nil:
 				// If nothing came, the viewer is ahead of the ring, which is about to change.
@@ -103,22 +105,55 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 		case <-changed:
 		case <-retry:
 		case <-quiet.C:
-			v.pending = keepAlive
+			if err := keepOpen(write, quiet); err != nil {
+				return err
+			}
 		case <-ctx.Done():
 		}
 	}
 	return ctx.Err()
 }
 
+// deliver writes all that is pending. While the caller has no permit it holds
+// the frames back, and keeps the connection open.
+func (v *Viewer) deliver(ctx context.Context, write func(frames [][]byte) error, quiet *time.Timer) error {
+	for len(v.pending) > 0 && ctx.Err() == nil {
+		if r := v.permit.await(v.req); r != nil {
+			select {
+			case <-r.done:
+				if r.refusal != nil {
+					return r.refusal
+				}
+			case <-quiet.C:
+				if err := keepOpen(write, quiet); err != nil {
+					return err
+				}
+			case <-ctx.Done():
+			}
+			continue
+		}
+		n := 1
+		for size := len(v.pending[0]); n < len(v.pending) && size+len(v.pending[n]) <= maxWriteBytes; n++ {
+			size += len(v.pending[n])
+		}
+		if err := write(v.pending[:n]); err != nil {
+			return err
+		}
+		v.pending = v.pending[n:]
+		quiet.Reset(keepAliveInterval)
+	}
+	v.pending = nil
+	return ctx.Err()
+}
+
+func keepOpen(write func(frames [][]byte) error, quiet *time.Timer) error {
+	quiet.Reset(keepAliveInterval)
+	return write(keepAlive)
+}
+
 // ask fills pending from the entity's owner. A view that comes is sent under viewName.
 func (v *Viewer) ask(ctx context.Context, viewName string) *call.Error {
-	select {
-	case v.topic.asking <- struct{}{}:
-		defer func() { <-v.topic.asking }()
-	case <-ctx.Done():
-		return call.Errorf(call.CodeUnavailable, "the entity did not get to this viewer in time; try again shortly")
-	}
-	feed, err := v.topic.hub.watch(ctx, v.req)
+	feed, err := v.permit.watch(ctx, v.req)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,8 @@ package gateway
 import (
 	"fmt"
 	"net"
+	"slices"
+	"strings"
 
 	"github.com/shardkeel/shardkeel/internal/config"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
@@ -23,6 +25,10 @@ func listen(cfg config.Gateway, setting, addr string) (net.Listener, error) {
   set %[1]s=127.0.0.1:%[3]d, to serve only this machine
   set SHARDKEEL_AUTH=none, to trust everyone who can reach the address`, setting, addr, resolved.Port)
 	}
+	if i := slices.IndexFunc(cfg.APIKeys, func(k config.Key) bool { return k.Short }); i >= 0 && !resolved.IP.IsLoopback() {
+		return nil, fmt.Errorf(`%s=%q listens beyond loopback, and key %d of SHARDKEEL_API_KEYS could be guessed: `+
+			`give it a secret of at least 16 bytes, such as the output of "openssl rand -hex 24"`, setting, addr, i+1)
+	}
 	l, err := net.ListenTCP("tcp", resolved)
 	if err != nil {
 		return nil, fmt.Errorf("listen on %s: %w", setting, err)
@@ -33,6 +39,7 @@ func listen(cfg config.Gateway, setting, addr string) (net.Listener, error) {
 // on returns the options for a listener that was made from addr.
 func on(l net.Listener, addr string, o httpapi.Options) httpapi.Options {
 	o.Loopback = l.Addr().(*net.TCPAddr).IP.IsLoopback()
-	o.HostName, _, _ = net.SplitHostPort(addr) // listen has accepted it
+	host, _, _ := net.SplitHostPort(addr) // listen has accepted it
+	o.HostNames = append(slices.Clone(o.HostNames), strings.ToLower(strings.TrimSuffix(host, ".")))
 	return o
 }

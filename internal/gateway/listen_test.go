@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/config"
@@ -22,6 +23,26 @@ func TestListenBeyondLoopback(t *testing.T) {
 				t.Errorf("%s is misjudged: loopback is %t", addr, loopback)
 			}
 			_ = l.Close()
+		}
+	}
+}
+
+func TestShortSecretsStayOnLoopback(t *testing.T) {
+	for _, c := range []struct {
+		addr    string
+		bytes   int
+		refused bool
+	}{{"127.0.0.1:0", 1, false}, {":0", 15, true}, {":0", 16, false}} {
+		cfg, secret := config.Gateway{Auth: config.AuthNone}, strings.Repeat("z", c.bytes)
+		if err := cfg.APIKeys.UnmarshalText([]byte("a:a-secret-that-is-long-enough:read,b:" + secret + ":read")); err != nil {
+			t.Fatal(err)
+		}
+		l, err := listen(cfg, "ADDR", c.addr)
+		if err == nil {
+			_ = l.Close()
+		}
+		if (err != nil) != c.refused || c.refused && (!strings.Contains(err.Error(), "key 2") || strings.Contains(err.Error(), secret)) {
+			t.Errorf("%+v: %v", c, err)
 		}
 	}
 }

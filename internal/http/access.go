@@ -4,10 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
-	"net"
-	"net/http"
-	"net/netip"
-	"net/url"
 	"strings"
 
 	"github.com/shardkeel/shardkeel/internal/auth"
@@ -15,7 +11,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/config"
 )
 
-// An endpoint is a handler and who may reach it. Make one with needs, open or static:
+// An endpoint is a handler and who may reach it. Make one with needs, open, static or probe:
 // newRouter refuses any other, so that no route is open by oversight.
 type endpoint struct {
 	serve handler
@@ -26,6 +22,8 @@ type endpoint struct {
 	// static marks a file of the console. It tells nothing of the cluster, and a
 	// browser names an Origin even when it loads a script for a page of ours.
 	static bool
+	// probe marks a check of health, which tells nothing that an open port does not.
+	probe bool
 }
 
 func needs(scope config.Scope, h handler) endpoint { return endpoint{serve: h, scope: scope} }
@@ -33,6 +31,8 @@ func needs(scope config.Scope, h handler) endpoint { return endpoint{serve: h, s
 func open(h handler) endpoint { return endpoint{serve: h, open: true} }
 
 func static(h handler) endpoint { return endpoint{serve: h, open: true, static: true} }
+
+func probe(h handler) endpoint { return endpoint{serve: h, open: true, probe: true} }
 
 func (e endpoint) streaming() endpoint {
 	e.stream = true
@@ -47,11 +47,6 @@ const documentPattern = "/openapi.json"
 var (
 	errNoToken = unauthenticated("this request needs an API key's secret or a JWT; send it in one header, as Authorization: Bearer <secret>")
 	errNoKey   = unauthenticated("the bearer token is not the secret of any key; send the secret alone, without the key's name or scopes")
-
-	errCrossOrigin = forbidden("a gateway without API keys takes no writes from a web page of another origin; " +
-		"call it from a server, or list the origin in SHARDKEEL_CORS_ORIGINS; open the console by localhost or an IP address, or set SHARDKEEL_API_KEYS")
-	errForeignHost = forbidden("a gateway on loopback without API keys answers only to a Host of localhost or a loopback address; " +
-		"use one of those, make your proxy send one, or set SHARDKEEL_API_KEYS")
 )
 
 func unauthenticated(detail string) *call.Error {
@@ -89,7 +84,7 @@ func (x *exchange) identify() (err *call.Error) {
 		return errNoToken
 	}
 	if key := findKey(x.opts.Keys, token); key != nil {
-		x.caller = auth.Identity{Name: key.Name, Grants: key.Grants}
+		x.caller = auth.Identity{Name: key.Name, Grants: key.Grants, Credential: key.Digest}
 		return nil
 	}
 	if x.opts.JWT == nil {
@@ -112,13 +107,21 @@ func (x *exchange) authorize(scope config.Scope) *call.Error {
 	return forbidden("this token's scope " + scope.String() + " is narrowed to other names or ids; use one that covers this path")
 }
 
+// callerName is the caller as handlers know it.
+func (x *exchange) callerName() string { return x.caller.NameAmong(x.opts.Keys) }
+
 // nameCaller tells the entity who calls.
 func (x *exchange) nameCaller() {
-	x.req.Caller = x.caller.Name
-	// Idempotency keys are stored under the name, which a subject may share with
-	// an API key. No client can send this mark, since its keys are printable.
-	if x.caller.Issued && x.req.Key.Value != "" {
-		x.req.Key.Value = "\tjwt\t" + x.req.Key.Value
+	x.req.Caller = x.callerName()
+	if !x.caller.Issued || x.req.Key.Value == "" {
+		return
+	}
+	// Idempotency keys are stored under the subject itself, so that they outlast
+	// the coming and going of an API key of that name. The mark keeps them apart
+	// from that key's. No client can send it, since its keys are printable.
+	x.req.Key.Value = "\tjwt\t" + x.req.Key.Value
+	if x.req.Caller != x.caller.Name {
+		x.req.Key.Scope = x.caller.Name
 	}
 }
 
@@ -153,46 +156,4 @@ func challenge(err *call.Error) string {
 		return `Bearer realm="shardkeel", error="invalid_token"`
 	}
 	return `Bearer realm="shardkeel"`
-}
-
-var crossOrigin = http.NewCrossOriginProtection()
-
-// refuseForeignPage keeps a web page from using its visitor's access to the gateway.
-func (x *exchange) refuseForeignPage(e endpoint) *call.Error {
-	// A page whose own name was pointed at 127.0.0.1 is of the same origin to
-	// the browser. Only Host gives it away.
-	if x.opts.Loopback && !isLocalHost(x.r.Host, x.opts.HostName) {
-		return errForeignHost
-	}
-	if e.static || x.opts.allowsOrigin(x.r) {
-		return nil
-	}
-	// Beyond loopback any name may be the gateway's, as behind a port that Docker
-	// publishes. But a browser's write has an Origin, and then the name must be
-	// one that no stranger can point here.
-	if crossOrigin.Check(x.r) != nil || x.r.Header["Origin"] != nil && !isLocalHost(x.r.Host, x.opts.HostName) && !fromOwnAddress(x.r) {
-		return errCrossOrigin
-	}
-	return nil
-}
-
-// fromOwnAddress reports whether the page was loaded from the very IP address
-// and port that it calls. With no name in between, it is the console.
-func fromOwnAddress(r *http.Request) bool {
-	origin, err := url.Parse(r.Header.Get("Origin"))
-	return err == nil && origin.Host == r.Host && net.ParseIP(origin.Hostname()) != nil
-}
-
-// isLocalHost ignores the port, which a tunnel changes.
-func isLocalHost(host, ownName string) bool {
-	if name, _, err := net.SplitHostPort(host); err == nil {
-		host = name
-	}
-	host = strings.ToLower(strings.TrimSuffix(host, "."))
-	// No browser leaves Host out, but the probes of some load balancers do.
-	if host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") || strings.EqualFold(host, ownName) {
-		return true
-	}
-	ip, err := netip.ParseAddr(strings.Trim(host, "[]"))
-	return err == nil && ip.IsLoopback()
 }

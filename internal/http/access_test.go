@@ -58,8 +58,9 @@ func (a answer) wantSuccess(caller any) {
 func TestForeignPagesWithoutKeys(t *testing.T) {
 	for _, loopback := range []bool{true, false} {
 		o := withKeys(t)
-		o.Keys, o.Loopback, o.HostName = nil, loopback, "devbox"
+		o.Keys, o.Loopback, o.HostNames = nil, loopback, []string{"devbox", "api.example"}
 		eachOperation(t, o, func(g *gateway, method, path, _ string) {
+			rebound := loopback || path != "/healthz" && path != "/readyz"
 			for header, refused := range map[string]bool{
 				"Authorization: Bearer any":    false,
 				"Origin: " + g.URL:             false,
@@ -73,9 +74,18 @@ func TestForeignPagesWithoutKeys(t *testing.T) {
 				"Host: [::1]":                  false,
 				"Host: [::1]:1":                false,
 				"Host: devbox:1":               false,
-				"Host: page.example:8080":      loopback,
-				"Host: localhost.example":      loopback,
-				"Host: 127.0.0.1.example":      loopback,
+				"Host: API.example.":           false,
+				"Host: page.example:8080":      rebound,
+				"Host: localhost.example":      rebound,
+				"Host: 127.0.0.1.example":      rebound,
+				"Host: a.svc.example":          rebound,
+				"Host: sub.api.example":        rebound,
+				"Host: gateway-1:8080":         loopback,
+				"Host: 10.0.0.5:8080":          loopback,
+				"Host: [fd00::5]:8080":         loopback,
+				"Host: gateway.shop.svc":       loopback,
+				"Host: g.ns.svc.cluster.local": loopback,
+				"Host: host.docker.internal":   loopback,
 			} {
 				if a := g.do(method, path, "", header); refused {
 					a.wantProblem(403, "forbidden", "without API keys")
@@ -118,5 +128,10 @@ func TestARebindingPageCannotWriteBeyondLoopback(t *testing.T) {
 	g := servePublic(t, httpapi.Options{})
 	g.do("POST", add, "", "Host: page.example:8080", "Origin: http://page.example:8080").wantProblem(403, "forbidden", "web page")
 	g.do("POST", add, "", "Host: localhost:8080", "Origin: http://localhost:8080")
+	g.called()
+
+	g = servePublic(t, httpapi.Options{HostNames: []string{"api.example"}})
+	g.do("POST", add, "", "Host: gateway:8080", "Origin: http://gateway:8080").wantProblem(403, "forbidden", "web page")
+	g.do("POST", add, "", "Host: api.example", "Origin: https://api.example").wantSuccess("a page behind a proxy")
 	g.called()
 }

@@ -78,7 +78,7 @@ func (e *endless) Read(p []byte) (int, error) {
 // post calls the handler directly, for bodies that a well-behaved client does not send.
 func post(t *testing.T, body io.Reader, declared int64) answer {
 	t.Helper()
-	r, w := httptest.NewRequest("POST", add, body), httptest.NewRecorder()
+	r, w := httptest.NewRequest("POST", "http://localhost"+add, body), httptest.NewRecorder()
 	r.ContentLength = declared
 	httpapi.Public(httpapi.Options{MaxBodyBytes: 1000}).ServeHTTP(w, r)
 	resp := w.Result()

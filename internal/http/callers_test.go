@@ -191,23 +191,64 @@ func TestAPrefixIsComparedWithTheDecodedID(t *testing.T) {
 
 func TestASubjectIsNotTheKeyOfItsName(t *testing.T) {
 	o, sign := withJWTs(t)
-	o.RateLimit, o.RateBurst = 1, 2
+	o.RateLimit, o.RateBurst = 1, 4
 	routed := make(chan string, 2)
 	o.Routing = fakeRouting{route: func(r *call.Routed) call.RoutedReply { routed <- r.Caller; return call.RoutedReply{} }}
 	g := servePublic(t, o)
-	var stored []string
-	for _, token := range []string{bearer + "w-secret", sign(claims{"sub": "w"})} {
-		g.do("POST", add, "", token, "Idempotency-Key: k").wantSuccess(token)
-		req := g.called()
-		stored = append(stored, req.Key.Value)
-		g.do("POST", "/v1/services/echo/say", "", token).want(200, "{}")
-		if t.Failed() || req.Caller != "w" || <-routed != "w" {
-			t.Fatalf("the caller %q is not passed on", req.Caller)
+	for _, c := range []struct {
+		token, name string
+		key         call.Key
+	}{
+		{bearer + "w-secret", "w", call.Key{Value: "k"}},
+		{sign(claims{"sub": "w"}), "jwt:w", call.Key{Value: "\tjwt\tk", Scope: "w"}},
+		{sign(claims{"sub": "jwt:w"}), "jwt:jwt:w", call.Key{Value: "\tjwt\tk", Scope: "jwt:w"}},
+		{sign(claims{"sub": "W"}), "W", call.Key{Value: "\tjwt\tk"}},
+		{sign(claims{"sub": "jwt:ann"}), "jwt:ann", call.Key{Value: "\tjwt\tk"}},
+	} {
+		g.do("POST", add, "", c.token, "Idempotency-Key: k").wantSuccess(c.name)
+		if req := g.called(); req.Caller != c.name || req.Key != c.key {
+			t.Errorf("%s calls as %q with the key %+v", c.name, req.Caller, req.Key)
+		}
+		g.do("POST", "/v1/services/echo/say", "", c.token).want(200, "{}")
+		if t.Failed() || <-routed != c.name {
+			t.Fatalf("a service does not see %s", c.name)
+		}
+		g.do("HEAD", entity+"/_events?_ticket="+g.ticket(entity, c.token), "").wantSuccess(c.name)
+		if req := g.called(); req.Caller != c.name {
+			t.Errorf("the ticket of %s opens a stream as %q", c.name, req.Caller)
 		}
 	}
-	if stored[0] == stored[1] {
-		t.Errorf("both use the idempotency key %q", stored[0])
+}
+
+func TestATicketGoesWithItsCredential(t *testing.T) {
+	o, sign := withJWTs(t)
+	o.TicketSecret = func() string { return "the cluster's" }
+	before := servePublic(t, o)
+	open := func(o httpapi.Options, ticket string, want int, when string) {
+		t.Helper()
+		if a := servePublic(t, o).do("HEAD", entity+"/_events?_ticket="+ticket, ""); a.status != want {
+			t.Errorf("with %s: got %d, want %d", when, a.status, want)
+		}
 	}
+	ofKey, ofJWT := before.ticket(entity, bearer+"w-secret"), before.ticket(entity, sign(claims{"sub": "w"}))
+	for keys, want := range map[string]int{
+		"w:w-next:write,w:w-secret:write":          200,
+		"w:w-secret:read@counter/a":                200,
+		"r:r-secret:read":                          401,
+		"w:w-next:write":                           401,
+		"v:w-secret:write":                         401,
+		"w:w-secret:admin":                         401,
+		"w:w-next:write,w:w-secret:read@counter/b": 401,
+	} {
+		if err := o.Keys.UnmarshalText([]byte(keys)); err != nil {
+			t.Fatal(err)
+		}
+		open(o, ofKey, want, keys)
+		open(o, ofJWT, 200, "a JWT beside "+keys)
+	}
+	open(httpapi.Options{Keys: withKeys(t).Keys, TicketSecret: o.TicketSecret}, ofJWT, 401, "no JWT settings")
+	open(httpapi.Options{Keys: withKeys(t).Keys, TicketSecret: o.TicketSecret},
+		servePublic(t, httpapi.Options{TicketSecret: o.TicketSecret}).ticket(entity, bearer), 401, "the ticket of a gateway without credentials")
 }
 
 func TestAStreamEndsWithItsToken(t *testing.T) {

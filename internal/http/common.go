@@ -35,8 +35,8 @@ func publicDocument(x *exchange) ([]byte, *call.Error) {
 // commonRoutes are those that both addresses serve. The document needs scope.
 func commonRoutes(doc document, scope config.Scope) []route {
 	return []route{
-		{pattern: "/healthz", get: open(health), untraced: true},
-		{pattern: "/readyz", get: open(readiness), untraced: true},
+		{pattern: "/healthz", get: probe(health), untraced: true},
+		{pattern: "/readyz", get: probe(readiness), untraced: true},
 		{pattern: "/openapi.json", get: needs(scope, func(x *exchange) *call.Error {
 			text, err := doc(x)
 			if err != nil {

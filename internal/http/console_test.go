@@ -33,7 +33,7 @@ func TestOnlyTheConsoleWritesWithoutAKey(t *testing.T) {
 		if a := g.do("POST", add, "", headers...); a.status != c.want {
 			t.Errorf("%v: got %d, want %d", headers, a.status, c.want)
 		}
-		if a := g.do("GET", "/console/main.js", "", headers...); a.status != 200 {
+		if a := g.do("GET", "/console/main.js", "", headers...); (a.status == 200) == (c.host == "page.example:8081") {
 			t.Errorf("%v: a script got %d", headers, a.status)
 		}
 	}

@@ -118,7 +118,7 @@ func (x *exchange) record() {
 	if ctx := x.r.Context(); x.opts.Log.Enabled(ctx, slog.LevelDebug) {
 		var caller slog.Attr // left out while empty
 		if x.caller.Name != "" {
-			caller = slog.String("caller", x.caller.Name)
+			caller = slog.String("caller", x.callerName())
 		}
 		x.opts.Log.LogAttrs(x.span.Into(ctx), slog.LevelDebug, "request", caller,
 			slog.String("method", x.r.Method), slog.String("path", x.r.URL.EscapedPath()),

@@ -50,6 +50,8 @@ type Options struct {
 	Cluster Cluster
 	// Document gives the public API's typed document. Nil means openapi.yaml alone.
 	Document func(context.Context) ([]byte, *call.Error)
+	// Authorizes reports whether a type may refuse a caller. Nil means that every type may.
+	Authorizes func(typ string) bool
 	// Ready decides /readyz. Nil means always.
 	Ready     func() bool
 	Telemetry *telemetry.Telemetry
@@ -65,10 +67,10 @@ type Options struct {
 	// RateLimit is each caller's requests a second on the public API. Zero means no limit.
 	RateLimit, RateBurst int
 	MaxInFlight          int
-	// Loopback says that the listener is on loopback. Without keys, Host must
-	// then name loopback too, or be HostName.
-	Loopback bool
-	HostName string
+	// Loopback says that the listener is on loopback, which narrows the names
+	// that Host may give without credentials. HostNames are always among them.
+	Loopback  bool
+	HostNames []string
 
 	// Pprof adds Go's profiles to the admin API.
 	Pprof bool
@@ -89,6 +91,9 @@ type Options struct {
 func (o Options) withDefaults() Options {
 	if o.Ready == nil {
 		o.Ready = func() bool { return true }
+	}
+	if o.Authorizes == nil {
+		o.Authorizes = func(string) bool { return true }
 	}
 	if o.Telemetry == nil {
 		o.Telemetry = telemetry.Off()

@@ -20,7 +20,7 @@ func (p params) eventStream() auth.Stream {
 }
 
 // giveTicket asks nothing of the entity. The type, the id and the type's own
-// authorization are checked when the stream is opened.
+// authorization are checked by the stream.
 func giveTicket(x *exchange) *call.Error {
 	secret := x.opts.TicketSecret()
 	if secret == "" {
@@ -42,10 +42,7 @@ func (x *exchange) redeemTicket() (err *call.Error) {
 	if secret == "" {
 		return errNoTicketSecret
 	}
-	x.caller, err = auth.Redeem(secret, tickets[0], x.eventStream())
-	// A gateway that takes no credentials gives tickets to anyone, in no name.
-	if err == nil && x.caller.Name == "" {
-		return errNoToken
-	}
+	admitted := auth.Credentials{Keys: x.opts.Keys, JWT: x.opts.JWT}
+	x.caller, err = admitted.Redeem(x.r.Context(), secret, tickets[0], x.eventStream())
 	return err
 }

@@ -34,7 +34,8 @@ func TestStack(t *testing.T) {
 		s.public(gateway).Command("counter", "a", "add", `{}`).WantBody(t, fmt.Sprintf(`{"value":%d}`, i+1))
 	}
 	s.wantConfined()
-	for setting, want := range map[string]string{"appendonly": "yes", "maxmemory-policy": "noeviction"} {
+	s.wantNoRebinding()
+	for setting, want := range map[string]string{"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"} {
 		if got := s.compose("exec", "-T", "redis", "redis-cli", "config", "get", setting); got != setting+"\n"+want {
 			t.Errorf("Redis has %q, want %s", got, want)
 		}
@@ -63,6 +64,27 @@ func TestStack(t *testing.T) {
 		}
 	}
 	t.Logf("%d writes were acknowledged before the stack went down", total)
+}
+
+// wantNoRebinding reads as a page does that has pointed its own name at the published ports.
+func (s *stack) wantNoRebinding() {
+	for port, path := range map[string]string{"8080": "/v1/entities/counter/a", "8081": "/v1/cluster/members"} {
+		for host, want := range map[string]int{"page.example": http.StatusForbidden, "gateway-1": http.StatusOK} {
+			req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.url("gateway-1", port)+path, nil)
+			if err != nil {
+				s.t.Fatal(err)
+			}
+			req.Host, req.Close = host+":"+port, true
+			resp, err := http.DefaultClient.Do(req)
+			if err != nil {
+				s.t.Fatal(err)
+			}
+			_ = resp.Body.Close()
+			if resp.StatusCode != want {
+				s.t.Errorf("%s with the Host %s: got %s, want %d", path, req.Host, resp.Status, want)
+			}
+		}
+	}
 }
 
 func TestKeys(t *testing.T) {

@@ -18,6 +18,10 @@ type (
 	tally     struct {
 		Lines int `json:"lines"`
 	}
+	door struct {
+		Tally  tally  `json:"tally"`
+		Banned string `json:"banned"`
+	}
 	speech struct {
 		Text  string `json:"text,omitempty"`
 		Times int    `json:"times"`
@@ -39,6 +43,23 @@ func main() {
 	hall := sk.Singleton[tally]("hall")
 	sk.SingletonCommand[speech, tally](hall, "say", sk.Public).Handle(app, say(sk.SingletonEvent[line](hall, "said").Emit))
 	sk.SingletonView[tally](hall).Handle(app, view)
+
+	// A club refuses whoever was last named in a ban.
+	club := sk.Singleton[door]("club")
+	said := sk.SingletonEvent[line](club, "said")
+	sk.SingletonCommand[speech, tally](club, "say", sk.Public).Handle(app, func(t *sk.Turn, d *door, in speech) (tally, error) {
+		return say(said.Emit)(t, &d.Tally, in)
+	})
+	sk.SingletonCommand[speech, tally](club, "ban", sk.Public).Handle(app, func(_ *sk.Turn, d *door, in speech) (tally, error) {
+		d.Banned = in.Text
+		return d.Tally, nil
+	})
+	club.Authorize(app, func(t *sk.Turn, d *door, _ string) error {
+		if d.Banned != "" && d.Banned == t.Caller() {
+			return sk.Reject(http.StatusForbidden, "forbidden", "banned")
+		}
+		return nil
+	})
 
 	scratch := sk.Entity[scratchID, tally]("scratch", sk.Local())
 	sk.Command[speech, tally](scratch, "say", sk.Public).Handle(app, say(func(*sk.Turn, line) {}))
