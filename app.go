@@ -76,9 +76,11 @@ func (a *App) beforeRun(what string) (unlock func()) {
 
 // Go declares a task, such as a consumer of a message broker, that runs on a
 // dispatcher from when the worker is up. Its context ends when the worker begins
-// to stop. If it fails or panics before that, the worker drains and Run returns
-// the error. A task holds one of the dispatcher's slots for as long as it runs,
-// so one too many waits, with a warning. Call Go before Run.
+// to stop. If it fails, panics or ends its goroutine before that, the worker drains
+// and Run returns the error.
+//
+// A task holds one of the dispatcher's slots for as long as it runs, so one too
+// many waits, with a warning. Call Go before Run.
 func (a *App) Go(d Dispatcher, task func(ctx context.Context) error) {
 	defer a.beforeRun("a task was declared")()
 	a.tasks = append(a.tasks, node.Task{Dispatch: d.spec, Run: task})

@@ -63,7 +63,7 @@ func (c *children) wait() {
 }
 
 // Go starts a task on a dispatcher as a child of p. Its context ends when p
-// stops. An error or a panic is logged.
+// stops. An error, a panic or a [runtime.Goexit] is logged.
 func Go(p Parent, d Dispatcher, task func(ctx context.Context) error) error {
 	f, err := p.parent()
 	if err != nil {

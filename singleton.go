@@ -34,8 +34,8 @@ func (s *SingletonType[S]) OnStop(app *App, hook func(t *Turn, state *S) error) 
 }
 
 // Background sets a function that runs beside the singleton once that has
-// started. It reaches the state by calls, as others do. An error or a panic
-// starts it again after a pause; after nil it next runs on the next host.
+// started. It reaches the state by calls, as others do. An error, a panic or a
+// [runtime.Goexit] starts it again after a pause; after nil it next runs on the next host.
 //
 // It must return promptly when its context ends. Then no two run at once, unless
 // a process is paused or Redis goes back in time: see [Background.Token].

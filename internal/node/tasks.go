@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/guard"
 )
 
-// Go runs task on a dispatcher, and calls done with its error or its panic.
+// Go runs task on a dispatcher, and calls done however it ends.
 func (w *Worker) Go(ctx context.Context, spec dispatch.Spec, task func(context.Context) error, done func(error)) error {
 	d, release, err := w.dispatchers.Acquire(spec, "a task")
 	if err != nil {
@@ -22,17 +22,15 @@ func (w *Worker) Go(ctx context.Context, spec dispatch.Spec, task func(context.C
 	})
 	err = d.Submit(dispatch.Func(func(slot *dispatch.Slot) {
 		late.Stop()
-		var err error
-		defer func() {
-			if p := recover(); p != nil {
-				err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
+		guard.Run(func() error {
+			if ctx.Err() != nil {
+				return nil
 			}
+			return task(dispatch.Into(ctx, slot))
+		}, func(err error) {
 			release()
 			done(err)
-		}()
-		if ctx.Err() == nil {
-			err = task(dispatch.Into(ctx, slot))
-		}
+		})
 	}))
 	if err != nil {
 		late.Stop()

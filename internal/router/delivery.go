@@ -3,15 +3,15 @@ package router
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/guard"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
@@ -23,7 +23,7 @@ type Service struct {
 }
 
 // Handler is one method of a service. An error that is a *call.Error reaches the
-// caller; any other, or a panic, is logged and hidden from it.
+// caller; any other failure is logged and hidden from it.
 type Handler struct {
 	// Check decodes an input and does nothing else.
 	Check func(input []byte) error
@@ -32,7 +32,7 @@ type Handler struct {
 	Input, Output json.RawMessage
 }
 
-// Delivery is one message to a routee.
+// Delivery is one message to a routee. Any goroutine may call its methods.
 type Delivery struct {
 	Input []byte
 
@@ -43,7 +43,9 @@ type Delivery struct {
 	span    telemetry.Span
 	arrived time.Time
 	ctx     context.Context
-	stop    bool
+
+	// Whoever sets the second of these retires the routee.
+	stop, over atomic.Bool
 
 	// The slot goes into lending only if the handler asks for its context, since
 	// that spends the slot and the next message must then queue for another.
@@ -69,7 +71,12 @@ func (d *Delivery) Caller() string { return d.env.Caller }
 func (d *Delivery) Routee() *Routee { return d.routee }
 
 // Stop makes the routee stop once the handler has returned.
-func (d *Delivery) Stop() { d.stop = true }
+func (d *Delivery) Stop() {
+	d.stop.Store(true)
+	if d.over.Load() {
+		go d.routee.retire()
+	}
+}
 
 // chainName is the routee's name in a call.Chain.
 func (d *Delivery) chainName() string {
@@ -98,11 +105,13 @@ func (d *Delivery) admit() *call.Error {
 		return env.Chain.Check(d.chainName())
 	}
 	if env.Kind == call.Tell && env.External {
-		return d.failure(guarded(func() error { return d.handler.Check(d.Input) }))
+		// This goroutine serves the link, and an input's own decoder must not end it.
+		return d.failure(guard.Call(func() error { return d.handler.Check(d.Input) }))
 	}
 	return nil
 }
 
+// run handles the message. The handler may end the goroutine, and the message is concluded even so.
 func (d *Delivery) run(slot *dispatch.Slot) {
 	r, p, now := d.routee, d.routee.pool, time.Now()
 	asked := d.env.Kind == call.Ask
@@ -121,14 +130,20 @@ func (d *Delivery) run(slot *dispatch.Slot) {
 	} else {
 		d.ctx, cancel = context.WithCancel(ctx)
 	}
-	var reply call.Reply
+	var result []byte
 	p.running.Add(1)
-	reply.Err = d.failure(guarded(func() (err error) {
-		reply.Body, err = d.handler.Run(d, r.state)
+	guard.Run(func() (err error) {
+		result, err = d.handler.Run(d, r.state)
 		return err
-	}))
-	p.running.Add(-1)
-	cancel()
+	}, func(err error) {
+		p.running.Add(-1)
+		cancel()
+		d.conclude(call.Reply{Body: result, Err: d.failure(err)})
+	})
+}
+
+func (d *Delivery) conclude(reply call.Reply) {
+	r, p, asked := d.routee, d.routee.pool, d.env.Kind == call.Ask
 	d.lend.Do(func() { d.lending = d.ctx }) // too late to get at the slot
 
 	switch {
@@ -140,7 +155,8 @@ func (d *Delivery) run(slot *dispatch.Slot) {
 		reply.Err = errNoAnswer
 	}
 	d.finish(reply)
-	if d.stop {
+	d.over.Store(true)
+	if d.stop.Load() {
 		go r.retire()
 	}
 }
@@ -172,14 +188,4 @@ func (d *Delivery) finish(r call.Reply) {
 	if d.reply != nil {
 		d.reply(r)
 	}
-}
-
-// guarded runs user code, and returns its panic as an error.
-func guarded(f func() error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
-		}
-	}()
-	return f()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/admin"
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/guard"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
@@ -100,7 +101,7 @@ func (g *Registry) newPool(spec PoolSpec) (_ *Pool, err error) {
 		r := newRoutee(p, spec.name(i), d, release)
 		p.routees, p.dispatcher = append(p.routees, r), d.Name()
 		var state any
-		if err := guarded(func() (err error) {
+		if err := guard.Call(func() (err error) {
 			state, err = spec.Factory(i)
 			return err
 		}); err != nil {

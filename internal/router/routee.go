@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/guard"
 )
 
 // lastWords is how long a stop waits for a handler whose context it has ended.
@@ -104,6 +105,12 @@ func (r *Routee) enqueue(d *Delivery) *call.Error {
 // Run is the routee's task: it empties the mailbox, and yields where others
 // wait or where the last handler may have given the slot away.
 func (r *Routee) Run(slot *dispatch.Slot) {
+	handling := false
+	defer func() {
+		if handling { // the handler has ended this goroutine, so another must go on
+			r.dispatcher.Resubmit(r)
+		}
+	}()
 	for first := true; ; first = false {
 		r.mu.Lock()
 		if len(r.mailbox) == 0 {
@@ -125,7 +132,9 @@ func (r *Routee) Run(slot *dispatch.Slot) {
 		r.mu.Unlock()
 
 		r.pool.queued.Add(-1)
+		handling = true
 		d.run(slot)
+		handling = false
 	}
 }
 
@@ -177,9 +186,11 @@ func (r *Routee) end() {
 		defer r.release()
 		r.cancel()
 		if closer, ok := r.state.(io.Closer); ok {
-			if err := guarded(closer.Close); err != nil {
-				r.pool.g.Log.Warn("closing a routee's state failed", "service", r.pool.service.Name, "routee", r.name, "error", err)
-			}
+			guard.Run(closer.Close, func(err error) {
+				if err != nil {
+					r.pool.g.Log.Warn("closing a routee's state failed", "service", r.pool.service.Name, "routee", r.name, "error", err)
+				}
+			})
 		}
 	})
 }

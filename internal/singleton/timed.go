@@ -2,11 +2,10 @@ package singleton
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/guard"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
@@ -97,13 +96,9 @@ func (b Background) once(ctx, process context.Context, timed store.Timed) (lapse
 			}
 		}
 	}()
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
-		}
-		lapsed = valid.Err() != nil
-		stop()
-		<-renewed
-	}()
-	return false, b.Run(valid, b.Lock.Token)
+	err = guard.Call(func() error { return b.Run(valid, b.Lock.Token) })
+	lapsed = valid.Err() != nil
+	stop()
+	<-renewed
+	return lapsed, err
 }
