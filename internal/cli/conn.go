@@ -100,7 +100,7 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 	defer func() { _ = resp.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxProblemBytes))
 	var p client.Problem
-	if err != nil || json.Unmarshal(body, &p) != nil || p.Code == "" || p.Outcome == "" {
+	if err != nil || json.Unmarshal(body, &p) != nil || p.Code == "" || p.Outcome == "" && mayBePassedOn(resp.StatusCode) {
 		if target, err := resp.Location(); err == nil {
 			check = fmt.Sprintf("It redirects to %s://%s. Set %s to the gateway's final address.", target.Scheme, target.Host, s.setting)
 		}

@@ -108,6 +108,12 @@ func TestTrouble(t *testing.T) {
 		switch {
 		case r.Header.Get("Authorization") != "Bearer secret":
 			http.Error(w, `{"code":"unauthenticated","detail":"\u001b[2J"}`, http.StatusUnauthorized)
+		case strings.HasSuffix(r.URL.Path, "/moved"):
+			http.Redirect(w, r, "https://"+r.Host+"/elsewhere", http.StatusMovedPermanently)
+		case strings.HasSuffix(r.URL.Path, "/late"):
+			w.WriteHeader(http.StatusRequestTimeout)
+		case strings.HasSuffix(r.URL.Path, "/reset"):
+			http.Error(w, `{"code":"upstream_reset"}`, http.StatusServiceUnavailable)
 		case r.Method == http.MethodPost:
 			panic(http.ErrAbortHandler)
 		case strings.HasSuffix(r.URL.Path, "/members"):
@@ -127,6 +133,9 @@ func TestTrouble(t *testing.T) {
 	s.want(t, "members", 0, `\u001b[2J`)
 	s.want(t, "down abcd", 2, "abcd1, abcd2")
 	s.want(t, "call t a m", 5, "may or may not")
+	s.want(t, "call t a late", 5, "may or may not")
+	s.want(t, "call t a reset", 5, "may or may not")
+	s.want(t, "call t a moved", 4, "final address")
 	s.want(t, `call t a m --query {"n":[9007199254740993,2]}`, 0, "n=9007199254740993&n=2")
 	s.want(t, "watch t a --count 2 --json", 0, `"id":"xx"`)
 }
