@@ -47,12 +47,12 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/Reply"}
         "401": {description: "The signature is wrong or too old. The caller gets 503, and timers and sends wait."}
-        "429": {description: "The handler did not run. The caller gets 503, and timers and sends wait."}
+        "429": {description: "An outage. Timers and sends wait. An entity's caller gets 503, and a service's 504, since a proxy may answer so after the handler ran."}
         "503": {description: As 429.}
-        "502": {description: As for an endpoint that does not answer in time.}
-        "504": {description: As 502.}
+        "502": {description: As 429.}
+        "504": {description: "As 429, and so are 408 and 520 to 530."}
         default:
-          description: The handler failed, and the caller gets 500. A redirect is not followed.
+          description: The handler failed. An entity's caller gets 500, and a service's 504. A redirect is not followed.
 components:
   securitySchemes:
     signature:
@@ -165,7 +165,7 @@ components:
       properties:
         result: {$ref: "#/components/schemas/Any"}
         rejection: {$ref: "#/components/schemas/Rejection"}
-        state: {description: "The whole new state. Absent or null, the state stays.", nullable: true}
+        state: {description: "The whole new state, with any members that the handler does not know. Absent or null, the state stays.", nullable: true}
         cancel_timers: {type: array, maxItems: 1024, items: {type: string}, description: Applied before timers.}
         timers: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Timer"}}
         sends: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Send"}}

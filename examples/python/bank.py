@@ -42,12 +42,17 @@ MANIFEST = {
 
 
 def load(turn: Turn) -> Account:
+    # Handlers change this very dict and return it, so members that a newer version has stored are kept.
     account: Account = turn["state"] or Account(balance=0, pending=0)
     return account
 
 
+def shown(account: Account) -> Account:
+    return Account(balance=account["balance"], pending=account["pending"])
+
+
 def view(turn: Turn) -> Reply:
-    return {"result": load(turn)}
+    return {"result": shown(load(turn))}
 
 
 def deposit(turn: Turn) -> Reply:
@@ -55,7 +60,7 @@ def deposit(turn: Turn) -> Reply:
     if account["balance"] + amount > LIMIT:
         raise Reject(409, "account_full", f"an account takes no deposit beyond {LIMIT}")
     account["balance"] += amount
-    return {"state": account, "result": account, "events": [{"name": "credited", "data": {"amount": amount}}]}
+    return {"state": account, "result": shown(account), "events": [{"name": "credited", "data": {"amount": amount}}]}
 
 
 def transfer(turn: Turn) -> Reply:
@@ -67,7 +72,7 @@ def transfer(turn: Turn) -> Reply:
     # The debit and the send commit together, or neither does.
     return {
         "state": account,
-        "result": account,
+        "result": shown(account),
         "sends": [{"type": "account", "id": turn["input"]["to"], "method": "deposit", "input": {"amount": amount}, "reply_to": "settled"}],
     }
 

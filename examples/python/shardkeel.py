@@ -82,6 +82,10 @@ def signed(secret: bytes, stamp: str, signature: str, method: str, path: str, bo
     return hmac.compare_digest(f"v1={digest}".encode(), signature.encode()) and fresh
 
 
+def encode(status: int, value: object) -> tuple[int, bytes]:
+    return status, json.dumps(value, allow_nan=False).encode()
+
+
 def run(handlers: Handlers, turn: Turn) -> tuple[int, object]:
     method = "_authorize" if turn["kind"] == "authorize" else turn["method"]
     handler = handlers.get((turn["type"], method))
@@ -92,9 +96,6 @@ def run(handlers: Handlers, turn: Turn) -> tuple[int, object]:
         return 200, handler(turn)
     except Reject as refusal:
         return 200, {"rejection": refusal.rejection}
-    except Exception:
-        traceback.print_exc()
-        return 500, {"error": "the handler failed"}
 
 
 def server(address: tuple[str, int], secret: bytes, manifest: object, handlers: Handlers) -> ThreadingHTTPServer:
@@ -106,7 +107,14 @@ def server(address: tuple[str, int], secret: bytes, manifest: object, handlers: 
         timeout = 60  # longer than the worker keeps an idle connection
 
         def do_GET(self) -> None:
-            self.answer(*self.route())
+            try:
+                status, body = encode(*self.route())
+            except BaseException:
+                # Also sys.exit, and a reply that is not JSON. A dropped connection would
+                # pass for an outage, which timers and sends wait out for ever.
+                traceback.print_exc()
+                status, body = encode(500, {"error": "the handler failed"})
+            self.answer(status, body)
 
         do_POST = do_GET
 
@@ -115,7 +123,11 @@ def server(address: tuple[str, int], secret: bytes, manifest: object, handlers: 
             if not length.isdecimal() or len(length) > 10 or int(length) > MAX_REQUEST_BYTES:
                 self.close_connection = True
                 return 413, {"error": "the request is too large"}
-            body = self.rfile.read(int(length))
+            try:
+                body = self.rfile.read(int(length))
+            except OSError:
+                self.close_connection = True
+                return 408, {"error": "the request did not arrive"}
             stamp, signature = self.headers.get("Shardkeel-Timestamp", ""), self.headers.get("Shardkeel-Signature", "")
             if not signed(secret, stamp, signature, self.command, self.path, body):
                 return 401, {"error": "the signature is wrong or too old"}
@@ -125,8 +137,7 @@ def server(address: tuple[str, int], secret: bytes, manifest: object, handlers: 
                 return run(handlers, json.loads(body))
             return 404, {"error": "no such path"}
 
-        def answer(self, status: int, value: object) -> None:
-            body = json.dumps(value).encode()
+        def answer(self, status: int, body: bytes) -> None:
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))

@@ -88,6 +88,16 @@ type outage struct {
 
 func (o *outage) Error() string { return fmt.Sprintf("the endpoint %s: %v", o.what, o.cause) }
 
+// mayPass reports whether a status tells of an outage. A proxy can give each of
+// them after the handler has run: Envoy's for a reset connection is 503.
+func mayPass(status int) bool {
+	switch status {
+	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	}
+	return status >= 520 && status <= 530 // Cloudflare's, for an origin that it cannot reach
+}
+
 func (e *endpoint) sign(req *http.Request, path string, body []byte) {
 	stamp := strconv.FormatInt(time.Now().Unix(), 10)
 	mac := hmac.New(sha256.New, e.secret)
@@ -127,14 +137,13 @@ func (e *endpoint) exchange(ctx context.Context, method, path string, header htt
 		return nil, broken(err)
 	}
 	defer func() { _ = resp.Body.Close() }()
-	switch status := resp.StatusCode; status {
-	case http.StatusOK:
-	case http.StatusUnauthorized:
+	switch status := resp.StatusCode; {
+	case status == http.StatusOK:
+	case status == http.StatusUnauthorized:
+		// Whoever checks a request does so before it is handled, and would have refused an earlier copy too.
 		return nil, &outage{"refuses this worker's signature", errors.New("status 401; check SHARDKEEL_REMOTE_SECRET and the clocks"), false}
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		return nil, &outage{"is busy or unavailable", fmt.Errorf("status %d", status), false}
-	case http.StatusBadGateway, http.StatusGatewayTimeout:
-		return nil, &outage{"gave its proxy no answer", fmt.Errorf("status %d", status), true}
+	case mayPass(status):
+		return nil, &outage{"is busy or unavailable, or gave its proxy no answer", fmt.Errorf("status %d", status), true}
 	default:
 		start, _ := io.ReadAll(io.LimitReader(resp.Body, 200)) // only a hint for the log
 		return nil, fmt.Errorf("the endpoint answered with status %d and %q; a reply has status 200, and no redirect is followed", status, start)
@@ -160,12 +169,14 @@ func (e *endpoint) manifest(ctx context.Context) (*manifest, error) {
 	return parseManifest(data)
 }
 
-// post runs a turn. A rejection and an outage come back as a *call.Error. Any
-// other error is nonsense, which the runtime logs and answers with a 500.
+// post runs a turn. A rejection, an outage and an unknown outcome come back as a
+// *call.Error. Any other error is nonsense, which the runtime logs and answers with a 500.
 func (e *endpoint) post(ctx context.Context, t turn, now time.Time) (*reply, error) {
 	header := http.Header{"Content-Type": {"application/json"}}
 	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
 	t.Protocol, t.Traceparent, t.Time = protocol, header.Get("Traceparent"), now.UTC().Format("2006-01-02T15:04:05.000Z")
+	// An entity's turn has no effect until it is committed here, and a durable
+	// message has an id to be known by. Neither has a caller who must be told of doubt.
 	repeatable := t.Kind != kindMessage || t.MessageID != ""
 	if repeatable {
 		// This header is not sent. It lets the transport try again where an idle connection has just been closed.
@@ -175,20 +186,31 @@ func (e *endpoint) post(ctx context.Context, t turn, now time.Time) (*reply, err
 	if err != nil {
 		return nil, fmt.Errorf("encode the turn: %w", err)
 	}
+	var r *reply
 	data, err := e.exchange(ctx, http.MethodPost, turnPath, header, body, e.replyLimit)
 	if err == nil {
-		return parseReply(data)
+		r, err = parseReply(data)
 	}
-	down, ok := errors.AsType[*outage](err)
-	if !ok {
-		return nil, err
+	if _, rejected := errors.AsType[*call.Error](err); err == nil || rejected {
+		return r, err
+	}
+
+	// What a service does outside cannot be rolled back, and a proxy can answer
+	// anything in its place. So only a reply tells what became of a message that left.
+	const inDoubt = "the remote endpoint of %q %s; the message may have been handled"
+	down, isOutage := errors.AsType[*outage](err)
+	if !isOutage {
+		if repeatable {
+			return nil, err
+		}
+		e.log.ErrorContext(ctx, "a remote service gave no valid reply", "type", t.Type, "method", t.Method, "error", err)
+		return nil, call.Errorf(call.CodeOutcomeUnknown, inDoubt, t.Type, "gave no valid reply")
 	}
 	if second := time.Now().Unix(); e.warned.Swap(second) != second {
 		e.log.WarnContext(ctx, "a remote endpoint is unavailable", "type", t.Type, "method", t.Method, "error", down)
 	}
 	if down.unsure && !repeatable {
-		// What a service does outside cannot be rolled back.
-		return nil, call.Errorf(call.CodeOutcomeUnknown, "the remote endpoint of %q %s; the message may have been handled", t.Type, down.what)
+		return nil, call.Errorf(call.CodeOutcomeUnknown, inDoubt, t.Type, down.what)
 	}
 	return nil, call.Errorf(call.CodeUnavailable, "the remote endpoint of %q %s, and nothing was changed; try again", t.Type, down.what)
 }

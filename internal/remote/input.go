@@ -86,6 +86,9 @@ func (s inputSchema) read(input []byte, stored bool) (jsontext.Value, *call.Erro
 		input = []byte("{}")
 	}
 	if stored {
+		if err := s.checkStored(input); err != nil {
+			return nil, call.Errorf(call.CodeInvalidInput, "the stored input is refused: %.400s", err)
+		}
 		return input, nil
 	}
 	err := scan(input, s.compiled != nil)

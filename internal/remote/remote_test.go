@@ -84,6 +84,23 @@ func TestInput(t *testing.T) {
 	}
 }
 
+func TestAStoredInputWithARenamedMemberIsRefused(t *testing.T) {
+	compiled, err := compile([]byte(`{"type":"object","required":["cents"],"patternProperties":{"^x-":{}},
+		"properties":{"cents":{"type":"integer"},"parts":{"type":"array","items":{"$ref":"#"}}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for input, refused := range map[string]bool{
+		`{"amount":5}`: true, `{"cents":5,"parts":[{"cents":2},{"amount":3}]}`: true,
+		`{}`: false, `{"cents":5,"note":""}`: false, `{"x-a":1}`: false, `{"cents":"5"}`: false, `7`: false,
+	} {
+		_, refusal := inputSchema{compiled}.read([]byte(input), true)
+		if (refusal != nil) != refused || refused && !strings.Contains(refusal.Detail, `lacks "cents" and has the unknown "amount"`) {
+			t.Errorf("%s gave %v", input, refusal)
+		}
+	}
+}
+
 // recorder is a turn that checks what it is given, and lists it.
 type recorder struct {
 	t       *testing.T
@@ -133,6 +150,12 @@ var replies = [][2]string{
 	{`{"result":1,"timers":[{"name":"t","method":"q","after_ms":0}]}`, "not a command"},
 	{`{"result":1,"timers":[{"name":"t","method":"m","every_ms":0}]}`, "every_ms"},
 	{`{"result":1,"expire_at":"soon"}`, "RFC 3339"},
+	{`{"result":1,"expire_at":"9999-12-31T23:59:59Z"}`, "expire 9999"},
+	{`{"result":1,"expire_at":"292277026596-01-01T00:00:00Z"}`, "RFC 3339"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","after_ms":9223372036855}]}`, "after_ms"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","every_ms":9223372036855}]}`, "every_ms"},
+	{`{"result":` + strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth) + `}`, "nested"},
+	{`{"rejection":{"status":409,"code":"long","detail":"` + strings.Repeat("€", maxDetailBytes) + `"}}`, "long: €"},
 	{`{"result":1,"sends":[` + strings.Repeat("{},", maxListed) + `{}]}`, "more than 1024"},
 }
 

@@ -32,6 +32,8 @@ type puppeteer struct {
 	manifest atomic.Pointer[string] // nil while it is absent
 	down     atomic.Bool
 	refused  atomic.Int64
+	// busy counts the turns of the fault "busy", which is a 503 for the first three.
+	busy atomic.Int64
 }
 
 func (p *puppeteer) ServeHTTP(w http.ResponseWriter, req *http.Request) {
@@ -71,6 +73,10 @@ func (p *puppeteer) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		switch _ = json.Unmarshal(turn.Input, &reply); reply {
 		case "slow":
 			<-req.Context().Done()
+		case "busy":
+			if reply = `{"result":"at last"}`; p.busy.Add(1) <= 3 {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
 		case "dead":
 			panic(http.ErrAbortHandler)
 		case "redirect":
@@ -200,6 +206,26 @@ func TestTurns(t *testing.T) {
 		g.Do(http.MethodPost, "/v1/services/clerk/do", `{"result":3,"state":1}`).WantRefusal(t, 500, "handler_failed")
 		if r := g.Do(http.MethodPost, "/v1/services/clerk/fault", `"dead"`); !r.Unknown() {
 			t.Errorf("a service may have done its work before it broke off, but got %v", r)
+		}
+	})
+	run("a service's 503", func(t *testing.T) {
+		if r := g.Do(http.MethodPost, "/v1/services/clerk/fault", `"busy"`); !r.Unknown() {
+			t.Errorf("a proxy may answer so after the handler has run, but got %v", r)
+		}
+		do(t, "g", `{"result":1,"sends":[{"service":"clerk","method":"fault","input":"busy","reply_to":"keep"}]}`)
+		harness.Eventually(t, "a send to outlast more refusals than it has attempts", func(context.Context) error {
+			if r := g.View("puppet", "g"); !strings.Contains(r.Body, `"result":"at last"`) {
+				return fmt.Errorf("got %v", r)
+			}
+			return nil
+		})
+	})
+	run("far times do not wrap", func(t *testing.T) {
+		do(t, "far", `{"result":1,"state":1,"expire_at":"9999-12-31T23:59:59Z","timers":[
+			{"name":"far","method":"count","at":"9999-01-01T00:00:00Z"},{"name":"near","method":"count","input":{},"after_ms":50}]}`)
+		awaitBody(t, g, path("far"), "2")
+		if stored := g.AdminAPI.Do(http.MethodGet, "/v1/cluster/types/puppet/entities/far", "").Want(t, 200).Body; !strings.Contains(stored, "9999-01-01") {
+			t.Errorf("the far timer is gone from %s", stored)
 		}
 	})
 	run("faults change nothing", func(t *testing.T) {
