@@ -19,18 +19,30 @@ import (
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 
+const mostMaxSaved = 1 << 40
+
 func exportCommand() *cobra.Command {
-	return &cobra.Command{
+	var maxSaved string
+	cmd := &cobra.Command{
 		Use:   "export FILE",
 		Short: "Write a cluster's data to a file",
 		Long: `Write the catalog, states, timers, pending sends, events, dead letters and
 de-duplication records to a JSON Lines file. FILE may be - for standard output.
 
 The cluster is SHARDKEEL_CLUSTER_NAME in the Redis at SHARDKEEL_REDIS_URL.
-While workers run, entities are read at different moments, so after an import a
-send may be lost or take effect twice. Stop the workers for a consistent export.`,
+The file is of one moment, also while workers run. Their commits wait briefly as
+the export begins, and Redis then keeps the values that they replace until the
+export has read them.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			var limit config.Bytes
+			if cmd.Flags().Changed("max-saved") {
+				if err := limit.UnmarshalText([]byte(maxSaved)); err != nil {
+					return fmt.Errorf("--max-saved: %w", err)
+				} else if limit < 1 || limit > mostMaxSaved {
+					return errors.New("--max-saved is from 1 byte to 1TiB")
+				}
+			}
 			s, name, err := openForBackup(cmd)
 			if err != nil {
 				return err
@@ -40,9 +52,12 @@ send may be lost or take effect twice. Stop the workers for a consistent export.
 			var summary backup.Summary
 			export := func(out io.Writer) (err error) {
 				defer bar.clear()
-				summary, err = backup.Export(cmd.Context(), s, out, backup.ExportOptions{Cluster: name, Progress: bar.show, OnLive: func(workers int) {
-					cmd.PrintErrf("warning: the cluster has live workers (%d); stop them first for a consistent export\n", workers)
-				}})
+				summary, err = backup.Export(cmd.Context(), s, out, backup.ExportOptions{
+					Cluster: name, Progress: bar.show, MaxSaved: int64(limit),
+					OnLive: func(workers int, held time.Duration) {
+						cmd.PrintErrf("the cluster has live workers (%d); their commits were held for %s\n", workers, held.Round(100*time.Microsecond))
+					},
+				})
 				return err
 			}
 			if args[0] == "-" {
@@ -56,6 +71,8 @@ send may be lost or take effect twice. Stop the workers for a consistent export.
 			return err
 		},
 	}
+	cmd.Flags().StringVar(&maxSaved, "max-saved", "", "let Redis keep `SIZE` of replaced values for the export (default 256MiB, or half of its free memory)")
+	return cmd
 }
 
 // replaceFile leaves path as it was unless write succeeds.
@@ -113,8 +130,11 @@ func openForBackup(cmd *cobra.Command) (*store.Store, string, error) {
 // reportBackup writes to standard error, since standard output may be the export.
 func reportBackup(cmd *cobra.Command, what string, s backup.Summary) {
 	cmd.PrintErrf("%s: %s\n", what, s.Counts)
-	if s.Running {
-		cmd.PrintErrln("warning: this export was made while workers ran, so it is not of one moment; after an import a send may be lost or take effect twice")
+	if s.Advance > 0 {
+		cmd.PrintErrf("tokens advance by %d\n", s.Advance)
+	}
+	if s.Running && s.Format == 1 {
+		cmd.PrintErrln("warning: this export of format 1 was made while workers ran, so it is not of one moment; after an import a send may be lost or take effect twice")
 	}
 	if s.Damaged > 0 {
 		cmd.PrintErrf("warning: values that could not be read were copied as they are (%d); their lines have \"damaged\":true\n", s.Damaged)

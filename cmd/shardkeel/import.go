@@ -17,6 +17,7 @@ import (
 func importCommand() *cobra.Command {
 	var o backup.ImportOptions
 	var checkOnly bool
+	var advance uint64
 	shards := shardCounts{}
 	cmd := &cobra.Command{
 		Use:   "import FILE",
@@ -26,7 +27,10 @@ SHARDKEEL_CLUSTER_NAME, which must be unused there. FILE may be - for standard
 input, which is first copied to a temporary file.
 
 Workers cannot join until the import has finished. If it is interrupted, run
-the same command again.`,
+the same command again.
+
+If workers ran during the export, they went on to issue fencing tokens and
+numbers of the built-in sequence. The import advances both beyond those.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, name, err := openForBackup(cmd)
@@ -38,6 +42,9 @@ the same command again.`,
 				var bar backupBar
 				var summary backup.Summary
 				o.Shards, o.Progress = shards, bar.show
+				if cmd.Flags().Changed("advance-tokens") {
+					o.AdvanceTokens = &advance
+				}
 				what := "the file is whole"
 				if checkOnly {
 					summary, err = backup.Check(cmd.Context(), file, o)
@@ -53,7 +60,7 @@ the same command again.`,
 		},
 	}
 	cmd.Flags().Var(shards, "shards", "give a type another shard count; may be repeated")
-	cmd.Flags().Uint64Var(&o.AdvanceTokens, "advance-tokens", 0, "add `N` to the tokens of singletons and built-in locks, if the old cluster ran on after the export")
+	cmd.Flags().Uint64Var(&advance, "advance-tokens", 0, "add exactly `N` to the tokens of singletons and built-in locks, and to the built-in sequence")
 	cmd.Flags().BoolVar(&checkOnly, "check", false, "only check the file, which needs no Redis")
 	return cmd
 }

@@ -2,12 +2,9 @@ package backup
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
@@ -20,8 +17,6 @@ const (
 	maxShards = 16384
 	// maxCatalogBytes bounds the one part of a file that is held in memory.
 	maxCatalogBytes = 64 << 20
-	// maxAdvance keeps tokens far below 2^53, where Redis's scripts lose digits.
-	maxAdvance = 1_000_000_000_000
 )
 
 // plan is what an import knows once it has checked the file.
@@ -35,23 +30,23 @@ type plan struct {
 	// sequence is above that of every exported shard and order, so that a new
 	// send is queued behind the imported ones, whichever shards they share now.
 	sequence uint64
-	// lockPrefix is that of the built-in lock, if its tokens are to be advanced.
-	lockPrefix string
+	// counters has, by prefix, the built-in types whose numbers are to be advanced.
+	counters map[string]counter
 
 	catalogBytes int
 }
 
 // check reads the whole file, and writes nothing.
 func check(ctx context.Context, in io.Reader, o ImportOptions) (*plan, error) {
-	if o.AdvanceTokens > maxAdvance {
+	if o.AdvanceTokens != nil && *o.AdvanceTokens > maxAdvance {
 		return nil, fmt.Errorf("--advance-tokens is at most %d", maxAdvance)
 	}
 	p := &plan{catalog: map[string]string{}, tokens: map[string]uint64{}, shards: map[string]int{}}
-	trailer, err := read(ctx, in, p.note)
+	header, trailer, err := read(ctx, in, p.note)
 	if err != nil {
 		return nil, err
 	}
-	p.Counts, p.Running, p.checksum = trailer.Counts, trailer.Running, trailer.SHA256
+	p.Format, p.Counts, p.Running, p.checksum = header.Format, trailer.Counts, trailer.Running, trailer.SHA256
 	p.sequence = max(p.sequence, trailer.Sequence) + 1
 	v, err := store.ReadCatalog(p.catalog)
 	if err != nil {
@@ -62,12 +57,7 @@ func check(ctx context.Context, in io.Reader, o ImportOptions) (*plan, error) {
 			return nil, fmt.Errorf("the catalog has the type %q, but not its space %q", name, t.Prefix)
 		}
 	}
-	for name := range p.tokens {
-		p.tokens[name] += o.AdvanceTokens
-	}
-	if t := v.Types["lock"]; o.AdvanceTokens > 0 && isBuiltInLock(t) {
-		p.lockPrefix = t.Prefix
-	}
+	p.planAdvance(v, header, o.AdvanceTokens)
 	return p, p.reshard(v, o.Shards)
 }
 
@@ -127,25 +117,5 @@ func (p *plan) reshard(v *store.View, counts map[string]int) error {
 			store.SetShards(p.catalog, space, count)
 		}
 	}
-	return nil
-}
-
-// isBuiltInLock tells it from a user's type of the same name.
-func isBuiltInLock(t *store.Type) bool {
-	has := func(name string) bool {
-		return slices.ContainsFunc(t.Methods, func(m call.Method) bool { return m.Name == name })
-	}
-	return t != nil && has("acquire") && has("renew") && has("release")
-}
-
-// advanceLock raises the token in a built-in lock's state, which so needs a new version.
-func advanceLock(r *record, by uint64) error {
-	var state map[string]json.RawMessage
-	var token int64
-	if err := errors.Join(json.Unmarshal(r.value(), &state), json.Unmarshal(state["token"], &token)); err != nil {
-		return fmt.Errorf("--advance-tokens finds no token in the lock %q: %w", r.ID, err)
-	}
-	state["token"] = store.Line(min(token, math.MaxInt64-int64(by)) + int64(by))
-	r.JSON, r.Version = store.Line(state), store.NewID()+".1"
 	return nil
 }

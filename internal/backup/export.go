@@ -7,23 +7,33 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/store"
 )
+
+// DefaultMaxSaved is the most bytes of replaced values that Redis keeps for an
+// export, unless it is short of memory.
+const DefaultMaxSaved = 256 << 20
+
+// leastMaxSaved lets an export of a full Redis outlast the few commits that pass there.
+const leastMaxSaved = 4 << 20
 
 // ExportOptions are all optional.
 type ExportOptions struct {
 	// Cluster is the name that the header records.
 	Cluster  string
 	Progress Progress
-	// OnLive is told before the export begins how many workers are members, if any are.
-	OnLive func(workers int)
+	// MaxSaved takes the place of DefaultMaxSaved, whatever memory Redis has left.
+	MaxSaved int64
+	// OnLive is told how many workers are members, if any are, and for how long their commits were held.
+	OnLive func(workers int, held time.Duration)
 }
 
-// Export writes all that a cluster has stored. After an error, what it wrote has no trailer.
+// Export writes all that a cluster had stored at one moment. After an error, what it wrote has no trailer.
 func Export(ctx context.Context, s *store.Store, out io.Writer, o ExportOptions) (Summary, error) {
-	before, catalog, err := s.Portable(ctx)
+	before, err := s.Snapshot(ctx)
 	switch {
 	case err != nil:
 		return Summary{}, err
@@ -32,41 +42,56 @@ func Export(ctx context.Context, s *store.Store, out io.Writer, o ExportOptions)
 	case before.Seq == 0:
 		return Summary{}, fmt.Errorf("this Redis holds no cluster named %q; check SHARDKEEL_REDIS_URL and SHARDKEEL_CLUSTER_NAME", o.Cluster)
 	}
-	live := liveWorkers(before)
-	if live > 0 && o.OnLive != nil {
-		o.OnLive(live)
+	limit, err := savedLimit(ctx, s, o.MaxSaved)
+	if err != nil {
+		return Summary{}, err
 	}
 
 	w := newWriter(out)
-	if err := w.write(&record{Kind: kindHeader, Format: fileFormat, Cluster: o.Cluster, Created: time.Now().UTC().Format(time.RFC3339)}); err != nil {
-		return Summary{}, err
-	}
-	for _, field := range slices.Sorted(maps.Keys(catalog)) {
-		r := &record{Kind: kindCatalog, Name: field}
-		r.setValue([]byte(catalog[field]))
-		if err := w.write(r); err != nil {
-			return Summary{}, err
-		}
-	}
-	damaged, err := exportShards(ctx, s, before, w, o.Progress)
-	if err != nil {
+	var moment *store.View
+	var damaged int64
+	err = s.AtOneMoment(ctx, limit, func(ctx context.Context, m *store.Moment) (err error) {
+		moment = m.View
+		damaged, err = exportMoment(ctx, m, w, o)
+		return err
+	})
+	if errors.Is(err, store.ErrOverflow) {
+		return Summary{}, fmt.Errorf("%w (%d bytes, and a quarter of that in one shard); export to something faster, or raise --max-saved", err, limit)
+	} else if err != nil {
 		return Summary{}, err
 	}
 
-	// Tokens and sequences are read last, so that nothing in the file is ahead of them.
+	// Tokens and sequences are read last: they must not be behind the moment, and the higher the safer.
 	after, err := s.Snapshot(ctx)
 	if err != nil {
 		return Summary{}, err
-	}
-	if err := checkSameSpaces(before, after); err != nil {
-		return Summary{}, err
+	} else if after.Seq < moment.Seq || moment.Seq < before.Seq {
+		return Summary{}, errors.New("the data in Redis went back in time during the export; run it again")
 	}
 	sequence, err := exportCounters(ctx, s, after, w)
 	if err != nil {
 		return Summary{}, err
 	}
-	running := live > 0 || after.Seq != before.Seq
-	return Summary{w.counts, running, damaged}, w.finish(sequence, running)
+	running := liveWorkers(before) > 0 || after.Seq != before.Seq
+	return Summary{Format: fileFormat, Counts: w.counts, Running: running, Damaged: damaged}, w.finish(sequence, running)
+}
+
+// savedLimit leaves the workers half of the memory that the fullest master has left.
+func savedLimit(ctx context.Context, s *store.Store, asked int64) (int64, error) {
+	masters, err := reachMasters(ctx, s)
+	if err != nil || asked > 0 {
+		return asked, err
+	}
+	limit := int64(DefaultMaxSaved)
+	for _, m := range masters {
+		// What a server hides reads as zero.
+		most, _ := strconv.ParseInt(m.Facts["maxmemory"], 10, 64)
+		used, _ := strconv.ParseInt(m.Facts["used_memory"], 10, 64)
+		if most > 0 {
+			limit = min(limit, max((most-used)/2, leastMaxSaved))
+		}
+	}
+	return limit, nil
 }
 
 func liveWorkers(v *store.View) (n int) {
@@ -78,43 +103,32 @@ func liveWorkers(v *store.View) (n int) {
 	return n
 }
 
-func exportShards(ctx context.Context, s *store.Store, v *store.View, w *writer, progress Progress) (damaged int64, err error) {
-	var done, total int64
-	for _, space := range v.Spaces {
-		total += int64(len(space.Shards))
+// exportMoment writes the header, the catalog and the shards.
+func exportMoment(ctx context.Context, m *store.Moment, w *writer, o ExportOptions) (damaged int64, err error) {
+	if live := liveWorkers(m.View); live > 0 && o.OnLive != nil {
+		o.OnLive(live, m.Held)
 	}
-	for _, prefix := range slices.Sorted(maps.Keys(v.Spaces)) {
-		for shard := range v.Spaces[prefix].Shards {
-			progress.tell("exporting", done, total)
-			err := s.Walk(ctx, s.ShardKey(prefix, shard), func(field, value string) error {
-				r, err := fieldRecord(prefix, field, value)
-				if err != nil {
-					return err
-				} else if r.Damaged {
-					damaged++
-				}
-				return w.write(r)
-			})
-			if err != nil {
-				return 0, err
-			}
-			done++
+	if err := w.write(&record{Kind: kindHeader, Format: fileFormat, Cluster: o.Cluster, Created: time.Now().UTC().Format(time.RFC3339)}); err != nil {
+		return 0, err
+	}
+	for _, field := range slices.Sorted(maps.Keys(m.Catalog)) {
+		r := &record{Kind: kindCatalog, Name: field}
+		r.setValue([]byte(m.Catalog[field]))
+		if err := w.write(r); err != nil {
+			return 0, err
 		}
 	}
-	return damaged, nil
-}
-
-// checkSameSpaces refuses a file whose catalog might not describe its states.
-func checkSameSpaces(before, after *store.View) error {
-	if after.Seq < before.Seq {
-		return errors.New("the data in Redis went back in time during the export; run it again")
-	}
-	for prefix, was := range before.Spaces {
-		if is := after.Spaces[prefix]; is == nil || is.Generation != was.Generation || is.StateVersion != was.StateVersion {
-			return fmt.Errorf("the type stored as %q was deleted, or changed its shape or state version, during the export; run it again", prefix)
+	progress := func(done, total int) { o.Progress.tell("exporting", int64(done), int64(total)) }
+	err = m.Walk(ctx, progress, func(prefix, field, value string) error {
+		r, err := fieldRecord(prefix, field, value)
+		if err != nil {
+			return err
+		} else if r.Damaged {
+			damaged++
 		}
-	}
-	return nil
+		return w.write(r)
+	})
+	return damaged, err
 }
 
 // exportCounters writes the locks' tokens, and returns the highest sequence of any shard.

@@ -21,7 +21,7 @@ import (
 
 const (
 	// fileFormat is the version of the file that this code writes, and the highest that it reads.
-	fileFormat = 1
+	fileFormat = 2
 	// maxLineBytes has room for the largest state with every byte escaped.
 	maxLineBytes = 256 << 20
 	bufferBytes  = 256 << 10
@@ -80,14 +80,13 @@ func (w *writer) finish(sequence uint64, running bool) error {
 	return w.out.Flush()
 }
 
-// read visits every line between the header and the trailer. It returns the
-// trailer if the file is whole, so only then can what it visited be trusted.
-func read(ctx context.Context, in io.Reader, visit func(*record) error) (*record, error) {
+// read visits every line between the header and the trailer. It returns those
+// two if the file is whole, so only then can what it visited be trusted.
+func read(ctx context.Context, in io.Reader, visit func(*record) error) (header, trailer *record, err error) {
 	// A Windows shell that redirects an export to a file may make UTF-16 of it.
 	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, bufferBytes), maxLineBytes)
-	var trailer *record
-	t, number, begun := newTally(), 0, false
+	t, number := newTally(), 0
 	for lines.Scan() && ctx.Err() == nil {
 		number++
 		line := bytes.TrimSpace(lines.Bytes())
@@ -97,8 +96,8 @@ func read(ctx context.Context, in io.Reader, visit func(*record) error) (*record
 		r := new(record)
 		err := json.Unmarshal(line, r)
 		switch {
-		case !begun:
-			begun, err = true, checkHeader(line, r)
+		case header == nil:
+			header, err = r, checkHeader(line, r)
 		case trailer != nil:
 			err = errors.New("something follows the trailer; a file holds one export and nothing else")
 		case err != nil:
@@ -107,13 +106,13 @@ func read(ctx context.Context, in io.Reader, visit func(*record) error) (*record
 			trailer, err = r, t.check(r)
 		default:
 			if err = visit(r); errors.As(err, new(writeError)) {
-				return nil, err
+				return nil, nil, err
 			} else if err != nil {
 				err = fmt.Errorf("this %.40q record cannot be used: %w", r.Kind, err)
 			}
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", number, err)
+			return nil, nil, fmt.Errorf("line %d: %w", number, err)
 		}
 		if trailer == nil {
 			t.add(r.Kind, line)
@@ -121,17 +120,17 @@ func read(ctx context.Context, in io.Reader, visit func(*record) error) (*record
 	}
 	switch err := lines.Err(); {
 	case ctx.Err() != nil:
-		return nil, ctx.Err()
+		return nil, nil, ctx.Err()
 	case errors.Is(err, bufio.ErrTooLong):
-		return nil, fmt.Errorf("line %d: it is longer than %d bytes, which no export's is", number+1, maxLineBytes)
+		return nil, nil, fmt.Errorf("line %d: it is longer than %d bytes, which no export's is", number+1, maxLineBytes)
 	case err != nil:
-		return nil, fmt.Errorf("line %d: %w", number+1, err)
-	case !begun:
-		return nil, errors.New("the file is empty")
+		return nil, nil, fmt.Errorf("line %d: %w", number+1, err)
+	case header == nil:
+		return nil, nil, errors.New("the file is empty")
 	case trailer == nil:
-		return nil, fmt.Errorf("line %d: the file is cut off, since no trailer follows; copy or export it again", number)
+		return nil, nil, fmt.Errorf("line %d: the file is cut off, since no trailer follows; copy or export it again", number)
 	}
-	return trailer, nil
+	return header, trailer, nil
 }
 
 // writeError is a visitor's failure that is no fault of the line.
@@ -146,7 +145,7 @@ func checkHeader(line []byte, r *record) error {
 	case r.Kind != kindHeader || r.Format < 1:
 		return errors.New(`this is not the header of an export; import reads only what "shardkeel export" wrote, unchanged`)
 	case r.Format > fileFormat:
-		return fmt.Errorf("the file has format %d, but this program knows only format %d; run a newer version of Shardkeel", r.Format, fileFormat)
+		return fmt.Errorf("the file has format %d, but this program knows only formats up to %d; run a newer version of Shardkeel", r.Format, fileFormat)
 	}
 	return nil
 }

@@ -28,8 +28,9 @@ var errInUse = errors.New("this cluster name is in use in this Redis; import und
 type ImportOptions struct {
 	// Shards has new shard counts, by the name of a type.
 	Shards map[string]int
-	// AdvanceTokens is added to the token of every singleton and built-in lock.
-	AdvanceTokens uint64
+	// AdvanceTokens is added to the token of every singleton and built-in lock, and
+	// from format 2 on to the built-in sequence. If it is nil, the file decides.
+	AdvanceTokens *uint64
 	Progress      Progress
 }
 
@@ -56,7 +57,7 @@ func Import(ctx context.Context, s *store.Store, file *io.SectionReader, o Impor
 	if err != nil {
 		return Summary{}, err
 	}
-	if err = p.restore(ctx, s, ticket, pass(file, "importing", o.Progress), o.AdvanceTokens); err == nil {
+	if err = p.restore(ctx, s, ticket, pass(file, "importing", o.Progress)); err == nil {
 		err = s.FinishImport(ctx, ticket, p.catalog, p.tokens)
 	}
 	if err != nil {
@@ -65,32 +66,37 @@ func Import(ctx context.Context, s *store.Store, file *io.SectionReader, o Impor
 	return p.Summary, nil
 }
 
-// checkRedis refuses a Redis that would drop a part of the import unnoticed, or take none of it.
-func checkRedis(ctx context.Context, s *store.Store) error {
+// reachMasters returns what each master says of itself, if all of them take writes.
+func reachMasters(ctx context.Context, s *store.Store) ([]store.Master, error) {
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	masters, err := s.Health(ctx, false)
-	if err != nil {
-		return err
-	}
 	for _, m := range masters {
 		if m.Err != nil {
-			return fmt.Errorf("reach Redis: %w", m.Err)
+			return nil, fmt.Errorf("reach Redis: %w", m.Err)
 		}
 		if m.Facts["role"] == "slave" {
-			return errors.New("this Redis is a replica; point SHARDKEEL_REDIS_URL at the master")
+			return nil, errors.New("this Redis is a replica; point SHARDKEEL_REDIS_URL at the master")
 		}
+	}
+	return masters, err
+}
+
+// checkRedis refuses a Redis that would drop a part of the import unnoticed, or take none of it.
+func checkRedis(ctx context.Context, s *store.Store) error {
+	masters, err := reachMasters(ctx, s)
+	for _, m := range masters {
 		for _, f := range doctor.AtStart(m) {
 			if err := f.Err(); err != nil {
 				return err
 			}
 		}
 	}
-	return nil
+	return err
 }
 
 // claim takes an unused cluster name, or one on which this very import was cut short.
-func (p *plan) claim(ctx context.Context, s *store.Store, advance uint64) (ticket string, err error) {
+func (p *plan) claim(ctx context.Context, s *store.Store, advance *uint64) (ticket string, err error) {
 	v, err := s.Snapshot(ctx)
 	if err != nil {
 		return "", err
@@ -117,7 +123,7 @@ func (p *plan) claim(ctx context.Context, s *store.Store, advance uint64) (ticke
 	return ticket, s.BeginImport(ctx, v, ticket)
 }
 
-func (p *plan) restore(ctx context.Context, s *store.Store, ticket string, in io.Reader, advance uint64) error {
+func (p *plan) restore(ctx context.Context, s *store.Store, ticket string, in io.Reader) error {
 	batch, fields, bytes := map[store.ShardKey][]store.Edit{}, 0, 0
 	flush := func() error {
 		err := s.Restore(ctx, ticket, p.sequence, batch)
@@ -128,16 +134,14 @@ func (p *plan) restore(ctx context.Context, s *store.Store, ticket string, in io
 		return nil
 	}
 	errChanged := errors.New("the file changed after it was checked, so remove what was imported first")
-	trailer, err := read(ctx, in, func(r *record) error {
+	_, trailer, err := read(ctx, in, func(r *record) error {
 		if r.Kind == kindCatalog || r.Kind == kindLock {
 			return nil
 		} else if p.shards[r.Prefix] == 0 {
 			return errChanged
 		}
-		if r.Prefix == p.lockPrefix && r.Kind == kindState && !r.Damaged {
-			if err := advanceLock(r, advance); err != nil {
-				return err
-			}
+		if c, counts := p.counters[r.Prefix]; counts && r.Kind == kindState && !r.Damaged {
+			c.advance(r, p.Advance)
 		}
 		e, _, err := r.edit()
 		if err != nil {

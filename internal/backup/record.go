@@ -192,11 +192,15 @@ func (c Counts) String() string {
 
 // Summary describes a file that was written or read.
 type Summary struct {
+	// Format is the file's. From format 2 on, a file is of one moment.
+	Format int
 	Counts Counts
 	// Running says that workers were members at some time during the export.
 	Running bool
 	// Damaged counts the values that could not be read, and were carried as they were.
 	Damaged int64
+	// Advance is what an import adds to tokens.
+	Advance uint64
 }
 
 // Progress is told how far a phase has come.

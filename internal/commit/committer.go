@@ -38,6 +38,8 @@ const (
 
 	firstRetry = 5 * time.Millisecond
 	lastRetry  = 200 * time.Millisecond
+	// lastHeldRetry takes the place of lastRetry while only an export makes commits wait.
+	lastHeldRetry = 20 * time.Millisecond
 	// logEvery spaces the warnings about a lasting failure.
 	logEvery = 5 * time.Second
 )
@@ -51,6 +53,12 @@ type Store interface {
 type Laned interface {
 	// Lane names the master that has the shard now. It does not block.
 	Lane(store.ShardKey) string
+}
+
+// Tidier is a Store in which a dead export can leave what commits saved for it.
+type Tidier interface {
+	// TidyExports removes that, until ctx ends.
+	TidyExports(ctx context.Context)
 }
 
 // Committer sends the commits of one worker.
@@ -94,6 +102,9 @@ func (c *Committer) Run(ctx context.Context) {
 		c.start(l)
 	}
 	c.mu.Unlock()
+	if tidier, ok := c.store.(Tidier); ok {
+		tidier.TidyExports(ctx)
+	}
 	<-ctx.Done()
 	c.mu.Lock()
 	c.start = nil
@@ -101,8 +112,9 @@ func (c *Committer) Run(ctx context.Context) {
 	lanes.Wait()
 }
 
-// send sends one batch, and reports whether any journal now waits to try again.
-func (c *Committer) send(ctx context.Context, l *lane) (failing bool) {
+// send sends one batch, and returns the longest pause for the journals that
+// now wait to try again, or zero if none does.
+func (c *Committer) send(ctx context.Context, l *lane) (longestPause time.Duration) {
 	journals, batch, size := c.take(l)
 	if len(batch) > 0 {
 		ctx, cancel := context.WithTimeout(ctx, attemptTimeout+time.Duration(size.bytes/slowBytes)*time.Second)
@@ -116,7 +128,13 @@ func (c *Committer) send(ctx context.Context, l *lane) (failing bool) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(l.failed) > 0
+	switch {
+	case len(l.failed) == 0:
+		return 0
+	case slices.ContainsFunc(l.failed, func(j *Journal) bool { return j.stalled }):
+		return lastRetry
+	}
+	return lastHeldRetry
 }
 
 // take makes a batch of the first group of each journal that is ready.
@@ -149,8 +167,11 @@ func (c *Committer) finish(l *lane, j *Journal, result store.Result) {
 	c.mu.Lock()
 	j.inFlight = false
 	fence, wasClosed := j.fence, j.closed
+	if !result.Held || result.Repeated {
+		j.groups[0].unsure = true
+	}
 	switch {
-	case result.Err == nil && !result.Fenced:
+	case result.Err == nil && !result.Fenced && !result.Held:
 		g, stays := j.pop(), name == l.name
 		if stays {
 			j.resume(name)
@@ -175,14 +196,15 @@ func (c *Committer) finish(l *lane, j *Journal, result store.Result) {
 		}
 		abandon(ended)
 	default:
-		j.stalled = true
+		// A held shard goes on taking turns, which wait behind this commit.
+		j.stalled = !result.Held
 		j.moveTo(name)
 		j.lane.failed = append(j.lane.failed, j)
 		if j.lane != l {
 			j.lane.signal()
 		}
 		c.mu.Unlock()
-		if time.Since(l.warnedAt) >= logEvery {
+		if !result.Held && time.Since(l.warnedAt) >= logEvery {
 			l.warnedAt = time.Now()
 			c.log.Warn("a commit failed and will be sent again", "error", result.Err)
 		}

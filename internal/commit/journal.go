@@ -12,7 +12,7 @@ type Outcome uint8
 const (
 	// Applied says that Redis accepted the turn and all before it.
 	Applied Outcome = iota
-	// Dropped says that the turn was never sent, and never will be.
+	// Dropped says that the turn was not applied, and never will be.
 	Dropped
 	// Unknown says that the turn was sent and may have been applied.
 	Unknown
@@ -61,6 +61,8 @@ type group struct {
 	scans   []func(store.Scanned)
 	bytes   int
 	sent    bool
+	// unsure says that some attempt may have been applied, or may be later.
+	unsure bool
 }
 
 func (g *group) usage() usage {
@@ -248,10 +250,11 @@ func (j *Journal) close() []*group {
 }
 
 // abandon settles groups that will not be sent again. One that was sent is
-// unknown even after a mismatch, which may be the answer to a resend.
+// unknown even after a mismatch, which may be the answer to a resend, unless an
+// export held every attempt.
 func abandon(groups []*group) {
 	for _, g := range groups {
-		if g.sent {
+		if g.unsure {
 			g.settle(Unknown)
 		} else {
 			g.settle(Dropped)

@@ -50,12 +50,12 @@ func (c *Committer) runLane(ctx context.Context, l *lane) {
 			l.failed = nil
 			c.mu.Unlock()
 		}
-		failing := c.send(ctx, l)
-		if !failing {
+		longest := c.send(ctx, l)
+		if longest == 0 {
 			pause = firstRetry
 		} else if retry == nil {
-			retry = time.After(pause)
-			pause = min(2*pause, lastRetry)
+			retry = time.After(min(pause, longest))
+			pause = min(2*pause, longest)
 		}
 	}
 }

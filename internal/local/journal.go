@@ -23,6 +23,7 @@ const (
 	batchBytes = 4 << 20
 
 	pauseAfterFailure = 100 * time.Millisecond
+	pauseWhileHeld    = 10 * time.Millisecond
 )
 
 var errReshaped = errors.New("the type has been given another shape since this worker started")
@@ -115,7 +116,9 @@ func (j *journal) run(ctx context.Context) {
 	j.queue, j.stopped = nil, true
 	j.mu.Unlock()
 	for _, s := range left {
-		if s.waiter != nil {
+		if s.Repeated {
+			s.waiter.Settled(commit.Unknown)
+		} else if s.waiter != nil {
 			s.waiter.Settled(commit.Dropped)
 		}
 	}
@@ -143,6 +146,16 @@ func (j *journal) take() (batch []step) {
 	return batch
 }
 
+// putBack returns steps to the front of the queue, so that each entity's stay in order.
+func (j *journal) putBack(steps []step) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, s := range steps {
+		j.bytes += s.bytes
+	}
+	j.queue = append(steps, j.queue...)
+}
+
 func (j *journal) send(ctx context.Context, batch []step) {
 	results := make([]store.LocalResult, len(batch))
 	if j.store != nil {
@@ -155,6 +168,7 @@ func (j *journal) send(ctx context.Context, batch []step) {
 	}
 
 	var failure error
+	var held []step
 	for i, s := range batch {
 		r := results[i]
 		if r.Reshaped {
@@ -169,6 +183,9 @@ func (j *journal) send(ctx context.Context, batch []step) {
 			s.loaded(r.Loaded)
 		case r.Err != nil:
 			s.waiter.Settled(commit.Unknown)
+		case r.Held:
+			s.Repeated = r.Repeated
+			held = append(held, s)
 		case r.Reshaped:
 			s.waiter.Settled(commit.Dropped)
 		case r.Conflict:
@@ -176,6 +193,10 @@ func (j *journal) send(ctx context.Context, batch []step) {
 		default:
 			s.waiter.Settled(commit.Applied)
 		}
+	}
+	if len(held) > 0 {
+		j.putBack(held)
+		membership.Sleep(ctx, pauseWhileHeld)
 	}
 	if failure != nil && ctx.Err() == nil {
 		j.log.Debug("a local region could not reach its data", "error", failure)

@@ -13,7 +13,9 @@ import (
 )
 
 //go:embed commit.lua
-var commitSource string
+var commitOwnSource string
+
+var commitSource = markSource + commitOwnSource
 
 var commitScript = redis.NewScript(asBuilt(commitSource))
 
@@ -24,6 +26,7 @@ const loadBudget = 8 << 20
 const (
 	passed = 0
 	fenced = 1
+	held   = 3 // of local.lua too
 )
 
 // Entity is an entity as it is stored. The zero value is an absent one.
@@ -91,6 +94,9 @@ type Result struct {
 	// Fenced says that the record holds Found, which is not the commit's fence.
 	Fenced bool
 	Found  Fence
+	// Held says that an export makes the shard's writes wait, and that nothing was
+	// done. Repeated adds that the client sent it twice, and one copy may still land.
+	Held, Repeated bool
 	// These answer the Loads, Fetches and Scans of a commit that passed.
 	Loaded  []Loaded
 	Fetched []Fetched
@@ -119,15 +125,27 @@ func (s *Store) Commit(ctx context.Context, batch []Commit) []Result {
 		size = 1
 	}
 	calls := make([]scriptCall, 0, len(batch)/size)
+	budget := loadBudget * size / len(batch)
 	for i := 0; i < len(batch); i += size {
-		calls = append(calls, commitCall(batch[i:i+size], loadBudget*size/len(batch)))
+		calls = append(calls, commitCall(batch[i:i+size], budget))
+	}
+	var budgets []counted
+	if s.sliced {
+		budgets = make([]counted, len(calls))
+		text := strconv.Itoa(budget)
+		for n := range calls {
+			budgets[n].text = text
+			calls[n].args[0] = &budgets[n]
+		}
 	}
 	results := make([]Result, 0, len(batch))
 	for n, cmd := range s.runDurably(ctx, commitScript, calls) {
 		values, err := cmd.Slice()
 		r := reply{values, err}
 		for _, c := range batch[n*size : (n+1)*size] {
-			results = append(results, readResult(&r, c))
+			result := readResult(&r, c)
+			result.Repeated = result.Held && s.sliced && budgets[n].sent.Load() > 1
+			results = append(results, result)
 		}
 	}
 	return results
@@ -241,6 +259,9 @@ func readResult(r *reply, c Commit) Result {
 		}
 	case fenced:
 		result.Fenced, result.Found = true, decodeFence(take[string](r))
+	case held:
+		result.Held = true
+		r.next()
 	default:
 		result.Err = fmt.Errorf("commit to %s: %s", c.Shard, take[string](r))
 	}

@@ -1,4 +1,5 @@
 -- Commits to several shards, each behind its own fence and apart from the others.
+-- It follows mark.lua.
 --
 -- KEYS: each shard, followed by its schedule if its commit uses that
 -- ARGV: the most bytes to load, then for each shard:
@@ -13,7 +14,8 @@
 --       0, then for each load its values (0 for an absent one), or 0 if over the bytes,
 --          then for each scan its fields, their total, and the next score or '';
 --       1, and the fence found, which is not the caller's;
---       2, and the error of a command that changed nothing.
+--       2, and the error of a command that changed nothing;
+--       3, and '', if an export holds the shard and nothing was done.
 -- On a replica it fails as a whole.
 local budget = tonumber(ARGV[1])
 local out, n = {}, 0
@@ -33,6 +35,14 @@ local function first(command, key, from, to)
   if from + 1000 <= to then chunked(command, key, from + 1000, to) end
 end
 
+-- Lists the fields that a commit sets after its fence, and those that it removes.
+local function changed(sets, removes, loads)
+  local fields = {}
+  for i = sets + 2, removes - 1, 2 do fields[#fields + 1] = ARGV[i] end
+  for i = removes, loads - 1 do fields[#fields + 1] = ARGV[i] end
+  return fields
+end
+
 while k <= #KEYS do
   local key, expected = KEYS[k], ARGV[at]
   local sets = at + 5
@@ -50,21 +60,24 @@ while k <= #KEYS do
   k = k + 1
 
   local status, detail = 0, nil
-  local fence = redis.pcall('HGET', key, '#fence')
+  local record = redis.pcall('HMGET', key, '#fence', '#export') or {}
+  local fence, held = record[1], false
   if fence == expected then
     if removes > sets then
-      if drops > adds then detail = first('ZADD', schedule, adds, drops - 1) end
+      if record[2] then held, detail = obey(key, record[2], fence, ARGV[sets + 1], changed(sets, removes, loads)) end
+      if held then detail = '' end
+      if drops > adds then detail = detail or first('ZADD', schedule, adds, drops - 1) end
       detail = detail or first('HSET', key, sets, removes - 1)
       if detail then
-        status = 2
+        status = held and 3 or 2
       else
         wrote = true
         if loads > removes then chunked('HDEL', key, removes, loads - 1) end
         if scans > drops then chunked('ZREM', schedule, drops, scans - 1) end
       end
     end
-  elseif type(fence) == 'table' then
-    status, detail = 2, fence.err
+  elseif record.err then
+    status, detail = 2, record.err
   elseif removes == sets or fence ~= ARGV[sets + 1] then
     -- Finding the next sequence instead means that this very commit is applied already.
     status, detail = 1, fence or ''

@@ -12,13 +12,15 @@ import (
 )
 
 //go:embed local.lua
-var localSource string
+var localOwnSource string
+
+var localSource = markSource + localOwnSource
 
 var localScript = redis.NewScript(localSource)
 
 const localTimeout = 2 * time.Second
 
-// The statuses of local.lua, beside passed.
+// The statuses of local.lua, beside passed and held.
 const (
 	otherVersion    = 1
 	laterGeneration = 2
@@ -32,6 +34,8 @@ type LocalOp struct {
 	Load  bool
 	Base  string
 	Write *Write
+	// Repeated says that an earlier copy of the write may have been applied.
+	Repeated bool
 }
 
 // LocalResult answers a LocalOp.
@@ -41,7 +45,9 @@ type LocalResult struct {
 	// Conflict says that another version is stored, and Reshaped that the type has
 	// another shape by now. Nothing was written.
 	Conflict, Reshaped bool
-	Loaded             Loaded
+	// Held says that an export makes the write wait. Send it again, with Repeated.
+	Held, Repeated bool
+	Loaded         Loaded
 }
 
 // counted is an argument that knows how often it was sent. A Redis Cluster's
@@ -78,10 +84,14 @@ func (s *Store) Local(ctx context.Context, generation uint64, ops []LocalOp) []L
 		values, err := cmd.Slice()
 		r := reply{values, err}
 		status, value := take[int64](&r), take[string](&r)
-		if r.err == nil && status != passed && ops[i].Write != nil && names[i].sent.Load() > 1 {
+		repeated := ops[i].Repeated || names[i].sent.Load() > 1
+		if r.err == nil && status != passed && status != held && ops[i].Write != nil && repeated {
 			r.err = errors.New("a write was refused when it was sent again, so the first may have been applied")
 		}
 		result := LocalResult{Conflict: status == otherVersion, Reshaped: status == laterGeneration}
+		if status == held {
+			result.Held, result.Repeated = true, repeated
+		}
 		if r.err != nil {
 			result = LocalResult{Err: fmt.Errorf("reach a local entity in %s: %w", ops[i].Shard, r.err)}
 		} else if value != "" {

@@ -1,11 +1,13 @@
 -- Loads, checks or changes one entity of a persistent local region, by its version.
+-- It follows mark.lua.
 --
 -- KEYS: the shard
 -- ARGV: the region's generation; the entity's field; 'load', 'check' or 'swap';
 --       the version expected, or '' for absent; the new version and value, or '' and '' to remove
--- Returns: 0 and, for a load, the value or ''; 1 for another version; 2 for a later generation.
+-- Returns: 0 and, for a load, the value or ''; 1 for another version; 2 for a later generation;
+--          3 if an export holds the shard and nothing was changed.
 local key, generation, field, op = KEYS[1], tonumber(ARGV[1]), ARGV[2], ARGV[3]
-local record = redis.call('HMGET', key, '#generation', '#fence', field)
+local record = redis.call('HMGET', key, '#generation', '#fence', field, '#export')
 local stored, value = tonumber(record[1] or 0), record[3] or ''
 
 if stored > generation then
@@ -24,7 +26,15 @@ elseif op == 'swap' and version ~= '' and version == ARGV[5] then
   return {0, ''}
 elseif version ~= ARGV[4] then
   return {1, ''}
-elseif op == 'swap' and ARGV[5] == '' then
+end
+
+if op == 'swap' and record[4] then
+  -- A full Redis lets a removal through, and so must let its value be saved.
+  if ARGV[5] == '' then redis.call('HDEL', key, '#none') end
+  local held, refusal = obey(key, record[4], record[2], record[2], {field})
+  if held then return {3, ''} elseif refusal then error(refusal) end
+end
+if op == 'swap' and ARGV[5] == '' then
   redis.call('HDEL', key, field)
 elseif op == 'swap' then
   redis.call('HSET', key, field, ARGV[6])

@@ -47,7 +47,7 @@ func TestABadFileWritesNothing(t *testing.T) {
 	for want, bad := range map[string]string{
 		"is empty":                                          "",
 		"line 1: this is not the header":                    "id,state\n",
-		"line 1: the file has format 2":                     strings.Replace(file, `"format":1`, `"format":2`, 1),
+		"line 1: the file has format 3":                     strings.Replace(file, `"format":1`, `"format":3`, 1),
 		"line 3: the file is cut off":                       strings.Join(lines[:3], ""),
 		"line 2: the file is cut off or":                    lines[0] + lines[1][:20],
 		"lines were lost":                                   strings.Replace(file, lines[state], "", 1),
