@@ -114,8 +114,8 @@ func TestANewerStoredFormatIsRefused(t *testing.T) {
 	c := newCluster(t).Up(1, 1)
 	add(c.Gateways[0], "a").WantBody(t, value(1))
 	c.KillAll()
-	if format := c.Redis.MustDo("HGET", view, "format"); format != "1" {
-		t.Fatalf("the stored format is %v, want 1", format)
+	if format := c.Redis.MustDo("HGET", view, "format"); format != "2" {
+		t.Fatalf("the stored format is %v, want 2", format)
 	}
 
 	c.Redis.MustDo("HSET", view, "format", 77)

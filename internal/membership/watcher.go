@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -21,8 +22,13 @@ type Watcher struct {
 	tel   *telemetry.Telemetry
 	log   *slog.Logger
 
-	view  atomic.Pointer[View]
-	ready chan struct{}
+	// Upgrade, if set before Run, converts a cluster of format 1. Without it the watcher waits for that.
+	Upgrade *store.Upgrade
+
+	view atomic.Pointer[View]
+	// waiting is why the stored format keeps the watcher from a view, or nil.
+	waiting atomic.Pointer[string]
+	ready   chan struct{}
 }
 
 // NewWatcher returns a Watcher that waits retry after a failed read.
@@ -58,6 +64,13 @@ func (w *Watcher) Run(ctx context.Context) error {
 		if ctx.Err() != nil || w.store.Closed() {
 			return nil
 		}
+		if old, is := errors.AsType[*store.UpgradeError](err); is {
+			failingSince = cmp.Or(failingSince, time.Now())
+			if err := w.awaitUpgrade(ctx, old); err != nil {
+				return err
+			}
+			continue
+		}
 		if err != nil {
 			if failingSince.IsZero() {
 				failingSince = time.Now()
@@ -66,6 +79,7 @@ func (w *Watcher) Run(ctx context.Context) error {
 			Sleep(ctx, w.retry)
 			continue
 		}
+		w.waiting.Store(nil)
 		broke := !failingSince.IsZero()
 		if broke {
 			w.log.Info("Redis answers", "after", time.Since(failingSince).Round(time.Millisecond).String())

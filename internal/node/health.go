@@ -73,6 +73,8 @@ func healthy(rw http.ResponseWriter, _ *http.Request) {
 func (h health) ready(rw http.ResponseWriter, r *http.Request) {
 	if w := h.current(); w != nil && w.IsUp() {
 		healthy(rw, r)
+	} else if w != nil && w.watcher.Waiting() != "" {
+		h.refuse(rw, r, call.Errorf(call.CodeUnavailable, "%s", w.watcher.Waiting()))
 	} else {
 		h.refuse(rw, r, errNotUp)
 	}

@@ -81,6 +81,7 @@ func openWorker(cfg config.Worker, types []*entity.Type, log *slog.Logger, open 
 		return nil, err
 	}
 	w.setDurability()
+	w.watcher.Upgrade = w.store.Upgrade()
 	w.committer = commit.New(w.store, w.tel, log)
 	w.runtime = entity.NewRuntime(entity.Limits{
 		Entities: int64(cfg.MaxActiveEntities), Bytes: int64(cfg.MaxActiveBytes), StateBytes: int(cfg.MaxStateBytes),

@@ -13,9 +13,21 @@ import (
 type Extra struct {
 	// Expires is when the entity is removed, or zero.
 	Expires int64 `json:"expires,omitempty"`
-	Log     Log   `json:"log,omitzero"`
+	// Used is the time of the last command, if Expires follows from that and the type's TTL.
+	Used  int64 `json:"used,omitempty"`
+	Log   Log   `json:"log,omitzero"`
+	Asked Asked `json:"asked,omitzero"`
 	// Timers are in the order in which they were set, and are never changed.
 	Timers []*Timer `json:"-"`
+}
+
+// Asked is what an entity that waits for replies knows of them. A delete or an
+// expiry removes it, and with it the entity's claim to those replies.
+type Asked struct {
+	// Life is never used twice for one id.
+	Life string `json:"life"`
+	// Open counts the requests that have had no reply.
+	Open int `json:"open"`
 }
 
 // Log says which of an entity's events are stored: those after Trimmed, up to Last.
@@ -40,6 +52,8 @@ type Timer struct {
 	Method string          `json:"method"`
 	Input  json.RawMessage `json:"input"`
 	Due    int64           `json:"due"`
+	// After is the delay of a timer that was set by one.
+	After *time.Duration `json:"after_ns,omitempty"`
 	// At most one of these two is set, and makes the timer repeat.
 	Every time.Duration `json:"every_ns,omitempty"`
 	Cron  string        `json:"cron,omitempty"`
@@ -47,6 +61,8 @@ type Timer struct {
 	Failures int    `json:"failures,omitempty"`
 	Retry    int64  `json:"retry,omitempty"`
 	Trace    string `json:"trace,omitempty"`
+	// Then takes the timer's place after this tick.
+	Then *Timer `json:"then,omitempty"`
 
 	line []byte
 }
@@ -73,7 +89,7 @@ func (x *Extra) Wake() int64 {
 
 // Encode returns a line for x and one for each timer, or nil if there is nothing to store.
 func (x *Extra) Encode() []byte {
-	if x.Expires == 0 && x.Log == (Log{}) && len(x.Timers) == 0 {
+	if x.Expires == 0 && x.Log == (Log{}) && x.Asked == (Asked{}) && len(x.Timers) == 0 {
 		return nil
 	}
 	lines := append(make([][]byte, 0, 1+len(x.Timers)), Line(x))

@@ -50,10 +50,10 @@ func testStoredValues(f fixture) {
 		"#fence": c.Fence.Token + ":1", "#epoch": "3", "#owner": "w", "e:{é} #fence": `t.1 2 {"a": 1}`,
 	})
 
-	typ := Type{"t", "p", "r", 2, []call.Method{{Name: "m", Kind: call.Query, Public: true}}, Sharded, NewAPI("{}")}
+	typ := Type{Name: "t", Prefix: "p", Role: "r", StateVersion: 2, Methods: []call.Method{{Name: "m", Kind: call.Query, Public: true}}, API: NewAPI("{}")}
 	f.change(func(v *View, c *Change) {
 		c.AddSpace("p", 4, 2, Sharded)
-		c.Join(v, "w", Profile{"n", "a:1", []string{"r"}, "1.0.0", []Type{typ}, 1, 2, 3})
+		c.Join(v, "w", Profile{Name: "n", Address: "a:1", Roles: []string{"r"}, Version: "1.0.0", Types: []Type{typ}, Heartbeat: 1, Lease: 2, HandOff: 3})
 	})
 	f.change(func(v *View, c *Change) {
 		c.SetStanding(v.Members["w"], Standing{Status: Up, Unreachable: true, Drained: true})
@@ -64,7 +64,7 @@ func testStoredValues(f fixture) {
 	const stored = `{"name":"t","prefix":"p","role":"r","state_version":2,"methods":[{"name":"m","kind":2,"public":true}],"api":"44136fa355b3678a1146ad16f7e8649e"}`
 	v := f.view()
 	f.equal("the view", f.hash(f.keys.view()), map[any]any{
-		"format": "1", "secret": v.Secret, "head": "2:" + v.head[2:], "cursor": v.cursor,
+		"format": "2", "secret": v.Secret, "head": "2:" + v.head[2:], "cursor": v.cursor,
 		"member/w": `{"name":"n","address":"a:1","roles":["r"],"version":"1.0.0","types":[` + stored +
 			`],"heartbeat_ns":1,"lease_ns":2,"hand_off_ns":3}`,
 		"status/w":  `{"status":"up","unreachable":true,"drained":true,"revision":1}`,

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 )
@@ -23,7 +24,12 @@ type Cause struct {
 
 // Message is a send or a dead letter, in its sender's shard. Times are Unix milliseconds.
 type Message struct {
+	// ID names one round of deliveries, and the receipt that they leave.
 	ID string `json:"id"`
+	// Intent is the id that handlers see, where that is not ID. See MessageID.
+	Intent string `json:"intent,omitempty"`
+	// Round counts the operator's retries.
+	Round uint32 `json:"round,omitempty"`
 	// From is the sender's id.
 	From   string          `json:"from,omitempty"`
 	To     Address         `json:"to"`
@@ -31,9 +37,12 @@ type Message struct {
 	Input  json.RawMessage `json:"input,omitempty"`
 	// ReplyTo is the sender's command that takes the result.
 	ReplyTo string `json:"reply_to,omitempty"`
-	// Caller is who asked for it through the REST API.
-	Caller string `json:"caller,omitempty"`
-	Trace  string `json:"trace,omitempty"`
+	// Life is the sender's Asked.Life, on a request and on its reply.
+	Life string `json:"life,omitempty"`
+	// External says that it was asked for through the REST API, and Caller by whom.
+	External bool   `json:"external,omitempty"`
+	Caller   string `json:"caller,omitempty"`
+	Trace    string `json:"trace,omitempty"`
 
 	// Due is set while the message is delayed, and Order, its place in its queue, afterwards.
 	Due   int64  `json:"due,omitempty"`
@@ -47,7 +56,12 @@ type Message struct {
 	Died  int64  `json:"died,omitempty"`
 	Cause *Cause `json:"cause,omitempty"`
 	Timer string `json:"timer,omitempty"`
+	// Replied says that the dead letter is a request whose sender has been told so.
+	Replied bool `json:"replied,omitempty"`
 }
+
+// MessageID is what users give an outside system as its idempotency key. It never changes.
+func (m *Message) MessageID() string { return cmp.Or(m.Intent, m.ID) }
 
 // Field is where the message is stored.
 func (m *Message) Field() string {

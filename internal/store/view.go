@@ -38,14 +38,6 @@ type View struct {
 	cursor string // its place in the stream
 }
 
-// FormatError says that Redis holds a stored format that this code cannot read.
-type FormatError struct{ Found string }
-
-func (e *FormatError) Error() string {
-	return fmt.Sprintf("the data in Redis has stored format %s, but this program knows only format %d; run a newer version of Shardkeel",
-		e.Found, Format)
-}
-
 // maxShards bounds what a damaged record can make a reader allocate.
 const maxShards = 1 << 20
 
@@ -110,8 +102,10 @@ func (b *viewBuilder) set(field, value string) error {
 	var err error
 	switch section, name, _ := strings.Cut(field, "/"); section {
 	case fieldFormat:
-		if value != "" && value != strconv.Itoa(Format) {
-			return &FormatError{Found: value}
+		return checkFormat(value)
+	case fieldUpgrade:
+		if value != "" {
+			return &UpgradeError{Progress: value}
 		}
 	case fieldSecret:
 		b.Secret = value

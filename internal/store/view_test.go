@@ -118,13 +118,13 @@ func testNewerFormat(f fixture) {
 
 	var c Change
 	c.set("member/w", "of another form")
-	c.swap(fieldFormat, "1", "2")
+	c.swap(fieldFormat, "2", "3")
 	_, _, err := f.Apply(f.t.Context(), &c)
 	f.ok(err)
 	_, followed := f.Follow(f.t.Context(), v)
 	_, read := f.Snapshot(f.t.Context())
 	for _, err := range []error{followed, read} {
-		if newer := new(FormatError); !errors.As(err, &newer) || newer.Found != "2" {
+		if newer := new(FormatError); !errors.As(err, &newer) || newer.Found != "3" {
 			f.t.Fatalf("got %v, want a FormatError", err)
 		}
 	}
