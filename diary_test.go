@@ -245,3 +245,11 @@ func (s *shelf) extra(t *testing.T, id string) store.Extra {
 	mustSucceed(t, err)
 	return x
 }
+
+// keyLife returns how much longer the one key of an entity holds.
+func (s *shelf) keyLife(t *testing.T, id string) time.Duration {
+	t.Helper()
+	record, err := store.DecodeAnswer([]byte(s.stored("k", id)[0]))
+	mustSucceed(t, err)
+	return time.Until(time.UnixMilli(record.Expires))
+}

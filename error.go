@@ -11,9 +11,9 @@ import (
 type Outcome string
 
 const (
-	// NotApplied means that the call had no effect on its entity and never will. It
-	// is safe to repeat, unless the handler made calls of its own before it failed:
-	// their effects stay.
+	// NotApplied means that the call had no effect on its entity and never will, and
+	// is safe to repeat: with the same [IdempotencyKey], if it had one. A rejection
+	// does not undo the calls that its handler had made.
 	NotApplied Outcome = call.NotApplied
 	// Unknown means that the call may have taken effect, or may yet.
 	Unknown Outcome = call.Unknown
@@ -43,6 +43,9 @@ func callError(e *call.Error, cause error) *Error {
 	return &Error{Status: e.Status, Code: e.Code, Detail: e.Detail, Outcome: Outcome(e.Outcome()), cause: cause}
 }
 
+// maxDetailBytes keeps a rejection small enough to be stored, and sent back as a reply.
+const maxDetailBytes = 1 << 20
+
 // Reject returns the error with which a handler refuses a call. The turn's
 // changes are discarded and the caller gets status, code and detail, also if the
 // handler wraps the error. Any other error is logged, and the caller sees only
@@ -50,7 +53,7 @@ func callError(e *call.Error, cause error) *Error {
 //
 // The status is from 400 to 499, and the code is a fixed word that programs can
 // match, such as "insufficient_funds": up to 64 printable ASCII characters with
-// no space. Anything else gives an ordinary error that says so.
+// no space. Anything else gives an ordinary error that says so. The detail is cut at 1 MiB.
 func Reject(status int, code, detail string) error {
 	if status < 400 || status > 499 {
 		return fmt.Errorf("shardkeel: the rejection %q has status %d; use 400 to 499", code, status)
@@ -59,7 +62,7 @@ func Reject(status int, code, detail string) error {
 	if code == "" || code == "ok" || len(code) > 64 || strings.ContainsFunc(code, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return fmt.Errorf("shardkeel: %q cannot be a rejection's code; use a word such as insufficient_funds", code)
 	}
-	return &rejection{Error{Status: status, Code: code, Detail: strings.ToValidUTF8(detail, "\uFFFD"), Outcome: NotApplied}}
+	return &rejection{Error{Status: status, Code: code, Detail: strings.ToValidUTF8(detail[:min(len(detail), maxDetailBytes)], "\uFFFD"), Outcome: NotApplied}}
 }
 
 // A rejection is a type of its own so that no call can return one.

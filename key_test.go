@@ -8,7 +8,6 @@ import (
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/redistest"
-	"github.com/shardkeel/shardkeel/internal/store"
 )
 
 func (d *diary) keyed(t *testing.T, id, line, key string) (int, error) {
@@ -88,9 +87,8 @@ func TestIdempotencyKeys(t *testing.T) {
 		"the runtime keeps its own key only while it may retry": func(t *testing.T) {
 			_, err := d.write.Call(within(t, patience), d.c, "g", "one")
 			mustSucceed(t, err)
-			record, err := store.DecodeAnswer([]byte(s.stored("k", "g")[0]))
-			if left := time.Until(time.UnixMilli(record.Expires)); err != nil || left > patience+time.Minute || left < patience/2 {
-				t.Fatalf("it is kept for %s: %v", left, err)
+			if left := s.keyLife(t, "g"); left > patience+time.Minute || left < patience/2 {
+				t.Fatalf("it is kept for %s", left)
 			}
 		},
 	})
@@ -154,7 +152,7 @@ func TestKeysExpireByThemselvesAcrossARestart(t *testing.T) {
 	d.mustKeyed(t, "kept", "one", "k", 1)
 	stop()
 
-	s.cfg.IdempotencyTTL = time.Second
+	s.cfg.IdempotencyTTL, s.cfg.CallTimeout = time.Second, 3*time.Second
 	stop = s.run(t, d)
 	d.mustKeyed(t, "kept", "one", "k", 1)
 	d.mustKeyed(t, "brief", "one", "k", 1)

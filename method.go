@@ -93,7 +93,8 @@ func (m *CommandMethod[ID, S, In, Out]) Call(ctx context.Context, c *Cluster, id
 // Ask is Call from inside a handler, whose entity takes no other message meanwhile.
 // The call leaves once that entity's earlier commits are durable. It is not part
 // of the turn's commit: its effect stays even if the turn then fails, though a
-// turn that runs again for the same message does not repeat it. A call that
+// turn that runs again for the same message does not repeat it. That run must give
+// one method of one entity the same inputs in the same order, or it fails. A call that
 // would come back to an entity that is waiting for it fails at once, with the code
 // "call_cycle".
 func (m *CommandMethod[ID, S, In, Out]) Ask(t *Turn, id ID, in In) (Out, error) {

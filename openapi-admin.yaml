@@ -96,7 +96,7 @@ components:
         application/problem+json:
           schema:
             $ref: '#/components/schemas/Problem'
-      description: '`conflict`: a live worker hosts the type.'
+      description: '`conflict`: a live worker hosts the type, or the sender of the dead letter has had its reply.'
     Failed:
       content:
         application/problem+json:
@@ -252,10 +252,13 @@ components:
           x-go-type: json.RawMessage
           x-go-type-skip-optional-pointer: true
         message_id:
-          description: The id that its handler saw.
+          description: The id that its handler saw, and sees again after a retry.
           type: string
         method:
           type: string
+        replied:
+          description: It was a request, and its sender has been told that it was given up. It cannot be retried.
+          type: boolean
         timer:
           description: The timer's name, if it was one.
           type: string
@@ -1116,7 +1119,7 @@ paths:
     parameters:
       - $ref: '#/components/parameters/DeadLetterID'
     post:
-      description: A sender that asked for a reply gets the rejection 410 `discarded`.
+      description: The sender of a request gets the rejection 410 `discarded`, unless the letter is `replied`.
       operationId: discardDeadLetter
       responses:
         '204':
@@ -1144,7 +1147,7 @@ paths:
     parameters:
       - $ref: '#/components/parameters/DeadLetterID'
     post:
-      description: It gets a new message id, and a new round of attempts.
+      description: It keeps its message id, and gets a new round of attempts. A letter that is `replied` gets 409.
       operationId: retryDeadLetter
       responses:
         '202':
@@ -1157,6 +1160,8 @@ paths:
           $ref: '#/components/responses/Forbidden'
         '404':
           $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/Conflict'
         '429':
           $ref: '#/components/responses/Busy'
         '500':

@@ -12,7 +12,7 @@ import (
 
 // Reply is the input of the command that learns how a Request ended.
 type Reply[In, Out any] struct {
-	// MessageID is the one that Request returned, unless it was a dead letter and was retried.
+	// MessageID is the one that Request returned.
 	MessageID string `json:"message_id"`
 	// From is the id of the entity that answered, or a service's routing key.
 	From    string `json:"from"`
@@ -22,8 +22,9 @@ type Reply[In, Out any] struct {
 	Rejection *Rejection `json:"rejection,omitempty"`
 }
 
-// Rejection is what a handler gave to [Reject]. A request that became a dead
-// letter and was discarded has the status 410 and the code "discarded".
+// Rejection is what a handler gave to [Reject]. A request that was given up has
+// the status 410 and the code "discarded", and took no effect. From a pool it has 504
+// and "outcome_unknown", since the work may have been done.
 type Rejection struct {
 	Status int    `json:"status"`
 	Code   string `json:"code"`
@@ -122,7 +123,8 @@ func (m *CommandMethod[ID, S, In, Out]) Send(t *Turn, id ID, in In, options ...S
 }
 
 // Request is Send with the result or the rejection sent back, exactly once, to
-// onReply: a command of the turn's own type.
+// onReply: a command of the turn's own type. One that is given up gets a [Rejection]
+// too. If the sender is deleted or expires meanwhile, the reply is a dead letter.
 func (m *CommandMethod[ID, S, In, Out]) Request(t *Turn, id ID, in In, onReply Receiver[Reply[In, Out]], options ...SendOption) string {
 	return t.send(answeredBy(m.decl.sending(string(id)), onReply), &in, options)
 }

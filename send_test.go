@@ -68,7 +68,7 @@ func TestSends(t *testing.T) {
 		"one that keeps failing makes way, and retried twice at once runs once": func(t *testing.T) {
 			runs := d.on("broken", crash)
 			d.do(t, "e", func(turn *sk.Turn) {
-				d.write.Request(turn, "e2", "broken", d.heard)
+				d.write.Send(turn, "e2", "broken")
 				d.write.Send(turn, "e2", "next")
 			})
 			letter := s.deadLetter(t, "e")
@@ -82,12 +82,17 @@ func TestSends(t *testing.T) {
 			}
 			s.awaitNone(t, "md", "e")
 			d.want(t, "e2", "next", "broken")
-			d.want(t, "e", "broken to e2: 2")
 		},
-		"a request that is discarded is answered": func(t *testing.T) {
+		"a request that is given up is answered, once": func(t *testing.T) {
 			d.on("panics", func(*sk.Turn) error { panic("out of order") })
 			d.do(t, "f", func(turn *sk.Turn) { d.write.Request(turn, "f2", "panics", d.heard) })
-			d.mustSettle(t, call.Discard, s.deadLetter(t, "f"))
+			d.want(t, "f", "panics to f2: 410 discarded")
+			letter := s.deadLetter(t, "f")
+			if err := d.settle(t, call.Retry, letter); err == nil || err.Status != 409 {
+				t.Fatalf("its retry gave %v", err)
+			}
+			d.mustSettle(t, call.Discard, letter)
+			s.awaitNone(t, "mdx", "f")
 			d.want(t, "f", "panics to f2: 410 discarded")
 		},
 		"a failure that passes keeps the order": func(t *testing.T) {
@@ -237,7 +242,7 @@ func TestSendsToAPool(t *testing.T) {
 
 	var id string
 	d.do(t, "hangs", func(turn *sk.Turn) { mail.Send(turn, "hangs") })
-	d.do(t, "broken", func(turn *sk.Turn) { mail.Send(turn, "broken") })
+	d.do(t, "broken", func(turn *sk.Turn) { mail.Request(turn, "broken", d.heard) })
 	d.do(t, "a", func(turn *sk.Turn) {
 		id = mail.Request(turn, "flaky", d.heard)
 		mail.Request(turn, "no", d.heard)
@@ -250,6 +255,7 @@ func TestSendsToAPool(t *testing.T) {
 	d.want(t, "a", "flaky to : 7", "no to : 409 refused")
 	wantNext(t, ids, id)
 	wantNext(t, ids, id)
+	d.want(t, "broken", "broken to : 504 outcome_unknown")
 	d.want(t, "b", "x to k: 1", "x to k: 2")
 	for _, sender := range []string{"broken", "hangs"} {
 		if letter := s.deadLetter(t, sender); letter.Failures != 2 {

@@ -19,7 +19,7 @@ type Schedule struct {
 // After runs a timer once, that long after [Turn.Now].
 func After(delay time.Duration) Schedule {
 	return Schedule{func(timer *store.Timer, now time.Time) error {
-		timer.Due = entity.Millis(now.Add(delay))
+		timer.Due, timer.After = entity.Millis(now.Add(delay)), &delay
 		return nil
 	}}
 }
@@ -57,6 +57,9 @@ func Cron(expression string) Schedule {
 // SetTimer has the command run later on the turn's own entity, in place of any
 // timer of that name. It is part of the turn's commit, wakes the entity if need
 // be, and takes effect once for each tick. A mistake in it fails the turn.
+//
+// In a start hook it declares the timer: one that has the same schedule already
+// keeps its time, and a tick that is due runs before another schedule takes over.
 func (m *CommandMethod[ID, S, In, Out]) SetTimer(t *Turn, name string, when Schedule, in In) {
 	t.setTimer(m.decl, name, when, &in)
 }

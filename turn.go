@@ -7,7 +7,8 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity"
 )
 
-// Turn is one run of a handler. It is valid until the handler returns.
+// Turn is one run of a handler. Any goroutine may use it until the handler returns,
+// so the handler must wait for those that do.
 type Turn struct {
 	app   *App
 	decl  *typeDecl
@@ -26,7 +27,8 @@ func (t *Turn) Cluster() *Cluster { return t.app.cluster }
 func (t *Turn) Now() time.Time { return t.inner.Now() }
 
 // MessageID names the message that the turn handles. It is the same on every run
-// of a send, of a timer's tick and of a call with an idempotency key.
+// of a send, of a timer's tick and of a call with an idempotency key, also after
+// a dead letter's retry.
 func (t *Turn) MessageID() string { return t.inner.MessageID() }
 
 // Caller is the name of the call's API key, or the subject of its JWT. It is empty for
@@ -35,7 +37,7 @@ func (t *Turn) Caller() string { return t.inner.Caller() }
 
 // ExpireAt has the entity removed at a time, with its timers and events, or never
 // for the zero time. That holds until it is called again, or until the next
-// command of a type with a [TTL].
+// command of a type with a [TTL]. A time beyond the year 9999 counts as its end.
 func (t *Turn) ExpireAt(at time.Time) { t.inner.ExpireAt(at) }
 
 // Passivate says that a [Local] entity's work is done. If the turn succeeds, the

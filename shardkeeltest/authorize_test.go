@@ -57,8 +57,8 @@ func TestATypeAuthorizesEachCallFromOutside(t *testing.T) {
 		if _, err := giveSafe.Call(ctx, ann, "s", "bob", sk.IdempotencyKey("first")); err != nil {
 			t.Fatal(err)
 		}
-		_, err := giveSafe.Call(ctx, ann, "s", "bob", sk.IdempotencyKey("first"))
-		refused("a replay", err)
+		_, err := giveSafe.Call(ctx, ann, "s", "cy", sk.IdempotencyKey("first"))
+		refused("another input under a used key", err)
 		_, err = giveSafe.Call(ctx, ann, "s", "cy", sk.IdempotencyKey("second"))
 		refused("a command", err)
 		_, err = viewSafe.Get(ctx, ann, "s")

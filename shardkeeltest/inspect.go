@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -137,26 +138,35 @@ type DeadLetter struct {
 	// Cause is the rejection, or the last failure.
 	Cause sk.Rejection
 	Died  time.Time
+	// Replied says that it was a request whose sender has been told, so it cannot be retried.
+	Replied bool
 }
 
 // DeadLetters settles, and returns all dead letters, oldest first.
 func (k *Kit) DeadLetters() []DeadLetter {
 	k.t.Helper()
+	letters := slices.Collect(maps.Values(k.deadLetters()))
+	slices.SortFunc(letters, func(a, b DeadLetter) int {
+		return cmp.Or(a.Died.Compare(b.Died), cmp.Compare(a.MessageID, b.MessageID))
+	})
+	return letters
+}
+
+// deadLetters settles, and returns them by the id of their last delivery.
+func (k *Kit) deadLetters() map[string]DeadLetter {
+	k.t.Helper()
 	k.Settle()
-	var letters []DeadLetter
+	letters := map[string]DeadLetter{}
 	for _, f := range k.redis.Fields(string(store.KindDead) + ":") {
 		m, err := store.DecodeMessage([]byte(f.Value))
 		if err != nil {
 			k.t.Fatalf("shardkeeltest: %v", err)
 		}
-		letters = append(letters, DeadLetter{
-			MessageID: m.ID, From: Address{k.names[locate(f.Key, f.Name).prefix], m.From}, To: Address{m.To.Type, m.To.ID},
-			Method: m.Method, Input: m.Input, Timer: m.Timer, Cause: sk.Rejection(*m.Cause), Died: time.UnixMilli(m.Died),
-		})
+		letters[m.ID] = DeadLetter{
+			MessageID: m.MessageID(), From: Address{k.names[locate(f.Key, f.Name).prefix], m.From}, To: Address{m.To.Type, m.To.ID},
+			Method: m.Method, Input: m.Input, Timer: m.Timer, Cause: sk.Rejection(*m.Cause), Died: time.UnixMilli(m.Died), Replied: m.Replied,
+		}
 	}
-	slices.SortFunc(letters, func(a, b DeadLetter) int {
-		return cmp.Or(a.Died.Compare(b.Died), cmp.Compare(a.MessageID, b.MessageID))
-	})
 	return letters
 }
 
@@ -174,8 +184,14 @@ func (k *Kit) Discard(d DeadLetter) {
 
 func (k *Kit) operate(kind call.Kind, method string, d DeadLetter) {
 	k.t.Helper()
+	target := d.MessageID
+	for id, stored := range k.deadLetters() {
+		if stored.MessageID == d.MessageID {
+			target = id
+		}
+	}
 	reply := testhook.Client(k.app).Call(context.Background(), &call.Request{
-		Kind: kind, Method: method, Type: d.From.Type, ID: d.From.ID, Singleton: d.From.ID == "", Target: d.MessageID,
+		Kind: kind, Method: method, Type: d.From.Type, ID: d.From.ID, Singleton: d.From.ID == "", Target: target,
 	})
 	if reply.Err != nil {
 		k.t.Fatalf("shardkeeltest: the dead letter %s: %v", d.MessageID, reply.Err)

@@ -91,7 +91,7 @@ func TestFailingSendBacksOffAndCanBeRetried(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		l.outage = errors.New("the mail server is down")
 		var id string
-		l.turn(func(t *sk.Turn) { id = mail.Request(t, "a", replied) })
+		l.turn(func(t *sk.Turn) { id = mail.Send(t, "a") })
 		equal(t, "the early dead letters", l.DeadLetters(), nil)
 		l.Advance(time.Hour)
 		equal(t, "the attempts", l.mailed, []string{id, id, id})
@@ -99,7 +99,7 @@ func TestFailingSendBacksOffAndCanBeRetried(t *testing.T) {
 		equal(t, "the number of dead letters", len(dead), 1)
 		l.outage = nil
 		l.Retry(dead[0])
-		l.wantNotes("p", "mailed a")
+		equal(t, "the attempts with the retry", l.mailed, []string{id, id, id, id})
 		equal(t, "the dead letters after the retry", l.DeadLetters(), nil)
 	}, sk.Config{DeliveryAttempts: 3})
 }

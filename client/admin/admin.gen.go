@@ -211,9 +211,12 @@ type DeadLetter struct {
 	// Input The input of the command.
 	Input json.RawMessage `json:"input"`
 
-	// MessageID The id that its handler saw.
+	// MessageID The id that its handler saw, and sees again after a retry.
 	MessageID string `json:"message_id"`
 	Method    string `json:"method"`
+
+	// Replied It was a request, and its sender has been told that it was given up. It cannot be retried.
+	Replied *bool `json:"replied,omitempty"`
 
 	// Timer The timer's name, if it was one.
 	Timer *string `json:"timer,omitempty"`
@@ -763,14 +766,14 @@ type ClientInterface interface {
 
 	// DiscardDeadLetter Drop a dead letter
 	//
-	// A sender that asked for a reply gets the rejection 410 `discarded`.
+	// The sender of a request gets the rejection 410 `discarded`, unless the letter is `replied`.
 	//
 	// Corresponds with POST /v1/cluster/dead-letters/{id}/discard (the `DiscardDeadLetter` operationId).
 	DiscardDeadLetter(ctx context.Context, id DeadLetterID, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// RetryDeadLetter Send a dead letter again
 	//
-	// It gets a new message id, and a new round of attempts.
+	// It keeps its message id, and gets a new round of attempts. A letter that is `replied` gets 409.
 	//
 	// Corresponds with POST /v1/cluster/dead-letters/{id}/retry (the `RetryDeadLetter` operationId).
 	RetryDeadLetter(ctx context.Context, id DeadLetterID, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -971,7 +974,7 @@ func (c *Client) ListDeadLetters(ctx context.Context, params *ListDeadLettersPar
 
 // DiscardDeadLetter Drop a dead letter
 //
-// A sender that asked for a reply gets the rejection 410 `discarded`.
+// The sender of a request gets the rejection 410 `discarded`, unless the letter is `replied`.
 //
 // Corresponds with POST /v1/cluster/dead-letters/{id}/discard (the `DiscardDeadLetter` operationId).
 func (c *Client) DiscardDeadLetter(ctx context.Context, id DeadLetterID, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -988,7 +991,7 @@ func (c *Client) DiscardDeadLetter(ctx context.Context, id DeadLetterID, reqEdit
 
 // RetryDeadLetter Send a dead letter again
 //
-// It gets a new message id, and a new round of attempts.
+// It keeps its message id, and gets a new round of attempts. A letter that is `replied` gets 409.
 //
 // Corresponds with POST /v1/cluster/dead-letters/{id}/retry (the `RetryDeadLetter` operationId).
 func (c *Client) RetryDeadLetter(ctx context.Context, id DeadLetterID, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2188,7 +2191,7 @@ type ClientWithResponsesInterface interface {
 
 	// DiscardDeadLetterWithResponse Drop a dead letter
 	//
-	// A sender that asked for a reply gets the rejection 410 `discarded`.
+	// The sender of a request gets the rejection 410 `discarded`, unless the letter is `replied`.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -2197,7 +2200,7 @@ type ClientWithResponsesInterface interface {
 
 	// RetryDeadLetterWithResponse Send a dead letter again
 	//
-	// It gets a new message id, and a new round of attempts.
+	// It keeps its message id, and gets a new round of attempts. A letter that is `replied` gets 409.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -2874,6 +2877,8 @@ type RetryDeadLetterResponse struct {
 	ApplicationProblemJSON403 *Forbidden
 	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
 	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON409 the response for an HTTP 409 `application/problem+json` response
+	ApplicationProblemJSON409 *Conflict
 	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
 	ApplicationProblemJSON429 *Busy
 	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
@@ -2908,6 +2913,11 @@ func (r RetryDeadLetterResponse) GetApplicationProblemJSON403() *Forbidden {
 // GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
 func (r RetryDeadLetterResponse) GetApplicationProblemJSON404() *NotFound {
 	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON409 returns the response for an HTTP 409 `application/problem+json` response
+func (r RetryDeadLetterResponse) GetApplicationProblemJSON409() *Conflict {
+	return r.ApplicationProblemJSON409
 }
 
 // GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
@@ -4439,7 +4449,7 @@ func (c *ClientWithResponses) ListDeadLettersWithResponse(ctx context.Context, p
 
 // DiscardDeadLetterWithResponse Drop a dead letter
 //
-// A sender that asked for a reply gets the rejection 410 `discarded`.
+// The sender of a request gets the rejection 410 `discarded`, unless the letter is `replied`.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -4454,7 +4464,7 @@ func (c *ClientWithResponses) DiscardDeadLetterWithResponse(ctx context.Context,
 
 // RetryDeadLetterWithResponse Send a dead letter again
 //
-// It gets a new message id, and a new round of attempts.
+// It keeps its message id, and gets a new round of attempts. A letter that is `replied` gets 409.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -5187,6 +5197,13 @@ func ParseRetryDeadLetterResponse(rsp *http.Response) (*RetryDeadLetterResponse,
 			return nil, err
 		}
 		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 409:
+		var dest Conflict
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON409 = &dest
 
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
 		var dest Busy

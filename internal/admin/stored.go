@@ -67,6 +67,7 @@ type DeadLetter struct {
 	Method    string          `json:"method"`
 	Input     json.RawMessage `json:"input"`
 	Timer     string          `json:"timer,omitempty"`
+	Replied   bool            `json:"replied,omitempty"`
 	Failures  int             `json:"failures"`
 	Cause     Cause           `json:"cause"`
 	DiedAt    time.Time       `json:"died_at"`

@@ -33,6 +33,7 @@ const (
 	Discard Kind = 12 // drops a dead letter
 	Forget  Kind = 13 // drops the receipt of a Delivery
 	Wake    Kind = 14 // runs an entity's due timer or its expiry; it never crosses a link
+	Keep    Kind = 15 // sets how long the answer under a derived Key is kept
 )
 
 // The method names under which views, deletes and events appear in the catalog, in
@@ -49,16 +50,17 @@ const (
 	DiscardMethod = "_discard"
 	ForgetMethod  = "_forget"
 	WakeMethod    = "_timer"
+	KeepMethod    = "_keep"
 )
 
 // OwnMethods are the labels of the runtime's own kinds.
-var OwnMethods = []string{StartMethod, RemoveMethod, RetryMethod, DiscardMethod, ForgetMethod, WakeMethod}
+var OwnMethods = []string{StartMethod, RemoveMethod, RetryMethod, DiscardMethod, ForgetMethod, WakeMethod, KeepMethod}
 
 // Reads reports whether the kind changes nothing, and so is safe to repeat.
 func (k Kind) Reads() bool { return k == Query || k == View || k == Watch }
 
 // Own reports whether the kind is the runtime's, and needs no method of the type.
-func (k Kind) Own() bool { return k == Start || k >= Remove && k <= Wake }
+func (k Kind) Own() bool { return k == Start || k >= Remove && k <= Keep }
 
 // Method describes one method of a type, as the catalog stores it.
 type Method struct {

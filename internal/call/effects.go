@@ -9,13 +9,20 @@ import (
 type Key struct {
 	// Value is empty for no key.
 	Value string
-	// Own marks a key that the runtime made. It has a scope of its own, and is
-	// replayed whatever the input, since a handler that runs again may vary that.
+	// Own marks a key that the runtime made. It has a scope of its own.
 	Own bool
+	// Derived marks an Own key that stands for one of a handler's calls in every run
+	// of its message. Lasting says that a timer or a send is at the root of that.
+	Derived, Lasting bool
+	// Round is the Delivery's at that root. A rejection from an earlier round is asked again.
+	Round uint32
 	// Scope is whose key it is, where that is not the request's Caller.
 	Scope string
-	// Keep is how long a retry is possible. Zero stands for the owner's setting.
+	// Keep is how long the runtime may send the call again. The answer is kept for at
+	// least that, and a caller's key also for the owner's setting.
 	Keep time.Duration
+	// Age is how long ago the call was first sent, in a resend. The key counts as it stood then.
+	Age time.Duration
 }
 
 // Delivery is one attempt to deliver a durable message.
@@ -30,6 +37,14 @@ type Delivery struct {
 	// Age is that shard's sequence at a moment when the message was still to be
 	// delivered. In a Forget it is one at which the message no longer was.
 	Age uint64
+	// Round counts the operator's retries of the message.
+	Round uint32
+	// Awaited says that the sender gets the result or the rejection as a reply.
+	Awaited bool
+	// External says that the message is a stored command from the REST API.
+	External bool
+	// Life is set on a reply, and names the entity that asked among all that have had its id.
+	Life string
 }
 
 // Receipt is what the receiver of a Delivery has recorded of it.

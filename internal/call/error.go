@@ -69,6 +69,8 @@ type Error struct {
 	Resend bool
 	// Rejected says that a handler refused the call, which is an answer like a result.
 	Rejected bool
+	// Issued says that the handler failed after commands of its own, which a repeat would make again.
+	Issued bool
 }
 
 // Errorf returns an error with one of the runtime's codes and its status.
@@ -86,7 +88,7 @@ func Resendf(format string, args ...any) *Error {
 // Outcome is Unknown where the call may have taken effect, else NotApplied.
 // It goes by the status, which a handler cannot forge as it can a code.
 func (e *Error) Outcome() string {
-	if e.Status == http.StatusGatewayTimeout {
+	if e.Status == http.StatusGatewayTimeout || e.Issued {
 		return Unknown
 	}
 	return NotApplied

@@ -15,6 +15,11 @@ type Origin interface {
 	Depart(ctx context.Context, req *Request) *Error
 }
 
+// Listener is an Origin that hears how each call to an entity that it let leave has ended.
+type Listener interface {
+	Returned(req *Request, reply Reply)
+}
+
 type originKey struct{}
 
 // WithOrigin returns a context whose calls come from o.

@@ -1,7 +1,6 @@
 package entity
 
 import (
-	"net/http"
 	"strconv"
 	"time"
 
@@ -10,8 +9,8 @@ import (
 )
 
 var (
-	errNoLetter  = call.Errorf(call.CodeNotFound, "there is no such dead letter; it may have been retried or discarded already")
-	errDiscarded = &call.Error{Status: http.StatusGone, Code: "discarded", Detail: "the message's handler kept failing, and an operator discarded it", Rejected: true}
+	errNoLetter = call.Errorf(call.CodeNotFound, "there is no such dead letter; it may have been retried or discarded already")
+	errReplied  = call.Errorf(call.CodeConflict, "the sender has been told that this request was given up, and may have undone its part, so it cannot be retried; discard it, and have the sender ask anew")
 )
 
 // proceed takes a message whose record, if it has one, has been read. Those that
@@ -23,6 +22,8 @@ func (s *Shard) proceed(m *message) *call.Error {
 		decide = forget
 	case call.Retry, call.Discard:
 		decide = s.revisit
+	case call.Keep:
+		decide = s.prolong
 	default:
 		return s.enqueue(m)
 	}
@@ -57,15 +58,23 @@ func (s *Shard) revisit(m *message) *plan {
 	}
 	p := &plan{dead: -1}
 	if m.env.Kind == call.Retry {
+		if letter.Replied {
+			m.result.Err = errReplied
+			return nil
+		}
 		if s.lane(letter.To).full(&s.rt.limits, 1, 1) {
 			m.result.Err = backlogFull(letter.To)
 			return nil
 		}
-		// Its receiver has a receipt for the old id.
+		// Its receiver has a receipt for the old id, so only the intent stays.
+		letter.Intent, letter.Round = letter.MessageID(), letter.Round+1
 		letter.Died, letter.Cause, letter.Failures = 0, nil, 0
+		if letter.ReplyTo == "" {
+			letter.Life = "" // a reply now goes to whoever has the id
+		}
 		p.keep(s.stamp(letter, letter.From, time.Time{}, 0))
-	} else if err == nil && letter.ReplyTo != "" {
-		p.keep(s.replyTo(letter, call.Reply{Err: errDiscarded}))
+	} else if err == nil && letter.ReplyTo != "" && !letter.Replied {
+		p.keep(s.replyTo(letter, call.Reply{Err: givenUp(letter)}))
 	}
 	p.remove(m.record.field)
 	m.record.value = nil

@@ -3,7 +3,6 @@ package entity
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"math/rand/v2"
 	"time"
 
@@ -28,15 +27,6 @@ const (
 
 // Courier makes one attempt to take a request, whose deadline is set, to an address.
 type Courier func(ctx context.Context, to store.Address, req *call.Request) call.Reply
-
-// ReplyInput is the input of the command that a sender named for the reply.
-type ReplyInput struct {
-	MessageID string          `json:"message_id"`
-	From      string          `json:"from"`
-	Request   json.RawMessage `json:"request,omitempty"`
-	Result    json.RawMessage `json:"result,omitempty"`
-	Rejection *store.Cause    `json:"rejection,omitempty"`
-}
 
 // carry sends the heads of a lane's queues, beginning with q, until none is ready.
 func (s *Shard) carry(q *queue) {
@@ -75,7 +65,7 @@ func (s *Shard) carry(q *queue) {
 func (s *Shard) attempt(m *store.Message, age uint64) call.Reply {
 	req := &call.Request{
 		Type: m.To.Type, ID: m.To.ID, Singleton: m.To.Singleton, Kind: call.Forget, Method: call.ForgetMethod,
-		Delivery: call.Delivery{ID: m.ID, Intent: m.ID, Source: s.name, Age: cmp.Or(age, s.ledger.Seq())},
+		Delivery: call.Delivery{ID: m.ID, Source: s.name, Age: cmp.Or(age, s.ledger.Seq())},
 		Deadline: time.Now().Add(s.rt.limits.CallTimeout),
 	}
 	if m.Done {
@@ -83,9 +73,14 @@ func (s *Shard) attempt(m *store.Message, age uint64) call.Reply {
 	}
 	span := s.rt.tel.StartSpan(trace.SpanContext{}, "send", trace.SpanKindProducer)
 	if span.LinkTo(m.Trace); span.Recording() {
-		span.SetAttributes(attribute.String("shardkeel.type", m.To.Type), attribute.String("shardkeel.method", m.Method), attribute.String("shardkeel.message_id", m.ID))
+		span.SetAttributes(attribute.String("shardkeel.type", m.To.Type), attribute.String("shardkeel.method", m.Method), attribute.String("shardkeel.message_id", m.MessageID()))
 	}
 	req.Kind, req.Method, req.Input, req.Caller, req.Trace = call.Command, m.Method, m.Input, m.Caller, span.Context()
+	req.Delivery.Intent, req.Delivery.Round, req.Delivery.Awaited = m.MessageID(), m.Round, m.ReplyTo != ""
+	req.Delivery.External = m.External
+	if m.ReplyTo == "" {
+		req.Delivery.Life = m.Life
+	}
 	reply := s.rt.Courier(s.serving, m.To, req)
 	span.End(reply.Err)
 	return reply
@@ -127,11 +122,17 @@ func (s *Shard) judge(q *queue, m *store.Message, r call.Reply) (pause time.Dura
 func (s *Shard) conclude(m *store.Message, r call.Reply) {
 	s.lane(m.To).count(m, -1)
 	var p plan
+	if m.ReplyTo != "" && (len(r.Body) > maxReplyBytes || call.TooDeep(r.Body)) {
+		r = call.Reply{Err: errUnsendable}
+	}
 	switch {
-	case m.ReplyTo != "" && len(r.Body) > maxReplyBytes: // only a routee gets this far
-		p.keep(s.bury(*m, call.Errorf(call.CodeTooLarge, "the message took effect, but its result is too large to be sent back")))
 	case m.ReplyTo != "" && (r.Err == nil || r.Err.Rejected):
 		p.keep(s.replyTo(m, r))
+	case m.ReplyTo != "":
+		letter := s.bury(*m, r.Err)
+		letter.Replied = true
+		p.keep(letter)
+		p.keep(s.replyTo(m, call.Reply{Err: givenUp(letter)}))
 	case r.Err != nil:
 		p.keep(s.bury(*m, r.Err))
 	}
@@ -152,12 +153,6 @@ func (s *Shard) conclude(m *store.Message, r call.Reply) {
 	})
 }
 
-// replyTo makes the message that tells a sender how its own ended.
-func (s *Shard) replyTo(m *store.Message, r call.Reply) *store.Message {
-	input := store.Line(ReplyInput{MessageID: m.ID, From: m.To.ID, Request: m.Input, Result: r.Body, Rejection: causeOf(r.Err)})
-	return s.stamp(&store.Message{To: s.address(m.From), Method: m.ReplyTo, Input: input, Trace: m.Trace}, m.From, time.Time{}, 0)
-}
-
 func causeOf(err *call.Error) *store.Cause {
 	if err == nil {
 		return nil
@@ -168,6 +163,6 @@ func causeOf(err *call.Error) *store.Cause {
 // bury makes a dead letter of a message.
 func (s *Shard) bury(m store.Message, cause *call.Error) *store.Message {
 	m.Order, m.Died, m.Cause = "", time.Now().UnixMilli(), causeOf(cause)
-	s.rt.log.Warn("a message has become a dead letter", "type", s.typ.Name, "id", m.From, "to", m.To.Type, "method", m.Method, "message_id", m.ID, "code", cause.Code)
+	s.rt.log.Warn("a message has become a dead letter", "type", s.typ.Name, "id", m.From, "to", m.To.Type, "method", m.Method, "message_id", m.MessageID(), "code", cause.Code)
 	return &m
 }

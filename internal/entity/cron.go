@@ -33,9 +33,3 @@ func followingCron(spec string, due int64, now time.Time) (int64, bool) {
 	next, ok := schedule.Following(time.UnixMilli(due), now)
 	return Millis(next), ok
 }
-
-// cronInterval returns the interval of an "@every" expression: whole milliseconds, and at least one.
-func cronInterval(spec string) (time.Duration, bool) {
-	schedule, err := cron.Parse(spec)
-	return schedule.Every, err == nil && schedule.Every > 0
-}

@@ -5,16 +5,6 @@ import (
 	"time"
 )
 
-func TestCronInterval(t *testing.T) {
-	for spec, want := range map[string]time.Duration{
-		"@every 250ms": 250 * time.Millisecond, "TZ=Asia/Tokyo @every 1h": time.Hour, "@hourly": 0, "@every soon": 0,
-	} {
-		if got, ok := cronInterval(spec); ok != (want > 0) || ok && got != want {
-			t.Errorf("%q gave %v and %v, want %v", spec, got, ok, want)
-		}
-	}
-}
-
 func TestACronTimerOutlivesAWorkerThatLacksItsZone(t *testing.T) {
 	const spec = "CRON_TZ=Europe/Newtown 0 9 * * *"
 	due := time.Date(2027, 5, 3, 7, 0, 0, 0, time.UTC)

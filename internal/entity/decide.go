@@ -45,18 +45,29 @@ func (s *Shard) decide(e *entity, m *message, now time.Time, span telemetry.Span
 			return failed(errExpiring)
 		}
 	}
-	if env.External && s.typ.Authorize != nil {
+	var recalled call.Reply
+	var ends bool
+	if m.record != nil {
+		recalled, ends = s.recall(m, now)
+	}
+	// A caller gets its own answer again even if that call has cost it its access.
+	if env.External && s.typ.Authorize != nil && !recalled.Replayed {
 		if err := s.authorize(e, m, now, span); err != nil {
 			// A refusal of the caller is no answer to the request, so no key keeps it.
 			return effect{reply: call.Reply{Err: err}, unrecorded: true}
 		}
 	}
-	if m.record != nil {
-		if reply, ends := s.recall(m, now); ends {
-			return effect{reply: reply, unrecorded: true}
+	// A stored command may run long after its caller has lost access, or on another owner's entity.
+	if env.Delivery.External && s.typ.Authorize != nil && !ends {
+		if err := s.authorize(e, m, now, span); err != nil {
+			return failed(err)
 		}
 	}
 	switch {
+	case ends:
+		return effect{reply: recalled, unrecorded: true}
+	case env.Delivery.Life != "" && env.Delivery.Life != e.extra.Asked.Life:
+		return failed(errAskerGone)
 	case env.Kind == call.Wake:
 		return s.tick(e, m, now, span)
 	case env.Kind == call.Watch:
@@ -79,7 +90,7 @@ func (s *Shard) decide(e *entity, m *message, now time.Time, span telemetry.Span
 	if env.Kind == call.Command {
 		t.before = e.extra.carried
 		if s.typ.TTL > 0 {
-			t.before = (&effects{expires: new(Millis(now.Add(s.typ.TTL)))}).then(t.before)
+			t.before = (&effects{expiry: &expiry{at: Millis(now.Add(s.typ.TTL)), used: Millis(now)}}).then(t.before)
 		}
 	}
 	return s.run(e, env.Method, m.method, t)
@@ -110,17 +121,20 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) effect {
 	}
 	if err == nil && len(result) > limit {
 		err = call.Errorf(call.CodeTooLarge, "the result has %d bytes, and the limit is %d; ask for less", len(result), limit)
+	} else if err == nil && call.TooDeep(result) {
+		err = tooDeep("the result")
 	}
 	if method.Kind != call.Command || e.Version != "" && bytes.Equal(state, e.State) {
 		state = nil
 	}
 	if err == nil {
-		err = s.checkSize(state)
+		err = s.checkState(state, e.State)
 	}
 	var p *plan
 	if err == nil && method.Kind == call.Command {
 		p, err = s.planWithin(e, t.before.then(t.effects), room)
 	}
+	s.keepAsks(t, err)
 	if err != nil {
 		return failed(err)
 	}
@@ -134,10 +148,22 @@ func (s *Shard) postpone(e *entity, m *message, now time.Time, span telemetry.Sp
 	if m.method.Check == nil || len(input) > 0 && !json.Valid(input) {
 		return failed(call.Errorf(call.CodeInvalidRequest, "only a command with a JSON input can be answered before it has run"))
 	}
-	if err := m.method.Check(env.Input); err != nil {
+	if call.TooDeep(input) {
+		return failed(tooDeep("the input"))
+	}
+	// Decoding can run the user's code.
+	check := func(*Turn, []byte) (_, _ []byte, err error) {
+		if refusal := m.method.Check(env.Input); refusal != nil {
+			err = refusal
+		}
+		return nil, nil, err
+	}
+	t := s.newTurn(e, m.slot, now, m.deadline, span)
+	t.message = m
+	if _, _, err := s.invoke(env.Method, check, t, nil); err != nil {
 		return failed(err)
 	}
-	stored := s.stamp(&store.Message{To: s.address(e.id), Method: env.Method, Input: input, Caller: env.Caller, Trace: span.Origin()}, e.id, now, env.Delay)
+	stored := s.stamp(&store.Message{To: s.address(e.id), Method: env.Method, Input: input, External: env.External, Caller: env.Caller, Trace: span.Origin()}, e.id, now, env.Delay)
 	p := new(plan)
 	p.keep(stored)
 	if err := s.checkBacklog(p.due, 1); err != nil {
@@ -161,9 +187,14 @@ func checkConditions(r *call.Request, version string) (fx effect, ends bool) {
 	return failed(call.Errorf(call.CodePreconditionFailed, "If-None-Match matches the stored entity; leave the header out to change it anyway")), true
 }
 
-func (s *Shard) checkSize(state []byte) *call.Error {
-	if limit := s.rt.limits.StateBytes; len(state) > limit {
+// checkState holds a new state to the limits. One that was stored under higher
+// limits may stay as large, or it could never shrink step by step.
+func (s *Shard) checkState(state, before []byte) *call.Error {
+	if limit := s.rt.limits.StateBytes; len(state) > max(limit, len(before)) {
 		return call.Errorf(call.CodeTooLarge, "the entity's state would have %d bytes, and the limit is %d; store less under one id", len(state), limit)
+	}
+	if call.TooDeep(state) && !call.TooDeep(before) {
+		return tooDeep("the state")
 	}
 	return nil
 }

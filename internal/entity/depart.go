@@ -2,7 +2,6 @@ package entity
 
 import (
 	"context"
-	"strconv"
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/commit"
@@ -31,12 +30,8 @@ func (s *Shard) chainName(id string) string {
 // the fence, since the call may tell of a state that they wrote.
 func (t *Turn) Depart(ctx context.Context, req *call.Request) *call.Error {
 	s, e, m := t.entity.shard, t.entity, t.message
-	acts := !req.Kind.Reads()
-	if t.reads() {
-		if req.Kind == call.Command || req.Kind == call.Delete {
-			return errReadCommand
-		}
-		acts = false
+	if t.reads() && (req.Kind == call.Command || req.Kind == call.Delete) {
+		return errReadCommand
 	}
 
 	s.mu.Lock()
@@ -71,7 +66,9 @@ func (t *Turn) Depart(ctx context.Context, req *call.Request) *call.Error {
 	case m != nil && m.stage != running:
 		return errNotDurable
 	case m != nil:
-		m.issued = m.issued || acts
+		if t.acts(req) {
+			m.issued++
+		}
 		req.Chain = m.env.Chain
 		t.deriveKey(req)
 	}
@@ -81,19 +78,23 @@ func (t *Turn) Depart(ctx context.Context, req *call.Request) *call.Error {
 	return nil
 }
 
-// deriveKey gives a command the key that it had in every earlier run of the turn's
-// message, so that it takes effect once however often that runs. The caller holds the lock.
-func (t *Turn) deriveKey(req *call.Request) {
-	parent := t.lastingID()
-	if parent == "" || req.Key.Value != "" || req.Kind != call.Command && req.Kind != call.Delete {
+// acts reports whether a call can have an effect that a repeat of the turn should not have again.
+func (t *Turn) acts(req *call.Request) bool { return !req.Kind.Reads() && !t.reads() }
+
+// Returned notes how a call to an entity has ended.
+func (t *Turn) Returned(req *call.Request, reply call.Reply) {
+	s, m := t.entity.shard, t.message
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.over || m == nil || m.stage != running {
 		return
 	}
-	if t.asked == nil {
-		t.asked = map[string]int{}
+	if t.acts(req) && reply.Err != nil && reply.Err.Outcome() == call.NotApplied {
+		m.issued--
 	}
-	target := req.Type + " " + req.Method + " " + req.ID
-	t.asked[target]++
-	req.Key = call.Key{Value: digest(parent, strconv.Itoa(t.asked[target]), target), Own: true, Keep: t.message.env.Key.Keep}
+	if req.Key.Derived {
+		t.asks.note(req, reply)
+	}
 }
 
 // leave ends the turn's part in its shard's count of callers.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 	"unicode/utf8"
 
@@ -28,10 +27,10 @@ type effects struct {
 	timers []timerChange
 	sends  []*store.Message
 	events []call.Event
-	// expires is nil unless the handler has set it.
-	expires *int64
-	bytes   int
-	// err fails the turn, whatever the handler returns.
+	// expiry is nil unless the turn sets it.
+	expiry *expiry
+	bytes  int
+	// err fails the turn, unless the handler has an error of its own.
 	err error
 }
 
@@ -48,7 +47,7 @@ func (fx *effects) then(later *effects) *effects {
 	}
 	return &effects{
 		timers: slices.Concat(fx.timers, later.timers), sends: slices.Concat(fx.sends, later.sends),
-		events: slices.Concat(fx.events, later.events), expires: cmp.Or(later.expires, fx.expires),
+		events: slices.Concat(fx.events, later.events), expiry: cmp.Or(later.expiry, fx.expiry),
 	}
 }
 
@@ -63,42 +62,32 @@ func (t *Turn) Caller() string {
 	return t.message.env.Caller
 }
 
-// MessageID is the same for every run of one message.
-func (t *Turn) MessageID() string {
-	s := t.entity.shard
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if t.messageID == "" {
-		t.messageID = cmp.Or(t.lastingID(), s.newID())
-	}
-	return t.messageID
-}
-
-// lastingID is the id of a message that may be run again, and otherwise empty.
-func (t *Turn) lastingID() string {
-	switch m := t.message; {
-	case m == nil || t.hook:
-		return ""
-	case t.tick != nil:
-		return tickID(t.tick)
-	case m.env.Key.Value != "" && m.record != nil:
-		return digest(t.entity.shard.typ.Prefix, m.record.field, m.fingerprint())
-	default:
-		return m.env.Delivery.ID
-	}
-}
-
-// newID returns an id that no shard has used or will use.
-func (s *Shard) newID() string { return s.token + "-" + strconv.FormatUint(s.ids.Add(1), 36) }
-
 // Fail makes the turn fail once its handler has returned.
 func (t *Turn) Fail(err error) {
-	fx := t.ownEffects()
-	fx.err = cmp.Or(fx.err, err)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.fail(err)
 }
 
-// ownEffects makes the handler's effects on demand, since most have none.
+// The three functions below are called under the turn's lock.
+
+func (t *Turn) fail(err error) {
+	if fx := t.ownEffects(); fx != nil {
+		fx.err = cmp.Or(fx.err, err)
+	}
+}
+
+// ownEffects makes the handler's effects on demand, since most have none. It returns
+// nil to a goroutine that has outlived the handler, as the commit has left without it.
 func (t *Turn) ownEffects() *effects {
+	if t.returned {
+		t.lateOnce.Do(func() {
+			s := t.entity.shard
+			s.rt.log.Error("a goroutine used its turn after the handler had returned, to no effect; make the handler wait for it",
+				"type", s.typ.Name, "id", t.ID, "method", t.Method())
+		})
+		return nil
+	}
 	if t.effects == nil {
 		t.effects = new(effects)
 	}
@@ -106,20 +95,29 @@ func (t *Turn) ownEffects() *effects {
 }
 
 // ask makes room for one more effect, or fails the turn.
-func (t *Turn) ask(what string, size, limit int) bool {
+func (t *Turn) ask(what string, value []byte, limit int) bool {
 	fx := t.ownEffects()
-	fx.bytes += size
+	if fx == nil {
+		return false
+	}
+	fx.bytes += len(value)
 	switch {
 	case t.entity.shard.ledger == nil:
-		t.Fail(fmt.Errorf("a local region has no fenced commit, so it cannot have %s; host the type as a shard region", what))
+		t.fail(fmt.Errorf("a local region has no fenced commit, so it cannot have %s; host the type as a shard region", what))
 	case t.reads():
-		t.Fail(fmt.Errorf("a query, a view or an authorization changes nothing, so it cannot have %s; make it a command", what))
-	case size > limit:
-		t.Fail(call.Errorf(call.CodeTooLarge, "the handler made %s of %d bytes, and the limit is %d", what, size, limit))
+		t.fail(fmt.Errorf("a query, a view or an authorization changes nothing, so it cannot have %s; make it a command", what))
+	case len(value) > limit:
+		t.fail(call.Errorf(call.CodeTooLarge, "the handler made %s of %d bytes, and the limit is %d", what, len(value), limit))
+	case call.TooDeep(value):
+		t.fail(tooDeep(what))
 	case fx.bytes > maxEffectBytes || len(fx.timers)+len(fx.sends)+len(fx.events) >= maxEffects:
-		t.Fail(call.Errorf(call.CodeTooLarge, "one turn may have %d timers, sends and events, of %d bytes together; spread the work over several", maxEffects, maxEffectBytes))
+		t.fail(call.Errorf(call.CodeTooLarge, "one turn may have %d timers, sends and events, of %d bytes together; spread the work over several", maxEffects, maxEffectBytes))
 	}
 	return fx.err == nil
+}
+
+func tooDeep(what string) *call.Error {
+	return call.Errorf(call.CodeTooLarge, "%s is nested more than %d levels deep; make it flatter", what, call.MaxDepth)
 }
 
 // SetTimer sets a timer, in place of any of its name. One with a Cron needs no Due.
@@ -130,25 +128,32 @@ func (t *Turn) SetTimer(timer store.Timer) {
 	} else if timer.Cron != "" {
 		timer.Due, err = nextCron(timer.Cron, t.now)
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if err != nil {
-		t.Fail(err)
-	} else if t.ask("a timer", len(timer.Input), maxMessageBytes) {
+		t.fail(err)
+	} else if t.ask("a timer", timer.Input, maxMessageBytes) {
 		// One that is long overdue must still read as a time.
 		timer.Due = max(timer.Due, store.Admitted+1)
-		timer.ID, timer.Trace = t.entity.shard.newID(), t.span.Origin()
+		timer.ID = cmp.Or(t.derive(timerTarget(&timer), timer.Input), t.entity.shard.newID())
+		timer.Trace = t.span.Origin()
 		t.effects.timers = append(t.effects.timers, timerChange{timer.Name, timer.Seal()})
 	}
 }
 
 // CancelTimer does nothing if no timer has the name.
 func (t *Turn) CancelTimer(name string) {
-	if t.ask("a timer", 0, 0) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ask("a timer", nil, 0) {
 		t.effects.timers = append(t.effects.timers, timerChange{name: name})
 	}
 }
 
 // HasTimer reports whether a timer is set, as this turn has left it so far.
 func (t *Turn) HasTimer(name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if fx := t.before.then(t.effects); fx != nil {
 		for _, change := range slices.Backward(fx.timers) {
 			if change.name == name {
@@ -162,34 +167,51 @@ func (t *Turn) HasTimer(name string) bool {
 // Send sends a message with the turn's commit, and returns its id. The caller
 // gives its destination, method, input and ReplyTo.
 func (t *Turn) Send(m *store.Message, delay time.Duration) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if err := call.CheckID(m.To.ID); err != nil && !m.To.Singleton && !m.To.Service {
-		t.Fail(call.Errorf(call.CodeInvalidID, "the handler sent to an id that cannot be one: %s", err.Detail))
+		t.fail(call.Errorf(call.CodeInvalidID, "the handler sent to an id that cannot be one: %s", err.Detail))
 	} else if len(m.To.ID) > call.MaxIDBytes || !utf8.ValidString(m.To.ID) {
-		t.Fail(errors.New("a routing key is at most 512 bytes of UTF-8"))
-	} else if t.ask("a send", len(m.Input), maxMessageBytes) {
-		m.Trace = t.span.Origin()
+		t.fail(errors.New("a routing key is at most 512 bytes of UTF-8"))
+	} else if t.ask("a send", m.Input, maxMessageBytes) {
+		m.Trace, m.Intent = t.span.Origin(), t.derive(sendTarget(m), m.Input)
 		t.effects.sends = append(t.effects.sends, t.entity.shard.stamp(m, t.ID, t.now, delay))
 	}
-	return m.ID
+	return m.MessageID()
 }
 
 // Emit adds an event to the entity's log.
 func (t *Turn) Emit(name string, data json.RawMessage) {
-	if t.ask("an event", len(data), maxEventBytes) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ask("an event", data, maxEventBytes) {
 		t.effects.events = append(t.effects.events, call.Event{Name: name, Data: data})
 	}
 }
 
 // ExpireAt has the entity removed at a time, or never where that is zero.
 func (t *Turn) ExpireAt(at time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.entity.shard.typ.Shape == store.Singleton {
-		t.Fail(errors.New("a singleton cannot expire"))
-	} else if t.ask("an expiry", 0, 0) {
-		if t.effects.expires = new(int64); !at.IsZero() {
-			*t.effects.expires = max(Millis(at), store.Admitted+1)
+		t.fail(errors.New("a singleton cannot expire"))
+	} else if t.ask("an expiry", nil, 0) {
+		t.effects.expiry = new(expiry)
+		if !at.IsZero() {
+			t.effects.expiry.at = max(Millis(at), store.Admitted+1)
 		}
 	}
 }
 
-// Millis is a time as it is stored. It rounds up, so that nothing happens early.
-func Millis(t time.Time) int64 { return t.Add(time.Millisecond - 1).UnixMilli() }
+// lastSecond ends the year 9999, the last that RFC 3339 can spell.
+const lastSecond = 253_402_300_799
+
+// Millis is a time as it is stored. It rounds up, so that nothing happens early, and
+// keeps to the years 1970 to 9999, so that a time which stands for "never" cannot overflow.
+func Millis(t time.Time) int64 {
+	seconds := t.Unix()
+	if seconds < 0 || seconds >= lastSecond {
+		return min(max(seconds, 0), lastSecond) * 1000
+	}
+	return t.Add(time.Millisecond - 1).UnixMilli()
+}

@@ -2,14 +2,13 @@ package entity
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/guard"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
@@ -48,13 +47,20 @@ type Turn struct {
 
 	extra *extra
 	tick  *store.Timer // the timer that is running, if any
-	// before are the effects that commit ahead of the handler's own. Both may be nil.
-	before, effects *effects
+	// before are the effects that commit ahead of the handler's own, or nil.
+	before *effects
+
+	// mu guards these until returned is set, since a handler may use several goroutines.
+	mu       sync.Mutex
+	returned bool
+	effects  *effects       // the handler's own, or nil
+	made     map[string]int // how many like effects have a derived id
+	lateOnce sync.Once
 
 	// These are guarded by the shard's lock.
 	messageID string
-	asked     map[string]int // how many commands have gone to each method of each entity
-	barrier   *barrier       // set by the first call that the turn makes
+	asks      *asks    // set by the first command that gets a derived key
+	barrier   *barrier // set by the first call that the turn makes
 	over      bool
 }
 
@@ -100,6 +106,9 @@ func (t *Turn) Passivate() {
 }
 
 func (t *Turn) end() {
+	t.mu.Lock()
+	t.returned = true
+	t.mu.Unlock()
 	t.once.Do(func() { t.ctx, t.cancel = ended, func() {} })
 	if t.ctx != ended {
 		t.leave()
@@ -117,30 +126,51 @@ func (s *Shard) newTurn(e *entity, slot *dispatch.Slot, now, deadline time.Time,
 	return &Turn{ID: e.id, entity: e, extra: e.extra, tenure: s.ctx, now: now, deadline: deadline, span: span, slot: slot}
 }
 
-// invoke runs user code, and keeps its errors and panics from the caller.
+// invoke runs user code, and keeps its errors and panics from the caller. If the code
+// ends its goroutine, invoke does not return, and marks the turn's message as exited.
 func (s *Shard) invoke(name string, h Handler, t *Turn, state []byte) (newState, result []byte, failure *call.Error) {
-	fail := func(cause error, attrs ...any) {
-		s.rt.log.ErrorContext(t.span.Into(s.ctx), "a handler failed",
-			append([]any{"type", s.typ.Name, "id", t.ID, "method", name, "error", cause}, attrs...)...)
-		failure = call.Errorf(call.CodeHandlerFailed, "%s of %s failed and changed nothing; the worker's log has the cause under this trace id", name, s.typ.Name)
+	m := t.message
+	if m != nil && m.exited != nil {
+		return nil, nil, m.exited
 	}
-	defer func() {
+	guard.Run(func() (err error) {
+		newState, result, err = h(t, state)
+		return err
+	}, func(err error) {
 		t.end()
-		if p := recover(); p != nil {
-			fail(fmt.Errorf("panic: %v", p), "stack", string(debug.Stack()))
+		failure = s.failure(name, t, err)
+		if m != nil {
+			m.exited = failure
 		}
-	}()
-	newState, result, err := h(t, state)
-	if t.effects != nil && err == nil {
+	})
+	if m != nil {
+		m.exited = nil
+	}
+	if failure != nil {
+		return nil, nil, failure
+	}
+	return newState, result, nil
+}
+
+// failure returns what the caller may learn of how a turn ended, and logs the rest.
+func (s *Shard) failure(name string, t *Turn, err error) *call.Error {
+	differs := t.asks != nil && t.asks.differs != nil
+	if differs {
+		// Whatever the handler made of the refusal, its calls are not those that took effect.
+		err = t.asks.differs
+	} else if t.effects != nil && err == nil {
 		err = t.effects.err
 	}
 	if err == nil {
-		return newState, result, nil
+		return nil
 	}
 	// An error that merely wraps one is about some other call.
-	failure, _ = err.(*call.Error) //nolint:errorlint // see above
-	if failure == nil {
-		fail(err)
+	shown, _ := err.(*call.Error) //nolint:errorlint // see above
+	if shown == nil || differs {
+		s.rt.log.ErrorContext(t.span.Into(s.ctx), "a handler failed", "type", s.typ.Name, "id", t.ID, "method", name, "error", err)
 	}
-	return nil, nil, failure
+	if shown == nil {
+		return call.Errorf(call.CodeHandlerFailed, "%s of %s failed and changed nothing; the worker's log has the cause under this trace id", name, s.typ.Name)
+	}
+	return shown
 }

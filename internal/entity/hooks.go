@@ -35,7 +35,9 @@ func (s *Shard) start(e *entity, m *message, now time.Time, span telemetry.Span)
 			}
 			return state, nil, err
 		}
-		state, _, err := s.invoke("the state migration", migrate, s.newTurn(e, m.slot, now, m.deadline, span), e.State)
+		t := s.newTurn(e, m.slot, now, m.deadline, span)
+		t.message, t.hook = m, true
+		state, _, err := s.invoke("the state migration", migrate, t, e.State)
 		if err != nil {
 			return err
 		}
@@ -56,18 +58,18 @@ func (s *Shard) start(e *entity, m *message, now time.Time, span telemetry.Span)
 			var disown context.CancelFunc
 			t.tenure, disown = context.WithCancel(s.ctx)
 			defer func() {
-				if failure != nil {
+				if failure != nil || m.exited != nil {
 					disown()
 				}
 			}()
 		}
 		if fx.state, _, err = s.invoke("the start hook", s.typ.OnStart, t, e.State); err == nil {
-			err = s.checkSize(fx.state)
+			err = s.checkState(fx.state, e.State)
 		}
 		if e.Version == "" && s.typ.Shape != store.Singleton {
 			carried = t.effects
 		} else if err == nil && t.effects != nil {
-			fx.plan, err = s.plan(e, t.effects)
+			fx.plan, err = s.plan(e, asDeclared(t.effects, e.extra.Timers, now))
 		}
 		if err != nil {
 			return err
@@ -86,6 +88,8 @@ func (s *Shard) start(e *entity, m *message, now time.Time, span telemetry.Span)
 	e.started = true
 	return nil
 }
+
+var errStopHookExited = call.Errorf(call.CodeHandlerFailed, "it ended its goroutine")
 
 // A stopRun is one run of a stop hook, as a task of the dispatcher.
 type stopRun struct {
@@ -106,11 +110,13 @@ func (r *stopRun) Run(slot *dispatch.Slot) {
 	now := time.Now()
 	t := s.newTurn(r.entity, slot, now, now.Add(s.typ.StopTimeout), r.span)
 	r.begun <- t
+	fx := failed(errStopHookExited)
+	defer func() { r.done <- fx }()
 	state, _, err := s.invoke("the stop hook", s.typ.OnStop, t, r.before)
 	if err == nil {
-		err = s.checkSize(state)
+		err = s.checkState(state, r.before)
 	}
-	r.done <- effect{reply: call.Reply{Err: err}, state: state}
+	fx = effect{reply: call.Reply{Err: err}, state: state}
 }
 
 // begin waits for the hook to get a slot, and returns nil if it never will. An

@@ -46,16 +46,19 @@ type message struct {
 	// failures counts the earlier runs of a durable message.
 	failures int
 	refusal  *call.Error
-	parked   bool // among its shard's watchers
+	// exited is the failure of user code that ended its goroutine.
+	exited *call.Error
+	parked bool // among its shard's watchers
 
 	result call.Reply
 	plan   *plan
 	watch  *watch
 	wrote  bool
 	base   string // the entity's version before the turn
-	// issued says that the handler made a call that may have had an effect, and
-	// unsound that a call of its was held back because the state is in doubt.
-	issued, unsound bool
+	// issued counts the handler's calls that may have had an effect.
+	issued int32
+	// unsound says that a call of its was held back because the state is in doubt.
+	unsound bool
 }
 
 var (
@@ -88,9 +91,14 @@ func refusal(err error) *call.Error {
 
 // answer sends the reply. It is called once, outside the shard's lock.
 func (m *message) answer(r call.Reply) {
-	if m.issued && r.Err != nil && r.Err != m.result.Err && r.Err.Outcome() == call.NotApplied {
+	if m.issued > 0 && r.Err != nil && r.Err != m.result.Err && r.Err.Outcome() == call.NotApplied {
 		// Running it again would repeat the calls that it made.
 		r = call.Reply{Err: errIssuedLost}
+	} else if m.issued > 0 && r.Err != nil && isFailure(r.Err) && !m.repeatable() {
+		r.Err = &call.Error{
+			Status: r.Err.Status, Code: r.Err.Code, Issued: true,
+			Detail: r.Err.Detail + "; but a call that its handler had made may have taken effect, so check before you repeat it",
+		}
 	}
 	if m.expiry != nil {
 		m.expiry.Stop()
@@ -150,6 +158,12 @@ func (m *message) expire() {
 
 // durable reports whether the message is a timer's or a send, which is never given up.
 func (m *message) durable() bool { return m.env.Kind == call.Wake || m.env.Delivery.ID != "" }
+
+// repeatable reports whether a repeat of the message gives its handler's commands the same keys.
+func (m *message) repeatable() bool {
+	key := m.env.Key
+	return m.durable() || key.Value != "" && (!key.Own || key.Derived)
+}
 
 // The three functions below are called under the shard's lock.
 

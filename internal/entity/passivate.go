@@ -119,7 +119,7 @@ func (s *Shard) rest(e *entity) {
 // hooks are at their limit: each of them ends in rest, which sweeps again.
 func (s *Shard) sweep() {
 	for e := s.idle.first; e != nil; e = s.idle.first {
-		if wait := e.idleSince + s.typ.MaxIdle - s.rt.now(); wait > 0 && s.drained == nil {
+		if wait := s.typ.MaxIdle - (s.rt.now() - e.idleSince); wait > 0 && s.drained == nil {
 			s.sweeper = time.AfterFunc(wait, func() {
 				s.mu.Lock()
 				defer s.mu.Unlock()

@@ -29,6 +29,8 @@ type extra struct {
 	stored []byte
 	// unread says that only stored is set, since a load must not keep the committer waiting.
 	unread bool
+	// outdated says that stored has an expiry which no longer holds.
+	outdated bool
 	// carried are the effects of an absent entity's start hook, which wait for its first command.
 	carried *effects
 }
@@ -82,7 +84,8 @@ func (s *Shard) readExtra(e *entity) *call.Error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e.extra = &extra{Extra: x, stored: e.extra.stored}
+	current := underTTL(x, s.typ.TTL)
+	e.extra = &extra{Extra: current, stored: e.extra.stored, outdated: current.Expires != x.Expires}
 	return nil
 }
 
@@ -94,12 +97,13 @@ func (s *Shard) plan(e *entity, fx *effects) (*plan, *call.Error) { return s.pla
 func (s *Shard) planWithin(e *entity, fx *effects, room int64) (*plan, *call.Error) {
 	x := e.extra.Extra
 	born := s.typ.Emits && x.Log.Cursor == "" && s.ledger != nil
-	if fx == nil && !born {
+	if fx == nil && !born && !e.extra.outdated {
 		return nil, nil
 	} else if fx == nil {
 		fx = new(effects)
 	}
 	p := new(plan)
+	openRequests(&x.Asked, fx.sends)
 	for _, m := range fx.sends {
 		p.keep(m)
 	}
@@ -112,25 +116,34 @@ func (s *Shard) planWithin(e *entity, fx *effects, room int64) (*plan, *call.Err
 	for _, event := range fx.events {
 		s.log(p, e.id, &x.Log, event)
 	}
-	if fx.expires != nil {
-		x.Expires = *fx.expires
+	if fx.expiry != nil {
+		x.Expires, x.Used = fx.expiry.at, fx.expiry.used
 	}
 	x.Timers = changeTimers(x.Timers, fx.timers)
-	if old := e.extra; x.Expires == old.Expires && x.Log == old.Log && slices.Equal(x.Timers, old.Timers) && old.carried == nil {
+	old := e.extra
+	same := x.Expires == old.Expires && x.Used == old.Used && x.Log == old.Log && x.Asked == old.Asked && slices.Equal(x.Timers, old.Timers)
+	if same && old.carried == nil && !old.outdated {
 		return p, nil
 	}
 	p.setExtra(e.id, x)
-	// The runtime's own changes, such as counting a failure, must always fit.
-	if slices.ContainsFunc(fx.timers, func(c timerChange) bool { return c.timer != nil && !hasTimerID(e.extra.Timers, c.timer.ID) }) &&
-		(len(x.Timers) > maxTimers || len(p.extra.stored) > s.rt.limits.StateBytes) {
+	// What does not grow always fits: the runtime's own changes, such as counting a
+	// failure, and timers that were set under a higher limit.
+	over := len(x.Timers) > maxTimers || len(p.extra.stored) > s.rt.limits.StateBytes
+	if over && (len(x.Timers) > len(old.Timers) || inputBytes(x.Timers) > inputBytes(old.Timers)) {
 		return nil, call.Errorf(call.CodeTooLarge, "the entity would have %d timers of %d bytes, and the limits are %d and %d; spread them over more ids",
 			len(x.Timers), len(p.extra.stored), maxTimers, s.rt.limits.StateBytes)
 	}
 	return p, nil
 }
 
-func hasTimerID(timers []*store.Timer, id string) bool {
-	return slices.ContainsFunc(timers, func(t *store.Timer) bool { return t.ID == id })
+func inputBytes(timers []*store.Timer) (n int) {
+	for _, t := range timers {
+		n += len(t.Input)
+		if t.Then != nil {
+			n += len(t.Then.Input)
+		}
+	}
+	return n
 }
 
 func changeTimers(timers []*store.Timer, changes []timerChange) []*store.Timer {
@@ -142,8 +155,11 @@ func changeTimers(timers []*store.Timer, changes []timerChange) []*store.Timer {
 		last[c.name] = c.timer
 	}
 	timers = slices.DeleteFunc(slices.Clone(timers), func(t *store.Timer) bool {
-		_, changed := last[t.Name]
-		return changed
+		to, changed := last[t.Name]
+		if to == t {
+			delete(last, t.Name)
+		}
+		return changed && to != t
 	})
 	for _, c := range changes {
 		if c.timer != nil && last[c.name] == c.timer {

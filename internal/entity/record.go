@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/codec"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 
@@ -114,24 +115,42 @@ func (s *Shard) unpin(r *record) {
 	}
 }
 
-// fingerprint stands for a request's method and input, however that is spaced and
-// ordered. It is called under the shard's lock, or by the turn before its handler runs.
-func (m *message) fingerprint() string {
-	env := m.env
-	if env.Key.Own || m.print != "" {
-		return m.print
-	}
-	input := jsontext.Value(env.Input).Clone()
+// canonical returns JSON as it is however it was spaced and ordered.
+func canonical(input []byte) []byte {
 	if len(input) == 0 {
-		input = jsontext.Value("{}")
+		return []byte("{}")
 	}
-	_ = input.Format(jsontext.ReorderRawObjects(true)) // what is not JSON stays as it is
+	value := jsontext.Value(input).Clone()
+	_ = value.Format(jsontext.ReorderRawObjects(true)) // what is not JSON stays as it is
+	return value
+}
+
+func (m *message) printOf(input []byte) string {
 	var h xxhash.Digest
 	h.Reset()
-	_, _ = h.WriteString(env.Method + " " + strconv.FormatBool(env.Async))
-	_, _ = h.Write(input)
-	m.print = strconv.FormatUint(h.Sum64(), 36)
+	_, _ = h.WriteString(m.env.Method + " " + strconv.FormatBool(m.env.Async))
+	_, _ = h.Write(canonical(input))
+	return strconv.FormatUint(h.Sum64(), 36)
+}
+
+// fingerprint stands for a request's method and input, in which a field that is null
+// counts as absent. It is empty for a key that only one call can have. It is called
+// under the shard's lock, or by the turn before its handler runs.
+func (m *message) fingerprint() string {
+	if key := m.env.Key; m.print == "" && (!key.Own || key.Derived) {
+		withoutNulls := m.method.WithoutNulls
+		if withoutNulls == nil {
+			withoutNulls = codec.WithoutNulls
+		}
+		m.print = m.printOf(withoutNulls(m.env.Input))
+	}
 	return m.print
+}
+
+// repeats reports whether the message is the call that an answer was recorded for.
+// The very same input always is, whichever nulls the code of that day left out.
+func (m *message) repeats(a *store.Answer) bool {
+	return a.Print == "" || a.Print == m.fingerprint() || a.Print == m.printOf(m.env.Input)
 }
 
 // recall returns the answer that a message has had already. If it has had none,
@@ -149,10 +168,13 @@ func (s *Shard) recall(m *message, now time.Time) (reply call.Reply, ends bool) 
 	case err != nil:
 		s.rt.log.Error("a recorded answer cannot be read", "type", s.typ.Name, "id", env.ID, "error", err)
 		return call.Reply{Err: errDamaged}, true
-	case a.Status == 0 || a.Expires != 0 && a.Expires <= now.UnixMilli():
+	case a.Status == 0 || a.Expires != 0 && a.Expires <= now.Add(-env.Key.Age).UnixMilli():
 		m.failures = a.Failures
 		return reply, false
-	case a.Print != "" && a.Print != m.fingerprint():
+	case a.Status != http.StatusOK && a.Round < env.Key.Round:
+		// The operator who retries a letter has mended something, perhaps what this refused.
+		return reply, false
+	case !m.repeats(a):
 		return call.Reply{Err: errMismatch}, true
 	case a.Status == http.StatusOK:
 		if len(a.Body) == 0 {
@@ -175,24 +197,48 @@ func (s *Shard) remember(m *message, p *plan, now time.Time) *plan {
 	switch err := r.Err; {
 	case err == nil:
 	case err.Rejected:
-		a = store.Answer{Status: err.Status, Code: err.Code, Body: []byte(err.Detail)}
+		a = store.Answer{Status: err.Status, Code: err.Code, Body: []byte(err.Detail), Round: env.Key.Round}
 	case env.Delivery.ID == "" || !isFailure(err):
 		return p
 	default:
-		r.Receipt = call.Receipt{Failures: m.failures + 1, Final: m.failures+1 >= s.rt.limits.Attempts}
+		r.Receipt = call.Receipt{Failures: m.failures + 1, Final: s.lastAttempt(m)}
 		if a = (store.Answer{Failures: r.Receipt.Failures}); r.Receipt.Final {
 			a.Status, a.Code, a.Body = err.Status, err.Code, []byte(err.Detail)
 		}
 	}
-	var score int64
-	if env.Delivery.ID == "" {
-		a.Print, a.Expires = m.fingerprint(), Millis(now.Add(cmp.Or(env.Key.Keep, s.rt.limits.KeyTTL)))
-		score = a.Expires - a.Expires%expiryStep + expiryStep + s.phase
-	}
 	if p == nil {
 		p = new(plan)
 	}
+	if env.Delivery.ID == "" {
+		a.Print = m.fingerprint()
+		p.edits = append(p.edits, s.keepAnswer(m, &a, now))
+		return p
+	}
 	m.record.value = a.Encode()
-	p.edits = append(p.edits, store.Edit{Field: m.record.field, Value: m.record.value, Score: score})
+	p.edits = append(p.edits, store.Edit{Field: m.record.field, Value: m.record.value})
 	return p
+}
+
+// lastAttempt reports whether a send is given up if this run fails.
+func (s *Shard) lastAttempt(m *message) bool { return m.failures+1 >= s.rt.limits.Attempts }
+
+// keep is how long a key holds. That is never less than the runtime may send its call again.
+func (l *Limits) keep(key call.Key) time.Duration {
+	if key.Own {
+		return key.Keep
+	}
+	return max(l.KeyTTL, key.Keep)
+}
+
+// keepAnswer records the answer to a keyed call, from now on. The caller holds the lock.
+func (s *Shard) keepAnswer(m *message, a *store.Answer, now time.Time) store.Edit {
+	key := m.env.Key
+	a.Expires = Millis(now.Add(s.rt.limits.keep(key)))
+	removal := a.Expires
+	if !key.Own {
+		// A repeat that begins at the key's last moment has resends of its own.
+		removal = Millis(now.Add(s.rt.limits.KeyTTL).Add(key.Keep))
+	}
+	m.record.value = a.Encode()
+	return store.Edit{Field: m.record.field, Value: m.record.value, Score: removal - removal%expiryStep + expiryStep + s.phase}
 }

@@ -173,7 +173,7 @@ func (s *Shard) accept(m *message) (err *call.Error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.ledger == nil && (fields != nil || m.env.Async || m.env.Kind == call.Watch):
+	case s.ledger == nil && (fields != nil || m.env.Async || m.env.Kind == call.Watch || m.env.Kind == call.Keep):
 		return errNoLedger
 	case fields == nil:
 		err = s.enqueue(m)

@@ -1,8 +1,8 @@
 package entity
 
 import (
+	"bytes"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/call"
@@ -17,11 +17,12 @@ const (
 	maxPostponement = 30 * time.Second
 )
 
-func tickID(t *store.Timer) string { return t.ID + "." + strconv.FormatInt(t.Due, 36) }
-
 // afterTick returns a timer as it is once its tick is over, or nil if it ends.
 // Ticks that were missed meanwhile are skipped.
 func afterTick(t *store.Timer, now time.Time) *store.Timer {
+	if t.Then != nil {
+		return t.Then.Seal()
+	}
 	next := *t
 	next.Failures, next.Retry = 0, 0
 	if every := t.Every.Milliseconds(); every > 0 {
@@ -29,16 +30,57 @@ func afterTick(t *store.Timer, now time.Time) *store.Timer {
 		return next.Seal()
 	}
 	if t.Cron != "" {
-		var err error
-		if next.Due, err = nextCron(t.Cron, now); err == nil {
+		var ok bool
+		if next.Due, ok = followingCron(t.Cron, t.Due, now); ok {
 			return next.Seal()
 		}
 	}
 	return nil
 }
 
-// expired reports whether the entity's time is up.
-func (x *extra) expired(now time.Time) bool { return x.Expires != 0 && x.Expires <= now.UnixMilli() }
+// asDeclared reads the timers that a start hook sets as declarations. The hook runs at
+// every activation, the one for a timer's own tick too, so if it replaced them as a
+// command does they would be put off for ever.
+func asDeclared(fx *effects, timers []*store.Timer, now time.Time) *effects {
+	if len(fx.timers) == 0 {
+		return fx
+	}
+	byName := make(map[string]*store.Timer, len(timers))
+	for _, t := range timers {
+		byName[t.Name] = t
+	}
+	declared := &effects{sends: fx.sends, events: fx.events, expiry: fx.expiry}
+	for _, c := range fx.timers {
+		if old := byName[c.name]; old != nil && c.timer != nil {
+			c.timer = redeclare(old, c.timer, now)
+		}
+		declared.timers = append(declared.timers, c)
+	}
+	return declared
+}
+
+// redeclare returns what becomes of a timer that a start hook sets again. With the same
+// schedule it keeps its time, and with any a tick that is due still runs first.
+func redeclare(old, set *store.Timer, now time.Time) *store.Timer {
+	same := old.Every == set.Every && old.Cron == set.Cron
+	if set.After != nil {
+		same = old.After != nil && *old.After == *set.After
+	} else if set.Every == 0 && set.Cron == "" {
+		same = same && old.Due == set.Due
+	}
+	kept, due := *old, old.Due <= now.UnixMilli()
+	switch {
+	case due && (!same || set.After != nil):
+		kept.Then = set
+	case !same:
+		return set
+	case old.Then == nil && old.Method == set.Method && bytes.Equal(old.Input, set.Input):
+		return old
+	default:
+		kept.Method, kept.Input, kept.Then = set.Method, set.Input, nil
+	}
+	return kept.Seal()
+}
 
 // dueTimer returns the timer that has waited longest, if one is due before the
 // entity's end. At that end a tick that awaits a retry gets its last one at once.
@@ -89,6 +131,10 @@ func (s *Shard) tick(e *entity, m *message, now time.Time, span telemetry.Span) 
 			return fx
 		}
 	}
+	if e.extra.expired(now) && !err.Rejected && !isFailure(err) && err != errNoMethod {
+		// The tick has had no fair run, and needs the state that the expiry would remove.
+		return failed(err)
+	}
 	p, err := s.plan(e, s.afterFailure(e, timer, err, now))
 	return effect{plan: p, reply: call.Reply{Err: err}}
 }
@@ -120,13 +166,3 @@ func isFailure(err *call.Error) bool {
 
 // backoff is the pause after so many failures.
 func (l *Limits) backoff(failures int) time.Duration { return l.RetryInterval << min(failures-1, 6) }
-
-// expireEntity removes an entity whose time is up, ahead of the turn that found it so.
-func (s *Shard) expireEntity(e *entity) {
-	p := removal(e)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.entities[e.id] == e && s.hand(e, &store.Write{ID: e.id}, p, 0, hookWrite{e, e.Version, p}) {
-		s.vanish(e)
-	}
-}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/telemetry"
 )
 
 // turn runs one message. Every answer that it decides on, a refusal by the
@@ -26,8 +27,24 @@ func (s *Shard) turn(e *entity, m *message) {
 		s.extend(m, now)
 	}
 	span := s.startStep(m, "handler")
+	defer func() {
+		if m.exited != nil {
+			// The goroutine is ending. The turn goes the way of any failure, with no
+			// user code run again, and the entity goes on in another.
+			s.perform(e, m, now, span)
+			s.nextMessage(e, m.slot, false, true)
+		}
+	}()
+	s.perform(e, m, now, span)
+}
+
+// perform decides a message's effect, and submits it.
+func (s *Shard) perform(e *entity, m *message, now time.Time, span telemetry.Span) {
 	fx := s.decide(e, m, now, span)
 	span.End(fx.reply.Err)
+	if m.env.Delivery.Life != "" {
+		s.closeRequest(e, m, &fx)
+	}
 	if !m.durable() && !time.Now().Before(m.env.Deadline) {
 		s.giveUp(m, errOverran)
 	} else if !s.submit(e, m, fx, now) {

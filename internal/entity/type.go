@@ -64,6 +64,8 @@ type Method struct {
 	Run Handler
 	// Check decodes a command's input and does nothing else.
 	Check func(input []byte) *call.Error
+	// WithoutNulls drops the nulls that mean no more than an absent field. Nil means all that are members of objects.
+	WithoutNulls func(input []byte) []byte
 	// Input and Output are self-contained JSON Schemas. Nil means any JSON.
 	Input, Output json.RawMessage
 }

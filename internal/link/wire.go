@@ -124,14 +124,15 @@ func encodeCall(into *linkpb.Call, number uint64, env *call.Envelope, now time.T
 }
 
 func encodeRare(r *call.Request) *linkpb.Rare {
-	if !r.Async && r.Delivery.ID == "" && r.Kind != call.Watch && r.Target == "" && r.Key.Scope == "" {
+	if !r.Async && r.Delivery.ID == "" && r.Kind != call.Watch && r.Target == "" && r.Key.Scope == "" && !r.Key.Derived && r.Key.Age == 0 {
 		return nil
 	}
 	return &linkpb.Rare{
 		Async: r.Async, DelayMicros: r.Delay.Microseconds(),
 		MessageId: []byte(r.Delivery.ID), Source: []byte(r.Delivery.Source), Age: r.Delivery.Age,
 		Cursor: []byte(r.Cursor), Wait: r.Wait, Target: []byte(r.Target),
-		Intent: []byte(r.Delivery.Intent), KeyScope: []byte(r.Key.Scope),
+		Intent: []byte(r.Delivery.Intent), Round: r.Delivery.Round, Awaited: r.Delivery.Awaited, Life: []byte(r.Delivery.Life), StoredExternal: r.Delivery.External,
+		KeyScope: []byte(r.Key.Scope), DerivedKey: r.Key.Derived, LastingKey: r.Key.Lasting, KeyRound: r.Key.Round, KeyAgeMicros: r.Key.Age.Microseconds(),
 	}
 }
 
@@ -154,14 +155,29 @@ func decodeCall(c *linkpb.Call, now time.Time) *call.Envelope {
 			Chain:       convert[string](c.Chain),
 			Trace:       decodeTrace(c.Trace, c.TraceState),
 			Caller:      string(c.Caller),
-			Key:         call.Key{Value: string(c.Key), Own: c.OwnKey, Scope: string(c.Rare.GetKeyScope()), Keep: micros(c.KeepMicros)},
+			Key:         decodeKey(c),
 			Async:       c.Rare.GetAsync(),
 			Delay:       micros(c.Rare.GetDelayMicros()),
-			Delivery:    call.Delivery{ID: string(c.Rare.GetMessageId()), Intent: string(c.Rare.GetIntent()), Source: string(c.Rare.GetSource()), Age: c.Rare.GetAge()},
+			Delivery:    decodeDelivery(c.Rare),
 			Cursor:      string(c.Rare.GetCursor()),
 			Wait:        c.Rare.GetWait(),
 			Target:      string(c.Rare.GetTarget()),
 		},
+	}
+}
+
+func decodeKey(c *linkpb.Call) call.Key {
+	r := c.Rare
+	return call.Key{
+		Value: string(c.Key), Own: c.OwnKey, Keep: micros(c.KeepMicros),
+		Scope: string(r.GetKeyScope()), Derived: r.GetDerivedKey(), Lasting: r.GetLastingKey(), Round: r.GetKeyRound(), Age: micros(r.GetKeyAgeMicros()),
+	}
+}
+
+func decodeDelivery(r *linkpb.Rare) call.Delivery {
+	return call.Delivery{
+		ID: string(r.GetMessageId()), Intent: string(r.GetIntent()), Source: string(r.GetSource()), Age: r.GetAge(),
+		Round: r.GetRound(), Awaited: r.GetAwaited(), Life: string(r.GetLife()), External: r.GetStoredExternal(),
 	}
 }
 
@@ -188,7 +204,7 @@ func encodeReply(into *linkpb.Reply, number uint64, r *call.Reply) {
 	*into = linkpb.Reply{Number: number, Body: r.Body, Version: append(into.Version[:0], r.Version...), NotModified: r.NotModified, Replayed: r.Replayed}
 	if e := r.Err; e != nil {
 		into.Error = &linkpb.Error{
-			Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend, Rejected: e.Rejected,
+			Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued,
 			Failures: uint32(r.Receipt.Failures), Final: r.Receipt.Final, Floor: r.Receipt.Floor,
 		}
 	}
@@ -197,7 +213,7 @@ func encodeReply(into *linkpb.Reply, number uint64, r *call.Reply) {
 func decodeReply(r *linkpb.Reply) call.Reply {
 	if e := r.Error; e != nil {
 		return call.Reply{
-			Err:      &call.Error{Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail), Resend: e.Resend, Rejected: e.Rejected},
+			Err:      &call.Error{Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued},
 			Replayed: r.Replayed, Receipt: call.Receipt{Failures: int(e.Failures), Final: e.Final, Floor: e.Floor},
 		}
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -65,8 +66,8 @@ func showDeadLetter(sender *membership.Entry, letter store.DeadLetter) admin.Dea
 		m = &store.Message{Cause: &store.Cause{Status: 500, Code: "damaged", Detail: store.ErrDamaged.Error()}}
 	}
 	shown := admin.DeadLetter{
-		ID: seal([]string{from.Type, from.ID, letter.MessageID}), MessageID: letter.MessageID, From: showAddress(from), To: showAddress(m.To),
-		Method: m.Method, Input: m.Input, Timer: m.Timer, Failures: m.Failures, DiedAt: instant(letter.Died),
+		ID: seal([]string{from.Type, from.ID, letter.MessageID}), MessageID: cmp.Or(m.Intent, letter.MessageID), From: showAddress(from), To: showAddress(m.To),
+		Method: m.Method, Input: m.Input, Timer: m.Timer, Replied: m.Replied, Failures: m.Failures, DiedAt: instant(letter.Died),
 	}
 	if m.Timer != "" {
 		shown.To = shown.From
@@ -87,7 +88,7 @@ func showAddress(a store.Address) admin.Address {
 	return admin.Address{Kind: kind, Type: a.Type, ID: a.ID}
 }
 
-// RetryDeadLetter has its sender send it again, under a new message id.
+// RetryDeadLetter has its sender send it again.
 func (c *Client) RetryDeadLetter(ctx context.Context, id string) *call.Error {
 	return c.settleDeadLetter(ctx, id, call.Retry, call.RetryMethod)
 }

@@ -20,9 +20,13 @@ const (
 	maxInputBytes = 256 << 20
 )
 
-// A Go program's command gets a key, which is kept this long past the deadline:
-// for an attempt that is late, and for clocks that differ.
-const keyMargin = 10 * time.Second
+const (
+	// A key is kept keyMargin past its call's deadline: for an attempt that is late,
+	// and for clocks that differ.
+	keyMargin = 10 * time.Second
+	// A deadline that is further off than maxResending would overflow the sum.
+	maxResending = 100 * 365 * 24 * time.Hour
+)
 
 var (
 	errTooMany = call.Errorf(call.CodeBusy, "too many calls are in flight here; slow down and try again")
@@ -37,9 +41,15 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 	began := time.Now()
 	if err := c.admit(ctx, began, req, func() {
 		if !req.External && req.Key.Value == "" && (req.Kind == call.Command || req.Kind == call.Delete) {
-			req.Key = call.Key{Value: store.NewID() + store.NewID(), Own: true, Keep: req.Deadline.Sub(began) + keyMargin}
+			req.Key = call.Key{Value: store.NewID() + store.NewID(), Own: true}
+		}
+		if req.Key.Value != "" {
+			req.Key.Keep = max(req.Key.Keep, min(req.Deadline.Sub(began), maxResending)+keyMargin)
 		}
 		reply = c.caller.Call(ctx, req)
+		if origin, listens := call.OriginOf(ctx).(call.Listener); listens {
+			origin.Returned(req, reply)
+		}
 	}); err != nil {
 		reply.Err = err
 	}

@@ -115,7 +115,7 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 			reply = c.attempt(ctx, v, &env, req.Deadline)
 		}
 		err := reply.Err
-		if err == nil || err.Rejected {
+		if err == nil || err.Rejected || err.Issued {
 			return reply
 		}
 		again := err.Resend
@@ -136,6 +136,9 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 		}
 		if c.stopped.Load() || ctx.Err() != nil || !time.Now().Before(env.Deadline) {
 			return reply
+		}
+		if env.Key.Value != "" {
+			env.Key.Age = allowed - time.Until(req.Deadline)
 		}
 	}
 }

@@ -338,19 +338,27 @@ func (x *Call) GetRare() *Rare {
 }
 
 type Rare struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Async         bool                   `protobuf:"varint,1,opt,name=async,proto3" json:"async,omitempty"`
-	DelayMicros   int64                  `protobuf:"varint,2,opt,name=delay_micros,json=delayMicros,proto3" json:"delay_micros,omitempty"`
-	MessageId     []byte                 `protobuf:"bytes,3,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
-	Source        []byte                 `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
-	Age           uint64                 `protobuf:"varint,5,opt,name=age,proto3" json:"age,omitempty"`
-	Cursor        []byte                 `protobuf:"bytes,6,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	Wait          bool                   `protobuf:"varint,7,opt,name=wait,proto3" json:"wait,omitempty"`
-	Target        []byte                 `protobuf:"bytes,8,opt,name=target,proto3" json:"target,omitempty"`
-	Intent        []byte                 `protobuf:"bytes,9,opt,name=intent,proto3" json:"intent,omitempty"`
-	KeyScope      []byte                 `protobuf:"bytes,10,opt,name=key_scope,json=keyScope,proto3" json:"key_scope,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Async          bool                   `protobuf:"varint,1,opt,name=async,proto3" json:"async,omitempty"`
+	DelayMicros    int64                  `protobuf:"varint,2,opt,name=delay_micros,json=delayMicros,proto3" json:"delay_micros,omitempty"`
+	MessageId      []byte                 `protobuf:"bytes,3,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	Source         []byte                 `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	Age            uint64                 `protobuf:"varint,5,opt,name=age,proto3" json:"age,omitempty"`
+	Cursor         []byte                 `protobuf:"bytes,6,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Wait           bool                   `protobuf:"varint,7,opt,name=wait,proto3" json:"wait,omitempty"`
+	Target         []byte                 `protobuf:"bytes,8,opt,name=target,proto3" json:"target,omitempty"`
+	Intent         []byte                 `protobuf:"bytes,9,opt,name=intent,proto3" json:"intent,omitempty"`
+	KeyScope       []byte                 `protobuf:"bytes,10,opt,name=key_scope,json=keyScope,proto3" json:"key_scope,omitempty"`
+	DerivedKey     bool                   `protobuf:"varint,11,opt,name=derived_key,json=derivedKey,proto3" json:"derived_key,omitempty"`
+	LastingKey     bool                   `protobuf:"varint,12,opt,name=lasting_key,json=lastingKey,proto3" json:"lasting_key,omitempty"`
+	KeyRound       uint32                 `protobuf:"varint,13,opt,name=key_round,json=keyRound,proto3" json:"key_round,omitempty"`
+	KeyAgeMicros   int64                  `protobuf:"varint,14,opt,name=key_age_micros,json=keyAgeMicros,proto3" json:"key_age_micros,omitempty"`
+	Round          uint32                 `protobuf:"varint,15,opt,name=round,proto3" json:"round,omitempty"`
+	Awaited        bool                   `protobuf:"varint,16,opt,name=awaited,proto3" json:"awaited,omitempty"`
+	Life           []byte                 `protobuf:"bytes,17,opt,name=life,proto3" json:"life,omitempty"`
+	StoredExternal bool                   `protobuf:"varint,18,opt,name=stored_external,json=storedExternal,proto3" json:"stored_external,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Rare) Reset() {
@@ -453,6 +461,62 @@ func (x *Rare) GetKeyScope() []byte {
 	return nil
 }
 
+func (x *Rare) GetDerivedKey() bool {
+	if x != nil {
+		return x.DerivedKey
+	}
+	return false
+}
+
+func (x *Rare) GetLastingKey() bool {
+	if x != nil {
+		return x.LastingKey
+	}
+	return false
+}
+
+func (x *Rare) GetKeyRound() uint32 {
+	if x != nil {
+		return x.KeyRound
+	}
+	return 0
+}
+
+func (x *Rare) GetKeyAgeMicros() int64 {
+	if x != nil {
+		return x.KeyAgeMicros
+	}
+	return 0
+}
+
+func (x *Rare) GetRound() uint32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Rare) GetAwaited() bool {
+	if x != nil {
+		return x.Awaited
+	}
+	return false
+}
+
+func (x *Rare) GetLife() []byte {
+	if x != nil {
+		return x.Life
+	}
+	return nil
+}
+
+func (x *Rare) GetStoredExternal() bool {
+	if x != nil {
+		return x.StoredExternal
+	}
+	return false
+}
+
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
@@ -548,6 +612,7 @@ type Error struct {
 	Failures      uint32 `protobuf:"varint,6,opt,name=failures,proto3" json:"failures,omitempty"`
 	Final         bool   `protobuf:"varint,7,opt,name=final,proto3" json:"final,omitempty"`
 	Floor         uint64 `protobuf:"varint,8,opt,name=floor,proto3" json:"floor,omitempty"`
+	Issued        bool   `protobuf:"varint,9,opt,name=issued,proto3" json:"issued,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -638,6 +703,13 @@ func (x *Error) GetFloor() uint64 {
 	return 0
 }
 
+func (x *Error) GetIssued() bool {
+	if x != nil {
+		return x.Issued
+	}
+	return false
+}
+
 var File_link_proto protoreflect.FileDescriptor
 
 const file_link_proto_rawDesc = "" +
@@ -674,7 +746,7 @@ const file_link_proto_rawDesc = "" +
 	"\aown_key\x18\x12 \x01(\bR\x06ownKey\x12\x1f\n" +
 	"\vkeep_micros\x18\x13 \x01(\x03R\n" +
 	"keepMicros\x12+\n" +
-	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\x81\x02\n" +
+	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\xf3\x03\n" +
 	"\x04Rare\x12\x14\n" +
 	"\x05async\x18\x01 \x01(\bR\x05async\x12!\n" +
 	"\fdelay_micros\x18\x02 \x01(\x03R\vdelayMicros\x12\x1d\n" +
@@ -687,14 +759,24 @@ const file_link_proto_rawDesc = "" +
 	"\x06target\x18\b \x01(\fR\x06target\x12\x16\n" +
 	"\x06intent\x18\t \x01(\fR\x06intent\x12\x1b\n" +
 	"\tkey_scope\x18\n" +
-	" \x01(\fR\bkeyScope\"\xbc\x01\n" +
+	" \x01(\fR\bkeyScope\x12\x1f\n" +
+	"\vderived_key\x18\v \x01(\bR\n" +
+	"derivedKey\x12\x1f\n" +
+	"\vlasting_key\x18\f \x01(\bR\n" +
+	"lastingKey\x12\x1b\n" +
+	"\tkey_round\x18\r \x01(\rR\bkeyRound\x12$\n" +
+	"\x0ekey_age_micros\x18\x0e \x01(\x03R\fkeyAgeMicros\x12\x14\n" +
+	"\x05round\x18\x0f \x01(\rR\x05round\x12\x18\n" +
+	"\aawaited\x18\x10 \x01(\bR\aawaited\x12\x12\n" +
+	"\x04life\x18\x11 \x01(\fR\x04life\x12'\n" +
+	"\x0fstored_external\x18\x12 \x01(\bR\x0estoredExternal\"\xbc\x01\n" +
 	"\x05Reply\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\fR\aversion\x12!\n" +
 	"\fnot_modified\x18\x04 \x01(\bR\vnotModified\x12.\n" +
 	"\x05error\x18\x05 \x01(\v2\x18.shardkeel.link.v1.ErrorR\x05error\x12\x1a\n" +
-	"\breplayed\x18\x06 \x01(\bR\breplayed\"\xc7\x01\n" +
+	"\breplayed\x18\x06 \x01(\bR\breplayed\"\xdf\x01\n" +
 	"\x05Error\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\fR\x04code\x12\x16\n" +
@@ -703,7 +785,8 @@ const file_link_proto_rawDesc = "" +
 	"\brejected\x18\x05 \x01(\bR\brejected\x12\x1a\n" +
 	"\bfailures\x18\x06 \x01(\rR\bfailures\x12\x14\n" +
 	"\x05final\x18\a \x01(\bR\x05final\x12\x14\n" +
-	"\x05floor\x18\b \x01(\x04R\x05floor2K\n" +
+	"\x05floor\x18\b \x01(\x04R\x05floor\x12\x16\n" +
+	"\x06issued\x18\t \x01(\bR\x06issued2K\n" +
 	"\x04Link\x12C\n" +
 	"\aConnect\x12\x18.shardkeel.link.v1.Calls\x1a\x1a.shardkeel.link.v1.Replies(\x010\x01B5Z3github.com/shardkeel/shardkeel/internal/link/linkpbb\x06proto3"
 

@@ -1,0 +1,94 @@
+package entity
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/shardkeel/shardkeel/internal/codec"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// Users give a message's id to payment providers as their idempotency key. So it
+// names an intent: whatever a timer or a send causes has an id that follows from that
+// cause, and a restored backup which does the same again does it under the same id.
+
+// MessageID is the same for every run of one message.
+func (t *Turn) MessageID() string {
+	s := t.entity.shard
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.messageID == "" {
+		t.messageID = cmp.Or(t.lastingID(), s.newID())
+	}
+	return t.messageID
+}
+
+// cause is the id of the tick or the send that the turn handles, or empty.
+func (t *Turn) cause() string {
+	switch {
+	case t.message == nil || t.hook:
+		return ""
+	case t.tick != nil:
+		return tickID(t.tick)
+	}
+	return t.message.env.Delivery.Intent
+}
+
+// lastingID is the id of a message that may be run again, and otherwise empty.
+// The caller holds the shard's lock.
+func (t *Turn) lastingID() string {
+	m := t.message
+	if m == nil || t.hook || m.env.Key.Value == "" || m.record == nil {
+		return t.cause()
+	}
+	// A caller may use a key again for another input, if its first call failed.
+	var input string
+	if !m.env.Key.Own {
+		input = m.fingerprint()
+	}
+	return digest(t.entity.shard.typ.Prefix, m.record.field, input)
+}
+
+// tickID leaves out the time of a timer that was set by a delay, since that has only
+// one tick, and its time depends on when the turn that set it happened to run.
+func tickID(t *store.Timer) string {
+	if t.After != nil {
+		return t.ID
+	}
+	return t.ID + "." + strconv.FormatInt(t.Due, 36)
+}
+
+// derive returns the id of an effect with a target and an input, or nothing if the
+// turn has no cause. It does not depend on the order in which unlike effects are
+// made. The caller holds the turn's lock.
+func (t *Turn) derive(target string, input []byte) string {
+	cause := t.cause()
+	if cause == "" {
+		return ""
+	}
+	if t.made == nil {
+		t.made = map[string]int{}
+	}
+	effect := digest(cause, strconv.Quote(target), string(canonical(codec.WithoutNulls(input))))
+	t.made[effect]++
+	return digest(effect, strconv.Itoa(t.made[effect]))
+}
+
+func sendTarget(m *store.Message) string {
+	kind := "entity"
+	if m.To.Service {
+		kind = "service"
+	}
+	return kind + " " + m.To.Type + " " + m.Method + " " + m.To.ID
+}
+
+func timerTarget(t *store.Timer) string {
+	var delay string
+	if t.After != nil {
+		delay = t.After.String()
+	}
+	return "timer " + delay + " " + t.Method + " " + t.Name
+}
+
+// newID returns an id that no shard has used or will use.
+func (s *Shard) newID() string { return s.token + "-" + strconv.FormatUint(s.ids.Add(1), 36) }
