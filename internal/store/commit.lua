@@ -35,14 +35,6 @@ local function first(command, key, from, to)
   if from + 1000 <= to then chunked(command, key, from + 1000, to) end
 end
 
--- Lists the fields that a commit sets after its fence, and those that it removes.
-local function changed(sets, removes, loads)
-  local fields = {}
-  for i = sets + 2, removes - 1, 2 do fields[#fields + 1] = ARGV[i] end
-  for i = removes, loads - 1 do fields[#fields + 1] = ARGV[i] end
-  return fields
-end
-
 while k <= #KEYS do
   local key, expected = KEYS[k], ARGV[at]
   local sets = at + 5
@@ -64,8 +56,13 @@ while k <= #KEYS do
   local fence, held = record[1], false
   if fence == expected then
     if removes > sets then
-      if record[2] then held, detail = obey(key, record[2], fence, ARGV[sets + 1], changed(sets, removes, loads)) end
-      if held then detail = '' end
+      if record[2] then
+        local fields = {}
+        for i = sets + 2, removes - 1, 2 do fields[#fields + 1] = ARGV[i] end
+        for i = removes, loads - 1 do fields[#fields + 1] = ARGV[i] end
+        held, detail = marks().obey(key, record[2], fence, ARGV[sets + 1], fields)
+        if held then detail = '' end
+      end
       if drops > adds then detail = detail or first('ZADD', schedule, adds, drops - 1) end
       detail = detail or first('HSET', key, sets, removes - 1)
       if detail then

@@ -15,7 +15,8 @@
 --       'scan':  the next cursor, and the fields
 --       'read':  for some of the fields, from the first, '=' and the value at the moment, or ''
 --       'purge': the next cursor
-local step, run = ARGV[1], ARGV[2]
+local step, run, shared = ARGV[1], ARGV[2], marks()
+local readMark, writeMark, sequence = shared.read, shared.write, shared.sequence
 local info = step ~= 'read' and redis.pcall('INFO', 'server')
 local out = {type(info) == 'string' and string.match(info, 'run_id:(%w+)') or ''}
 
@@ -86,7 +87,7 @@ local function purge(key, m)
   return page[1]
 end
 
-local time = now()
+local time = shared.now()
 for _, key in ipairs(KEYS) do
   local record = redis.call('HMGET', key, '#fence', '#export')
   local fence, m = record[1], readMark(record[2])

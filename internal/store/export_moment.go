@@ -46,7 +46,7 @@ type Moment struct {
 	// servers has where each shard was when it was held.
 	servers map[ShardKey]string
 	shards  []ShardKey
-	// read counts the shards that are finished with, from the first.
+	// read counts the shards that have been read and have lost their marks, from the first.
 	read atomic.Int64
 	// renewing is held while copying marks are renewed, and to count a shard as read.
 	renewing sync.Mutex

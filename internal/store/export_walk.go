@@ -15,6 +15,10 @@ const (
 	transferBytes  = 4 << 20
 )
 
+// unmarkTogether is how many small, quiet shards lose their marks in one write,
+// for which Redis may have to sync its disk.
+const unmarkTogether = 32
+
 // Walk visits once each field that the shards had at the moment, other than their
 // own records and their floors. It tells progress before each shard.
 func (m *Moment) Walk(ctx context.Context, progress func(done, total int), visit func(prefix, field, value string) error) error {
@@ -25,12 +29,17 @@ func (m *Moment) Walk(ctx context.Context, progress func(done, total int), visit
 		if err := w.all(ctx); err != nil {
 			return err
 		}
-		// A renewal must not take the removal of this mark for a fault.
+		from := m.read.Load()
+		done := m.shards[from : i+1]
+		if w.steps == 1 && w.saved == 0 && len(done) < unmarkTogether {
+			continue
+		}
+		// A renewal must not take the removal of these marks for a fault.
 		m.renewing.Lock()
-		m.read.Add(1)
+		m.read.Store(int64(i + 1))
 		m.renewing.Unlock()
-		if err := m.unmark(ctx, m.shards[i:i+1], ownMarks); err != nil {
-			m.read.Add(-1)
+		if err := m.unmark(ctx, done, ownMarks); err != nil {
+			m.read.Store(from)
 			return err
 		}
 	}

@@ -31,7 +31,7 @@ end
 if op == 'swap' and record[4] then
   -- A full Redis lets a removal through, and so must let its value be saved.
   if ARGV[5] == '' then redis.call('HDEL', key, '#none') end
-  local held, refusal = obey(key, record[4], record[2], record[2], {field})
+  local held, refusal = marks().obey(key, record[4], record[2], record[2], {field})
   if held then return {3, ''} elseif refusal then error(refusal) end
 end
 if op == 'swap' and ARGV[5] == '' then
