@@ -50,7 +50,8 @@ func Import(ctx context.Context, s *store.Store, file *io.SectionReader, o Impor
 	if err != nil {
 		return Summary{}, fmt.Errorf("%w (nothing was written)", err)
 	}
-	if err := checkRedis(ctx, s); err != nil {
+	masters, err := checkRedis(ctx, s)
+	if err != nil {
 		return Summary{}, fmt.Errorf("%w (nothing was written)", err)
 	}
 	ticket, err := p.claim(ctx, s, o.AdvanceTokens)
@@ -58,6 +59,9 @@ func Import(ctx context.Context, s *store.Store, file *io.SectionReader, o Impor
 		return Summary{}, err
 	}
 	if err = p.restore(ctx, s, ticket, pass(file, "importing", o.Progress)); err == nil {
+		err = checkSameMasters(ctx, s, masters)
+	}
+	if err == nil {
 		err = s.FinishImport(ctx, ticket, p.catalog, p.tokens)
 	}
 	if err != nil {
@@ -83,14 +87,24 @@ func reachMasters(ctx context.Context, s *store.Store) ([]store.Master, error) {
 }
 
 // checkRedis refuses a Redis that would drop a part of the import unnoticed, or take none of it.
-func checkRedis(ctx context.Context, s *store.Store) error {
+func checkRedis(ctx context.Context, s *store.Store) ([]store.Master, error) {
 	masters, err := reachMasters(ctx, s)
 	for _, m := range masters {
 		for _, f := range doctor.AtStart(m) {
 			if err := f.Err(); err != nil {
-				return err
+				return nil, err
 			}
 		}
+	}
+	return masters, err
+}
+
+// checkSameMasters refuses to finish on a server that may lack what its predecessor acknowledged.
+func checkSameMasters(ctx context.Context, s *store.Store, before []store.Master) error {
+	after, err := reachMasters(ctx, s)
+	same := func(a, b store.Master) bool { return a.Facts["run_id"] == b.Facts["run_id"] }
+	if err == nil && !slices.EqualFunc(before, after, same) {
+		return errors.New("a Redis master restarted or failed over during the import, and may have lost a part of it")
 	}
 	return err
 }

@@ -15,7 +15,7 @@ import (
 //go:embed commit.lua
 var commitOwnSource string
 
-var commitSource = markSource + commitOwnSource
+var commitSource = exportSharedSource + commitOwnSource
 
 var commitScript = redis.NewScript(asBuilt(commitSource))
 

@@ -1,5 +1,5 @@
 -- Commits to several shards, each behind its own fence and apart from the others.
--- It follows mark.lua.
+-- It follows export_shared.lua.
 --
 -- KEYS: each shard, followed by its schedule if its commit uses that
 -- ARGV: the most bytes to load, then for each shard:

@@ -13,14 +13,14 @@ import (
 )
 
 var (
-	//go:embed mark.lua
-	markSource string
+	//go:embed export_shared.lua
+	exportSharedSource string
 	//go:embed export_mark.lua
 	exportMarkSource string
 	//go:embed export_lease.lua
 	exportLeaseSource string
 
-	exportMarkScript  = redis.NewScript(markSource + exportMarkSource)
+	exportMarkScript  = redis.NewScript(exportSharedSource + exportMarkSource)
 	exportLeaseScript = redis.NewScript(exportLeaseSource)
 )
 

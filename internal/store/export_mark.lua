@@ -1,4 +1,4 @@
--- Takes one step with an export's marks on some shards. It follows mark.lua.
+-- Takes one step with an export's marks on some shards. It follows export_shared.lua.
 --
 -- KEYS: the shards
 -- ARGV: the step; the export's run; then for

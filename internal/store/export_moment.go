@@ -33,7 +33,7 @@ const (
 //
 // Every shard is held, which makes its commits wait. Then nothing changes, and the
 // catalog is read: that is the moment. Next every shard is marked as copying, and
-// its commits go on but save what they replace. mark.lua has the commits' part.
+// its commits go on but save what they replace. export_shared.lua has the commits' part.
 type Moment struct {
 	// View and Catalog are as Portable returns them.
 	View    *View

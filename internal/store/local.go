@@ -14,7 +14,7 @@ import (
 //go:embed local.lua
 var localOwnSource string
 
-var localSource = markSource + localOwnSource
+var localSource = exportSharedSource + localOwnSource
 
 var localScript = redis.NewScript(localSource)
 

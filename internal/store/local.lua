@@ -1,5 +1,5 @@
 -- Loads, checks or changes one entity of a persistent local region, by its version.
--- It follows mark.lua.
+-- It follows export_shared.lua.
 --
 -- KEYS: the shard
 -- ARGV: the region's generation; the entity's field; 'load', 'check' or 'swap';

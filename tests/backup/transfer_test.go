@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	sk "github.com/shardkeel/shardkeel"
@@ -166,4 +167,23 @@ func TestImportRefusesARedisThatEvicts(t *testing.T) {
 	if n := redis.MustDo("DBSIZE"); n != int64(0) {
 		t.Errorf("%v keys were written", n)
 	}
+}
+
+func TestAnImportDoesNotFinishAcrossARestartOfRedis(t *testing.T) {
+	t.Parallel()
+	redis, file := redistest.Real(t, redistest.AppendOnly()), string(readFile(t, exportFixture))
+	s := open(t, redis.URL, "shardkeel")
+	restart := sync.OnceFunc(func() {
+		redis.Kill()
+		redis.Restart()
+	})
+	_, err := backup.Import(t.Context(), s, io.NewSectionReader(strings.NewReader(file), 0, int64(len(file))), backup.ImportOptions{
+		Progress: func(phase string, _, _ int64) {
+			if phase == "importing" {
+				restart()
+			}
+		},
+	})
+	wantError(t, err, "restarted or failed over")
+	must(t, load(t, s, file, nil))
 }
