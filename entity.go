@@ -50,7 +50,9 @@ type typeDecl struct {
 // appears in REST paths. An id that was never written has the zero S.
 //
 // S is stored as JSON, so all of its data must be in exported fields or in types
-// that marshal themselves. [App.Run] reports mistakes in a declaration.
+// that marshal themselves. [App.Run] reports mistakes in a declaration, and a turn
+// fails if it leaves a state that would not load as it is. A stored time keeps its
+// offset and loses its zone.
 func Entity[ID ~string, S any](name string, options ...TypeOption) *Type[ID, S] {
 	return &Type[ID, S]{declareType[S](name, store.Sharded, reflect.TypeFor[ID](), options)}
 }
@@ -127,6 +129,9 @@ func MaxIdle(idle time.Duration) TypeOption {
 
 // TTL removes an entity, as [Type.Delete] would, that long after its last
 // successful command. Its own timers do not keep it alive. See also [Turn.ExpireAt].
+//
+// A deploy that raises or removes the TTL applies to stored entities too. One that
+// lowers it applies from each entity's next command.
 func TTL(ttl time.Duration) TypeOption {
 	return typeOption(func(d *typeDecl) { d.ttl = positive(d, "TTL", ttl) })
 }
@@ -158,7 +163,9 @@ func Deletable() TypeOption {
 // that version and the stored JSON, and returns the state in today's form. It
 // may run more than once for an entity, and must not change or keep stored.
 //
-// Adding or dropping a field needs no new version.
+// Adding or dropping a field needs no new version. A stored field that S lacks is
+// kept through every turn, so older code erases nothing that newer code stored. A
+// migration is the way to be rid of one: only what it returns is stored.
 func StateVersion[S any](version int, migrate func(from int, stored []byte) (S, error)) TypeOption {
 	return typeOption(func(d *typeDecl) {
 		d.stateVersion = positive(d, "StateVersion", version)
@@ -173,7 +180,7 @@ func StateVersion[S any](version int, migrate func(from int, stored []byte) (S, 
 				if err != nil {
 					return nil, err
 				}
-				return d.state.Encode(&state)
+				return d.encodeState(&state, codec.Migrated(stored))
 			}
 		}
 	})

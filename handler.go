@@ -35,7 +35,13 @@ func methodHandler[S, In, Out any](app *App, m *methodDecl, handler func(*Turn, 
 		if err := m.decodeInput(t, &v.in); err != nil {
 			return nil, nil, call.Errorf(call.CodeInvalidInput, "%v", err)
 		}
-		if err := m.owner.decodeState(stored, &v.state); err != nil {
+		var from codec.Origin
+		if m.kind.Reads() {
+			err = m.owner.decodeState(stored, &v.state)
+		} else {
+			from, err = m.owner.openState(stored, &v.state)
+		}
+		if err != nil {
 			return nil, nil, err
 		}
 		if v.out, err = handler(&v.turn, &v.state, v.in); err != nil {
@@ -47,7 +53,7 @@ func methodHandler[S, In, Out any](app *App, m *methodDecl, handler func(*Turn, 
 		if m.kind.Reads() {
 			return nil, result, nil
 		}
-		newState, err = m.owner.encodeState(&v.state)
+		newState, err = m.owner.encodeState(&v.state, from)
 		return newState, result, err
 	}
 }
@@ -59,13 +65,14 @@ func hookHandler[S any](app *App, d *typeDecl, hook func(*Turn, *S) error) entit
 	}
 	return func(t *entity.Turn, stored []byte) (newState, result []byte, err error) {
 		var state S
-		if err := d.decodeState(stored, &state); err != nil {
+		from, err := d.openState(stored, &state)
+		if err != nil {
 			return nil, nil, err
 		}
 		if err := hook(&Turn{app: app, decl: d, inner: t}, &state); err != nil {
 			return nil, nil, handlerError(err)
 		}
-		newState, err = d.encodeState(&state)
+		newState, err = d.encodeState(&state, from)
 		return newState, nil, err
 	}
 }
@@ -75,19 +82,11 @@ func (m *methodDecl) decodeInput(t *entity.Turn, in any) error {
 	case m.kind == call.View:
 		return nil
 	case t.Stored:
-		return decodeStored(m.in, t.Input, in)
+		return m.in.DecodeStored(t.Input, in)
 	case t.FromURL:
 		return m.in.DecodeQuery(t.Input, in)
 	}
 	return m.in.DecodeInput(t.Input, in)
-}
-
-// decodeStored reads the input of a timer or a send, which another version may have written.
-func decodeStored(c *codec.Codec, input []byte, in any) error {
-	if len(input) == 0 {
-		return nil
-	}
-	return c.Decode(input, in)
 }
 
 // check decodes an input from outside, and does nothing else.
@@ -98,18 +97,32 @@ func (m *methodDecl) check(input []byte) *call.Error {
 	return nil
 }
 
+// decodeState is for a turn that only reads the state.
 func (d *typeDecl) decodeState(stored []byte, state any) error {
 	if stored == nil {
 		return nil
 	}
-	if err := d.state.Decode(stored, state); err != nil {
-		return fmt.Errorf("decode the stored state (a changed form needs StateVersion): %w", err)
-	}
-	return nil
+	return stateError(d.state.Decode(stored, state))
 }
 
-func (d *typeDecl) encodeState(state any) ([]byte, error) {
-	stored, err := d.state.Encode(state)
+// openState is decodeState for a turn that ends with encodeState.
+func (d *typeDecl) openState(stored []byte, state any) (codec.Origin, error) {
+	if stored == nil {
+		return codec.Origin{}, nil
+	}
+	from, err := d.state.DecodeState(stored, state)
+	return from, stateError(err)
+}
+
+func stateError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("decode the stored state (a changed form needs StateVersion): %w", err)
+}
+
+func (d *typeDecl) encodeState(state any, from codec.Origin) ([]byte, error) {
+	stored, err := d.state.EncodeState(state, from)
 	if err != nil {
 		return nil, fmt.Errorf("encode the state: %w", err)
 	}

@@ -79,8 +79,10 @@ type Delivery struct{ inner *router.Delivery }
 // the handler. It carries the message's span.
 func (d *Delivery) Context() context.Context { return d.inner.Context() }
 
-// MessageID is the same for every delivery of one [MessageMethod.Send], which makes
-// it the idempotency key for an outside system. It is empty for a tell or an ask.
+// MessageID names the intent of a [MessageMethod.Send], not one delivery of it, which
+// makes it the idempotency key for an outside system. It stays the same through a
+// dead letter's retry and, for a send made by a timer or by another send, through
+// the restore of a backup. It is empty for a tell or an ask.
 func (d *Delivery) MessageID() string { return d.inner.MessageID() }
 
 // Caller is as [Turn.Caller].
@@ -98,7 +100,7 @@ func (d *Delivery) Stop() { d.inner.Stop() }
 func (m *MessageMethod[S, In, Out]) Handle(app *App, handler func(d *Delivery, state *S, in In) (Out, error)) {
 	decode := func(input []byte, stored bool) (in In, err error) {
 		if stored {
-			err = decodeStored(m.decl.in, input, &in)
+			err = m.decl.in.DecodeStored(input, &in)
 		} else {
 			err = m.decl.in.DecodeInput(input, &in)
 		}

@@ -86,6 +86,13 @@ func TestBucketOverTime(t *testing.T) {
 		{434, 1, 5e-324, 1, Allowance{false, 0, longestWait.Milliseconds()}, ""},
 		{434, 1, math.MaxFloat64, 1, Allowance{false, 0, 1}, ""},
 		{9000, 3, 1, 0, Allowance{true, 3, 0}, ""},
+		{9000, 100, 1, 100, Allowance{true, 0, 0}, ""},
+		{9000, 10, 1, 1, Allowance{false, 0, 1000}, ""},
+		{9000, 100, 1, 1, Allowance{false, 0, 1000}, ""}, // the lower capacity forgave nothing
+		{9000, 10, 1, 0, Allowance{true, 0, 0}, ""},
+		{11000, 10, 1, 1, Allowance{true, 1, 0}, ""},
+		{41000, 10, 1, 0, Allowance{true, 10, 0}, ""},
+		{41000, 100, 1, 0, Allowance{true, 31, 0}, ""},
 	} {
 		got, err := b.take(at(step.now), TakeInput{step.capacity, step.refill, &step.cost})
 		if got != step.want || codeOf(err) != step.code {

@@ -46,6 +46,11 @@ type bucketState struct {
 	Used            float64   `json:"used"`
 	At              time.Time `json:"at"`
 	RefillPerSecond float64   `json:"refill_per_second"`
+	// Beyond is what was taken beyond a capacity that was then lowered to Capacity.
+	// It counts again under a higher one, or callers that disagree on the capacity,
+	// as in a deploy, would refill the bucket for each other.
+	Beyond   float64 `json:"beyond,omitzero"`
+	Capacity int64   `json:"capacity,omitzero"`
 }
 
 var (
@@ -59,7 +64,7 @@ func hostRateLimit(app *sk.App) {
 	RateLimitTake.Handle(app, func(t *sk.Turn, b *bucketState, in TakeInput) (Allowance, error) {
 		allowance, err := b.take(t.Now(), in)
 		if err == nil {
-			t.ExpireAt(b.At.Add(b.timeToRefill(b.Used) + lingerWhenFull))
+			t.ExpireAt(b.At.Add(b.timeToRefill(b.Used+b.Beyond) + lingerWhenFull))
 		}
 		return allowance, err
 	})
@@ -81,10 +86,11 @@ func (b *bucketState) take(now time.Time, in TakeInput) (Allowance, error) {
 
 	// A new owner's clock may be behind, and no time must refill the bucket twice.
 	if now.After(b.At) {
-		b.Used, b.At = max(0, b.Used-now.Sub(b.At).Seconds()*b.RefillPerSecond), now.UTC()
+		b.refill(now.Sub(b.At).Seconds() * b.RefillPerSecond)
+		b.At = now.UTC()
 	}
-	capacity := float64(in.Capacity)
-	b.Used, b.RefillPerSecond = min(b.Used, capacity), in.RefillPerSecond
+	b.resize(in.Capacity)
+	b.RefillPerSecond = in.RefillPerSecond
 
 	var a Allowance
 	lacking := b.Used - float64(in.Capacity-cost)
@@ -93,8 +99,25 @@ func (b *bucketState) take(now time.Time, in TakeInput) (Allowance, error) {
 	} else {
 		a.RetryAfterMillis = b.timeToRefill(lacking).Milliseconds()
 	}
-	a.Remaining = int64(max(0, capacity-b.Used+roundingSlack))
+	a.Remaining = int64(max(0, float64(in.Capacity)-b.Used+roundingSlack))
 	return a, nil
+}
+
+func (b *bucketState) refill(tokens float64) {
+	spare := max(0, tokens-b.Used)
+	b.Used, b.Beyond = max(0, b.Used-tokens), max(0, b.Beyond-spare)
+}
+
+func (b *bucketState) resize(capacity int64) {
+	if capacity > b.Capacity {
+		b.Used, b.Beyond = b.Used+b.Beyond, 0
+	}
+	if over := b.Used - float64(capacity); over > 0 {
+		b.Used, b.Beyond = float64(capacity), b.Beyond+over
+	}
+	if b.Capacity = capacity; b.Beyond == 0 {
+		b.Capacity = 0
+	}
 }
 
 // timeToRefill rounds up to a millisecond.

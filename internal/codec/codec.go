@@ -3,8 +3,9 @@
 //
 // Input comes from strangers and is read strictly, with errors in the terms of
 // the JSON that they sent. States and results were written by some version of
-// the same program, and are read leniently. Tags, time.Duration and types that
-// marshal themselves behave as in encoding/json.
+// the same program, and are read leniently. What is stored must load again as it
+// was, and keeps the fields that only another version knows. Tags, time.Duration
+// and types that marshal themselves behave as in encoding/json.
 package codec
 
 import (
@@ -43,26 +44,47 @@ var (
 // Codec encodes and decodes one Go type. Its methods take a pointer to a value
 // of that type, and are safe for concurrent use.
 type Codec struct {
-	root    *shape
-	options json.Options
+	root   *shape
+	traits traits
+	opaque bool // holds a type that unmarshals itself
+
+	options       json.Options
+	strictOptions json.Options // refuse an unknown field
+	storeOptions  json.Options // write what is to be stored
 }
 
 // For returns the codec of t. It does not fail: the Check methods say whether t
 // is fit for a purpose.
 func For(t reflect.Type) *Codec {
 	all := shapes{}
-	c := &Codec{root: all.of(t), options: plainOptions}
+	c := &Codec{root: all.of(t), traits: goTypeOf(t).traits, options: plainOptions}
 	for _, s := range all {
 		if s.form == formAny || s.form == formNumber {
 			c.options = numberOptions
 		}
+		c.opaque = c.opaque || s.opaque()
+	}
+	c.strictOptions, c.storeOptions = json.JoinOptions(c.options, json.RejectUnknownMembers(true)), c.options
+	if c.traits&hasTimeKeys != 0 {
+		c.storeOptions = timeKeyOptions
 	}
 	return c
 }
 
 // Encode returns the JSON of *ptr. Equal values give equal bytes.
-func (c *Codec) Encode(ptr any) ([]byte, error) {
-	return json.Marshal(ptr, c.options)
+func (c *Codec) Encode(ptr any) ([]byte, error) { return c.encode(ptr, false, c.options) }
+
+func (c *Codec) encode(ptr any, stored bool, options json.Options) ([]byte, error) {
+	if c.traits&(mayLoop|hasTimes) != 0 {
+		in := inspection{stored: stored}
+		if err := in.part(reflect.ValueOf(ptr).Elem()); err != nil {
+			return nil, err
+		}
+		if in.oddTime && options != timeKeyOptions {
+			options = oddTimeOptions
+		}
+	}
+	return json.Marshal(ptr, options)
 }
 
 // Decode reads a stored state or a result into *ptr. Unknown fields are

@@ -113,7 +113,7 @@ func (v validator) object(s *shape) error {
 		case f != nil:
 			seen[f.position] = true
 			err = v.value(f.shape, f.quoted)
-		case s.open:
+		case s.others != nil:
 			err = v.dec.SkipValue()
 		default:
 			err = fmt.Errorf("%s is unknown; %s", v.subject(), s.hint(string(name)))

@@ -108,5 +108,8 @@ func memberOf(s *shape, name []byte) (member *shape, isEntry bool) {
 	if f := s.byName[string(name)]; f != nil {
 		return f.shape, false
 	}
-	return anyValue, s.open
+	if s.others != nil {
+		return s.others, true
+	}
+	return anyValue, false
 }

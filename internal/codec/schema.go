@@ -173,8 +173,8 @@ func (d *describer) inline(s *shape) schema {
 		return schema{"type": "object", "additionalProperties": d.use(s.elem)}
 	case formStruct:
 		out := d.object(s, d.field)
-		if s.open || d.input {
-			out["additionalProperties"] = s.open
+		if open := s.others != nil; open || d.input {
+			out["additionalProperties"] = open
 		}
 		return out
 	}

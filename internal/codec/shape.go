@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A form is what a Go type expects of the JSON that is decoded into it.
@@ -48,7 +49,7 @@ type shape struct {
 	// The rest describes a struct.
 	fields []*field
 	byName map[string]*field
-	open   bool     // an embedded map takes the unknown fields
+	others *shape   // of the values in an embedded map, which takes the unknown fields
 	lost   []string // fields whose data JSON leaves out, each with the reason
 }
 
@@ -63,6 +64,9 @@ type field struct {
 	omits    bool // has the "omitempty" or the "omitzero" option
 	written  bool // is in every encoding
 	quoted   bool // has the "string" option
+	folds    bool // has the "case:ignore" option
+
+	pointerDepth int // how much of index leads to the last embedded pointer
 }
 
 type shapes map[reflect.Type]*shape
@@ -80,7 +84,7 @@ func (all shapes) of(t reflect.Type) *shape {
 		s.elem = all.of(t.Elem())
 	case reflect.Struct:
 		if !marshalsItself(t) || !unmarshalsItself(t) {
-			s.setFields(all.collect(s, t, nil, "", false, []reflect.Type{t}))
+			s.setFields(all.collect(s, t, nil, "", 0, []reflect.Type{t}))
 		}
 	}
 	return s
@@ -160,9 +164,33 @@ func (s *shape) deref() *shape {
 	return s
 }
 
+// opaque reports whether only the type's own code knows what it reads.
+func (s *shape) opaque() bool { return s.form == formCustom && !goTypeOf(s.typ).raw }
+
+// lookup returns the field that the library decodes a member into, or nil.
+func (s *shape) lookup(name string) *field {
+	if f := s.byName[name]; f != nil {
+		return f
+	}
+	for _, f := range s.fields {
+		if f.folds && strings.EqualFold(delimiters.Replace(name), delimiters.Replace(f.name)) {
+			return f
+		}
+	}
+	return nil
+}
+
+var delimiters = strings.NewReplacer("_", "", "-", "")
+
+func (f *field) quotedName() []byte {
+	quoted, _ := jsontext.AppendQuote(nil, f.name) // The library refuses a name that is not UTF-8.
+	return quoted
+}
+
 // collect lists the fields of t, which is root's type or embedded in it at
 // index. Fields behind an embedded pointer are optional, as the pointer is.
-func (all shapes) collect(root *shape, t reflect.Type, index []int, path string, optional bool, outer []reflect.Type) []*field {
+func (all shapes) collect(root *shape, t reflect.Type, index []int, path string, pointerDepth int, outer []reflect.Type) []*field {
+	optional := pointerDepth > 0
 	var fields []*field
 	for i := range t.NumField() {
 		sf := t.Field(i)
@@ -191,16 +219,22 @@ func (all shapes) collect(root *shape, t reflect.Type, index []int, path string,
 		case embed && slices.Contains(outer, inner):
 			lose("is embedded in itself")
 		case embed && inner.Kind() == reflect.Struct:
-			fields = append(fields, all.collect(root, inner, at, path+sf.Name+".", optional || isPointer, append(outer, inner))...)
+			depth := pointerDepth
+			if isPointer {
+				depth = len(at)
+			}
+			fields = append(fields, all.collect(root, inner, at, path+sf.Name+".", depth, append(outer, inner))...)
 		case embed:
-			root.open = true
-			all.of(inner)
+			if inner.Kind() == reflect.Map {
+				inner = inner.Elem()
+			}
+			root.others = all.of(inner)
 		default:
 			omits := slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero")
 			f := &field{
 				name: name, goName: path + sf.Name, index: at, shape: all.of(sf.Type),
-				tagged: name != "", quoted: slices.Contains(options, "string"),
-				required: !optional && !isPointer && !omits, omits: omits, written: !optional && !omits,
+				tagged: name != "", quoted: slices.Contains(options, "string"), folds: slices.Contains(options, "case:ignore"),
+				required: !optional && !isPointer && !omits, omits: omits, written: !optional && !omits, pointerDepth: pointerDepth,
 			}
 			if name == "" {
 				f.name = sf.Name

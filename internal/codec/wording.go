@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,6 +34,21 @@ func subject(at jsontext.Pointer) string {
 		path = append(path, token)
 	}
 	return fmt.Sprintf("field %q", clip(strings.Join(path, ".")))
+}
+
+// pathText joins a path. Of a long one it keeps the end, which names the field.
+func pathText(path []string) string {
+	text := strings.Join(path, ".")
+	if len(text) <= maxEcho {
+		return text
+	}
+	return "…" + strings.ToValidUTF8(text[len(text)-maxEcho:], "")
+}
+
+func reversed(path []string) []string {
+	path = slices.Clone(path)
+	slices.Reverse(path)
+	return path
 }
 
 func describe(raw jsontext.Value) string {

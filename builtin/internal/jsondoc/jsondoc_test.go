@@ -162,3 +162,20 @@ func FuzzPatch(f *testing.F) {
 		}
 	})
 }
+
+func TestADeepDocumentCanBePatchedButNotDeepened(t *testing.T) {
+	nest := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+	document := []byte(`{"deep":` + nest(6000) + `,"n":1}`)
+	if got, err := jsondoc.Patch(document, []byte(`[{"op":"remove","path":"/n"}]`)); err != nil || string(got) != `{"deep":`+nest(6000)+`}` {
+		t.Errorf("a smaller document was refused: %v", err)
+	}
+	double := `{"op":"copy","from":"/deep","path":"/deep` + strings.Repeat("/0", 6000) + `"}`
+	for _, patch := range []string{
+		`[{"op":"add","path":"/deep/-","value":` + nest(6000) + `}]`,
+		`[` + double + `,{"op":"copy","from":"/deep","path":"/n"},{"op":"replace","path":"","value":1}]`,
+	} {
+		if _, err := jsondoc.Patch(document, []byte(patch)); !errors.Is(err, jsondoc.ErrTooLarge) {
+			t.Errorf("%.60s gave %v", patch, err)
+		}
+	}
+}

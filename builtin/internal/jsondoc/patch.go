@@ -27,8 +27,11 @@ const (
 	// A patch may shift this many array elements and test this many bytes in
 	// all. A short operation can cost as much as the document is long.
 	workBudget = 64 << 20
-	// Patches could otherwise deepen a document until it cannot be read back.
+	// A patch may not deepen a document beyond this. One that is deeper already
+	// stays open to patches, so that it can be made smaller.
 	maxDepth = 1000
+	// parsedDepth is the depth of the deepest JSON that can be read.
+	parsedDepth = 10_000
 )
 
 // Patch applies a JSON Patch, wholly or not at all. Both arguments are single
@@ -42,6 +45,8 @@ func Patch(document, patch []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	_, depthBefore := measure(root, parsedDepth)
+	limit := max(maxDepth, depthBefore)
 	e := editor{
 		root: root, workLeft: workBudget,
 		copyLeft: max(copyBudget, len(document)), cloneLeft: max(cloneBudget, len(document)+len(patch)),
@@ -56,9 +61,9 @@ func Patch(document, patch []byte) ([]byte, error) {
 			return nil, fmt.Errorf("%w: operation %d (%s %.200q): %w", ErrConflict, i, op.name, op.path, err)
 		}
 	}
-	size, depth := measure(e.root)
-	if depth > maxDepth {
-		return nil, fmt.Errorf("%w: the document would be more than %d levels deep", ErrTooLarge, maxDepth)
+	size, depth := measure(e.root, limit)
+	if depth > limit {
+		return nil, fmt.Errorf("%w: the document would be more than %d levels deep", ErrTooLarge, limit)
 	}
 	return appendJSON(make([]byte, 0, size), e.root), nil
 }
@@ -169,14 +174,18 @@ func (e *editor) apply(op operation) error {
 		}
 		return e.put(op.path, v, true)
 	case "copy":
-		size, _ := measure(v)
+		size, depth := measure(v, parsedDepth)
+		if depth > parsedDepth {
+			e.cloneLeft = -1
+			return nil
+		}
 		e.copyLeft, e.cloneLeft = e.copyLeft-size, e.cloneLeft-count(v)
 		if e.copyLeft < 0 || e.cloneLeft < 0 {
 			return nil
 		}
 		return e.put(op.path, clone(v), true)
 	}
-	size, _ := measure(v)
+	size, _ := measure(v, parsedDepth)
 	e.workLeft -= size
 	if !equal(v, op.value) {
 		return errors.New("the value differs")

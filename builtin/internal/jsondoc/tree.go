@@ -188,10 +188,14 @@ func appendJSON(out []byte, v value) []byte {
 	return append(out, v.(scalar)...)
 }
 
-// measure returns about how long v's JSON is, and how deeply it nests.
-func measure(v value) (size, depth int) {
+// measure returns about how long v's JSON is, and how deeply it nests. It looks
+// no further than one level past room, as a patch can nest more than a stack holds.
+func measure(v value, room int) (size, depth int) {
+	if room < 0 {
+		return 0, 0
+	}
 	add := func(child value) {
-		s, d := measure(child)
+		s, d := measure(child, room-1)
 		size, depth = size+s+1, max(depth, d)
 	}
 	switch v := v.(type) {

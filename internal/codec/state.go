@@ -1,0 +1,86 @@
+package codec
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+
+	"github.com/go-json-experiment/json"
+)
+
+// An Origin is what [Codec.EncodeState] needs to know of the state that a turn
+// began with. The zero Origin is that of a new entity.
+type Origin struct {
+	stored []byte
+	known  []byte // stored as the type writes it; nil if stored has no unknown field
+}
+
+// Migrated is the Origin of a state that was made from stored, and that keeps
+// none of its unknown fields.
+func Migrated(stored []byte) Origin { return Origin{stored: stored} }
+
+// DecodeState is [Codec.Decode] for a state that will be stored again.
+func (c *Codec) DecodeState(stored []byte, ptr any) (Origin, error) {
+	from := Origin{stored: stored}
+	suspect, err := c.decodeNoting(stored, ptr)
+	if err != nil || !suspect {
+		return from, err
+	}
+	switch known, err := c.encode(ptr, true, c.storeOptions); {
+	case err != nil:
+		from.known = stored // The turn may yet mend the value, and this is the nearest to its JSON.
+	case !bytes.Equal(known, stored):
+		from.known = known
+	}
+	return from, nil
+}
+
+// decodeNoting decodes, and reports whether data may have unknown fields. The
+// strict reading costs no more than the lenient one, and nearly always succeeds.
+func (c *Codec) decodeNoting(data []byte, ptr any) (suspect bool, err error) {
+	if json.Unmarshal(data, ptr, c.strictOptions) == nil {
+		return c.opaque, nil
+	}
+	reflect.ValueOf(ptr).Elem().SetZero()
+	return true, c.Decode(data, ptr)
+}
+
+// EncodeState returns the JSON to store for *ptr, with the unknown fields of the
+// state that it came from. It fails rather than lose one of those, or return
+// JSON that would not load as *ptr.
+func (c *Codec) EncodeState(ptr any, from Origin) ([]byte, error) {
+	state, err := c.encodeChecked(ptr, c.storeOptions, from.stored)
+	switch {
+	case err != nil || from.known == nil:
+		return state, err
+	case bytes.Equal(state, from.known):
+		return from.stored, nil // The runtime finds an unchanged state by comparing bytes.
+	}
+	return c.keepUnknown(from.stored, from.known, state)
+}
+
+// EncodeStored returns the JSON of an input that an entity stores for itself, or
+// fails if that would not load as *ptr. Times are written as in the entity's
+// state, so that one in the input finds its entry in a map there.
+func (c *Codec) EncodeStored(ptr any, state *Codec) ([]byte, error) {
+	if state.traits&hasTimeKeys != 0 {
+		return c.encodeChecked(ptr, timeKeyOptions, nil)
+	}
+	return c.encodeChecked(ptr, c.storeOptions, nil)
+}
+
+func (c *Codec) encodeChecked(ptr any, options json.Options, stored []byte) ([]byte, error) {
+	data, err := c.encode(ptr, true, options)
+	if err != nil || c.traits&mayChange == 0 {
+		return data, err
+	}
+	loaded := reflect.New(c.root.typ)
+	if err := c.Decode(data, loaded.Interface()); err != nil {
+		return nil, fmt.Errorf("its JSON could not be loaded again: %w", err)
+	}
+	k := comparison{options: options, stored: stored}
+	if d := k.compare(reflect.ValueOf(ptr).Elem(), loaded.Elem()); d != nil {
+		return nil, d
+	}
+	return data, nil
+}
