@@ -78,7 +78,9 @@ type Config struct {
 	// Shards is the shard count of a type that does not set its own.
 	Shards int `env:"SHARDS"`
 
-	// Durability is "primary", or "replica" to answer only once a Redis replica has the commit too.
+	// Durability says when an answer waits until a Redis replica has the commit too: "auto" wherever
+	// the master has had a replica, "replica" always, and "primary" never. "none" is for throwaway
+	// data: it never waits, and accepts a Redis with neither an append-only file nor a replica.
 	Durability string `env:"DURABILITY"`
 
 	// HeartbeatInterval is how often the worker renews its lease.

@@ -28,7 +28,8 @@ const (
 
 // Config describes a cluster. The three images are required.
 type Config struct {
-	// RedisImage runs Redis 7.0 or later on port 6379, as redis:7 does.
+	// RedisImage runs Redis 7.0 or later on port 6379, as redis:7 does. Its command
+	// is replaced by "redis-server --appendonly yes --appendfsync always".
 	RedisImage string
 	// GatewayImage runs cmd/gateway.
 	GatewayImage string

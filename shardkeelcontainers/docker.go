@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/moby/moby/api/types/container"
@@ -34,13 +35,17 @@ func (c *Cluster) run(ctx context.Context, name, image string, env map[string]st
 	for _, port := range ports {
 		bindings[mobynet.MustParsePort(port)] = []mobynet.PortBinding{{HostIP: netip.MustParseAddr(loopback), HostPort: "0"}}
 	}
-	made, err := testcontainers.Run(ctx, image,
+	options := []testcontainers.ContainerCustomizer{
 		network.WithNetwork([]string{name}, c.network),
 		testcontainers.WithEnv(env),
 		testcontainers.WithLabels(map[string]string{clusterLabel: c.Network}),
 		testcontainers.WithExposedPorts(ports...),
 		testcontainers.WithHostConfigModifier(func(host *container.HostConfig) { host.PortBindings = bindings }),
-	)
+	}
+	if slices.Contains(ports, redisPort) {
+		options = append(options, testcontainers.WithCmd("redis-server", "--appendonly", "yes", "--appendfsync", "always"))
+	}
+	made, err := testcontainers.Run(ctx, image, options...)
 	if made != nil {
 		n.Container = made
 	}

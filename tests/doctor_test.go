@@ -50,7 +50,7 @@ func TestAWorkerChecksRedis(t *testing.T) {
 		warns   []string
 	}{
 		"sound":           {args: "--appendonly yes --maxmemory 64mb --maxmemory-policy volatile-lru"},
-		"no limit or AOF": {args: "--maxmemory-policy allkeys-lru", warns: []string{"eviction", "persistence"}},
+		"no limit":        {args: "--maxmemory-policy allkeys-lru", warns: []string{"eviction"}},
 		"evicting":        {args: evicting, refused: true},
 		"without CONFIG":  {args: evicting, denied: []any{"-config"}, refused: true},
 		"without INFO":    {args: evicting, denied: []any{"-info"}, refused: true},
@@ -99,13 +99,40 @@ func TestTheCheckIsQuietOnTheEmbeddedStore(t *testing.T) {
 
 func TestAMasterThatAnswersLateIsStillChecked(t *testing.T) {
 	t.Parallel()
-	redis := redistest.Real(t, redistest.Args("--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru"))
-	proxy := redis.Proxy()
-	held := proxy.Inject(redistest.Rule{Action: redistest.HoldRequest, Match: func(c redistest.Command) bool { return c.Is("INFO") }})
-	w := harness.New(t, redis, harness.Quick()...).Worker(harness.Via(proxy))
-	w.AwaitRecord("could not check Redis's settings yet; starting all the same")
-	held.Release()
-	wantMentions(t, w.AwaitRecord("Redis can evict Shardkeel's keys").Text("error"), "allkeys-lru")
+	for says, args := range map[string]string{"allkeys-lru": "--maxmemory 64mb --maxmemory-policy allkeys-lru", "neither": "--appendonly no"} {
+		t.Run(says, func(t *testing.T) {
+			t.Parallel()
+			redis := redistest.Real(t, redistest.Args(strings.Fields(args)...))
+			proxy := redis.Proxy()
+			held := proxy.Inject(redistest.Rule{Action: redistest.HoldRequest, Match: func(c redistest.Command) bool { return c.Is("INFO") }})
+			w := harness.New(t, redis, harness.Quick("SHARDKEEL_DRAIN_TIMEOUT=1s")...).Worker(harness.Via(proxy))
+			w.AwaitRecord("could not check Redis's settings yet; starting all the same")
+			held.Release()
+			wantMentions(t, w.AwaitRecord("Redis is unfit to hold the data, so this worker stops").Text("error"), says)
+			if code := w.Wait(); code != 1 {
+				t.Errorf("the worker exited with %d", code)
+			}
+		})
+	}
+}
+
+func TestARedisThatNothingKeepsIsOnlyForThrowawayData(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Real(t, redistest.NoAppendOnly())
+	c := harness.New(t, redis, harness.Quick()...)
+	for _, setting := range []string{"", "primary"} {
+		p := harness.Start(t, c.Spec("worker", proc.WorkerPackage, "SHARDKEEL_DURABILITY="+setting))
+		if code := p.Wait(); code != 1 || redis.MustDo("DBSIZE") != int64(0) {
+			t.Errorf("with %q the worker exited with %d, and left %v", setting, code, redis.MustDo("KEYS", "*"))
+		}
+		wantMentions(t, p.Output(), "--appendonly yes", "attach a replica", "SHARDKEEL_DURABILITY=none")
+	}
+	wantFindings(t, c, 1, "fail durability")
+
+	c.Worker("SHARDKEEL_DURABILITY=none")
+	g := c.Gateway()
+	c.Settle()
+	g.Command("counter", "a", "add", "").WantBody(t, value(1))
 }
 
 func TestDoctor(t *testing.T) {

@@ -19,9 +19,9 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check Redis and the workers, and say what to fix",
 		Long: `Check each Redis master's version, latency, eviction policy, persistence, memory
-and replicas, the stored format, and whether each worker's link can be reached
-from here. Nothing is written. The exit code is 1 if a check fails, and 0 if
-there are only warnings.
+and replicas, whether writes to it wait for a replica, the stored format, and
+whether each worker's link can be reached from here. Nothing is written. The exit
+code is 1 if a check fails, and 0 if there are only warnings.
 
 Run it with a worker's settings. It uses SHARDKEEL_REDIS_URL,
 SHARDKEEL_CLUSTER_NAME, SHARDKEEL_DURABILITY, SHARDKEEL_REDIS_TLS_* and
@@ -37,7 +37,7 @@ SHARDKEEL_LINK_TLS_*.`,
 			if err != nil {
 				return err
 			}
-			report, err := doctor.Examine(cmd.Context(), doctor.Options{Client: cfg.Client, NeedsReplica: cfg.Durability == config.DurabilityReplica, Timeout: timeout})
+			report, err := doctor.Examine(cmd.Context(), doctor.Options{Client: cfg.Client, Durability: cfg.Durability, Timeout: timeout})
 			if err != nil {
 				return err
 			}

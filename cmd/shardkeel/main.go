@@ -42,7 +42,7 @@ func rootCommand() *cobra.Command {
 	root.SetVersionTemplate("shardkeel {{.Version}}\n")
 	root.SetHelpTemplate(root.HelpTemplate() + `{{if not .HasParent}}` + "\n" + cli.Help() + `{{end}}` +
 		`{{if or (not .HasParent) (eq .Name "dev")}}` + "\n" + dev.Help() + `{{end}}`)
-	root.AddCommand(devCommand(), exportCommand(), importCommand(), doctorCommand())
+	root.AddCommand(devCommand(), exportCommand(), importCommand(), doctorCommand(), forgetReplicasCommand())
 	root.AddCommand(initCommand())
 	root.AddCommand(cli.Commands()...)
 	return root

@@ -63,8 +63,17 @@ type Gateway struct {
 // AuthNone lets a gateway without keys or JWTs listen beyond loopback.
 const AuthNone = "none"
 
-// DurabilityReplica has a worker wait for a Redis replica before it answers.
-const DurabilityReplica = "replica"
+// The values of Durability.
+const (
+	// DurabilityAuto waits for a replica of each Redis master that has had one.
+	DurabilityAuto = "auto"
+	// DurabilityPrimary never waits for a replica.
+	DurabilityPrimary = "primary"
+	// DurabilityReplica always does.
+	DurabilityReplica = "replica"
+	// DurabilityNone never does, and accepts a Redis that nothing keeps.
+	DurabilityNone = "none"
+)
 
 // Worker holds a worker's settings.
 type Worker struct {
@@ -85,8 +94,8 @@ type Worker struct {
 	// Shards is 0 where the variable is not set.
 	Shards int `env:"SHARDS" min:"1" max:"16384" unset:"the stored count, else 256"`
 
-	// Durability is "primary" or DurabilityReplica.
-	Durability string `env:"DURABILITY" envDefault:"primary" form:"durability"`
+	// Durability is DurabilityAuto or one of its fellows.
+	Durability string `env:"DURABILITY" envDefault:"auto" form:"durability"`
 
 	HeartbeatInterval time.Duration `env:"HEARTBEAT_INTERVAL" envDefault:"100ms" min:"1ms" max:"1m"`
 	LeaseTTL          time.Duration `env:"LEASE_TTL" envDefault:"5s" min:"3ms" max:"1h"`

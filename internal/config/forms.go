@@ -35,7 +35,7 @@ var forms = map[string]form{
 	"cluster":        {"1 to 64 letters, digits, dots, hyphens and underscores", matching(clusterName)},
 	"level":          {"debug, info, warn or error", keywords("debug", "info", "warn=warning", "error")},
 	"format":         {"text or json", keywords("text", "json")},
-	"durability":     {"primary or replica", keywords("primary", DurabilityReplica)},
+	"durability":     {"auto, primary, replica or none", keywords(DurabilityAuto, DurabilityPrimary, DurabilityReplica, DurabilityNone)},
 	"listen":         {"host:port or :port, such as 127.0.0.1:9000; port 0 picks a free one", cleanListen},
 	"listen-or-none": {"host:port or :port, such as 127.0.0.1:9000, or none", orNone(cleanListen)},
 	"advertise":      {"a host or host:port that others can dial, such as 10.0.0.5:7070", cleanAdvertise},

@@ -59,7 +59,7 @@ func TestDefaults(t *testing.T) {
 	}
 	worker := Worker{
 		Client: client, LinkAddr: "127.0.0.1:0", NodeName: host, WorkerVersion: "0.0.0", Builtins: []string{"all"},
-		HeartbeatInterval: 100 * time.Millisecond, LeaseTTL: 5 * time.Second, Durability: "primary",
+		HeartbeatInterval: 100 * time.Millisecond, LeaseTTL: 5 * time.Second, Durability: "auto",
 		IdempotencyTTL: 24 * time.Hour, DeliveryAttempts: 10, DeliveryRetryInterval: time.Second, MaxBacklog: 10000,
 		MailboxSize: 1024, EntityMaxIdle: 2 * time.Minute, MaxActiveEntities: 1_000_000,
 		MaxActiveBytes: 256 << 20, MaxStateBytes: 4 << 20,

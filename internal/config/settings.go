@@ -55,7 +55,7 @@ var meanings = map[string]string{
 	"BUILTINS":       "The built-in types that the stock worker hosts.",
 	"SHARDS":         "The shard count of a type that does not set its own; about ten times the most workers expected. It is part of the stored format, so a worker set to another count than the stored one refuses to start.",
 
-	"DURABILITY": "Who must have a write before it is acknowledged: the Redis primary, or also one of its replicas. With replica a failover to that replica loses nothing, each batch takes a round trip more, and nothing is answered while no replica is there. Give every worker the same.",
+	"DURABILITY": "Who must have a write before it is acknowledged. With auto, a replica too wherever the Redis master has had one, so a failover loses nothing; a promoted master goes on alone. With replica, always a replica. With primary, only the master, so a failover can lose writes. Only none, which is for throwaway data, writes to a Redis with neither an append-only file nor a replica. Give every worker the same.",
 
 	"HEARTBEAT_INTERVAL": "How often a worker renews its lease. Shorter notices a crash sooner and costs Redis more calls.",
 	"LEASE_TTL":          "The silence after which a worker is downed; at least 3 heartbeats. Shorter replaces a frozen worker sooner, and mistakes more pauses for death.",

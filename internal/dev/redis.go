@@ -46,7 +46,7 @@ func startRedis(ctx context.Context, binary, dir string) (_ *store, err error) {
 	}
 	r := &redisServer{
 		cmd: exec.Command(binary, "--bind", loopback, "--port", port,
-			"--appendonly", "yes", "--appendfsync", "everysec", "--save", ""),
+			"--appendonly", "yes", "--appendfsync", "always", "--save", ""),
 		logPath: filepath.Join(dir, "redis.log"),
 		exited:  make(chan struct{}),
 		lost:    make(chan error, 1),

@@ -23,8 +23,8 @@ const maxProbes = 256
 // Options say what to examine.
 type Options struct {
 	config.Client
-	// NeedsReplica says that the workers acknowledge only what a replica has.
-	NeedsReplica bool
+	// Durability is the workers' setting.
+	Durability string
 	// Timeout bounds each step: asking the masters, reading the view, and a dial.
 	Timeout time.Duration
 }
@@ -70,7 +70,7 @@ func (o Options) examineRedis(ctx context.Context, s *store.Store) (findings []F
 		if m.Facts["cluster_enabled"] == "1" && !s.Sliced() {
 			return []Finding{fail("this is a node of a Redis Cluster", "begin SHARDKEEL_REDIS_URL with redis+cluster://").of("connection", redisAt(m.Address))}, false
 		}
-		findings, usable = append(findings, examineMaster(m, o.NeedsReplica)...), usable || m.Err == nil
+		findings, usable = append(findings, examineMaster(m, o.Durability)...), usable || m.Err == nil
 	}
 	return findings, usable
 }

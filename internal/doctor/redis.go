@@ -31,7 +31,7 @@ func AtStart(m store.Master) []Finding {
 }
 
 // examineMaster leaves out the checks of what the server hides, but for those of AtStart.
-func examineMaster(m store.Master, needsReplica bool) []Finding {
+func examineMaster(m store.Master, setting string) []Finding {
 	subject := redisAt(m.Address)
 	if m.Err != nil {
 		return []Finding{away(m.Err).of("connection", subject)}
@@ -42,7 +42,10 @@ func examineMaster(m store.Master, needsReplica bool) []Finding {
 		findings = append(findings, memory(m).of("memory", subject))
 	}
 	if m.Facts["role"] != "" {
-		findings = append(findings, replicas(m, needsReplica).of("replicas", subject))
+		findings = append(findings, replicas(m).of("replicas", subject))
+	}
+	if m.Facts["role"] != "slave" && !m.Embedded {
+		findings = append(findings, durability(m, setting).of("durability", subject))
 	}
 	return findings
 }
@@ -75,7 +78,7 @@ func eviction(m store.Master) verdict {
 	case strings.HasPrefix(policy, "volatile-"):
 		return ok("maxmemory-policy " + policy + " drops only keys with a TTL, and Shardkeel's have none")
 	case !strings.HasPrefix(policy, "allkeys-"):
-		return warn("maxmemory-policy "+policy+" is not one that Shardkeel knows", fix)
+		return fail("maxmemory-policy "+policy+" is not one that Shardkeel knows, so it may drop whole shards", fix)
 	case m.Facts["maxmemory"] == "0":
 		return warn("maxmemory-policy "+policy+" will drop whole shards once maxmemory, now 0, is set", fix)
 	default:
@@ -84,7 +87,7 @@ func eviction(m store.Master) verdict {
 }
 
 func persistence(m store.Master) verdict {
-	const fix = "turn appendonly on: CONFIG SET appendonly yes, and the same in redis.conf"
+	const fix = "turn appendonly on: CONFIG SET appendonly yes appendfsync always, and the same in redis.conf"
 	save, knowsSave := m.Facts["save"]
 	switch aof, fsync := m.Facts["aof_enabled"], m.Facts["appendfsync"]; {
 	case aof == "":
@@ -94,7 +97,9 @@ func persistence(m store.Master) verdict {
 	case m.Facts["rdb_last_bgsave_status"] == "err":
 		return warn("the last snapshot failed, so Redis may refuse writes", "see Redis's log, and free its disk or memory")
 	case aof == "1" && fsync == "no":
-		return warn("appendfsync is no: a crash of the machine loses all that the system had not flushed", "set appendfsync to everysec or always")
+		return warn("appendfsync is no: a crash of the machine loses all that the system had not flushed", "set appendfsync to always")
+	case aof == "1" && fsync == "everysec":
+		return ok("appendonly is on, with appendfsync everysec: a power cut can lose about a second of writes")
 	case aof == "1" && fsync != "":
 		return ok("appendonly is on, with appendfsync " + fsync)
 	case aof == "1":
@@ -113,7 +118,7 @@ func version(m store.Master) verdict {
 	first, _, _ := strings.Cut(v, ".")
 	switch major, err := strconv.Atoi(first); {
 	case m.Embedded:
-		return ok(`the embedded store of "shardkeel dev", which keeps data in memory only`)
+		return ok(`the embedded store of "shardkeel dev"`)
 	case err != nil:
 		return warn("the server hides its version, and may hide its memory and replicas", showInfo+"watch those through your provider")
 	case major < oldestMajor:
@@ -150,20 +155,13 @@ func memory(m store.Master) verdict {
 	}
 }
 
-func replicas(m store.Master, needed bool) verdict {
+func replicas(m store.Master) verdict {
 	if m.Facts["role"] != "master" {
 		return fail("this server is a replica, and takes no writes", "point SHARDKEEL_REDIS_URL at the master, or at its Sentinels")
 	}
-	connected, online := int(number(m, "connected_slaves")), 0
-	for name, value := range m.Facts {
-		if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online") && !silent(value) {
-			online++
-		}
-	}
+	connected, online := int(number(m, "connected_slaves")), onlineReplicas(m)
 	detail := fmt.Sprintf("%d of %d online", online, connected)
 	switch {
-	case online == 0 && needed:
-		return fail("none online, so with SHARDKEEL_DURABILITY=replica no write is acknowledged", "attach a replica, or set SHARDKEEL_DURABILITY=primary")
 	case connected == 0:
 		return warn("none, so nothing can take over from this server", "for failover, add a replica under Sentinel or Redis Cluster")
 	case online < connected:
@@ -171,6 +169,15 @@ func replicas(m store.Master, needed bool) verdict {
 	default:
 		return ok(detail)
 	}
+}
+
+func onlineReplicas(m store.Master) (online int) {
+	for name, value := range m.Facts {
+		if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online") && !silent(value) {
+			online++
+		}
+	}
+	return online
 }
 
 // silent reports whether a replica, which acknowledges every second, has stopped doing so.

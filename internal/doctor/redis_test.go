@@ -9,8 +9,13 @@ import (
 )
 
 func TestRules(t *testing.T) {
-	optional := func(m store.Master) verdict { return replicas(m, false) }
-	needed := func(m store.Master) verdict { return replicas(m, true) }
+	under := func(setting string, p store.Protection) func(store.Master) verdict {
+		return func(m store.Master) verdict {
+			m.Protection = p
+			return durability(m, setting)
+		}
+	}
+	needed := under("replica", store.Persistent)
 	for _, c := range []struct {
 		rule  func(store.Master) verdict
 		facts string
@@ -22,7 +27,7 @@ func TestRules(t *testing.T) {
 		{eviction, "maxmemory_policy:allkeys-lfu maxmemory:9", Fail, "allkeys-lfu"},
 		{eviction, "maxmemory_policy:allkeys-lru", Fail, "allkeys-lru"},
 		{eviction, "maxmemory_policy:allkeys-random maxmemory:0", Warn, "now 0"},
-		{eviction, "maxmemory_policy:novel maxmemory:9", Warn, "novel"},
+		{eviction, "maxmemory_policy:novel maxmemory:9", Fail, "novel"},
 		{eviction, "", Warn, "hides"},
 		{persistence, "aof_enabled:1 appendfsync:always", OK, "always"},
 		{persistence, "aof_enabled:1", OK, "is on"},
@@ -39,12 +44,25 @@ func TestRules(t *testing.T) {
 		{memory, "used_memory:100 mem_not_counted_for_evict:30 maxmemory:100", OK, "70%"},
 		{memory, "used_memory:85 maxmemory:100", Warn, "85%"},
 		{memory, "used_memory:101 maxmemory:100", Fail, "101%"},
-		{needed, "role:master connected_slaves:1 slave0:state=online,lag=1", OK, "1 of 1"},
+		{replicas, "role:master connected_slaves:1 slave0:state=online,lag=1", OK, "1 of 1"},
+		{under("auto", store.Replicated), "role:master slave0:state=online,lag=1", OK, "waits"},
+		{under("auto", store.Replicated), "role:master slave0:state=online,lag=12", Fail, "has had a replica"},
+		{under("auto", store.Replicated), "", OK, "waits"},
+		{under("auto", store.Promoted), "role:master", Warn, "alone"},
+		{under("auto", store.Persistent), "role:master", OK, "alone"},
+		{under("auto", store.Persistent), "role:master slave0:state=online,lag=0", Warn, "no worker has seen"},
+		{under("auto", store.Undisclosed), "", Warn, "hides"},
+		{under("auto", store.Unproven), "role:master slave0:state=wait_bgsave", Fail, "until a replica"},
+		{under("auto", store.Unprotected), "role:master", Fail, "neither"},
+		{under("primary", store.Unprotected), "role:master", Fail, "neither"},
+		{under("primary", store.Replicated), "role:master", Warn, "failover"},
+		{under("none", store.Unprotected), "role:master", Warn, "throwaway"},
+		{needed, "role:master connected_slaves:1 slave0:state=online,lag=1", OK, "waits"},
 		{needed, "role:master connected_slaves:1 slave0:state=online,lag=12", Fail, "DURABILITY"},
 		{needed, "role:master connected_slaves:1 slave0:state=wait_bgsave", Fail, "DURABILITY"},
-		{optional, "role:master connected_slaves:1 slave0:state=wait_bgsave", Warn, "0 of 1"},
-		{optional, "role:master connected_slaves:0", Warn, "none"},
-		{optional, "role:slave", Fail, "is a replica"},
+		{replicas, "role:master connected_slaves:1 slave0:state=wait_bgsave", Warn, "0 of 1"},
+		{replicas, "role:master connected_slaves:0", Warn, "none"},
+		{replicas, "role:slave", Fail, "is a replica"},
 		{latency, "", Warn, "median 9.00 ms"},
 	} {
 		m := store.Master{Facts: map[string]string{}, RoundTrips: []time.Duration{0, 9 * time.Millisecond, time.Second}}

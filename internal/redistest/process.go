@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/redistest/tether"
@@ -48,6 +49,10 @@ func startReal(s *Server, scheme string, opts []Option) *Server {
 func (s *Server) launch() error {
 	host, port, _ := net.SplitHostPort(s.Addr)
 	args := []string{"--bind", host, "--port", port, "--dir", s.dir, "--save", ""}
+	if s.sentinel == "" {
+		// A worker refuses a Redis with no append-only file.
+		args = append(args, "--appendonly", "yes")
+	}
 	if s.cluster {
 		args = append(args, "--cluster-enabled", "yes", "--cluster-port", s.busPort, "--cluster-announce-ip", host)
 	}
@@ -96,11 +101,27 @@ func (s *Server) Kill() {
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()
+	if !slices.Contains(s.args, "--appendonly") {
+		s.fallBackToSnapshot()
+	}
 	if err := s.launch(); err != nil {
 		s.t.Fatal(err)
 	}
 	if s.cluster {
 		s.awaitSlots()
+	}
+}
+
+// fallBackToSnapshot replaces the append-only file with the last snapshot, if any.
+// Redis takes a file of this name for the append-only file of an older version.
+func (s *Server) fallBackToSnapshot() {
+	s.t.Helper()
+	err := os.RemoveAll(filepath.Join(s.dir, "appendonlydir"))
+	if snapshot, absent := os.ReadFile(filepath.Join(s.dir, "dump.rdb")); err == nil && absent == nil {
+		err = os.WriteFile(filepath.Join(s.dir, "appendonly.aof"), snapshot, 0o600)
+	}
+	if err != nil {
+		s.t.Fatal(err)
 	}
 }
 

@@ -57,6 +57,9 @@ func Args(args ...string) Option {
 // AppendOnly syncs every write to disk, so that Kill and Restart lose none.
 func AppendOnly() Option { return Args("--appendonly", "yes", "--appendfsync", "always") }
 
+// NoAppendOnly turns off the append-only file that a real server has by default.
+func NoAppendOnly() Option { return Args("--appendonly", "no") }
+
 // TLS adds TLSAddr, which asks clients for a certificate from the CA. It is the
 // address that a Cluster announces there, and the one that a Sentinel watches.
 func TLS(certFile, keyFile, caFile string) Option {

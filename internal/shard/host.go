@@ -24,7 +24,7 @@ const (
 
 var (
 	errNotOwner  = call.Resendf("the entity's shard is changing owner; try again")
-	errNoReplica = call.Resendf("no Redis replica confirms writes, which SHARDKEEL_DURABILITY=replica requires; try again when one is in step")
+	errNoReplica = call.Resendf(`no Redis replica confirms writes; try again when one is in step. "shardkeel doctor" says why one is needed, and "shardkeel forget-replicas" is for those that are gone for good`)
 )
 
 // HostOptions are the parts that a Host works with.

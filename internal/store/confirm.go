@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -37,12 +39,21 @@ const (
 	shortfallLogEvery = 5 * time.Second
 )
 
+// What to do about a shortfall, by the reason for the wait.
+const (
+	requiredAdvice    = "attach a replica, or set SHARDKEEL_DURABILITY=auto"
+	replicatedAdvice  = `bring a replica back, or run "shardkeel forget-replicas" if they are gone for good`
+	unprotectedAdvice = "attach a replica or turn appendonly on; for throwaway data, set SHARDKEEL_DURABILITY=none"
+)
+
 // ErrNoReplica says that the master has run a script, and no replica has confirmed it.
 var ErrNoReplica = errors.New("no Redis replica confirmed it")
 
 // confirmer runs scripts so that their answers hold on a replica too.
 type confirmer struct {
 	log *slog.Logger
+	// lookout is nil where every master needs a replica.
+	lookout *lookout
 
 	mu       sync.Mutex
 	loggedAt time.Time
@@ -61,12 +72,12 @@ func (s *Store) runDurably(ctx context.Context, script *redis.Script, calls []sc
 	}
 	runs := make([]*confirmedRun, len(calls))
 	for i, call := range calls {
-		runs[i] = &confirmedRun{scriptCall: call, script: confirmable[script]}
+		runs[i] = &confirmedRun{scriptCall: call, script: script}
 	}
 	if cluster, ok := via(s).data.(*redis.ClusterClient); ok {
 		via(s).confirmer.onMasters(ctx, cluster, runs)
 	} else {
-		via(s).confirmer.on(ctx, via(s).data, runs)
+		via(s).confirmer.on(ctx, via(s).data.(*redis.Client), runs)
 	}
 	cmds := make([]*redis.Cmd, len(runs))
 	for i, r := range runs {
@@ -76,7 +87,7 @@ func (s *Store) runDurably(ctx context.Context, script *redis.Script, calls []sc
 	return cmds
 }
 
-// confirmedRun is one run of a script. Its cmd has no error only if a replica confirmed it.
+// confirmedRun is one run of a script. Its cmd has no error only if a replica confirmed it, or none had to.
 type confirmedRun struct {
 	scriptCall
 	script *redis.Script
@@ -85,33 +96,70 @@ type confirmedRun struct {
 	cmd    *redis.Cmd
 }
 
-func (r *confirmedRun) queue(ctx context.Context, to redis.Pipeliner, withSource bool) {
+func (r *confirmedRun) queue(ctx context.Context, to redis.Pipeliner, waits, withSource bool) {
+	script := r.script
+	if waits {
+		script = confirmable[script]
+	}
 	if r.asking {
 		to.Do(ctx, "asking")
 	}
 	if withSource {
-		r.cmd = r.script.Eval(ctx, to, r.keys, r.args...)
+		r.cmd = script.Eval(ctx, to, r.keys, r.args...)
 	} else {
-		r.cmd = r.script.EvalSha(ctx, to, r.keys, r.args...)
+		r.cmd = script.EvalSha(ctx, to, r.keys, r.args...)
 	}
 }
 
-// on sends runs to one server, with one WAIT behind them. A pipeline keeps to
-// one connection, and WAIT knows only of its own connection's writes.
-func (c *confirmer) on(ctx context.Context, server redis.Cmdable, runs []*confirmedRun) {
+// on sends runs to one server, and waits for a replica if that server needs one.
+func (c *confirmer) on(ctx context.Context, server *redis.Client, runs []*confirmedRun) {
+	if c.lookout == nil {
+		c.send(ctx, server, runs, requiredAdvice)
+		return
+	}
+	p, v, err := c.lookout.before(ctx, server)
+	switch {
+	case err != nil:
+		for _, r := range runs {
+			r.cmd = redis.NewCmdResult(nil, err)
+		}
+	case v.Protection == Replicated:
+		c.send(ctx, server, runs, replicatedAdvice)
+	case !v.Protection.alone():
+		c.send(ctx, server, runs, unprotectedAdvice)
+	default:
+		c.send(ctx, server, runs, "")
+		if !slices.ContainsFunc(runs, func(r *confirmedRun) bool { return r.cmd.Err() == nil }) {
+			return
+		}
+		if err := c.lookout.after(ctx, server, p, v); err != nil {
+			for _, r := range runs {
+				r.cmd.SetErr(cmp.Or(r.cmd.Err(), err))
+			}
+		}
+	}
+}
+
+// send puts one WAIT behind the runs, unless there is no advice to log should that fall short.
+// A pipeline keeps to one connection, and WAIT knows only of its own connection's writes.
+func (c *confirmer) send(ctx context.Context, server *redis.Client, runs []*confirmedRun, advice string) {
+	waits := advice != ""
 	for withSource := false; len(runs) > 0; withSource = true {
 		pipe := server.Pipeline().(*redis.Pipeline)
 		for _, r := range runs {
-			r.queue(ctx, pipe, withSource)
+			r.queue(ctx, pipe, waits, withSource)
 		}
-		wait := pipe.Wait(ctx, 1, replicaTimeout)
+		var wait *redis.IntCmd
+		if waits {
+			wait = pipe.Wait(ctx, 1, replicaTimeout)
+		}
 		_, _ = pipe.Exec(ctx) // each command keeps its own error
 
 		var unloaded []*confirmedRun
 		for _, r := range runs {
-			if err := r.cmd.Err(); err == nil {
-				r.cmd.SetErr(c.judge(wait))
-			} else if !withSource && redis.HasErrorPrefix(err, "NOSCRIPT") {
+			if err := r.cmd.Err(); err == nil && waits {
+				r.cmd.SetErr(c.judge(wait, advice))
+			} else if err != nil && !withSource && redis.HasErrorPrefix(err, "NOSCRIPT") {
 				unloaded = append(unloaded, r)
 			}
 		}
@@ -120,7 +168,7 @@ func (c *confirmer) on(ctx context.Context, server redis.Cmdable, runs []*confir
 }
 
 // judge returns why a WAIT does not vouch for what came before it, or nil.
-func (c *confirmer) judge(wait *redis.IntCmd) error {
+func (c *confirmer) judge(wait *redis.IntCmd, advice string) error {
 	replicas, err := wait.Result()
 	switch {
 	case err == nil && replicas > 0:
@@ -136,9 +184,9 @@ func (c *confirmer) judge(wait *redis.IntCmd) error {
 	defer c.mu.Unlock()
 	if time.Since(c.loggedAt) >= shortfallLogEvery {
 		c.loggedAt = time.Now()
-		c.log.Error("no Redis replica confirms writes, so nothing is acknowledged; attach a replica, or set SHARDKEEL_DURABILITY=primary", "error", err)
+		c.log.Error("no Redis replica confirms writes, so nothing is acknowledged", "fix", advice, "error", err)
 	}
-	return err
+	return fmt.Errorf("%w; %s", err, advice)
 }
 
 // onMasters sends each master of a Redis Cluster its runs, all at once. The

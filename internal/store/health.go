@@ -29,6 +29,14 @@ type Master struct {
 	Embedded bool
 	// RoundTrips are sorted, and taken only by a thorough Health.
 	RoundTrips []time.Duration
+	// Protection is set unless Err is.
+	Protection Protection
+
+	marks marks
+	// epoch is the Sentinels', from before the master was asked. It is nil without them.
+	epoch *uint64
+	// server is the client that asked; see Store.connections for why its type is not named.
+	server any
 }
 
 // Health asks every master at once, until ctx ends. Unless it is thorough it
@@ -37,18 +45,12 @@ type Master struct {
 func (s *Store) Health(ctx context.Context, thorough bool) ([]Master, error) {
 	switch c := via(s).data.(type) {
 	case *redis.Client:
-		return []Master{inspect(ctx, c, thorough)}, nil
-	case *sentinelClient:
-		m := inspect(ctx, c.Client, thorough)
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		m.Address = c.master
-		return []Master{m}, nil
+		return []Master{s.inspect(ctx, c, thorough)}, nil
 	case *redis.ClusterClient:
 		var mu sync.Mutex
 		var masters []Master
 		err := c.ForEachMaster(ctx, func(ctx context.Context, server *redis.Client) error {
-			m := inspect(ctx, server, thorough)
+			m := s.inspect(ctx, server, thorough)
 			mu.Lock()
 			defer mu.Unlock()
 			masters = append(masters, m)
@@ -70,10 +72,19 @@ func (s *Store) Health(ctx context.Context, thorough bool) ([]Master, error) {
 // Sliced reports whether the URL named a Redis Cluster.
 func (s *Store) Sliced() bool { return s.sliced }
 
-func inspect(ctx context.Context, server *redis.Client, thorough bool) Master {
-	m := Master{Address: server.Options().Addr, Facts: map[string]string{}}
+func (s *Store) inspect(ctx context.Context, server *redis.Client, thorough bool) Master {
+	m := Master{Address: server.Options().Addr, Facts: map[string]string{}, server: server}
+	if sentinels, ok := via(s).control.(*sentinelClient); ok {
+		addr, epoch := sentinels.named(ctx)
+		if m.Address = addr; addr != "" {
+			m.epoch = &epoch
+		}
+	}
 	if m.Err = readInfo(ctx, server, &m); m.Err == nil && !m.Embedded {
 		m.Err = readConfig(ctx, server, &m, thorough)
+	}
+	if m.Err == nil {
+		m.Err = s.readMarks(ctx, server, &m)
 	}
 	for i := 0; thorough && m.Err == nil && i < latencySamples; i++ {
 		start := time.Now()

@@ -16,6 +16,9 @@ func (k keys) beats() string   { return k.cluster + ":{control}:beats" }
 func (k keys) timed() string   { return k.cluster + ":{control}:timed" }
 func (k keys) reports() string { return k.cluster + ":{control}:reports" }
 
+// marks names a hash in which masters store whether they have had a replica.
+func (k keys) marks(tag string) string { return k.cluster + ":{" + tag + "}:replicas" }
+
 // ShardKey names the hash that holds a shard's record and its entities.
 type ShardKey string
 

@@ -178,6 +178,19 @@ func (c *sentinelClient) hear(master string, epoch uint64) {
 	c.term, c.endTerm = context.WithCancel(c.life)
 }
 
+// named returns the master and its epoch. At first it gives the Sentinels a moment to name one.
+func (c *sentinelClient) named(ctx context.Context) (master string, epoch uint64) {
+	select {
+	case <-c.known:
+	case <-c.life.Done():
+	case <-ctx.Done():
+	case <-time.After(dialTimeout / 4):
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.master, c.epoch
+}
+
 // dialMaster returns a connection that is closed when its server is deposed,
 // so that no command sits out its deadline on a frozen master.
 func (c *sentinelClient) dialMaster(ctx context.Context, network, _ string) (net.Conn, error) {

@@ -40,7 +40,7 @@ type connections struct {
 	control, data redis.UniversalClient
 	// masters is nil except on a Redis Cluster.
 	masters *masters
-	// confirmer is nil unless a replica is required.
+	// confirmer is nil unless a replica is required, or may come to be.
 	confirmer *confirmer
 }
 
@@ -78,6 +78,9 @@ func (s *Store) Close() {
 	_ = via(s).data.Close()
 	if via(s).masters != nil {
 		via(s).masters.close()
+	}
+	if c := via(s).confirmer; c != nil && c.lookout != nil {
+		c.lookout.close()
 	}
 }
 

@@ -191,7 +191,7 @@ func TestClusterSurvivesTheRollbackOfItsControlKeys(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			nodes := redistest.ReplicatedMasters(t)
-			c := harness.New(t, nodes.Server(), harness.Quick()...).Up(1, 1)
+			c := harness.New(t, nodes.Server(), harness.Quick("SHARDKEEL_DURABILITY=primary")...).Up(1, 1)
 			shards, lost := byMaster(t, nodes), nodes.Home("{control}")
 			g, others := c.Gateways[0], slices.Concat(shards[(lost+1)%3], shards[(lost+2)%3])
 			spared := startLists(t, g, "spared", others...)

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -9,12 +10,20 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
+	"github.com/shardkeel/shardkeel/tests/harness/proc"
 )
 
 func TestClusterWithReplicasLosesNoAcknowledgedWrite(t *testing.T) {
+	t.Parallel()
+	for _, durability := range []string{"", "replica"} {
+		t.Run(cmp.Or(durability, "by default"), func(t *testing.T) { failOverAfterACut(t, durability) })
+	}
+}
+
+func failOverAfterACut(t *testing.T, durability string) {
 	onlyInCI(t)
 	nodes := redistest.ReplicatedMasters(t)
-	c := harness.New(t, nodes.Server(), harness.Quick("SHARDKEEL_DURABILITY=replica")...).Up(1, 1)
+	c := harness.New(t, nodes.Server(), harness.Quick("SHARDKEEL_DURABILITY="+durability)...).Up(1, 1)
 	load := startKeyedLoad(t, c.Gateways[0])
 	load.awaitProgress()
 
@@ -34,8 +43,40 @@ func TestClusterWithReplicasLosesNoAcknowledgedWrite(t *testing.T) {
 	c.Workers[0].AwaitRecord(noReplicaMessage)
 	nodes.Masters[lost].Kill()
 	nodes.AwaitPromotion(lost)
+	if durability == "" {
+		load.awaitProgress()
+		c.Workers[0].AwaitRecord(aloneMessage)
+		return
+	}
 	nodes.Masters[lost].Restart() // as the new master's replica
 	load.awaitProgress()
+}
+
+func TestAnOperatorSaysThatTheReplicasAreGone(t *testing.T) {
+	t.Parallel()
+	master := redistest.Real(t)
+	replica := master.AddReplica()
+	c := harness.New(t, master, harness.Quick()...).Up(1, 1)
+	run := func(command string, wantCode int, says string) {
+		t.Helper()
+		spec := c.Spec(command, proc.CLIPackage)
+		spec.Args = []string{command}
+		p := harness.Start(t, spec)
+		if code := p.Wait(); code != wantCode {
+			t.Errorf("%s exited with %d, want %d", command, code, wantCode)
+		}
+		wantMentions(t, p.Output(), says)
+	}
+	load := startKeyedLoad(t, c.Gateways[0])
+	load.awaitProgress()
+	run("forget-replicas", 0, "unchanged, since a replica confirms")
+
+	replica.Kill()
+	c.Workers[0].AwaitRecord(noReplicaMessage)
+	run("doctor", 1, "shardkeel forget-replicas")
+	run("forget-replicas", 0, "goes on alone")
+	load.awaitProgress()
+	run("doctor", 0, "goes on alone")
 }
 
 func TestWithNoReplicaTheRefusalSaysSo(t *testing.T) {

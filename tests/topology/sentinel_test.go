@@ -16,7 +16,9 @@ import (
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
-const noReplicaMessage = "no Redis replica confirms writes, so nothing is acknowledged; attach a replica, or set SHARDKEEL_DURABILITY=primary"
+const noReplicaMessage = "no Redis replica confirms writes, so nothing is acknowledged"
+
+const aloneMessage = "the Redis master was promoted, and goes on alone until a replica confirms a write"
 
 func watched(t *testing.T) *redistest.Watched {
 	t.Helper()
@@ -108,12 +110,39 @@ func TestSentinelWithAReplicaLosesNoAcknowledgedWrite(t *testing.T) {
 	load.awaitProgress()
 }
 
+func TestSentinelByDefaultLosesNothingAndGoesOnAlone(t *testing.T) {
+	w := watched(t)
+	c := harness.New(t, w.Master, harness.Quick("SHARDKEEL_CALL_TIMEOUT=2s")...).Up(1, 1)
+	load := startKeyedLoad(t, c.Gateways[0])
+	load.awaitProgress()
+	w.AwaitAcquaintance()
+
+	w.CutReplication()
+	wantMentions(t, c.Workers[0].AwaitRecord(noReplicaMessage).Text("fix"), "shardkeel forget-replicas")
+	// One that starts during the cut knows of the replica too.
+	c.Workers[0].Kill()
+	late := c.Worker()
+	late.AwaitRecord(noReplicaMessage)
+	w.Master.Kill()
+	w.AwaitPromotion()
+
+	load.awaitProgress()
+	late.AwaitRecord(aloneMessage)
+}
+
+func wantMentions(t *testing.T, text, words string) {
+	t.Helper()
+	if !strings.Contains(text, words) {
+		t.Errorf("%q does not say %q", text, words)
+	}
+}
+
 func TestSentinelRollbackIsNoticedAndNotBuiltOn(t *testing.T) {
 	t.Parallel()
 	for _, fault := range []string{"killed", "frozen with a Sentinel, and members changed"} {
 		t.Run(fault, func(t *testing.T) {
 			w := watched(t)
-			c := harness.New(t, w.Master, harness.Quick()...)
+			c := harness.New(t, w.Master, harness.Quick("SHARDKEEL_DURABILITY=primary")...)
 			const diaries, senders = "github.com/shardkeel/shardkeel/tests/faults/diaryworker", 6
 			g := c.Gateway()
 			c.WorkerFrom(diaries)
