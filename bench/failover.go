@@ -81,6 +81,9 @@ func (l masterLoss) run(ctx context.Context, r *rig, t *trial) error {
 		return err
 	}
 	t.set("REBALANCE_RATE", "1")
+	if l.rollBack {
+		t.set("DURABILITY", "primary") // the default acknowledges nothing that could be rolled back
+	}
 	if err := t.resize(ctx, 2); err != nil {
 		return err
 	}
