@@ -132,6 +132,7 @@ func TestDevKeepsDataAcrossARestart(t *testing.T) {
 		t.Errorf("redis-server was left behind: %v", err)
 	}
 
+	wantMentions(t, wantRefusedStart(t, devSpec(t, dir, "PATH="+t.TempDir())), "only redis-server can read")
 	second := startDev(t, dir)
 	second.wantAdd(6)
 	if second.join != first.join {
@@ -175,7 +176,7 @@ func TestDevWithoutRedisServer(t *testing.T) {
 	env := harness.Quick("PATH="+t.TempDir(), "SHARDKEEL_CLUSTER_NAME=mine", "SHARDKEEL_SHRADS=1",
 		"SHARDKEEL_LINK_ADDR=127.0.0.1:7070", "SHARDKEEL_ADVERTISE_ADDR=127.0.0.1:7070", "SHARDKEEL_NODE_NAME=box")
 	d := startDev(t, dir, env...)
-	wantMentions(t, d.Output(), "in memory only")
+	wantMentions(t, d.Output(), "embedded")
 	if warnings := d.Records("ignoring an unknown setting"); len(warnings) != 1 {
 		t.Errorf("got the warnings %v, want one", warnings)
 	}
@@ -206,7 +207,22 @@ func TestDevWithoutRedisServer(t *testing.T) {
 	d.wantAdd(4)
 	own.Term()
 	d.interrupt()
-	wantEmptyDir(t, dir)
+}
+
+func TestDevWithoutRedisServerSurvivesSIGKILL(t *testing.T) {
+	t.Parallel()
+	dir, env := t.TempDir(), harness.Quick("PATH="+t.TempDir())
+	first := startDev(t, dir, env...)
+	wantMentions(t, wantRefusedStart(t, devSpec(t, dir, env...)), "already running")
+	first.wantAdd(2)
+	first.wantAdd(4)
+	first.Kill()
+
+	second := startDev(t, dir, env...)
+	second.wantAdd(6)
+	second.Kill()
+	// The data stays in use when redis-server comes onto the PATH.
+	startDev(t, dir, harness.Quick()...).wantAdd(8)
 }
 
 func TestDevOnTheUsersRedis(t *testing.T) {

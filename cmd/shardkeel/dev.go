@@ -13,8 +13,8 @@ func devCommand() *cobra.Command {
 		Long: `Run a gateway, three workers with the built-in types, and a store, until Ctrl-C.
 
 The store is the Redis that SHARDKEEL_REDIS_URL names, if it is set. Otherwise it
-is a redis-server from the PATH, whose data in ./.shardkeel/ outlives a restart.
-Without one it is embedded, and data is kept in memory only.
+is a redis-server from the PATH, or without one it is embedded. Either keeps its
+data in ./.shardkeel/, even if it is killed, and a folder stays with its store.
 
 SHARDKEEL_ADMIN_ADDR is the gateway's. The workers are numbered after
 SHARDKEEL_NODE_NAME, and each takes a free port on SHARDKEEL_LINK_ADDR's host.`,

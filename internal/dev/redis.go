@@ -30,16 +30,7 @@ type redisServer struct {
 	lost    chan error
 }
 
-func startRedis(ctx context.Context, binary, dir string) (_ *store, err error) {
-	lock, err := claim(ctx, dir)
-	if err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			_ = lock.Close()
-		}
-	}()
+func startRedis(ctx context.Context, binary, dir string, lock *os.File) (*store, error) {
 	port, err := pickPort(dir)
 	if err != nil {
 		return nil, err
@@ -63,15 +54,12 @@ func startRedis(ctx context.Context, binary, dir string) (_ *store, err error) {
 		url:    redisURL(port),
 		notice: "redis-server; data is kept in ./" + dataDir + "/",
 		lost:   r.lost,
-		stop: func() error {
-			defer func() { _ = lock.Close() }()
-			return r.stop()
-		},
+		stop:   r.stop,
 	}, nil
 }
 
 // claim creates dir and locks it until the returned file is closed, because two
-// servers on one append-only file would corrupt it.
+// stores on one file would corrupt it.
 func claim(ctx context.Context, dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data folder: %w", err)

@@ -2,18 +2,28 @@ package dev
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 
-	"github.com/alicebob/miniredis/v2"
 	"github.com/cespare/xxhash/v2"
 )
 
-// dataDir holds redis-server's files, below the working directory.
-const dataDir = ".shardkeel"
+const (
+	// dataDir holds the store's files, below the working directory.
+	dataDir = ".shardkeel"
+	// journalFile is the embedded store's.
+	journalFile = "embedded.journal"
+)
+
+// redisFiles are where redis-server keeps its data, since 7.0 and before.
+var redisFiles = []string{"appendonlydir", "appendonly.aof"}
 
 const loopback = "127.0.0.1"
 
@@ -35,16 +45,46 @@ func usersStore() *store {
 	}
 }
 
-// startStore runs redis-server where it is installed, else the embedded store.
-func startStore(ctx context.Context) (*store, error) {
+// startStore runs the store that wrote the folder's data, since neither reads the
+// other's files. For a new folder that is redis-server where it is installed.
+func startStore(ctx context.Context) (s *store, err error) {
 	dir, err := filepath.Abs(dataDir)
 	if err != nil {
 		return nil, fmt.Errorf("find the working directory: %w", err)
 	}
-	if binary, err := exec.LookPath("redis-server"); err == nil {
-		return startRedis(ctx, binary, dir)
+	lock, err := claim(ctx, dir)
+	if err != nil {
+		return nil, err
 	}
-	return startEmbedded(dir)
+	binary, missing := exec.LookPath("redis-server")
+	switch ofRedis, ofEmbedded := holds(dir, redisFiles...), holds(dir, journalFile); {
+	case ofRedis && ofEmbedded:
+		err = fmt.Errorf("%s holds data of both redis-server and the embedded store; remove %s or %s", dir, redisFiles[0], journalFile)
+	case ofRedis && missing != nil:
+		err = fmt.Errorf("%s holds data that only redis-server can read (%w); install it again, or remove that folder to start with no data", dir, missing)
+	case ofEmbedded || missing != nil:
+		s, err = startEmbedded(dir)
+	default:
+		s, err = startRedis(ctx, binary, dir, lock)
+	}
+	if err != nil {
+		_ = lock.Close()
+		return nil, err
+	}
+	stop := s.stop
+	s.stop = func() error {
+		defer func() { _ = lock.Close() }()
+		return stop()
+	}
+	return s, nil
+}
+
+// holds reports whether dir may have any of the names.
+func holds(dir string, names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return !errors.Is(err, fs.ErrNotExist)
+	})
 }
 
 func startEmbedded(dir string) (*store, error) {
@@ -52,15 +92,11 @@ func startEmbedded(dir string) (*store, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := miniredis.NewMiniRedis()
-	if err := server.StartAddr(net.JoinHostPort(loopback, port)); err != nil {
+	e, err := openEmbedded(filepath.Join(dir, journalFile), net.JoinHostPort(loopback, port))
+	if err != nil {
 		return nil, fmt.Errorf("start the embedded store: %w", err)
 	}
-	return &store{
-		url:    redisURL(port),
-		notice: "embedded; data is kept in memory only (install redis-server to keep it across restarts)",
-		stop:   func() error { server.Close(); return nil },
-	}, nil
+	return &store{url: redisURL(port), notice: "embedded; data is kept in ./" + dataDir + "/", lost: e.lost, stop: e.close}, nil
 }
 
 // pickPort returns the first free port of a sequence that depends only on dir.
