@@ -49,13 +49,13 @@ func TestAWorkerChecksRedis(t *testing.T) {
 		refused bool
 		warns   []string
 	}{
-		"sound":           {args: "--appendonly yes --maxmemory 64mb --maxmemory-policy volatile-lru"},
-		"no limit":        {args: "--maxmemory-policy allkeys-lru", warns: []string{"eviction"}},
-		"evicting":        {args: evicting, refused: true},
-		"without CONFIG":  {args: evicting, denied: []any{"-config"}, refused: true},
-		"without INFO":    {args: evicting, denied: []any{"-info"}, refused: true},
-		"both denied":     {args: evicting, denied: []any{"-info", "-config"}, warns: []string{"eviction", "persistence"}},
-		"both renamed":    {args: "--rename-command INFO i --rename-command CONFIG c", warns: []string{"eviction", "persistence"}},
+		"sound":          {args: "--appendonly yes --maxmemory 64mb --maxmemory-policy volatile-lru"},
+		"no limit":       {args: "--maxmemory-policy allkeys-lru", warns: []string{"eviction"}},
+		"evicting":       {args: evicting, refused: true},
+		"without CONFIG": {args: evicting, denied: []any{"-config"}, refused: true},
+		"without INFO":   {args: evicting, denied: []any{"-info"}, refused: true},
+		"both denied":    {args: evicting, denied: []any{"-info", "-config"}, warns: []string{"eviction", "persistence"}},
+		"both renamed":   {args: "--rename-command INFO i --rename-command CONFIG c", warns: []string{"eviction", "persistence"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

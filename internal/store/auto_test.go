@@ -97,6 +97,9 @@ func TestOnlyAPromotionLiftsTheMark(t *testing.T) {
 	f := following(t, a)
 	f.equal("whether it waits once promoted again", f.waits(0), false)
 
+	f.eventually("the append-only file to be rewritten after the synchronization", func() bool {
+		return strings.Contains(a.MustDo("INFO", "persistence").(string), "aof_rewrite_in_progress:0\r\naof_rewrite_scheduled:0")
+	})
 	a.Restart()
 	f.equal("whether it waits after a restart", f.waits(0), false)
 	follow(f, b, a)

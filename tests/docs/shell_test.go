@@ -150,7 +150,7 @@ func (s *shell) start(line string) {
 			s.t.Logf("%s printed:\n%s", line, output())
 		}
 	})
-	if line == "shardkeel dev" {
+	if strings.HasSuffix(line, "shardkeel dev") {
 		s.await("the setting that dev prints", func(context.Context) error {
 			m := joinPort.FindStringSubmatch(output())
 			if m == nil {
