@@ -33,6 +33,7 @@ x-gateway: &gateway
     SHARDKEEL_API_KEYS: ${SHARDKEEL_API_KEYS:-}
     # Open only while there are no keys: keys that are set are always required.
     SHARDKEEL_AUTH: ${SHARDKEEL_AUTH-none}
+    SHARDKEEL_ALLOWED_HOSTS: ${SHARDKEEL_ALLOWED_HOSTS:-}
 
 services:
   redis:

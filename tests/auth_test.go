@@ -170,6 +170,32 @@ func TestAuthWithoutKeysRefusesForeignPages(t *testing.T) {
 	}
 }
 
+func TestAuthWithoutKeysAnswersToListedHosts(t *testing.T) {
+	t.Parallel()
+	g := newCluster(t).Gateway("SHARDKEEL_HTTP_ADDR=:0", "SHARDKEEL_AUTH=none", "SHARDKEEL_ALLOWED_HOSTS=other.example, API.example.")
+	_, port, err := net.SplitHostPort(strings.TrimPrefix(g.URL, "http://"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, url := range []string{"http://127.0.0.1:" + port, g.AdminURL} {
+		for host, refused := range map[string]bool{"api.example:443": false, "page.example": true} {
+			req, err := http.NewRequestWithContext(t.Context(), "GET", url+"/openapi.json", nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			req.Host = host
+			resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+			if err != nil {
+				t.Fatal(err)
+			}
+			_ = resp.Body.Close()
+			if (resp.StatusCode == http.StatusForbidden) != refused {
+				t.Errorf("%s answers the Host %s with %s", url, host, resp.Status)
+			}
+		}
+	}
+}
+
 func TestAuthDevNeedsNoAdminKey(t *testing.T) {
 	t.Parallel()
 	d := startDev(t, t.TempDir(), "SHARDKEEL_API_KEYS=app:hunter2-w:write", "SHARDKEEL_LOG_LEVEL=debug")

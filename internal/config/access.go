@@ -65,3 +65,18 @@ func cleanOrigins(s string) (string, bool) {
 	}
 	return strings.Join(origins, ","), true
 }
+
+// cleanHosts spells each name as a request's Host is compared.
+func cleanHosts(s string) (string, bool) {
+	var hosts []string
+	for host := range strings.SplitSeq(strings.ToLower(s), ",") {
+		if host = strings.TrimSuffix(strings.TrimSpace(host), "."); host == "" {
+			continue
+		}
+		if !validHost(host) {
+			return "", false
+		}
+		hosts = append(hosts, host)
+	}
+	return strings.Join(hosts, ","), true
+}

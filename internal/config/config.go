@@ -58,6 +58,8 @@ type Gateway struct {
 
 	// Auth is AuthNone or empty.
 	Auth string `env:"AUTH" form:"auth" unset:"not set"`
+	// AllowedHosts are in lower case, with no port and no final dot.
+	AllowedHosts []string `env:"ALLOWED_HOSTS" form:"hosts" unset:"none"`
 }
 
 // AuthNone lets a gateway without keys or JWTs listen beyond loopback.

@@ -50,6 +50,7 @@ var forms = map[string]form{
 	"keys":           {"comma-separated name:secret:scope+scope, with the scopes read, write and admin, each whole or narrowed as in write@cart/id-prefix, and no colon or comma in a secret", cleanKeys},
 	"jwks":           {"an https:// URL, or http:// on a network that you trust", cleanJWKSURL},
 	"origins":        {"comma-separated origins with no path, such as https://app.example.com, or *, or none", orNone(cleanOrigins)},
+	"hosts":          {"comma-separated DNS names with no scheme, port or wildcard, such as api.example.com, or none", orNone(cleanHosts)},
 	"endpoints":      {"up to 32 comma-separated http:// or https:// base URLs with no credentials or query, or none", orNone(cleanEndpoints)},
 	"gateway":        {"an http:// or https:// URL with no credentials or query", cleanGatewayURL},
 	"token":          {"printable ASCII", matching(bearerToken)},

@@ -14,7 +14,7 @@ type HTTPS struct {
 
 // LinkTLS holds the settings of mutual TLS on the link.
 type LinkTLS struct {
-	LinkTLSCertFile string `env:"LINK_TLS_CERT_FILE" form:"path" unset:"a plain link"`
+	LinkTLSCertFile string `env:"LINK_TLS_CERT_FILE" form:"path" unset:"derived, or none on loopback"`
 	LinkTLSKeyFile  string `env:"LINK_TLS_KEY_FILE" form:"path" unset:"none"`
 	LinkTLSCAFile   string `env:"LINK_TLS_CA_FILE" form:"path" unset:"none"`
 	LinkTLSName     string `env:"LINK_TLS_NAME" form:"host" unset:"any name"`

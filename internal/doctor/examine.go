@@ -117,7 +117,7 @@ func (o Options) probe(ctx context.Context, security link.Security, secret strin
 	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
 	start := time.Now()
-	err := link.Probe(ctx, security, secret, m.UID, m.Address)
+	err := link.Probe(ctx, security.To(link.Mode(m.LinkTLS)), secret, m.UID, m.Address)
 	switch {
 	case errors.Is(err, link.ErrMismatch):
 		return fail(fmt.Sprintf("%s: %v", m.Address, err), "give this command and every process SHARDKEEL_LINK_TLS_* settings from one CA, or none")

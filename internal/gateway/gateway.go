@@ -90,7 +90,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 		MaxBodyBytes: int64(g.cfg.MaxBodyBytes), MaxBodyDepth: g.cfg.MaxBodyDepth, CallTimeout: g.cfg.CallTimeout,
 		Serving: ctx, MaxStreams: g.cfg.MaxStreams, Pprof: g.cfg.Pprof,
 		JWT: verifier(g.cfg, g.log), TicketSecret: g.client.Secret, CORSOrigins: g.cfg.CORSOrigins,
-		RateLimit: g.cfg.RateLimit, RateBurst: g.cfg.RateBurst, MaxInFlight: g.cfg.MaxInFlight,
+		RateLimit: g.cfg.RateLimit, RateBurst: g.cfg.RateBurst, MaxInFlight: g.cfg.MaxInFlight, HostNames: g.cfg.AllowedHosts,
 	}
 
 	var loops sync.WaitGroup

@@ -28,3 +28,16 @@ func TestDoctorUsesTheLinksSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestDoctorDialsEachWorkerAsItsRecordSays(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t, redistest.Start(t), harness.Quick()...)
+	c.Worker(everywhere).UID()
+	c.Worker().UID()
+	spec := c.Spec("doctor", proc.CLIPackage)
+	spec.Args = []string{"doctor", "--timeout=20s"}
+	p := harness.Start(t, spec)
+	if p.Wait(); strings.Count(p.Output(), "connected in") != 2 {
+		t.Errorf("doctor did not reach both workers:\n%s", p.Output())
+	}
+}
