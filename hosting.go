@@ -110,7 +110,9 @@ func (h *hosting) entityType() *entity.Type {
 		}
 		h.checkMethod(m)
 		input, output := m.schemas()
-		t.Methods[m.name] = entity.Method{Kind: m.kind, Public: m.public, Run: h.handlers[m], Check: m.check, Input: input, Output: output}
+		t.Methods[m.name] = entity.Method{
+			Kind: m.kind, Public: m.public, Run: h.handlers[m], Check: m.check, WithoutNulls: m.in.WithoutNulls, Input: input, Output: output,
+		}
 	}
 	h.checkEvents()
 	t.Emits = len(d.events) > 0

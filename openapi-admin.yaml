@@ -1119,7 +1119,7 @@ paths:
     parameters:
       - $ref: '#/components/parameters/DeadLetterID'
     post:
-      description: The sender of a request gets the rejection 410 `discarded`, unless the letter is `replied`.
+      description: The sender of a request gets a rejection, unless the letter is `replied`.
       operationId: discardDeadLetter
       responses:
         '204':

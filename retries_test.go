@@ -290,6 +290,7 @@ func TestANullFieldIsTheSameCallAsAnAbsentOne(t *testing.T) {
 			{`{"note":null}`, ``, true},
 			{`{"note":"x"}`, `{"added":null, "note":"x"}`, true},
 			{`{"note":null}`, `{"note":""}`, false},
+			{`{"patch":{}}`, `{"patch":{"a":null}}`, false},
 		} {
 			var r call.Reply
 			for _, input := range []string{c.first, c.second} {

@@ -45,6 +45,8 @@ func Every(interval time.Duration) Schedule {
 
 // Cron runs a timer by an expression of five fields, such as "30 6 * * MON", or by
 // a word such as "@daily". Times are UTC unless it begins as "CRON_TZ=Asia/Tokyo " does.
+// At a clock change a fixed time runs once: after the gap if it is skipped, and the
+// first time if it is doubled.
 func Cron(expression string) Schedule {
 	return Schedule{func(timer *store.Timer, _ time.Time) error {
 		if timer.Cron = expression; expression == "" {

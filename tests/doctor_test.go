@@ -151,7 +151,9 @@ func TestDoctor(t *testing.T) {
 	wantMentions(t, runDoctor(t, c, 1, []string{"--timeout=1s"}), w.LinkAddr+" did not answer", "SHARDKEEL_ADVERTISE_ADDR")
 	w.Kill()
 
-	redis.MustDo("HSET", "shardkeel:{control}:view", "format", "2")
+	redis.MustDo("HSET", "shardkeel:{control}:view", "format", "1")
+	wantMentions(t, runDoctor(t, c, 0, nil), "warn  format", "stop the workers of release 1")
+	redis.MustDo("HSET", "shardkeel:{control}:view", "format", "3")
 	wantFindings(t, c, 1, "fail format")
 
 	redis.Freeze()

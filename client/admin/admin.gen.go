@@ -766,7 +766,7 @@ type ClientInterface interface {
 
 	// DiscardDeadLetter Drop a dead letter
 	//
-	// The sender of a request gets the rejection 410 `discarded`, unless the letter is `replied`.
+	// The sender of a request gets a rejection, unless the letter is `replied`.
 	//
 	// Corresponds with POST /v1/cluster/dead-letters/{id}/discard (the `DiscardDeadLetter` operationId).
 	DiscardDeadLetter(ctx context.Context, id DeadLetterID, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -974,7 +974,7 @@ func (c *Client) ListDeadLetters(ctx context.Context, params *ListDeadLettersPar
 
 // DiscardDeadLetter Drop a dead letter
 //
-// The sender of a request gets the rejection 410 `discarded`, unless the letter is `replied`.
+// The sender of a request gets a rejection, unless the letter is `replied`.
 //
 // Corresponds with POST /v1/cluster/dead-letters/{id}/discard (the `DiscardDeadLetter` operationId).
 func (c *Client) DiscardDeadLetter(ctx context.Context, id DeadLetterID, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2191,7 +2191,7 @@ type ClientWithResponsesInterface interface {
 
 	// DiscardDeadLetterWithResponse Drop a dead letter
 	//
-	// The sender of a request gets the rejection 410 `discarded`, unless the letter is `replied`.
+	// The sender of a request gets a rejection, unless the letter is `replied`.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -4449,7 +4449,7 @@ func (c *ClientWithResponses) ListDeadLettersWithResponse(ctx context.Context, p
 
 // DiscardDeadLetterWithResponse Drop a dead letter
 //
-// The sender of a request gets the rejection 410 `discarded`, unless the letter is `replied`.
+// The sender of a request gets a rejection, unless the letter is `replied`.
 //
 // Returns a wrapper object for the known response body format(s).
 //

@@ -16,6 +16,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/backup"
 	"github.com/shardkeel/shardkeel/internal/certs"
 	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/doctor"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 
@@ -43,7 +44,7 @@ export has read them.`,
 					return errors.New("--max-saved is from 1 byte to 1TiB")
 				}
 			}
-			s, name, err := openForBackup(cmd)
+			s, name, err := openForBackup(cmd, false)
 			if err != nil {
 				return err
 			}
@@ -109,7 +110,8 @@ func replaceFile(path string, write func(io.Writer) error) error {
 }
 
 // openForBackup returns the store that the environment names, and the cluster's name.
-func openForBackup(cmd *cobra.Command) (*store.Store, string, error) {
+// For a command that stores data, it obeys SHARDKEEL_DURABILITY.
+func openForBackup(cmd *cobra.Command, stores bool) (*store.Store, string, error) {
 	env, log := config.Environ(), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	env.WarnUnknown(log)
 	cfg, err := config.LoadWorker(env)
@@ -121,8 +123,8 @@ func openForBackup(cmd *cobra.Command) (*store.Store, string, error) {
 		return nil, "", err
 	}
 	s, err := store.OpenTLS(cfg.RedisURL, cfg.ClusterName, files)
-	if err == nil && cfg.Durability == config.DurabilityReplica {
-		s.RequireReplica(log)
+	if err == nil && stores {
+		doctor.SetDurability(s, cfg.Durability, log)
 	}
 	return s, cfg.ClusterName, err
 }

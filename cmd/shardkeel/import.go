@@ -33,7 +33,7 @@ If workers ran during the export, they went on to issue fencing tokens and
 numbers of the built-in sequence. The import advances both beyond those.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, name, err := openForBackup(cmd)
+			s, name, err := openForBackup(cmd, !checkOnly)
 			if err != nil {
 				return err
 			}

@@ -58,7 +58,10 @@ func Import(ctx context.Context, s *store.Store, file *io.SectionReader, o Impor
 	if err != nil {
 		return Summary{}, err
 	}
-	if err = p.restore(ctx, s, ticket, pass(file, "importing", o.Progress)); err == nil {
+	if err = p.restore(ctx, s, ticket, pass(file, "importing", o.Progress)); err == nil && p.Format == 1 {
+		err = s.ConvertImported(ctx, p.shards)
+	}
+	if err == nil {
 		err = checkSameMasters(ctx, s, masters)
 	}
 	if err == nil {

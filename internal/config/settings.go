@@ -61,7 +61,7 @@ var meanings = map[string]string{
 	"HEARTBEAT_INTERVAL": "How often a worker renews its lease. Shorter notices a crash sooner and costs Redis more calls.",
 	"LEASE_TTL":          "The silence after which a worker is downed; at least 3 heartbeats. Shorter replaces a frozen worker sooner, and mistakes more pauses for death.",
 
-	"IDEMPOTENCY_TTL":            "How long the answer to a call with an idempotency key is kept. Longer costs Redis memory.",
+	"IDEMPOTENCY_TTL":            "How long the answer to a call with an idempotency key is kept, though never for less time than the runtime may resend the call. Longer costs Redis memory.",
 	"DELIVERY_ATTEMPTS":          "How often the handler of a timer or a send may fail before that becomes a dead letter.",
 	"DELIVERY_RETRY_INTERVAL":    "The wait after such a failure. It doubles with each further one, up to 64 times this.",
 	"MAX_BACKLOG":                "How many due sends may wait in one shard for one destination type. A turn that sends more gets 429.",

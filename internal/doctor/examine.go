@@ -84,6 +84,9 @@ func (o Options) examineCluster(ctx context.Context, s *store.Store, security li
 		detail := fmt.Sprintf("the stored format is %s, and this program knows only %d", other.Found, store.Format)
 		return []Finding{fail(detail, "run a newer version of Shardkeel").of("format", subject)}
 	}
+	if old, is := errors.AsType[*store.UpgradeError](err); is {
+		return []Finding{upgrade(old).of("format", subject)}
+	}
 	switch {
 	case err != nil:
 		return []Finding{away(err).of("format", subject)}
@@ -111,6 +114,15 @@ func (o Options) examineCluster(ctx context.Context, s *store.Store, security li
 	}
 	probes.Wait()
 	return append(findings, links...)
+}
+
+// upgrade only warns, since this version's workers can take such a cluster over.
+func upgrade(old *store.UpgradeError) verdict {
+	if old.Progress != "" {
+		return warn(fmt.Sprintf("it is being converted to stored format %d, with %s shards done", store.Format, old.Progress), "keep a worker of this version running")
+	}
+	return warn("the stored format is 1, which the first worker of this version converts for good",
+		"stop the workers of release 1, export with its shardkeel, and then start this version's programs")
 }
 
 func (o Options) probe(ctx context.Context, security link.Security, secret string, m *store.Member) verdict {

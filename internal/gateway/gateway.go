@@ -2,6 +2,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 	o := httpapi.Options{
 		Caller: g.client, Routing: g.client, Cluster: g.client, Document: g.client.OpenAPI(), Authorizes: g.client.Authorizes,
 		Telemetry: g.client.Telemetry(), Log: g.log, Keys: g.cfg.APIKeys,
-		Ready:        func() bool { return g.ready(ctx) },
+		Unready:      func() string { return g.unready(ctx) },
 		MaxBodyBytes: int64(g.cfg.MaxBodyBytes), MaxBodyDepth: g.cfg.MaxBodyDepth, CallTimeout: g.cfg.CallTimeout,
 		Serving: ctx, MaxStreams: g.cfg.MaxStreams, Pprof: g.cfg.Pprof,
 		JWT: verifier(g.cfg, g.log), TicketSecret: g.client.Secret, CORSOrigins: g.cfg.CORSOrigins,
@@ -127,11 +128,14 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 	return errors.Join(failures...)
 }
 
-func (g *Gateway) ready(ctx context.Context) bool {
+func (g *Gateway) unready(ctx context.Context) (why string) {
 	select {
 	case <-g.client.Ready():
-		return ctx.Err() == nil && (g.AlsoReady == nil || g.AlsoReady())
+		if ctx.Err() == nil && (g.AlsoReady == nil || g.AlsoReady()) {
+			return ""
+		}
 	default:
-		return false
+		why = g.client.Waiting()
 	}
+	return cmp.Or(why, "this gateway is starting or draining; wait, or use another")
 }

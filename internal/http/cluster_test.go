@@ -51,11 +51,12 @@ func TestActions(t *testing.T) {
 
 func TestProbes(t *testing.T) {
 	for _, serve := range []func(*testing.T, httpapi.Options) *gateway{servePublic, serveAdmin} {
-		var ready atomic.Bool
-		g := serve(t, httpapi.Options{Ready: ready.Load})
+		var why atomic.Value
+		why.Store("starting or draining")
+		g := serve(t, httpapi.Options{Unready: func() string { return why.Load().(string) }})
 		g.do("GET", "/healthz", "").want(200, `{"status":"ok"}`)
 		g.do("GET", "/readyz", "").wantProblem(503, "unavailable", "starting or draining")
-		ready.Store(true)
+		why.Store("")
 		g.do("GET", "/readyz", "").want(200, `{"status":"ok"}`)
 		g.do("HEAD", "/readyz", "").want(200, "")
 	}

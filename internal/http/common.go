@@ -56,8 +56,8 @@ func health(x *exchange) *call.Error {
 }
 
 func readiness(x *exchange) *call.Error {
-	if !x.opts.Ready() {
-		return call.Errorf(call.CodeUnavailable, "this gateway is starting or draining; wait, or use another")
+	if why := x.opts.Unready(); why != "" {
+		return call.Errorf(call.CodeUnavailable, "%s", why)
 	}
 	return health(x)
 }

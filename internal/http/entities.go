@@ -132,6 +132,9 @@ func (x *exchange) forward() *call.Error {
 	// can be revalidated, so only a view is worth keeping.
 	if kind == call.View {
 		h["Cache-Control"] = revalidate
+		if x.caller.Name != "" {
+			h.Add("Vary", "Authorization") // a view can depend on its caller
+		}
 	} else if kind.Reads() {
 		h["Cache-Control"] = noStore
 	}

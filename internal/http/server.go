@@ -52,8 +52,8 @@ type Options struct {
 	Document func(context.Context) ([]byte, *call.Error)
 	// Authorizes reports whether a type may refuse a caller. Nil means that every type may.
 	Authorizes func(typ string) bool
-	// Ready decides /readyz. Nil means always.
-	Ready     func() bool
+	// Unready is why /readyz fails, or empty. Nil means that it never does.
+	Unready   func() string
 	Telemetry *telemetry.Telemetry
 	Log       *slog.Logger
 
@@ -89,8 +89,8 @@ type Options struct {
 }
 
 func (o Options) withDefaults() Options {
-	if o.Ready == nil {
-		o.Ready = func() bool { return true }
+	if o.Unready == nil {
+		o.Unready = func() string { return "" }
 	}
 	if o.Authorizes == nil {
 		o.Authorizes = func(string) bool { return true }

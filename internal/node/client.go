@@ -86,6 +86,9 @@ func (c *Client) Telemetry() *telemetry.Telemetry { return c.tel }
 // Ready is closed once the client has its first view of the cluster.
 func (c *Client) Ready() <-chan struct{} { return c.watcher.Ready() }
 
+// Waiting says why the stored format keeps the client from its first view, or is empty.
+func (c *Client) Waiting() string { return c.watcher.Waiting() }
+
 // Receptionist has the cluster's listings, and makes routers.
 func (c *Client) Receptionist() *router.Receptionist { return c.receptionist }
 

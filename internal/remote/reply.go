@@ -201,7 +201,8 @@ func (s timerSpec) timer(typ *typeSpec, now time.Time) (store.Timer, error) {
 	case len(s.Cron) > 256:
 		return timer, errors.New("a cron expression has at most 256 bytes")
 	case s.After != nil:
-		timer.Due = entity.Millis(now.Add(time.Duration(*s.After) * time.Millisecond))
+		delay := time.Duration(*s.After) * time.Millisecond
+		timer.Due, timer.After = entity.Millis(now.Add(delay)), &delay
 	case s.Every != nil:
 		timer.Every = time.Duration(*s.Every) * time.Millisecond
 		timer.Due = entity.Millis(now.Add(timer.Every))

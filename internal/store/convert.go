@@ -24,10 +24,16 @@ const (
 	swapConflict = 1
 )
 
-// ConvertImported converts a shard that an import has filled from a file of format 1.
-func (s *Store) ConvertImported(ctx context.Context, shard ShardKey) error {
-	if err := s.convert(ctx, shard, "imported"); err != nil {
-		return fmt.Errorf("convert %s: %w", shard, err)
+// ConvertImported converts what an import has written from a file of format 1. It
+// takes the shard count of each prefix.
+func (s *Store) ConvertImported(ctx context.Context, counts map[string]int) error {
+	for prefix, count := range counts {
+		for n := range count {
+			shard := s.ShardKey(prefix, n)
+			if err := s.convert(ctx, shard, importToken); err != nil {
+				return fmt.Errorf("convert %s: %w", shard, err)
+			}
+		}
 	}
 	return nil
 }

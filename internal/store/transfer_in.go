@@ -17,8 +17,12 @@ var transferWriteSource string
 
 var transferWriteScript = redis.NewScript(transferWriteSource)
 
-// fieldImport is in the view while an import is unfinished.
-const fieldImport = "import"
+const (
+	// fieldImport is in the view while an import is unfinished.
+	fieldImport = "import"
+	// importToken is in the fence of an imported shard until its first acquisition.
+	importToken = "imported"
+)
 
 var errOvertaken = errors.New("another run has taken this import over, or Redis has lost data; run one import at a time")
 
@@ -62,7 +66,7 @@ func (s *Store) Restore(ctx context.Context, ticket string, seq uint64, batch ma
 	}
 	calls := make([]scriptCall, 0, len(batch))
 	for shard, edits := range batch {
-		args := append(make(argList, 0, 1+3*len(edits)), Fence{"imported", seq}.encode())
+		args := append(make(argList, 0, 1+3*len(edits)), Fence{importToken, seq}.encode())
 		for _, e := range edits {
 			args.add(e.Field, e.Value, e.Score)
 		}

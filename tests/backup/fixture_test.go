@@ -23,15 +23,24 @@ import (
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
-var update = flag.Bool("update", false, "make the fixtures anew; those of a released format must never change")
+var update = flag.Bool("update", false, "make the fixtures of the current format anew, unless it is released")
 
 const (
-	exportFixture   = "testdata/format1.jsonl"
-	snapshotFixture = "testdata/format1.rdb"
-	factsFixture    = "testdata/format1.json"
-	fixtureShards   = 4
-	viewKey         = "shardkeel:{control}:view"
+	// lastReleased is the newest format whose fixtures must never change.
+	lastReleased  = 1
+	fixtureShards = 4
+	viewKey       = "shardkeel:{control}:view"
 )
+
+// fixture names the files of one stored format.
+type fixture struct{ export, snapshot, facts string }
+
+func fixtureOf(format int) fixture {
+	base := fmt.Sprint("testdata/format", format)
+	return fixture{base + ".jsonl", base + ".rdb", base + ".json"}
+}
+
+var exportFixture = fixtureOf(1).export
 
 // facts are what clients of the fixtures' cluster were told.
 type facts struct {
@@ -41,29 +50,39 @@ type facts struct {
 
 func TestFixtures(t *testing.T) {
 	if *update {
-		makeFixtures(t)
+		if store.Format <= lastReleased {
+			t.Fatalf("format %d is released", store.Format)
+		}
+		fixtureOf(store.Format).make(t)
 	}
+	t.Parallel()
+	for format := 1; format <= store.Format; format++ {
+		t.Run(fmt.Sprint("format ", format), fixtureOf(format).test)
+	}
+}
+
+func (f fixture) test(t *testing.T) {
 	t.Parallel()
 	t.Run("the snapshot", func(t *testing.T) {
 		t.Parallel()
 		redis := redistest.Real(t)
 		redis.Kill()
-		must(t, os.WriteFile(filepath.Join(redis.Dir(), "dump.rdb"), readFile(t, snapshotFixture), 0o600))
+		must(t, os.WriteFile(filepath.Join(redis.Dir(), "dump.rdb"), readFile(t, f.snapshot), 0o600))
 		redis.Restart()
-		runOn(t, redis, 0)
+		f.runOn(t, redis, 0)
 	})
 	t.Run("the export", func(t *testing.T) {
 		t.Parallel()
 		redis := redistest.Start(t)
-		mustCLI(t, redis, nil, "import", exportFixture)
-		runOn(t, redis, 0)
+		mustCLI(t, redis, nil, "import", f.export)
+		f.runOn(t, redis, 0)
 	})
 	t.Run("the export, piped into Redis Cluster with other shard counts", func(t *testing.T) {
 		t.Parallel()
 		redis := redistest.Cluster(t)
-		mustCLI(t, redis, bytes.NewReader(readFile(t, exportFixture)), "import", "-",
+		mustCLI(t, redis, bytes.NewReader(readFile(t, f.export)), "import", "-",
 			"--shards", "diary=7,inbox=1", "--shards", "pad=3", "--advance-tokens", "1000")
-		runOn(t, redis, 1000)
+		f.runOn(t, redis, 1000)
 	})
 }
 
@@ -75,9 +94,9 @@ func readFile(t *testing.T, path string) []byte {
 }
 
 // runOn starts a cluster on the fixtures' data, and checks that it goes on where they stopped.
-func runOn(t *testing.T, redis *redistest.Server, advanced uint64) {
+func (f fixture) runOn(t *testing.T, redis *redistest.Server, advanced uint64) {
 	var was facts
-	must(t, json.Unmarshal(readFile(t, factsFixture), &was))
+	must(t, json.Unmarshal(readFile(t, f.facts), &was))
 	g := harness.New(t, redis).Gateway()
 	// With no inbox yet, this send joins the stored ones, and the next worker sorts all three.
 	token, stop := startWorker(t, redis.URL, 0, false)
@@ -169,7 +188,7 @@ func shardFields(redis *redistest.Server, visit func(key, field, value string)) 
 	}
 }
 
-func makeFixtures(t *testing.T) {
+func (f fixture) make(t *testing.T) {
 	redis := redistest.Real(t)
 	harness.Build(t, "github.com/shardkeel/shardkeel/cmd/shardkeel")
 	g := harness.New(t, redis).Gateway()
@@ -223,7 +242,7 @@ func makeFixtures(t *testing.T) {
 		t.Fatal("the type was not deleted:", err)
 	}
 
-	mustCLI(t, redis, nil, "export", exportFixture)
+	mustCLI(t, redis, nil, "export", f.export)
 	// The snapshot is taken beside a worker, as that of a crash would be.
 	app := sk.NewApp(sk.Config{RedisURL: redis.URL, Builtins: []string{"echo", "sequence"}, NodeName: "fixture", LogLevel: "error"})
 	builtin.Register(app)
@@ -241,6 +260,6 @@ func makeFixtures(t *testing.T) {
 		}
 	}
 	redis.MustDo("SAVE")
-	must(t, os.WriteFile(snapshotFixture, readFile(t, filepath.Join(redis.Dir(), "dump.rdb")), 0o600))
-	must(t, os.WriteFile(factsFixture, append(store.Line(was), '\n'), 0o600))
+	must(t, os.WriteFile(f.snapshot, readFile(t, filepath.Join(redis.Dir(), "dump.rdb")), 0o600))
+	must(t, os.WriteFile(f.facts, append(store.Line(was), '\n'), 0o600))
 }
