@@ -111,7 +111,8 @@ func (h *hosting) entityType() *entity.Type {
 		h.checkMethod(m)
 		input, output := m.schemas()
 		t.Methods[m.name] = entity.Method{
-			Kind: m.kind, Public: m.public, Run: h.handlers[m], Check: m.check, WithoutNulls: m.in.WithoutNulls, Input: input, Output: output,
+			Kind: m.kind, Public: m.public, Run: h.handlers[m], Check: m.check, WithoutNulls: m.in.WithoutNulls,
+			MayVary: true, Input: input, Output: output,
 		}
 	}
 	h.checkEvents()

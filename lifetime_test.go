@@ -8,6 +8,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/shardkeeltest"
 )
 
@@ -174,5 +175,33 @@ func TestATickThatOnlyHasToWaitHoldsTheExpiryOff(t *testing.T) {
 		k.Advance(time.Minute)
 		d.has(t, k, "bank", "charge")
 		d.has(t, k, "a")
+	})
+}
+
+func TestAViewThatReadsMoreThanItsStateIsNeverUnchanged(t *testing.T) {
+	t.Parallel()
+	reads := map[string]func(*sk.Turn){
+		"state": func(*sk.Turn) {}, "clock": func(t *sk.Turn) { t.Now() }, "caller": func(t *sk.Turn) { t.Caller() },
+	}
+	typ := sk.Entity[string, int]("dial")
+	set, view := sk.Command[int, sk.None](typ, "set"), sk.View[int](typ)
+	ask := sk.Query[sk.None, int](typ, "ask")
+	reads["other"] = func(t *sk.Turn) { _, _ = ask.Ask(t, "state", sk.None{}) }
+	var cluster *sk.Cluster
+	shardkeeltest.Run(t, func(app *sk.App) {
+		cluster = app.Cluster()
+		set.Handle(app, func(_ *sk.Turn, n *int, to int) (sk.None, error) { *n = to; return sk.None{}, nil })
+		ask.Handle(app, func(_ *sk.Turn, n *int, _ sk.None) (int, error) { return *n, nil })
+		view.Handle(app, func(t *sk.Turn, n *int) (int, error) { reads[typ.ID(t)](t); return *n, nil })
+	}, func(t *testing.T, _ *kit) {
+		for id := range reads {
+			_, err := set.Call(t.Context(), cluster, id, 7)
+			mustSucceed(t, err)
+			req := call.Request{Type: "dial", ID: id, Kind: call.View, Method: call.ViewMethod}
+			req.IfNoneMatch = call.Condition{cluster.Raw(t.Context(), req).Version}
+			if r := cluster.Raw(t.Context(), req); r.NotModified != (id == "state") || r.NotModified == (string(r.Body) == "7") {
+				t.Errorf("a view of its %s gave %+v", id, r)
+			}
+		}
 	})
 }

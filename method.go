@@ -147,8 +147,8 @@ func View[Out any, ID ~string, S any](e *Type[ID, S]) *ViewMethod[ID, S, Out] {
 }
 
 // Handle sets the view's handler, and makes app a host of its type. It runs only
-// for a stored entity. The result should depend on the state alone, because the
-// state's version is its ETag.
+// for a stored entity. The state's version is its ETag, so a view that reads
+// [Turn.Now], [Turn.Caller] or another entity is never answered with 304.
 func (m *ViewMethod[ID, S, Out]) Handle(app *App, handler func(t *Turn, state *S) (Out, error)) {
 	app.register(m.decl.owner, m.decl, viewHandler(app, m.decl, handler))
 }

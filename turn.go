@@ -21,10 +21,16 @@ func (t *Turn) Context() context.Context { return t.inner.Context() }
 
 // Cluster returns the worker's connection. A call on it with the turn's context
 // is a call from the handler: see [CommandMethod.Ask].
-func (t *Turn) Cluster() *Cluster { return t.app.cluster }
+func (t *Turn) Cluster() *Cluster {
+	t.inner.Vary()
+	return t.app.cluster
+}
 
 // Now is when the turn began, by this worker's clock. Timers and delays count from it.
-func (t *Turn) Now() time.Time { return t.inner.Now() }
+func (t *Turn) Now() time.Time {
+	t.inner.Vary()
+	return t.inner.Now()
+}
 
 // MessageID names the message that the turn handles. It is the same on every run
 // of a send, of a timer's tick and of a call with an idempotency key, also after
@@ -33,7 +39,10 @@ func (t *Turn) MessageID() string { return t.inner.MessageID() }
 
 // Caller is the name of the call's API key, or the subject of its JWT. It is empty for
 // a call from inside the cluster, and where the gateway asks for no credentials.
-func (t *Turn) Caller() string { return t.inner.Caller() }
+func (t *Turn) Caller() string {
+	t.inner.Vary()
+	return t.inner.Caller()
+}
 
 // ExpireAt has the entity removed at a time, with its timers and events, or never
 // for the zero time. That holds until it is called again, or until the next

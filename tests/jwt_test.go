@@ -47,6 +47,12 @@ func TestAuthJWTsAndTicketsAcrossGateways(t *testing.T) {
 	}
 	r.WantRefusal(t, 429, "busy")
 
+	// A gateway that has no key of her name knows of the others'.
+	keyless := c.Gateway(settings[:3]...)
+	add(keyless, "ann-1", append(asAnn, "Idempotency-Key", "k")...).WantBody(t, value(1))
+	keyless.Term()
+	wantMentions(t, keyless.Output(), `"caller":"jwt:ann"`)
+
 	// A stop exports what is left.
 	g.Term()
 	other.Term()

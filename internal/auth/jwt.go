@@ -52,24 +52,18 @@ type Identity struct {
 // subjectMark holds a colon, which no key's name does.
 const subjectMark = "jwt:"
 
-// NameAmong returns the name by which handlers know the caller. A subject that
-// could pass for one of the keys gets a mark, and so does one that could pass
-// for a marked subject. No two callers then have one name.
-func (who *Identity) NameAmong(keys config.Keys) string {
-	if !who.Issued {
-		return who.Name
-	}
+// Bare is a subject without its marks.
+func (who *Identity) Bare() string {
 	bare := who.Name
 	for marked := true; marked; {
 		bare, marked = strings.CutPrefix(bare, subjectMark)
 	}
-	for i := range keys {
-		if keys[i].Name == bare {
-			return subjectMark + who.Name
-		}
-	}
-	return who.Name
+	return bare
 }
+
+// Marked is the name by which handlers know a subject whose Bare form is the name
+// of a key. So it passes neither for the key nor for another marked subject.
+func (who *Identity) Marked() string { return subjectMark + who.Name }
 
 // None of these quotes the token.
 var (

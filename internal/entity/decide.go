@@ -79,8 +79,10 @@ func (s *Shard) decide(e *entity, m *message, now time.Time, span telemetry.Span
 			return failed(err)
 		}
 	}
-	if fx, ends := checkConditions(&env.Request, e.Version); ends || env.Kind == call.Start {
-		return fx
+	judged, ends := checkConditions(&env.Request, e.Version)
+	unchanged := judged.reply.NotModified
+	if ends && (!unchanged || !m.method.MayVary) || env.Kind == call.Start {
+		return judged
 	}
 	if deletes {
 		return effect{delete: true, plan: removal(e)}
@@ -93,7 +95,11 @@ func (s *Shard) decide(e *entity, m *message, now time.Time, span telemetry.Span
 			t.before = (&effects{expiry: &expiry{at: Millis(now.Add(s.typ.TTL)), used: Millis(now)}}).then(t.before)
 		}
 	}
-	return s.run(e, env.Method, m.method, t)
+	fx := s.run(e, env.Method, m.method, t)
+	if unchanged && !t.varies.Load() {
+		return judged
+	}
+	return fx
 }
 
 // authorize asks the type whether the caller may make a call.

@@ -54,6 +54,9 @@ func (fx *effects) then(later *effects) *effects {
 // Now is when the turn began.
 func (t *Turn) Now() time.Time { return t.now }
 
+// Vary records that the result may differ from an earlier one of the same state.
+func (t *Turn) Vary() { t.varies.Store(true) }
+
 // Caller is who made the call through the REST API, if anyone is known.
 func (t *Turn) Caller() string {
 	if t.message == nil || t.hook {

@@ -43,7 +43,7 @@ type Turn struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	passivate atomic.Bool
+	passivate, varies atomic.Bool
 
 	extra *extra
 	tick  *store.Timer // the timer that is running, if any

@@ -95,6 +95,11 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 	}
 
 	var loops sync.WaitGroup
+	if len(o.Keys) > 0 || o.JWT != nil {
+		names := newKeyNames(g.client.Store(), o.Keys, o.CallTimeout)
+		o.IsKey = names.has
+		loops.Go(func() { names.run(ctx, g.log) })
+	}
 	var servers []*http.Server
 	failures := make([]error, 2)
 	start := func(listener net.Listener, handler http.Handler) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
+	"slices"
 	"strings"
 
 	"github.com/shardkeel/shardkeel/internal/auth"
@@ -55,8 +56,7 @@ func unauthenticated(detail string) *call.Error {
 
 func forbidden(detail string) *call.Error { return call.Errorf(call.CodeForbidden, "%s", detail) }
 
-// admit decides whether the request may reach e. It reads only headers, and
-// consults nothing of the cluster.
+// admit decides whether the request may reach e. It reads only headers.
 func (x *exchange) admit(e endpoint) *call.Error {
 	if !x.opts.authenticates() {
 		return x.refuseForeignPage(e)
@@ -67,12 +67,18 @@ func (x *exchange) admit(e endpoint) *call.Error {
 		return nil
 	}
 	if e.stream && x.r.Header["Authorization"] == nil {
-		return x.redeemTicket()
+		if err := x.redeemTicket(); err != nil {
+			return err
+		}
+		return x.markSubject()
 	}
 	if err := x.identify(); err != nil {
 		return err
 	}
-	return x.authorize(e.scope)
+	if err := x.authorize(e.scope); err != nil {
+		return err
+	}
+	return x.markSubject()
 }
 
 func (o *Options) authenticates() bool { return len(o.Keys) > 0 || o.JWT != nil }
@@ -107,8 +113,26 @@ func (x *exchange) authorize(scope config.Scope) *call.Error {
 	return forbidden("this token's scope " + scope.String() + " is narrowed to other names or ids; use one that covers this path")
 }
 
+// markSubject finds out whether the caller is a JWT's subject that could pass for a key.
+func (x *exchange) markSubject() (err *call.Error) {
+	if !x.caller.Issued {
+		return nil
+	}
+	bare := x.caller.Bare()
+	x.marked = slices.ContainsFunc(x.opts.Keys, func(key config.Key) bool { return key.Name == bare })
+	if !x.marked && x.opts.IsKey != nil {
+		x.marked, err = x.opts.IsKey(x.r.Context(), bare)
+	}
+	return err
+}
+
 // callerName is the caller as handlers know it.
-func (x *exchange) callerName() string { return x.caller.NameAmong(x.opts.Keys) }
+func (x *exchange) callerName() string {
+	if x.marked {
+		return x.caller.Marked()
+	}
+	return x.caller.Name
+}
 
 // nameCaller tells the entity who calls.
 func (x *exchange) nameCaller() {

@@ -35,6 +35,7 @@ type exchange struct {
 	route *route // nil if none matched
 	params
 	caller auth.Identity // with no name until one is proved
+	marked bool          // the caller is a JWT's subject with a key's name
 	// skipsBody says that the body is dropped once the answer has gone.
 	skipsBody bool
 

@@ -60,6 +60,8 @@ type Options struct {
 	// Keys and JWT are the callers that are admitted. With neither, all are but foreign web pages.
 	Keys config.Keys
 	JWT  *auth.Verifier
+	// IsKey reports whether another gateway has a key of some name. Nil means that none has.
+	IsKey func(ctx context.Context, name string) (bool, *call.Error)
 	// TicketSecret signs the tickets of event streams. It is the same on all gateways, or empty while unknown.
 	TicketSecret func() string
 	// CORSOrigins are the web pages that may call the public API.

@@ -89,6 +89,9 @@ func (c *Client) Ready() <-chan struct{} { return c.watcher.Ready() }
 // Waiting says why the stored format keeps the client from its first view, or is empty.
 func (c *Client) Waiting() string { return c.watcher.Waiting() }
 
+// Store is the client's connection to Redis.
+func (c *Client) Store() *store.Store { return c.store }
+
 // Receptionist has the cluster's listings, and makes routers.
 func (c *Client) Receptionist() *router.Receptionist { return c.receptionist }
 

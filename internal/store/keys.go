@@ -15,6 +15,7 @@ func (k keys) log() string     { return k.cluster + ":{control}:log" }
 func (k keys) beats() string   { return k.cluster + ":{control}:beats" }
 func (k keys) timed() string   { return k.cluster + ":{control}:timed" }
 func (k keys) reports() string { return k.cluster + ":{control}:reports" }
+func (k keys) callers() string { return k.cluster + ":{control}:callers" }
 
 // marks names a hash in which masters store whether they have had a replica.
 func (k keys) marks(tag string) string { return k.cluster + ":{" + tag + "}:replicas" }
