@@ -27,8 +27,8 @@ type sentinelFault struct {
 }
 
 var sentinelFaults = []sentinelFault{
-	{name: "kill", durability: "primary"},
-	{name: "freeze", durability: "primary", frozen: true},
+	{name: "kill", durability: "auto"},
+	{name: "freeze", durability: "auto", frozen: true},
 	{name: "kill-rollback", durability: "primary", rolledBack: true},
 	{name: "freeze-rollback", durability: "primary", frozen: true, rolledBack: true},
 	{name: "kill-replica", durability: "replica"},

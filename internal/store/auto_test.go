@@ -144,7 +144,7 @@ func TestACopierIsNoReplica(t *testing.T) {
 	})
 	f := following(t, master)
 	f.equal("whether it waits", f.waits(0), false)
-	f.equal("the marks", f.do("EXISTS", f.keys.marks("control")), int64(0))
+	f.equal("the marks", f.do("EXISTS", f.keys.marks("master")), int64(0))
 }
 
 func TestALoneRedisPaysNothing(t *testing.T) {

@@ -62,7 +62,7 @@ type marks struct {
 // nothing to the master that a copy moves to.
 func (s *Store) markPlaces(addr string) (field string, keys []string) {
 	if via(s).masters == nil {
-		return "master", []string{s.keys.marks("control")}
+		return "master", []string{s.keys.marks("master")}
 	}
 	var slots []int
 	last := 0
