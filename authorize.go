@@ -3,9 +3,10 @@ package shardkeel
 import "github.com/shardkeel/shardkeel/internal/entity"
 
 // Authorize sets a check that runs in an entity's turn before every call from the
-// REST API, and when an event stream opens. The method is a command's or a query's
-// name, or "view", "delete" or "events". To refuse, return a [Reject] with status
-// 403. As in a query, changes to the state are discarded. See [Turn.Caller].
+// REST API but a keyed call's replay, again when a stored command runs, and while an
+// event stream is open. The method is a command's or a query's name, or "view",
+// "delete" or "events". To refuse, return a [Reject] with status 403. As in a query,
+// changes to the state are discarded. See [Turn.Caller].
 func (e *Type[ID, S]) Authorize(app *App, check func(t *Turn, state *S, method string) error) {
 	app.register(e.decl, authHook, authHandler(app, e.decl, check))
 }

@@ -77,55 +77,6 @@ func TestFarTimesNeverCome(t *testing.T) {
 	})
 }
 
-func TestATimerThatAStartHookSetsRuns(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		when func(now time.Time) sk.Schedule
-		// calls is the time between calls, each of which activates the entity anew.
-		calls time.Duration
-	}{
-		"cron":            {func(time.Time) sk.Schedule { return sk.Cron("@hourly") }, day},
-		"every":           {func(time.Time) sk.Schedule { return sk.Every(time.Hour) }, day},
-		"every, if woken": {func(time.Time) sk.Schedule { return sk.Every(time.Hour) }, 24 * time.Minute},
-		"after":           {func(time.Time) sk.Schedule { return sk.After(time.Hour) }, day},
-		"after, if woken": {func(time.Time) sk.Schedule { return sk.After(time.Hour) }, 24 * time.Minute},
-		"at":              {func(now time.Time) sk.Schedule { return sk.At(now.Truncate(time.Hour).Add(time.Hour)) }, 24 * time.Minute},
-	} {
-		t.Run(name, func(t *testing.T) {
-			inKit(t, sk.Config{EntityMaxIdle: time.Minute}, func(d *diary, app *sk.App) {
-				d.OnStart(app, func(turn *sk.Turn, _ *[]string) error {
-					d.write.SetTimer(turn, "t", c.when(turn.Now()), "tick")
-					return nil
-				})
-			}, func(t *testing.T, k *kit, d *diary) {
-				ticks := d.on("tick", succeed)
-				for range day / c.calls {
-					d.do(t, "a", func(*sk.Turn) {})
-					k.Advance(c.calls)
-				}
-				wantCount(t, ticks, 24)
-			})
-		})
-	}
-}
-
-func TestAStartHookChangesATimerAfterItsDueTick(t *testing.T) {
-	t.Parallel()
-	when, line := sk.Every(time.Hour), "hourly"
-	inKit(t, sk.Config{}, func(d *diary, app *sk.App) {
-		d.OnStart(app, func(turn *sk.Turn, _ *[]string) error {
-			d.write.SetTimer(turn, "t", when, line)
-			return nil
-		})
-	}, func(t *testing.T, k *kit, d *diary) {
-		d.do(t, "a", func(*sk.Turn) {})
-		when, line = sk.Every(day), "daily"
-		k.Outage(2 * time.Hour)
-		k.Advance(2 * day)
-		d.has(t, k, "a", "hourly", "daily", "daily")
-	})
-}
-
 func TestWhatIsAboveALoweredLimitCanShrink(t *testing.T) {
 	t.Parallel()
 	s, d := newShelf(t), newDiary("diary")

@@ -57,7 +57,7 @@ type methodDecl struct {
 func declare[In, Out any](d *typeDecl, name string, kind call.Kind, options ...MethodOption) *methodDecl {
 	m := &methodDecl{
 		owner: d, name: name, kind: kind, inType: reflect.TypeFor[In](),
-		in: codec.For(reflect.TypeFor[In]()), out: codec.For(reflect.TypeFor[Out]()),
+		in: codec.For(reflect.TypeFor[In]()).Beside(d.state), out: codec.For(reflect.TypeFor[Out]()).Beside(d.state),
 	}
 	for _, option := range options {
 		option.applyToMethod(m)

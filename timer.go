@@ -19,15 +19,15 @@ type Schedule struct {
 // After runs a timer once, that long after [Turn.Now].
 func After(delay time.Duration) Schedule {
 	return Schedule{func(timer *store.Timer, now time.Time) error {
-		timer.Due, timer.After = entity.Millis(now.Add(delay)), &delay
+		timer.Due, timer.After, timer.Relative = entity.Millis(now.Add(delay)), &delay, true
 		return nil
 	}}
 }
 
 // At runs a timer once, at a time, or at once if that has passed.
 func At(at time.Time) Schedule {
-	return Schedule{func(timer *store.Timer, _ time.Time) error {
-		timer.Due = entity.Millis(at)
+	return Schedule{func(timer *store.Timer, now time.Time) error {
+		timer.Due, timer.After = entity.Millis(at), new(at.Sub(now))
 		return nil
 	}}
 }
@@ -78,10 +78,10 @@ func (t *Turn) setTimer(m *methodDecl, name string, when Schedule, in any) {
 		err = errors.New("it has no schedule; use After, At, Every or Cron")
 	}
 	if err == nil {
-		err = when.apply(&timer, t.Now())
+		err = when.apply(&timer, t.inner.Now())
 	}
 	if err == nil {
-		timer.Input, err = m.in.Encode(in)
+		timer.Input, err = m.in.EncodeStored(in)
 	}
 	if err != nil {
 		t.inner.Fail(fmt.Errorf("set the timer %q: %w", name, err))

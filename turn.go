@@ -37,8 +37,9 @@ func (t *Turn) Now() time.Time {
 // a dead letter's retry.
 func (t *Turn) MessageID() string { return t.inner.MessageID() }
 
-// Caller is the name of the call's API key, or the subject of its JWT. It is empty for
-// a call from inside the cluster, and where the gateway asks for no credentials.
+// Caller is the name of the call's API key, or the subject of its JWT, after "jwt:" if
+// a key has that name. It is empty for a call from inside the cluster, and where the
+// gateway asks for no credentials.
 func (t *Turn) Caller() string {
 	t.inner.Vary()
 	return t.inner.Caller()

@@ -44,7 +44,7 @@ export has read them.`,
 					return errors.New("--max-saved is from 1 byte to 1TiB")
 				}
 			}
-			s, name, err := openForBackup(cmd, false)
+			s, cfg, err := openForBackup(cmd, false)
 			if err != nil {
 				return err
 			}
@@ -54,7 +54,7 @@ export has read them.`,
 			export := func(out io.Writer) (err error) {
 				defer bar.clear()
 				summary, err = backup.Export(cmd.Context(), s, out, backup.ExportOptions{
-					Cluster: name, Progress: bar.show, MaxSaved: int64(limit),
+					Cluster: cfg.ClusterName, Progress: bar.show, MaxSaved: int64(limit),
 					OnLive: func(workers int, held time.Duration) {
 						cmd.PrintErrf("the cluster has live workers (%d); their commits were held for %s\n", workers, held.Round(100*time.Microsecond))
 					},
@@ -67,7 +67,7 @@ export has read them.`,
 				err = replaceFile(args[0], export)
 			}
 			if err == nil {
-				reportBackup(cmd, fmt.Sprintf("exported the cluster %q", name), summary)
+				reportBackup(cmd, fmt.Sprintf("exported the cluster %q", cfg.ClusterName), summary)
 			}
 			return err
 		},
@@ -109,24 +109,24 @@ func replaceFile(path string, write func(io.Writer) error) error {
 	return nil
 }
 
-// openForBackup returns the store that the environment names, and the cluster's name.
+// openForBackup returns the store that the environment names, and the settings.
 // For a command that stores data, it obeys SHARDKEEL_DURABILITY.
-func openForBackup(cmd *cobra.Command, stores bool) (*store.Store, string, error) {
+func openForBackup(cmd *cobra.Command, stores bool) (*store.Store, config.Worker, error) {
 	env, log := config.Environ(), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	env.WarnUnknown(log)
 	cfg, err := config.LoadWorker(env)
 	if err != nil {
-		return nil, "", err
+		return nil, cfg, err
 	}
 	files, err := certs.Open(cfg.RedisFiles(), log)
 	if err != nil {
-		return nil, "", err
+		return nil, cfg, err
 	}
 	s, err := store.OpenTLS(cfg.RedisURL, cfg.ClusterName, files)
 	if err == nil && stores {
 		doctor.SetDurability(s, cfg.Durability, log)
 	}
-	return s, cfg.ClusterName, err
+	return s, cfg, err
 }
 
 // reportBackup writes to standard error, since standard output may be the export.

@@ -33,7 +33,7 @@ If workers ran during the export, they went on to issue fencing tokens and
 numbers of the built-in sequence. The import advances both beyond those.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, name, err := openForBackup(cmd, !checkOnly)
+			s, cfg, err := openForBackup(cmd, !checkOnly)
 			if err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ numbers of the built-in sequence. The import advances both beyond those.`,
 			return withSeekable(cmd.Context(), args[0], func(file *io.SectionReader) (err error) {
 				var bar backupBar
 				var summary backup.Summary
-				o.Shards, o.Progress = shards, bar.show
+				o.Shards, o.Durability, o.Progress = shards, cfg.Durability, bar.show
 				if cmd.Flags().Changed("advance-tokens") {
 					o.AdvanceTokens = &advance
 				}
@@ -49,7 +49,7 @@ numbers of the built-in sequence. The import advances both beyond those.`,
 				if checkOnly {
 					summary, err = backup.Check(cmd.Context(), file, o)
 				} else {
-					what = fmt.Sprintf("imported the cluster %q", name)
+					what = fmt.Sprintf("imported the cluster %q", cfg.ClusterName)
 					summary, err = backup.Import(cmd.Context(), s, file, o)
 				}
 				if bar.clear(); err == nil {

@@ -31,7 +31,9 @@ type ImportOptions struct {
 	// AdvanceTokens is added to the token of every singleton and built-in lock, and
 	// from format 2 on to the built-in sequence. If it is nil, the file decides.
 	AdvanceTokens *uint64
-	Progress      Progress
+	// Durability is the setting that the store obeys.
+	Durability string
+	Progress   Progress
 }
 
 // Check reads a file as Import does before it writes.
@@ -50,7 +52,7 @@ func Import(ctx context.Context, s *store.Store, file *io.SectionReader, o Impor
 	if err != nil {
 		return Summary{}, fmt.Errorf("%w (nothing was written)", err)
 	}
-	masters, err := checkRedis(ctx, s)
+	masters, err := checkRedis(ctx, s, o.Durability)
 	if err != nil {
 		return Summary{}, fmt.Errorf("%w (nothing was written)", err)
 	}
@@ -90,13 +92,16 @@ func reachMasters(ctx context.Context, s *store.Store) ([]store.Master, error) {
 }
 
 // checkRedis refuses a Redis that would drop a part of the import unnoticed, or take none of it.
-func checkRedis(ctx context.Context, s *store.Store) ([]store.Master, error) {
+func checkRedis(ctx context.Context, s *store.Store, durability string) ([]store.Master, error) {
 	masters, err := reachMasters(ctx, s)
 	for _, m := range masters {
 		for _, f := range doctor.AtStart(m) {
 			if err := f.Err(); err != nil {
 				return nil, err
 			}
+		}
+		if err := doctor.Refusal(m, durability); err != nil {
+			return nil, err
 		}
 	}
 	return masters, err

@@ -71,6 +71,8 @@ type Error struct {
 	Rejected bool
 	// Issued says that the handler failed after commands of its own, which a repeat would make again.
 	Issued bool
+	// Acted says the same of a call whose own repeat would not. A handler that made that call must not be repeated lightly.
+	Acted bool
 }
 
 // Errorf returns an error with one of the runtime's codes and its status.

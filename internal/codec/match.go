@@ -205,7 +205,7 @@ func (m *matcher) linkChanged() {
 		if m.to[i] != none || i >= len(m.now) || m.from[i] != none {
 			continue
 		}
-		if e.named[i] == i || e.shared[[2]int{i, i}] > 0 && e.unrivalled(i, i) {
+		if e.named[i] == i || e.shared[[2]int{i, i}] > 0 && e.unrivalled(i, i) && !replaced(m.old[i], m.now[i]) {
 			m.link(i, i)
 		}
 	}
@@ -292,15 +292,19 @@ func (e evidence) unrivalled(i, j int) bool {
 	return e.oldBest[i] == alone && e.nowBest[j] == alone
 }
 
-// replaced reports whether two objects have several members, and differ in all.
+// replaced reports whether two objects differ in their first member, which is usually
+// an id, and in another. A currency or a status that they share proves nothing.
 func replaced(old, now *node) bool {
-	if old.kind != '{' || now.kind != '{' || max(len(old.members), len(now.members)) < 2 {
+	if old.kind != '{' || now.kind != '{' || len(old.members) == 0 {
 		return false
 	}
-	return !slices.ContainsFunc(old.members, func(m *member) bool {
-		other := now.get(m.name)
-		return other != nil && other.digest == m.value.digest
-	})
+	differs := func(m *member, from *node) bool {
+		other := from.get(m.name)
+		return other == nil || other.digest != m.value.digest
+	}
+	first := old.members[0]
+	return differs(first, now) && (slices.ContainsFunc(old.members[1:], func(m *member) bool { return differs(m, now) }) ||
+		slices.ContainsFunc(now.members, func(m *member) bool { return old.get(m.name) == nil }))
 }
 
 // holders maps each part of some elements to the one that has it, or to none if several do.

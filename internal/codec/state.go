@@ -60,13 +60,20 @@ func (c *Codec) EncodeState(ptr any, from Origin) ([]byte, error) {
 }
 
 // EncodeStored returns the JSON of an input that an entity stores for itself, or
-// fails if that would not load as *ptr. Times are written as in the entity's
-// state, so that one in the input finds its entry in a map there.
-func (c *Codec) EncodeStored(ptr any, state *Codec) ([]byte, error) {
-	if state.traits&hasTimeKeys != 0 {
-		return c.encodeChecked(ptr, timeKeyOptions, nil)
-	}
+// fails if that would not load as *ptr.
+func (c *Codec) EncodeStored(ptr any) ([]byte, error) {
 	return c.encodeChecked(ptr, c.storeOptions, nil)
+}
+
+// Beside returns the codec for an input or a result of a type with that state. It writes
+// times as the state does, so that one which travels finds its entry in a map there.
+func (c *Codec) Beside(state *Codec) *Codec {
+	if state.traits&hasTimeKeys == 0 {
+		return c
+	}
+	like := *c
+	like.options, like.storeOptions = timeKeyOptions, timeKeyOptions
+	return &like
 }
 
 func (c *Codec) encodeChecked(ptr any, options json.Options, stored []byte) ([]byte, error) {

@@ -92,7 +92,7 @@ func store[T any](value T) error {
 	state := struct{ V T }{value}
 	c := codecOf[struct{ V T }]()
 	_, err := c.EncodeState(&state, codec.Origin{})
-	if _, asInput := c.EncodeStored(&state, codecOf[int]()); (asInput == nil) != (err == nil) {
+	if _, asInput := c.EncodeStored(&state); (asInput == nil) != (err == nil) {
 		return fmt.Errorf("a state and an input differ: %t, %t", err == nil, asInput == nil)
 	}
 	return err
@@ -226,7 +226,7 @@ func TestTimesAsKeysAreFoundAgain(t *testing.T) {
 			}
 		}
 		var inTimer time.Time
-		input, err := codecOf[time.Time]().EncodeStored(&day, codecOf[visits]())
+		input, err := codecOf[time.Time]().Beside(codecOf[visits]()).EncodeStored(&day)
 		if err = errors.Join(err, codecOf[time.Time]().DecodeStored(input, &inTimer)); err != nil || inTimer != day {
 			t.Errorf("a timer's %v came back as %v, %v", day, inTimer, err)
 		}

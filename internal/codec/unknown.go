@@ -28,6 +28,9 @@ func (c *Codec) keepUnknown(stored, known, left []byte) ([]byte, error) {
 	if doubt := g.graft(r, trees[2]); doubt != nil {
 		return nil, doubt
 	}
+	if doubt := g.followRemoved(trees[1], trees[2]); doubt != nil {
+		return nil, doubt
+	}
 	return trees[2].append(make([]byte, 0, len(stored))), nil
 }
 
@@ -187,6 +190,8 @@ func (c *Codec) written(ptr any) *node {
 type grafter struct {
 	codec *Codec
 	added []*member
+	// removed has the elements with unknown fields that have left their lists.
+	removed []*rest
 }
 
 func (g *grafter) graft(r *rest, onto *node) *ambiguity {
@@ -281,7 +286,11 @@ func (g *grafter) graftItems(r *rest, onto *node) *ambiguity {
 		return (&ambiguity{field: r.items[doubtful].first()}).under(strconv.Itoa(doubtful))
 	}
 	for i, item := range r.items {
-		if item == nil || to[i] == none {
+		if item == nil {
+			continue
+		}
+		if to[i] == none {
+			g.removed = append(g.removed, item)
 			continue
 		}
 		if doubt := g.graft(item, onto.items[to[i]]); doubt != nil {
@@ -289,6 +298,50 @@ func (g *grafter) graftItems(r *rest, onto *node) *ambiguity {
 		}
 	}
 	return nil
+}
+
+// followRemoved gives its unknown fields to each element that has moved to another list.
+func (g *grafter) followRemoved(known, left *node) *ambiguity {
+	if g.removed == nil {
+		return nil
+	}
+	before, after, gone := elements(known), elements(left), map[uint64]int{}
+	removed := slices.DeleteFunc(g.removed, func(r *rest) bool { return r.known == nil })
+	for _, r := range removed {
+		gone[r.known.digest]++
+	}
+	for _, r := range removed {
+		digest := r.known.digest
+		if len(after[digest]) <= len(before[digest])-gone[digest] {
+			continue
+		}
+		if len(before[digest]) > 1 {
+			return &ambiguity{field: r.first()}
+		}
+		for _, onto := range after[digest] {
+			if doubt := g.graft(r, onto); doubt != nil {
+				return doubt
+			}
+		}
+	}
+	return nil
+}
+
+// elements returns those of all lists in a value, by digest.
+func elements(root *node) map[uint64][]*node {
+	found := map[uint64][]*node{}
+	var walk func(*node)
+	walk = func(n *node) {
+		for _, m := range n.members {
+			walk(m.value)
+		}
+		for _, item := range n.items {
+			found[item.digest] = append(found[item.digest], item)
+			walk(item)
+		}
+	}
+	walk(root)
+	return found
 }
 
 // first returns the path of one unknown field.

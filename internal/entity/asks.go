@@ -2,10 +2,14 @@ package entity
 
 import (
 	"context"
+	"maps"
+	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 
@@ -17,49 +21,88 @@ const (
 	// keepAfterFailure covers a run that is known to have failed, whose message waits
 	// for its next attempt or for an operator.
 	keepAfterFailure = 365 * 24 * time.Hour
+	lastKeepPause    = time.Minute
 )
 
-// asks is the commands that one run of a handler has made under derived keys. It
-// is guarded by the shard's lock, and does not change once the turn is over.
+// asks is the commands that one run of a handler has made under keys that follow from its
+// message. It is guarded by the shard's lock, and does not change once the turn is over.
 type asks struct {
 	count map[string]int // by the target's type, method and id
-	// lasting has a Keep request for each command, if a timer or a send is at the root.
-	lasting []call.Request
+	// unanswered has the keys of the commands that got no result or rejection, by target and input.
+	unanswered map[string][]string
+	// lasting has a Keep request for each command, by key, if a timer or a send is at the root.
+	lasting map[string]call.Request
+	// answered has those of their keys that a receiver is known to have recorded.
+	answered map[string]bool
 	// replayed says that an earlier run had made one of them, and differs that it had
 	// given one another input.
 	replayed bool
 	differs  *call.Error
 }
 
+func askTarget(req *call.Request) string { return req.Type + " " + req.Method + " " + req.ID }
+
+func askPrint(req *call.Request) string { return digest(askTarget(req), string(req.Input)) }
+
 // deriveKey gives a command the key that it had in every earlier run of the turn's
 // message, so that it takes effect once however often that runs. The caller holds the lock.
 func (t *Turn) deriveKey(req *call.Request) {
 	parent := t.lastingID()
-	if parent == "" || req.Key.Value != "" || req.Kind != call.Command && req.Kind != call.Delete {
+	if parent == "" || req.Kind != call.Command && req.Kind != call.Delete {
 		return
 	}
-	if t.asks == nil {
-		t.asks = &asks{count: map[string]int{}}
-	}
-	target := req.Type + " " + req.Method + " " + req.ID
-	t.asks.count[target]++
-
 	m, limits := t.message, &t.entity.shard.rt.limits
 	key := call.Key{Lasting: m.env.Key.Lasting, Round: m.env.Key.Round, Keep: limits.keep(m.env.Key)}
 	if m.durable() {
 		key = call.Key{Lasting: true, Round: m.env.Delivery.Round, Keep: max(limits.KeyTTL, keepAfterCrash)}
 	}
-	key.Value, key.Own, key.Derived = digest(parent, strconv.Itoa(t.asks.count[target]), target), true, true
-	req.Key = key
+	// A key that the handler made of its message's id must last as long as a derived one.
+	given := req.Key.Value != ""
+	if given && (!key.Lasting || !strings.Contains(req.Key.Value, parent)) {
+		return
+	}
+	if t.asks == nil {
+		t.asks = &asks{count: map[string]int{}, unanswered: map[string][]string{}, lasting: map[string]call.Request{}, answered: map[string]bool{}}
+	}
+	if given {
+		req.Key.Keep = max(req.Key.Keep, keepAfterCrash)
+	} else {
+		key.Value, key.Own, key.Derived = t.asks.nextKey(parent, req), true, true
+		req.Key = key
+	}
 	if key.Lasting {
-		t.asks.lasting = append(t.asks.lasting, call.Request{Type: req.Type, ID: req.ID, Singleton: req.Singleton, Kind: call.Keep, Method: call.KeepMethod, Key: key})
+		t.asks.lasting[askTarget(req)+req.Key.Value] = call.Request{
+			Type: req.Type, ID: req.ID, Singleton: req.Singleton, Kind: call.Keep, Method: call.KeepMethod, Key: req.Key,
+		}
 	}
 }
 
-// note takes the answer to one of the commands.
+// nextKey counts a command, unless the handler is trying one again that got no answer.
+// Its next run may need no second try, and must find that one's record.
+func (a *asks) nextKey(parent string, req *call.Request) string {
+	if len(a.unanswered) > 0 {
+		if same := askPrint(req); len(a.unanswered[same]) > 0 {
+			key := a.unanswered[same][0]
+			a.unanswered[same] = a.unanswered[same][1:]
+			return key
+		}
+	}
+	target := askTarget(req)
+	a.count[target]++
+	return digest(parent, strconv.Itoa(a.count[target]), target)
+}
+
+// note takes the answer to a call of the handler.
 func (a *asks) note(req *call.Request, reply call.Reply) {
 	a.replayed = a.replayed || reply.Replayed
-	if err := reply.Err; err != nil && err.Code == call.CodeIdempotencyMismatch && !err.Rejected && a.differs == nil {
+	switch err := reply.Err; {
+	case err == nil || err.Rejected:
+		a.answered[askTarget(req)+req.Key.Value] = true
+	case !req.Key.Derived:
+	case err.Code != call.CodeIdempotencyMismatch:
+		same := askPrint(req)
+		a.unanswered[same] = append(a.unanswered[same], req.Key.Value)
+	case a.differs == nil:
 		a.differs = call.Errorf(call.CodeHandlerFailed,
 			"the handler ran again for one message, and called %s of %s %q with another input than before; make the same calls in the same order on every run",
 			req.Method, req.Type, req.ID)
@@ -76,15 +119,21 @@ func (s *Shard) keepAsks(t *Turn, failure *call.Error) {
 	if last && !t.asks.replayed {
 		return
 	}
-	deadline := time.Now().Add(s.rt.limits.CallTimeout)
 	go func() {
-		for _, req := range t.asks.lasting {
-			if !last {
-				req.Key.Keep = max(req.Key.Keep, keepAfterFailure)
+		left := maps.Clone(t.asks.lasting)
+		// A receiver that has gone away since it answered is asked until its key would lapse.
+		for pause, end := firstPause, time.Now().Add(keepAfterCrash); len(left) > 0 && time.Now().Before(end); pause = min(2*pause, lastKeepPause) {
+			maps.DeleteFunc(left, func(name string, req call.Request) bool {
+				if !last {
+					req.Key.Keep = max(req.Key.Keep, keepAfterFailure)
+				}
+				req.Deadline = time.Now().Add(s.rt.limits.CallTimeout)
+				reply := s.rt.Courier(context.WithoutCancel(s.ctx), store.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)
+				return reply.Err == nil || reply.Err.Status < http.StatusTooManyRequests || last || !t.asks.answered[name]
+			})
+			if len(left) > 0 && !membership.Sleep(s.ctx, pause) {
+				return
 			}
-			req.Deadline = deadline
-			// If this fails the key still has its day, and the next failed run asks again.
-			s.rt.Courier(context.WithoutCancel(s.ctx), store.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)
 		}
 	}()
 }

@@ -117,6 +117,8 @@ func (s *Shard) authorize(e *entity, m *message, now time.Time, span telemetry.S
 
 // run runs a method's handler, and checks what it leaves against the limits.
 func (s *Shard) run(e *entity, name string, method Method, t *Turn) effect {
+	err := errExited // stands if the handler ends its goroutine
+	defer func() { s.keepAsks(t, err) }()
 	state, result, err := s.invoke(name, method.Run, t, e.State)
 	if t.message.durable() && !time.Now().Before(t.deadline) {
 		err = call.Errorf(call.CodeHandlerFailed, "%s of %s did not finish within SHARDKEEL_CALL_TIMEOUT", name, s.typ.Name)
@@ -140,7 +142,6 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) effect {
 	if err == nil && method.Kind == call.Command {
 		p, err = s.planWithin(e, t.before.then(t.effects), room)
 	}
-	s.keepAsks(t, err)
 	if err != nil {
 		return failed(err)
 	}

@@ -89,10 +89,10 @@ func (t *Turn) Returned(req *call.Request, reply call.Reply) {
 	if t.over || m == nil || m.stage != running {
 		return
 	}
-	if t.acts(req) && reply.Err != nil && reply.Err.Outcome() == call.NotApplied {
+	if t.acts(req) && reply.Err != nil && reply.Err.Outcome() == call.NotApplied && !reply.Err.Acted {
 		m.issued--
 	}
-	if req.Key.Derived {
+	if t.asks != nil && req.Key.Value != "" {
 		t.asks.note(req, reply)
 	}
 }

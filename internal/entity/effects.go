@@ -139,7 +139,7 @@ func (t *Turn) SetTimer(timer store.Timer) {
 		// One that is long overdue must still read as a time.
 		timer.Due = max(timer.Due, store.Admitted+1)
 		timer.ID = cmp.Or(t.derive(timerTarget(&timer), timer.Input), t.entity.shard.newID())
-		timer.Trace = t.span.Origin()
+		timer.Trace, timer.Relative = t.span.Origin(), timer.After != nil && (timer.Relative || t.varies.Load())
 		t.effects.timers = append(t.effects.timers, timerChange{timer.Name, timer.Seal()})
 	}
 }
@@ -155,6 +155,9 @@ func (t *Turn) CancelTimer(name string) {
 
 // HasTimer reports whether a timer is set, as this turn has left it so far.
 func (t *Turn) HasTimer(name string) bool {
+	if t.reads() {
+		t.Vary() // a timer can change under one version
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if fx := t.before.then(t.effects); fx != nil {

@@ -64,7 +64,7 @@ func (s *Shard) start(e *entity, m *message, now time.Time, span telemetry.Span)
 			}()
 		}
 		if fx.state, _, err = s.invoke("the start hook", s.typ.OnStart, t, e.State); err == nil {
-			err = s.checkState(fx.state, e.State)
+			err = s.checkStarted(fx.state, e.State)
 		}
 		if e.Version == "" && s.typ.Shape != store.Singleton {
 			carried = t.effects
@@ -89,7 +89,16 @@ func (s *Shard) start(e *entity, m *message, now time.Time, span telemetry.Span)
 	return nil
 }
 
-var errStopHookExited = call.Errorf(call.CodeHandlerFailed, "it ended its goroutine")
+// checkStarted lets a start hook add a little to a state that is over a lowered limit, as
+// a new field does by itself. No command could otherwise reach that state to shrink it.
+func (s *Shard) checkStarted(state, before []byte) *call.Error {
+	if limit := s.rt.limits.StateBytes; len(before) > limit && len(state) <= 2*len(before) && !call.TooDeep(state) {
+		return nil
+	}
+	return s.checkState(state, before)
+}
+
+var errExited = call.Errorf(call.CodeHandlerFailed, "it ended its goroutine")
 
 // A stopRun is one run of a stop hook, as a task of the dispatcher.
 type stopRun struct {
@@ -110,7 +119,7 @@ func (r *stopRun) Run(slot *dispatch.Slot) {
 	now := time.Now()
 	t := s.newTurn(r.entity, slot, now, now.Add(s.typ.StopTimeout), r.span)
 	r.begun <- t
-	fx := failed(errStopHookExited)
+	fx := failed(errExited)
 	defer func() { r.done <- fx }()
 	state, _, err := s.invoke("the stop hook", s.typ.OnStop, t, r.before)
 	if err == nil {

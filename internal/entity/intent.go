@@ -49,8 +49,8 @@ func (t *Turn) lastingID() string {
 	return digest(t.entity.shard.typ.Prefix, m.record.field, input)
 }
 
-// tickID leaves out the time of a timer that was set by a delay, since that has only
-// one tick, and its time depends on when the turn that set it happened to run.
+// tickID leaves out the time of a timer that runs once, since that may depend on when
+// the turn that set it happened to run.
 func tickID(t *store.Timer) string {
 	if t.After != nil {
 		return t.ID
@@ -82,13 +82,7 @@ func sendTarget(m *store.Message) string {
 	return kind + " " + m.To.Type + " " + m.Method + " " + m.To.ID
 }
 
-func timerTarget(t *store.Timer) string {
-	var delay string
-	if t.After != nil {
-		delay = t.After.String()
-	}
-	return "timer " + delay + " " + t.Method + " " + t.Name
-}
+func timerTarget(t *store.Timer) string { return "timer " + t.Method + " " + t.Name }
 
 // newID returns an id that no shard has used or will use.
 func (s *Shard) newID() string { return s.token + "-" + strconv.FormatUint(s.ids.Add(1), 36) }

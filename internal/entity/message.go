@@ -45,7 +45,9 @@ type message struct {
 	print  string // its fingerprint, once that is known
 	// failures counts the earlier runs of a durable message.
 	failures int
-	refusal  *call.Error
+	// acted says that one of those runs made a call that may have had an effect.
+	acted   bool
+	refusal *call.Error
 	// exited is the failure of user code that ended its goroutine.
 	exited *call.Error
 	parked bool // among its shard's watchers
@@ -99,6 +101,9 @@ func (m *message) answer(r call.Reply) {
 			Status: r.Err.Status, Code: r.Err.Code, Issued: true,
 			Detail: r.Err.Detail + "; but a call that its handler had made may have taken effect, so check before you repeat it",
 		}
+	} else if m.issued > 0 && r.Err != nil {
+		acted := *r.Err
+		acted.Acted, r.Err = true, &acted
 	}
 	if m.expiry != nil {
 		m.expiry.Stop()

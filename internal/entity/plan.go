@@ -138,10 +138,11 @@ func (s *Shard) planWithin(e *entity, fx *effects, room int64) (*plan, *call.Err
 
 func inputBytes(timers []*store.Timer) (n int) {
 	for _, t := range timers {
-		n += len(t.Input)
+		size := len(t.Input)
 		if t.Then != nil {
-			n += len(t.Then.Input)
+			size = max(size, len(t.Then.Input)) // the two are stored together only until the tick
 		}
+		n += size
 	}
 	return n
 }

@@ -20,6 +20,9 @@ import (
 // Keys expire in steps of this many milliseconds, so that a scan removes many at once.
 const expiryStep = 2000
 
+// actedMark is the code in the receipt of a request whose failed runs have made calls.
+const actedMark = "acted"
+
 var (
 	errMismatch = call.Errorf(call.CodeIdempotencyMismatch, "this idempotency key was used with another method or input; use a new key for a new request")
 	errTooOld   = call.Errorf(call.CodeUnavailable, "the delivery may be a late duplicate; send it again")
@@ -169,7 +172,7 @@ func (s *Shard) recall(m *message, now time.Time) (reply call.Reply, ends bool) 
 		s.rt.log.Error("a recorded answer cannot be read", "type", s.typ.Name, "id", env.ID, "error", err)
 		return call.Reply{Err: errDamaged}, true
 	case a.Status == 0 || a.Expires != 0 && a.Expires <= now.Add(-env.Key.Age).UnixMilli():
-		m.failures = a.Failures
+		m.failures, m.acted = a.Failures, a.Status == 0 && a.Code == actedMark
 		return reply, false
 	case a.Status != http.StatusOK && a.Round < env.Key.Round:
 		// The operator who retries a letter has mended something, perhaps what this refused.
@@ -202,8 +205,17 @@ func (s *Shard) remember(m *message, p *plan, now time.Time) *plan {
 		return p
 	default:
 		r.Receipt = call.Receipt{Failures: m.failures + 1, Final: s.lastAttempt(m)}
-		if a = (store.Answer{Failures: r.Receipt.Failures}); r.Receipt.Final {
+		a = store.Answer{Failures: r.Receipt.Failures}
+		acted := env.Delivery.Awaited && (m.acted || m.issued > 0)
+		if acted && r.Receipt.Final {
+			// Told that nothing happened, the sender would refund what those calls have paid.
+			err = call.Errorf(call.CodeOutcomeUnknown, "its handler made calls that may have taken effect, and kept failing with %s: %s", err.Code, err.Detail)
+			r.Err = err
+		}
+		if r.Receipt.Final {
 			a.Status, a.Code, a.Body = err.Status, err.Code, []byte(err.Detail)
+		} else if acted {
+			a.Code = actedMark
 		}
 	}
 	if p == nil {

@@ -41,7 +41,7 @@ func (s *Shard) replyTo(m *store.Message, r call.Reply) *store.Message {
 }
 
 // givenUp is the reply to a request that has become a dead letter. An entity's
-// failed runs changed nothing, but no commit covers what a routee did.
+// failed runs changed nothing, but no commit covers their calls, or what a routee did.
 func givenUp(letter *store.Message) *call.Error {
 	cause := cmp.Or(letter.Cause, new(store.Cause))
 	detail := fmt.Sprintf("the request was given up after %s: %s", cause.Code, cause.Detail)

@@ -62,15 +62,16 @@ func asDeclared(fx *effects, timers []*store.Timer, now time.Time) *effects {
 // redeclare returns what becomes of a timer that a start hook sets again. With the same
 // schedule it keeps its time, and with any a tick that is due still runs first.
 func redeclare(old, set *store.Timer, now time.Time) *store.Timer {
+	once, due := old.Every == 0 && old.Cron == "", old.Due <= now.UnixMilli()
 	same := old.Every == set.Every && old.Cron == set.Cron
-	if set.After != nil {
-		same = old.After != nil && *old.After == *set.After
-	} else if set.Every == 0 && set.Cron == "" {
-		same = same && old.Due == set.Due
+	if same && once {
+		// The hook has seen the state from before a due tick, so it asks for that very tick.
+		asFarAhead := set.Relative && (due || old.After != nil && *old.After == *set.After)
+		same = old.Due == set.Due || asFarAhead
 	}
-	kept, due := *old, old.Due <= now.UnixMilli()
+	kept := *old
 	switch {
-	case due && (!same || set.After != nil):
+	case due && !same:
 		kept.Then = set
 	case !same:
 		return set

@@ -204,7 +204,7 @@ func encodeReply(into *linkpb.Reply, number uint64, r *call.Reply) {
 	*into = linkpb.Reply{Number: number, Body: r.Body, Version: append(into.Version[:0], r.Version...), NotModified: r.NotModified, Replayed: r.Replayed}
 	if e := r.Err; e != nil {
 		into.Error = &linkpb.Error{
-			Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued,
+			Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted,
 			Failures: uint32(r.Receipt.Failures), Final: r.Receipt.Final, Floor: r.Receipt.Floor,
 		}
 	}
@@ -213,7 +213,7 @@ func encodeReply(into *linkpb.Reply, number uint64, r *call.Reply) {
 func decodeReply(r *linkpb.Reply) call.Reply {
 	if e := r.Error; e != nil {
 		return call.Reply{
-			Err:      &call.Error{Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued},
+			Err:      &call.Error{Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted},
 			Replayed: r.Replayed, Receipt: call.Receipt{Failures: int(e.Failures), Final: e.Final, Floor: e.Floor},
 		}
 	}

@@ -207,7 +207,7 @@ func (s timerSpec) timer(typ *typeSpec, now time.Time) (store.Timer, error) {
 		timer.Every = time.Duration(*s.Every) * time.Millisecond
 		timer.Due = entity.Millis(now.Add(timer.Every))
 	case s.At != nil:
-		timer.Due = entity.Millis(*s.At)
+		timer.Due, timer.After = entity.Millis(*s.At), new(s.At.Sub(now))
 	}
 	return timer, typ.checkCommand(s.Method)
 }

@@ -170,7 +170,8 @@ func (l *lookout) look(ctx context.Context, server *redis.Client, p *post, polli
 
 	var confirmed bool
 	var err error
-	if m.Protection != Replicated && (polling || last == nil || !last.sameServer(m)) {
+	marked := m.Protection == Replicated && m.marks.newest.State == markReplicated
+	if !marked && (polling || last == nil || !last.sameServer(m)) {
 		if confirmed, err = probe(ctx, server, m); err != nil && !hidden(err) {
 			return nil, err
 		}
@@ -179,7 +180,8 @@ func (l *lookout) look(ctx context.Context, server *redis.Client, p *post, polli
 		}
 	}
 	switch {
-	case confirmed:
+	// A mark with an outdated epoch would pass for a promotion after a restart.
+	case confirmed, marked && m.failedOverSince(m.marks.newest):
 		err = setMark(ctx, server, m, markReplicated)
 	case m.Protection == Promoted && m.marks.newest.State != markPromoted:
 		// The proof of a promotion ends with the process, and the lifted mark must not come back.

@@ -3,10 +3,15 @@ package store
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/shardkeel/shardkeel/internal/cron"
 )
 
 //go:embed upgrade_swap.lua
@@ -22,6 +27,8 @@ const (
 	firstLife = "1"
 	// swapConflict is the status of upgrade_swap.lua for a field that has changed.
 	swapConflict = 1
+	// clockSlack keeps a run from being made again, after a worker whose clock was ahead.
+	clockSlack = time.Minute
 )
 
 // ConvertImported converts what an import has written from a file of format 1. It
@@ -39,8 +46,11 @@ func (s *Store) ConvertImported(ctx context.Context, counts map[string]int) erro
 }
 
 // convert brings a shard's fields from format 1 to Format, for as long as its fence
-// has the token. Only messages and their senders change, and a second run changes nothing.
+// has the token. No state changes, and a second run changes nothing.
 func (s *Store) convert(ctx context.Context, shard ShardKey, token string) error {
+	if err := s.convertCrons(ctx, shard, token); err != nil {
+		return err
+	}
 	for cursor := "0"; ; {
 		step, cancel := context.WithTimeout(ctx, upgradeTimeout)
 		values, err := run(step, via(s).data, idsScript, []string{string(shard)}, cursor, "[md]:*", convertScan)
@@ -69,15 +79,18 @@ func (s *Store) convertMessages(ctx context.Context, shard ShardKey, token strin
 	ctx, cancel := context.WithTimeout(ctx, upgradeTimeout)
 	defer cancel()
 	pipe := via(s).data.Pipeline()
-	names, exists := slices.Clone(fields), map[string]*redis.BoolCmd{}
+	names, exists := slices.Clone(fields), map[string]*redis.StringCmd{}
 	for _, field := range fields {
 		if _, sender, _ := SplitField(field); exists[sender] == nil {
-			names, exists[sender] = append(names, ExtraField(sender)), pipe.HExists(ctx, string(shard), entityField(sender))
+			names, exists[sender] = append(names, ExtraField(sender)), pipe.HGet(ctx, string(shard), entityField(sender))
 		}
 	}
 	read := pipe.HMGet(ctx, string(shard), names...)
-	if _, err := pipe.Exec(ctx); err != nil {
-		return false, err
+	cmds, _ := pipe.Exec(ctx) // each command keeps its own error
+	for _, cmd := range cmds {
+		if err := cmd.Err(); err != nil && !errors.Is(err, redis.Nil) {
+			return false, err
+		}
 	}
 	old := map[string]string{}
 	for i, value := range read.Val() {
@@ -90,23 +103,75 @@ func (s *Store) convertMessages(ctx context.Context, shard ShardKey, token strin
 		if err != nil || !convertMessage(m) {
 			continue // a damaged value stays as it is
 		}
-		args.add(field, old[field], Line(m))
-		if _, sender, _ := SplitField(field); m.ReplyTo != "" && exists[sender].Val() {
+		args.add(field, old[field], Line(m), "")
+		if _, sender, _ := SplitField(field); m.ReplyTo != "" && exists[sender].Err() == nil {
 			opened[ExtraField(sender)]++
 		}
 	}
 	for field, requests := range opened {
 		if x, err := DecodeExtra([]byte(old[field])); err == nil {
 			x.Asked = Asked{Life: firstLife, Open: x.Asked.Open + requests}
-			args.add(field, old[field], x.Encode())
+			args.add(field, old[field], x.Encode(), "")
 		}
 	}
+	return s.swap(ctx, shard, args)
+}
+
+// swap runs upgrade_swap.lua, unless args has only the token.
+func (s *Store) swap(ctx context.Context, shard ShardKey, args argList) (conflict bool, err error) {
 	if len(args) == 1 {
 		return false, nil
 	}
-	values, err := run(ctx, via(s).data, upgradeSwapScript, []string{string(shard)}, args...)
+	values, err := run(ctx, via(s).data, upgradeSwapScript, []string{string(shard), shard.Schedule()}, args...)
 	r := reply{values, err}
 	return take[int64](&r) == swapConflict, r.err
+}
+
+// convertCrons brings forward the timers whose next run release 1 skipped at a clock change.
+func (s *Store) convertCrons(ctx context.Context, shard ShardKey, token string) error {
+	for cursor := uint64(0); ; {
+		step, cancel := context.WithTimeout(ctx, upgradeTimeout)
+		pairs, next, err := via(s).data.HScan(step, string(shard), cursor, ExtraField("*"), convertScan).Result()
+		args := argList{token}
+		for pair := range slices.Chunk(pairs, 2) {
+			if x, changed := withSkippedRuns(pair[1], time.Now()); changed {
+				args.add(pair[0], pair[1], x.Encode(), x.Wake())
+			}
+		}
+		var conflict bool
+		if err == nil {
+			conflict, err = s.swap(step, shard, args)
+		}
+		cancel()
+		if err != nil || !conflict && next == 0 {
+			return err
+		} else if !conflict {
+			cursor = next
+		}
+	}
+}
+
+// withSkippedRuns gives each cron timer of an entity its right next run, if that is earlier.
+func withSkippedRuns(stored string, now time.Time) (x Extra, changed bool) {
+	if !strings.Contains(stored, "TZ=") {
+		return x, false
+	}
+	x, err := DecodeExtra([]byte(stored))
+	if err != nil {
+		return x, false // a damaged value stays as it is
+	}
+	for i, t := range x.Timers {
+		schedule, err := cron.Parse(t.Cron)
+		if err != nil || schedule.Every > 0 {
+			continue
+		}
+		if due, ok := schedule.Next(now.Add(clockSlack)); ok && due.UnixMilli() < t.Due {
+			mended := *t
+			mended.Due = due.UnixMilli()
+			x.Timers[i], changed = mended.Seal(), true
+		}
+	}
+	return x, changed
 }
 
 // convertMessage gives a message what format 1 did not record, and reports whether it lacked any.

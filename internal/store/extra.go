@@ -52,8 +52,10 @@ type Timer struct {
 	Method string          `json:"method"`
 	Input  json.RawMessage `json:"input"`
 	Due    int64           `json:"due"`
-	// After is the delay of a timer that was set by one.
+	// After is how far ahead a timer that runs once was set. One of format 1 lacks it.
 	After *time.Duration `json:"after_ns,omitempty"`
+	// Relative says that Due may have been counted from the turn's time. Only that turn knows.
+	Relative bool `json:"-"`
 	// At most one of these two is set, and makes the timer repeat.
 	Every time.Duration `json:"every_ns,omitempty"`
 	Cron  string        `json:"cron,omitempty"`

@@ -35,6 +35,8 @@ type Master struct {
 	marks marks
 	// epoch is the Sentinels', from before the master was asked. It is nil without them.
 	epoch *uint64
+	// listed is how many of its replicas the Sentinels or the Redis Cluster know.
+	listed int
 	// server is the client that asked; see Store.connections for why its type is not named.
 	server any
 }
@@ -75,9 +77,15 @@ func (s *Store) Sliced() bool { return s.sliced }
 func (s *Store) inspect(ctx context.Context, server *redis.Client, thorough bool) Master {
 	m := Master{Address: server.Options().Addr, Facts: map[string]string{}, server: server}
 	if sentinels, ok := via(s).control.(*sentinelClient); ok {
-		addr, epoch := sentinels.named(ctx)
+		addr, epoch, replicas := sentinels.named(ctx)
 		if m.Address = addr; addr != "" {
-			m.epoch = &epoch
+			m.epoch, m.listed = &epoch, replicas
+		}
+	} else if masters := via(s).masters; masters != nil {
+		for _, r := range masters.slots.Load().ranges {
+			if r.Nodes[0].Addr == m.Address {
+				m.listed = len(r.Nodes) - 1
+			}
 		}
 	}
 	if m.Err = readInfo(ctx, server, &m); m.Err == nil && !m.Embedded {

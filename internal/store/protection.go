@@ -39,6 +39,9 @@ func (m *Master) protection() Protection {
 		return Replicated
 	case mark.State == markReplicated, mark.State == markPromoted, m.wasReplica():
 		return Promoted
+	case mark.State == "" && m.hasCandidate():
+		// Its replica was cut off before any worker could see it confirm.
+		return Replicated
 	case aof == "1":
 		return Persistent
 	case aof == "":
@@ -63,16 +66,33 @@ func (m *Master) wasReplica() bool {
 func (m *Master) promotedSince(mark mark) bool {
 	switch run := m.Facts["run_id"]; {
 	case run == "" || mark.Run == "":
-		// The Sentinels raise their epoch at a failover, and at no other time.
-		return mark.Epoch != nil && m.epoch != nil && *m.epoch > *mark.Epoch
+		return m.failedOverSince(mark)
 	case run != mark.Run:
 		// The mark is older than this process, or came from the master that it followed.
-		return m.wasReplica()
+		// A replica that has restarted, and found no master, has received nothing.
+		return m.wasReplica() || m.failedOverSince(mark)
 	default:
 		// It wrote the mark itself, and may have been demoted and promoted since. Its id also
 		// changes when it drops or makes its backlog, but then it keeps no former id.
 		return m.wasReplica() && m.Facts["master_replid"] != mark.Stream && strings.Trim(m.Facts["master_replid2"], "0") != ""
 	}
+}
+
+// failedOverSince goes by the Sentinels' epoch, which they raise at a failover and at no other time.
+func (m *Master) failedOverSince(mark mark) bool {
+	return mark.Epoch != nil && m.epoch != nil && *m.epoch > *mark.Epoch
+}
+
+// hasCandidate reports whether a failover could promote a replica that is not just
+// making its first copy, which can take long and must not stop the master.
+func (m *Master) hasCandidate() bool {
+	candidates := m.listed
+	for name, value := range m.Facts {
+		if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=") && !strings.Contains(value, "state=online") {
+			candidates--
+		}
+	}
+	return candidates > 0 && m.Facts["role"] != ""
 }
 
 // mayConfirm reports whether a WAIT could succeed, as far as the master shows.

@@ -49,6 +49,8 @@ type sentinelClient struct {
 	master  string
 	epoch   uint64
 	heardAt time.Time
+	// replicas is how many the last Sentinel to answer knows, alive or not.
+	replicas int
 	// term ends when master is deposed, and with it every connection to that server.
 	term    context.Context
 	endTerm context.CancelFunc
@@ -144,6 +146,9 @@ func (c *sentinelClient) askForMaster(ctx context.Context, sentinel *redis.Clien
 	if err != nil || len(addr.Val()) != 2 {
 		return errors.New("its answer is not a Sentinel's")
 	}
+	c.mu.Lock()
+	c.replicas, _ = strconv.Atoi(state.Val()["num-slaves"]) // absent is none
+	c.mu.Unlock()
 	c.hear(net.JoinHostPort(addr.Val()[0], addr.Val()[1]), epoch)
 	return nil
 }
@@ -178,8 +183,8 @@ func (c *sentinelClient) hear(master string, epoch uint64) {
 	c.term, c.endTerm = context.WithCancel(c.life)
 }
 
-// named returns the master and its epoch. At first it gives the Sentinels a moment to name one.
-func (c *sentinelClient) named(ctx context.Context) (master string, epoch uint64) {
+// named returns the master, its epoch and its count of replicas. At first it gives the Sentinels a moment to name one.
+func (c *sentinelClient) named(ctx context.Context) (master string, epoch uint64, replicas int) {
 	select {
 	case <-c.known:
 	case <-c.life.Done():
@@ -188,7 +193,7 @@ func (c *sentinelClient) named(ctx context.Context) (master string, epoch uint64
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.master, c.epoch
+	return c.master, c.epoch, c.replicas
 }
 
 // dialMaster returns a connection that is closed when its server is deposed,

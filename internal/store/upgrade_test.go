@@ -39,6 +39,7 @@ func newOldCluster(t *testing.T) *oldCluster {
 		"m:gone\t1", `{"id":"1","from":"gone","to":{"type":"t"},"reply_to":"got","due":77}`,
 		"d:ann\t2", `{"id":"2","from":"ann","to":{"type":"t"},"reply_to":"got","died":5}`,
 		"m:ann\t3", `{"id":"3","from":"ann","to":{"type":"t"},"caller":"eve"}`, "m:ann\tdamaged", `{"reply_to":`)
+	redis.MustDo("HSET", string(c.shard), "x:clock", `{}`+"\n"+`{"name":"t","id":"1","method":"m","input":{},"due":99999999999999,"cron":"TZ=Europe/Berlin @yearly"}`)
 	for i := range oldRequests {
 		redis.MustDo("HSET", string(c.shard), fmt.Sprint("m:ann\tr", i), fmt.Sprintf(`{"id":"r%d","from":"ann","to":{"type":"t"},"reply_to":"got"}`, i))
 	}
@@ -59,6 +60,10 @@ func (c *oldCluster) step(u *Upgrade) (*View, *UpgradeError) {
 }
 
 func (c *oldCluster) wantConverted() {
+	x, err := DecodeExtra([]byte(c.redis.MustDo("HGET", string(c.shard), "x:clock").(string)))
+	if due := x.Wake(); err != nil || time.Until(time.UnixMilli(due)) > 367*24*time.Hour || c.redis.MustDo("ZCOUNT", c.shard.Schedule(), due, due) != int64(1) {
+		c.t.Errorf("the timer that skipped a run is due at %d, %v", due, err)
+	}
 	for field, want := range map[string]any{
 		"#fence": "upgraded:9", "#generation": "1", "e:ann": "old.1 1 {}", "x:gone": nil, "m:ann\tdamaged": `{"reply_to":`,
 		"x:ann":     fmt.Sprintf(`{"expires":5,"asked":{"life":"1","open":%d}}`, oldRequests+1),

@@ -130,6 +130,39 @@ func TestSentinelByDefaultLosesNothingAndGoesOnAlone(t *testing.T) {
 	late.AwaitRecord(aloneMessage)
 }
 
+// Both machines lose power, and only the replica's comes back.
+func TestSentinelAReplicaThatRestartedAndWasPromotedServesAlone(t *testing.T) {
+	t.Parallel()
+	w := watched(t)
+	c := harness.New(t, w.Master, harness.Quick("SHARDKEEL_CALL_TIMEOUT=2s")...).Up(1, 1)
+	load := startKeyedLoad(t, c.Gateways[0])
+	load.awaitProgress()
+	w.AwaitAcquaintance()
+
+	w.Master.Kill()
+	w.Replica.MustDo("SAVE") // which is what Restart keeps
+	w.Replica.Restart()
+	w.AwaitPromotion()
+	load.awaitProgress()
+}
+
+func TestSentinelAReplicaThatWasCutOffBeforeAnyWorkerIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	w := watched(t)
+	w.AwaitAcquaintance()
+	w.CutReplication()
+	c := harness.New(t, w.Master, harness.Quick("SHARDKEEL_CALL_TIMEOUT=2s")...)
+	g := c.Gateway()
+	c.Worker().AwaitRecord(noReplicaMessage)
+	if r := g.Command("counter", "a", "add", `{"by":1}`); r.Status < http.StatusInternalServerError {
+		t.Errorf("a write that only the master has got %s", r)
+	}
+	w.Master.Kill()
+	w.AwaitPromotion()
+	c.Settle()
+	startKeyedLoad(t, g).awaitProgress()
+}
+
 func wantMentions(t *testing.T, text, words string) {
 	t.Helper()
 	if !strings.Contains(text, words) {

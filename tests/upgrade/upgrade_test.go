@@ -62,8 +62,9 @@ func TestUpgradeFromRelease1(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		if err := r.Body.Close(); err != nil || r.StatusCode > http.StatusAccepted {
-			return fmt.Errorf("%s: %s, %w", path, r.Status, err)
+		defer r.Body.Close()
+		if r.StatusCode > http.StatusAccepted {
+			return fmt.Errorf("%s: %s", path, r.Status)
 		}
 		return nil
 	}
@@ -88,7 +89,7 @@ func TestUpgradeFromRelease1(t *testing.T) {
 		}
 		return nil
 	})
-	mustPost("counter/later/add", `{"by":7}`, "Idempotency-Key", "k", "Prefer", "respond-async", "Shardkeel-Delay", "3")
+	mustPost("counter/later/add", `{"by":7}`, "Idempotency-Key", "k", "Prefer", "respond-async", "Shardkeel-Delay", "3s")
 
 	// The frozen worker wakes with that command due, and must not commit it a second time.
 	oldWorker.Freeze()

@@ -613,6 +613,7 @@ type Error struct {
 	Final         bool   `protobuf:"varint,7,opt,name=final,proto3" json:"final,omitempty"`
 	Floor         uint64 `protobuf:"varint,8,opt,name=floor,proto3" json:"floor,omitempty"`
 	Issued        bool   `protobuf:"varint,9,opt,name=issued,proto3" json:"issued,omitempty"`
+	Acted         bool   `protobuf:"varint,10,opt,name=acted,proto3" json:"acted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -710,6 +711,13 @@ func (x *Error) GetIssued() bool {
 	return false
 }
 
+func (x *Error) GetActed() bool {
+	if x != nil {
+		return x.Acted
+	}
+	return false
+}
+
 var File_link_proto protoreflect.FileDescriptor
 
 const file_link_proto_rawDesc = "" +
@@ -776,7 +784,7 @@ const file_link_proto_rawDesc = "" +
 	"\aversion\x18\x03 \x01(\fR\aversion\x12!\n" +
 	"\fnot_modified\x18\x04 \x01(\bR\vnotModified\x12.\n" +
 	"\x05error\x18\x05 \x01(\v2\x18.shardkeel.link.v1.ErrorR\x05error\x12\x1a\n" +
-	"\breplayed\x18\x06 \x01(\bR\breplayed\"\xdf\x01\n" +
+	"\breplayed\x18\x06 \x01(\bR\breplayed\"\xf5\x01\n" +
 	"\x05Error\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\fR\x04code\x12\x16\n" +
@@ -786,7 +794,9 @@ const file_link_proto_rawDesc = "" +
 	"\bfailures\x18\x06 \x01(\rR\bfailures\x12\x14\n" +
 	"\x05final\x18\a \x01(\bR\x05final\x12\x14\n" +
 	"\x05floor\x18\b \x01(\x04R\x05floor\x12\x16\n" +
-	"\x06issued\x18\t \x01(\bR\x06issued2K\n" +
+	"\x06issued\x18\t \x01(\bR\x06issued\x12\x14\n" +
+	"\x05acted\x18\n" +
+	" \x01(\bR\x05acted2K\n" +
 	"\x04Link\x12C\n" +
 	"\aConnect\x12\x18.shardkeel.link.v1.Calls\x1a\x1a.shardkeel.link.v1.Replies(\x010\x01B5Z3github.com/shardkeel/shardkeel/internal/link/linkpbb\x06proto3"
 
