@@ -14,6 +14,8 @@ import (
 	"github.com/shardkeel/shardkeel/tests/harness/proc"
 )
 
+const cliPackage = "github.com/shardkeel/shardkeel/cmd/shardkeel"
+
 // backup times the command line's export and import.
 func backup(ctx context.Context, args []string) (err error) {
 	flags := flag.NewFlagSet("backup", flag.ExitOnError)
@@ -32,7 +34,7 @@ func backup(ctx context.Context, args []string) (err error) {
 	defer func() { err = r.close(err) }()
 	spec := proc.Spec{Name: "shardkeel", Path: *path, Env: []string{"SHARDKEEL_REDIS_URL=" + r.redisURL}}
 	if *path == "" {
-		if spec, err = r.build(ctx, spec.Name, "github.com/shardkeel/shardkeel/cmd/shardkeel"); err != nil {
+		if spec, err = r.build(ctx, spec.Name, cliPackage); err != nil {
 			return err
 		}
 	}
@@ -73,6 +75,28 @@ func (r *rig) timeTransfer(ctx context.Context, spec proc.Spec, entities int) er
 	}
 	fmt.Printf("%s: %.1f s, peak memory %d MiB\n", spec.Args[0], time.Since(began).Seconds(), peak>>20)
 	return nil
+}
+
+// export measures what exports of a running cluster cost its callers.
+func (t *trial) export(ctx context.Context) error {
+	spec, err := t.build(ctx, "shardkeel", cliPackage)
+	if err != nil {
+		return err
+	}
+	t.began = time.Now() // The build slowed the calls before.
+	holds := make([]time.Duration, 5)
+	for i := range holds {
+		spec.Args = []string{"export", filepath.Join(t.dir, fmt.Sprint("export-", i))}
+		match, err := t.start(ctx, `(?s)commits were held for (\S+)\n.*entities \d+,`, spec)
+		if err != nil {
+			return err
+		}
+		if holds[i], err = time.ParseDuration(match[1]); err != nil {
+			return err
+		}
+	}
+	t.spread("commits are held", holds, callTarget)
+	return t.unnoticed(ctx)
 }
 
 // seedEntities makes the cluster "source", with states of about 100 bytes.

@@ -25,7 +25,7 @@ var allConditions = []condition{
 	{"workers", "three workers", "one", (*experiment).threeWorkers},
 	{"large", "10 KB states", "a bare counter", (*experiment).largeStates},
 	{"cold", "cold activations", "active entities", (*experiment).cold},
-	{"replica", "`DURABILITY=replica`", "`primary`, with no replica", (*experiment).replica},
+	{"replica", "`DURABILITY=replica`", "no replica", (*experiment).replica},
 	{"delay", "1 ms of delay to Redis", "none", (*experiment).delay},
 	{"tracing", "tracing at 1% sampling", "no tracing", (*experiment).tracing},
 }

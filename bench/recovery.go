@@ -36,6 +36,7 @@ var events = []event{
 	{name: "freeze-manager", workers: 3, traffic: steady, run: (*trial).freezeManager},
 	{name: "redis-restart", workers: 3, traffic: steady, run: (*trial).restartRedis},
 	{name: "redis-freeze", workers: 3, traffic: steady, run: (*trial).freezeRedis},
+	{name: "export", workers: 3, traffic: steady, run: (*trial).export},
 	{name: "rolling", workers: 3, traffic: steady, run: (*trial).rollingUpdate},
 	{name: "idle", workers: 1, traffic: flickering, prepare: (*trial).shortenIdle, run: (*trial).idle},
 	{name: "singleton", workers: 3, traffic: onBeacon, prepare: (*trial).hostBeacons, run: (*trial).singleton},

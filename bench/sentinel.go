@@ -150,7 +150,7 @@ func (l sentinelFault) strike(ctx context.Context, t *trial, w *watchedRedis) er
 		return err
 	}
 	a, target := calls.audit(values), ""
-	if l.durability == "replica" {
+	if l.durability != "primary" {
 		target = "0, 0"
 	}
 	t.note("writes lost, repeated", fmt.Sprintf("%d, %d (%d acknowledged, %d unknown)", a.lost, a.repeated, a.acknowledged, a.unknown),
