@@ -73,7 +73,7 @@ func TestABadFileWritesNothing(t *testing.T) {
 
 func TestAnInterruptedImportShutsWorkersOutAndRunsAgain(t *testing.T) {
 	t.Parallel()
-	redis, file := redistest.Start(t), string(readFile(t, exportFixture))
+	redis, file := redistest.Start(t), string(readFile(t, fixtureOf(store.Format).export))
 	proxy, s := redis.Proxy(), open(t, redis.URL, "shardkeel")
 	proxy.Inject(redistest.Rule{Action: redistest.DropReply, Match: func(c redistest.Command) bool { return c.Has("e:ann") }})
 	wantError(t, load(t, open(t, proxy.URL, "shardkeel"), file, nil), "run the same command again")

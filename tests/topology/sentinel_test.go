@@ -132,7 +132,6 @@ func TestSentinelByDefaultLosesNothingAndGoesOnAlone(t *testing.T) {
 
 // Both machines lose power, and only the replica's comes back.
 func TestSentinelAReplicaThatRestartedAndWasPromotedServesAlone(t *testing.T) {
-	t.Parallel()
 	w := watched(t)
 	c := harness.New(t, w.Master, harness.Quick("SHARDKEEL_CALL_TIMEOUT=2s")...).Up(1, 1)
 	load := startKeyedLoad(t, c.Gateways[0])
@@ -147,7 +146,6 @@ func TestSentinelAReplicaThatRestartedAndWasPromotedServesAlone(t *testing.T) {
 }
 
 func TestSentinelAReplicaThatWasCutOffBeforeAnyWorkerIsWaitedFor(t *testing.T) {
-	t.Parallel()
 	w := watched(t)
 	w.AwaitAcquaintance()
 	w.CutReplication()
