@@ -1,9 +1,10 @@
 package images
 
 import (
+	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,83 +13,91 @@ import (
 // goLabel marks the Go image, and so every stage that is built on it.
 const goLabel = "shardkeel-test=go"
 
-// quickCompile leaves out debug data and inlining, which take a third of the compiler's time.
-const quickCompile = "'-gcflags=all=-dwarf=false -l'"
-
-// Go returns a stand-in for the official Go image: this machine's toolchain, and
-// the modules that the programs need, already compiled. So a build uses no network
-// and takes seconds. The build stages that a test leaves on it go when the test ends.
+// Go returns a stand-in for the official Go image: this machine's toolchain, the
+// modules that the programs need, and their compiled packages. So a build uses no
+// network and takes seconds. The image is large and changes with the source, so it
+// goes when the test ends, with the build stages that the test leaves on it.
 func Go(t testing.TB) string {
 	t.Helper()
 	requireDocker(t)
-	image, err := warmGoImage()
+	image, err := goImage()
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if _, err := output(nil, "docker", "image", "prune", "--force", "--filter", "label="+goLabel); err != nil {
-			t.Error(err)
+		for _, args := range [][]string{{"rmi", image}, {"image", "prune", "--force", "--filter", "label=" + goLabel}} {
+			if _, err := output(nil, "docker", args...); err != nil {
+				t.Error(err)
+			}
 		}
 	})
 	return image
 }
 
-// warmGoImage compiles the dependencies with the flags of the project's Dockerfiles.
-func warmGoImage() (string, error) {
+// dependencies compiles the programs as the project's Dockerfiles do, and prints
+// each package that they are made of.
+func dependencies(format string) (string, error) {
 	root, err := Root()
 	if err != nil {
 		return "", err
 	}
-	base, err := goImage(root)
+	return output([]string{"CGO_ENABLED=0"}, "go", "-C", root, "list", "-trimpath", "-export", "-deps", "-f", format, "./cmd/...")
+}
+
+// addCompiled copies the programs' packages from this machine's build cache. Each has
+// its archive there, and an entry whose name begins with the first part of its build id.
+func addCompiled(a assembly, cache string) error {
+	packages, err := dependencies("{{if .Export}}{{.BuildID}} {{.Export}}{{end}}")
 	if err != nil {
-		return "", err
+		return err
 	}
-	packages, err := dependencies(root, "{{if not (and .Module .Module.Main)}}{{.ImportPath}}{{end}}")
-	if err != nil {
-		return "", err
-	}
-	command, _ := json.Marshal(append([]string{"go", "build", "-trimpath"}, strings.Fields(packages)...)) // strings always can be
-	recipe := fmt.Sprintf("FROM %s\nLABEL %s\nWORKDIR /warm\nCOPY go.mod go.sum ./\nENV CGO_ENABLED=0 GOFLAGS=%q\nRUN %s\n",
-		base, goLabel, quickCompile, command)
-	return ensure("go-warm", recipe, []string{filepath.Join(root, "go.mod")}, func(tag string) error {
-		dir, err := os.MkdirTemp("", "shardkeel-images-")
+	for line := range strings.SplitSeq(packages, "\n") {
+		id, archive, _ := strings.Cut(line, " ")
+		action, _, _ := strings.Cut(id, "/")
+		sum, err := base64.RawURLEncoding.DecodeString(action)
+		if err != nil {
+			return fmt.Errorf("read the build id %q: %w", id, err)
+		}
+		name := hex.EncodeToString(sum)
+		entries, err := filepath.Glob(filepath.Join(cache, name[:2], name+"*-a"))
 		if err != nil {
 			return err
 		}
-		defer func() { _ = os.RemoveAll(dir) }()
-		if err := os.WriteFile(filepath.Join(dir, "Dockerfile"), []byte(recipe), 0o644); err != nil {
-			return err
+		for _, file := range append(entries, archive) {
+			a.copies["/root/.cache/go-build"+strings.TrimPrefix(file, cache)] = file
 		}
-		if _, err := output(nil, "cp", filepath.Join(root, "go.mod"), filepath.Join(root, "go.sum"), dir); err != nil {
-			return err
-		}
-		_, err = output(nil, "docker", "build", "--force-rm", "--network=none", "-t", tag, dir)
-		return err
-	})
+	}
+	return nil
 }
 
-// dependencies prints each package that the programs are made of.
-func dependencies(root, format string) (string, error) {
-	return output([]string{"CGO_ENABLED=0"}, "go", "-C", root, "list", "-deps", "-f", format, "./cmd/...")
-}
-
-func goImage(root string) (string, error) {
-	env, err := output(nil, "go", "env", "GOROOT", "GOMODCACHE")
+func goImage() (string, error) {
+	text, err := output(nil, "go", "env", "-json")
 	if err != nil {
 		return "", err
 	}
-	goroot, cache, _ := strings.Cut(env, "\n")
-	modules, err := dependencies(root, "{{with .Module}}{{if not .Main}}{{.Dir}}\n{{.GoMod}}{{end}}{{end}}")
+	var env map[string]string
+	if err := json.Unmarshal([]byte(text), &env); err != nil {
+		return "", err
+	}
+	cache := env["GOMODCACHE"]
+	modules, err := dependencies("{{with .Module}}{{if not .Main}}{{.Dir}}\n{{.GoMod}}{{end}}{{end}}")
 	if err != nil {
 		return "", err
 	}
 	a := assembly{
-		name:     "go",
-		copies:   map[string]string{certificates: certificates},
-		dirs:     map[string]int{"/tmp": 0, "/root": 0},
-		settings: []string{"ENV PATH=/usr/local/go/bin HOME=/root GOPATH=/go GOPROXY=off GOTOOLCHAIN=local"},
+		name:   "go",
+		copies: map[string]string{certificates: certificates},
+		dirs:   map[string]int{"/tmp": 0, "/root": 0},
+		settings: []string{
+			"LABEL " + goLabel,
+			// With other flags, nothing in the cache would be found.
+			fmt.Sprintf("ENV PATH=/usr/local/go/bin HOME=/root GOPATH=/go GOPROXY=off GOTOOLCHAIN=local GOFLAGS=%q", env["GOFLAGS"]),
+		},
 	}
-	trees := map[string]string{"/usr/local/go": goroot}
+	if err := addCompiled(a, env["GOCACHE"]); err != nil {
+		return "", err
+	}
+	trees := map[string]string{"/usr/local/go": env["GOROOT"]}
 	for path := range strings.SplitSeq(modules, "\n") {
 		below, ok := strings.CutPrefix(path, cache)
 		if version, isMod := strings.CutSuffix(below, ".mod"); ok && isMod {

@@ -1,8 +1,8 @@
 // Package images makes the container images that tests run, without pulling any.
 //
 // A tag is a hash of the image's inputs, so test packages and later runs share
-// images and never get a stale one. For that reason the images are kept. They
-// are all named shardkeel-test-*.
+// images and never get a stale one. For that reason the images are kept, all but
+// the Go image. They are all named shardkeel-test-*.
 package images
 
 import (
