@@ -38,7 +38,7 @@ func TestARedirectIsAnError(t *testing.T) {
 			_, errs["delete"] = c.DeleteEntityWithResponse(ctx, "counter", "a", nil)
 			_, errs["command"] = c.RunCommandWithResponse(ctx, "counter", "a", "add", nil, client.Value(`{}`))
 			_, errs["admin"] = a.ListMembersWithResponse(ctx)
-			for _, err := range client.Events(c.ClientInterface.StreamEvents(ctx, "counter", "a", nil)) { //nolint:bodyclose // Events does
+			for _, err := range client.Events(c.StreamEvents(ctx, "counter", "a", nil)) { //nolint:bodyclose // Events does
 				errs["stream"] = err
 			}
 			for request, err := range errs {

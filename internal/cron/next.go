@@ -22,8 +22,9 @@ func (s Schedule) Next(now time.Time) (time.Time, bool) {
 	case s.isRhythm():
 		return s.nextShown(now)
 	}
-	wall, ok := s.periodFrom(now).wall(now), true
+	wall := s.periodFrom(now).wall(now)
 	for {
+		var ok bool
 		if wall, ok = s.nextWall(wall); !ok {
 			return time.Time{}, false
 		}

@@ -12,7 +12,8 @@ import (
 func (s *Store) KeyNames(ctx context.Context) (map[string]time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, livenessTimeout)
 	defer cancel()
-	members, err := via(s).control.ZRangeByScoreWithScores(ctx, s.keys.callers(), &redis.ZRangeBy{Min: "-inf", Max: "+inf"}).Result() //nolint:staticcheck // the documented ACL rule has no ZRANGE
+	// The documented ACL rule has no ZRANGE.
+	members, err := via(s).control.ZRangeByScoreWithScores(ctx, s.keys.callers(), &redis.ZRangeBy{Min: "-inf", Max: "+inf"}).Result()
 	if err != nil {
 		return nil, fmt.Errorf("read the names of the API keys: %w", err)
 	}
