@@ -8,9 +8,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/store"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 func TestRoundTrips(t *testing.T) {

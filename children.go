@@ -5,8 +5,8 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // A Parent starts children that stop with it. It is a [*Background], whose

@@ -8,9 +8,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 var errStopped = errors.New("shardkeel: the worker has stopped")

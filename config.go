@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/config"
-	"github.com/shardkeel/shardkeel/internal/telemetry"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 )
 
 // An Option adjusts an [App] or a connection. Later options win over earlier ones.

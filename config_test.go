@@ -7,7 +7,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/process/config"
 )
 
 func TestConfigCoversEverySetting(t *testing.T) {

@@ -1,6 +1,6 @@
 package shardkeel
 
-import "github.com/shardkeel/shardkeel/internal/dispatch"
+import "github.com/shardkeel/shardkeel/internal/entity/dispatch"
 
 // A Dispatcher chooses where handlers run: it is a limit on how many run at once
 // in a worker, with a bounded queue for the rest. A call that finds the queue

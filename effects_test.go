@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 func TestATurnThatFailsHasNoEffect(t *testing.T) {

@@ -3,7 +3,7 @@ package shardkeel
 import (
 	"context"
 
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // Raw makes a call as a gateway, an operator or another worker's shard would.

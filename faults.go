@@ -5,8 +5,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/codec"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
 
 var builtinPackage = reflect.TypeFor[App]().PkgPath() + "/builtin"

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/entity"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 var reservedMethods = []string{call.ViewMethod, call.DeleteMethod, call.EventsMethod}

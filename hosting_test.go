@@ -9,7 +9,7 @@ import (
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 func host[S any](app *sk.App, name string, options ...sk.TypeOption) *sk.Type[string, S] {

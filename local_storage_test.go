@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 func TestTypeMovesBetweenLocalAndShardedWithItsData(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 var persistentLocal = []sk.TypeOption{sk.Local(), sk.Persistent()}

@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"reflect"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/codec"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
 
 // None is the input or the result of a method that has none. Its JSON is {}.

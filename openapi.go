@@ -5,13 +5,13 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/codec"
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/node"
-	"github.com/shardkeel/shardkeel/internal/openapi"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
+	"github.com/shardkeel/shardkeel/internal/wire/openapi"
 )
 
 // OpenAPI returns the document that a gateway would serve at /openapi.json if the

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // PoolConfig describes a pool.

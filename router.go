@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/node"
 	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // Strategy is how a router picks routees. It is an option of a service and of a router.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/codec"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
 
 // Reply is the input of the command that learns how a Request ended.

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/codec"
 	"github.com/shardkeel/shardkeel/internal/node"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
 
 // ServiceType is a declared service, under which interchangeable routees are

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // SingletonType is the one instance in the cluster of a state S. It runs on one

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 // A manager is a singleton that adds numbers, on one App.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/shardkeeltest"
 )
 

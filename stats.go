@@ -3,7 +3,7 @@ package shardkeel
 import (
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
 )
 
 // Stats describes the routers, pools and dispatchers of one process.

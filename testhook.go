@@ -1,8 +1,8 @@
 package shardkeel
 
 import (
-	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/testhook"
 )

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // A Schedule says when a timer runs. A timer is never early by its owner's clock,

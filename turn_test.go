@@ -4,8 +4,8 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/entity"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 type number struct {

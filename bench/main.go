@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardkeel/shardkeel/internal/program"
+	"github.com/shardkeel/shardkeel/internal/process/program"
 )
 
 const defaultBenchmark = "throughput"

@@ -7,7 +7,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"github.com/shardkeel/shardkeel/internal/placement"
+	"github.com/shardkeel/shardkeel/internal/shard/placement"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
-	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 func start(t *testing.T, builtins ...string) *sk.Cluster {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/client"
 	"github.com/shardkeel/shardkeel/client/admin"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/testhook"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // What is here settles and then reads the stored data, so it activates no entity.

@@ -26,7 +26,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/memory"
+	"github.com/shardkeel/shardkeel/internal/storage/memory"
 	"github.com/shardkeel/shardkeel/internal/store"
 	"github.com/shardkeel/shardkeel/internal/testhook"
 )

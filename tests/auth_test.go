@@ -18,7 +18,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/apitest"
+	"github.com/shardkeel/shardkeel/internal/testing/apitest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 	"github.com/shardkeel/shardkeel/tests/harness/proc"
 )

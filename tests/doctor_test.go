@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/doctor"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
+	"github.com/shardkeel/shardkeel/internal/tool/doctor"
 	"github.com/shardkeel/shardkeel/tests/harness"
 	"github.com/shardkeel/shardkeel/tests/harness/proc"
 )

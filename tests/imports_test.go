@@ -21,35 +21,35 @@ const (
 // may import each other.
 var importLayers = [][]string{
 	{"cmd"},
-	{"internal/cli", "internal/dev", "internal/scaffold", "internal/release"},
+	{"internal/tool/cli", "internal/tool/dev", "internal/tool/scaffold", "internal/tool/release"},
 	{"builtin", "examples", "shardkeeltest", "shardkeelcontainers"},
-	{"internal/gateway", "internal/program"},
-	{"internal/http", "internal/remote"},
-	{"internal/feed", "internal/auth", "internal/console"},
+	{"internal/node/gateway", "internal/process/program"},
+	{"internal/http", "internal/node/remote"},
+	{"internal/http/watch", "internal/http/auth", "internal/http/console"},
 	{rootPackage},
 	{"internal/testhook", "internal/hosthook"},
-	{"internal/node", "internal/backup"},
-	{"internal/shard", "internal/doctor"},
-	{"internal/router", "internal/local"},
+	{"internal/node", "internal/tool/backup"},
+	{"internal/shard", "internal/tool/doctor"},
+	{"internal/router", "internal/entity/local"},
 	{"internal/singleton"},
 	{"internal/entity"},
 	{"internal/membership"},
-	{"internal/commit", "internal/link", "internal/dispatch"},
+	{"internal/storage/commit", "internal/wire/link", "internal/entity/dispatch"},
 	{"internal/store"},
-	{"internal/placement", "internal/config", "internal/telemetry"},
-	{"internal/codec", "internal/openapi"},
-	{"internal/call", "internal/certs", "internal/admin", "internal/memory", "internal/cron", "internal/guard", "client"},
+	{"internal/shard/placement", "internal/process/config", "internal/process/telemetry"},
+	{"internal/wire/codec", "internal/wire/openapi"},
+	{"internal/wire/call", "internal/process/certs", "internal/wire/admin", "internal/storage/memory", "internal/entity/cron", "internal/process/guard", "client"},
 }
 
 var (
 	// supportPackages may import anything, and no product package imports them.
-	supportPackages = []string{"tests", "bench", "internal/redistest", "internal/apitest"}
+	supportPackages = []string{"tests", "bench", "internal/testing/redistest", "internal/testing/apitest"}
 	// sdkOnlyPackages prove that the public SDK is enough.
 	sdkOnlyPackages = []string{"builtin", "examples"}
 	// keptFromWorkers must not be linked into a user's worker.
 	keptFromWorkers = []string{
-		modulePath + "/internal/gateway", modulePath + "/internal/http", modulePath + "/internal/dev", modulePath + "/internal/memory",
-		modulePath + "/internal/remote", "github.com/santhosh-tekuri/jsonschema",
+		modulePath + "/internal/node/gateway", modulePath + "/internal/http", modulePath + "/internal/tool/dev", modulePath + "/internal/storage/memory",
+		modulePath + "/internal/node/remote", "github.com/santhosh-tekuri/jsonschema",
 		"github.com/go-chi", "github.com/alicebob/miniredis", "github.com/yuin/gopher-lua",
 		"testing", "net/http/httptest", "github.com/getkin/kin-openapi", "github.com/anishathalye/porcupine",
 		"github.com/testcontainers", "github.com/stretchr/testify", "go.uber.org/goleak", "pgregory.net/rapid",
@@ -177,12 +177,12 @@ func TestImports(t *testing.T) {
 func TestImportRulesCanFail(t *testing.T) {
 	for _, c := range [][2]string{
 		{"internal/store", modulePath + "/internal/shard"},
-		{"internal/link", modulePath + "/internal/commit"},
+		{"internal/wire/link", modulePath + "/internal/storage/commit"},
 		{"internal/node", modulePath},
 		{rootPackage, modulePath + "/internal/http"},
-		{"builtin", modulePath + "/internal/call"},
-		{"cmd/worker", modulePath + "/internal/redistest"},
-		{"internal/commit", "github.com/redis/go-redis/v9"},
+		{"builtin", modulePath + "/internal/wire/call"},
+		{"cmd/worker", modulePath + "/internal/testing/redistest"},
+		{"internal/storage/commit", "github.com/redis/go-redis/v9"},
 	} {
 		if importFault(c[0], c[1]) == "" {
 			t.Errorf("%s may import %s", c[0], c[1])

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/apitest"
+	"github.com/shardkeel/shardkeel/internal/testing/apitest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 

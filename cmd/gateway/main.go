@@ -5,10 +5,10 @@ import (
 	"context"
 	"os"
 
-	"github.com/shardkeel/shardkeel/internal/config"
-	"github.com/shardkeel/shardkeel/internal/gateway"
-	"github.com/shardkeel/shardkeel/internal/program"
-	"github.com/shardkeel/shardkeel/internal/telemetry"
+	"github.com/shardkeel/shardkeel/internal/node/gateway"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/process/program"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 )
 
 func main() {

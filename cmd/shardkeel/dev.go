@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/shardkeel/shardkeel/internal/dev"
+	"github.com/shardkeel/shardkeel/internal/tool/dev"
 )
 
 func devCommand() *cobra.Command {

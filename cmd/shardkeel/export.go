@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/shardkeel/shardkeel/internal/backup"
-	"github.com/shardkeel/shardkeel/internal/certs"
-	"github.com/shardkeel/shardkeel/internal/config"
-	"github.com/shardkeel/shardkeel/internal/doctor"
+	"github.com/shardkeel/shardkeel/internal/process/certs"
+	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/tool/backup"
+	"github.com/shardkeel/shardkeel/internal/tool/doctor"
 )
 
 const mostMaxSaved = 1 << 40

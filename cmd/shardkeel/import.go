@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shardkeel/shardkeel/internal/backup"
+	"github.com/shardkeel/shardkeel/internal/tool/backup"
 )
 
 func importCommand() *cobra.Command {

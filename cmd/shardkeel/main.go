@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shardkeel/shardkeel/internal/cli"
-	"github.com/shardkeel/shardkeel/internal/config"
-	"github.com/shardkeel/shardkeel/internal/dev"
-	"github.com/shardkeel/shardkeel/internal/program"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/process/program"
+	"github.com/shardkeel/shardkeel/internal/tool/cli"
+	"github.com/shardkeel/shardkeel/internal/tool/dev"
 )
 
 func main() {

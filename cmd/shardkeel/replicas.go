@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shardkeel/shardkeel/internal/certs"
-	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/process/certs"
+	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 

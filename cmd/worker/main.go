@@ -8,9 +8,9 @@ import (
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
-	"github.com/shardkeel/shardkeel/internal/config"
-	"github.com/shardkeel/shardkeel/internal/program"
-	"github.com/shardkeel/shardkeel/internal/remote"
+	"github.com/shardkeel/shardkeel/internal/node/remote"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/process/program"
 )
 
 func main() {

@@ -3,8 +3,8 @@ package entity
 import (
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 const (

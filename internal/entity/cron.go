@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/cron"
+	"github.com/shardkeel/shardkeel/internal/entity/cron"
 )
 
 // nextCron returns the first time after now that a cron expression names.

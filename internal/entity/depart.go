@@ -3,8 +3,8 @@ package entity
 import (
 	"context"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/commit"
+	"github.com/shardkeel/shardkeel/internal/storage/commit"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 var (

@@ -9,11 +9,11 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/commit"
-	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/storage/commit"
 	"github.com/shardkeel/shardkeel/internal/store"
-	"github.com/shardkeel/shardkeel/internal/telemetry"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // start readies an activation for its first message: it migrates the state and

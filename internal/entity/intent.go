@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"strconv"
 
-	"github.com/shardkeel/shardkeel/internal/codec"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
 
 // Users give a message's id to payment providers as their idempotency key. So it

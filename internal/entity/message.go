@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/commit"
-	"github.com/shardkeel/shardkeel/internal/dispatch"
-	"github.com/shardkeel/shardkeel/internal/telemetry"
+	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/storage/commit"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // stage is how far a message has come. Whoever moves it to answered, under the

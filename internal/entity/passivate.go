@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // maxStopHooks is how many stop hooks are queued or running in one shard; further

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/commit"
+	"github.com/shardkeel/shardkeel/internal/storage/commit"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // maxTimers is how many timers one entity may have.

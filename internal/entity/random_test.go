@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 var seedFlag = flag.Uint64("seed", 0, "the seed of the random test; it fixes the choices, but not the scheduling")

@@ -4,9 +4,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/store"
-	"github.com/shardkeel/shardkeel/internal/telemetry"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // turn runs one message. Every answer that it decides on, a refusal by the

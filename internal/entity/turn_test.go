@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 func TestOneMessageAtATime(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardkeel/shardkeel/internal/auth"
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/http/auth"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // An endpoint is a handler and who may reach it. Make one with needs, open, static or probe:

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/process/config"
 )
 
 func TestRouteMustStateItsScope(t *testing.T) {

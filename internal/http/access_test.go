@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
 )
 
 func withKeys(t *testing.T) httpapi.Options {

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/shardkeel/shardkeel/internal/apitest"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
+	"github.com/shardkeel/shardkeel/internal/testing/apitest"
 )
 
 // chunked hides the length of s from the client.

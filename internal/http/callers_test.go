@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/apitest"
-	"github.com/shardkeel/shardkeel/internal/auth"
-	"github.com/shardkeel/shardkeel/internal/call"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
+	"github.com/shardkeel/shardkeel/internal/http/auth"
+	"github.com/shardkeel/shardkeel/internal/testing/apitest"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 const bearer = "Authorization: Bearer "

@@ -4,8 +4,8 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 func listMembers(x *exchange) *call.Error {

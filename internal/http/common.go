@@ -5,14 +5,14 @@ import (
 	_ "embed"
 	"net/http"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/config"
-	"github.com/shardkeel/shardkeel/internal/openapi"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/openapi"
 )
 
 // The documents are copied as JSON because go:embed cannot reach the module's root.
 //
-//go:generate go run ./openapigen ../../openapi.yaml ../openapi/openapi.json
+//go:generate go run ./openapigen ../../openapi.yaml ../wire/openapi/openapi.json
 //go:generate go run ./openapigen ../../openapi-admin.yaml openapi-admin.json
 
 //go:embed openapi-admin.json

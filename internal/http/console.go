@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"path"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/console"
+	"github.com/shardkeel/shardkeel/internal/http/console"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // maxConsoleStreams bounds the event streams of the admin address, which are for people.

@@ -3,8 +3,8 @@ package httpapi_test
 import (
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/console"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
+	"github.com/shardkeel/shardkeel/internal/http/console"
 )
 
 func TestConsoleFiles(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/process/config"
 )
 
 // A page can read only those headers of a response that are listed.

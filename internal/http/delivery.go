@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 const (

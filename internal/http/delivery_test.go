@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 func TestIdempotencyKey(t *testing.T) {

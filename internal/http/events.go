@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/feed"
+	"github.com/shardkeel/shardkeel/internal/http/watch"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // A reader has StreamWriteTimeout to make room for each piece of this size.
@@ -17,7 +17,7 @@ const streamPieceBytes = 64 << 10
 
 var errDraining = call.Errorf(call.CodeUnavailable, "this gateway is draining; open the stream on another")
 
-func streamEvents(hub *feed.Hub) handler {
+func streamEvents(hub *watch.Hub) handler {
 	return func(x *exchange) *call.Error {
 		if err := x.prepareWatch(); err != nil {
 			return err
@@ -75,7 +75,7 @@ func (x *exchange) prepareWatch() *call.Error {
 
 // stream writes the viewer's frames, and returns why it stopped. A frame that
 // it cuts short does no harm, since a reader discards one without its blank line.
-func (x *exchange) stream(ctx context.Context, viewer *feed.Viewer) error {
+func (x *exchange) stream(ctx context.Context, viewer *watch.Viewer) error {
 	out := http.NewResponseController(x.w)
 	// This replaces the server's deadline for the whole response. It fails only
 	// on a closed connection, which the next write reports.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 const events = entity + "/_events"

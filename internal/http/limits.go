@@ -7,8 +7,8 @@ import (
 	"net/netip"
 	"sync"
 
-	"github.com/shardkeel/shardkeel/internal/auth"
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/http/auth"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 const (

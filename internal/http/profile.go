@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"path"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/telemetry"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 func profile(x *exchange) *call.Error {

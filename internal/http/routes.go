@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/config"
-	"github.com/shardkeel/shardkeel/internal/feed"
+	"github.com/shardkeel/shardkeel/internal/http/watch"
+	"github.com/shardkeel/shardkeel/internal/process/config"
 )
 
 // Public returns the handler of the API that openapi.yaml describes.
@@ -26,7 +26,7 @@ func Public(o Options) http.Handler {
 // callRoutes call methods and follow events. The admin address has them for the
 // console, and under the same scopes, which admin does not include.
 func callRoutes(o Options, maxStreams int) []route {
-	events := needs(config.ScopeRead, streamEvents(feed.NewHub(o.Caller, o.Authorizes, maxStreams))).streaming()
+	events := needs(config.ScopeRead, streamEvents(watch.NewHub(o.Caller, o.Authorizes, maxStreams))).streaming()
 	get, post := needs(config.ScopeRead, query), needs(config.ScopeWrite, command)
 	return []route{
 		{pattern: "/v1/entities/{type}/{id}/{method}", allow: allowedOnMethod, get: get, post: post},

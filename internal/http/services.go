@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // Routing takes requests to services, and shows them. What it returns is not modified.

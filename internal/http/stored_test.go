@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
-	"github.com/shardkeel/shardkeel/internal/call"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 func (c fakeCluster) Entities(_ context.Context, typ, prefix string, page admin.Page) (admin.EntityList, *call.Error) {

@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/auth"
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/http/auth"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 var errNoTicketSecret = call.Errorf(call.CodeUnavailable, "tickets need a cluster that a worker has joined; start one, or try again soon")

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 // deletion is a cluster with one entity stored under the prefix "cart".

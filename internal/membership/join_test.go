@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/store"
-	"github.com/shardkeel/shardkeel/internal/telemetry"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 var quiet = slog.New(slog.DiscardHandler)

@@ -8,8 +8,8 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"github.com/shardkeel/shardkeel/internal/openapi"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/openapi"
 )
 
 // Published lists the descriptions of the catalog's types and of the services

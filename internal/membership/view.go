@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // View is the cluster at one moment. It is never changed.

@@ -6,10 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 var kindNames = map[call.Kind]string{

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 var errBadCursor = call.Errorf(call.CodeInvalidRequest, "the cursor is not one that this listing gave; pass it on unchanged, or leave it out to start over")

@@ -5,12 +5,12 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/config"
 	"github.com/shardkeel/shardkeel/internal/entity"
-	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/store"
-	"github.com/shardkeel/shardkeel/internal/telemetry"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
 const (

@@ -7,11 +7,11 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/dispatch"
+	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // A process answers "busy" while it has this many calls in flight or held, or this much input.

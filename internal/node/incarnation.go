@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
 // goodbyeTimeout is how long a worker waits for its callers to read its last frame.

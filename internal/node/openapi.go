@@ -6,12 +6,12 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/openapi"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/openapi"
 )
 
 // DescribeType returns what a worker publishes of a type's public methods.

@@ -4,10 +4,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
 // profile is what the worker publishes when it joins.

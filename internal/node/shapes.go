@@ -5,11 +5,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/link"
-	"github.com/shardkeel/shardkeel/internal/local"
+	"github.com/shardkeel/shardkeel/internal/entity/local"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
 // openLocalRegions starts the regions that need no membership.

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // statsTimeout is how long a gateway waits for a worker's statistics.

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/dispatch"
-	"github.com/shardkeel/shardkeel/internal/guard"
+	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/process/guard"
 )
 
 // Go runs task on a dispatcher, and calls done however it ends.

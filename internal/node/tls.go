@@ -4,10 +4,10 @@ import (
 	"log/slog"
 	"net"
 
-	"github.com/shardkeel/shardkeel/internal/certs"
-	"github.com/shardkeel/shardkeel/internal/config"
-	"github.com/shardkeel/shardkeel/internal/link"
+	"github.com/shardkeel/shardkeel/internal/process/certs"
+	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
 // openSecured reads the TLS files of the link and of Redis, and prepares the store.

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/link"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
 func TestOnlyALinkThatStaysOnItsMachineIsPlain(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // mixedView has an offer from a member in every state. Only a and b can be listed.

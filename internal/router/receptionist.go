@@ -7,11 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/telemetry"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
 // maxSubscribers is how many routers and subscriptions a process may have open.

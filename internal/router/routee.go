@@ -9,9 +9,9 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/dispatch"
-	"github.com/shardkeel/shardkeel/internal/guard"
+	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/process/guard"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // lastWords is how long a stop waits for a handler whose context it has ended.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/placement"
+	"github.com/shardkeel/shardkeel/internal/shard/placement"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 

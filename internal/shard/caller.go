@@ -12,12 +12,12 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/store"
-	"github.com/shardkeel/shardkeel/internal/telemetry"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
 const (

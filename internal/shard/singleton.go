@@ -7,13 +7,13 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"github.com/shardkeel/shardkeel/internal/call"
 	"github.com/shardkeel/shardkeel/internal/entity"
-	"github.com/shardkeel/shardkeel/internal/link"
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/placement"
+	"github.com/shardkeel/shardkeel/internal/shard/placement"
 	"github.com/shardkeel/shardkeel/internal/singleton"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
 // A singleton is a space of one shard whose assignment is a lock. The manager

@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/guard"
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/process/guard"
 	"github.com/shardkeel/shardkeel/internal/store"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
-	"github.com/shardkeel/shardkeel/internal/certs"
+	"github.com/shardkeel/shardkeel/internal/process/certs"
 )
 
 // The loops that use a Store retry by themselves and give every command a

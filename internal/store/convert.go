@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/shardkeel/shardkeel/internal/cron"
+	"github.com/shardkeel/shardkeel/internal/entity/cron"
 )
 
 //go:embed upgrade_swap.lua

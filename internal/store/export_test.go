@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 // exported is a cluster with two shards, of which the first is owned.

@@ -1,6 +1,6 @@
 package store
 
-import "github.com/shardkeel/shardkeel/internal/call"
+import "github.com/shardkeel/shardkeel/internal/wire/call"
 
 // Service is a service in the catalog.
 type Service struct {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // The fields of the view's hash are "section/name". Readers skip sections that

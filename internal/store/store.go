@@ -17,7 +17,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/shardkeel/shardkeel/internal/certs"
+	"github.com/shardkeel/shardkeel/internal/process/certs"
 )
 
 // Store is one cluster's data in one Redis.

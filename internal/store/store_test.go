@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 // fixture is a Store with a cluster name of its own, and its server.

@@ -18,8 +18,8 @@ import (
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
 	"github.com/shardkeel/shardkeel/client"
-	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 

@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/backup"
-	"github.com/shardkeel/shardkeel/internal/redistest"
 	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
+	"github.com/shardkeel/shardkeel/internal/tool/backup"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 

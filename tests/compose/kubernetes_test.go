@@ -14,7 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/shardkeel/shardkeel/internal/config"
+	"github.com/shardkeel/shardkeel/internal/process/config"
 )
 
 type object struct {

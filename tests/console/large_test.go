@@ -14,9 +14,9 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
-	"github.com/shardkeel/shardkeel/internal/call"
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 

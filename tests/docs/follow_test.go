@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/images"
 )
 

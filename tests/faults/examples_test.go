@@ -12,7 +12,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/examples/tickets/boxoffice"
 	"github.com/shardkeel/shardkeel/examples/wallet/bank"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/history"
 )
 

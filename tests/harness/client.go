@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/apitest"
-	"github.com/shardkeel/shardkeel/internal/call"
+	"github.com/shardkeel/shardkeel/internal/testing/apitest"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // Validation costs more than the call, and would hold back a test's load. So

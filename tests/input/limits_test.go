@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/call"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/apitest"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/apitest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 	"github.com/shardkeel/shardkeel/tests/harness/proc"
 )
@@ -33,7 +33,7 @@ func TestInstall(t *testing.T) {
 
 	t.Run("archive and init", func(t *testing.T) {
 		dist, name := t.TempDir(), "shardkeel_"+s.version+"_linux_"+runtime.GOARCH
-		s.run(t, s.dir, "go", "run", "./internal/release", "-out", dist, "-targets", "linux/"+runtime.GOARCH)
+		s.run(t, s.dir, "go", "run", "./internal/tool/release", "-out", dist, "-targets", "linux/"+runtime.GOARCH)
 		s.run(t, dist, "sha256sum", "--check", "SHA256SUMS")
 		s.run(t, dist, "tar", "-xzf", name+".tar.gz")
 		bin := filepath.Join(dist, name)

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/client/admin"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 

@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/admin"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/tests/harness"
 	"github.com/shardkeel/shardkeel/tests/services/contract"
 )

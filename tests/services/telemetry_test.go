@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/tests/harness"
 	"github.com/shardkeel/shardkeel/tests/services/contract"
 )

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/client"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 

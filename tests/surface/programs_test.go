@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/config"
-	"github.com/shardkeel/shardkeel/internal/redistest"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 

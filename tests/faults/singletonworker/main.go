@@ -15,8 +15,8 @@ import (
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
-	"github.com/shardkeel/shardkeel/internal/config"
-	"github.com/shardkeel/shardkeel/internal/program"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/process/program"
 )
 
 // linger is far longer than a hand-over, so a successor that did not wait would

@@ -10,7 +10,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
 )
 
 // Admin reads a program's admin address. A worker's has no view of the cluster.

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/redistest/tether"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest/tether"
 )
 
 // Spec says how to start a process.

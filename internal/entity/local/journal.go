@@ -1,0 +1,205 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/entity"
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/storage/commit"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+const (
+	// Beyond this many waiting turns and loads, or bytes of state, Admit refuses new turns.
+	maxQueued      = 8192
+	maxQueuedBytes = 64 << 20
+	// A batch takes no more at these.
+	batchOps   = 256
+	batchBytes = 4 << 20
+
+	pauseAfterFailure = 100 * time.Millisecond
+	pauseWhileHeld    = 10 * time.Millisecond
+)
+
+var errReshaped = errors.New("the type has been given another shape since this worker started")
+
+// journal settles a region's turns, in order for each entity. With no store
+// that is all; with one, each turn is a compare-and-set on its entity's version.
+type journal struct {
+	store  *store.Store
+	prefix string
+	log    *slog.Logger
+	layout atomic.Pointer[layout]
+	wake   chan struct{}
+
+	mu      sync.Mutex
+	queue   []step
+	bytes   int
+	stopped bool
+}
+
+type layout struct {
+	shards     int
+	generation uint64
+}
+
+// step is a turn, which has a waiter, or a load.
+type step struct {
+	store.LocalOp
+	bytes  int
+	waiter commit.Waiter
+	loaded func(store.Loaded)
+}
+
+func (j *journal) Admit() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.stopped:
+		return commit.ErrClosed
+	case j.store != nil && j.layout.Load() == nil:
+		return commit.ErrStalled
+	case len(j.queue) >= maxQueued || j.bytes >= maxQueuedBytes:
+		return commit.ErrFull
+	}
+	return nil
+}
+
+func (j *journal) Submit(write *store.Write, replyBytes int, w commit.Waiter) bool {
+	s := step{LocalOp: store.LocalOp{Write: write}, bytes: replyBytes, waiter: w}
+	s.ID, s.Base = w.(entity.Waiter).Basis()
+	if write != nil {
+		s.bytes += len(write.State)
+	}
+	return j.push(s)
+}
+
+func (j *journal) Load(id string, done func(store.Loaded)) {
+	j.push(step{LocalOp: store.LocalOp{ID: id, Load: true}, loaded: done})
+}
+
+// Close does nothing: the region's stripes share the journal, which ends with run.
+func (*journal) Close() {}
+
+func (j *journal) push(s step) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.stopped {
+		return false
+	}
+	j.queue, j.bytes = append(j.queue, s), j.bytes+s.bytes
+	select {
+	case j.wake <- struct{}{}:
+	default:
+	}
+	return true
+}
+
+func (j *journal) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		if batch := j.take(); len(batch) > 0 {
+			j.send(ctx, batch)
+			continue
+		}
+		select {
+		case <-ctx.Done():
+		case <-j.wake:
+		}
+	}
+	j.mu.Lock()
+	left := j.queue
+	j.queue, j.stopped = nil, true
+	j.mu.Unlock()
+	for _, s := range left {
+		if s.Repeated {
+			s.waiter.Settled(commit.Unknown)
+		} else if s.waiter != nil {
+			s.waiter.Settled(commit.Dropped)
+		}
+	}
+}
+
+// take returns the next steps. Those for Redis name no entity twice, so that a
+// batch which the client repeats finds its own versions.
+func (j *journal) take() (batch []step) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.store == nil {
+		batch, j.queue, j.bytes = j.queue, nil, 0
+		return batch
+	}
+	var later []step
+	seen, bytes := map[string]bool{}, 0
+	for _, s := range j.queue {
+		if seen[s.ID] || len(batch) >= batchOps || bytes >= batchBytes {
+			later = append(later, s)
+		} else {
+			batch, bytes, seen[s.ID] = append(batch, s), bytes+s.bytes, true
+		}
+	}
+	j.queue, j.bytes = later, j.bytes-bytes
+	return batch
+}
+
+// putBack returns steps to the front of the queue, so that each entity's stay in order.
+func (j *journal) putBack(steps []step) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, s := range steps {
+		j.bytes += s.bytes
+	}
+	j.queue = append(steps, j.queue...)
+}
+
+func (j *journal) send(ctx context.Context, batch []step) {
+	results := make([]store.LocalResult, len(batch))
+	if j.store != nil {
+		l, ops := j.layout.Load(), make([]store.LocalOp, len(batch))
+		for i, s := range batch {
+			ops[i] = s.LocalOp
+			ops[i].Shard = j.store.ShardKey(j.prefix, store.ShardOf(s.ID, l.shards))
+		}
+		results = j.store.Local(ctx, l.generation, ops)
+	}
+
+	var failure error
+	var held []step
+	for i, s := range batch {
+		r := results[i]
+		if r.Reshaped {
+			failure, r.Loaded.Err = errReshaped, errReshaped
+		} else if r.Err != nil {
+			failure = r.Err
+		}
+		switch {
+		case s.Load && r.Err != nil:
+			j.push(s)
+		case s.Load:
+			s.loaded(r.Loaded)
+		case r.Err != nil:
+			s.waiter.Settled(commit.Unknown)
+		case r.Held:
+			s.Repeated = r.Repeated
+			held = append(held, s)
+		case r.Reshaped:
+			s.waiter.Settled(commit.Dropped)
+		case r.Conflict:
+			s.waiter.Settled(commit.Conflict)
+		default:
+			s.waiter.Settled(commit.Applied)
+		}
+	}
+	if len(held) > 0 {
+		j.putBack(held)
+		membership.Sleep(ctx, pauseWhileHeld)
+	}
+	if failure != nil && ctx.Err() == nil {
+		j.log.Debug("a local region could not reach its data", "error", failure)
+		membership.Sleep(ctx, pauseAfterFailure)
+	}
+}

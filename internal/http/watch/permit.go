@@ -1,0 +1,109 @@
+package watch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// permitLife is how long an entity's consent lasts, counted from before it was
+// asked. It leaves a second of the 5 s after which a refused caller gets nothing.
+const permitLife = 4 * time.Second
+
+// A permit is an entity's consent to one caller, which all that caller's viewers
+// share. Only a viewer with something to write renews it, so a quiet stream costs nothing.
+type permit struct {
+	topic   *topic
+	viewers int // guarded by topic.mu
+
+	life context.Context // ends when the caller's last viewer leaves
+	end  context.CancelFunc
+
+	mu      sync.Mutex
+	until   time.Time
+	renewal *renewal // nil unless one is under way
+}
+
+type renewal struct {
+	done    chan struct{}
+	refusal *call.Error // is set before done is closed
+}
+
+// permitFor returns the caller's permit. returnPermit must follow.
+func (t *topic) permitFor(caller string) *permit {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := t.permits[caller]
+	if p == nil {
+		p = &permit{topic: t}
+		p.life, p.end = context.WithCancel(t.life)
+		t.permits[caller] = p
+	}
+	p.viewers++
+	return p
+}
+
+func (t *topic) returnPermit(caller string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := t.permits[caller]
+	if p.viewers--; p.viewers == 0 {
+		p.end()
+		delete(t.permits, caller)
+	}
+}
+
+// watch makes a call in the caller's name. The type's Authorize judges each
+// such call, so an answer extends the permit.
+func (p *permit) watch(ctx context.Context, req call.Request) (call.Feed, *call.Error) {
+	t := p.topic
+	select {
+	case t.asking <- struct{}{}:
+		defer func() { <-t.asking }()
+	case <-ctx.Done():
+		return call.Feed{}, call.Errorf(call.CodeUnavailable, "the entity did not get to this viewer in time; try again shortly")
+	}
+	until := time.Now().Add(permitLife)
+	feed, err := t.hub.watch(ctx, req)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil && until.After(p.until) {
+		p.until = until
+	}
+	return feed, err
+}
+
+// await returns nil while the permit holds, and otherwise the renewal to wait
+// for, which it starts with req if none is under way.
+func (p *permit) await(req call.Request) *renewal {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	if now.Before(p.until) {
+		return nil
+	}
+	if !p.topic.hub.authorizes(req.Type) {
+		p.until = now.Add(permitLife) // a deploy may give the type an Authorize
+		return nil
+	}
+	if p.renewal == nil {
+		r := &renewal{done: make(chan struct{})}
+		p.renewal = r
+		p.topic.loops.Go(func() { p.renew(r, req) })
+	}
+	return p.renewal
+}
+
+// renew asks until the entity consents or refuses, and so outlasts a failover.
+func (p *permit) renew(r *renewal, req call.Request) {
+	_, err := p.watch(p.life, req)
+	for failures := 0; err != nil && passing(err) && sleep(p.life, pause(failures)); failures++ {
+		_, err = p.watch(p.life, req)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	r.refusal, p.renewal = err, nil
+	close(r.done)
+}

@@ -1,0 +1,145 @@
+package watch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+const (
+	pollTimeout = 30 * time.Second
+
+	// Past any of these a ring drops its oldest events. It keeps those of the
+	// latest answer whatever their size, or every viewer would have to ask for them.
+	maxRingEvents   = 1024
+	maxRingBytes    = 1 << 20
+	maxAllRingBytes = 64 << 20
+)
+
+// A topic is an entity that has viewers.
+type topic struct {
+	address
+	hub     *Hub
+	viewers int           // guarded by hub.mu
+	asking  chan struct{} // has an element for each viewer's own call
+
+	life  context.Context // ends when the last viewer leaves
+	end   context.CancelFunc
+	loops sync.WaitGroup // the follower, and the renewals of permits
+
+	mu      sync.Mutex
+	ring    *ring              // nil unless a follower runs
+	changed chan struct{}      // is closed and replaced when a follower starts, has an answer or ends
+	began   time.Time          // when the latest follower made its first call
+	permits map[string]*permit // by caller
+}
+
+func newTopic(h *Hub, a address) *topic {
+	t := &topic{address: a, hub: h, asking: make(chan struct{}, maxAsking), changed: make(chan struct{}), permits: map[string]*permit{}}
+	t.life, t.end = context.WithCancel(context.Background())
+	return t
+}
+
+func (t *topic) close() {
+	t.end()
+	t.loops.Wait()
+}
+
+// after is the ring's, with a channel that closes when the answer may differ.
+func (t *topic) after(cursor string) (frames [][]byte, next string, ok bool, changed <-chan struct{}) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ring == nil {
+		return nil, cursor, false, t.changed
+	}
+	frames, next, ok = t.ring.after(cursor)
+	return frames, next, ok, t.changed
+}
+
+// followFrom starts a follower, unless one runs, at a cursor that the owner has just given.
+func (t *topic) followFrom(cursor string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ring != nil {
+		return
+	}
+	// Followers that end at once must not replace each other in a tight loop.
+	wait := max(time.Until(t.began.Add(firstPause)), 0)
+	t.ring, t.began = newRing(cursor), time.Now().Add(wait)
+	t.wake() // a viewer that has just been told of nothing new may be behind this ring
+	t.loops.Go(func() {
+		defer t.dropRing()
+		if sleep(t.life, wait) {
+			t.follow(cursor)
+		}
+	})
+}
+
+// follow fills the ring for as long as the history is unbroken. It calls in the
+// gateway's name, so that no viewer depends on another's rights. For the same
+// reason it passes on neither a view nor a refusal: it ends, and each viewer
+// asks for its own.
+func (t *topic) follow(cursor string) {
+	for failures := 0; t.life.Err() == nil; {
+		began := time.Now()
+		feed, err := t.hub.watch(t.life, call.Request{
+			Type: t.typ, ID: t.id, Singleton: t.singleton, Kind: call.Watch, Method: call.EventsMethod,
+			Cursor: cursor, Wait: true, Deadline: began.Add(pollTimeout),
+		})
+		switch {
+		case err != nil && passing(err):
+			sleep(t.life, pause(failures))
+			failures++
+		case err != nil || feed.Fresh:
+			return
+		default:
+			cursor, failures = t.publish(feed.Events), 0
+			if len(feed.Events) == 0 {
+				sleep(t.life, firstPause-time.Since(began))
+			}
+		}
+	}
+}
+
+// publish adds events to the ring and returns the cursor after them. With none
+// the entity is quiet, and the ring gives its memory back.
+func (t *topic) publish(events []call.Event) string {
+	frames := make([][]byte, len(events))
+	for i, e := range events {
+		frames[i] = frame(e)
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.wake() // with no events too: a deletion may concern only the viewers outside the ring
+	r, before := t.ring, t.ring.bytes
+	if len(events) == 0 {
+		t.ring = newRing(r.head())
+		t.hub.ringBytes.Add(-int64(before))
+		return r.head()
+	}
+	for i, e := range events {
+		r.push(e.ID, frames[i])
+	}
+	room := min(maxRingBytes, maxAllRingBytes-int(t.hub.ringBytes.Load())+before)
+	for len(r.frames) > len(events) && (len(r.frames) > maxRingEvents || r.bytes > room) {
+		r.dropOldest()
+	}
+	t.hub.ringBytes.Add(int64(r.bytes - before))
+	return r.head()
+}
+
+func (t *topic) dropRing() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.hub.ringBytes.Add(-int64(t.ring.bytes))
+	t.ring = nil
+	t.wake()
+}
+
+func (t *topic) wake() {
+	close(t.changed)
+	t.changed = make(chan struct{})
+}

@@ -1,0 +1,82 @@
+package remote
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+func TestAnAnswerOfUnstatedLengthIsLimitedToo(t *testing.T) {
+	const answer = "0123456789"
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.(http.Flusher).Flush() // so that the length is not known
+		_, _ = io.WriteString(w, answer)
+	}))
+	defer server.Close()
+	cfg := config.Remote{RemoteEndpoints: []string{server.URL}, RemoteTimeout: time.Minute}
+	e := newEndpoint(0, cfg, 0, slog.New(slog.DiscardHandler))
+
+	if got, err := e.exchange(t.Context(), http.MethodPost, turnPath, http.Header{}, nil, 10); string(got) != answer || err != nil {
+		t.Errorf("at the limit: got %q, %v", got, err)
+	}
+	if _, err := e.exchange(t.Context(), http.MethodPost, turnPath, http.Header{}, nil, 9); err == nil || !strings.Contains(err.Error(), "more than 9 bytes") {
+		t.Errorf("beyond the limit: got %v", err)
+	}
+}
+
+func TestOnlyAReplyTellsWhatADirectCallDid(t *testing.T) {
+	// The base URL says what the answer is.
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer := strings.Split(r.URL.Path, "/")[1]
+		if status, err := strconv.Atoi(answer); err == nil {
+			w.WriteHeader(status)
+		} else if answer == "rejects" {
+			_, _ = io.WriteString(w, `{"rejection":{"status":409,"code":"no"}}`)
+		} else {
+			_, _ = io.WriteString(w, "<html>")
+		}
+	}))
+	defer server.Close()
+	closed := httptest.NewServer(nil)
+	closed.Close()
+
+	const unknown, waits, fails = call.CodeOutcomeUnknown, call.CodeUnavailable, ""
+	for _, c := range []struct{ url, answers, direct, repeatable string }{
+		{server.URL, "408 429 502 503 504 521 524", unknown, waits},
+		{server.URL, "202 204 302 307 404 413 500 html", unknown, fails},
+		{server.URL, "401", waits, waits},
+		{server.URL, "rejects", "no", "no"},
+		{closed.URL, "nothing", waits, waits},
+	} {
+		for answer := range strings.FieldsSeq(c.answers) {
+			cfg := config.Remote{RemoteEndpoints: []string{c.url + "/" + answer}, RemoteTimeout: time.Minute}
+			e := newEndpoint(0, cfg, 0, slog.New(slog.DiscardHandler))
+			for _, posted := range []struct {
+				turn turn
+				want string
+			}{
+				{turn{Kind: kindMessage}, c.direct},
+				{turn{Kind: kindMessage, MessageID: "m"}, c.repeatable},
+				{turn{Kind: kindCommand}, c.repeatable},
+			} {
+				_, err := e.post(t.Context(), posted.turn, time.Now())
+				got := fails
+				if shown, ok := errors.AsType[*call.Error](err); ok {
+					got = shown.Code
+				}
+				if err == nil || got != posted.want {
+					t.Errorf("%s to a %s with the id %q: got %v, want %q", answer, posted.turn.Kind, posted.turn.MessageID, err, posted.want)
+				}
+			}
+		}
+	}
+}

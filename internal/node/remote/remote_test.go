@@ -1,0 +1,198 @@
+package remote
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+func withType(members string) string {
+	return `{"protocol":1,"types":[{"name":"a",` + members + `}]}`
+}
+
+func TestBadManifestsAreNamed(t *testing.T) {
+	const methods = `"methods":{"m":{"kind":"command"}}`
+	file := filepath.Join(t.TempDir(), "schema.json")
+	if err := os.WriteFile(file, []byte("{}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range [][2]string{
+		{`{"protocol":2,"new":1}`, "protocol is 2"},
+		{`{"protocol":1} x`, "text after"},
+		{`{"protocol":1,"types":[null]}`, "null"},
+		{withType(methods + `,"authorise":true`), "authorise"},
+		{withType(methods + `,"singleton":true,"ttl_ms":5`), "singleton"},
+		{withType(methods + `,"events":["reset"]`), "reset"},
+		{withType(methods + `},{"name":"a",` + methods), "twice"},
+		{withType(`"methods":{"m":null}`), "kind"},
+		{withType(`"methods":{"view":{"kind":"query"}}`), "reserved"},
+		{withType(`"methods":{"m":{"kind":"query","input":{"type":"int"}}}`), "its input"},
+		{withType(`"methods":{"m":{"kind":"query","input":{"$ref":"file://` + filepath.ToSlash(file) + `"}}}`), "its input"},
+		{`{"protocol":1,"services":[{"name":"echo","methods":{"m":{}}}]}`, "built-in"},
+	} {
+		if _, err := parseManifest([]byte(c[0])); err == nil || !strings.Contains(err.Error(), c[1]) {
+			t.Errorf("%s gave %v, want %q", c[0], err, c[1])
+		}
+	}
+}
+
+func TestSpacingAndOrderAreNoChange(t *testing.T) {
+	a, errA := parseManifest([]byte(`{"protocol":1,"types":[]}`))
+	b, errB := parseManifest([]byte("{\"types\": [],\n\"protocol\": 1}"))
+	if errA != nil || errB != nil || !same(a, b) {
+		t.Errorf("got %+v, %v and %+v, %v", a, errA, b, errB)
+	}
+}
+
+func TestInput(t *testing.T) {
+	schema, err := prepareMethod("m", []byte(`{"type":"object","additionalProperties":false,"$defs":{"n":{"type":"integer","minimum":0}},
+		"properties":{"n":{"$ref":"#/$defs/n"},"s":{"type":"string"},"on":{"type":"boolean"},"ns":{"type":"array","items":{"type":"number"}}}}`), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range [][2]string{
+		{``, `{}`},
+		{`{"n":123456789012345678901234567890}`, `{"n":123456789012345678901234567890}`},
+		{`{"n":2.5}`, `at '/n'`},
+		{`{"n":1,"n":2}`, `duplicate`},
+		{`{"n":1e999999999}`, `exponent`},
+		{strings.Repeat("[", maxDepth+1), `nested`},
+		{`?n=1&s=2&on=true&ns=1&ns=2.5&_x=1`, `{"n":1,"ns":[1,2.5],"on":true,"s":"2"}`},
+		{`?n=one`, `at '/n'`},
+		{`?n=1&n=2`, `give it once`},
+		{`?other=1`, `'other'`},
+		{`?s=%ff`, `UTF-8`},
+	} {
+		input, refusal := []byte(c[0]), (*call.Error)(nil)
+		if query, ok := bytes.CutPrefix(input, []byte("?")); ok {
+			input, refusal = schema.fromQuery(query)
+		}
+		if refusal == nil {
+			input, refusal = schema.read(input, false)
+		}
+		if refusal == nil && string(input) != c[1] || refusal != nil && !strings.Contains(refusal.Detail, c[1]) {
+			t.Errorf("%.60s gave %s, %v; want %s", c[0], input, refusal, c[1])
+		}
+	}
+}
+
+func TestAStoredInputWithARenamedMemberIsRefused(t *testing.T) {
+	compiled, err := compile([]byte(`{"type":"object","required":["cents"],"patternProperties":{"^x-":{}},
+		"properties":{"cents":{"type":"integer"},"parts":{"type":"array","items":{"$ref":"#"}}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for input, refused := range map[string]bool{
+		`{"amount":5}`: true, `{"cents":5,"parts":[{"cents":2},{"amount":3}]}`: true,
+		`{}`: false, `{"cents":5,"note":""}`: false, `{"x-a":1}`: false, `{"cents":"5"}`: false, `7`: false,
+	} {
+		_, refusal := inputSchema{compiled}.read([]byte(input), true)
+		if (refusal != nil) != refused || refused && !strings.Contains(refusal.Detail, `lacks "cents" and has the unknown "amount"`) {
+			t.Errorf("%s gave %v", input, refusal)
+		}
+	}
+}
+
+// recorder is a turn that checks what it is given, and lists it.
+type recorder struct {
+	t       *testing.T
+	effects []string
+}
+
+func (r *recorder) note(what string, data []byte, sound bool) {
+	if r.effects = append(r.effects, what); !sound || !json.Valid(data) || bytes.ContainsAny(data, "\r\n") {
+		r.t.Errorf("%s with %q cannot be stored", what, data)
+	}
+}
+
+func (*recorder) Now() time.Time { return time.UnixMilli(1000) }
+
+func (r *recorder) CancelTimer(name string) { r.effects = append(r.effects, "cancel "+name) }
+
+func (r *recorder) ExpireAt(at time.Time) { r.effects = append(r.effects, "expire "+at.Format("2006")) }
+
+func (r *recorder) Emit(name string, data json.RawMessage) { r.note("emit "+name, data, name == "e") }
+
+func (r *recorder) SetTimer(timer store.Timer) {
+	r.note("timer "+(time.Duration(timer.Due)*time.Millisecond).String()+" "+timer.Every.String(), timer.Input, timer.Method == "m" && timer.Every >= 0)
+}
+
+func (r *recorder) Send(m *store.Message, delay time.Duration) string {
+	r.note("send "+m.To.Type+" "+delay.String(), m.Input, delay >= 0 && call.ValidName(m.To.Type) && (m.ReplyTo == "" || m.ReplyTo == "m"))
+	return ""
+}
+
+// replies pairs a reply with its effects, or with a part of its error.
+var replies = [][2]string{
+	{`{"result":null,"timers":null,"rejection":null}`, ""},
+	{`{"result":1,"timers":[{"name":"t","method":"m","every_ms":500}],"cancel_timers":["t"]}`, "cancel t,timer 1.5s 500ms"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","at":"1970-01-01T00:00:09Z"}]}`, "timer 9s 0s"},
+	{"{\"result\":[\n1],\"sends\":[{\"type\":\"b\",\"id\":\"1\",\"method\":\"x\",\"input\":{\n},\"delay_ms\":7,\"reply_to\":\"m\"}]}", "send b 7ms"},
+	{`{"result":1,"events":[{"name":"e"}],"expire_at":"never"}`, "emit e,expire 0001"},
+	{`{"rejection":{"status":409,"code":"no","detail":"why"}}`, "no: why"},
+	{`{"rejection":{"status":409,"code":"ok"}}`, "cannot be a rejection's code"},
+	{`{"result":1,"rejection":{"status":409,"code":"no"}}`, "both"},
+	{`{"result":1,"result":2}`, "duplicate"},
+	{`null`, "neither"},
+	{"{\"result\":\"\xff\"}", "UTF-8"},
+	{`{"result":1,"sends":[{"type":"b","method":"x","delay":1}]}`, "unknown"},
+	{`{"result":1,"sends":[{"type":"b","service":"b","method":"x"}]}`, "exactly one"},
+	{`{"result":1,"sends":[{"type":"b","method":"x","delay_ms":9223372036854775807}]}`, "delay_ms"},
+	{`{"result":1,"sends":[{"type":"b","method":"x","reply_to":"q"}]}`, "reply_to"},
+	{`{"result":1,"timers":[{"name":"t","method":"q","after_ms":0}]}`, "not a command"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","every_ms":0}]}`, "every_ms"},
+	{`{"result":1,"expire_at":"soon"}`, "RFC 3339"},
+	{`{"result":1,"expire_at":"9999-12-31T23:59:59Z"}`, "expire 9999"},
+	{`{"result":1,"expire_at":"292277026596-01-01T00:00:00Z"}`, "RFC 3339"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","after_ms":9223372036855}]}`, "after_ms"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","every_ms":9223372036855}]}`, "every_ms"},
+	{`{"result":` + strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth) + `}`, "nested"},
+	{`{"rejection":{"status":409,"code":"long","detail":"` + strings.Repeat("€", maxDetailBytes) + `"}}`, "long: €"},
+	{`{"result":1,"sends":[` + strings.Repeat("{},", maxListed) + `{}]}`, "more than 1024"},
+}
+
+func applyReply(t *testing.T, data []byte) (effects string, err error) {
+	r, err := parseReply(data)
+	if err != nil {
+		return "", err
+	}
+	turn := &recorder{t: t}
+	turn.note("result", compact(r.Result), true)
+	if given(r.State) {
+		turn.note("state", compact(r.State), true)
+	}
+	turn.effects = nil
+	err = r.apply(turn, &typeSpec{Name: "a", Events: []string{"e"}, Methods: map[string]*methodSpec{"m": {Kind: kindCommand}, "q": {Kind: kindQuery}}})
+	return strings.Join(turn.effects, ","), err
+}
+
+func TestReplies(t *testing.T) {
+	for _, c := range replies {
+		got, err := applyReply(t, []byte(c[0]))
+		if err == nil && got != c[1] || err != nil && (c[1] == "" || !strings.Contains(err.Error(), c[1])) {
+			t.Errorf("%.100s gave %q, %v; want %q", c[0], got, err, c[1])
+		}
+	}
+}
+
+// FuzzReply checks that no reply panics, yields what cannot be stored, or passes
+// for one of the runtime's own errors.
+func FuzzReply(f *testing.F) {
+	for _, c := range replies {
+		f.Add([]byte(c[0]))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, err := applyReply(t, data)
+		if shown, ok := errors.AsType[*call.Error](err); ok && (!shown.Rejected || shown.Status/100 != 4 || len(shown.Detail) > maxDetailBytes) {
+			t.Errorf("the caller would get %+v", shown)
+		}
+	})
+}

@@ -1,0 +1,106 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/store"
+)
+
+// masters is a Store in which the master "frozen" never answers.
+type masters struct{ homes sync.Map }
+
+func (m *masters) Lane(shard store.ShardKey) string {
+	home, _ := m.homes.LoadOrStore(shard, "frozen")
+	return home.(string)
+}
+
+func (m *masters) Commit(ctx context.Context, batch []store.Commit) []store.Result {
+	results := make([]store.Result, len(batch))
+	for i, c := range batch {
+		if m.Lane(c.Shard) == "frozen" {
+			<-ctx.Done()
+			results[i] = failed
+		}
+	}
+	return results
+}
+
+func TestAFrozenMasterHoldsUpOnlyItsLane(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var m masters
+		m.homes.Store(store.ShardKey("well"), "healthy")
+		c := New(&m, telemetry.Off(), slog.New(slog.DiscardHandler))
+		go c.Run(t.Context())
+		open := func(shard store.ShardKey) *Journal { return c.Open(shard, store.Fence{Token: "t"}, func() {}) }
+		outcomes := make(chan Outcome, 8)
+		note := waiter(func(o Outcome) { outcomes <- o })
+
+		well, shards := open("well"), []store.ShardKey{"a", "b", "c", "d"}
+		for _, shard := range shards {
+			open(shard).Submit(nil, workerLimit.bytes/8, note)
+		}
+		late := open("late")
+		if err := late.Admit(); !errors.Is(err, ErrFull) {
+			t.Errorf("a lane with half of the worker's limit admits: %v", err)
+		}
+		late.Close()
+		synctest.Wait()
+		if err := well.Admit(); err != nil {
+			t.Errorf("the healthy lane refuses: %v", err)
+		}
+		began := time.Now()
+		well.Submit(nil, 0, note)
+		if o := <-outcomes; o != Applied || time.Since(began) > 0 {
+			t.Errorf("got outcome %d after %v, want Applied at once", o, time.Since(began))
+		}
+
+		for _, shard := range shards {
+			m.homes.Store(shard, "promoted")
+		}
+		for range shards {
+			if o := <-outcomes; o != Applied {
+				t.Errorf("got outcome %d after the promotion, want Applied", o)
+			}
+		}
+		synctest.Wait()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if l := c.lanes["promoted"]; len(c.lanes) != 2 || l == nil || l.held != (usage{}) || c.held != (usage{}) {
+			t.Errorf("got the lanes %v holding %v, want two that hold nothing", c.lanes, c.held)
+		}
+	})
+}
+
+func TestTurnsSettleInOrderAcrossAChangeOfLane(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const shard = store.ShardKey("a")
+		var m masters
+		m.homes.Store(shard, "old")
+		c := New(&m, telemetry.Off(), slog.New(slog.DiscardHandler))
+		go c.Run(t.Context())
+		j := c.Open(shard, store.Fence{Token: "t"}, func() {})
+		m.homes.Store(shard, "new")
+
+		settled := make(chan string, 2)
+		j.Submit(nil, 0, waiter(func(Outcome) {
+			j.Submit(nil, 0, waiter(func(Outcome) { settled <- "next group" }))
+			time.Sleep(time.Second) // as if the old lane's goroutine had lost its processor
+			settled <- "first group"
+		}))
+		if first, second := <-settled, <-settled; first != "first group" {
+			t.Errorf("the %s settled before the %s", first, second)
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if j.lane.name != "new" {
+			t.Errorf("the journal is in the lane %q", j.lane.name)
+		}
+	})
+}

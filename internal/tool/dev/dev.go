@@ -1,0 +1,132 @@
+// Package dev runs a whole cluster for development: a gateway and three workers
+// in this process, and a store under them.
+package dev
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/builtin"
+	"github.com/shardkeel/shardkeel/internal/node/gateway"
+	"github.com/shardkeel/shardkeel/internal/node/remote"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+)
+
+const workerCount = 3
+
+// Run serves until ctx ends or a part fails. It tells the user on out how to
+// reach the cluster, and logs to standard error.
+func Run(ctx context.Context, out io.Writer) (err error) {
+	// The SDK reads the environment itself, and an option cannot unset a variable.
+	if err := os.Unsetenv(config.Prefix + advertiseAddr); err != nil {
+		return err
+	}
+	s, err := loadSettings(config.Environ())
+	if err != nil {
+		return err
+	}
+	store := usersStore()
+	if !s.usersRedis {
+		if store, err = startStore(ctx); err != nil {
+			if ctx.Err() != nil {
+				return nil
+			}
+			return err
+		}
+		s.gateway.RedisURL = store.url
+	}
+	defer func() { err = errors.Join(err, store.stop()) }()
+
+	c, err := newCluster(s, store)
+	if err != nil {
+		return err
+	}
+	return c.run(ctx, out)
+}
+
+type cluster struct {
+	settings settings
+	store    *store
+	gateway  *gateway.Gateway
+	workers  map[string]*remote.Worker // by name
+	served   atomic.Bool
+}
+
+func newCluster(s settings, store *store) (_ *cluster, err error) {
+	log := newLogger(s.gateway.Common)
+	c := &cluster{settings: s, store: store, workers: map[string]*remote.Worker{}}
+	for i := range workerCount {
+		name := fmt.Sprintf("%s-%d", s.worker.NodeName, i+1)
+		c.workers[name], err = remote.NewWorker(builtin.Register, sk.Config{
+			Logger:    log.With(slog.String("part", name)),
+			RedisURL:  s.gateway.RedisURL,
+			NodeName:  name,
+			LinkAddr:  s.worker.LinkAddr,
+			AdminAddr: "none",
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	// The gateway comes last, because once it listens it must be run.
+	if c.gateway, err = gateway.Listen(s.gateway, log.With(slog.String("part", "gateway"))); err != nil {
+		if errors.Is(err, errAddressInUse) {
+			err = fmt.Errorf("%w\nStop the program that listens there, or set that variable to another address", err)
+		}
+		return nil, err
+	}
+	c.gateway.AlsoReady = c.served.Load
+	return c, nil
+}
+
+// run stops in this order: the gateway finishes its requests while the workers
+// still serve, and the workers commit and leave while the store still runs.
+func (c *cluster) run(ctx context.Context, out io.Writer) error {
+	running, halt := context.WithCancel(ctx)
+	defer halt()
+	var workers []func(context.Context) error
+	for _, app := range c.workers {
+		workers = append(workers, app.Run)
+	}
+	stopWorkers := start(c.gateway.Telemetry().ShareMetrics(ctx), halt, workers...)
+	stopGateway := start(ctx, halt, c.gateway.Run)
+	stopWatching := start(ctx, halt, c.store.watch)
+
+	if c.awaitServed(running) == nil {
+		c.served.Store(true)
+		_, _ = io.WriteString(out, c.banner())
+	}
+	<-running.Done()
+	_, _ = io.WriteString(out, "\nStopping; a second Ctrl-C exits at once.\n")
+	return errors.Join(stopGateway(), stopWorkers(), stopWatching())
+}
+
+// start runs the parts until stop is called, whatever becomes of ctx, and calls
+// halt when any ends. Stop returns only the first error, since parts that are
+// alike fail alike.
+func start(ctx context.Context, halt func(), parts ...func(context.Context) error) (stop func() error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var wg sync.WaitGroup
+	var once sync.Once
+	var first error
+	for _, run := range parts {
+		wg.Go(func() {
+			defer halt()
+			if err := run(ctx); err != nil {
+				once.Do(func() { first = err })
+			}
+		})
+	}
+	return func() error {
+		cancel()
+		wg.Wait()
+		return first
+	}
+}

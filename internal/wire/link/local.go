@@ -1,0 +1,28 @@
+package link
+
+import (
+	"context"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// CallLocal is Pool.Call for a server in this process. The envelope is a copy,
+// because the server may keep and change it.
+func CallLocal(ctx context.Context, server call.Server, env call.Envelope, until time.Time) (call.Reply, error) {
+	var expired <-chan time.Time
+	if !until.IsZero() {
+		timer := time.NewTimer(time.Until(until))
+		defer timer.Stop()
+		expired = timer.C
+	}
+	replies := make(chan call.Reply, 1)
+	server.Serve(&env, func(r call.Reply) { replies <- r })
+	select {
+	case r := <-replies:
+		return r, nil
+	case <-ctx.Done():
+	case <-expired:
+	}
+	return call.Reply{}, ErrLost
+}

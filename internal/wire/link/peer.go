@@ -1,0 +1,218 @@
+package link
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/shardkeel/shardkeel/internal/wire/link/linkpb"
+)
+
+const (
+	pingEvery = time.Second
+	// A stream that leaves a ping unanswered for this many ping timeouts is
+	// replaced, since TCP can take far longer to notice that a path is back.
+	pingTimeoutsToRedial = 5
+
+	// firstDial is how long a member that has never answered counts as new.
+	firstDial = 500 * time.Millisecond
+
+	minHandshake = 2 * time.Second
+	firstRedial  = 5 * time.Millisecond
+	lastRedial   = 250 * time.Millisecond
+)
+
+// peer keeps one standing stream to one member.
+type peer struct {
+	uid, address string
+	secret       string
+	pingTimeout  time.Duration
+	security     Security
+	// onUsable is called whenever calls can be sent again.
+	onUsable func()
+	// usable is the stream, while there is one and it answers pings.
+	usable atomic.Pointer[conn]
+
+	mu sync.Mutex
+	// badSince is when the member last answered or should have, and zero while usable.
+	badSince time.Time
+	// closedAt is when the other end closed the standing stream, and zero once
+	// there is a new one.
+	closedAt time.Time
+	// refused says that the last dial failed outright or met another UID.
+	refused bool
+	// mismatched says that the last dial met a live process with other TLS
+	// settings, and warned that this was logged since the last stream.
+	mismatched, warned bool
+	// dialedAt is when the dial under way began, and zero between dials.
+	dialedAt time.Time
+	// untried says that there has been no stream yet.
+	untried bool
+}
+
+func (p *peer) run(ctx context.Context) {
+	pause := firstRedial
+	for {
+		if p.connect(ctx) {
+			pause = firstRedial
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+			pause = min(2*pause, lastRedial)
+		}
+	}
+}
+
+// connect dials and keeps the stream for as long as it lasts. It reports
+// whether there was one. Each dial has a client of its own, so that gRPC's
+// back-off does not delay the next.
+func (p *peer) connect(ctx context.Context) bool {
+	handshake := newDialer(p.security, p.secret, p.uid)
+	client, err := grpc.NewClient("passthrough:///"+p.address,
+		grpc.WithTransportCredentials(handshake),
+		grpc.WithNoProxy(),
+		grpc.WithDisableRetry(),
+		grpc.WithStaticStreamWindowSize(window),
+		grpc.WithStaticConnWindowSize(window),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxFrame)),
+	)
+	if err != nil {
+		p.setRefused(true)
+		return false
+	}
+	defer func() { _ = client.Close() }() // fails only when closed twice
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	p.mu.Lock()
+	p.dialedAt = time.Now()
+	p.mu.Unlock()
+	unanswered := time.AfterFunc(max(minHandshake, p.pingTimeout), cancel)
+	stream, err := linkpb.NewLinkClient(client).Connect(metadata.AppendToOutgoingContext(ctx, uidHeader, p.uid, passHeader, pass(p.secret, p.uid)))
+	var first *linkpb.Replies
+	if err == nil {
+		first, err = stream.Recv()
+	}
+	// A member that is dismissed just as it accepts says goodbye in its first frame.
+	if inTime := unanswered.Stop(); err != nil || !inTime || first.GetGoodbye() {
+		if cause := handshake.mismatch.Load(); cause != nil {
+			p.setMismatched(*cause)
+		} else {
+			p.setRefused(inTime)
+		}
+		return false
+	}
+
+	c := newConn(stream)
+	p.setUsable(c)
+	var loops sync.WaitGroup
+	loops.Go(func() { c.send(ctx) })
+	loops.Go(func() {
+		defer cancel()
+		p.keepPinging(ctx, c)
+	})
+	c.receive()
+	closedByPeer := ctx.Err() == nil
+	cancel()
+	loops.Wait()
+	p.setUnusable(time.Now(), closedByPeer)
+	return true
+}
+
+// keepPinging returns when ctx ends or the stream should be replaced.
+func (p *peer) keepPinging(ctx context.Context, c *conn) {
+	// await reports whether a pong came within d.
+	await := func(pongs <-chan struct{}, d time.Duration) bool {
+		select {
+		case <-pongs:
+			return true
+		case <-ctx.Done():
+		case <-time.After(d):
+		}
+		return false
+	}
+	for await(nil, pingEvery); ctx.Err() == nil; await(nil, pingEvery) {
+		sentAt := time.Now()
+		c.sendPing()
+		if await(c.pongs, p.pingTimeout) {
+			continue
+		}
+		p.setUnusable(sentAt, false)
+		if !await(c.pongs, (pingTimeoutsToRedial-1)*p.pingTimeout) {
+			return
+		}
+		p.setUsable(c)
+	}
+}
+
+func (p *peer) setUsable(c *conn) {
+	p.mu.Lock()
+	p.badSince, p.closedAt, p.refused, p.untried = time.Time{}, time.Time{}, false, false
+	p.mismatched, p.warned = false, false
+	p.usable.Store(c)
+	p.mu.Unlock()
+	p.onUsable()
+}
+
+func (p *peer) setUnusable(since time.Time, closedByPeer bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.usable.Store(nil)
+	if p.badSince.IsZero() {
+		p.badSince = since
+	}
+	if closedByPeer {
+		p.closedAt = time.Now()
+	}
+}
+
+func (p *peer) setRefused(refused bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refused, p.mismatched, p.dialedAt = refused, false, time.Time{}
+}
+
+// setMismatched counts as no refusal, or two late heartbeats would down a
+// member that is alive, again after each time that it rejoined.
+func (p *peer) setMismatched(cause error) {
+	p.mu.Lock()
+	warned := p.warned
+	p.refused, p.mismatched, p.warned, p.dialedAt = false, true, true, time.Time{}
+	p.mu.Unlock()
+	if !warned {
+		p.security.Log.Warn("cannot call a worker whose link TLS does not match", "uid", p.uid, "address", p.address, "error", cause, "fix", mismatchAdvice)
+	}
+}
+
+func (p *peer) isMismatched() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.mismatched
+}
+
+func (p *peer) fresh() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.untried && time.Since(p.badSince) < firstDial
+}
+
+func (p *peer) failing() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !p.badSince.IsZero() && time.Since(p.badSince) >= p.pingTimeout
+}
+
+func (p *peer) gone(patience time.Duration) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// A member that was dialled just before it admitted anyone, and then froze,
+	// has one refusal behind it. The dial that hangs since then is the later word.
+	hanging := !p.dialedAt.IsZero() && time.Since(p.dialedAt) >= patience/2
+	return p.refused && !hanging || !p.closedAt.IsZero() && time.Since(p.closedAt) >= patience
+}

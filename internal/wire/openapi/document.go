@@ -1,0 +1,118 @@
+package openapi
+
+import (
+	"cmp"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// Base is openapi.yaml as JSON, which go generate ./internal/http writes. Do not change it.
+//
+//go:embed openapi.json
+var Base []byte
+
+// Build returns the document. A method whose names collide with an earlier one's
+// is left to the untyped routes, and the error has a line for each.
+func Build(all []Published) ([]byte, error) {
+	b := newBuilder()
+	faults := b.addAll(all)
+	slices.SortFunc(b.tags, func(x, y any) int { return cmp.Compare(tagName(x), tagName(y)) })
+	b.doc["tags"] = b.tags
+	text, _ := json.MarshalIndent(b.doc, "", "  ") // plain data
+	return append(text, '\n'), faults
+}
+
+// Check returns an error with a line for each name of own that collides with
+// another of them, with the base document's, or with one of the others.
+func Check(own, others []Published) error {
+	if !slices.ContainsFunc(own, func(p Published) bool { return len(p.Texts) > 0 }) {
+		return nil
+	}
+	b := newBuilder()
+	_ = b.addAll(others) // Their faults are not this worker's to mend.
+	return b.addAll(own)
+}
+
+func tagName(tag any) string {
+	name, _ := tag.(object)["name"].(string)
+	return name
+}
+
+type builder struct {
+	doc    object
+	tags   []any
+	claims claims
+}
+
+func newBuilder() *builder {
+	b := &builder{doc: decode(Base), claims: claims{}}
+	b.tags = list(b.doc["tags"])
+	var own []claim
+	for path := range at(b.doc, "paths") {
+		for verb := range at(b.doc, "paths", path) {
+			if id, ok := at(b.doc, "paths", path, verb)["operationId"].(string); ok {
+				own = append(own, operationClaims(id)...)
+			}
+		}
+	}
+	for section := range at(b.doc, "components") {
+		for name := range at(b.doc, "components", section) {
+			own = append(own, claim{"type", name})
+		}
+	}
+	_ = b.claims.take("a part of Shardkeel's own API", own) // the first cannot collide
+	return b
+}
+
+func (b *builder) addAll(all []Published) error {
+	var faults []error
+	for _, p := range all {
+		d := p.merged()
+		if len(d.Methods) == 0 || !call.ValidName(p.Name) {
+			continue
+		}
+		// A type and a service can have one name, and then share its tag.
+		if err := b.claims.take(fmt.Sprintf("the name %q", p.Name), []claim{{"group", pascal(p.Name)}}); err != nil {
+			faults = append(faults, err)
+			continue
+		}
+		if !slices.ContainsFunc(b.tags, func(tag any) bool { return tagName(tag) == p.Name }) {
+			b.tags = append(b.tags, object{"name": p.Name, "description": fmt.Sprintf("The %s `%s`.", d.Family, p.Name)})
+		}
+		for _, name := range slices.Sorted(maps.Keys(d.Methods)) {
+			if op := b.operation(p.Name, d, name); op != nil {
+				faults = append(faults, b.add(fmt.Sprintf("method %q of %s", name, p), op))
+			}
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// add puts an operation in the document whole, or not at all.
+func (b *builder) add(holder string, op *operation) error {
+	wanted, fault := operationClaims(op.id), distinct(b.parameterNames(op))
+	for _, name := range slices.Sorted(maps.Keys(op.schemas)) {
+		wanted, fault = append(wanted, claim{"type", name}), errors.Join(fault, distinctFields(op.schemas[name]))
+	}
+	if fault != nil {
+		return fmt.Errorf("%s: %w", holder, fault)
+	}
+	if err := b.claims.take(holder, wanted); err != nil {
+		return err
+	}
+	for name, schema := range op.schemas {
+		at(b.doc, "components", "schemas")[name] = schema
+	}
+	paths := at(b.doc, "paths")
+	if paths[op.path] == nil {
+		paths[op.path] = object{}
+	}
+	at(paths, op.path)[op.verb] = op.body
+	return nil
+}

@@ -1,0 +1,132 @@
+package openapi_test
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
+	"github.com/shardkeel/shardkeel/internal/wire/openapi"
+)
+
+func published(t *testing.T, name string, kind call.Kind, schema string, methods ...string) openapi.Published {
+	t.Helper()
+	d := openapi.Description{Family: openapi.Entity, Methods: map[string]openapi.Method{}}
+	for _, m := range methods {
+		d.Methods[m] = openapi.NewMethod(kind, json.RawMessage(schema), json.RawMessage(schema))
+	}
+	text, err := d.Encode()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return openapi.Published{Name: name, Texts: []string{text}}
+}
+
+func load(t *testing.T, text []byte) *openapi3.T {
+	t.Helper()
+	doc, err := openapi3.NewLoader().LoadFromData(text)
+	if err == nil {
+		err = doc.Validate(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return doc
+}
+
+type tree struct {
+	Size   uint8          `json:"size"`
+	Quoted int64          `json:"quoted,string,omitempty"`
+	At     time.Time      `json:"at,omitzero"`
+	Kids   []*tree        `json:"kids,omitempty"`
+	Counts map[string]int `json:"counts,omitempty"`
+	Raw    any            `json:"raw,omitempty"`
+}
+
+func TestTheDocumentAgreesWithTheDecoder(t *testing.T) {
+	t.Parallel()
+	c := codec.For(reflect.TypeFor[tree]())
+	text, err := openapi.Build([]openapi.Published{published(t, "t", call.Command, string(c.InputSchema()), "m")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	schema := load(t, text).Components.Schemas["TMInput"].Value
+	for _, input := range []string{
+		`{}`, `{"size":255}`, `{"size":256}`, `{"size":-1}`, `{"size":null}`, `{"size":1.5}`, `{"size":1,"other":1}`,
+		`{"size":1,"quoted":"2"}`, `{"size":1,"quoted":2}`, `{"size":1,"at":"2030-01-31T12:00:00Z"}`, `{"size":1,"at":"noon"}`,
+		`{"size":1,"kids":null}`, `{"size":1,"kids":[null,{"size":2}]}`, `{"size":1,"kids":[{}]}`,
+		`{"size":1,"counts":{"a":1}}`, `{"size":1,"counts":{"a":"1"}}`, `{"size":1,"raw":[null]}`,
+	} {
+		var value any
+		if err := json.Unmarshal([]byte(input), &value); err != nil {
+			t.Fatal(err)
+		}
+		if decoded, allowed := c.DecodeInput([]byte(input), new(tree)), schema.VisitJSON(value); (decoded == nil) != (allowed == nil) {
+			t.Errorf("%s: the decoder says %v, and the document %v", input, decoded, allowed)
+		}
+	}
+}
+
+func TestMalformedSchemasLeaveAValidDocument(t *testing.T) {
+	t.Parallel()
+	var all []openapi.Published
+	for i, schema := range []string{
+		``, `{`, `7`, `true`, `{"type":{}}`, `{"type":[[]]}`, `{"$ref":"#"}`, `{"$ref":"other.json"}`, `{"type":"array"}`,
+		`{"$ref":"#/$defs/a","$defs":{"a":{"$ref":"#/$defs/b"},"b":{"$ref":"#/$defs/a"}}}`,
+		`{"type":"object","required":["gone",1],"additionalProperties":[],"properties":{"a":1,"b":{"$ref":"#"},"c":{"anyOf":[{"type":{}}]}}}`,
+		`{"type":"object","properties":{"a":{"$ref":"#/$defs/é /"}},"$defs":{"é /":{"type":"string","enum":["x",{}],"minLength":-1}}}`,
+		`{"type":"integer","minimum":"1","exclusiveMaximum":1e999,"format":3}`,
+		strings.Repeat(`{"type":"array","items":`, 500) + `{}` + strings.Repeat(`}`, 500),
+	} {
+		name := string(rune('a' + i))
+		all = append(all, published(t, name, call.Command, schema, "do"), published(t, name+"q", call.Query, schema, "ask"))
+	}
+	text, err := openapi.Build(append(all, openapi.Published{Name: "junk", Texts: []string{"[", `{"methods":{"m":{"kind":99}}}`}}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := load(t, text).Paths.Len(), load(t, openapi.Base).Paths.Len()+len(all); got != want {
+		t.Errorf("there are %d paths, want %d", got, want)
+	}
+}
+
+func TestCollisions(t *testing.T) {
+	t.Parallel()
+	command := func(name string, methods ...string) openapi.Published {
+		return published(t, name, call.Command, "", methods...)
+	}
+	fields := func(kind call.Kind, a, b string) openapi.Published {
+		return published(t, "t", kind, `{"type":"object","properties":{"`+a+`":{"type":"string"},"`+b+`":{"type":"string"}}}`, "m")
+	}
+	for _, c := range []struct {
+		want string
+		all  []openapi.Published
+	}{
+		{"", []openapi.Published{command("tv", "set", "set_input"), command("gateway", "set")}},
+		{"method CartAddItem", []openapi.Published{command("cart", "add-item", "add_item")}},
+		{"method CartAddItem", []openapi.Published{command("cart", "add_item"), command("cart_add", "item")}},
+		{"method CartAddWithBody", []openapi.Published{command("cart", "add", "add_with_body")}},
+		{"group AB", []openapi.Published{command("a-b", "x"), command("a_b", "y")}},
+		{"own API", []openapi.Published{command("get", "health")}},
+		{`"userId" and "user_id"`, []openapi.Published{fields(call.Command, "user_id", "userId")}},
+		{`"If-Match" and "if_match"`, []openapi.Published{fields(call.Query, "id", "if_match")}},
+	} {
+		last := len(c.all) - 1
+		err := openapi.Check(c.all[last:], c.all[:last])
+		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
+		}
+	}
+}
+
+func TestADescriptionHasALimit(t *testing.T) {
+	schema := json.RawMessage(`"` + strings.Repeat("x", openapi.MaxDescriptionBytes) + `"`)
+	if _, err := (openapi.Description{Methods: map[string]openapi.Method{"m": {Input: schema}}}).Encode(); err == nil {
+		t.Error("it was encoded")
+	}
+}
