@@ -12,7 +12,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/node"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/router"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
 )
 
 // App is a worker. It hosts each type for which it has been given a handler, and
@@ -22,7 +22,7 @@ type App struct {
 	cluster  *Cluster
 	worker   *node.Worker  // set before the cluster starts
 	log      *slog.Logger  // likewise
-	standIn  store.StandIn // replaces Redis under shardkeeltest
+	standIn  storage.Store // replaces Redis under shardkeeltest
 
 	children children // those that singletons' turns have started
 

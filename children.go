@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -30,7 +30,7 @@ func (f family) parent() (family, error) {
 }
 
 func (t *Turn) parent() (family, error) {
-	if t.decl.shape != store.Singleton {
+	if t.decl.shape != record.Singleton {
 		return family{}, errors.New("shardkeel: only a singleton has children, and this is the turn of an entity")
 	}
 	return family{app: t.app, life: t.inner.Tenure(), starting: t.Context(), children: &t.app.children}.parent()

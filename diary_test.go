@@ -12,7 +12,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -139,12 +139,12 @@ func (d *diary) awaitGone(t *testing.T, id string) {
 }
 
 // settle retries or discards a dead letter.
-func (d *diary) settle(t *testing.T, kind call.Kind, letter *store.Message) *call.Error {
-	method := map[call.Kind]string{call.Retry: call.RetryMethod, call.Discard: call.DiscardMethod}[kind]
+func (d *diary) settle(t *testing.T, kind call.Kind, letter *record.Message) *call.Error {
+	method := map[call.Kind]string{call.Retry: call.Retry.Method(), call.Discard: call.Discard.Method()}[kind]
 	return d.c.Raw(t.Context(), call.Request{Type: d.Name(), ID: letter.From, Kind: kind, Method: method, Target: letter.ID}).Err
 }
 
-func (d *diary) mustSettle(t *testing.T, kind call.Kind, letter *store.Message) {
+func (d *diary) mustSettle(t *testing.T, kind call.Kind, letter *record.Message) {
 	t.Helper()
 	if err := d.settle(t, kind, letter); err != nil {
 		t.Fatal(err)
@@ -186,7 +186,7 @@ func (s *shelf) stored(kinds, id string) (values []string) {
 	for _, key := range s.redis.MustDo("KEYS", "*:[0-9]}").([]any) {
 		fields := s.redis.MustDo("HGETALL", key).([]any)
 		for pair := range slices.Chunk(fields, 2) {
-			if kind, owner, _ := store.SplitField(pair[0].(string)); strings.IndexByte(kinds, kind) >= 0 && (id == "*" || id == owner) {
+			if kind, owner, _ := record.SplitField(pair[0].(string)); strings.IndexByte(kinds, kind) >= 0 && (id == "*" || id == owner) {
 				values = append(values, pair[1].(string))
 			}
 		}
@@ -200,14 +200,14 @@ func (s *shelf) awaitNone(t *testing.T, kinds, id string) {
 }
 
 // deadLetter waits for an entity's one dead letter.
-func (s *shelf) deadLetter(t *testing.T, id string) *store.Message {
+func (s *shelf) deadLetter(t *testing.T, id string) *record.Message {
 	t.Helper()
 	var letters []string
 	pollUntil(t, id+" has a dead letter", func() bool {
 		letters = s.stored("d", id)
 		return len(letters) > 0
 	})
-	letter, err := store.DecodeMessage([]byte(letters[0]))
+	letter, err := record.DecodeMessage([]byte(letters[0]))
 	if err != nil || len(letters) != 1 {
 		t.Fatalf("the dead letters are %q: %v", letters, err)
 	}
@@ -239,9 +239,9 @@ func numbered(prefix string, n int) (lines []string) {
 }
 
 // extra returns an entity's timers, expiry and log.
-func (s *shelf) extra(t *testing.T, id string) store.Extra {
+func (s *shelf) extra(t *testing.T, id string) record.Meta {
 	t.Helper()
-	x, err := store.DecodeExtra([]byte(strings.Join(s.stored("x", id), "")))
+	x, err := record.DecodeMeta([]byte(strings.Join(s.stored("x", id), "")))
 	mustSucceed(t, err)
 	return x
 }
@@ -249,7 +249,7 @@ func (s *shelf) extra(t *testing.T, id string) store.Extra {
 // keyLife returns how much longer the one key of an entity holds.
 func (s *shelf) keyLife(t *testing.T, id string) time.Duration {
 	t.Helper()
-	record, err := store.DecodeAnswer([]byte(s.stored("k", id)[0]))
+	record, err := record.DecodeAnswer([]byte(s.stored("k", id)[0]))
 	mustSucceed(t, err)
 	return time.Until(time.UnixMilli(record.Expires))
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
@@ -20,7 +20,7 @@ type typeDecl struct {
 	name      string
 	stateType reflect.Type
 	state     *codec.Codec
-	shape     store.Shape
+	shape     record.Shape
 	idType    reflect.Type // nil for a singleton
 
 	local, persistent bool
@@ -54,10 +54,10 @@ type typeDecl struct {
 // fails if it leaves a state that would not load as it is. A stored time keeps its
 // offset and loses its zone.
 func Entity[ID ~string, S any](name string, options ...TypeOption) *Type[ID, S] {
-	return &Type[ID, S]{declareType[S](name, store.Sharded, reflect.TypeFor[ID](), options)}
+	return &Type[ID, S]{declareType[S](name, record.Sharded, reflect.TypeFor[ID](), options)}
 }
 
-func declareType[S any](name string, shape store.Shape, id reflect.Type, options []TypeOption) *typeDecl {
+func declareType[S any](name string, shape record.Shape, id reflect.Type, options []TypeOption) *typeDecl {
 	d := &typeDecl{name: name, prefix: name, shape: shape, idType: id, stateType: reflect.TypeFor[S](), stateVersion: 1}
 	d.state = codec.For(d.stateType)
 	for _, option := range options {

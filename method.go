@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"reflect"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
@@ -161,7 +161,7 @@ func (m *ViewMethod[ID, S, Out]) Get(ctx context.Context, c *Cluster, id ID) (Ou
 
 // invoke makes a call. The input is given by a pointer, or is nil for none.
 func invoke[Out any](ctx context.Context, c *Cluster, m *methodDecl, id string, in any, options ...CallOption) (out Out, err error) {
-	request := &call.Request{Type: m.owner.name, ID: id, Method: m.name, Kind: m.kind, Singleton: m.owner.shape == store.Singleton}
+	request := &call.Request{Type: m.owner.name, ID: id, Method: m.name, Kind: m.kind, Singleton: m.owner.shape == record.Singleton}
 	for _, option := range options {
 		if err := option.applyToCall(request); err != nil {
 			return out, callError(err, nil)

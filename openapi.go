@@ -8,7 +8,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/node"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 	"github.com/shardkeel/shardkeel/internal/wire/openapi"
@@ -48,17 +48,17 @@ func (a *App) OpenAPI() ([]byte, error) {
 
 // checkAPI refuses descriptions that are too large or whose names collide, and
 // returns the services as they will be published.
-func checkAPI(types []*entity.Type, offered []*offering) ([]store.Service, error) {
+func checkAPI(types []*entity.Type, offered []*offering) ([]record.Service, error) {
 	own, services, err := describe(types, offered)
 	return services, errors.Join(err, openapi.Check(own, nil))
 }
 
-func describe(types []*entity.Type, offered []*offering) (_ []openapi.Published, services []store.Service, _ error) {
-	var described []store.Type
+func describe(types []*entity.Type, offered []*offering) (_ []openapi.Published, services []record.Service, _ error) {
+	var described []record.Type
 	var faults []error
 	for _, t := range types {
 		api, err := node.DescribeType(t)
-		described, faults = append(described, store.Type{Name: t.Name, API: api}), append(faults, err)
+		described, faults = append(described, record.Type{Name: t.Name, API: api}), append(faults, err)
 	}
 	for _, o := range offered {
 		s := o.service()

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
@@ -53,7 +53,7 @@ func RoutingKey(key string) SendOption { return sendOption(func(s *sending) { s.
 
 // sending is a send that is being put together.
 type sending struct {
-	to      store.Address
+	to      record.Address
 	method  string
 	in      *codec.Codec
 	replyTo *methodDecl
@@ -65,7 +65,7 @@ type sending struct {
 }
 
 func (m *methodDecl) sending(id string) sending {
-	s := sending{to: store.Address{Type: m.owner.name, ID: id, Singleton: m.owner.shape == store.Singleton}, method: m.name, in: m.in}
+	s := sending{to: record.Address{Type: m.owner.name, ID: id, Singleton: m.owner.shape == record.Singleton}, method: m.name, in: m.in}
 	if m.kind != call.Command {
 		s.err = errors.New("it is not a command")
 	} else if m.owner.shape.IsLocal() {
@@ -75,7 +75,7 @@ func (m *methodDecl) sending(id string) sending {
 }
 
 func (m *messageDecl) sending() sending {
-	s := sending{to: store.Address{Type: m.owner.name, Service: true}, method: m.name, in: m.in, keyed: m.owner.strategy == Rendezvous}
+	s := sending{to: record.Address{Type: m.owner.name, Service: true}, method: m.name, in: m.in, keyed: m.owner.strategy == Rendezvous}
 	if m.owner.strategy == Broadcast {
 		s.err = errors.New("a broadcast cannot be durable")
 	}
@@ -95,7 +95,7 @@ func (t *Turn) send(s sending, in any, options []SendOption) string {
 	for _, option := range options {
 		option.applyToSend(&s)
 	}
-	m, err := &store.Message{To: s.to, Method: s.method}, s.err
+	m, err := &record.Message{To: s.to, Method: s.method}, s.err
 	if s.keyed != (s.key != "") {
 		err = errors.New("a Rendezvous service needs a RoutingKey, and nothing else takes one")
 	} else if s.keyed {

@@ -111,7 +111,7 @@ func TestSends(t *testing.T) {
 			if first.Err != nil || !second.Replayed || string(second.Body) != "1" {
 				t.Fatalf("got %+v, then %+v", first, second)
 			}
-			if r := deliver(call.Forget, call.ForgetMethod, 6); r.Err != nil || s.stored("r", "h") != nil {
+			if r := deliver(call.Forget, call.Forget.Method(), 6); r.Err != nil || s.stored("r", "h") != nil {
 				t.Fatalf("the receipt is still there: %v", r.Err)
 			}
 			if late := deliver(call.Command, "write", 5); late.Err == nil || late.Receipt.Floor != 6 {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/node"
 	"github.com/shardkeel/shardkeel/internal/router"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
@@ -159,7 +159,7 @@ func (a *App) offering(d *serviceDecl) *offering {
 
 func (o *offering) service() *router.Service {
 	s := &router.Service{
-		Service:  store.Service{Name: o.decl.name, Strategy: call.Strategy(o.decl.strategy), Public: o.decl.public},
+		Service:  record.Service{Name: o.decl.name, Strategy: call.Strategy(o.decl.strategy), Public: o.decl.public},
 		Handlers: o.handlers,
 	}
 	for name := range o.handlers {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -64,14 +64,14 @@ func (d *typeDecl) settleShape() {
 		}
 	}
 	switch {
-	case d.shape == store.Singleton:
+	case d.shape == record.Singleton:
 		refuse("a singleton has no id and never leaves memory",
 			"Local", d.local, "Persistent", d.persistent, "Shards", d.shards != 0, "MaxIdle", d.maxIdle != 0,
 			"Deletable", d.deletable, "Domain", d.domain != "", "IDFrom", d.idFrom != nil, "TTL", d.ttl != 0)
 	case d.local && d.persistent:
-		d.shape = store.LocalPersistent
+		d.shape = record.LocalPersistent
 	case d.local:
-		d.shape = store.Local
+		d.shape = record.Local
 		refuse("a Local type stores nothing unless it is Persistent",
 			"Shards", d.shards != 0, "Prefix", d.prefix != d.name, "StateVersion", d.stateVersion > 1)
 	default:

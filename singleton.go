@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -15,7 +15,7 @@ type SingletonType[S any] struct{ decl *typeDecl }
 // Singleton declares a singleton. It takes the options of an [Entity] that make
 // sense with no id. Its [Prefix] is its whole persistence id.
 func Singleton[S any](name string, options ...TypeOption) *SingletonType[S] {
-	return &SingletonType[S]{declareType[S](name, store.Singleton, nil, options)}
+	return &SingletonType[S]{declareType[S](name, record.Singleton, nil, options)}
 }
 
 // Name returns the singleton's name.

@@ -3,12 +3,12 @@ package shardkeel
 import (
 	"github.com/shardkeel/shardkeel/internal/node"
 	"github.com/shardkeel/shardkeel/internal/process/config"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/testhook"
 )
 
 func init() {
-	testhook.NewApp = func(s store.StandIn, options any) any {
+	testhook.NewApp = func(s storage.Store, options any) any {
 		in := settings{env: config.Env{}}
 		for _, option := range options.([]Option) {
 			option.apply(&in)

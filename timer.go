@@ -5,40 +5,39 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/entity"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // A Schedule says when a timer runs. A timer is never early by its owner's clock,
 // and the ticks that a repeating one misses during an outage collapse into one.
 type Schedule struct {
-	apply func(timer *store.Timer, now time.Time) error
+	apply func(timer *record.Timer, now time.Time) error
 }
 
 // After runs a timer once, that long after [Turn.Now].
 func After(delay time.Duration) Schedule {
-	return Schedule{func(timer *store.Timer, now time.Time) error {
-		timer.Due, timer.After, timer.Relative = entity.Millis(now.Add(delay)), &delay, true
+	return Schedule{func(timer *record.Timer, now time.Time) error {
+		timer.Due, timer.After, timer.Relative = record.Millis(now.Add(delay)), &delay, true
 		return nil
 	}}
 }
 
 // At runs a timer once, at a time, or at once if that has passed.
 func At(at time.Time) Schedule {
-	return Schedule{func(timer *store.Timer, now time.Time) error {
-		timer.Due, timer.After = entity.Millis(at), new(at.Sub(now))
+	return Schedule{func(timer *record.Timer, now time.Time) error {
+		timer.Due, timer.After = record.Millis(at), new(at.Sub(now))
 		return nil
 	}}
 }
 
 // Every runs a timer after each interval, which is whole milliseconds, without drift.
 func Every(interval time.Duration) Schedule {
-	return Schedule{func(timer *store.Timer, now time.Time) error {
+	return Schedule{func(timer *record.Timer, now time.Time) error {
 		if interval < time.Millisecond {
 			return fmt.Errorf("its interval is %s; make it at least 1ms", interval)
 		}
-		timer.Due, timer.Every = entity.Millis(now.Add(interval)), interval
+		timer.Due, timer.Every = record.Millis(now.Add(interval)), interval
 		return nil
 	}}
 }
@@ -48,7 +47,7 @@ func Every(interval time.Duration) Schedule {
 // At a clock change a fixed time runs once: after the gap if it is skipped, and the
 // first time if it is doubled.
 func Cron(expression string) Schedule {
-	return Schedule{func(timer *store.Timer, _ time.Time) error {
+	return Schedule{func(timer *record.Timer, _ time.Time) error {
 		if timer.Cron = expression; expression == "" {
 			return errors.New("its cron expression is empty")
 		}
@@ -72,7 +71,7 @@ func (m *SingletonMethod[S, In, Out]) SetTimer(t *Turn, name string, when Schedu
 }
 
 func (t *Turn) setTimer(m *methodDecl, name string, when Schedule, in any) {
-	timer := store.Timer{Name: name, Method: m.name}
+	timer := record.Timer{Name: name, Method: m.name}
 	err := t.checkOwn(m)
 	if err == nil && when.apply == nil {
 		err = errors.New("it has no schedule; use After, At, Every or Cron")

@@ -10,7 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 	"github.com/shardkeel/shardkeel/tests/harness/proc"
 )
 
@@ -101,20 +102,20 @@ func (t *trial) export(ctx context.Context) error {
 
 // seedEntities makes the cluster "source", with states of about 100 bytes.
 func seedEntities(ctx context.Context, url string, entities, shards int) error {
-	s, err := store.Open(url, "source")
+	s, err := redis.Open(url, "source")
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	ticket, batch := store.NewID(), map[store.ShardKey][]store.Edit{}
-	if err := s.BeginImport(ctx, new(store.View), ticket); err != nil {
+	ticket, batch := record.NewID(), map[record.ShardKey][]record.Op{}
+	if err := s.BeginImport(ctx, new(record.View), ticket); err != nil {
 		return err
 	}
 	for i := range entities {
 		id := fmt.Sprint("user-", i)
-		key := s.ShardKey("account", store.ShardOf(id, shards))
+		key := s.ShardKey("account", record.ShardOf(id, shards))
 		state := fmt.Appendf(nil, `{"name":%q,"email":"%[1]s@example.com","balance":%d,"tags":["new","verified"]}`, id, i)
-		batch[key] = append(batch[key], store.EntityEdit(id, store.Entity{Version: ticket + ".1", StateVersion: 1, State: state}))
+		batch[key] = append(batch[key], record.Put(record.EntityField(id), record.Entity{Version: ticket + ".1", StateVersion: 1, State: state}.Encode()))
 		if i%4096 == 0 || i == entities-1 {
 			if err := s.Restore(ctx, ticket, 1, batch); err != nil {
 				return err
@@ -123,6 +124,6 @@ func seedEntities(ctx context.Context, url string, entities, shards int) error {
 		}
 	}
 	catalog := map[string]string{}
-	store.SetShards(catalog, &store.Space{Prefix: "account", StateVersion: 1}, shards)
+	record.SetShards(catalog, &record.Space{Prefix: "account", StateVersion: 1}, shards)
 	return s.FinishImport(ctx, ticket, catalog, nil)
 }

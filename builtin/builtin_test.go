@@ -13,7 +13,7 @@ import (
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
@@ -160,7 +160,7 @@ func TestOnlyAFullBucketIsRemoved(t *testing.T) {
 		return got.Allowed
 	}
 	stored := func() bool {
-		return redis.MustDo("HEXISTS", fmt.Sprintf("shardkeel:{ratelimit:%d}", store.ShardOf("fast", 4)), "e:fast") == int64(1)
+		return redis.MustDo("HEXISTS", fmt.Sprintf("shardkeel:{ratelimit:%d}", record.ShardOf("fast", 4)), "e:fast") == int64(1)
 	}
 	if !take("slow", 0.001) || !take("fast", 2) || !stored() {
 		t.Fatal("a new bucket refused, or was not stored")

@@ -10,7 +10,8 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/testhook"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -23,11 +24,9 @@ type Named interface{ Name() string }
 // address is an entity as it is stored.
 type address struct{ prefix, id string }
 
-// locate reads the prefix from a shard's key, CLUSTER:{PREFIX:SHARD}.
-func locate(key, field string) address {
-	_, tag, _ := strings.Cut(key, "{")
-	prefix, _, _ := strings.Cut(tag, ":")
-	_, id, _ := store.SplitField(field)
+func locate(key record.ShardKey, field string) address {
+	prefix, _, _ := strings.Cut(key.Name(), ":")
+	_, id, _ := record.SplitField(field)
 	return address{prefix, id}
 }
 
@@ -46,12 +45,12 @@ type Event struct {
 	Data json.RawMessage
 }
 
-func (k *Kit) record(key, field, value string) {
-	if kind, _, _ := store.SplitField(field); kind != store.KindEvent {
+func (k *Kit) noteEvent(key record.ShardKey, field string, value []byte) {
+	if kind, _, _ := record.SplitField(field); kind != record.KindEvent {
 		return
 	}
-	var e store.Event
-	if err := json.Unmarshal([]byte(value), &e); err != nil {
+	var e record.Event
+	if err := json.Unmarshal(value, &e); err != nil {
 		k.t.Errorf("shardkeeltest: read a stored event: %v", err)
 	}
 	k.mu.Lock()
@@ -108,14 +107,15 @@ func (k *Kit) Timers(of Named, id string) []Timer {
 	k.Settle()
 	var timers []Timer
 	owner := k.address(of.Name(), id)
-	for _, f := range k.redis.Fields(store.ExtraField(id)) {
-		if locate(f.Key, f.Name) != owner {
+	for _, f := range k.redis.Fields(record.MetaField(id)) {
+		if locate(f.Shard, f.Name) != owner {
 			continue
 		}
-		extra, err := store.DecodeExtra([]byte(f.Value))
+		_, extra, err := storage.Inspect(context.Background(), k.redis.Connect(), f.Shard, id)
 		if err != nil {
 			k.t.Fatalf("shardkeeltest: %v", err)
 		}
+		slices.SortStableFunc(extra.Timers, func(a, b *record.Timer) int { return cmp.Compare(a.Serial, b.Serial) })
 		for _, t := range extra.Timers {
 			timers = append(timers, Timer{t.Name, t.Method, t.Input, time.UnixMilli(t.Next())})
 		}
@@ -157,13 +157,13 @@ func (k *Kit) deadLetters() map[string]DeadLetter {
 	k.t.Helper()
 	k.Settle()
 	letters := map[string]DeadLetter{}
-	for _, f := range k.redis.Fields(string(store.KindDead) + ":") {
-		m, err := store.DecodeMessage([]byte(f.Value))
+	for _, f := range k.redis.Fields(string(record.KindDead) + ":") {
+		m, err := record.DecodeMessage(f.Value)
 		if err != nil {
 			k.t.Fatalf("shardkeeltest: %v", err)
 		}
 		letters[m.ID] = DeadLetter{
-			MessageID: m.MessageID(), From: Address{k.names[locate(f.Key, f.Name).prefix], m.From}, To: Address{m.To.Type, m.To.ID},
+			MessageID: m.MessageID(), From: Address{k.names[locate(f.Shard, f.Name).prefix], m.From}, To: Address{m.To.Type, m.To.ID},
 			Method: m.Method, Input: m.Input, Timer: m.Timer, Cause: sk.Rejection(*m.Cause), Died: time.UnixMilli(m.Died), Replied: m.Replied,
 		}
 	}
@@ -173,13 +173,13 @@ func (k *Kit) deadLetters() map[string]DeadLetter {
 // Retry sends a dead letter again, as an operator would, and settles.
 func (k *Kit) Retry(d DeadLetter) {
 	k.t.Helper()
-	k.operate(call.Retry, call.RetryMethod, d)
+	k.operate(call.Retry, call.Retry.Method(), d)
 }
 
 // Discard drops a dead letter, as an operator would, and settles.
 func (k *Kit) Discard(d DeadLetter) {
 	k.t.Helper()
-	k.operate(call.Discard, call.DiscardMethod, d)
+	k.operate(call.Discard, call.Discard.Method(), d)
 }
 
 func (k *Kit) operate(kind call.Kind, method string, d DeadLetter) {

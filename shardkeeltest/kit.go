@@ -27,7 +27,7 @@ import (
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/internal/storage/memory"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/testhook"
 )
 
@@ -37,12 +37,12 @@ type Kit struct {
 	t        *testing.T
 	register func(*sk.App)
 	options  []sk.Option
-	redis    *memory.Redis
+	redis    *memory.Data
 
 	app  *sk.App
 	stop func()
 	// The catalog: types by name, and their names by prefix.
-	types map[string]*store.Type
+	types map[string]*record.Type
 	names map[string]string
 
 	mu      sync.Mutex
@@ -64,7 +64,7 @@ func Run(t *testing.T, register func(*sk.App), test func(t *testing.T, k *Kit), 
 			t: t, register: register, options: append([]sk.Option{sk.Config{Logger: log}}, options...),
 			redis: memory.New(), stop: func() {}, emitted: map[address][]Event{},
 		}
-		k.redis.OnSet = k.record
+		k.redis.OnPut = k.noteEvent
 		t.Cleanup(func() { k.stop() })
 		k.start()
 		test(t, k)
@@ -73,7 +73,7 @@ func Run(t *testing.T, register func(*sk.App), test func(t *testing.T, k *Kit), 
 
 func (k *Kit) start() {
 	k.t.Helper()
-	app := testhook.NewApp(k.redis, k.options).(*sk.App)
+	app := testhook.NewApp(k.redis.Connect(), k.options).(*sk.App)
 	k.register(app)
 	// Not the test's context, which ends before the test's own clean-ups run.
 	ctx, cancel := context.WithCancel(context.Background())

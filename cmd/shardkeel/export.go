@@ -15,7 +15,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/process/certs"
 	"github.com/shardkeel/shardkeel/internal/process/config"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 	"github.com/shardkeel/shardkeel/internal/tool/backup"
 	"github.com/shardkeel/shardkeel/internal/tool/doctor"
 )
@@ -111,7 +111,7 @@ func replaceFile(path string, write func(io.Writer) error) error {
 
 // openForBackup returns the store that the environment names, and the settings.
 // For a command that stores data, it obeys SHARDKEEL_DURABILITY.
-func openForBackup(cmd *cobra.Command, stores bool) (*store.Store, config.Worker, error) {
+func openForBackup(cmd *cobra.Command, stores bool) (*redis.Store, config.Worker, error) {
 	env, log := config.Environ(), slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	env.WarnUnknown(log)
 	cfg, err := config.LoadWorker(env)
@@ -122,7 +122,7 @@ func openForBackup(cmd *cobra.Command, stores bool) (*store.Store, config.Worker
 	if err != nil {
 		return nil, cfg, err
 	}
-	s, err := store.OpenTLS(cfg.RedisURL, cfg.ClusterName, files)
+	s, err := redis.OpenTLS(cfg.RedisURL, cfg.ClusterName, files)
 	if err == nil && stores {
 		doctor.SetDurability(s, cfg.Durability, log)
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/process/certs"
 	"github.com/shardkeel/shardkeel/internal/process/config"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 )
 
 const forgetTimeout = 10 * time.Second
@@ -40,7 +40,7 @@ SHARDKEEL_CLUSTER_NAME and SHARDKEEL_REDIS_TLS_*.`,
 			if err != nil {
 				return err
 			}
-			s, err := store.OpenTLS(cfg.RedisURL, cfg.ClusterName, files)
+			s, err := redis.OpenTLS(cfg.RedisURL, cfg.ClusterName, files)
 			if err != nil {
 				return err
 			}

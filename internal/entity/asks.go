@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -21,7 +21,9 @@ const (
 	// keepAfterFailure covers a run that is known to have failed, whose message waits
 	// for its next attempt or for an operator.
 	keepAfterFailure = 365 * 24 * time.Hour
-	lastKeepPause    = time.Minute
+
+	// A receiver that is away is asked to keep a key again after a pause between these.
+	firstKeepPause, lastKeepPause = 10 * time.Millisecond, time.Minute
 )
 
 // asks is the commands that one run of a handler has made under keys that follow from its
@@ -42,7 +44,7 @@ type asks struct {
 
 func askTarget(req *call.Request) string { return req.Type + " " + req.Method + " " + req.ID }
 
-func askPrint(req *call.Request) string { return digest(askTarget(req), string(req.Input)) }
+func askPrint(req *call.Request) string { return record.Digest(askTarget(req), string(req.Input)) }
 
 // deriveKey gives a command the key that it had in every earlier run of the turn's
 // message, so that it takes effect once however often that runs. The caller holds the lock.
@@ -52,7 +54,7 @@ func (t *Turn) deriveKey(req *call.Request) {
 		return
 	}
 	m, limits := t.message, &t.entity.shard.rt.limits
-	key := call.Key{Lasting: m.env.Key.Lasting, Round: m.env.Key.Round, Keep: limits.keep(m.env.Key)}
+	key := call.Key{Lasting: m.env.Key.Lasting, Round: m.env.Key.Round, Keep: t.entity.shard.ledger.policy.Lasts(m.env.Key)}
 	if m.durable() {
 		key = call.Key{Lasting: true, Round: m.env.Delivery.Round, Keep: max(limits.KeyTTL, keepAfterCrash)}
 	}
@@ -72,7 +74,7 @@ func (t *Turn) deriveKey(req *call.Request) {
 	}
 	if key.Lasting {
 		t.asks.lasting[askTarget(req)+req.Key.Value] = call.Request{
-			Type: req.Type, ID: req.ID, Singleton: req.Singleton, Kind: call.Keep, Method: call.KeepMethod, Key: req.Key,
+			Type: req.Type, ID: req.ID, Singleton: req.Singleton, Kind: call.Keep, Method: call.Keep.Method(), Key: req.Key,
 		}
 	}
 }
@@ -89,7 +91,7 @@ func (a *asks) nextKey(parent string, req *call.Request) string {
 	}
 	target := askTarget(req)
 	a.count[target]++
-	return digest(parent, strconv.Itoa(a.count[target]), target)
+	return record.Digest(parent, strconv.Itoa(a.count[target]), target)
 }
 
 // note takes the answer to a call of the handler.
@@ -122,27 +124,19 @@ func (s *Shard) keepAsks(t *Turn, failure *call.Error) {
 	go func() {
 		left := maps.Clone(t.asks.lasting)
 		// A receiver that has gone away since it answered is asked until its key would lapse.
-		for pause, end := firstPause, time.Now().Add(keepAfterCrash); len(left) > 0 && time.Now().Before(end); pause = min(2*pause, lastKeepPause) {
+		again := pause.Doubling(firstKeepPause, lastKeepPause)
+		for end := time.Now().Add(keepAfterCrash); len(left) > 0 && time.Now().Before(end); {
 			maps.DeleteFunc(left, func(name string, req call.Request) bool {
 				if !last {
 					req.Key.Keep = max(req.Key.Keep, keepAfterFailure)
 				}
 				req.Deadline = time.Now().Add(s.rt.limits.CallTimeout)
-				reply := s.rt.Courier(context.WithoutCancel(s.ctx), store.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)
+				reply := s.rt.Courier(context.WithoutCancel(s.ctx), record.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)
 				return reply.Err == nil || reply.Err.Status < http.StatusTooManyRequests || last || !t.asks.answered[name]
 			})
-			if len(left) > 0 && !membership.Sleep(s.ctx, pause) {
+			if len(left) > 0 && !pause.For(s.ctx, again.NextBackOff()) {
 				return
 			}
 		}
 	}()
-}
-
-// prolong serves a Keep. The caller holds the lock.
-func (s *Shard) prolong(m *message) *plan {
-	a, err := store.DecodeAnswer(m.record.value)
-	if err != nil { // the command left no answer
-		return nil
-	}
-	return &plan{edits: []store.Edit{s.keepAnswer(m, a, time.Now())}}
 }

@@ -20,7 +20,7 @@ func (s *Shard) chainName(id string) string {
 	if id != "" {
 		name += "/" + id
 	}
-	if s.typ.Shape.IsLocal() {
+	if !s.policy.fenced {
 		name += "\x00" + s.token
 	}
 	return name
@@ -36,9 +36,9 @@ func (t *Turn) Depart(ctx context.Context, req *call.Request) *call.Error {
 
 	s.mu.Lock()
 	if t.barrier == nil && !t.over {
-		t.barrier = &barrier{entity: e, base: e.Version, done: make(chan struct{})}
+		t.barrier = &barrier{entity: e, done: make(chan struct{})}
 		s.calling++
-		if s.entities[e.id] != e || !s.hand(e, nil, nil, 0, t.barrier) {
+		if s.entities[e.id] != e || !s.hand(e, &staged{base: e.Version}, t.barrier) {
 			close(t.barrier.done)
 		}
 	}
@@ -72,7 +72,8 @@ func (t *Turn) Depart(ctx context.Context, req *call.Request) *call.Error {
 		req.Chain = m.env.Chain
 		t.deriveKey(req)
 	}
-	if req.Chain = req.Chain.With(s.chainName(e.id)); req.Kind == call.Tell {
+	req.Chain = req.Chain.With(s.chainName(e.id))
+	if req.Kind == call.Tell {
 		req.Chain = nil // nobody waits for its handler
 	}
 	return nil
@@ -102,7 +103,8 @@ func (t *Turn) leave() {
 	s := t.entity.shard
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t.over = true; t.barrier != nil {
+	t.over = true
+	if t.barrier != nil {
 		s.calling--
 	}
 }
@@ -110,12 +112,9 @@ func (t *Turn) leave() {
 // barrier is a check of the fence behind an entity's earlier turns.
 type barrier struct {
 	entity *entity
-	base   string
 	passed bool
 	done   chan struct{}
 }
-
-func (b *barrier) Basis() (id, version string) { return b.entity.id, b.base }
 
 func (b *barrier) Settled(o commit.Outcome) {
 	b.passed = o == commit.Applied

@@ -3,8 +3,6 @@ package entity
 import (
 	"context"
 	"time"
-
-	"github.com/shardkeel/shardkeel/internal/store"
 )
 
 // Quiesce refuses, from now on, the calls that no handler is waiting for, and
@@ -39,13 +37,13 @@ func (s *Shard) Drain(ctx context.Context) {
 	refused = s.takeHeld()
 	for _, e := range s.entities {
 		refused = append(refused, e.takeMailbox()...)
-		if !e.loaded {
-			// Nobody wants its load now, and a closed journal never answers it.
+		if !e.loaded || e.stalled {
+			// Nobody wants its load now, and a closed journal never answers it. A stalled one may never go on.
 			s.drop(e)
 		} else if e.queued {
 			// It has nothing to run now, and a slot may be long in coming.
 			s.carryOn(e)
-		} else if s.typ.Shape == store.Singleton && !e.busy && !e.passive {
+		} else if s.policy.permanent && !e.busy && !e.passive {
 			s.idle.push(e)
 		}
 	}
@@ -59,7 +57,7 @@ func (s *Shard) Drain(ctx context.Context) {
 	case <-drained:
 	case <-s.ctx.Done():
 	case <-ctx.Done():
-		s.rt.log.Warn("a shard did not drain in time; dropping what is left", "type", s.typ.Name)
+		s.rt.Log.Warn("a shard did not drain in time; dropping what is left", "type", s.typ.Name)
 	}
 }
 
@@ -69,8 +67,10 @@ func (s *Shard) giveUpTurns() {
 	s.mu.Lock()
 	s.gaveUp = true
 	for _, e := range s.entities {
-		if m := e.current; m != nil && m.stage != committing {
-			s.rt.log.Warn("a handler is holding up a hand-off; its turn is given up", "type", s.typ.Name, "id", e.id, "method", m.env.Method)
+		if m := e.current; e.stalled {
+			refused = append(refused, s.drop(e)...)
+		} else if m != nil && m.stage != committing {
+			s.rt.Log.Warn("a handler is holding up a hand-off; its turn is given up", "type", s.typ.Name, "id", e.id, "method", m.env.Method)
 			refused = append(refused, s.drop(e)...)
 		}
 	}
@@ -83,14 +83,13 @@ func (s *Shard) giveUpTurns() {
 func (s *Shard) Close() {
 	s.mu.Lock()
 	s.stopServing()
-	s.closeLedger()
 	refused := s.takeHeld()
 	for _, e := range s.entities {
 		refused = append(refused, s.drop(e)...)
 	}
 	s.entities, s.idle = nil, idleList{}
-	if s.sweeper != nil {
-		s.sweeper.Stop()
+	if s.timer != nil {
+		s.timer.Stop()
 	}
 	s.mu.Unlock()
 
@@ -112,7 +111,7 @@ func (s *Shard) drop(e *entity) []*message {
 		refused = append(refused, m)
 	}
 	s.idle.remove(e)
-	s.untie(e)()
+	s.unlinkParent(e)()
 	s.deactivate(e)
 	delete(s.entities, e.id)
 	s.noteDrained()

@@ -9,47 +9,19 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/entity/outbox"
+	"github.com/shardkeel/shardkeel/internal/entity/timers"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // What one turn may ask for. Beyond these it fails with "too_large".
 const (
-	maxEffects      = 1024
-	maxEffectBytes  = 8 << 20
-	maxMessageBytes = 1 << 20
-	maxEventBytes   = 64 << 10
-	maxTimerName    = 256
+	maxEffects     = 1024
+	maxEffectBytes = 8 << 20
+	maxEventBytes  = 64 << 10
+	maxTimerName   = 256
 )
-
-// effects is what a handler has asked for beside its state.
-type effects struct {
-	timers []timerChange
-	sends  []*store.Message
-	events []call.Event
-	// expiry is nil unless the turn sets it.
-	expiry *expiry
-	bytes  int
-	// err fails the turn, unless the handler has an error of its own.
-	err error
-}
-
-// timerChange sets a timer, or cancels it where that is nil.
-type timerChange struct {
-	name  string
-	timer *store.Timer
-}
-
-// then returns the effects of fx followed by those of later. Either may be nil.
-func (fx *effects) then(later *effects) *effects {
-	if fx == nil || later == nil {
-		return cmp.Or(fx, later)
-	}
-	return &effects{
-		timers: slices.Concat(fx.timers, later.timers), sends: slices.Concat(fx.sends, later.sends),
-		events: slices.Concat(fx.events, later.events), expiry: cmp.Or(later.expiry, fx.expiry),
-	}
-}
 
 // Now is when the turn began.
 func (t *Turn) Now() time.Time { return t.now }
@@ -75,37 +47,35 @@ func (t *Turn) Fail(err error) {
 // The three functions below are called under the turn's lock.
 
 func (t *Turn) fail(err error) {
-	if fx := t.ownEffects(); fx != nil {
-		fx.err = cmp.Or(fx.err, err)
+	if t.inTime() {
+		t.mistake = cmp.Or(t.mistake, err)
 	}
 }
 
-// ownEffects makes the handler's effects on demand, since most have none. It returns
-// nil to a goroutine that has outlived the handler, as the commit has left without it.
-func (t *Turn) ownEffects() *effects {
+// inTime is false for a goroutine that has outlived the handler, as the commit has left without it.
+func (t *Turn) inTime() bool {
 	if t.returned {
 		t.lateOnce.Do(func() {
 			s := t.entity.shard
-			s.rt.log.Error("a goroutine used its turn after the handler had returned, to no effect; make the handler wait for it",
+			s.rt.Log.Error("a goroutine used its turn after the handler had returned, to no effect; make the handler wait for it",
 				"type", s.typ.Name, "id", t.ID, "method", t.Method())
 		})
-		return nil
 	}
-	if t.effects == nil {
-		t.effects = new(effects)
-	}
-	return t.effects
+	return !t.returned
 }
 
 // ask makes room for one more effect, or fails the turn.
 func (t *Turn) ask(what string, value []byte, limit int) bool {
-	fx := t.ownEffects()
-	if fx == nil {
+	if !t.inTime() {
 		return false
 	}
-	fx.bytes += len(value)
+	if t.effects == nil {
+		t.effects = new(Effects) // most turns have none
+	}
+	fx := t.effects
+	t.effectBytes += len(value)
 	switch {
-	case t.entity.shard.ledger == nil:
+	case !t.entity.shard.policy.fenced:
 		t.fail(fmt.Errorf("a local region has no fenced commit, so it cannot have %s; host the type as a shard region", what))
 	case t.reads():
 		t.fail(fmt.Errorf("a query, a view or an authorization changes nothing, so it cannot have %s; make it a command", what))
@@ -113,10 +83,10 @@ func (t *Turn) ask(what string, value []byte, limit int) bool {
 		t.fail(call.Errorf(call.CodeTooLarge, "the handler made %s of %d bytes, and the limit is %d", what, len(value), limit))
 	case call.TooDeep(value):
 		t.fail(tooDeep(what))
-	case fx.bytes > maxEffectBytes || len(fx.timers)+len(fx.sends)+len(fx.events) >= maxEffects:
+	case t.effectBytes > maxEffectBytes || len(fx.Timers)+len(fx.Sends)+len(fx.Events) >= maxEffects:
 		t.fail(call.Errorf(call.CodeTooLarge, "one turn may have %d timers, sends and events, of %d bytes together; spread the work over several", maxEffects, maxEffectBytes))
 	}
-	return fx.err == nil
+	return t.mistake == nil
 }
 
 func tooDeep(what string) *call.Error {
@@ -124,23 +94,23 @@ func tooDeep(what string) *call.Error {
 }
 
 // SetTimer sets a timer, in place of any of its name. One with a Cron needs no Due.
-func (t *Turn) SetTimer(timer store.Timer) {
+func (t *Turn) SetTimer(timer record.Timer) {
 	var err error
 	if timer.Name == "" || len(timer.Name) > maxTimerName || !utf8.ValidString(timer.Name) {
 		err = fmt.Errorf("a timer's name is 1 to %d bytes of UTF-8, and %.40q is not", maxTimerName, timer.Name)
 	} else if timer.Cron != "" {
-		timer.Due, err = nextCron(timer.Cron, t.now)
+		timer.Due, err = timers.NextCron(timer.Cron, t.now)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err != nil {
 		t.fail(err)
-	} else if t.ask("a timer", timer.Input, maxMessageBytes) {
+	} else if t.ask("a timer", timer.Input, outbox.MaxInputBytes) {
 		// One that is long overdue must still read as a time.
-		timer.Due = max(timer.Due, store.Admitted+1)
+		timer.Due = max(timer.Due, record.Earliest)
 		timer.ID = cmp.Or(t.derive(timerTarget(&timer), timer.Input), t.entity.shard.newID())
 		timer.Trace, timer.Relative = t.span.Origin(), timer.After != nil && (timer.Relative || t.varies.Load())
-		t.effects.timers = append(t.effects.timers, timerChange{timer.Name, timer.Seal()})
+		t.effects.Timers = append(t.effects.Timers, timers.Change{Name: timer.Name, Timer: timer.Seal()})
 	}
 }
 
@@ -149,7 +119,7 @@ func (t *Turn) CancelTimer(name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ask("a timer", nil, 0) {
-		t.effects.timers = append(t.effects.timers, timerChange{name: name})
+		t.effects.Timers = append(t.effects.Timers, timers.Change{Name: name})
 	}
 }
 
@@ -161,29 +131,38 @@ func (t *Turn) HasTimer(name string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if fx := t.before.then(t.effects); fx != nil {
-		for _, change := range slices.Backward(fx.timers) {
-			if change.name == name {
-				return change.timer != nil
+		for _, change := range slices.Backward(fx.Timers) {
+			if change.Name == name {
+				return change.Timer != nil
 			}
 		}
 	}
-	return slices.ContainsFunc(t.extra.Timers, func(timer *store.Timer) bool { return timer.Name == name })
+	// Once the handler has returned, the next turn may be changing the timers.
+	return !t.returned && t.meta.timers.Get(name) != nil
 }
 
 // Send sends a message with the turn's commit, and returns its id. The caller
 // gives its destination, method, input and ReplyTo.
-func (t *Turn) Send(m *store.Message, delay time.Duration) string {
+func (t *Turn) Send(m *record.Message, delay time.Duration) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err := call.CheckID(m.To.ID); err != nil && !m.To.Singleton && !m.To.Service {
 		t.fail(call.Errorf(call.CodeInvalidID, "the handler sent to an id that cannot be one: %s", err.Detail))
 	} else if len(m.To.ID) > call.MaxIDBytes || !utf8.ValidString(m.To.ID) {
 		t.fail(errors.New("a routing key is at most 512 bytes of UTF-8"))
-	} else if t.ask("a send", m.Input, maxMessageBytes) {
-		m.Trace, m.Intent = t.span.Origin(), t.derive(sendTarget(m), m.Input)
-		t.effects.sends = append(t.effects.sends, t.entity.shard.stamp(m, t.ID, t.now, delay))
+	} else if t.ask("a send", m.Input, outbox.MaxInputBytes) {
+		m.Trace, m.Trail, m.Intent = t.span.Origin(), t.trail(), t.derive(sendTarget(m), m.Input)
+		t.effects.Sends = append(t.effects.Sends, t.entity.shard.ledger.sender.Stamp(m, t.ID, t.now, delay))
 	}
 	return m.MessageID()
+}
+
+// trail is that of the turn's sends. Only a delivery's turn continues one.
+func (t *Turn) trail() uint64 {
+	if m := t.message; m != nil && !t.hook && m.env.Delivery.ID != "" {
+		return outbox.Extend(m.env.Delivery.Trail, t.entity.shard.chainName(t.ID), m.env.Method)
+	}
+	return 0
 }
 
 // Emit adds an event to the entity's log.
@@ -191,7 +170,7 @@ func (t *Turn) Emit(name string, data json.RawMessage) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.ask("an event", data, maxEventBytes) {
-		t.effects.events = append(t.effects.events, call.Event{Name: name, Data: data})
+		t.effects.Events = append(t.effects.Events, call.Event{Name: name, Data: data})
 	}
 }
 
@@ -199,25 +178,12 @@ func (t *Turn) Emit(name string, data json.RawMessage) {
 func (t *Turn) ExpireAt(at time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.entity.shard.typ.Shape == store.Singleton {
+	if t.entity.shard.policy.permanent {
 		t.fail(errors.New("a singleton cannot expire"))
 	} else if t.ask("an expiry", nil, 0) {
-		t.effects.expiry = new(expiry)
+		t.effects.Expiry = new(Expiry)
 		if !at.IsZero() {
-			t.effects.expiry.at = max(Millis(at), store.Admitted+1)
+			t.effects.Expiry.At = record.Millis(at)
 		}
 	}
-}
-
-// lastSecond ends the year 9999, the last that RFC 3339 can spell.
-const lastSecond = 253_402_300_799
-
-// Millis is a time as it is stored. It rounds up, so that nothing happens early, and
-// keeps to the years 1970 to 9999, so that a time which stands for "never" cannot overflow.
-func Millis(t time.Time) int64 {
-	seconds := t.Unix()
-	if seconds < 0 || seconds >= lastSecond {
-		return min(max(seconds, 0), lastSecond) * 1000
-	}
-	return t.Add(time.Millisecond - 1).UnixMilli()
 }

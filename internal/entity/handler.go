@@ -2,6 +2,7 @@ package entity
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -9,7 +10,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/process/guard"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -28,15 +29,16 @@ type Turn struct {
 	// version of a program and not from a stranger.
 	Stored bool
 
-	entity   *entity
-	message  *message // nil in a stop hook
-	hook     bool
-	judging  bool // the turn is an Authorize
-	tenure   context.Context
-	now      time.Time
-	deadline time.Time
-	span     telemetry.Span
-	slot     *dispatch.Slot
+	entity    *entity
+	message   *message // nil in a stop hook
+	hook      bool
+	judging   bool // the turn is an Authorize
+	tenure    context.Context
+	endTenure context.CancelFunc // set in a singleton's start hook
+	now       time.Time
+	deadline  time.Time
+	span      telemetry.Span
+	slot      *dispatch.Slot
 
 	// Most handlers never ask for their context, so it is made on demand.
 	once   sync.Once
@@ -45,17 +47,19 @@ type Turn struct {
 
 	passivate, varies atomic.Bool
 
-	extra *extra
-	tick  *store.Timer // the timer that is running, if any
+	meta *meta
+	tick *record.Timer // the timer that is running, if any
 	// before are the effects that commit ahead of the handler's own, or nil.
-	before *effects
+	before *Effects
 
 	// mu guards these until returned is set, since a handler may use several goroutines.
-	mu       sync.Mutex
-	returned bool
-	effects  *effects       // the handler's own, or nil
-	made     map[string]int // how many like effects have a derived id
-	lateOnce sync.Once
+	mu          sync.Mutex
+	returned    bool
+	effects     *Effects // the handler's own, or nil
+	effectBytes int
+	mistake     error          // fails the turn, unless the handler has an error of its own
+	made        map[string]int // how many like effects have a derived id
+	lateOnce    sync.Once
 
 	// These are guarded by the shard's lock.
 	messageID string
@@ -85,6 +89,9 @@ func (t *Turn) Method() string {
 	return t.message.env.Method
 }
 
+// Durable reports whether the turn is for a timer or a send, against which its failure counts.
+func (t *Turn) Durable() bool { return t.message != nil && t.message.durable() }
+
 // reads reports whether the turn may be repeated, and so must have no effect.
 func (t *Turn) reads() bool {
 	return t.judging || t.message != nil && t.message.env.Kind.Reads() && !t.hook
@@ -97,23 +104,29 @@ func (t *Turn) Tenure() context.Context { return t.tenure }
 // Passivate ends a local entity's activation after this turn, if that succeeds.
 func (t *Turn) Passivate() {
 	s := t.entity.shard
-	if s.typ.Shape.IsLocal() {
+	if !s.policy.fenced {
 		t.passivate.Store(true)
 	} else if _, logged := s.rt.advised.LoadOrStore(s.typ, true); !logged {
-		s.rt.log.Warn("Passivate does nothing outside a local region; an entity leaves memory after its MaxIdle or SHARDKEEL_ENTITY_MAX_IDLE, and a singleton never",
+		s.rt.Log.Warn("Passivate does nothing outside a local region; an entity leaves memory after its MaxIdle or SHARDKEEL_ENTITY_MAX_IDLE, and a singleton never",
 			"type", s.typ.Name)
 	}
 }
 
-func (t *Turn) end() {
+// end closes the turn to its handler. It reports false if that has been done, as for a handler that was left behind.
+func (t *Turn) end() bool {
 	t.mu.Lock()
+	first := !t.returned
 	t.returned = true
 	t.mu.Unlock()
+	if !first {
+		return false
+	}
 	t.once.Do(func() { t.ctx, t.cancel = ended, func() {} })
 	if t.ctx != ended {
 		t.leave()
 	}
 	t.cancel()
+	return true
 }
 
 var ended = func() context.Context {
@@ -122,30 +135,42 @@ var ended = func() context.Context {
 	return ctx
 }()
 
-func (s *Shard) newTurn(e *entity, slot *dispatch.Slot, now, deadline time.Time, span telemetry.Span) *Turn {
-	return &Turn{ID: e.id, entity: e, extra: e.extra, tenure: s.ctx, now: now, deadline: deadline, span: span, slot: slot}
+// newTurn returns a turn of a message that is running.
+func (m *message) newTurn() *Turn {
+	e := m.entity
+	return &Turn{ID: e.id, entity: e, message: m, meta: e.meta, tenure: e.shard.ctx, now: m.began, deadline: m.deadline, span: m.handler, slot: m.slot}
 }
 
-// invoke runs user code, and keeps its errors and panics from the caller. If the code
-// ends its goroutine, invoke does not return, and marks the turn's message as exited.
+// invoke runs user code, and keeps its errors and panics from the caller. It does not
+// return if the code ends its goroutine or has been left behind; abort then ends the turn.
 func (s *Shard) invoke(name string, h Handler, t *Turn, state []byte) (newState, result []byte, failure *call.Error) {
 	m := t.message
-	if m != nil && m.exited != nil {
-		return nil, nil, m.exited
+	if m != nil && m.aborted != nil {
+		return nil, nil, m.aborted
+	} else if m != nil {
+		m.turn.Store(t)
 	}
+	var returned, leftBehind bool
+	defer func() {
+		if leftBehind {
+			s.cameBack(t)
+		} else if !returned && m != nil {
+			s.abort(t, failure)
+		}
+	}()
 	guard.Run(func() (err error) {
 		newState, result, err = h(t, state)
 		return err
 	}, func(err error) {
-		t.end()
-		failure = s.failure(name, t, err)
-		if m != nil {
-			m.exited = failure
+		leftBehind = !t.end()
+		if !leftBehind {
+			failure = s.failure(name, t, err)
 		}
 	})
-	if m != nil {
-		m.exited = nil
+	if leftBehind {
+		runtime.Goexit() // its callers would go on with an entity that is another turn's by now
 	}
+	returned = true
 	if failure != nil {
 		return nil, nil, failure
 	}
@@ -158,8 +183,8 @@ func (s *Shard) failure(name string, t *Turn, err error) *call.Error {
 	if differs {
 		// Whatever the handler made of the refusal, its calls are not those that took effect.
 		err = t.asks.differs
-	} else if t.effects != nil && err == nil {
-		err = t.effects.err
+	} else if err == nil {
+		err = t.mistake
 	}
 	if err == nil {
 		return nil
@@ -167,7 +192,7 @@ func (s *Shard) failure(name string, t *Turn, err error) *call.Error {
 	// An error that merely wraps one is about some other call.
 	shown, _ := err.(*call.Error) //nolint:errorlint // see above
 	if shown == nil || differs {
-		s.rt.log.ErrorContext(t.span.Into(s.ctx), "a handler failed", "type", s.typ.Name, "id", t.ID, "method", name, "error", err)
+		s.rt.Log.ErrorContext(t.span.Into(s.ctx), "a handler failed", "type", s.typ.Name, "id", t.ID, "method", name, "error", err)
 	}
 	if shown == nil {
 		return call.Errorf(call.CodeHandlerFailed, "%s of %s failed and changed nothing; the worker's log has the cause under this trace id", name, s.typ.Name)

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"strconv"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/entity/dedupe"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
 
@@ -29,7 +30,7 @@ func (t *Turn) cause() string {
 	case t.message == nil || t.hook:
 		return ""
 	case t.tick != nil:
-		return tickID(t.tick)
+		return t.tick.TickID(t.tick.Due)
 	}
 	return t.message.env.Delivery.Intent
 }
@@ -44,18 +45,9 @@ func (t *Turn) lastingID() string {
 	// A caller may use a key again for another input, if its first call failed.
 	var input string
 	if !m.env.Key.Own {
-		input = m.fingerprint()
+		input = m.request.Print()
 	}
-	return digest(t.entity.shard.typ.Prefix, m.record.field, input)
-}
-
-// tickID leaves out the time of a timer that runs once, since that may depend on when
-// the turn that set it happened to run.
-func tickID(t *store.Timer) string {
-	if t.After != nil {
-		return t.ID
-	}
-	return t.ID + "." + strconv.FormatInt(t.Due, 36)
+	return record.Digest(t.entity.shard.typ.Prefix, m.record.Field, input)
 }
 
 // derive returns the id of an effect with a target and an input, or nothing if the
@@ -69,12 +61,12 @@ func (t *Turn) derive(target string, input []byte) string {
 	if t.made == nil {
 		t.made = map[string]int{}
 	}
-	effect := digest(cause, strconv.Quote(target), string(canonical(codec.WithoutNulls(input))))
+	effect := record.Digest(cause, strconv.Quote(target), string(dedupe.Canonical(codec.WithoutNulls(input))))
 	t.made[effect]++
-	return digest(effect, strconv.Itoa(t.made[effect]))
+	return record.Digest(effect, strconv.Itoa(t.made[effect]))
 }
 
-func sendTarget(m *store.Message) string {
+func sendTarget(m *record.Message) string {
 	kind := "entity"
 	if m.To.Service {
 		kind = "service"
@@ -82,7 +74,7 @@ func sendTarget(m *store.Message) string {
 	return kind + " " + m.To.Type + " " + m.Method + " " + m.To.ID
 }
 
-func timerTarget(t *store.Timer) string { return "timer " + t.Method + " " + t.Name }
+func timerTarget(t *record.Timer) string { return "timer " + t.Method + " " + t.Name }
 
 // newID returns an id that no shard has used or will use.
 func (s *Shard) newID() string { return s.token + "-" + strconv.FormatUint(s.ids.Add(1), 36) }

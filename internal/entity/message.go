@@ -3,8 +3,10 @@ package entity
 import (
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/entity/dedupe"
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
@@ -22,46 +24,6 @@ const (
 	answered
 	held // waits for a record or for events, outside any mailbox
 )
-
-// message is a call between its arrival and its reply.
-type message struct {
-	shard  *Shard
-	entity *entity
-	env    *call.Envelope
-	method Method
-	reply  func(call.Reply)
-
-	stage   stage
-	slot    *dispatch.Slot // set once it runs
-	arrived time.Duration
-	expiry  *time.Timer
-	serve   telemetry.Span
-	step    telemetry.Span // the mailbox wait, later the commit
-
-	// deadline is its handler's.
-	deadline time.Time
-
-	record *record
-	print  string // its fingerprint, once that is known
-	// failures counts the earlier runs of a durable message.
-	failures int
-	// acted says that one of those runs made a call that may have had an effect.
-	acted   bool
-	refusal *call.Error
-	// exited is the failure of user code that ended its goroutine.
-	exited *call.Error
-	parked bool // among its shard's watchers
-
-	result call.Reply
-	plan   *plan
-	watch  *watch
-	wrote  bool
-	base   string // the entity's version before the turn
-	// issued counts the handler's calls that may have had an effect.
-	issued int32
-	// unsound says that a call of its was held back because the state is in doubt.
-	unsound bool
-}
 
 var (
 	errMoved        = call.Resendf("the entity's shard is changing owner; try again")
@@ -91,74 +53,129 @@ func refusal(err error) *call.Error {
 	return errMoved
 }
 
-// answer sends the reply. It is called once, outside the shard's lock.
-func (m *message) answer(r call.Reply) {
-	if m.issued > 0 && r.Err != nil && r.Err != m.result.Err && r.Err.Outcome() == call.NotApplied {
-		// Running it again would repeat the calls that it made.
-		r = call.Reply{Err: errIssuedLost}
-	} else if m.issued > 0 && r.Err != nil && isFailure(r.Err) && !m.repeatable() {
-		r.Err = &call.Error{
-			Status: r.Err.Status, Code: r.Err.Code, Issued: true,
-			Detail: r.Err.Detail + "; but a call that its handler had made may have taken effect, so check before you repeat it",
-		}
-	} else if m.issued > 0 && r.Err != nil {
-		acted := *r.Err
-		acted.Acted, r.Err = true, &acted
-	}
-	if m.expiry != nil {
-		m.expiry.Stop()
-	}
-	if m.record != nil {
-		m.shard.unpin(m.record)
-	}
-	rt := m.shard.rt
-	rt.load.Leave(m.env.Input)
-	rt.tel.Turn(m.shard.typ.Name, m.env.Method, r.Code(), rt.now()-m.arrived)
-	m.step.End(nil)
-	m.serve.End(r.Err)
-	m.reply(r)
-}
-
 func refuseAll(messages []*message, err *call.Error) {
 	for _, m := range messages {
 		m.answer(call.Reply{Err: err})
 	}
 }
 
+// message is a call between its arrival and its reply.
+type message struct {
+	shard  *Shard
+	entity *entity // nil for one that needs none
+	env    *call.Envelope
+	method Method
+	reply  func(call.Reply)
+
+	stage   stage
+	arrived time.Duration
+	expiry  *time.Timer
+	serve   telemetry.Span
+	step    telemetry.Span // the mailbox wait, later the commit
+	// parked names what it waits for among its shard's watchers, or is empty.
+	parked string
+
+	// record is nil unless the message takes effect once, or is about a stored field.
+	record  *dedupe.Record
+	request dedupe.Request
+
+	execution
+
+	// These are set when it is handed to the journal.
+	result call.Reply
+	after  *staged // nil unless something follows from its commit
+	wrote  bool
+}
+
+// execution is what a message has once its turn has begun.
+type execution struct {
+	slot            *dispatch.Slot
+	began, deadline time.Time
+	handler         telemetry.Span
+	// turn is that of the user code which runs, or ran last.
+	turn atomic.Pointer[Turn]
+	// aborted is the failure of user code that will not return to the turn.
+	aborted *call.Error
+	// cleared, if set, tells the watch over suspects that the process has outlived the run.
+	cleared func()
+
+	// issued counts the handler's calls that may have had an effect.
+	issued int32
+	// unsound says that a call of its was held back because the state is in doubt.
+	unsound bool
+
+	// The turn decides these beside its Change. unrecorded says that its answer is not
+	// for its record, and follow is what is left of a Watch once that has passed the fence.
+	unrecorded, passivate bool
+	follow                *follow
+}
+
+// answer sends the reply. It is called once, outside the shard's lock.
+func (m *message) answer(r call.Reply) {
+	if m.issued > 0 && r.Err != nil {
+		r = m.afterCalls(r)
+	}
+	if m.expiry != nil {
+		m.expiry.Stop()
+	}
+	s := m.shard
+	if m.record != nil {
+		s.mu.Lock()
+		s.ledger.records.Unpin(m.record)
+		s.rt.check(&s.ledger.records)
+		s.mu.Unlock()
+	}
+	s.rt.load.Leave(m.env.Input)
+	s.rt.Telemetry.Turn(s.typ.Name, m.env.Method, r.Code(), s.rt.now()-m.arrived)
+	m.step.End(nil)
+	m.serve.End(r.Err)
+	m.reply(r)
+}
+
+// afterCalls makes an error honest about the calls that the handler had made.
+func (m *message) afterCalls(r call.Reply) call.Reply {
+	err := *r.Err
+	switch {
+	case r.Err != m.result.Err && err.Outcome() == call.NotApplied:
+		// Running it again would repeat those calls.
+		return call.Reply{Err: errIssuedLost}
+	case err.IsFailure() && !m.repeatable():
+		err.Issued = true
+		err.Detail += "; but a call that its handler had made may have taken effect, so check before you repeat it"
+	default:
+		err.Acted = true
+	}
+	r.Err = &err
+	return r
+}
+
 // expire answers at the deadline, where the call can still be kept from applying.
 func (m *message) expire() {
 	s := m.shard
 	s.mu.Lock()
-	e, was, parked := m.entity, m.stage, m.parked
-	s.unhold(m)
-	if was == queued {
-		at := slices.Index(e.mailbox, m)
-		e.mailbox = slices.Delete(e.mailbox, at, at+1)
-	}
-	if was == running {
-		m.slot.Abandon()
-	}
-	if was == running && m.durable() {
-		was = committing // its turn will record the overrun as a failure
-	}
-	if was <= running {
-		m.stage = answered
-	}
-	s.mu.Unlock()
-
-	switch was {
-	case queued, held:
-		if parked {
-			m.answer(m.result)
+	answer := call.Reply{Err: errNotStarted}
+	switch m.stage {
+	case held:
+		if m.parked != "" {
+			answer = m.result
+		}
+		s.unhold(m)
+	case queued:
+		m.entity.mailbox = slices.DeleteFunc(m.entity.mailbox, func(other *message) bool { return other == m })
+	case running:
+		answer.Err = errOverran
+		s.overrun(m)
+		if m.durable() { // its turn will record the overrun as a failure
+			s.mu.Unlock()
 			return
 		}
-		m.answer(call.Reply{Err: errNotStarted})
-	case running:
-		s.rt.log.WarnContext(m.serve.Into(s.ctx), "a handler has passed its call's deadline; the entity runs nothing else until it returns",
-			"type", s.typ.Name, "id", e.id, "method", m.env.Method)
-		m.answer(call.Reply{Err: errOverran})
-	case committing, answered:
+	default:
+		s.mu.Unlock()
+		return
 	}
+	m.stage = answered
+	s.mu.Unlock()
+	m.answer(answer)
 }
 
 // durable reports whether the message is a timer's or a send, which is never given up.
@@ -170,49 +187,14 @@ func (m *message) repeatable() bool {
 	return m.durable() || key.Value != "" && (!key.Own || key.Derived)
 }
 
-// The three functions below are called under the shard's lock.
-
-func (s *Shard) hold(m *message) {
-	if s.held == nil {
-		s.held = map[*message]struct{}{}
-	}
-	m.stage, s.held[m] = held, struct{}{}
-}
-
-// unhold reports whether the message was held, and so is now the caller's to answer or pass on.
-func (s *Shard) unhold(m *message) bool {
-	if m.stage != held {
-		return false
-	}
-	if m.stage = answered; m.parked {
-		s.unpark(m)
-	}
-	delete(s.held, m)
-	return true
-}
-
-func (s *Shard) takeHeld() (taken []*message) {
-	clear(s.watchers)
-	for m := range s.held {
-		s.unhold(m)
-		taken = append(taken, m)
-	}
-	return taken
-}
-
-// Basis returns the entity, and its version before the turn.
-func (m *message) Basis() (id, version string) { return m.entity.id, m.base }
-
-// Settled lets the reply out, now that the fence has spoken.
+// Settled lets the reply out, once the commit's outcome is known.
 func (m *message) Settled(o commit.Outcome) {
 	s := m.shard
-	s.publish(m.env.ID, m.plan, o)
+	s.publish(m.after, o)
 	s.settled(m.entity, o)
 	switch {
-	case o == commit.Applied && m.watch != nil:
-		if err := s.follow(m, m.watch); err != nil {
-			m.answer(call.Reply{Err: err})
-		}
+	case o == commit.Applied && m.follow != nil:
+		s.ledger.inOrder(func() { s.follow(m) })
 	case o == commit.Applied:
 		m.answer(m.result)
 	case o == commit.Conflict && m.wrote:

@@ -13,8 +13,9 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -37,8 +38,8 @@ const (
 // one space of ids.
 type fakeStore struct {
 	mu      sync.Mutex
-	fences  map[store.ShardKey]store.Fence
-	data    map[string]store.Entity
+	fences  map[record.ShardKey]record.Fence
+	data    map[string]record.Entity
 	damaged string // the id whose loads fail
 	loads   int
 	fault   fault
@@ -53,15 +54,15 @@ func (f *fakeStore) set(to fault) {
 }
 
 // acquire fences out whoever had the shard.
-func (f *fakeStore) acquire(shard store.ShardKey) store.Fence {
+func (f *fakeStore) acquire(shard record.ShardKey) record.Fence {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	seq := f.fences[shard].Seq + 1
-	f.fences[shard] = store.Fence{Token: fmt.Sprint(shard, "-", seq), Seq: seq}
+	f.fences[shard] = record.Fence{Token: fmt.Sprint(shard, "-", seq), Seq: seq}
 	return f.fences[shard]
 }
 
-func (f *fakeStore) get(id string) store.Entity {
+func (f *fakeStore) get(id string) record.Entity {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.data[id]
@@ -70,10 +71,10 @@ func (f *fakeStore) get(id string) store.Entity {
 func (f *fakeStore) put(id string, stateVersion int, state string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.data[id] = store.Entity{Version: "old", StateVersion: stateVersion, State: []byte(state)}
+	f.data[id] = record.Entity{Version: "old", StateVersion: stateVersion, State: []byte(state)}
 }
 
-func (f *fakeStore) Commit(ctx context.Context, batch []store.Commit) []store.Result {
+func (f *fakeStore) Commit(ctx context.Context, batch []storage.Commit) []storage.Result {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for f.fault == stalling && ctx.Err() == nil {
@@ -85,23 +86,23 @@ func (f *fakeStore) Commit(ctx context.Context, batch []store.Commit) []store.Re
 		}
 		f.mu.Lock()
 	}
-	results := make([]store.Result, len(batch))
+	results := make([]storage.Result, len(batch))
 	for i, c := range batch {
 		if f.fault == healthy || f.fault == mute {
 			results[i] = f.apply(c)
 		}
 		if f.fault != healthy {
-			results[i] = store.Result{Err: errors.New("no answer")}
+			results[i] = storage.Result{Err: errors.New("no answer")}
 		}
 	}
 	return results
 }
 
-func (f *fakeStore) apply(c store.Commit) (r store.Result) {
+func (f *fakeStore) apply(c storage.Commit) (r storage.Result) {
 	switch found := f.fences[c.Shard]; {
 	case len(c.Writes) > 0 && found == c.After(): // a repeat
 	case found != c.Fence:
-		return store.Result{Fenced: true, Found: found}
+		return storage.Result{Fenced: true, Found: found}
 	default:
 		for _, w := range c.Writes {
 			f.data[w.ID], f.fences[c.Shard] = w.Entity, c.After()
@@ -109,9 +110,9 @@ func (f *fakeStore) apply(c store.Commit) (r store.Result) {
 	}
 	for _, id := range c.Loads {
 		f.loads++
-		loaded := store.Loaded{Entity: f.data[id]}
+		loaded := storage.Loaded{Entity: f.data[id]}
 		if id == f.damaged {
-			loaded = store.Loaded{Err: errors.New("damaged")}
+			loaded = storage.Loaded{Err: errors.New("damaged")}
 		}
 		r.Loaded = append(r.Loaded, loaded)
 	}
@@ -136,7 +137,7 @@ func run(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		log := slog.New(slog.DiscardHandler)
 		r := &rig{t: t, gate: make(chan struct{}), store: &fakeStore{
-			fences: map[store.ShardKey]store.Fence{}, data: map[string]store.Entity{}, changed: make(chan struct{}),
+			fences: map[record.ShardKey]record.Fence{}, data: map[string]record.Entity{}, changed: make(chan struct{}),
 		}}
 		r.typ = &Type{
 			Name: "log", MailboxSize: 4, MaxIdle: maxIdle, StopTimeout: stopTimeout, StateVersion: 1, Methods: r.methods(),
@@ -149,7 +150,7 @@ func run(t *testing.T, test func(*rig)) {
 			t.Fatal(err)
 		}
 		r.committer = commit.New(r.store, telemetry.Off(), log)
-		r.rt = NewRuntime(Limits{Entities: 1 << 20, Bytes: 1 << 30, StateBytes: 1 << 20}, telemetry.Off(), log)
+		r.rt = NewRuntime(Limits{Entities: 1 << 20, Bytes: 1 << 30, StateBytes: 1 << 20, CallTimeout: callTimeout}, Deps{Telemetry: telemetry.Off(), Log: log})
 		r.shard = r.open("main")
 		go r.committer.Run(t.Context())
 		go r.rt.Run(t.Context())
@@ -171,7 +172,7 @@ func (r *rig) finish() {
 	}
 }
 
-func (r *rig) open(key store.ShardKey) *Shard {
+func (r *rig) open(key record.ShardKey) *Shard {
 	fence := r.store.acquire(key)
 	return r.rt.Open(r.typ, fence.Token, r.committer.Open(key, fence, func() {}))
 }

@@ -1,17 +1,20 @@
 package entity
 
 import (
-	"container/heap"
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/entity/outbox"
+	"github.com/shardkeel/shardkeel/internal/entity/suspect"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -37,26 +40,65 @@ type Limits struct {
 	Attempts                   int
 	// Backlog caps a shard's due sends to one destination type.
 	Backlog int
+	// Window is how many of those, with their senders and receivers, a shard holds in memory.
+	// The other bounds of the outbox and the alarm follow from it. Zero stands for defaultWindow.
+	Window int
+}
+
+const (
+	defaultWindow = 2048
+	// maxBacklogBytes is to bytes what Limits.Backlog is to messages.
+	maxBacklogBytes = 16 << 20
+)
+
+// backoff is the pause after so many failures.
+func (l *Limits) backoff(failures int) time.Duration { return l.RetryInterval << min(failures-1, 6) }
+
+func (l *Limits) outbox() outbox.Limits {
+	return outbox.Limits{
+		Backlog: int64(l.Backlog), BacklogBytes: maxBacklogBytes,
+		Window: l.Window, Run: max(l.Window/64, 2), Places: max(l.Window/32, 2), FlightBytes: l.Window << 10, CacheBytes: l.Window << 8,
+		Attempts: l.Attempts, Backoff: l.backoff, KeepStatus: l.KeyTTL,
+	}
+}
+
+// scanPage is how many names of the schedule one scan finds.
+func (l *Limits) scanPage() int { return max(l.Window/8, 1) }
+
+// wakes is how many entities of one type are being woken for their timers at once, in a worker.
+func (l *Limits) wakes() int { return max(l.Window/4, 1) }
+
+// Courier makes one attempt to take a request, whose deadline is set, to an address.
+type Courier func(ctx context.Context, to record.Address, req *call.Request) call.Reply
+
+// Deps is what a Runtime works with.
+type Deps struct {
+	Courier   Courier
+	Suspects  *suspect.Watch
+	Telemetry *telemetry.Telemetry
+	Log       *slog.Logger
+	// Seed returns a seed for a shard's random choices. Nil stands for a random one.
+	Seed func() uint64
+	// ClockCheck is the longest that a shard sleeps towards a due time, since a timer counts
+	// elapsed time and the wall clock can be set. Zero is for a clock that never is.
+	ClockCheck time.Duration
+	// Broken, if set, has every state machine checked after each of its steps, and gets what does not hold.
+	Broken func(error)
 }
 
 // Runtime holds what the shards of one worker share: the caps and their counts.
 type Runtime struct {
-	// Courier must be set before a shard with a Ledger is opened.
-	Courier Courier
-	// SteadyClock says that the wall clock is never set, as in a test.
-	SteadyClock bool
-
+	Deps
 	limits Limits
-	tel    *telemetry.Telemetry
-	log    *slog.Logger
 	began  time.Time
 	evict  chan struct{}
 
 	load            call.Load
 	entities, bytes atomic.Int64 // active: those being passivated do not count
 
-	watches  atomic.Int64
-	backlogs sync.Map // the bytes, as *atomic.Int64, by destination type
+	watches atomic.Int64
+	// wakes has a channel for each *Type, with an element for each wake under way.
+	wakes sync.Map
 
 	advised sync.Map // the types whose misuse of Passivate has been logged
 
@@ -65,9 +107,13 @@ type Runtime struct {
 }
 
 // NewRuntime returns a Runtime, which keeps its caps only while it is run.
-func NewRuntime(limits Limits, tel *telemetry.Telemetry, log *slog.Logger) *Runtime {
+func NewRuntime(limits Limits, deps Deps) *Runtime {
+	limits.Window = cmp.Or(limits.Window, defaultWindow)
+	if deps.Seed == nil {
+		deps.Seed = rand.Uint64
+	}
 	return &Runtime{
-		limits: limits, tel: tel, log: log, began: time.Now(),
+		Deps: deps, limits: limits, began: time.Now(),
 		evict: make(chan struct{}, 1), shards: map[*Shard]struct{}{},
 		load: call.Load{MaxCalls: maxCalls, MaxBytes: maxInputBytes},
 	}
@@ -89,12 +135,14 @@ func (r *Runtime) Stats() map[string]telemetry.RegionStats {
 		sum := stats[s.typ.Name]
 		s.mu.Lock()
 		sum.Entities, sum.Bytes, sum.Shards = sum.Entities+s.active, sum.Bytes+s.activeBytes, sum.Shards+1
-		sum.DeadLetters += s.deadLetters
-		for destination, l := range s.outbox.lanes {
-			if sum.Backlog == nil {
-				sum.Backlog = map[string]int64{}
+		if l := s.ledger; l != nil {
+			sum.DeadLetters += l.deadLetters
+			for destination, n := range l.outbox.Backlog() {
+				if sum.Backlog == nil {
+					sum.Backlog = map[string]int64{}
+				}
+				sum.Backlog[destination] += n
 			}
-			sum.Backlog[destination] += l.messages
 		}
 		s.mu.Unlock()
 		stats[s.typ.Name] = sum
@@ -102,73 +150,11 @@ func (r *Runtime) Stats() map[string]telemetry.RegionStats {
 	return stats
 }
 
-// over reports whether the counts pass the caps less a 1/margin part of them.
-// A margin of 0 stands for the caps themselves.
-func (r *Runtime) over(margin int64) bool {
-	entities, bytes := r.limits.Entities, r.limits.Bytes
-	if margin > 0 {
-		entities, bytes = entities-entities/margin, bytes-bytes/margin
-	}
-	return r.entities.Load() > entities || r.bytes.Load() > bytes
-}
-
-func (r *Runtime) checkCaps() {
-	if r.over(0) {
-		select {
-		case r.evict <- struct{}{}:
-		default:
+// check reports a state machine's broken invariants, where that is asked for.
+func (r *Runtime) check(machine interface{ Check() error }) {
+	if r.Broken != nil {
+		if err := machine.Check(); err != nil {
+			r.Broken(err)
 		}
 	}
-}
-
-// Run passivates entities whenever a cap is passed, until ctx ends.
-func (r *Runtime) Run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-r.evict:
-			r.evictOldest()
-		}
-	}
-}
-
-// evictOldest merges the shards' idle lists. It goes a little below the caps,
-// so that the cost of visiting every shard is shared by many entities.
-func (r *Runtime) evictOldest() {
-	const margin = 128
-	var oldest byAge
-	for _, s := range r.openShards() {
-		// Evicting an entity that lives only in memory would lose its state.
-		if since, ok := s.oldestIdle(); ok && s.typ.Shape != store.Local {
-			oldest = append(oldest, aged{s, since})
-		}
-	}
-	heap.Init(&oldest)
-	for len(oldest) > 0 && r.over(margin) {
-		var more bool
-		if oldest[0].since, more = oldest[0].shard.evictOne(); more {
-			heap.Fix(&oldest, 0)
-		} else {
-			heap.Pop(&oldest)
-		}
-	}
-}
-
-type aged struct {
-	shard *Shard
-	since time.Duration
-}
-
-type byAge []aged
-
-func (h byAge) Len() int           { return len(h) }
-func (h byAge) Less(i, j int) bool { return h[i].since < h[j].since }
-func (h byAge) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *byAge) Push(x any)        { *h = append(*h, x.(aged)) }
-
-func (h *byAge) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
 }

@@ -1,20 +1,19 @@
 package entity
 
 import (
-	"strconv"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/commit"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // turn runs one message. Every answer that it decides on, a refusal by the
 // handler included, goes through the journal, since each depends on the state.
 func (s *Shard) turn(e *entity, m *message) {
-	now := time.Now()
-	s.rt.tel.MailboxWait(s.typ.Name, now.Sub(s.rt.began)-m.arrived)
-	if !now.Before(m.env.Deadline) {
+	s.rt.Telemetry.MailboxWait(s.typ.Name, m.began.Sub(s.rt.began)-m.arrived)
+	m.deadline = m.env.Deadline
+	if !m.began.Before(m.deadline) {
 		s.giveUp(m, errNotStarted)
 		return
 	}
@@ -22,46 +21,40 @@ func (s *Shard) turn(e *entity, m *message) {
 		s.giveUp(m, err)
 		return
 	}
-
 	if m.durable() {
-		s.extend(m, now)
+		s.restartClock(m, m.began)
 	}
-	span := s.startStep(m, "handler")
-	defer func() {
-		if m.exited != nil {
-			// The goroutine is ending. The turn goes the way of any failure, with no
-			// user code run again, and the entity goes on in another.
-			s.perform(e, m, now, span)
-			s.nextMessage(e, m.slot, false, true)
-		}
-	}()
-	s.perform(e, m, now, span)
+	m.handler = s.startStep(m, "handler")
+	s.perform(e, m)
 }
 
-// perform decides a message's effect, and submits it.
-func (s *Shard) perform(e *entity, m *message, now time.Time, span telemetry.Span) {
-	fx := s.decide(e, m, now, span)
-	span.End(fx.reply.Err)
-	if m.env.Delivery.Life != "" {
-		s.closeRequest(e, m, &fx)
-	}
-	if !m.durable() && !time.Now().Before(m.env.Deadline) {
-		s.giveUp(m, errOverran)
-	} else if !s.submit(e, m, fx, now) {
-		s.giveUp(m, errMoved)
-	} else if m.env.Kind == call.Wake && fx.reply.Err == nil {
-		s.wakeAgain(e, now)
-	}
-}
-
-// extend gives the handler of a timer or a send its whole time, however long the
+// restartClock gives the handler of a timer or a send its whole time, however long the
 // message has waited. Otherwise a busy entity would fail each one that it reached
 // late. A sender that stops waiting meanwhile learns the answer from the receipt.
-func (s *Shard) extend(m *message, now time.Time) {
+func (s *Shard) restartClock(m *message, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if m.deadline = now.Add(s.rt.limits.CallTimeout); m.stage == running {
+	m.deadline = now.Add(s.rt.limits.CallTimeout)
+	if m.stage == running {
 		m.expiry.Reset(s.rt.limits.CallTimeout)
+	}
+}
+
+// perform decides a message's change, and submits it.
+func (s *Shard) perform(e *entity, m *message) {
+	change := s.decide(e, m)
+	m.handler.End(change.Answer.Err)
+	if m.cleared != nil {
+		m.cleared()
+	}
+	if m.env.Delivery.Life != "" {
+		s.noteReply(e, m, &change)
+	}
+	err := s.submit(e, m, change)
+	if err != nil {
+		s.giveUp(m, err)
+	} else if m.env.Kind == call.Wake && change.Answer.Err == nil {
+		s.wakeAgain(e, m.began)
 	}
 }
 
@@ -76,58 +69,96 @@ func (s *Shard) giveUp(m *message, err *call.Error) {
 	}
 }
 
-// submit applies an effect in memory and hands it to the journal. The entity
+// submit applies a change in memory and hands it to the journal. The entity
 // goes straight on; only the reply waits.
-func (s *Shard) submit(e *entity, m *message, fx effect, now time.Time) bool {
+func (s *Shard) submit(e *entity, m *message, change Change) *call.Error {
+	overran := !m.durable() && !time.Now().Before(m.deadline)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if m.stage != running || m.unsound {
-		return false
+	if m.record != nil {
+		m.record.Running = false
 	}
-	m.base = e.Version
-	var write *store.Write
-	switch {
-	case fx.state != nil:
-		write = s.write(e, fx.state)
-	case fx.delete:
-		if e.Version != "" {
-			write = &store.Write{ID: e.id}
-		}
-		s.vanish(e)
+	if overran {
+		return errOverran
+	} else if m.stage != running || m.unsound {
+		return errMoved
 	}
-	m.result, m.plan, m.watch = fx.reply, fx.plan, fx.watch
-	if m.result.Err == nil && !fx.unrecorded {
+	st := s.apply(e, change)
+	m.result = change.Answer
+	if m.result.Err == nil && !m.unrecorded {
 		m.result.Version = e.Version
 	}
-	if m.record != nil && !fx.unrecorded {
-		m.plan = s.remember(m, m.plan, now)
+	if m.record != nil && !m.unrecorded {
+		var ops []record.Op
+		m.result, ops = s.ledger.policy.Remember(m.began, m.record, &m.request, m.result, m.issued > 0)
+		st.Ops = append(st.Ops, ops...)
 	}
-	m.wrote = write != nil || m.plan != nil && len(m.plan.edits) > 0
-	m.step = s.startStep(m, "commit")
+	st.replyBytes = len(m.result.Body)
+	m.after, m.wrote, m.step = st.aftermath(), st.write != nil || len(st.Ops) > 0, s.startStep(m, "commit")
 	// A journal that refuses is closed, and its shard's memory is about to go.
-	if !s.hand(e, write, m.plan, len(m.result.Body), m) {
+	if !s.hand(e, &st, m) {
+		return errMoved
+	}
+	m.stage, e.retiring = committing, e.retiring || m.passivate
+	if m.env.Parent != nil && m.result.Err == nil {
+		s.linkParent(e, m.env.Parent)
+	}
+	return nil
+}
+
+// hand gives the journal what is staged, for an entity or for none. The caller
+// holds the lock, and its waiter calls publish and settled.
+func (s *Shard) hand(e *entity, st *staged, w commit.Waiter) bool {
+	part := commit.Part{Base: st.base, Write: st.write, Ops: st.Ops, ReplyBytes: st.replyBytes}
+	if e != nil {
+		part.ID = e.id
+	}
+	if len(st.Ops) > 0 {
+		part.Floor = s.ledger.sender.Floor()
+	}
+	if !s.journal.Submit(part, w) {
 		return false
 	}
-	m.stage, e.retiring = committing, e.retiring || fx.passivate
-	if m.env.Parent != nil && m.result.Err == nil {
-		s.tie(e, m.env.Parent)
+	if len(st.Ops) > 0 {
+		s.ledger.alarm.Expect(st.Ops)
+		s.arm()
+	}
+	if e != nil {
+		e.unsettled++
+		s.unsettled++
 	}
 	return true
 }
 
-// vanish empties an entity that is deleted or has expired. Its start hook may have
-// made what is now gone, so its activation ends too. The caller holds the lock.
-func (s *Shard) vanish(e *entity) {
-	s.setState(e, store.Entity{})
-	e.retiring = e.retiring || e.started && s.typ.OnStart != nil && s.typ.Shape != store.Singleton
+type waiterFunc func(commit.Outcome)
+
+func (f waiterFunc) Settled(o commit.Outcome) { f(o) }
+
+// commitAlone applies and commits a change that has no caller to answer. The caller holds the lock.
+func (s *Shard) commitAlone(e *entity, change Change) {
+	st := s.apply(e, change)
+	s.hand(e, &st, waiterFunc(func(o commit.Outcome) {
+		s.publish(st.aftermath(), o)
+		s.settled(e, o)
+	}))
 }
 
-// write gives the entity a new state under a new version. The caller holds the
-// lock, and hands the write to the journal before it lets go.
-func (s *Shard) write(e *entity, state []byte) *store.Write {
-	s.turns++
-	var buf [32]byte
-	version := strconv.AppendUint(append(append(buf[:0], s.token...), '.'), s.turns, 36)
-	s.setState(e, store.Entity{Version: string(version), StateVersion: s.typ.StateVersion, State: state})
-	return &store.Write{ID: e.id, Entity: e.Entity}
+// settled notes that a turn has left the journal. It has no entity if it
+// concerned only a record.
+func (s *Shard) settled(e *entity, o commit.Outcome) {
+	if e == nil {
+		return
+	}
+	var refused []*message
+	s.mu.Lock()
+	e.unsettled--
+	s.unsettled--
+	if o != commit.Applied && !s.policy.fenced && s.entities[e.id] == e {
+		// No fence will close the shard, so this entity alone forgets what Redis lacks.
+		refused = s.drop(e)
+	}
+	s.reap(e)
+	s.noteDrained()
+	s.mu.Unlock()
+	refuseAll(refused, errMoved)
 }

@@ -1,6 +1,9 @@
 // Package entity runs entities: it keeps each one's mailbox, runs its turns one
-// at a time, hands their effects to a journal, and passivates it when idle. It
+// at a time, hands their changes to a journal, and passivates it when idle. It
 // knows states and messages only as bytes, and nothing of who owns what.
+//
+// It is the shell round the state machines in the folders below it. It has their
+// lock, their timer and all their I/O.
 package entity
 
 import (
@@ -9,7 +12,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -20,7 +23,7 @@ type Type struct {
 	Prefix string
 	// Role, if set, must be among a worker's roles for it to host the type.
 	Role  string
-	Shape store.Shape
+	Shape record.Shape
 
 	// Where one of these four is zero, the worker's setting holds.
 	Shards      int
@@ -70,4 +73,22 @@ type Method struct {
 	MayVary bool
 	// Input and Output are self-contained JSON Schemas. Nil means any JSON.
 	Input, Output json.RawMessage
+}
+
+// policy is what a hosting shape means for a type's entities.
+type policy struct {
+	// fenced says that one owner has the shard, so its entities have keys, timers, sends and events.
+	// Otherwise each worker has its own of every id, which can be told to stop.
+	fenced bool
+	// volatile says that a state lives only in memory, so it is never evicted and ends with its activation.
+	volatile bool
+	// permanent says that the one entity is never idle and never expires, and that its start hook can create it.
+	permanent bool
+}
+
+var policies = map[record.Shape]policy{
+	record.Sharded:         {fenced: true},
+	record.Singleton:       {fenced: true, permanent: true},
+	record.Local:           {volatile: true},
+	record.LocalPersistent: {},
 }

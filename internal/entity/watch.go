@@ -1,157 +1,98 @@
 package entity
 
 import (
-	"encoding/json"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/entity/eventlog"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-const (
-	// A reply takes no more stored events at either of these.
-	feedPage  = 256
-	feedBytes = 512 << 10
-	// maxWatches is how many may wait for an event in one worker; more get "busy".
-	maxWatches = 1 << 15
+// maxWatches is how many calls may wait for an event or a command's end in one worker; more get "busy".
+const maxWatches = 1 << 15
 
-	// The cursors of an entity that has no log: because it is absent, and although it is stored.
-	absentCursor = "0"
-	storedCursor = "0-stored"
-)
+var errWatches = call.Errorf(call.CodeBusy, "the entity's worker has too many event streams and waiting calls; try again later")
 
-var errWatches = call.Errorf(call.CodeBusy, "the entity's worker has too many event streams; try again later")
+// follow is what is left of a Watch after its turn has passed the fence: to read
+// some stored events, or if it names none to wait for the next.
+type follow struct{ fields []string }
 
-// watch is what is left of a Watch after its turn has passed the fence: to read
-// the events after one number up to another, or if there are none to wait.
-type watch struct{ after, last uint64 }
+func feedReply(f call.Feed) call.Reply { return call.Reply{Body: record.Line(f)} }
 
-func feedReply(f call.Feed) call.Reply { return call.Reply{Body: store.Line(f)} }
+func (e *entity) log() eventlog.Log { return eventlog.Log{Log: &e.meta.Log, ID: e.id} }
 
 // look is the turn of a Watch. View and cursor come from the one turn, so no
 // event falls between them.
-func (s *Shard) look(e *entity, m *message, now time.Time, span telemetry.Span) effect {
-	log, cursor := e.extra.Log, m.env.Cursor
-	count, _, _ := strings.Cut(cursor, "-")
-	after, err := strconv.ParseUint(count, 10, 64)
-	switch {
-	case err != nil || after < log.Trimmed || after > log.Last:
-	case after < log.Last:
-		return effect{watch: &watch{after, min(log.Last, after+feedPage)}}
-	case cursor == log.Cursor || cursor == absentCursor || cursor == storedCursor && e.Version != "":
-		fx := effect{reply: feedReply(call.Feed{Cursor: cursor})}
-		if m.env.Wait {
-			fx.watch = &watch{after, after}
+func (s *Shard) look(e *entity, m *message) Change {
+	if next, found := e.log().Locate(m.env.Cursor, e.Version != ""); found {
+		if len(next) > 0 || m.env.Wait {
+			m.follow = &follow{next}
 		}
-		return fx
+		return Change{Answer: feedReply(call.Feed{Cursor: m.env.Cursor})}
 	}
-
-	feed := call.Feed{Fresh: true, Cursor: absentCursor}
+	feed := call.Feed{Fresh: true}
 	if view := s.typ.Methods[call.ViewMethod]; view.Run != nil && e.Version != "" {
-		if !e.started {
-			if err := s.start(e, m, now, span); err != nil {
-				return failed(err)
-			}
+		if err := s.start(e, m); err != nil {
+			return failed(err)
 		}
-		t := s.newTurn(e, m.slot, now, m.env.Deadline, span)
-		t.message = m
-		fx := s.run(e, call.ViewMethod, view, t)
-		if feed.View = fx.reply.Body; fx.reply.Err != nil {
-			return fx
+		viewed := s.run(e, call.ViewMethod, view, m.newTurn())
+		if viewed.Answer.Err != nil {
+			return viewed
 		}
+		feed.View = viewed.Answer.Body
 	}
-	// The start hook may have emitted.
-	if feed.Cursor = e.extra.Log.Cursor; e.Version == "" {
-		feed.Cursor = absentCursor
-	} else if feed.Cursor == "" {
-		feed.Cursor = storedCursor
-	}
-	return effect{reply: feedReply(feed)}
+	feed.Cursor = e.log().End(e.Version != "") // the start hook may have emitted
+	return Change{Answer: feedReply(feed)}
 }
 
-// follow takes a Watch whose turn has settled. Turns settle in order, so one that
+// follow takes a Watch whose turn has settled. It runs in the sequel, so one that
 // waits is in place before any later event is published.
-func (s *Shard) follow(m *message, w *watch) *call.Error {
+func (s *Shard) follow(m *message) {
+	var err *call.Error
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.serving.Err() != nil {
-		return errMoved
+	fields := m.follow.fields
+	m.follow = nil
+	switch {
+	case s.serving.Err() != nil:
+		err = errMoved
+	case len(fields) == 0:
+		err = s.park(m, record.MetaField(m.env.ID))
+	default:
+		s.hold(m)
+		m.expiry.Reset(time.Until(m.env.Deadline))
+		s.ledger.get(fields, func(values [][]byte) { s.catchUp(m, values) })
 	}
-	id := m.env.ID
-	if w.after < w.last {
-		fields := make([]string, 0, w.last-w.after)
-		for n := w.after; n < w.last; n++ {
-			fields = append(fields, store.EventField(id, n+1))
-		}
-		s.ledger.Fetch(fields, func(values [][]byte) { s.catchUp(m, values) })
-	} else if s.rt.watches.Load() >= maxWatches {
-		return errWatches
-	} else {
-		s.rt.watches.Add(1)
-		s.watchers[id], m.parked = append(s.watchers[id], m), true
-	}
-	s.hold(m)
-	// The deadline may have passed while the message could not be given up.
-	m.expiry.Reset(time.Until(m.env.Deadline))
-	return nil
-}
-
-// unpark is called under the lock.
-func (s *Shard) unpark(m *message) {
-	id := m.env.ID
-	m.parked = false
-	s.rt.watches.Add(-1)
-	if s.watchers[id] = slices.DeleteFunc(s.watchers[id], func(other *message) bool { return other == m }); len(s.watchers[id]) == 0 {
-		delete(s.watchers, id)
-	}
-}
-
-// catchUp answers with the stored events that continue the cursor. If there are
-// none, they were trimmed meanwhile or the cursor is not of this log.
-func (s *Shard) catchUp(m *message, values [][]byte) {
-	s.mu.Lock()
-	mine := s.unhold(m)
-	s.mu.Unlock()
-	if !mine {
-		return
-	}
-	feed, bytes := call.Feed{Cursor: m.env.Cursor}, 0
-	for _, value := range values {
-		var event store.Event
-		if json.Unmarshal(value, &event) != nil || event.Prev != feed.Cursor && feed.Cursor != absentCursor && feed.Cursor != storedCursor {
-			break
-		}
-		feed.Events, feed.Cursor = append(feed.Events, event.Event), event.ID
-		if bytes += len(value); bytes >= feedBytes {
-			break
-		}
-	}
-	if len(feed.Events) > 0 {
-		m.answer(feedReply(feed))
-		return
-	}
-	s.mu.Lock()
-	m.env.Cursor = ""
-	m.expiry.Reset(time.Until(m.env.Deadline))
-	err := s.enqueue(m)
 	s.mu.Unlock()
 	if err != nil {
 		m.answer(call.Reply{Err: err})
 	}
 }
 
+// catchUp answers with the stored events that continue the cursor, or starts the Watch anew.
+func (s *Shard) catchUp(m *message, values [][]byte) {
+	feed := eventlog.Continue(m.env.Cursor, values)
+	var reply call.Reply
+	if len(feed.Events) > 0 {
+		reply = feedReply(feed)
+	}
+	s.mu.Lock()
+	mine := s.unhold(m)
+	if mine && len(feed.Events) == 0 {
+		m.env.Cursor = ""
+		reply.Err = s.enqueue(m)
+		mine = reply.Err != nil
+	}
+	s.mu.Unlock()
+	if mine {
+		m.answer(reply)
+	}
+}
+
 // notify answers the watches that wait for an entity. With no events they only ask again.
 func (s *Shard) notify(id string, events []call.Event) {
 	s.mu.Lock()
-	waiting := s.watchers[id]
-	delete(s.watchers, id)
-	for _, m := range waiting {
-		s.unhold(m)
-	}
+	waiting := s.takeWatchers(record.MetaField(id))
 	s.mu.Unlock()
 	var reply call.Reply
 	if len(waiting) > 0 && len(events) > 0 {
@@ -163,4 +104,39 @@ func (s *Shard) notify(id string, events []call.Event) {
 		}
 		m.answer(reply)
 	}
+}
+
+// The functions below are called under the shard's lock.
+
+// park has a message wait for a change to a field. At its deadline it is answered with its result.
+func (s *Shard) park(m *message, field string) *call.Error {
+	if s.rt.watches.Load() >= maxWatches {
+		return errWatches
+	}
+	s.rt.watches.Add(1)
+	s.ledger.watchers[field], m.parked = append(s.ledger.watchers[field], m), field
+	s.hold(m)
+	// The deadline may have passed while the message could not be given up.
+	m.expiry.Reset(time.Until(m.env.Deadline))
+	return nil
+}
+
+func (s *Shard) unpark(m *message) {
+	watchers, field := s.ledger.watchers, m.parked
+	m.parked = ""
+	s.rt.watches.Add(-1)
+	watchers[field] = slices.DeleteFunc(watchers[field], func(other *message) bool { return other == m })
+	if len(watchers[field]) == 0 {
+		delete(watchers, field)
+	}
+}
+
+// takeWatchers returns those that wait for a field, which are now the caller's to answer.
+func (s *Shard) takeWatchers(field string) []*message {
+	waiting := s.ledger.watchers[field]
+	delete(s.ledger.watchers, field)
+	for _, m := range waiting {
+		s.unhold(m)
+	}
+	return waiting
 }

@@ -5,14 +5,15 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 // ErrNoType says that the cluster has never had a type of that name.
 var ErrNoType = errors.New("no such type")
 
 // HostedError refuses the deletion of a type that a live member hosts.
-type HostedError struct{ Host *store.Member }
+type HostedError struct{ Host *record.Member }
 
 func (e *HostedError) Error() string {
 	return fmt.Sprintf("the worker %s (%s) hosts it", e.Host.Name, e.Host.UID)
@@ -23,7 +24,7 @@ func (e *HostedError) Error() string {
 // finished by a repeat, or by the next worker that declares the prefix.
 func DeleteType(ctx context.Context, w *Watcher, name string) error {
 	var prefix string
-	err := w.Update(ctx, func(v *View, c *store.Change) error {
+	err := w.Update(ctx, func(v *View, c *record.ViewChange) error {
 		entry := v.Catalog[name]
 		switch {
 		case entry == nil:
@@ -53,7 +54,7 @@ func DeleteType(ctx context.Context, w *Watcher, name string) error {
 	if err := w.sweep(ctx, prefix, retired); err != nil {
 		return err
 	}
-	var c store.Change
+	var c record.ViewChange
 	c.MarkSwept(prefix, retired)
 	// A conflict means that a repeat or a joining worker has finished first.
 	_, err = w.Apply(ctx, &c)
@@ -61,10 +62,10 @@ func DeleteType(ctx context.Context, w *Watcher, name string) error {
 }
 
 // sweep removes what data a retired space has left, and tries until ctx ends.
-func (w *Watcher) sweep(ctx context.Context, prefix string, r store.Retired) error {
+func (w *Watcher) sweep(ctx context.Context, prefix string, r record.Retired) error {
 	for {
 		err := w.store.Sweep(ctx, prefix, r)
-		if err == nil || !Sleep(ctx, w.retry) {
+		if err == nil || !pause.For(ctx, w.retry) {
 			return err
 		}
 		w.log.Warn("removing a deleted type's data failed", "prefix", prefix, "error", err)

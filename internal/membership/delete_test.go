@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
@@ -25,7 +25,7 @@ func newDeletion(t *testing.T, names ...string) deletion {
 	d.ctx, d.w = watchOn(t, d.redis)
 	for _, name := range names {
 		d.join(name, name, 4)
-		d.must(d.w.Amend(d.ctx, name, func(s *store.Standing) { s.Status = store.Down }))
+		d.must(d.w.Amend(d.ctx, name, func(s *record.Standing) { s.Status = record.Down }))
 	}
 	d.redis.MustDo("HSET", "test:{cart:3}", "e:a", "v 1 {}")
 	return d
@@ -49,7 +49,7 @@ func (d deletion) stored() bool { return d.redis.MustDo("HEXISTS", "test:{cart:3
 
 // interrupt makes only the first change of a deletion.
 func (d deletion) interrupt() {
-	d.must(d.w.Update(d.ctx, func(v *membership.View, c *store.Change) error {
+	d.must(d.w.Update(d.ctx, func(v *membership.View, c *record.ViewChange) error {
 		c.DeleteType(v.View, v.Types["cart"])
 		return nil
 	}))
@@ -93,7 +93,7 @@ func TestAJoiningWorkerFinishesADeletion(t *testing.T) {
 
 func TestAHostThatJoinsFirstStopsADeletion(t *testing.T) {
 	d := newDeletion(t, "cart")
-	var late store.Change
+	var late record.ViewChange
 	late.DeleteType(d.w.View().View, d.w.View().Types["cart"])
 	d.join("next", "basket", 4)
 	if applied, err := d.w.Apply(d.ctx, &late); applied || err != nil {
@@ -107,8 +107,8 @@ func TestAHostThatJoinsFirstStopsADeletion(t *testing.T) {
 // Such an assignment would make the view unreadable once the space came back with fewer shards.
 func TestALateAssignmentToADeletedSpaceIsRefused(t *testing.T) {
 	d := newDeletion(t, "cart")
-	var late store.Change
-	late.Assign(d.w.View().Spaces["cart"], 3, store.Assignment{Epoch: 1, Owner: "cart"})
+	var late record.ViewChange
+	late.Assign(d.w.View().Spaces["cart"], 3, record.Assignment{Epoch: 1, Owner: "cart"})
 	d.must(membership.DeleteType(d.ctx, d.w, "cart"))
 	if applied, err := d.w.Apply(d.ctx, &late); applied || err != nil {
 		t.Errorf("got %t, %v", applied, err)

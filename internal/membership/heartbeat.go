@@ -6,7 +6,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 // Links tells what a process's links have seen of the members.
@@ -30,13 +31,13 @@ func Heartbeat(ctx context.Context, w *Watcher, uid string, interval time.Durati
 		v := w.View()
 		late, err := w.store.Beat(ctx, uid, lateAfter(v.Members))
 		switch {
-		case errors.Is(err, store.ErrNoLease):
+		case errors.Is(err, storage.ErrNoLease):
 			return ErrDown
 		case err != nil:
 			log.Debug("a heartbeat failed", "error", err)
 		default:
 			for _, d := range j.observe(time.Now(), v.Members, late) {
-				var c store.Change
+				var c record.ViewChange
 				c.DownSilent(d.member, d.lastBeat)
 				// After a failure or a conflict, the next heartbeat judges again.
 				if applied, _, _ := w.store.Apply(ctx, &c); applied {

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 // defaultShards is the shard count of a new prefix for which none is set.
@@ -25,9 +25,9 @@ type Terms struct {
 // shards has the count that the worker is set to for each prefix, or zero to
 // take the stored one. The names of the services that it will offer are checked
 // with those of its types.
-func Join(ctx context.Context, w *Watcher, uid string, p store.Profile, shards map[string]int, services ...store.Service) (Terms, error) {
+func Join(ctx context.Context, w *Watcher, uid string, p record.Profile, shards map[string]int, services ...record.Service) (Terms, error) {
 	terms := Terms{Shards: map[string]int{}, Generations: map[string]uint64{}}
-	err := w.Update(ctx, func(v *View, c *store.Change) error {
+	err := w.Update(ctx, func(v *View, c *record.ViewChange) error {
 		if v.Import != "" {
 			return errors.New("an import into this cluster has not finished; wait for it, or run \"shardkeel import\" again with the same file")
 		}
@@ -50,7 +50,7 @@ func Join(ctx context.Context, w *Watcher, uid string, p store.Profile, shards m
 }
 
 // agree checks one type against what is stored, and makes or reshapes its space.
-func (terms Terms) agree(v *View, c *store.Change, t store.Type, set int) error {
+func (terms Terms) agree(v *View, c *record.ViewChange, t record.Type, set int) error {
 	if known := v.Types[t.Name]; known != nil && known.Prefix != t.Prefix {
 		return fmt.Errorf("type %q is stored under the prefix %q, but this worker declares %q; keep the stored prefix, or give the type a new name",
 			t.Name, known.Prefix, t.Prefix)
@@ -75,8 +75,8 @@ func (terms Terms) agree(v *View, c *store.Change, t store.Type, set int) error 
 		generation++
 	}
 	// A type that has only ever lived in memory is bound to no count.
-	if bound := !reshapes || space.Shape != store.Local || space.Generation > 0; bound {
-		if count = len(space.Shards); set != 0 && set != count && t.Shape != store.Local {
+	if bound := !reshapes || space.Shape != record.Local || space.Generation > 0; bound {
+		if count = len(space.Shards); set != 0 && set != count && t.Shape != record.Local {
 			return fmt.Errorf("type %q is stored with %d shards, but this worker is set to %d; only an export and import can change the count, so set SHARDKEEL_SHARDS and the type's own count to %d, or leave them unset",
 				t.Name, count, set, count)
 		}
@@ -88,8 +88,8 @@ func (terms Terms) agree(v *View, c *store.Change, t store.Type, set int) error 
 	return nil
 }
 
-func mayReshape(v *View, t store.Type, space *store.Space) error {
-	if space.Shape == store.Singleton || t.Shape == store.Singleton {
+func mayReshape(v *View, t record.Type, space *record.Space) error {
+	if space.Shape == record.Singleton || t.Shape == record.Singleton {
 		return fmt.Errorf("type %q is stored as %s, but this worker declares it %s; a singleton and a region cannot share data, so give it a new name",
 			t.Name, space.Shape, t.Shape)
 	}

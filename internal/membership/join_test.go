@@ -11,7 +11,8 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
@@ -22,9 +23,9 @@ func watch(t *testing.T) (context.Context, *membership.Watcher) {
 	return watchOn(t, redistest.Start(t))
 }
 
-func watchOn(t *testing.T, redis *redistest.Server) (context.Context, *membership.Watcher) {
+func watchOn(t *testing.T, server *redistest.Server) (context.Context, *membership.Watcher) {
 	t.Helper()
-	s, err := store.Open(redis.URL, "test")
+	s, err := redis.Open(server.URL, "test")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -42,8 +43,8 @@ func watchOn(t *testing.T, redis *redistest.Server) (context.Context, *membershi
 	return ctx, w
 }
 
-func hosting(name, prefix string) store.Profile {
-	return store.Profile{Heartbeat: 10 * time.Millisecond, Lease: time.Hour, Types: []store.Type{{Name: name, Prefix: prefix, StateVersion: 1}}}
+func hosting(name, prefix string) record.Profile {
+	return record.Profile{Heartbeat: 10 * time.Millisecond, Lease: time.Hour, Types: []record.Type{{Name: name, Prefix: prefix, StateVersion: 1}}}
 }
 
 func TestWorkersThatRaceToJoinAgreeOnOneShardCount(t *testing.T) {
@@ -52,7 +53,7 @@ func TestWorkersThatRaceToJoinAgreeOnOneShardCount(t *testing.T) {
 	var joins sync.WaitGroup
 	for i := range errs {
 		joins.Go(func() {
-			_, errs[i] = membership.Join(ctx, w, store.NewID(), hosting("cart", "cart"), map[string]int{"cart": i + 1})
+			_, errs[i] = membership.Join(ctx, w, record.NewID(), hosting("cart", "cart"), map[string]int{"cart": i + 1})
 		})
 	}
 	joins.Wait()
@@ -94,7 +95,7 @@ func TestDownIsFinal(t *testing.T) {
 	judging, stop := context.WithCancel(ctx)
 	done := make(chan error)
 	go func() { done <- membership.Heartbeat(judging, w, "judge", 10*time.Millisecond, deadLinks{}, quiet) }()
-	down := w.Await(ctx, func(v *membership.View) bool { return v.Members["dead"].Is(store.Down) })
+	down := w.Await(ctx, func(v *membership.View) bool { return v.Members["dead"].Is(record.Down) })
 	stop()
 	if err := <-done; down == nil || err != nil {
 		t.Fatalf("the silent member was not downed; the judge ended with %v", err)
@@ -103,7 +104,7 @@ func TestDownIsFinal(t *testing.T) {
 	if err := membership.Heartbeat(ctx, w, "dead", time.Millisecond, deadLinks{}, quiet); !errors.Is(err, membership.ErrDown) {
 		t.Errorf("its heartbeat ended with %v, want ErrDown", err)
 	}
-	if err := w.Amend(ctx, "dead", func(s *store.Standing) { s.Status = store.Up }); err != nil || w.View().Members["dead"].Live() {
+	if err := w.Amend(ctx, "dead", func(s *record.Standing) { s.Status = record.Up }); err != nil || w.View().Members["dead"].Live() {
 		t.Errorf("it came back up (error %v)", err)
 	}
 }

@@ -3,7 +3,7 @@ package membership
 import (
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 // missedBeats is how many heartbeats a member must miss before its link is consulted.
@@ -28,13 +28,13 @@ type suspect struct {
 }
 
 type verdict struct {
-	member   *store.Member
+	member   *record.Member
 	lastBeat int64
 	reason   string
 }
 
 // lateAfter is the silence at which the quickest member has missed its beats.
-func lateAfter(members map[string]*store.Member) time.Duration {
+func lateAfter(members map[string]*record.Member) time.Duration {
 	late := time.Minute
 	for _, m := range members {
 		if m.Live() {
@@ -46,7 +46,7 @@ func lateAfter(members map[string]*store.Member) time.Duration {
 
 // observe takes the answer to a successful heartbeat: the members that have
 // been silent for lateAfter, each with the time of its last.
-func (j *judge) observe(now time.Time, members map[string]*store.Member, late map[string]int64) []verdict {
+func (j *judge) observe(now time.Time, members map[string]*record.Member, late map[string]int64) []verdict {
 	gap := now.Sub(j.lastOwnBeat)
 	j.lastOwnBeat = now
 	unbroken := gap <= missedBeats*j.interval

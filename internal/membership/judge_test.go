@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 const (
@@ -16,15 +16,15 @@ const (
 type trial struct {
 	judge
 	now     time.Time
-	members map[string]*store.Member
+	members map[string]*record.Member
 	dead    bool
 }
 
 func newTrial() *trial {
-	member := func(uid string) *store.Member {
-		return &store.Member{UID: uid, Profile: store.Profile{Heartbeat: beat, Lease: lease}, Standing: store.Standing{Status: store.Up}}
+	member := func(uid string) *record.Member {
+		return &record.Member{UID: uid, Profile: record.Profile{Heartbeat: beat, Lease: lease}, Standing: record.Standing{Status: record.Up}}
 	}
-	tr := &trial{now: time.Unix(1e9, 0), members: map[string]*store.Member{"self": member("self"), "other": member("other")}}
+	tr := &trial{now: time.Unix(1e9, 0), members: map[string]*record.Member{"self": member("self"), "other": member("other")}}
 	tr.judge = judge{self: "self", interval: beat, gone: func(string, time.Duration) bool { return tr.dead }}
 	tr.beat(beat, nil)
 	return tr

@@ -8,7 +8,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/openapi"
 )
 
@@ -41,13 +41,13 @@ func (v *View) Published() (current, idle []openapi.Published) {
 }
 
 type describedBy struct {
-	member *store.Member
-	api    store.API
+	member *record.Member
+	api    record.API
 }
 
 // texts has the hosts' descriptions: the highest version's first, and among equal
 // versions the last that was published. With no host it has that one alone.
-func (v *View) texts(last store.API, hosts []describedBy) []string {
+func (v *View) texts(last record.API, hosts []describedBy) []string {
 	if len(hosts) == 0 {
 		hosts = []describedBy{{api: last}}
 	}
@@ -74,17 +74,17 @@ func (v *View) texts(last store.API, hosts []describedBy) []string {
 }
 
 // Own lists the descriptions that a worker is about to publish, in the order of Published.
-func Own(types []store.Type, services []store.Service) []openapi.Published {
+func Own(types []record.Type, services []record.Service) []openapi.Published {
 	var own []openapi.Published
-	add := func(name string, service bool, api store.API) {
+	add := func(name string, service bool, api record.API) {
 		if api.Text != "" {
 			own = append(own, openapi.Published{Name: name, Service: service, Texts: []string{api.Text}})
 		}
 	}
-	for _, t := range slices.SortedFunc(slices.Values(types), func(a, b store.Type) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, t := range slices.SortedFunc(slices.Values(types), func(a, b record.Type) int { return cmp.Compare(a.Name, b.Name) }) {
 		add(t.Name, false, t.API)
 	}
-	for _, s := range slices.SortedFunc(slices.Values(services), func(a, b store.Service) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, s := range slices.SortedFunc(slices.Values(services), func(a, b record.Service) int { return cmp.Compare(a.Name, b.Name) }) {
 		add(s.Name, true, s.API)
 	}
 	return own

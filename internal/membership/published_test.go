@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 func TestDescriptionsFollowDeploys(t *testing.T) {
@@ -16,7 +16,7 @@ func TestDescriptionsFollowDeploys(t *testing.T) {
 	}
 	join := func(uid, version, typ, method string) error {
 		p := hosting(typ, typ)
-		p.Version, p.Types[0].API = version, store.NewAPI(describing(method))
+		p.Version, p.Types[0].API = version, record.NewAPI(describing(method))
 		_, err := membership.Join(ctx, w, uid, p, nil)
 		return err
 	}
@@ -37,7 +37,7 @@ func TestDescriptionsFollowDeploys(t *testing.T) {
 	deploy("b", "1.10.0", "add_item", "add_item", "old")
 	deploy("c", "1.9.0", "old", "add_item", "old")
 	for _, uid := range []string{"a", "c"} {
-		if err := w.Amend(ctx, uid, func(s *store.Standing) { s.Status = store.Down }); err != nil {
+		if err := w.Amend(ctx, uid, func(s *record.Standing) { s.Status = record.Down }); err != nil {
 			t.Fatal(err)
 		}
 	}

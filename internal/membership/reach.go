@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 // A report holds for this many intervals, and at least for minReportLife.
@@ -20,7 +22,7 @@ const (
 // answer this process's pings, and which Redis Cluster masters do not answer a
 // worker, until ctx ends. A gateway reports even when all
 // do, because that is how gateways are counted.
-func Report(ctx context.Context, w *Watcher, self store.Report, interval time.Duration, links Links, log *slog.Logger) {
+func Report(ctx context.Context, w *Watcher, self storage.Report, interval time.Duration, links Links, log *slog.Logger) {
 	// Only a retraction is worth repeating when nothing fails.
 	standing := false
 	for {
@@ -38,19 +40,19 @@ func Report(ctx context.Context, w *Watcher, self store.Report, interval time.Du
 				log.Debug("a report failed", "error", err)
 			}
 		}
-		if !Sleep(ctx, interval) {
+		if !pause.For(ctx, interval) {
 			return
 		}
 	}
 }
 
 // Reports returns the reports that still hold.
-func (w *Watcher) Reports(ctx context.Context) ([]store.Report, error) { return w.store.Reports(ctx) }
+func (w *Watcher) Reports(ctx context.Context) ([]storage.Report, error) { return w.store.Reports(ctx) }
 
 // Unreachable returns the UIDs of the live members that most other workers, or
 // most gateways, cannot reach. They are never more than half of the members:
 // beyond that the reporters are the likelier fault.
-func Unreachable(live []*store.Member, reports []store.Report) map[string]bool {
+func Unreachable(live []*record.Member, reports []storage.Report) map[string]bool {
 	isLive := map[string]bool{}
 	for _, m := range live {
 		isLive[m.UID] = true
@@ -68,18 +70,18 @@ func Unreachable(live []*store.Member, reports []store.Report) map[string]bool {
 		}
 	}
 
-	accused := slices.DeleteFunc(slices.Clone(live), func(m *store.Member) bool {
+	accused := slices.DeleteFunc(slices.Clone(live), func(m *record.Member) bool {
 		return 2*byWorkers[m.UID] <= len(live)-1 && 2*byGateways[m.UID] <= gateways
 	})
 	// The most accused first; among equals those already marked, so the choice holds still.
-	weight := func(m *store.Member) int {
+	weight := func(m *record.Member) int {
 		w := 2 * (byWorkers[m.UID] + byGateways[m.UID])
 		if m.Unreachable {
 			w++
 		}
 		return w
 	}
-	slices.SortStableFunc(accused, func(a, b *store.Member) int { return cmp.Compare(weight(b), weight(a)) })
+	slices.SortStableFunc(accused, func(a, b *record.Member) int { return cmp.Compare(weight(b), weight(a)) })
 	unreachable := map[string]bool{}
 	for _, m := range accused[:min(len(accused), len(live)/2)] {
 		unreachable[m.UID] = true

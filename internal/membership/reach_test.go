@@ -7,7 +7,8 @@ import (
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 func TestUnreachable(t *testing.T) {
@@ -26,15 +27,15 @@ func TestUnreachable(t *testing.T) {
 		"among equals the choice holds still":    {"aB", "a:b b:a", "b"},
 		"a member is back when reports are gone": {"abC", "1:", ""},
 	} {
-		var live []*store.Member
+		var live []*record.Member
 		for _, letter := range strings.Split(c.members, "") {
 			uid := strings.ToLower(letter)
-			live = append(live, &store.Member{UID: uid, Standing: store.Standing{Status: store.Up, Unreachable: uid != letter}})
+			live = append(live, &record.Member{UID: uid, Standing: record.Standing{Status: record.Up, Unreachable: uid != letter}})
 		}
-		var reports []store.Report
+		var reports []storage.Report
 		for report := range strings.FieldsSeq(c.reports) {
 			observer, failing, _ := strings.Cut(report, ":")
-			reports = append(reports, store.Report{Observer: observer, Gateway: observer < "a", Failing: strings.Split(failing, "")})
+			reports = append(reports, storage.Report{Observer: observer, Gateway: observer < "a", Failing: strings.Split(failing, "")})
 		}
 		if got := strings.Join(slices.Sorted(maps.Keys(membership.Unreachable(live, reports))), ""); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

@@ -7,13 +7,13 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // View is the cluster at one moment. It is never changed.
 type View struct {
-	*store.View
+	*record.View
 	// Catalog has every known type, by name.
 	Catalog map[string]*Entry
 	// Lost has the types that Redis has forgotten since this process saw them.
@@ -28,26 +28,26 @@ type View struct {
 
 // Entry is what a caller needs to know of a type.
 type Entry struct {
-	Type  *store.Type
-	Space *store.Space
+	Type  *record.Type
+	Space *record.Space
 	// Methods are those of any live host, or where there is none, of the last to join.
 	Methods map[string]call.Method
 	// Hosts are the live members that host the type's prefix, by UID.
-	Hosts []*store.Member
+	Hosts []*record.Member
 }
 
 // Live returns the members that are not down, by UID.
-func (v *View) Live() []*store.Member {
-	live := slices.DeleteFunc(slices.Collect(maps.Values(v.Members)), func(m *store.Member) bool { return !m.Live() })
-	slices.SortFunc(live, func(a, b *store.Member) int { return cmp.Compare(a.UID, b.UID) })
+func (v *View) Live() []*record.Member {
+	live := slices.DeleteFunc(slices.Collect(maps.Values(v.Members)), func(m *record.Member) bool { return !m.Live() })
+	slices.SortFunc(live, func(a, b *record.Member) int { return cmp.Compare(a.UID, b.UID) })
 	return live
 }
 
 // newView indexes next. Most changes only move shards, and reuse the index of before.
-func newView(next *store.View, before *View, outdated <-chan struct{}) *View {
+func newView(next *record.View, before *View, outdated <-chan struct{}) *View {
 	v := &View{View: next, Catalog: make(map[string]*Entry, len(next.Types)), Outdated: outdated}
 	same := before != nil && maps.Equal(before.Members, next.Members) && maps.Equal(before.Types, next.Types)
-	var live []*store.Member
+	var live []*record.Member
 	if !same {
 		live = v.Live()
 	}
@@ -76,7 +76,7 @@ func newView(next *store.View, before *View, outdated <-chan struct{}) *View {
 	return v
 }
 
-func indexType(t *store.Type, live []*store.Member) Entry {
+func indexType(t *record.Type, live []*record.Member) Entry {
 	entry := Entry{Type: t, Methods: map[string]call.Method{}}
 	add := func(methods []call.Method) {
 		for _, m := range methods {

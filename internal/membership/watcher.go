@@ -8,22 +8,30 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 // catchUp is how long a writer waits to see its own change in the view.
 const catchUp = time.Second
 
+// Store is what membership needs of the storage.
+type Store interface {
+	storage.Views
+	storage.Leases
+}
+
 // Watcher follows the cluster's view, and changes it.
 type Watcher struct {
-	store *store.Store
+	store Store
 	retry time.Duration
 	tel   *telemetry.Telemetry
 	log   *slog.Logger
 
 	// Upgrade, if set before Run, converts a cluster of format 1. Without it the watcher waits for that.
-	Upgrade *store.Upgrade
+	Upgrade Upgrade
 
 	view atomic.Pointer[View]
 	// waiting is why the stored format keeps the watcher from a view, or nil.
@@ -32,7 +40,7 @@ type Watcher struct {
 }
 
 // NewWatcher returns a Watcher that waits retry after a failed read.
-func NewWatcher(s *store.Store, retry time.Duration, tel *telemetry.Telemetry, log *slog.Logger) *Watcher {
+func NewWatcher(s Store, retry time.Duration, tel *telemetry.Telemetry, log *slog.Logger) *Watcher {
 	return &Watcher{store: s, retry: retry, tel: tel, log: log, ready: make(chan struct{})}
 }
 
@@ -48,7 +56,7 @@ func (w *Watcher) Run(ctx context.Context) error {
 	outdated := w.ready
 	var failingSince time.Time
 	for {
-		var next *store.View
+		var next *record.View
 		var err error
 		current := w.View()
 		if current == nil || !failingSince.IsZero() {
@@ -58,13 +66,13 @@ func (w *Watcher) Run(ctx context.Context) error {
 			next, err = w.store.Follow(ctx, current.View)
 		}
 
-		if format := new(store.FormatError); errors.As(err, &format) {
+		if format := new(record.FormatError); errors.As(err, &format) {
 			return err
 		}
 		if ctx.Err() != nil || w.store.Closed() {
 			return nil
 		}
-		if old, is := errors.AsType[*store.UpgradeError](err); is {
+		if old, is := errors.AsType[*record.UpgradeError](err); is {
 			failingSince = cmp.Or(failingSince, time.Now())
 			if err := w.awaitUpgrade(ctx, old); err != nil {
 				return err
@@ -76,7 +84,7 @@ func (w *Watcher) Run(ctx context.Context) error {
 				failingSince = time.Now()
 				w.log.Warn("waiting for Redis", "error", err)
 			}
-			Sleep(ctx, w.retry)
+			pause.For(ctx, w.retry)
 			continue
 		}
 		w.waiting.Store(nil)
@@ -123,7 +131,7 @@ func (w *Watcher) Await(ctx context.Context, ok func(*View) bool) *View {
 
 // Apply tries a change once. Applied or not, it then waits for the view to show
 // why, so that the caller's next decision is not made on the same old one.
-func (w *Watcher) Apply(ctx context.Context, c *store.Change) (applied bool, err error) {
+func (w *Watcher) Apply(ctx context.Context, c *record.ViewChange) (applied bool, err error) {
 	before := w.View()
 	applied, seq, err := w.store.Apply(ctx, c)
 	if err != nil {
@@ -143,14 +151,14 @@ func (w *Watcher) Apply(ctx context.Context, c *store.Change) (applied bool, err
 // Update makes the change that decide derives from the latest view, deciding
 // again after a conflict or a failure. It ends when the change is applied, when
 // decide makes none or fails, or with ctx.
-func (w *Watcher) Update(ctx context.Context, decide func(*View, *store.Change) error) error {
+func (w *Watcher) Update(ctx context.Context, decide func(*View, *record.ViewChange) error) error {
 	var cause error
 	for ctx.Err() == nil {
 		v := w.Await(ctx, func(*View) bool { return true })
 		if v == nil {
 			break
 		}
-		var c store.Change
+		var c record.ViewChange
 		if err := decide(v, &c); err != nil || c.Len() == 0 {
 			return err
 		}
@@ -159,7 +167,7 @@ func (w *Watcher) Update(ctx context.Context, decide func(*View, *store.Change) 
 			return nil
 		}
 		if cause = err; err != nil || w.View() == v {
-			Sleep(ctx, w.retry)
+			pause.For(ctx, w.retry)
 		}
 	}
 	return errors.Join(ctx.Err(), cause)
@@ -167,8 +175,8 @@ func (w *Watcher) Update(ctx context.Context, decide func(*View, *store.Change) 
 
 // Amend changes a live member's standing. It does nothing to one that is down
 // or unknown, since down is final.
-func (w *Watcher) Amend(ctx context.Context, uid string, amend func(*store.Standing)) error {
-	return w.Update(ctx, func(v *View, c *store.Change) error {
+func (w *Watcher) Amend(ctx context.Context, uid string, amend func(*record.Standing)) error {
+	return w.Update(ctx, func(v *View, c *record.ViewChange) error {
 		if m := v.Members[uid]; m.Live() {
 			to := m.Standing
 			if amend(&to); to != m.Standing {
@@ -177,16 +185,4 @@ func (w *Watcher) Amend(ctx context.Context, uid string, amend func(*store.Stand
 		}
 		return nil
 	})
-}
-
-// Sleep waits for d, and returns false if ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	t := time.NewTimer(d)
-	defer t.Stop()
-	select {
-	case <-t.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 // addressCheck is how often a worker with no address, or a doubtful one, looks again.
@@ -40,7 +40,7 @@ func (w *Worker) awaitAddress(ctx context.Context, listening net.Addr) (string, 
 		if !warned {
 			w.log.Warn("waiting for a route to Redis, to advertise its address; or set SHARDKEEL_ADVERTISE_ADDR", "error", err)
 		}
-		if !membership.Sleep(ctx, addressCheck) {
+		if !pause.For(ctx, addressCheck) {
 			return "", false
 		}
 	}
@@ -49,14 +49,14 @@ func (w *Worker) awaitAddress(ctx context.Context, listening net.Addr) (string, 
 // followAddress ends the incarnation if its machine is given another address,
 // as a container may be when its network returns. A member's address is fixed.
 func (in *incarnation) followAddress(life context.Context, listening net.Addr, published string) {
-	for membership.Sleep(life, addressCheck) {
+	for pause.For(life, addressCheck) {
 		if in.links.Usable(in.uid) {
 			continue
 		}
 		if now, err := in.advertised(life, listening); err == nil && now != published {
 			in.log.Warn("this worker's address has changed", "from", published, "to", now)
 			// Amend fails only when life ends.
-			_ = in.watcher.Amend(life, in.uid, func(s *store.Standing) { s.Status = store.Down })
+			_ = in.watcher.Amend(life, in.uid, func(s *record.Standing) { s.Status = record.Down })
 		}
 	}
 }

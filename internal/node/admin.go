@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -90,8 +90,8 @@ func (c *Client) Shards(typ string) ([]admin.Shard, *call.Error) {
 }
 
 // table is a space's shards, as far as they are assigned.
-func table(space *store.Space) []store.Assignment {
-	if space.Shape != store.Sharded {
+func table(space *record.Space) []record.Assignment {
+	if space.Shape != record.Sharded {
 		return nil
 	}
 	return space.Shards
@@ -105,7 +105,7 @@ func (c *Client) Singletons() ([]admin.Singleton, *call.Error) {
 	}
 	singletons := []admin.Singleton{}
 	for _, name := range slices.Sorted(maps.Keys(v.Catalog)) {
-		if space := v.Catalog[name].Space; space.Shape == store.Singleton {
+		if space := v.Catalog[name].Space; space.Shape == record.Singleton {
 			lock := v.Assignment(space, 0)
 			if !v.Members[lock.Owner].Live() {
 				lock.Owner = ""
@@ -118,20 +118,20 @@ func (c *Client) Singletons() ([]admin.Singleton, *call.Error) {
 
 // Drain makes a member hand off its shards and take none until it is resumed.
 func (c *Client) Drain(ctx context.Context, uid string) *call.Error {
-	return c.amend(ctx, uid, func(s *store.Standing) { s.Drained = true })
+	return c.amend(ctx, uid, func(s *record.Standing) { s.Drained = true })
 }
 
 // Resume lets a drained member take shards again.
 func (c *Client) Resume(ctx context.Context, uid string) *call.Error {
-	return c.amend(ctx, uid, func(s *store.Standing) { s.Drained = false })
+	return c.amend(ctx, uid, func(s *record.Standing) { s.Drained = false })
 }
 
 // Down ends a UID. A process that is still alive joins anew.
 func (c *Client) Down(ctx context.Context, uid string) *call.Error {
-	return c.amend(ctx, uid, func(s *store.Standing) { s.Status = store.Down })
+	return c.amend(ctx, uid, func(s *record.Standing) { s.Status = record.Down })
 }
 
-func (c *Client) amend(ctx context.Context, uid string, amend func(*store.Standing)) *call.Error {
+func (c *Client) amend(ctx context.Context, uid string, amend func(*record.Standing)) *call.Error {
 	v, err := c.view()
 	if err != nil {
 		return err

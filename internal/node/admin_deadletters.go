@@ -7,7 +7,8 @@ import (
 	"slices"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -22,16 +23,16 @@ func (c *Client) DeadLetters(ctx context.Context, typ string, page admin.Page) (
 	if typ != "" && v.Catalog[typ] == nil {
 		return list, unknownType(typ)
 	}
-	var after store.DeadPlace
+	var after storage.DeadPlace
 	if page.Cursor != "" && (!unseal(page.Cursor, &after) || after.Died <= 0) {
 		return list, errBadCursor
 	}
 	senders := sendersByPrefix(v, typ)
-	var spaces []*store.Space
+	var spaces []*record.Space
 	for _, entry := range senders {
 		spaces = append(spaces, entry.Space)
 	}
-	letters, next, err := c.store.DeadLetters(ctx, spaces, after, page.Limit)
+	letters, next, err := storage.DeadLetters(ctx, c.store, spaces, after, page.Limit)
 	if err != nil {
 		return list, c.readFailed(ctx, err)
 	}
@@ -51,7 +52,7 @@ func sendersByPrefix(v *membership.View, only string) map[string]*membership.Ent
 	for _, name := range slices.Sorted(maps.Keys(v.Catalog)) {
 		entry := v.Catalog[name]
 		prefix := entry.Space.Prefix
-		declared := slices.ContainsFunc(entry.Hosts, func(m *store.Member) bool { return m.Hosted(prefix).Name == name })
+		declared := slices.ContainsFunc(entry.Hosts, func(m *record.Member) bool { return m.Hosted(prefix).Name == name })
 		if (only == "" || only == name) && (senders[prefix] == nil || declared) {
 			senders[prefix] = entry
 		}
@@ -59,11 +60,11 @@ func sendersByPrefix(v *membership.View, only string) map[string]*membership.Ent
 	return senders
 }
 
-func showDeadLetter(sender *membership.Entry, letter store.DeadLetter) admin.DeadLetter {
-	from := store.Address{Type: sender.Type.Name, ID: letter.Sender, Singleton: sender.Space.Shape == store.Singleton}
+func showDeadLetter(sender *membership.Entry, letter storage.DeadLetter) admin.DeadLetter {
+	from := record.Address{Type: sender.Type.Name, ID: letter.Sender, Singleton: sender.Space.Shape == record.Singleton}
 	m := letter.Message
 	if m == nil { // listed all the same, or it would hide those behind it
-		m = &store.Message{Cause: &store.Cause{Status: 500, Code: "damaged", Detail: store.ErrDamaged.Error()}}
+		m = &record.Message{Cause: &call.Cause{Status: 500, Code: "damaged", Detail: storage.ErrDamaged.Error()}}
 	}
 	shown := admin.DeadLetter{
 		ID: seal([]string{from.Type, from.ID, letter.MessageID}), MessageID: cmp.Or(m.Intent, letter.MessageID), From: showAddress(from), To: showAddress(m.To),
@@ -78,7 +79,7 @@ func showDeadLetter(sender *membership.Entry, letter store.DeadLetter) admin.Dea
 	return shown
 }
 
-func showAddress(a store.Address) admin.Address {
+func showAddress(a record.Address) admin.Address {
 	kind := "entity"
 	if a.Singleton {
 		kind = "singleton"
@@ -90,12 +91,12 @@ func showAddress(a store.Address) admin.Address {
 
 // RetryDeadLetter has its sender send it again.
 func (c *Client) RetryDeadLetter(ctx context.Context, id string) *call.Error {
-	return c.settleDeadLetter(ctx, id, call.Retry, call.RetryMethod)
+	return c.settleDeadLetter(ctx, id, call.Retry, call.Retry.Method())
 }
 
 // DiscardDeadLetter has its sender drop it.
 func (c *Client) DiscardDeadLetter(ctx context.Context, id string) *call.Error {
-	return c.settleDeadLetter(ctx, id, call.Discard, call.DiscardMethod)
+	return c.settleDeadLetter(ctx, id, call.Discard, call.Discard.Method())
 }
 
 func (c *Client) settleDeadLetter(ctx context.Context, id string, kind call.Kind, method string) *call.Error {

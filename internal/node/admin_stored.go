@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -33,7 +34,7 @@ func unknownType(name string) *call.Error {
 }
 
 // storedSpace returns the space of a type that keeps its entities in Redis.
-func (c *Client) storedSpace(typ string, singleton bool) (*membership.View, *store.Space, *call.Error) {
+func (c *Client) storedSpace(typ string, singleton bool) (*membership.View, *record.Space, *call.Error) {
 	v, err := c.view()
 	if err != nil {
 		return nil, nil, err
@@ -41,11 +42,11 @@ func (c *Client) storedSpace(typ string, singleton bool) (*membership.View, *sto
 	switch entry := v.Catalog[typ]; {
 	case entry == nil:
 		err = unknownType(typ)
-	case singleton && entry.Space.Shape != store.Singleton:
+	case singleton && entry.Space.Shape != record.Singleton:
 		err = call.Errorf(call.CodeUnknownType, "%q is not a singleton; use /v1/cluster/types/%s/entities", typ, typ)
-	case !singleton && entry.Space.Shape == store.Singleton:
+	case !singleton && entry.Space.Shape == record.Singleton:
 		err = call.Errorf(call.CodeUnknownType, "%q is a singleton; use /v1/cluster/singletons/%s", typ, typ)
-	case entry.Space.Shape == store.Local:
+	case entry.Space.Shape == record.Local:
 		err = call.Errorf(call.CodeInvalidRequest, "type %q lives in its workers' memory and stores nothing; call it through the public API", typ)
 	default:
 		return v, entry.Space, nil
@@ -56,7 +57,7 @@ func (c *Client) storedSpace(typ string, singleton bool) (*membership.View, *sto
 // readFailed logs the cause, which may name an address, and keeps it from the caller.
 func (c *Client) readFailed(ctx context.Context, err error) *call.Error {
 	c.log.WarnContext(ctx, "reading for the admin API failed", "error", err)
-	if errors.Is(err, store.ErrDamaged) {
+	if errors.Is(err, storage.ErrDamaged) {
 		return call.Errorf(call.CodeHandlerFailed, "what Redis holds for this entity is damaged; the gateway's log has the cause")
 	}
 	return call.Errorf(call.CodeUnavailable, "Redis did not answer; try again shortly")
@@ -68,7 +69,7 @@ func (c *Client) Entities(ctx context.Context, typ, prefix string, page admin.Pa
 	if refusal != nil {
 		return admin.EntityList{}, refusal
 	}
-	var at store.IDCursor
+	var at storage.IDCursor
 	if page.Cursor != "" && (!unseal(page.Cursor, &at) || at.Shard < 0 || at.Shard >= len(space.Shards)) {
 		return admin.EntityList{}, errBadCursor
 	}
@@ -92,15 +93,15 @@ func (c *Client) Inspect(ctx context.Context, target admin.Target) (admin.Entity
 	if refusal != nil {
 		return admin.Entity{}, refusal
 	}
-	shard := store.ShardOf(target.ID, len(space.Shards))
-	stored, extra, err := c.store.Inspect(ctx, c.store.ShardKey(space.Prefix, shard), target.ID)
+	shard := record.ShardOf(target.ID, len(space.Shards))
+	stored, extra, err := storage.Inspect(ctx, c.store, c.store.ShardKey(space.Prefix, shard), target.ID)
 	switch {
 	case err != nil:
 		return admin.Entity{}, c.readFailed(ctx, err)
 	case stored.Version == "":
 		return admin.Entity{}, call.Errorf(call.CodeNotFound, "nothing is stored there; a state is stored by its first successful command")
 	case !json.Valid(stored.State):
-		return admin.Entity{}, c.readFailed(ctx, errors.Join(store.ErrDamaged, errors.New("the state is not JSON")))
+		return admin.Entity{}, c.readFailed(ctx, errors.Join(storage.ErrDamaged, errors.New("the state is not JSON")))
 	}
 
 	e := admin.Entity{
@@ -132,7 +133,7 @@ func instant(unixMillis int64) time.Time {
 // Remove deletes an entity or a singleton's state through its owner, whether or not its type allows callers to.
 func (c *Client) Remove(ctx context.Context, target admin.Target) *call.Error {
 	return c.Call(ctx, &call.Request{
-		Type: target.Type, ID: target.ID, Singleton: target.Singleton, Kind: call.Remove, Method: call.RemoveMethod,
+		Type: target.Type, ID: target.ID, Singleton: target.Singleton, Kind: call.Remove, Method: call.Remove.Method(),
 	}).Err
 }
 

@@ -9,7 +9,8 @@ import (
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
@@ -26,7 +27,7 @@ const (
 // opens no socket, and does without what ticks for the sake of other processes:
 // heartbeats, links, reports and the shard manager. So it is idle between turns,
 // and a fake clock can leap. Unless it is given roles, it has those of its types.
-func OpenAlone(s store.StandIn, cfg config.Worker, types []*entity.Type, log *slog.Logger) (*Worker, error) {
+func OpenAlone(s storage.Store, cfg config.Worker, types []*entity.Type, log *slog.Logger) (*Worker, error) {
 	cfg.LeaseTTL, cfg.SimulateRemote = aloneLease, false
 	if cfg.Shards == 0 {
 		cfg.Shards = aloneShards
@@ -39,22 +40,22 @@ func OpenAlone(s store.StandIn, cfg config.Worker, types []*entity.Type, log *sl
 		}
 	}
 	return openWorker(cfg, types, log, func(id Identity) (*Client, error) {
-		c := newClient(cfg.Client, id, store.Over(s, cfg.ClusterName), link.Security{Log: log}, telemetry.Off(), log)
+		c := newClient(cfg.Client, id, s, link.Security{Log: log}, telemetry.Off(), log)
 		c.alone = true
 		return c, nil
 	})
 }
 
 // StoredTypes returns the catalog's types by name, once the client is ready. Do not change them.
-func (c *Client) StoredTypes() map[string]*store.Type { return c.watcher.View().Types }
+func (c *Client) StoredTypes() map[string]*record.Type { return c.watcher.View().Types }
 
 // takeAllShards does the manager's work for a member that is alone.
 func (in *incarnation) takeAllShards(life context.Context) {
 	in.watcher.Await(life, in.isUp)
 	// Update fails only when life ends.
-	_ = in.watcher.Update(life, func(v *membership.View, c *store.Change) error {
+	_ = in.watcher.Update(life, func(v *membership.View, c *record.ViewChange) error {
 		for _, t := range in.types {
-			if space := v.Spaces[t.Prefix]; t.Shape == store.Sharded {
+			if space := v.Spaces[t.Prefix]; t.Shape == record.Sharded {
 				for i, was := range space.Shards {
 					c.Assign(space, i, was.PassedTo(in.uid))
 				}

@@ -8,9 +8,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
-	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/router"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/shard"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -41,7 +42,7 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 	began := time.Now()
 	if err := c.admit(ctx, began, req, func() {
 		if !req.External && req.Key.Value == "" && (req.Kind == call.Command || req.Kind == call.Delete) {
-			req.Key = call.Key{Value: store.NewID() + store.NewID(), Own: true}
+			req.Key = call.Key{Value: record.NewID() + record.NewID(), Own: true}
 		}
 		if req.Key.Value != "" {
 			req.Key.Keep = max(req.Key.Keep, min(req.Deadline.Sub(began), maxResending)+keyMargin)
@@ -62,9 +63,14 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 }
 
 // deliver is the entity.Courier. The outboxes bound its calls, so the client's limit does not apply.
-func (c *Client) deliver(ctx context.Context, to store.Address, req *call.Request) call.Reply {
+func (c *Client) deliver(ctx context.Context, to record.Address, req *call.Request) call.Reply {
 	if to.Service {
 		return c.receptionist.Deliver(ctx, req, to.ID)
+	}
+	if v := c.watcher.View(); req.Kind == call.Withdraw {
+		if entry := v.Catalog[req.Type]; entry != nil && len(entry.Hosts) == 0 && !entry.Space.Shape.IsLocal() {
+			return shard.WithdrawUnhosted(ctx, c.store, v, entry.Space, req)
+		}
 	}
 	return c.caller.Call(ctx, req)
 }
@@ -141,7 +147,7 @@ func (c *Client) stopCalling(ctx context.Context) {
 	c.stopped.Store(true)
 	c.caller.Stop()
 	for !c.load.Idle() {
-		if !membership.Sleep(ctx, 2*time.Millisecond) {
+		if !pause.For(ctx, 2*time.Millisecond) {
 			return
 		}
 	}

@@ -16,7 +16,8 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/shard"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
@@ -31,7 +32,7 @@ type Client struct {
 	id           Identity
 	log          *slog.Logger
 	tel          *telemetry.Telemetry
-	store        *store.Store
+	store        storage.Store
 	watcher      *membership.Watcher
 	security     link.Security
 	links        *link.Pool
@@ -54,7 +55,7 @@ func (id Identity) name() string {
 }
 
 // instance is unique, as several processes on one host must not share a series.
-func (id Identity) instance() string { return id.name() + "-" + store.NewID() }
+func (id Identity) instance() string { return id.name() + "-" + record.NewID() }
 
 // OpenClient prepares a Client without waiting for Redis. Only Run releases
 // what it holds, so it must be run.
@@ -71,7 +72,7 @@ func OpenClient(ctx context.Context, cfg config.Client, id Identity, log *slog.L
 	return newClient(cfg, id, s, security, tel, log), nil
 }
 
-func newClient(cfg config.Client, id Identity, s *store.Store, security link.Security, tel *telemetry.Telemetry, log *slog.Logger) *Client {
+func newClient(cfg config.Client, id Identity, s storage.Store, security link.Security, tel *telemetry.Telemetry, log *slog.Logger) *Client {
 	c := &Client{cfg: cfg, id: id, load: call.Load{MaxCalls: maxCalls, MaxBytes: maxInputBytes}, log: log, tel: tel, store: s, security: security, links: link.NewPool(cfg.PingTimeout, security)}
 	c.watcher = membership.NewWatcher(s, cfg.RefreshAssignmentsRetryInterval, tel, log)
 	c.caller = shard.NewCaller(c.watcher, c.links, tel)
@@ -89,8 +90,8 @@ func (c *Client) Ready() <-chan struct{} { return c.watcher.Ready() }
 // Waiting says why the stored format keeps the client from its first view, or is empty.
 func (c *Client) Waiting() string { return c.watcher.Waiting() }
 
-// Store is the client's connection to Redis.
-func (c *Client) Store() *store.Store { return c.store }
+// Store is the client's connection to the storage.
+func (c *Client) Store() storage.Store { return c.store }
 
 // Receptionist has the cluster's listings, and makes routers.
 func (c *Client) Receptionist() *router.Receptionist { return c.receptionist }
@@ -162,5 +163,5 @@ func (c *Client) keepLinks(ctx context.Context) {
 // ReportAsGateway tells the cluster which members this process cannot reach,
 // with a gateway's weight, until ctx ends.
 func (c *Client) ReportAsGateway(ctx context.Context) {
-	membership.Report(ctx, c.watcher, store.Report{Observer: store.NewID(), Gateway: true}, c.cfg.UnhealthyReportInterval, c.links, c.log)
+	membership.Report(ctx, c.watcher, storage.Report{Observer: record.NewID(), Gateway: true}, c.cfg.UnhealthyReportInterval, c.links, c.log)
 }

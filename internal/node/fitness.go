@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/config"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 	"github.com/shardkeel/shardkeel/internal/tool/doctor"
 )
 
@@ -22,7 +22,8 @@ const (
 // setDurability tells the store who must have a write before it is acknowledged.
 func (w *Worker) setDurability() {
 	if !w.alone {
-		doctor.SetDurability(w.store, w.cfg.Durability, w.log)
+		w.watcher.Upgrade = w.store.(*redis.Store).Upgrade()
+		doctor.SetDurability(w.store.(*redis.Store), w.cfg.Durability, w.log)
 	}
 }
 
@@ -43,6 +44,7 @@ func (w *Worker) checkRedis(ctx, background context.Context, loops *sync.WaitGro
 	if w.alone {
 		return nil
 	}
+	loops.Go(func() { w.store.(*redis.Store).TidyExports(background) })
 	f := &fitness{Worker: w, warned: map[string]bool{}, accepted: map[string]bool{}}
 	unfit, silent := f.judge(ctx)
 	if unfit != nil || ctx.Err() != nil {
@@ -55,7 +57,7 @@ func (w *Worker) checkRedis(ctx, background context.Context, loops *sync.WaitGro
 	ctx, cancel := context.WithCancel(ctx)
 	context.AfterFunc(background, cancel)
 	loops.Go(func() {
-		for unfit == nil && membership.Sleep(ctx, f.pause()) {
+		for unfit == nil && pause.For(ctx, f.pause()) {
 			unfit, _ = f.judge(ctx)
 		}
 		if unfit != nil {
@@ -80,7 +82,8 @@ func (f *fitness) pause() time.Duration {
 func (f *fitness) judge(ctx context.Context) (unfit, silent error) {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	masters, silent := f.store.Health(ctx, false)
+	masters, silent := f.store.(*redis.Store).Health(ctx, false)
+	unfit = f.store.(*redis.Store).CheckCommands(ctx)
 	undecided := false
 	for _, m := range masters {
 		if silent = errors.Join(silent, m.Err); m.Err != nil {
@@ -96,7 +99,7 @@ func (f *fitness) judge(ctx context.Context) (unfit, silent error) {
 		f.warned[m.Address] = true
 		switch {
 		case f.started || f.accepted[m.Address]:
-		case m.Protection == store.Unproven && f.cfg.Durability == config.DurabilityAuto:
+		case m.Protection == redis.Unproven && f.cfg.Durability == config.DurabilityAuto:
 			// Its replica may be synchronizing, or be none. Nothing is acknowledged meanwhile.
 			undecided = true
 		default:

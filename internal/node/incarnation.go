@@ -12,7 +12,8 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/shard"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
@@ -38,7 +39,7 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 	if !found {
 		return nil
 	}
-	in := &incarnation{Worker: w, uid: store.NewID()}
+	in := &incarnation{Worker: w, uid: record.NewID()}
 	in.log = w.log.With("uid", in.uid)
 	mode := w.linkMode(listening, address)
 	terms, err := membership.Join(ctx, w.watcher, in.uid, w.profile(address, mode), w.shards, w.Services...)
@@ -113,7 +114,7 @@ func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, 
 		end(membership.Heartbeat(life, in.watcher, in.uid, cfg.HeartbeatInterval, in.links, in.log))
 	})
 	in.dispatchers.Control(loops, func() {
-		membership.Report(life, in.watcher, store.Report{Observer: in.uid}, cfg.UnhealthyReportInterval, others{in.links, in.uid}, in.log)
+		membership.Report(life, in.watcher, storage.Report{Observer: in.uid}, cfg.UnhealthyReportInterval, others{in.links, in.uid}, in.log)
 	})
 	in.dispatchers.Control(loops, func() {
 		shard.Manage(life, in.watcher, in.uid, shard.ManagerSettings{
@@ -147,7 +148,7 @@ func (in *incarnation) Serve(env *call.Envelope, reply func(call.Reply)) {
 // time. A drain is the process's, so it passes from one incarnation to the next.
 func (in *incarnation) stayUp(life context.Context) {
 	joining := func(v *membership.View) bool {
-		joining, heir := v.Members[in.uid].Is(store.Joining), in.uid
+		joining, heir := v.Members[in.uid].Is(record.Joining), in.uid
 		if joining {
 			heir = in.predecessor
 		}
@@ -159,9 +160,9 @@ func (in *incarnation) stayUp(life context.Context) {
 	for in.watcher.Await(life, joining) != nil {
 		// Whoever sees the member up then finds its routees too.
 		in.registry.AwaitPublished(life, in.uid)
-		err := in.watcher.Amend(life, in.uid, func(s *store.Standing) {
-			if s.Status == store.Joining {
-				s.Status, s.Drained = store.Up, s.Drained || in.drained
+		err := in.watcher.Amend(life, in.uid, func(s *record.Standing) {
+			if s.Status == record.Joining {
+				s.Status, s.Drained = record.Up, s.Drained || in.drained
 			}
 		})
 		if err != nil { // life has ended
@@ -190,15 +191,15 @@ func (in *incarnation) leave(life context.Context) {
 	// told says whether Redis has the status. If it does not, nobody will move a
 	// shard, and the lease ends the membership as well as another try would.
 	told := false
-	setStatus := func(to store.Status) func(context.Context) {
+	setStatus := func(to record.Status) func(context.Context) {
 		return func(ctx context.Context) {
-			err := in.watcher.Amend(ctx, in.uid, func(s *store.Standing) { s.Status = to })
+			err := in.watcher.Amend(ctx, in.uid, func(s *record.Standing) { s.Status = to })
 			if told = err == nil; !told && life.Err() == nil {
 				in.log.Warn("could not tell the cluster of this member's status", "status", to, "error", err)
 			}
 		}
 	}
-	step(25, setStatus(store.Leaving))
+	step(25, setStatus(record.Leaving))
 	var patience time.Duration
 	if told && !in.alone {
 		patience = whole / 4
@@ -218,7 +219,7 @@ func (in *incarnation) leave(life context.Context) {
 	step(90, in.stopCalling)
 	step(95, in.sayGoodbye)
 	if told {
-		step(100, setStatus(store.Down))
+		step(100, setStatus(record.Down))
 	}
 }
 

@@ -9,15 +9,15 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/router"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/openapi"
 )
 
 // DescribeType returns what a worker publishes of a type's public methods.
-func DescribeType(t *entity.Type) (store.API, error) {
+func DescribeType(t *entity.Type) (record.API, error) {
 	d := openapi.Description{Family: openapi.Entity, Local: t.Shape.IsLocal(), Methods: map[string]openapi.Method{}}
-	if t.Shape == store.Singleton {
+	if t.Shape == record.Singleton {
 		d.Family = openapi.Singleton
 	}
 	for name, m := range t.Methods {
@@ -27,15 +27,15 @@ func DescribeType(t *entity.Type) (store.API, error) {
 	}
 	text, err := d.Encode()
 	if err != nil {
-		return store.API{}, fmt.Errorf("type %q: %w", t.Name, err)
+		return record.API{}, fmt.Errorf("type %q: %w", t.Name, err)
 	}
-	return store.NewAPI(text), nil
+	return record.NewAPI(text), nil
 }
 
 // DescribeService is DescribeType for a service.
-func DescribeService(s *router.Service) (store.API, error) {
+func DescribeService(s *router.Service) (record.API, error) {
 	if !s.Public {
-		return store.API{}, nil
+		return record.API{}, nil
 	}
 	d := openapi.Description{Family: openapi.Service, Keyed: s.Strategy == call.Rendezvous, Methods: map[string]openapi.Method{}}
 	for name, h := range s.Handlers {
@@ -43,9 +43,9 @@ func DescribeService(s *router.Service) (store.API, error) {
 	}
 	text, err := d.Encode()
 	if err != nil {
-		return store.API{}, fmt.Errorf("service %q: %w", s.Name, err)
+		return record.API{}, fmt.Errorf("service %q: %w", s.Name, err)
 	}
-	return store.NewAPI(text), nil
+	return record.NewAPI(text), nil
 }
 
 // OpenAPI returns a function that gives the cluster's typed document, which must

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/local"
-	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
@@ -36,7 +36,7 @@ func (w *Worker) drainLocalRegions(ctx context.Context) {
 		for _, r := range w.regions {
 			busy = r.Quiesce() || busy
 		}
-		if !busy || !membership.Sleep(quiescing, 5*time.Millisecond) {
+		if !busy || !pause.For(quiescing, 5*time.Millisecond) {
 			break
 		}
 	}
@@ -57,7 +57,7 @@ func (w *Worker) Spawn(ctx context.Context, parent *call.Parent, prefix, id stri
 	if err != nil {
 		return err
 	}
-	req := &call.Request{ID: id, Kind: call.Start, Method: call.StartMethod}
+	req := &call.Request{ID: id, Kind: call.Start, Method: call.Start.Method()}
 	refusal := w.admit(ctx, time.Now(), req, func() {
 		reply, lost := link.CallLocal(ctx, region, call.Envelope{Request: *req, Prefix: prefix, Parent: parent}, time.Time{})
 		if err = reply.Err; lost != nil {
@@ -73,7 +73,7 @@ func (w *Worker) Spawn(ctx context.Context, parent *call.Parent, prefix, id stri
 // standForSingletons competes for each singleton until reign ends.
 func (in *incarnation) standForSingletons(reign, process context.Context) {
 	for _, t := range in.types {
-		if t.Shape == store.Singleton {
+		if t.Shape == record.Singleton {
 			in.dispatchers.Control(&in.reigns, func() { in.host.Reign(reign, process, t, in.cfg.LeaseTTL, &in.backgrounds) })
 		}
 	}

@@ -6,12 +6,12 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/process/certs"
 	"github.com/shardkeel/shardkeel/internal/process/config"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
 // openSecured reads the TLS files of the link and of Redis, and prepares the store.
-func openSecured(cfg config.Client, log *slog.Logger) (*store.Store, link.Security, error) {
+func openSecured(cfg config.Client, log *slog.Logger) (*redis.Store, link.Security, error) {
 	linkTLS, err := certs.Open(cfg.LinkFiles(), log)
 	if err != nil {
 		return nil, link.Security{}, err
@@ -20,7 +20,7 @@ func openSecured(cfg config.Client, log *slog.Logger) (*store.Store, link.Securi
 	if err != nil {
 		return nil, link.Security{}, err
 	}
-	s, err := store.OpenTLS(cfg.RedisURL, cfg.ClusterName, redisTLS)
+	s, err := redis.OpenTLS(cfg.RedisURL, cfg.ClusterName, redisTLS)
 	return s, link.Security{TLS: linkTLS, Log: log}, err
 }
 

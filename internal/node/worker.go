@@ -10,16 +10,18 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/entity/local"
+	"github.com/shardkeel/shardkeel/internal/entity/suspect"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
@@ -34,7 +36,7 @@ type Worker struct {
 	// AwaitChildren, likewise, waits for what the singletons' turns have started.
 	AwaitChildren func()
 	// Services, likewise, are those that it may offer, whose names are checked when it joins.
-	Services []store.Service
+	Services []record.Service
 	// Listen, which Prepare may set, gives the link's listener in a process that
 	// keeps its ports, and serves its health, for one Worker after another.
 	Listen func() net.Listener
@@ -45,6 +47,7 @@ type Worker struct {
 	server      *link.Server
 	committer   *commit.Committer
 	runtime     *entity.Runtime
+	suspects    *suspect.Watch
 	dispatchers *dispatch.Set
 	registry    *router.Registry
 	tasks       *tasks
@@ -81,17 +84,20 @@ func openWorker(cfg config.Worker, types []*entity.Type, log *slog.Logger, open 
 		return nil, err
 	}
 	w.setDurability()
-	w.watcher.Upgrade = w.store.Upgrade()
+	w.suspects = suspect.New(w.store, 2*cfg.CallTimeout)
+	clockCheck := time.Minute
+	if w.alone {
+		clockCheck = 0
+	}
 	w.committer = commit.New(w.store, w.tel, log)
 	w.runtime = entity.NewRuntime(entity.Limits{
 		Entities: int64(cfg.MaxActiveEntities), Bytes: int64(cfg.MaxActiveBytes), StateBytes: int(cfg.MaxStateBytes),
 		KeyTTL: cfg.IdempotencyTTL, CallTimeout: cfg.CallTimeout, RetryInterval: cfg.DeliveryRetryInterval, Attempts: cfg.DeliveryAttempts, Backlog: cfg.MaxBacklog,
-	}, w.tel, log)
-	w.runtime.Courier, w.runtime.SteadyClock = w.deliver, w.alone
+	}, entity.Deps{Courier: w.deliver, Suspects: w.suspects, Telemetry: w.tel, Log: log, ClockCheck: clockCheck})
 	w.tel.ObserveRegions(w.regionStats)
 	w.registry = router.NewRegistry(router.RegistryOptions{
 		Watcher: w.watcher, Receptionist: w.receptionist, Dispatchers: dispatchers, Telemetry: w.tel, Log: log,
-		MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout, Alone: w.alone,
+		Suspects: w.suspects, CallTimeout: cfg.CallTimeout, MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout, Alone: w.alone,
 	})
 	if cfg.SimulateRemote {
 		w.caller.SimulateRemote()
@@ -116,7 +122,7 @@ func (w *Worker) takeOn(types []*entity.Type, log *slog.Logger) (err error) {
 		t.MailboxSize = cmp.Or(t.MailboxSize, cfg.MailboxSize)
 		t.MaxIdle = cmp.Or(t.MaxIdle, cfg.EntityMaxIdle)
 		t.StopTimeout = cmp.Or(t.StopTimeout, cfg.EntityTerminationTimeout)
-		if t.Shape == store.Singleton {
+		if t.Shape == record.Singleton {
 			t.Shards = 1
 		}
 		// The dispatcher is the type's until the set closes.
@@ -186,6 +192,7 @@ func (w *Worker) serveOn(ctx, background context.Context, linkListener net.Liste
 	}
 	w.dispatchers.Control(&loops, func() { w.committer.Run(background) })
 	w.dispatchers.Control(&loops, func() { w.runtime.Run(background) })
+	w.dispatchers.Control(&loops, func() { w.suspects.Run(background) })
 	for _, r := range w.regions {
 		w.dispatchers.Control(&loops, func() { r.Run(background) })
 	}
@@ -227,7 +234,7 @@ func (w *Worker) Succeed(other *Worker) {
 // isUp reports whether v lists the worker as up.
 func (w *Worker) isUp(v *membership.View) bool {
 	uid := w.member.Load()
-	return uid != nil && v != nil && v.Members[*uid].Is(store.Up)
+	return uid != nil && v != nil && v.Members[*uid].Is(record.Up)
 }
 
 func (w *Worker) served(v *membership.View) bool {
@@ -247,7 +254,7 @@ func (w *Worker) regionStats() []telemetry.RegionStats {
 	stats := make([]telemetry.RegionStats, len(w.types))
 	for i, t := range w.types {
 		stats[i] = byType[t.Name]
-		if stats[i].Type = t.Name; t.Shape != store.Sharded {
+		if stats[i].Type = t.Name; t.Shape != record.Sharded {
 			stats[i].Shards = 0
 		}
 	}

@@ -12,13 +12,13 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/process/guard"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // Service is a service as a worker offers it.
 type Service struct {
-	store.Service
+	record.Service
 	Handlers map[string]Handler
 }
 
@@ -44,6 +44,11 @@ type Delivery struct {
 	arrived time.Time
 	ctx     context.Context
 
+	// state is the routee's, as it was when the handler began.
+	state any
+	// patience, if set, takes a send out of the mailbox that has waited too long.
+	patience *time.Timer
+	answered atomic.Bool
 	// Whoever sets the second of these retires the routee.
 	stop, over atomic.Bool
 
@@ -111,48 +116,72 @@ func (d *Delivery) admit() *call.Error {
 	return nil
 }
 
+// durable reports whether the message is a send, which its sender tries again.
+func (d *Delivery) durable() bool { return d.env.Delivery.ID != "" }
+
 // run handles the message. The handler may end the goroutine, and the message is concluded even so.
 func (d *Delivery) run(slot *dispatch.Slot) {
-	r, p, now := d.routee, d.routee.pool, time.Now()
-	asked := d.env.Kind == call.Ask
-	if asked && !now.Before(d.env.Deadline) {
-		// Its caller has given up, and was told that the outcome is unknown.
-		d.finish(call.Reply{Err: errNoAnswer})
+	r, p := d.routee, d.routee.pool
+	cleared, refusal := d.clear()
+	if refusal.Err != nil {
+		d.finish(refusal)
 		return
 	}
+	now := time.Now()
 	p.started.Add(1)
 	p.waited.Add(int64(now.Sub(d.arrived)))
-
-	var cancel context.CancelFunc
 	d.slot = slot
-	if ctx := call.WithOrigin(d.span.Into(r.ctx), d); asked {
-		d.ctx, cancel = context.WithDeadline(ctx, d.env.Deadline)
+	ctx, deadline := call.WithOrigin(d.span.Into(r.ctx), d), d.env.Deadline
+	if d.durable() {
+		deadline = now.Add(d.allowance()) // its time begins when it starts
+	}
+	var cancel context.CancelFunc
+	if d.env.Kind == call.Ask {
+		d.ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer time.AfterFunc(deadline.Sub(now), func() { d.overrun(now) }).Stop()
 	} else {
 		d.ctx, cancel = context.WithCancel(ctx)
 	}
 	var result []byte
 	p.running.Add(1)
 	guard.Run(func() (err error) {
-		result, err = d.handler.Run(d, r.state)
+		result, err = d.handler.Run(d, d.state)
 		return err
 	}, func(err error) {
 		p.running.Add(-1)
 		cancel()
-		d.conclude(call.Reply{Body: result, Err: d.failure(err)})
+		cleared()
+		d.conclude(call.Reply{Body: result, Err: d.failure(err)}, deadline)
 	})
 }
 
-func (d *Delivery) conclude(reply call.Reply) {
+// clear returns why the handler must not run, or else what to call once it has.
+func (d *Delivery) clear() (cleared func(), refusal call.Reply) {
+	switch {
+	case d.env.Kind == call.Ask && !time.Now().Before(d.env.Deadline):
+		// Its caller has given up, and was told that the outcome is unknown.
+		return nil, call.Reply{Err: errNoAnswer}
+	case d.env.Delivery.Suspect:
+		return d.routee.pool.g.Suspects.Enter(d.routee.ctx, d.env.Delivery.ID)
+	}
+	return func() {}, refusal
+}
+
+func (d *Delivery) conclude(reply call.Reply, deadline time.Time) {
 	r, p, asked := d.routee, d.routee.pool, d.env.Kind == call.Ask
 	d.lend.Do(func() { d.lending = d.ctx }) // too late to get at the slot
-
-	switch {
-	case !asked && reply.Err != nil && reply.Err.Code != call.CodeHandlerFailed:
+	switch err := reply.Err; {
+	case err == nil:
+	case !asked && err.Code != call.CodeHandlerFailed:
 		p.g.Log.WarnContext(d.ctx, "a routee refused a tell, whose sender cannot hear of it",
-			"service", p.service.Name, "method", d.env.Method, "error", reply.Err)
-	case asked && reply.Err != nil && (r.ctx.Err() != nil || !time.Now().Before(d.env.Deadline)):
-		// A routee's work is not rolled back, so one that was cut short may have done some.
+			"service", p.service.Name, "method", d.env.Method, "error", err)
+	case asked && r.ctx.Err() != nil:
+		// A routee's work is not rolled back, so one that was cut short may have done some. A stop is not its fault.
 		reply.Err = errNoAnswer
+	case asked && !time.Now().Before(deadline):
+		reply = overran
+	case err.IsFailure() || err.Outcome() == call.Unknown:
+		reply.Receipt.Failures = 1
 	}
 	d.finish(reply)
 	d.over.Store(true)
@@ -185,7 +214,11 @@ func (d *Delivery) finish(r call.Reply) {
 			attribute.String("shardkeel.method", d.env.Method), attribute.String("shardkeel.routee", d.routee.name))
 	}
 	d.span.End(r.Err)
-	if d.reply != nil {
+	d.answer(r)
+}
+
+func (d *Delivery) answer(r call.Reply) {
+	if d.reply != nil && !d.answered.Swap(true) {
 		d.reply(r)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -116,7 +117,7 @@ func (r *Receptionist) Deliver(ctx context.Context, req *call.Request, key strin
 	if s := l.byRole[""]; s != nil {
 		turn = &s.turn
 	}
-	req.Kind = call.Ask
+	req.Kind, req.Deadline = call.Ask, sendDeadline(time.Until(req.Deadline))
 	return r.route(ctx, l, route, turn, req, key).Reply
 }
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -19,7 +19,7 @@ type Ref struct {
 	// Path is canonical: UID@address/service/name. It has the UID, so a worker
 	// that restarts on its address shares no path with its former self.
 	Path   string
-	Member *store.Member
+	Member *record.Member
 	Name   string
 }
 
@@ -28,7 +28,7 @@ type Ref struct {
 type Listing struct {
 	// Service is what those members declare between them, or the catalog's
 	// record where there is none.
-	Service store.Service
+	Service record.Service
 	Refs    []Ref
 
 	byRole map[string]*subset // the empty role has them all
@@ -58,11 +58,11 @@ func (l *Listing) candidates(role string, preferLocal bool) []Ref {
 
 // buildListings lists every service in v, and reuses those of before that are
 // the same. self is this process's UID, if it has one.
-func buildListings(v *store.View, self string, before map[string]*Listing) (listings map[string]*Listing, changed int) {
-	offers := map[string][]*store.Offer{}
+func buildListings(v *record.View, self string, before map[string]*Listing) (listings map[string]*Listing, changed int) {
+	offers := map[string][]*record.Offer{}
 	for _, key := range slices.Sorted(maps.Keys(v.Offers)) {
 		o := v.Offers[key]
-		if m := v.Members[o.Member]; m.Is(store.Up) && !m.Unreachable {
+		if m := v.Members[o.Member]; m.Is(record.Up) && !m.Unreachable {
 			offers[o.Service.Name] = append(offers[o.Service.Name], o)
 		}
 	}
@@ -94,11 +94,11 @@ func Path(uid, address, service, name string) string {
 
 // declared merges the declarations of workers that may run different versions.
 // If any keeps state by key, the service is keyed.
-func declared(recorded store.Service, offers []*store.Offer) store.Service {
+func declared(recorded record.Service, offers []*record.Offer) record.Service {
 	if len(offers) == 0 {
 		return recorded
 	}
-	s := store.Service{Name: recorded.Name, Strategy: offers[0].Service.Strategy}
+	s := record.Service{Name: recorded.Name, Strategy: offers[0].Service.Strategy}
 	for _, o := range offers {
 		s.Public, s.Methods = s.Public || o.Service.Public, append(s.Methods, o.Service.Methods...)
 		if o.Service.Strategy == call.Rendezvous {
@@ -110,7 +110,7 @@ func declared(recorded store.Service, offers []*store.Offer) store.Service {
 	return s
 }
 
-func sameService(a, b store.Service) bool {
+func sameService(a, b record.Service) bool {
 	return a.Strategy == b.Strategy && a.Public == b.Public && slices.Equal(a.Methods, b.Methods)
 }
 

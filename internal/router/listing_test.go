@@ -4,19 +4,19 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // mixedView has an offer from a member in every state. Only a and b can be listed.
-func mixedView() *store.View {
-	s := store.Service{Name: "work", Strategy: call.RoundRobin, Methods: []string{"do"}}
-	v := &store.View{Members: map[string]*store.Member{}, Offers: map[string]*store.Offer{}, Services: map[string]*store.Service{"work": &s}}
-	for uid, status := range map[string]store.Status{
-		"a": store.Up, "b": store.Up, "cut": store.Up, "removed": store.Up, "joining": store.Joining, "leaving": store.Leaving, "down": store.Down,
+func mixedView() *record.View {
+	s := record.Service{Name: "work", Strategy: call.RoundRobin, Methods: []string{"do"}}
+	v := &record.View{Members: map[string]*record.Member{}, Offers: map[string]*record.Offer{}, Services: map[string]*record.Service{"work": &s}}
+	for uid, status := range map[string]record.Status{
+		"a": record.Up, "b": record.Up, "cut": record.Up, "removed": record.Up, "joining": record.Joining, "leaving": record.Leaving, "down": record.Down,
 	} {
-		v.Members[uid] = &store.Member{UID: uid, Profile: store.Profile{Address: "n:1"}, Standing: store.Standing{Status: status}}
-		v.Offers[store.OfferKey(uid, "work")] = &store.Offer{Member: uid, Service: s, Routees: []string{"y", "x"}}
+		v.Members[uid] = &record.Member{UID: uid, Profile: record.Profile{Address: "n:1"}, Standing: record.Standing{Status: status}}
+		v.Offers[record.OfferKey(uid, "work")] = &record.Offer{Member: uid, Service: s, Routees: []string{"y", "x"}}
 	}
 	v.Members["a"].Roles, v.Members["cut"].Unreachable = []string{"gpu", "gpu"}, true
 	delete(v.Members, "removed")
@@ -44,7 +44,7 @@ func TestListingsAreSortedAndFiltered(t *testing.T) {
 func TestListingIsReplacedOnlyWhenItDiffers(t *testing.T) {
 	v := mixedView()
 	first, _ := buildListings(v, "", nil)
-	v.Members["leaving"].Status = store.Down
+	v.Members["leaving"].Status = record.Down
 	if next, changed := buildListings(v, "", first); changed != 0 || next["work"] != first["work"] {
 		t.Error("a change to an unlisted member replaced the listing")
 	}
@@ -56,7 +56,7 @@ func TestListingIsReplacedOnlyWhenItDiffers(t *testing.T) {
 
 func TestOneKeyedWorkerMakesTheServiceKeyed(t *testing.T) {
 	v := mixedView()
-	v.Offers[store.OfferKey("b", "work")].Service = store.Service{Name: "work", Strategy: call.Rendezvous, Methods: []string{"add", "do"}}
+	v.Offers[record.OfferKey("b", "work")].Service = record.Service{Name: "work", Strategy: call.Rendezvous, Methods: []string{"add", "do"}}
 	listings, _ := buildListings(v, "", nil)
 	if s := listings["work"].Service; s.Strategy != call.Rendezvous || !slices.Equal(s.Methods, []string{"add", "do"}) {
 		t.Errorf("got %+v", s)

@@ -14,8 +14,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/process/guard"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -49,6 +48,7 @@ type Pool struct {
 	single      bool
 	mailboxSize int
 	dispatcher  string
+	factory     func(index int) (any, error)
 	routees     []*Routee
 	group       *Group
 	release     func()
@@ -74,7 +74,7 @@ func (g *Registry) newPool(spec PoolSpec) (_ *Pool, err error) {
 		return nil, err
 	}
 	p := &Pool{
-		g: g, service: spec.Service, prefix: spec.Prefix, single: spec.Single,
+		g: g, service: spec.Service, prefix: spec.Prefix, single: spec.Single, factory: spec.Factory,
 		mailboxSize: cmp.Or(spec.MailboxSize, g.MailboxSize), closed: make(chan struct{}),
 	}
 	owner := "pool " + spec.Service.Name + "/" + spec.Prefix
@@ -100,11 +100,9 @@ func (g *Registry) newPool(spec PoolSpec) (_ *Pool, err error) {
 		}
 		r := newRoutee(p, spec.name(i), d, release)
 		p.routees, p.dispatcher = append(p.routees, r), d.Name()
-		var state any
-		if err := guard.Call(func() (err error) {
-			state, err = spec.Factory(i)
-			return err
-		}); err != nil {
+		r.index = i
+		state, err := r.makeState()
+		if err != nil {
 			return nil, fmt.Errorf("make routee %d: %w", i, err)
 		}
 		r.state = state
@@ -143,7 +141,7 @@ func (p *Pool) Await(ctx context.Context) error {
 	g, closed := p.g, false
 	listed := g.await(ctx, func(v *membership.View) bool {
 		closed = g.closed
-		return closed || v.Members[g.uid].Is(store.Up) && g.published(v, p.service.Name)
+		return closed || v.Members[g.uid].Is(record.Up) && g.published(v, p.service.Name)
 	})
 	if listed && !closed {
 		return nil

@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/entity/suspect"
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -38,7 +40,11 @@ type RegistryOptions struct {
 	Telemetry    *telemetry.Telemetry
 	Log          *slog.Logger
 
+	Suspects *suspect.Watch
+
 	MailboxSize int
+	// CallTimeout is the least time that a handler gets before it counts as hung.
+	CallTimeout time.Duration
 	// StopTimeout is how long a stopping routee has to empty its mailbox.
 	StopTimeout time.Duration
 	// Alone says that there is no other process to linger for.
@@ -64,7 +70,7 @@ type Registry struct {
 }
 
 type offered struct {
-	service store.Service
+	service record.Service
 	routees map[string]*Routee // by name
 	// listed is the names to publish, in order: those of the routees that are not stopping.
 	listed []string
@@ -73,7 +79,7 @@ type offered struct {
 // NewRegistry returns an empty Registry.
 func NewRegistry(o RegistryOptions) *Registry {
 	return &Registry{
-		RegistryOptions: o, id: store.NewID(), load: call.Load{MaxCalls: 1 << 16, MaxBytes: 256 << 20},
+		RegistryOptions: o, id: record.NewID(), load: call.Load{MaxCalls: 1 << 16, MaxBytes: 256 << 20},
 		offered: map[string]*offered{}, pools: map[*Pool]struct{}{}, modified: make(chan struct{}),
 	}
 }
@@ -139,7 +145,7 @@ func (g *Registry) unlist(ctx context.Context, service string, routees []*Routee
 	if o := g.offered[service]; o != nil {
 		going := map[string]bool{}
 		for _, r := range routees {
-			going[r.name] = o.routees[r.name] == r
+			going[r.name], r.unlisted = o.routees[r.name] == r, true
 		}
 		o.listed = slices.DeleteFunc(slices.Clone(o.listed), func(name string) bool { return going[name] })
 		g.touch()
@@ -149,8 +155,8 @@ func (g *Registry) unlist(ctx context.Context, service string, routees []*Routee
 
 	ctx, cancel := context.WithTimeout(ctx, unlistTimeout)
 	defer cancel()
-	if uid != "" && g.await(ctx, func(v *membership.View) bool { return !v.Members[uid].Is(store.Up) || g.published(v, service) }) && !g.Alone {
-		membership.Sleep(ctx, linger)
+	if uid != "" && g.await(ctx, func(v *membership.View) bool { return !v.Members[uid].Is(record.Up) || g.published(v, service) }) && !g.Alone {
+		pause.For(ctx, linger)
 	}
 }
 
@@ -192,7 +198,7 @@ func (g *Registry) await(ctx context.Context, ok func(*membership.View) bool) bo
 
 // published reports whether v has exactly the listed routees of a service. The caller holds the lock.
 func (g *Registry) published(v *membership.View, service string) bool {
-	o, have := g.offered[service], v.Offers[store.OfferKey(g.uid, service)]
+	o, have := g.offered[service], v.Offers[record.OfferKey(g.uid, service)]
 	if o == nil || len(o.listed) == 0 || have == nil {
 		return have == nil && (o == nil || len(o.listed) == 0)
 	}
@@ -223,7 +229,7 @@ func (g *Registry) Publish(ctx context.Context, uid, address string) {
 	g.touch()
 	g.mu.Unlock()
 	for g.await(ctx, func(v *membership.View) bool { return v.Members[uid].Live() && len(g.unpublished(v)) > 0 }) {
-		err := g.Watcher.Update(ctx, func(v *membership.View, c *store.Change) error {
+		err := g.Watcher.Update(ctx, func(v *membership.View, c *record.ViewChange) error {
 			g.mu.RLock()
 			defer g.mu.RUnlock()
 			if !v.Members[uid].Live() {
@@ -233,7 +239,7 @@ func (g *Registry) Publish(ctx context.Context, uid, address string) {
 				if o := g.offered[service]; o != nil && len(o.listed) > 0 {
 					c.Offer(v.View, v.Members[uid], o.service, o.listed)
 				} else {
-					c.Withdraw(v.Offers[store.OfferKey(uid, service)])
+					c.Withdraw(v.Offers[record.OfferKey(uid, service)])
 				}
 			}
 			return nil

@@ -3,6 +3,7 @@ package router
 import (
 	"context"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,7 +28,8 @@ var (
 type Routee struct {
 	pool       *Pool
 	name       string
-	state      any
+	index      int
+	unlisted   bool // for good; guarded by the registry's lock
 	dispatcher *dispatch.Dispatcher
 	release    func()
 	ctx        context.Context // ends when the routee has no time left
@@ -36,10 +38,14 @@ type Routee struct {
 	ending     sync.Once
 	ended      chan struct{} // closed once its state is
 
-	mu      sync.Mutex
-	mailbox []*Delivery
-	busy    bool // it has a task on its dispatcher
-	closed  bool
+	mu         sync.Mutex
+	state      any
+	mailbox    []*Delivery
+	current    *Delivery // the one being handled
+	hung       bool
+	leftBehind int  // handlers that it has gone on without, and that have not returned
+	busy       bool // it has a task on its dispatcher
+	closed     bool
 }
 
 func newRoutee(p *Pool, name string, d *dispatch.Dispatcher, release func()) *Routee {
@@ -90,12 +96,17 @@ func (r *Routee) enqueue(d *Delivery) *call.Error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
-	case r.closed:
+	case r.closed || r.hung:
 		return errNoRoutee
 	case len(r.mailbox) >= r.pool.mailboxSize:
 		return errMailboxFull
 	case !r.busy && r.dispatcher.Submit(r) != nil:
 		return errQueueFull
+	case d.durable():
+		// An idle routee has none waiting, so this never refuses after a task was submitted.
+		if err := r.admitSend(d); err != nil {
+			return err
+		}
 	}
 	r.busy, r.mailbox = true, append(r.mailbox, d)
 	r.pool.queued.Add(1)
@@ -105,9 +116,9 @@ func (r *Routee) enqueue(d *Delivery) *call.Error {
 // Run is the routee's task: it empties the mailbox, and yields where others
 // wait or where the last handler may have given the slot away.
 func (r *Routee) Run(slot *dispatch.Slot) {
-	handling := false
+	var handling *Delivery
 	defer func() {
-		if handling { // the handler has ended this goroutine, so another must go on
+		if handling != nil && r.handled(handling) { // the handler has ended this goroutine, so another must go on
 			r.dispatcher.Resubmit(r)
 		}
 	}()
@@ -129,12 +140,19 @@ func (r *Routee) Run(slot *dispatch.Slot) {
 		}
 		d := r.mailbox[0]
 		r.mailbox[0], r.mailbox = nil, r.mailbox[1:]
+		r.current, d.state = d, r.state
+		if d.patience != nil {
+			d.patience.Stop()
+		}
 		r.mu.Unlock()
 
 		r.pool.queued.Add(-1)
-		handling = true
+		handling = d
 		d.run(slot)
-		handling = false
+		handling = nil
+		if !r.handled(d) {
+			return
+		}
 	}
 }
 
@@ -160,18 +178,10 @@ func (r *Routee) stop(ctx context.Context) {
 	case <-ctx.Done():
 	}
 
-	r.mu.Lock()
-	left := r.mailbox
-	r.mailbox = nil
-	r.mu.Unlock()
+	left := r.refuse(errNoRoutee, func(*Delivery) bool { return true })
 	r.cancel()
-	r.pool.queued.Add(-int64(len(left)))
-	r.pool.rejected.Add(int64(len(left)))
-	if len(left) > 0 {
-		g.Log.Warn("a routee stopped before it had handled its mailbox", "service", r.pool.service.Name, "routee", r.name, "messages", len(left))
-	}
-	for _, d := range left {
-		d.finish(call.Reply{Err: errNoRoutee})
+	if left > 0 {
+		g.Log.Warn("a routee stopped before it had handled its mailbox", "service", r.pool.service.Name, "routee", r.name, "messages", left)
 	}
 	select {
 	case <-r.ended:
@@ -185,14 +195,49 @@ func (r *Routee) end() {
 		defer close(r.ended)
 		defer r.release()
 		r.cancel()
-		if closer, ok := r.state.(io.Closer); ok {
-			guard.Run(closer.Close, func(err error) {
-				if err != nil {
-					r.pool.g.Log.Warn("closing a routee's state failed", "service", r.pool.service.Name, "routee", r.name, "error", err)
-				}
-			})
-		}
+		r.mu.Lock()
+		state := r.state
+		r.mu.Unlock()
+		r.closeState(state)
 	})
+}
+
+func (r *Routee) makeState() (state any, err error) {
+	err = guard.Call(func() (err error) {
+		state, err = r.pool.factory(r.index)
+		return err
+	})
+	return state, err
+}
+
+func (r *Routee) closeState(state any) {
+	if closer, ok := state.(io.Closer); ok {
+		guard.Run(closer.Close, func(err error) {
+			if err != nil {
+				r.pool.g.Log.Warn("closing a routee's state failed", "service", r.pool.service.Name, "routee", r.name, "error", err)
+			}
+		})
+	}
+}
+
+// refuse takes some messages out of the mailbox, and returns how many.
+func (r *Routee) refuse(err *call.Error, which func(*Delivery) bool) int {
+	var refused []*Delivery
+	r.mu.Lock()
+	r.mailbox = slices.DeleteFunc(r.mailbox, func(d *Delivery) bool {
+		taken := which(d)
+		if taken {
+			refused = append(refused, d)
+		}
+		return taken
+	})
+	r.mu.Unlock()
+	r.pool.queued.Add(-int64(len(refused)))
+	r.pool.rejected.Add(int64(len(refused)))
+	for _, d := range refused {
+		d.finish(call.Reply{Err: err})
+	}
+	return len(refused)
 }
 
 // retire deregisters and stops a routee whose handler has asked for that.

@@ -7,7 +7,8 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/shard/placement"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 
 // decision is one change for the manager to write, and its line in the log.
 type decision struct {
-	change        store.Change
+	change        record.ViewChange
 	what, subject string
 	level         slog.Level
 }
@@ -108,16 +109,16 @@ func (a *agenda) tick(now time.Time, v *membership.View) {
 }
 
 // standings marks members unreachable or back, and removes old records.
-func (a *agenda) standings(v *membership.View, reports []store.Report) []*decision {
+func (a *agenda) standings(v *membership.View, reports []storage.Report) []*decision {
 	var decisions []*decision
-	add := func(what string, m *store.Member, level slog.Level) *store.Change {
+	add := func(what string, m *record.Member, level slog.Level) *record.ViewChange {
 		d := &decision{what: what, subject: m.Name + " " + m.UID, level: level}
 		decisions = append(decisions, d)
 		return &d.change
 	}
 	unreachable := membership.Unreachable(v.Live(), reports)
 	// Those that are back go first, and alone, or more than half could be marked at once.
-	returning := slices.ContainsFunc(v.Live(), func(m *store.Member) bool { return m.Unreachable && !unreachable[m.UID] })
+	returning := slices.ContainsFunc(v.Live(), func(m *record.Member) bool { return m.Unreachable && !unreachable[m.UID] })
 	for uid, m := range v.Members {
 		to := m.Standing
 		to.Unreachable = unreachable[uid]
@@ -146,11 +147,11 @@ func (a *agenda) overdue(v *membership.View) bool {
 }
 
 // stuck reports whether a member has let its hand-offs stand for longer than one can take.
-func (a *agenda) stuck(m *store.Member) bool {
+func (a *agenda) stuck(m *record.Member) bool {
 	return a.handOffs[m.UID].stalled > m.HandOff+handOffSlack
 }
 
-func (a *agenda) stance(m *store.Member) placement.Stance { return stance(m, a.unreachable[m.UID]) }
+func (a *agenda) stance(m *record.Member) placement.Stance { return stance(m, a.unreachable[m.UID]) }
 
 // moves plans every sharded space.
 func (a *agenda) moves(v *membership.View, balancing bool) []*decision {
@@ -162,7 +163,7 @@ func (a *agenda) moves(v *membership.View, balancing bool) []*decision {
 		plan = func(s placement.Space, _ placement.Limits) []placement.Move { return a.planAroundCuts(v, s) }
 	}
 	for prefix, space := range v.Spaces {
-		if space.Shape != store.Sharded {
+		if space.Shape != record.Sharded {
 			continue
 		}
 		shards = shards[:0]
@@ -181,8 +182,8 @@ func (a *agenda) moves(v *membership.View, balancing bool) []*decision {
 
 // assign turns a space's moves into changes, and completes the hand-offs of
 // stuck members for them. Taking a shard away is safe at any moment.
-func (a *agenda) assign(v *membership.View, space *store.Space, moves []placement.Move) []*decision {
-	next := map[int]store.Assignment{}
+func (a *agenda) assign(v *membership.View, space *record.Space, moves []placement.Move) []*decision {
+	next := map[int]record.Assignment{}
 	for i, s := range space.Shards {
 		if s.Moving && v.Members[s.Owner].Live() && a.stuck(v.Members[s.Owner]) {
 			next[i] = s.PassedTo(s.Next)
@@ -194,9 +195,9 @@ func (a *agenda) assign(v *membership.View, space *store.Space, moves []placemen
 		case !v.Members[s.Owner].Live(), move.To != s.Owner && a.cannotCommit(v, s.Owner, space.Prefix, move.Shard):
 			next[move.Shard] = s.PassedTo(move.To)
 		case move.To == s.Owner:
-			next[move.Shard] = store.Assignment{Epoch: s.Epoch, Owner: s.Owner}
+			next[move.Shard] = record.Assignment{Epoch: s.Epoch, Owner: s.Owner}
 		default:
-			next[move.Shard] = store.Assignment{Epoch: s.Epoch, Owner: s.Owner, Moving: true, Next: move.To}
+			next[move.Shard] = record.Assignment{Epoch: s.Epoch, Owner: s.Owner, Moving: true, Next: move.To}
 		}
 		if to := v.Members[move.To]; to != nil {
 			stateVersion = max(stateVersion, to.Hosted(space.Prefix).StateVersion)

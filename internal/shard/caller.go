@@ -13,9 +13,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
@@ -101,7 +102,7 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 
 	// unsure says that an attempt may have been applied. Only a real answer ends that.
 	unsure := false
-	for backstop := firstBackstop; ; backstop = min(2*backstop, lastBackstop) {
+	for backstop := pause.Doubling(firstBackstop, lastBackstop); ; {
 		connected, outdated := c.links.Connected(), c.watcher.Ready()
 		reply := call.Reply{Err: errNoView}
 		v := c.watcher.View()
@@ -131,7 +132,7 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 		select {
 		case <-outdated:
 		case <-connected:
-		case <-time.After(min(backstop, time.Until(env.Deadline))):
+		case <-time.After(min(backstop.NextBackOff(), time.Until(env.Deadline))):
 		case <-ctx.Done():
 		}
 		if c.stopped.Load() || ctx.Err() != nil || !time.Now().Before(env.Deadline) {
@@ -169,11 +170,11 @@ func (c *Caller) attempt(ctx context.Context, v *membership.View, env *call.Enve
 	if host != nil {
 		self = host.uid
 	}
-	var assigned store.Assignment
+	var assigned record.Assignment
 	if entry.Space.Shape.IsLocal() {
 		assigned.Owner, env.Key = affinity(entry.Hosts, self, env.ID), localKey(env.Key)
 	} else {
-		assigned = v.Assignment(entry.Space, store.ShardOf(env.ID, len(entry.Space.Shards)))
+		assigned = v.Assignment(entry.Space, record.ShardOf(env.ID, len(entry.Space.Shards)))
 	}
 	if !v.Members[assigned.Owner].Live() {
 		return call.Reply{Err: errNoOwner}
@@ -187,14 +188,14 @@ func (c *Caller) attempt(ctx context.Context, v *membership.View, env *call.Enve
 
 // affinity picks the host of a local entity: this member, else by the id among
 // those that are serving.
-func affinity(hosts []*store.Member, self, id string) string {
+func affinity(hosts []*record.Member, self, id string) string {
 	var buffer [16]string
 	uids := buffer[:0]
 	for _, m := range hosts {
 		if m.UID == self {
 			return self
 		}
-		if m.Status == store.Up && !m.Unreachable && !m.Drained {
+		if m.Status == record.Up && !m.Unreachable && !m.Drained {
 			uids = append(uids, m.UID)
 		}
 	}
@@ -235,7 +236,7 @@ func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Err
 	if entry == nil && v.Lost[req.Type] {
 		return nil, call.Resendf("Redis has lost type %q, and no worker has published it again yet; try again shortly", req.Type)
 	}
-	if entry == nil || req.Singleton != (entry.Space.Shape == store.Singleton) {
+	if entry == nil || req.Singleton != (entry.Space.Shape == record.Singleton) {
 		what := "entity type"
 		if req.Singleton {
 			what = "singleton"

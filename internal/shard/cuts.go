@@ -6,7 +6,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/shard/placement"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
 )
 
 // cut is a member's word that it cannot reach one master of a Redis Cluster.
@@ -14,7 +14,7 @@ type cut struct{ uid, master string }
 
 // hearCuts advances the durations of the cuts. It comes just before tick. A
 // master that no member reaches is itself at fault, so that time does not count.
-func (a *agenda) hearCuts(now time.Time, v *membership.View, reports []store.Report) {
+func (a *agenda) hearCuts(now time.Time, v *membership.View, reports []storage.Report) {
 	step := min(now.Sub(a.lastTick), 2*reportsEvery)
 	cuts, reporters := map[cut]time.Duration{}, map[string]int{}
 	for _, r := range reports {

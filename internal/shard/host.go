@@ -9,8 +9,9 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -27,9 +28,15 @@ var (
 	errNoReplica = call.Resendf(`no Redis replica confirms writes; try again when one is in step. "shardkeel doctor" says why one is needed, and "shardkeel forget-replicas" is for those that are gone for good`)
 )
 
+// Store is what a Host needs of the storage.
+type Store interface {
+	storage.Shards
+	storage.Locks
+}
+
 // HostOptions are the parts that a Host works with.
 type HostOptions struct {
-	Store     *store.Store
+	Store     Store
 	Watcher   *membership.Watcher
 	Committer *commit.Committer
 	Runtime   *entity.Runtime
@@ -95,7 +102,7 @@ func (h *Host) Serve(env *call.Envelope, reply func(call.Reply)) {
 		return
 	}
 	// The shard is worked out here, so that no caller can give an id two homes.
-	shard := store.ShardOf(env.ID, len(r.slots))
+	shard := record.ShardOf(env.ID, len(r.slots))
 	if t := r.slots[shard].open.Load(); t != nil && env.Epoch <= t.epoch {
 		t.entities.Serve(env, reply)
 		return
@@ -192,13 +199,13 @@ func (h *Host) sortHeld(v *membership.View) bool {
 
 // assignment is the zero one where the view lacks the region's space, as it
 // does after Redis has lost its data.
-func (r *region) assignment(v *membership.View, shard int) store.Assignment {
+func (r *region) assignment(v *membership.View, shard int) record.Assignment {
 	if space := v.Spaces[r.typ.Prefix]; space != nil && len(space.Shards) == len(r.slots) && space.Shape == r.typ.Shape {
 		a := v.Assignment(space, shard)
 		a.Moving = a.Moving || r.yields
 		return a
 	}
-	return store.Assignment{}
+	return record.Assignment{}
 }
 
 func (h *Host) stop() {

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/singleton"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 const (
@@ -36,7 +37,7 @@ type ManagerSettings struct {
 // Manage stands for the office of shard manager on behalf of a member, and
 // does its work while it has it, until ctx ends. Calls flow without a manager.
 func Manage(ctx context.Context, w *membership.Watcher, uid string, settings ManagerSettings, log *slog.Logger) {
-	singleton.Run(ctx, w, managerLock, uid, nil, log, func(ctx context.Context, lock store.Lock) error {
+	singleton.Run(ctx, w, managerLock, uid, nil, log, func(ctx context.Context, lock record.Lock) error {
 		m := manager{watcher: w, lock: lock, settings: settings, log: log, agenda: newAgenda(settings)}
 		return m.run(ctx)
 	})
@@ -45,7 +46,7 @@ func Manage(ctx context.Context, w *membership.Watcher, uid string, settings Man
 // manager feeds an agenda with views and time, and writes what it decides.
 type manager struct {
 	watcher  *membership.Watcher
-	lock     store.Lock
+	lock     record.Lock
 	settings ManagerSettings
 	log      *slog.Logger
 	agenda   *agenda
@@ -141,7 +142,7 @@ func (m *manager) write(ctx context.Context, decisions []*decision) (bool, error
 			if retries == m.settings.PersistRetryCount {
 				return false, fmt.Errorf("write the shard manager's decisions, with %d retries: %w", retries, err)
 			}
-			if !membership.Sleep(ctx, m.settings.PersistRetryInterval) {
+			if !pause.For(ctx, m.settings.PersistRetryInterval) {
 				return false, nil
 			}
 			applied, err = m.watcher.Apply(ctx, &d.change)

@@ -12,7 +12,8 @@ import (
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/shard"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
@@ -56,7 +57,7 @@ func (o *office) must(err error) {
 }
 
 func (o *office) watch(url string) *membership.Watcher {
-	s, err := store.Open(url, "test")
+	s, err := redis.Open(url, "test")
 	o.must(err)
 	context.AfterFunc(o.ctx, s.Close)
 	w := membership.NewWatcher(s, 10*time.Millisecond, telemetry.Off(), quiet)
@@ -65,14 +66,14 @@ func (o *office) watch(url string) *membership.Watcher {
 }
 
 func (o *office) join(uid string, handOff time.Duration) {
-	profile := store.Profile{Version: "1.0.0", Lease: time.Hour, HandOff: handOff, Types: []store.Type{{Name: "cart", Prefix: "cart", StateVersion: 1}}}
+	profile := record.Profile{Version: "1.0.0", Lease: time.Hour, HandOff: handOff, Types: []record.Type{{Name: "cart", Prefix: "cart", StateVersion: 1}}}
 	_, err := membership.Join(o.ctx, o.Watcher, uid, profile, map[string]int{"cart": shards})
 	o.must(err)
-	o.setStatus(uid, store.Up)
+	o.setStatus(uid, record.Up)
 }
 
-func (o *office) setStatus(uid string, to store.Status) {
-	o.must(o.Amend(o.ctx, uid, func(s *store.Standing) { s.Status = to }))
+func (o *office) setStatus(uid string, to record.Status) {
+	o.must(o.Amend(o.ctx, uid, func(s *record.Standing) { s.Status = to }))
 }
 
 func (o *office) manage(uid string, adjust func(*shard.ManagerSettings)) *membership.Watcher {
@@ -100,7 +101,7 @@ func (o *office) await(what string, ok func(*membership.View) bool) *membership.
 func (o *office) awaitAllOn(uid string) *membership.View {
 	o.t.Helper()
 	return o.await("every shard on "+uid, func(v *membership.View) bool {
-		return !slices.ContainsFunc(v.Spaces["cart"].Shards, func(a store.Assignment) bool { return a.Owner != uid || a.Moving })
+		return !slices.ContainsFunc(v.Spaces["cart"].Shards, func(a record.Assignment) bool { return a.Owner != uid || a.Moving })
 	})
 }
 
@@ -113,7 +114,7 @@ func TestTheLockPassesOnWhenItsHolderIsDown(t *testing.T) {
 	o.join("b", time.Hour)
 	o.manage("b", nil)
 
-	o.setStatus("a", store.Down)
+	o.setStatus("a", record.Down)
 	v := o.awaitAllOn("b")
 	if next := v.Locks[lockName]; next.Holder != "b" || next.Token != first.Token+1 {
 		t.Errorf("the lock went from %+v to %+v", first, next)
@@ -128,7 +129,7 @@ func TestADeathDuringAReviewIsActedOn(t *testing.T) {
 	manager := o.manage("a", nil)
 	o.awaitAllOn("a")
 	o.join("b", time.Hour)
-	o.must(o.Update(o.ctx, func(v *membership.View, c *store.Change) error {
+	o.must(o.Update(o.ctx, func(v *membership.View, c *record.ViewChange) error {
 		for i, a := range v.Spaces["cart"].Shards {
 			c.Assign(v.Spaces["cart"], i, a.PassedTo("b"))
 		}
@@ -139,7 +140,7 @@ func TestADeathDuringAReviewIsActedOn(t *testing.T) {
 	reviews := func(c redistest.Command) bool { return c.IsScript() && c.Contains("reports") }
 	held := o.proxy.Inject(redistest.Rule{Match: reviews, Action: redistest.HoldRequest, Times: 1})
 	held.Wait()
-	o.setStatus("b", store.Down)
+	o.setStatus("b", record.Down)
 	manager.Await(o.ctx, func(v *membership.View) bool { return !v.Members["b"].Live() })
 	held.Release()
 	o.awaitAllOn("a") // with no balancing round for an hour
@@ -151,11 +152,11 @@ func TestADeposedManagerWritesNothing(t *testing.T) {
 	o.manage("a", nil)
 	held.Wait()
 	o.join("b", time.Hour)
-	o.must(o.Update(o.ctx, func(v *membership.View, c *store.Change) error {
+	o.must(o.Update(o.ctx, func(v *membership.View, c *record.ViewChange) error {
 		c.PassLock(lockName, v.Locks[lockName], "b")
 		return nil
 	}))
-	o.setStatus("a", store.Leaving)
+	o.setStatus("a", record.Leaving)
 	held.Release()
 
 	// Only an assignment to "a" could stand in the way: nobody would hand it off.
@@ -201,7 +202,7 @@ func TestFailedMovesAreTriedAgainAfterTheRetryInterval(t *testing.T) {
 	held.Wait()
 
 	// The round's moves now conflict.
-	o.must(o.Update(o.ctx, func(v *membership.View, c *store.Change) error {
+	o.must(o.Update(o.ctx, func(v *membership.View, c *record.ViewChange) error {
 		for i, a := range v.Spaces["cart"].Shards {
 			c.Assign(v.Spaces["cart"], i, a.PassedTo("a"))
 		}
@@ -210,7 +211,7 @@ func TestFailedMovesAreTriedAgainAfterTheRetryInterval(t *testing.T) {
 	failed := time.Now()
 	held.Release()
 	o.await("a move", func(v *membership.View) bool {
-		return slices.ContainsFunc(v.Spaces["cart"].Shards, func(a store.Assignment) bool { return a.Moving })
+		return slices.ContainsFunc(v.Spaces["cart"].Shards, func(a record.Assignment) bool { return a.Moving })
 	})
 	if took := time.Since(failed); took < retry || took > round*2/3 {
 		t.Errorf("tried again after %s, want %s and not the next round, %s", took, retry, round)
@@ -226,7 +227,7 @@ func TestAHandOffThatStandsStillIsForced(t *testing.T) {
 	o.join("b", time.Hour)
 
 	began := time.Now()
-	o.setStatus("a", store.Leaving)
+	o.setStatus("a", record.Leaving)
 	o.awaitAllOn("b")
 	if took := time.Since(began); took < handOff {
 		t.Errorf("forced after %s, before the owner's own %s", took, handOff)
@@ -249,7 +250,7 @@ func TestBalancingGivesNothingToAMemberThatWasNeverReached(t *testing.T) {
 	o.awaitAllOn("a")
 	o.join("b", time.Hour)
 	o.await("a move", func(v *membership.View) bool {
-		return slices.ContainsFunc(v.Spaces["cart"].Shards, func(a store.Assignment) bool { return a.Moving })
+		return slices.ContainsFunc(v.Spaces["cart"].Shards, func(a record.Assignment) bool { return a.Moving })
 	})
 	if !linked.Load() {
 		t.Error("shards moved to a member without a link")

@@ -7,7 +7,9 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 const (
@@ -51,13 +53,13 @@ type claim struct {
 // levels, not edges, so it needs no account of how things came to be.
 func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 	claims := map[string][]claim{} // by lane
-	var change store.Change
+	var change record.ViewChange
 	now, occupied := time.Now(), false
 	h.paused = false
 	recheck := v.Breaks != h.breaks
 	h.breaks = v.Breaks
 	for _, r := range h.regions {
-		if r.yields = false; r.typ.Shape == store.Singleton && r.assignment(v, 0).Owner == h.uid {
+		if r.yields = false; r.typ.Shape == record.Singleton && r.assignment(v, 0).Owner == h.uid {
 			_, r.yields = heir(v, v.Spaces[r.typ.Prefix], h.uid)
 		}
 		for i := range r.slots {
@@ -91,7 +93,7 @@ func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 			case s.outranked > assigned.Epoch:
 				// If the assignment still stands, it was Redis that lost the later ones.
 				if canChange {
-					change.Reassign(v.View, v.Spaces[r.typ.Prefix], i, store.Assignment{Epoch: s.outranked + 1, Owner: h.uid})
+					change.Reassign(v.View, v.Spaces[r.typ.Prefix], i, record.Assignment{Epoch: s.outranked + 1, Owner: h.uid})
 				}
 			case now.Before(s.notBefore):
 				h.paused = true
@@ -132,9 +134,9 @@ func (h *Host) followMasters() {
 }
 
 func (h *Host) acquire(ctx context.Context, lane string, claims []claim) {
-	asked := make([]store.Claim, len(claims))
+	asked := make([]storage.Claim, len(claims))
 	for i, c := range claims {
-		asked[i] = store.Claim{Shard: h.Store.ShardKey(c.region.typ.Prefix, c.shard), Epoch: c.epoch, Generation: c.region.generation}
+		asked[i] = storage.Claim{Shard: h.Store.ShardKey(c.region.typ.Prefix, c.shard), Epoch: c.epoch, Generation: c.region.generation}
 	}
 	h.acquiring[lane] = true
 	h.spawn(ctx, func() func() {
@@ -150,9 +152,9 @@ func (h *Host) acquire(ctx context.Context, lane string, claims []claim) {
 
 // acquired opens a shard. Should its assignment have changed meanwhile, the
 // reconcile that follows closes it again.
-func (h *Host) acquired(c claim, lane string, key store.ShardKey, a store.Acquisition) {
+func (h *Host) acquired(c claim, lane string, key record.ShardKey, a storage.Acquisition) {
 	s := &c.region.slots[c.shard]
-	s.acquiring, s.unconfirmed = false, errors.Is(a.Err, store.ErrNoReplica)
+	s.acquiring, s.unconfirmed = false, errors.Is(a.Err, storage.ErrNoReplica)
 	switch {
 	case a.Err != nil:
 		h.Log.Debug("an acquisition failed and will be tried again", "error", a.Err)
@@ -190,12 +192,12 @@ func (h *Host) handOff(ctx context.Context, r *region, s *slot) {
 	})
 }
 
-func (h *Host) apply(ctx context.Context, change *store.Change) {
+func (h *Host) apply(ctx context.Context, change *record.ViewChange) {
 	h.changing = true
 	before := h.Watcher.View()
 	h.spawn(ctx, func() func() {
 		if applied, _ := h.Watcher.Apply(ctx, change); !applied && h.Watcher.View() == before {
-			membership.Sleep(ctx, pauseAfterFailure)
+			pause.For(ctx, pauseAfterFailure)
 		}
 		return func() { h.changing = false }
 	})

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 // standBack is how long a holder that resigned leaves the lock to the others.
@@ -21,7 +22,7 @@ const standBack = time.Second
 // calls hold whenever it has it. hold's context ends when the lock is lost; to
 // resign, hold returns an error. Where wanted is set, the member takes a free
 // lock only if that returns true, and together with what it adds to the change.
-func Run(ctx context.Context, w *membership.Watcher, name, uid string, wanted func(*membership.View, *store.Change) bool, log *slog.Logger, hold func(context.Context, store.Lock) error) {
+func Run(ctx context.Context, w *membership.Watcher, name, uid string, wanted func(*membership.View, *record.ViewChange) bool, log *slog.Logger, hold func(context.Context, record.Lock) error) {
 	log = log.With("lock", name)
 	for ctx.Err() == nil {
 		lock, ok := take(ctx, w, name, uid, wanted)
@@ -35,26 +36,26 @@ func Run(ctx context.Context, w *membership.Watcher, name, uid string, wanted fu
 		}
 		log.Warn("resigning a lock", "error", err)
 		// Update fails only when ctx ends.
-		_ = w.Update(ctx, func(v *membership.View, c *store.Change) error {
+		_ = w.Update(ctx, func(v *membership.View, c *record.ViewChange) error {
 			if v.Locks[name] == lock {
 				c.PassLock(name, lock, "")
 			}
 			return nil
 		})
-		membership.Sleep(ctx, standBack)
+		pause.For(ctx, standBack)
 	}
 }
 
 // take waits for the lock to be free, and tries for it.
-func take(ctx context.Context, w *membership.Watcher, name, uid string, wanted func(*membership.View, *store.Change) bool) (store.Lock, bool) {
-	free := func(v *membership.View, c *store.Change) bool {
+func take(ctx context.Context, w *membership.Watcher, name, uid string, wanted func(*membership.View, *record.ViewChange) bool) (record.Lock, bool) {
+	free := func(v *membership.View, c *record.ViewChange) bool {
 		return !v.Members[v.Locks[name].Holder].Live() && v.Members[uid].Live() && (wanted == nil || wanted(v, c))
 	}
-	if w.Await(ctx, func(v *membership.View) bool { return holds(v, name, uid) || free(v, new(store.Change)) }) == nil {
-		return store.Lock{}, false
+	if w.Await(ctx, func(v *membership.View) bool { return holds(v, name, uid) || free(v, new(record.ViewChange)) }) == nil {
+		return record.Lock{}, false
 	}
-	err := w.Update(ctx, func(v *membership.View, c *store.Change) error {
-		var taking store.Change
+	err := w.Update(ctx, func(v *membership.View, c *record.ViewChange) error {
+		var taking record.ViewChange
 		if free(v, &taking) {
 			taking.PassLock(name, v.Locks[name], uid)
 			*c = taking
@@ -70,11 +71,11 @@ func holds(v *membership.View, name, uid string) bool {
 }
 
 // Stands reports whether, in v, the named lock is still held as l.
-func Stands(v *membership.View, name string, l store.Lock) bool {
+func Stands(v *membership.View, name string, l record.Lock) bool {
 	return v.Locks[name] == l && holds(v, name, l.Holder)
 }
 
-func whileHeld(ctx context.Context, w *membership.Watcher, name string, lock store.Lock, hold func(context.Context, store.Lock) error) error {
+func whileHeld(ctx context.Context, w *membership.Watcher, name string, lock record.Lock, hold func(context.Context, record.Lock) error) error {
 	ctx, lose := context.WithCancel(ctx)
 	watched := make(chan struct{})
 	go func() {

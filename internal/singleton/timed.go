@@ -5,9 +5,10 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/guard"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 const (
@@ -26,10 +27,10 @@ const (
 // in two places. It runs under a second, timed lock, which is released only
 // after it has returned.
 type Background struct {
-	Store *store.Store
+	Store storage.Locks
 	// Name and Lock are those of the lock that the caller holds.
 	Name string
-	Lock store.Lock
+	Lock record.Lock
 	TTL  time.Duration
 	Log  *slog.Logger
 	Run  func(ctx context.Context, token uint64) error
@@ -39,13 +40,13 @@ type Background struct {
 // returns nil or ctx ends. The timed lock is renewed for as long as the
 // function runs, even after ctx has ended, unless process ends.
 func (b Background) Keep(ctx, process context.Context) {
-	for pause := firstRestart; ctx.Err() == nil; {
-		began, timed := time.Now(), b.Store.Timed(b.Name, b.Lock, b.TTL)
+	for restart := pause.Doubling(firstRestart, lastRestart); ctx.Err() == nil; {
+		began, timed := time.Now(), storage.TimedClaim{Name: b.Name, Run: record.NewID(), Under: b.Lock, TTL: b.TTL}
 		lapsed, err := b.once(ctx, process, timed)
 		// Also after a take that got no answer. Left in place, the lock would keep
 		// the next run waiting until it lapsed.
-		for timed.Release(process) != nil {
-			if !membership.Sleep(ctx, takeEvery) {
+		for {
+			if _, err := b.Store.Timed(process, storage.Release, timed); err == nil || !pause.For(ctx, takeEvery) {
 				break
 			}
 		}
@@ -53,28 +54,28 @@ func (b Background) Keep(ctx, process context.Context) {
 			return
 		}
 		if time.Since(began) > lastRestart {
-			pause = firstRestart
+			restart.Reset()
 		}
+		wait := restart.NextBackOff()
 		if lapsed {
 			b.Log.Warn("a background function was stopped, as its lock could not be renewed; it will start again")
 		} else {
-			b.Log.Error("a background function failed, and will start again", "error", err, "after", pause.String())
+			b.Log.Error("a background function failed, and will start again", "error", err, "after", wait.String())
 		}
-		membership.Sleep(ctx, pause)
-		pause = min(2*pause, lastRestart)
+		pause.For(ctx, wait)
 	}
 }
 
-func (b Background) once(ctx, process context.Context, timed store.Timed) (lapsed bool, err error) {
+func (b Background) once(ctx, process context.Context, timed storage.TimedClaim) (lapsed bool, err error) {
 	// Time is counted from before each request, so it runs out here before it does in Redis.
 	left := func(asked time.Time) time.Duration { return b.TTL - b.TTL/windDown - time.Since(asked) }
 	var asked time.Time
 	for {
 		asked = time.Now()
-		if taken, _ := timed.Take(ctx); taken && left(asked) > 0 {
+		if taken, _ := b.Store.Timed(ctx, storage.Take, timed); taken && left(asked) > 0 {
 			break
 		}
-		if !membership.Sleep(ctx, takeEvery) {
+		if !pause.For(ctx, takeEvery) {
 			return false, nil
 		}
 	}
@@ -87,9 +88,9 @@ func (b Background) once(ctx, process context.Context, timed store.Timed) (lapse
 	renewed := make(chan struct{})
 	go func() {
 		defer close(renewed)
-		for membership.Sleep(renewing, b.TTL/renewals) {
+		for pause.For(renewing, b.TTL/renewals) {
 			asked := time.Now()
-			if held, err := timed.Renew(renewing); held {
+			if held, err := b.Store.Timed(renewing, storage.Renew, timed); held {
 				expiry.Reset(left(asked))
 			} else if err == nil {
 				lapse()

@@ -5,13 +5,13 @@ package testhook
 
 import (
 	"github.com/shardkeel/shardkeel/internal/node"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
 )
 
 var (
 	// NewApp returns an *App that runs alone over s, with a []Option and no regard
 	// for the environment.
-	NewApp func(s store.StandIn, options any) any
+	NewApp func(s storage.Store, options any) any
 	// Client returns what an *App that is up calls through.
 	Client func(app any) *node.Client
 	// Outside returns a *Cluster on which calls reach an *App that is up as those

@@ -18,7 +18,7 @@ import (
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
 	"github.com/shardkeel/shardkeel/client"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
@@ -50,13 +50,13 @@ type facts struct {
 
 func TestFixtures(t *testing.T) {
 	if *update {
-		if store.Format <= lastReleased {
-			t.Fatalf("format %d is released", store.Format)
+		if record.Format <= lastReleased {
+			t.Fatalf("format %d is released", record.Format)
 		}
-		fixtureOf(store.Format).make(t)
+		fixtureOf(record.Format).make(t)
 	}
 	t.Parallel()
-	for format := 1; format <= store.Format; format++ {
+	for format := 1; format <= record.Format; format++ {
 		t.Run(fmt.Sprint("format ", format), fixtureOf(format).test)
 	}
 }
@@ -228,7 +228,7 @@ func (f fixture) make(t *testing.T) {
 
 	// No setting keeps a key for as long as a fixture lasts.
 	shardFields(redis, func(key, field, value string) {
-		if _, rest, _ := strings.Cut(value, " "); field[0] == store.KindKey {
+		if _, rest, _ := strings.Cut(value, " "); field[0] == record.KindKey {
 			redis.MustDo("HSET", key, field, fmt.Sprint(farOff.UnixMilli(), " ", rest))
 			redis.MustDo("ZADD", key+":due", farOff.UnixMilli(), field)
 		}
@@ -236,7 +236,7 @@ func (f fixture) make(t *testing.T) {
 	s := open(t, redis.URL, "shardkeel")
 	v, err := s.Snapshot(t.Context())
 	must(t, err)
-	var deletion store.Change
+	var deletion record.ViewChange
 	deletion.DeleteType(v, v.Types["counter"])
 	if applied, _, err := s.Apply(t.Context(), &deletion); !applied {
 		t.Fatal("the type was not deleted:", err)
@@ -261,5 +261,5 @@ func (f fixture) make(t *testing.T) {
 	}
 	redis.MustDo("SAVE")
 	must(t, os.WriteFile(f.snapshot, readFile(t, filepath.Join(redis.Dir(), "dump.rdb")), 0o600))
-	must(t, os.WriteFile(f.facts, append(store.Line(was), '\n'), 0o600))
+	must(t, os.WriteFile(f.facts, append(record.Line(was), '\n'), 0o600))
 }

@@ -14,21 +14,22 @@ import (
 	"testing"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/internal/tool/backup"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
-func open(t *testing.T, url, cluster string) *store.Store {
+func open(t *testing.T, url, cluster string) *redis.Store {
 	t.Helper()
-	s, err := store.Open(url, cluster)
+	s, err := redis.Open(url, cluster)
 	must(t, err)
 	t.Cleanup(s.Close)
 	return s
 }
 
-func load(t *testing.T, s *store.Store, file string, shards map[string]int) error {
+func load(t *testing.T, s *redis.Store, file string, shards map[string]int) error {
 	_, err := backup.Import(t.Context(), s, io.NewSectionReader(strings.NewReader(file), 0, int64(len(file))), backup.ImportOptions{Shards: shards})
 	return err
 }
@@ -73,7 +74,7 @@ func TestABadFileWritesNothing(t *testing.T) {
 
 func TestAnInterruptedImportShutsWorkersOutAndRunsAgain(t *testing.T) {
 	t.Parallel()
-	redis, file := redistest.Start(t), string(readFile(t, fixtureOf(store.Format).export))
+	redis, file := redistest.Start(t), string(readFile(t, fixtureOf(record.Format).export))
 	proxy, s := redis.Proxy(), open(t, redis.URL, "shardkeel")
 	proxy.Inject(redistest.Rule{Action: redistest.DropReply, Match: func(c redistest.Command) bool { return c.Has("e:ann") }})
 	wantError(t, load(t, open(t, proxy.URL, "shardkeel"), file, nil), "run the same command again")

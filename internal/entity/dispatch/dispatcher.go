@@ -38,15 +38,17 @@ type Dispatcher struct {
 	spec Spec
 	set  *Set
 
-	queued atomic.Int64 // in ahead and queue; changed under mu
+	queued atomic.Int64 // in the three queues; changed under mu
 
 	mu sync.Mutex
-	// Both are empty while running is below the concurrency.
-	ahead, queue fifo
-	running      int // slots taken
-	waiting      int // tasks that have begun and hold no slot
-	closed       bool
-	crew         crew
+	// All are empty while running is below the concurrency.
+	ahead, queue, background fifo
+	// passed counts the tasks that have started ahead of the background's first.
+	passed  int
+	running int // slots taken
+	waiting int // tasks that have begun and hold no slot
+	closed  bool
+	crew    crew
 
 	started, rejected int64
 	waited            float64 // seconds
@@ -76,6 +78,17 @@ func (d *Dispatcher) Resubmit(t Task) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.admit(&d.queue, t)
+}
+
+// backgroundShare is how many tasks start, at most, for each one of the background.
+const backgroundShare = 8
+
+// Defer is Resubmit for work that no caller waits for. The queue goes first, so that a
+// burst of such work delays no call by much, but never shuts it out.
+func (d *Dispatcher) Defer(t Task) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.admit(&d.background, t)
 }
 
 // Expedite is Resubmit, but ahead of the queue: for work that a hand-off or a
@@ -144,11 +157,7 @@ func (d *Dispatcher) start(t Task) {
 func (d *Dispatcher) vacate() {
 	d.running--
 	for d.running < d.spec.Concurrency && d.Contended() {
-		q := &d.queue
-		if d.ahead.len > 0 {
-			q = &d.ahead
-		}
-		e := q.pop()
+		e := d.nextQueue().pop()
 		d.queued.Add(-1)
 		if e.task == nil {
 			e.resumer.grant()
@@ -157,4 +166,18 @@ func (d *Dispatcher) vacate() {
 		d.waited += (time.Since(d.set.began) - e.since).Seconds()
 		d.start(e.task)
 	}
+}
+
+func (d *Dispatcher) nextQueue() *fifo {
+	switch {
+	case d.ahead.len > 0:
+		return &d.ahead
+	case d.background.len == 0:
+		return &d.queue
+	case d.queue.len > 0 && d.passed < backgroundShare:
+		d.passed++
+		return &d.queue
+	}
+	d.passed = 0
+	return &d.background
 }

@@ -102,6 +102,13 @@ func (s *Slot) reclaim(over <-chan struct{}) {
 	}
 }
 
+// Held reports whether the task still counts as running.
+func (s *Slot) Held() bool {
+	s.d.mu.Lock()
+	defer s.d.mu.Unlock()
+	return s.state == held
+}
+
 // abandonAfter is how long a task that was given up may take to return by itself.
 const abandonAfter = time.Second
 

@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/entity"
-	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 const (
@@ -31,7 +31,7 @@ var errReshaped = errors.New("the type has been given another shape since this w
 // journal settles a region's turns, in order for each entity. With no store
 // that is all; with one, each turn is a compare-and-set on its entity's version.
 type journal struct {
-	store  *store.Store
+	store  storage.Shards
 	prefix string
 	log    *slog.Logger
 	layout atomic.Pointer[layout]
@@ -50,10 +50,10 @@ type layout struct {
 
 // step is a turn, which has a waiter, or a load.
 type step struct {
-	store.LocalOp
+	storage.LocalOp
 	bytes  int
 	waiter commit.Waiter
-	loaded func(store.Loaded)
+	loaded func(storage.Loaded)
 }
 
 func (j *journal) Admit() error {
@@ -70,17 +70,16 @@ func (j *journal) Admit() error {
 	return nil
 }
 
-func (j *journal) Submit(write *store.Write, replyBytes int, w commit.Waiter) bool {
-	s := step{LocalOp: store.LocalOp{Write: write}, bytes: replyBytes, waiter: w}
-	s.ID, s.Base = w.(entity.Waiter).Basis()
-	if write != nil {
-		s.bytes += len(write.State)
+func (j *journal) Submit(p commit.Part, w commit.Waiter) bool {
+	s := step{LocalOp: storage.LocalOp{ID: p.ID, Base: p.Base, Write: p.Write}, bytes: p.ReplyBytes, waiter: w}
+	if p.Write != nil {
+		s.bytes += len(p.Write.State)
 	}
 	return j.push(s)
 }
 
-func (j *journal) Load(id string, done func(store.Loaded)) {
-	j.push(step{LocalOp: store.LocalOp{ID: id, Load: true}, loaded: done})
+func (j *journal) Load(id string, done func(storage.Loaded)) {
+	j.push(step{LocalOp: storage.LocalOp{ID: id, Load: true}, loaded: done})
 }
 
 // Close does nothing: the region's stripes share the journal, which ends with run.
@@ -157,12 +156,12 @@ func (j *journal) putBack(steps []step) {
 }
 
 func (j *journal) send(ctx context.Context, batch []step) {
-	results := make([]store.LocalResult, len(batch))
+	results := make([]storage.LocalResult, len(batch))
 	if j.store != nil {
-		l, ops := j.layout.Load(), make([]store.LocalOp, len(batch))
+		l, ops := j.layout.Load(), make([]storage.LocalOp, len(batch))
 		for i, s := range batch {
 			ops[i] = s.LocalOp
-			ops[i].Shard = j.store.ShardKey(j.prefix, store.ShardOf(s.ID, l.shards))
+			ops[i].Shard = j.store.ShardKey(j.prefix, record.ShardOf(s.ID, l.shards))
 		}
 		results = j.store.Local(ctx, l.generation, ops)
 	}
@@ -196,10 +195,10 @@ func (j *journal) send(ctx context.Context, batch []step) {
 	}
 	if len(held) > 0 {
 		j.putBack(held)
-		membership.Sleep(ctx, pauseWhileHeld)
+		pause.For(ctx, pauseWhileHeld)
 	}
 	if failure != nil && ctx.Err() == nil {
 		j.log.Debug("a local region could not reach its data", "error", failure)
-		membership.Sleep(ctx, pauseAfterFailure)
+		pause.For(ctx, pauseAfterFailure)
 	}
 }

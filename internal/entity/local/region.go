@@ -8,7 +8,8 @@ import (
 	"sync"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -23,13 +24,13 @@ type Region struct {
 }
 
 // Open starts a region, whose calls are answered only while it is run.
-func Open(t *entity.Type, rt *entity.Runtime, s *store.Store, log *slog.Logger) *Region {
+func Open(t *entity.Type, rt *entity.Runtime, s storage.Shards, log *slog.Logger) *Region {
 	r := &Region{journal: &journal{prefix: t.Prefix, log: log.With("type", t.Name), wake: make(chan struct{}, 1)}}
-	if t.Shape == store.LocalPersistent {
+	if t.Shape == record.LocalPersistent {
 		r.journal.store = s
 	}
 	for i := range r.shards {
-		r.shards[i] = rt.Open(t, store.NewID(), r.journal)
+		r.shards[i] = rt.Open(t, record.NewID(), r.journal)
 	}
 	return r
 }
@@ -41,7 +42,7 @@ func (r *Region) Joined(shards int, generation uint64) {
 
 // Serve takes a call for one of the region's entities. It does not block.
 func (r *Region) Serve(env *call.Envelope, reply func(call.Reply)) {
-	r.shards[store.ShardOf(env.ID, stripes)].Serve(env, reply)
+	r.shards[record.ShardOf(env.ID, stripes)].Serve(env, reply)
 }
 
 // Run settles turns until ctx ends, and then drops the region's memory.

@@ -16,6 +16,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/certs"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 )
 
 // Gateway is a gateway that has its addresses.
@@ -96,7 +97,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 
 	var loops sync.WaitGroup
 	if len(o.Keys) > 0 || o.JWT != nil {
-		names := newKeyNames(g.client.Store(), o.Keys, o.CallTimeout)
+		names := newKeyNames(g.client.Store().(*redis.Store), o.Keys, o.CallTimeout)
 		o.IsKey = names.has
 		loops.Go(func() { names.run(ctx, g.log) })
 	}

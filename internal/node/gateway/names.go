@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -56,7 +56,7 @@ func (n *keyNames) run(ctx context.Context, log *slog.Logger) {
 			answering = time.Now()
 			log.Debug("could not share the names of the API keys", "error", err)
 		}
-		if !membership.Sleep(ctx, namesPoll) {
+		if !pause.For(ctx, namesPoll) {
 			return
 		}
 	}

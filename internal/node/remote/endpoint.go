@@ -107,6 +107,8 @@ func (e *endpoint) sign(req *http.Request, path string, body []byte) {
 	req.Header.Set("Shardkeel-Signature", "v1="+hex.EncodeToString(mac.Sum(nil)))
 }
 
+const tooSlow = "did not answer in time"
+
 // exchange makes one signed request, and returns the body of a 200.
 func (e *endpoint) exchange(ctx context.Context, method, path string, header http.Header, body []byte, limit int64) ([]byte, error) {
 	timeout := e.timeout
@@ -120,7 +122,7 @@ func (e *endpoint) exchange(ctx context.Context, method, path string, header htt
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	broken := func(err error) error {
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return &outage{"did not answer in time", err, connected.Load()}
+			return &outage{tooSlow, err, connected.Load()}
 		}
 		return &outage{"cannot be reached, or broke off", err, connected.Load()}
 	}
@@ -171,7 +173,7 @@ func (e *endpoint) manifest(ctx context.Context) (*manifest, error) {
 
 // post runs a turn. A rejection, an outage and an unknown outcome come back as a
 // *call.Error. Any other error is nonsense, which the runtime logs and answers with a 500.
-func (e *endpoint) post(ctx context.Context, t turn, now time.Time) (*reply, error) {
+func (e *endpoint) post(ctx context.Context, t turn, now time.Time, durable bool) (*reply, error) {
 	header := http.Header{"Content-Type": {"application/json"}}
 	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
 	t.Protocol, t.Traceparent, t.Time = protocol, header.Get("Traceparent"), now.UTC().Format("2006-01-02T15:04:05.000Z")
@@ -208,6 +210,13 @@ func (e *endpoint) post(ctx context.Context, t turn, now time.Time) (*reply, err
 	}
 	if second := time.Now().Unix(); e.warned.Swap(second) != second {
 		e.log.WarnContext(ctx, "a remote endpoint is unavailable", "type", t.Type, "method", t.Method, "error", down)
+	}
+	if durable && down.what == tooSlow && down.unsure {
+		// The endpoint took the request, so this was a run. Uncounted, a handler that is always too slow would run for ever.
+		if t.Kind == kindMessage {
+			return nil, call.Errorf(call.CodeOutcomeUnknown, inDoubt, t.Type, down.what)
+		}
+		return nil, call.Errorf(call.CodeHandlerFailed, "the remote endpoint of %q did not answer within SHARDKEEL_REMOTE_TIMEOUT", t.Type)
 	}
 	if down.unsure && !repeatable {
 		return nil, call.Errorf(call.CodeOutcomeUnknown, inDoubt, t.Type, down.what)

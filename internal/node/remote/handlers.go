@@ -9,19 +9,19 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/router"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // entityType describes a manifest's type to the runtime.
 func (e *endpoint) entityType(spec *typeSpec) *entity.Type {
 	t := &entity.Type{
-		Name: spec.Name, Prefix: spec.Name, Shape: store.Sharded, Shards: spec.Shards, StateVersion: 1, Dispatch: e.dispatch,
+		Name: spec.Name, Prefix: spec.Name, Shape: record.Sharded, Shards: spec.Shards, StateVersion: 1, Dispatch: e.dispatch,
 		TTL: time.Duration(spec.TTL) * time.Millisecond, Methods: map[string]entity.Method{},
 		Emits: len(spec.Events) > 0, EventHistory: cmp.Or(spec.EventHistory, defaultEventHistory),
 	}
 	if spec.Singleton {
-		t.Shape = store.Singleton
+		t.Shape = record.Singleton
 	}
 	for name, m := range spec.Methods {
 		kind := call.Command
@@ -52,7 +52,7 @@ func (e *endpoint) entityType(spec *typeSpec) *entity.Type {
 func (e *endpoint) postTurn(t *entity.Turn, kind, typ, method string, input, state []byte) (*reply, error) {
 	return e.post(t.Context(), turn{
 		Kind: kind, Type: typ, ID: t.ID, Method: method, Input: input, State: state, Caller: t.Caller(), MessageID: t.MessageID(),
-	}, t.Now())
+	}, t.Now(), t.Durable())
 }
 
 func (e *endpoint) method(spec *typeSpec, name string, m *methodSpec) entity.Handler {
@@ -100,7 +100,7 @@ func (e *endpoint) authorizer(spec *typeSpec) entity.Handler {
 // pool describes the routees that stand for a manifest's service on this worker.
 func (e *endpoint) pool(spec *serviceSpec) router.PoolSpec {
 	s := &router.Service{
-		Service: store.Service{
+		Service: record.Service{
 			Name: spec.Name, Strategy: cmp.Or(spec.Strategy, call.RoundRobin), Public: spec.Public,
 			Methods: slices.Sorted(maps.Keys(spec.Methods)),
 		},
@@ -131,7 +131,7 @@ func (e *endpoint) message(service, name string, m *messageSpec) router.Handler 
 			}
 			r, err := e.post(d.Context(), turn{
 				Kind: kindMessage, Type: service, Method: name, Input: input, Caller: d.Caller(), MessageID: d.MessageID(),
-			}, time.Now())
+			}, time.Now(), d.MessageID() != "")
 			if err != nil {
 				return nil, err
 			}

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -121,11 +121,11 @@ func (r *recorder) ExpireAt(at time.Time) { r.effects = append(r.effects, "expir
 
 func (r *recorder) Emit(name string, data json.RawMessage) { r.note("emit "+name, data, name == "e") }
 
-func (r *recorder) SetTimer(timer store.Timer) {
+func (r *recorder) SetTimer(timer record.Timer) {
 	r.note("timer "+(time.Duration(timer.Due)*time.Millisecond).String()+" "+timer.Every.String(), timer.Input, timer.Method == "m" && timer.Every >= 0)
 }
 
-func (r *recorder) Send(m *store.Message, delay time.Duration) string {
+func (r *recorder) Send(m *record.Message, delay time.Duration) string {
 	r.note("send "+m.To.Type+" "+delay.String(), m.Input, delay >= 0 && call.ValidName(m.To.Type) && (m.ReplyTo == "" || m.ReplyTo == "m"))
 	return ""
 }

@@ -12,8 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/shardkeel/shardkeel/internal/entity"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -28,7 +27,7 @@ const (
 type reply struct {
 	State     jsontext.Value `json:"state"`
 	Result    jsontext.Value `json:"result"`
-	Rejection *store.Cause   `json:"rejection"`
+	Rejection *call.Cause    `json:"rejection"`
 
 	CancelTimers list[string]    `json:"cancel_timers"`
 	Timers       list[timerSpec] `json:"timers"`
@@ -124,9 +123,9 @@ func (r *reply) hasEffects() bool {
 // effector is the part of an entity.Turn that takes effects.
 type effector interface {
 	Now() time.Time
-	SetTimer(store.Timer)
+	SetTimer(record.Timer)
 	CancelTimer(name string)
-	Send(m *store.Message, delay time.Duration) string
+	Send(m *record.Message, delay time.Duration) string
 	Emit(name string, data stdjson.RawMessage)
 	ExpireAt(time.Time)
 }
@@ -191,8 +190,8 @@ func (t *typeSpec) checkCommand(name string) error {
 	return nil
 }
 
-func (s timerSpec) timer(typ *typeSpec, now time.Time) (store.Timer, error) {
-	timer := store.Timer{Name: s.Name, Method: s.Method, Input: orEmpty(s.Input), Cron: s.Cron}
+func (s timerSpec) timer(typ *typeSpec, now time.Time) (record.Timer, error) {
+	timer := record.Timer{Name: s.Name, Method: s.Method, Input: orEmpty(s.Input), Cron: s.Cron}
 	switch {
 	case count(s.After != nil, s.At != nil, s.Every != nil, s.Cron != "") != 1:
 		return timer, errors.New("give it exactly one of after_ms, at, every_ms and cron")
@@ -202,18 +201,18 @@ func (s timerSpec) timer(typ *typeSpec, now time.Time) (store.Timer, error) {
 		return timer, errors.New("a cron expression has at most 256 bytes")
 	case s.After != nil:
 		delay := time.Duration(*s.After) * time.Millisecond
-		timer.Due, timer.After = entity.Millis(now.Add(delay)), &delay
+		timer.Due, timer.After = record.Millis(now.Add(delay)), &delay
 	case s.Every != nil:
 		timer.Every = time.Duration(*s.Every) * time.Millisecond
-		timer.Due = entity.Millis(now.Add(timer.Every))
+		timer.Due = record.Millis(now.Add(timer.Every))
 	case s.At != nil:
-		timer.Due, timer.After = entity.Millis(*s.At), new(s.At.Sub(now))
+		timer.Due, timer.After = record.Millis(*s.At), new(s.At.Sub(now))
 	}
 	return timer, typ.checkCommand(s.Method)
 }
 
-func (s sendSpec) message(typ *typeSpec) (*store.Message, error) {
-	to := store.Address{Type: cmp.Or(s.Type, s.Singleton, s.Service), ID: s.ID, Singleton: s.Singleton != "", Service: s.Service != ""}
+func (s sendSpec) message(typ *typeSpec) (*record.Message, error) {
+	to := record.Address{Type: cmp.Or(s.Type, s.Singleton, s.Service), ID: s.ID, Singleton: s.Singleton != "", Service: s.Service != ""}
 	switch {
 	case count(s.Type != "", to.Singleton, to.Service) != 1:
 		return nil, errors.New("give it exactly one of type, singleton and service")
@@ -235,5 +234,5 @@ func (s sendSpec) message(typ *typeSpec) (*store.Message, error) {
 			return nil, fmt.Errorf("reply_to: %w", err)
 		}
 	}
-	return &store.Message{To: to, Method: s.Method, Input: orEmpty(s.Input), ReplyTo: s.ReplyTo}, nil
+	return &record.Message{To: to, Method: s.Method, Input: orEmpty(s.Input), ReplyTo: s.ReplyTo}, nil
 }

@@ -68,7 +68,7 @@ func (l *labels) ofCall(typ, method, code string) (*tally, []metric.RecordOption
 	// Names that do not exist must not use up the room of those that do.
 	if code == call.CodeUnknownType || !call.ValidName(typ) {
 		typ, method = other, other
-	} else if code == call.CodeUnknownMethod || !call.ValidName(method) && !slices.Contains(call.OwnMethods, method) {
+	} else if code == call.CodeUnknownMethod || !call.ValidName(method) && !slices.Contains(call.OwnMethods(), method) {
 		method = other
 	}
 	if code == "" || len(code) > maxCodeBytes || !utf8.ValidString(code) {

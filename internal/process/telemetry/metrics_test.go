@@ -104,7 +104,7 @@ func TestHandlersCodesAreBounded(t *testing.T) {
 
 func TestTheRuntimesOwnTurnsKeepTheirNames(t *testing.T) {
 	tel, _ := start(t)
-	tel.Turn("cart", call.WakeMethod, "ok", 0)
+	tel.Turn("cart", call.Wake.Method(), "ok", 0)
 	tel.Turn("cart", "_made_up", "ok", 0)
 	wantAll(t, scrape(t, tel), `{code="ok",method="_timer",type="cart"} 1`, `{code="ok",method="other",type="cart"} 1`)
 }

@@ -13,21 +13,22 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 var (
-	passed = store.Result{}
-	failed = store.Result{Err: errors.New("no answer")}
-	fenced = store.Result{Fenced: true}
+	passed = storage.Result{}
+	failed = storage.Result{Err: errors.New("no answer")}
+	fenced = storage.Result{Fenced: true}
 )
 
 // rig is a Committer whose Store the test answers by hand.
 type rig struct {
 	*Committer
 	t       *testing.T
-	batches chan []store.Commit
-	answers chan []store.Result
+	batches chan []storage.Commit
+	answers chan []storage.Result
 
 	eventsMu sync.Mutex
 	events   []string
@@ -35,7 +36,7 @@ type rig struct {
 
 func test(t *testing.T, body func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, batches: make(chan []store.Commit, 16), answers: make(chan []store.Result)}
+		r := &rig{t: t, batches: make(chan []storage.Commit, 16), answers: make(chan []storage.Result)}
 		r.Committer = New(r, telemetry.Off(), slog.New(slog.DiscardHandler))
 		go r.Run(t.Context())
 		body(r)
@@ -46,7 +47,7 @@ func test(t *testing.T, body func(*rig)) {
 	})
 }
 
-func (r *rig) Commit(ctx context.Context, batch []store.Commit) []store.Result {
+func (r *rig) Commit(ctx context.Context, batch []storage.Commit) []storage.Result {
 	sent := slices.Clone(batch)
 	for i := range sent {
 		sent[i].Writes = slices.Clone(sent[i].Writes)
@@ -56,7 +57,7 @@ func (r *rig) Commit(ctx context.Context, batch []store.Commit) []store.Result {
 	case results := <-r.answers:
 		return results
 	case <-ctx.Done():
-		return slices.Repeat([]store.Result{failed}, len(batch))
+		return slices.Repeat([]storage.Result{failed}, len(batch))
 	}
 }
 
@@ -81,7 +82,7 @@ func (r *rig) expect(events ...string) {
 	r.events = nil
 }
 
-func (r *rig) answer(results ...store.Result) {
+func (r *rig) answer(results ...storage.Result) {
 	r.answers <- results
 	synctest.Wait()
 }
@@ -92,8 +93,8 @@ func (r *rig) expectNoBatch() {
 	r.equal("batches", len(r.batches), 0)
 }
 
-func (r *rig) open(shard store.ShardKey) *Journal {
-	return r.Open(shard, store.Fence{Token: "t"}, func() { r.note("lost") })
+func (r *rig) open(shard record.ShardKey) *Journal {
+	return r.Open(shard, record.Fence{Token: "t"}, func() { r.note("lost") })
 }
 
 type waiter func(Outcome)
@@ -102,30 +103,30 @@ func (w waiter) Settled(o Outcome) { w(o) }
 
 var ignore = waiter(func(Outcome) {})
 
-func write(id, state string) store.Write {
-	return store.Write{ID: id, Entity: store.Entity{Version: "v", State: []byte(state)}}
+func write(id, state string) record.Write {
+	return record.Write{ID: id, Entity: record.Entity{Version: "v", State: []byte(state)}}
 }
 
 // turn submits a write of state, or a read where id is empty.
 func (r *rig) turn(j *Journal, id, state string) bool {
-	var w *store.Write
+	var w *record.Write
 	if id != "" {
 		w = new(write(id, state))
 	}
-	return j.Submit(w, 1, waiter(func(o Outcome) {
+	return j.Submit(Part{Write: w, ReplyBytes: 1}, waiter(func(o Outcome) {
 		r.note(state + [...]string{Applied: " applied", Dropped: " dropped", Unknown: " unknown"}[o])
 	}))
 }
 
 // busy returns a journal with the turn "1" in flight.
-func (r *rig) busy() (*Journal, []store.Commit) {
+func (r *rig) busy() (*Journal, []storage.Commit) {
 	j := r.open("a")
 	r.turn(j, "x", "1")
 	return j, <-r.batches
 }
 
-func at(shard store.ShardKey, seq uint64, writes ...store.Write) store.Commit {
-	return store.Commit{Shard: shard, Fence: store.Fence{Token: "t", Seq: seq}, Writes: writes}
+func at(shard record.ShardKey, seq uint64, writes ...record.Write) storage.Commit {
+	return storage.Commit{Shard: shard, Fence: record.Fence{Token: "t", Seq: seq}, Writes: writes}
 }
 
 func TestGroupsWhatGathersBehindACommit(t *testing.T) {
@@ -133,7 +134,7 @@ func TestGroupsWhatGathersBehindACommit(t *testing.T) {
 		began := time.Now()
 		a, first := r.busy()
 		r.equal("a lone write's delay", time.Since(began), time.Duration(0))
-		r.equal("first", first, []store.Commit{at("a", 0, write("x", "1"))})
+		r.equal("first", first, []storage.Commit{at("a", 0, write("x", "1"))})
 		r.turn(r.open("b"), "x", "2")
 		r.turn(a, "x", "3")
 		r.turn(a, "", "4")
@@ -143,13 +144,13 @@ func TestGroupsWhatGathersBehindACommit(t *testing.T) {
 		r.expect()
 		r.answer(passed)
 		r.expect("1 applied")
-		r.equal("second", <-r.batches, []store.Commit{at("b", 0, write("x", "2")), at("a", 1, write("x", "6"), write("y", "5"))})
+		r.equal("second", <-r.batches, []storage.Commit{at("b", 0, write("x", "2")), at("a", 1, write("x", "6"), write("y", "5"))})
 		r.answer(passed, passed)
 		r.expect("2 applied", "3 applied", "4 applied", "5 applied", "6 applied")
 
 		for range 2 {
 			r.turn(a, "", "read")
-			r.equal("a read leaves the sequence", <-r.batches, []store.Commit{at("a", 2)})
+			r.equal("a read leaves the sequence", <-r.batches, []storage.Commit{at("a", 2)})
 			r.answer(passed)
 		}
 	})
@@ -158,13 +159,13 @@ func TestGroupsWhatGathersBehindACommit(t *testing.T) {
 func TestLastWriteToAnIDWins(t *testing.T) {
 	test(t, func(r *rig) {
 		j, _ := r.busy()
-		var want []store.Write
+		var want []record.Write
 		for i := range 30 {
 			r.turn(j, strconv.Itoa(i), "an earlier state")
-			want = append(want, store.Write{ID: strconv.Itoa(i)})
+			want = append(want, record.Write{ID: strconv.Itoa(i)})
 		}
 		for _, w := range want {
-			j.Submit(&w, 0, ignore)
+			j.Submit(Part{Write: &w}, ignore)
 		}
 		r.answer(passed)
 		r.equal("writes", (<-r.batches)[0].Writes, want)
@@ -184,7 +185,7 @@ func TestResendsUnchanged(t *testing.T) {
 		r.expect()
 		r.answer(passed)
 		r.equal("admission", j.Admit(), nil)
-		r.equal("next", <-r.batches, []store.Commit{at("a", 1, write("x", "2"))})
+		r.equal("next", <-r.batches, []storage.Commit{at("a", 1, write("x", "2"))})
 		r.answer(passed)
 		r.expect("1 applied", "2 applied")
 	})
@@ -195,7 +196,7 @@ func TestFailingShardHoldsUpNoOther(t *testing.T) {
 		a, _ := r.busy()
 		r.turn(r.open("b"), "x", "2")
 		r.answer(failed)
-		r.equal("next", <-r.batches, []store.Commit{at("b", 0, write("x", "2"))})
+		r.equal("next", <-r.batches, []storage.Commit{at("b", 0, write("x", "2"))})
 		r.answer(passed)
 		a.Close()
 		r.expect("2 applied", "1 unknown")
@@ -207,7 +208,7 @@ func TestMismatch(t *testing.T) {
 	test(t, func(r *rig) {
 		j, _ := r.busy()
 		r.turn(j, "x", "2")
-		j.Load("y", func(store.Loaded) { r.note("loaded") })
+		j.Load("y", func(storage.Loaded) { r.note("loaded") })
 		r.answer(fenced)
 		r.expect("lost", "1 unknown", "2 dropped")
 		r.equal("admission", j.Admit(), ErrClosed)
@@ -220,7 +221,7 @@ func TestMismatch(t *testing.T) {
 
 func TestCloseLeavesTheAttemptItsAnswer(t *testing.T) {
 	for _, tc := range []struct {
-		result store.Result
+		result storage.Result
 		want   string
 	}{{passed, "1 applied"}, {failed, "1 unknown"}, {fenced, "1 unknown"}} {
 		test(t, func(r *rig) {
@@ -243,13 +244,13 @@ func TestDeferredLoadIsAskedAgain(t *testing.T) {
 	test(t, func(r *rig) {
 		j, _ := r.busy()
 		for _, id := range []string{"x", "y"} {
-			j.Load(id, func(l store.Loaded) { r.note(id + "=" + l.Version) })
+			j.Load(id, func(l storage.Loaded) { r.note(id + "=" + l.Version) })
 		}
 		r.answer(passed)
 		r.equal("loads", (<-r.batches)[0].Loads, []string{"x", "y"})
-		r.answer(store.Result{Loaded: []store.Loaded{{Entity: store.Entity{Version: "1"}}, {Deferred: true}}})
+		r.answer(storage.Result{Loaded: []storage.Loaded{{Entity: record.Entity{Version: "1"}}, {Deferred: true}}})
 		r.equal("loads", (<-r.batches)[0].Loads, []string{"y"})
-		r.answer(store.Result{Loaded: []store.Loaded{{Entity: store.Entity{Version: "2"}}}})
+		r.answer(storage.Result{Loaded: []storage.Loaded{{Entity: record.Entity{Version: "2"}}}})
 		r.expect("1 applied", "x=1", "y=2")
 	})
 }
@@ -260,12 +261,12 @@ func TestFullBatchesKeepOrderAndTakeTurns(t *testing.T) {
 		b := r.open("b")
 		var order []int
 		for i := range 2 * batchLimit.turns {
-			a.Submit(new(write(strconv.Itoa(i), "s")), 0, waiter(func(Outcome) { order = append(order, i) }))
+			a.Submit(Part{Write: new(write(strconv.Itoa(i), "s"))}, waiter(func(Outcome) { order = append(order, i) }))
 		}
-		b.Submit(nil, batchLimit.bytes, ignore)
-		b.Submit(nil, batchLimit.bytes, ignore)
+		b.Submit(Part{ReplyBytes: batchLimit.bytes}, ignore)
+		b.Submit(Part{ReplyBytes: batchLimit.bytes}, ignore)
 		r.answer(passed)
-		for _, shard := range []store.ShardKey{"b", "a", "b", "a"} {
+		for _, shard := range []record.ShardKey{"b", "a", "b", "a"} {
 			batch := <-r.batches
 			r.equal("the batch", []any{len(batch), batch[0].Shard}, []any{1, shard})
 			r.answer(passed)
@@ -282,10 +283,10 @@ func TestAdmitStopsAtTheCaps(t *testing.T) {
 		test(t, func(r *rig) {
 			var journals []*Journal
 			for i := range tc.shards {
-				j := r.open(store.ShardKey(strconv.Itoa(i)))
+				j := r.open(record.ShardKey(strconv.Itoa(i)))
 				r.equal("below the caps", j.Admit(), nil)
 				for range tc.turns {
-					j.Submit(nil, tc.bytes, ignore)
+					j.Submit(Part{ReplyBytes: tc.bytes}, ignore)
 				}
 				r.equal("at the shard's cap", j.Admit(), ErrFull)
 				journals = append(journals, j)

@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 // usage counts turns and loads that wait for Redis, and their bytes.
@@ -46,25 +47,19 @@ const (
 
 // Store is where commits go.
 type Store interface {
-	Commit(ctx context.Context, batch []store.Commit) []store.Result
+	Commit(ctx context.Context, batch []storage.Commit) []storage.Result
 }
 
 // Laned is a Store with several masters, each of which gets a lane.
 type Laned interface {
 	// Lane names the master that has the shard now. It does not block.
-	Lane(store.ShardKey) string
-}
-
-// Tidier is a Store in which a dead export can leave what commits saved for it.
-type Tidier interface {
-	// TidyExports removes that, until ctx ends.
-	TidyExports(ctx context.Context)
+	Lane(record.ShardKey) string
 }
 
 // Committer sends the commits of one worker.
 type Committer struct {
 	store  Store
-	laneOf func(store.ShardKey) string
+	laneOf func(record.ShardKey) string
 	tel    *telemetry.Telemetry
 	log    *slog.Logger
 
@@ -76,7 +71,7 @@ type Committer struct {
 
 // New returns a Committer, which sends nothing until it is run.
 func New(s Store, tel *telemetry.Telemetry, log *slog.Logger) *Committer {
-	c := &Committer{store: s, laneOf: func(store.ShardKey) string { return "" }, tel: tel, log: log, lanes: map[string]*lane{}}
+	c := &Committer{store: s, laneOf: func(record.ShardKey) string { return "" }, tel: tel, log: log, lanes: map[string]*lane{}}
 	if laned, ok := s.(Laned); ok {
 		c.laneOf = laned.Lane
 	}
@@ -85,7 +80,7 @@ func New(s Store, tel *telemetry.Telemetry, log *slog.Logger) *Committer {
 
 // Open starts the journal of a shard just acquired under fence. If the fence
 // ever refuses it, the journal closes and calls onLost, which must not block.
-func (c *Committer) Open(shard store.ShardKey, fence store.Fence, onLost func()) *Journal {
+func (c *Committer) Open(shard record.ShardKey, fence record.Fence, onLost func()) *Journal {
 	j, name := &Journal{c: c, shard: shard, fence: fence, onLost: onLost}, c.laneOf(shard)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -102,9 +97,6 @@ func (c *Committer) Run(ctx context.Context) {
 		c.start(l)
 	}
 	c.mu.Unlock()
-	if tidier, ok := c.store.(Tidier); ok {
-		tidier.TidyExports(ctx)
-	}
 	<-ctx.Done()
 	c.mu.Lock()
 	c.start = nil
@@ -138,12 +130,12 @@ func (c *Committer) send(ctx context.Context, l *lane) (longestPause time.Durati
 }
 
 // take makes a batch of the first group of each journal that is ready.
-func (c *Committer) take(l *lane) (journals []*Journal, batch []store.Commit, size usage) {
+func (c *Committer) take(l *lane) (journals []*Journal, batch []storage.Commit, size usage) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	waiting := l.ready
 	l.ready = make([]*Journal, 0, len(waiting))
-	journals, batch = waiting[:0], make([]store.Commit, 0, len(waiting))
+	journals, batch = waiting[:0], make([]storage.Commit, 0, len(waiting))
 	for _, j := range waiting {
 		switch {
 		case j.closed:
@@ -162,7 +154,7 @@ func (c *Committer) take(l *lane) (journals []*Journal, batch []store.Commit, si
 }
 
 // finish acts on the answer to a journal's first group.
-func (c *Committer) finish(l *lane, j *Journal, result store.Result) {
+func (c *Committer) finish(l *lane, j *Journal, result storage.Result) {
 	name := c.laneOf(j.shard)
 	c.mu.Lock()
 	j.inFlight = false
@@ -229,7 +221,7 @@ func (j *Journal) resume(name string) {
 	}
 }
 
-func (c *Committer) reportFenced(shard store.ShardKey, expected, found store.Fence) {
+func (c *Committer) reportFenced(shard record.ShardKey, expected, found record.Fence) {
 	c.tel.Fenced()
 	if found.Seq < expected.Seq {
 		c.tel.Rollback()

@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
 )
 
-var held = store.Result{Held: true}
+var held = storage.Result{Held: true}
 
 func TestAHeldCommitWaitsAndTakesMoreTurns(t *testing.T) {
 	test(t, func(r *rig) {
@@ -22,7 +22,7 @@ func TestAHeldCommitWaitsAndTakesMoreTurns(t *testing.T) {
 		r.turn(j, "x", "2")
 		r.expect()
 		r.answer(passed)
-		r.equal("the next batch", <-r.batches, []store.Commit{at("a", 1, write("x", "2"))})
+		r.equal("the next batch", <-r.batches, []storage.Commit{at("a", 1, write("x", "2"))})
 		r.answer(passed)
 		r.expect("1 applied", "2 applied")
 	})
@@ -30,9 +30,9 @@ func TestAHeldCommitWaitsAndTakesMoreTurns(t *testing.T) {
 
 func TestAHeldCommitIsUnknownOnlyIfACopyCanLand(t *testing.T) {
 	for _, c := range []struct {
-		first store.Result
+		first storage.Result
 		want  string
-	}{{held, "1 dropped"}, {failed, "1 unknown"}, {store.Result{Held: true, Repeated: true}, "1 unknown"}} {
+	}{{held, "1 dropped"}, {failed, "1 unknown"}, {storage.Result{Held: true, Repeated: true}, "1 unknown"}} {
 		test(t, func(r *rig) {
 			j, _ := r.busy()
 			r.answer(c.first)

@@ -3,7 +3,8 @@ package commit
 import (
 	"errors"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 // Outcome is what became of a turn that was handed to a Journal.
@@ -35,78 +36,17 @@ var (
 // in which they were handed in, except that Close drops the unsent ones at once.
 type Journal struct {
 	c      *Committer
-	shard  store.ShardKey
+	shard  record.ShardKey
 	onLost func()
 
 	// The rest is guarded by c.mu.
 	lane   *lane
-	fence  store.Fence // as of the last acknowledged commit
-	groups []*group    // only the first has been sent
+	fence  record.Fence // as of the last acknowledged commit
+	groups []*group     // only the first has been sent
 	held   usage
 	// scheduled says that the journal is ready, failed or in flight in its lane, or on its way to another.
 	scheduled, inFlight bool
 	stalled, closed     bool
-}
-
-// group is what goes to Redis as one commit. Once sent it never changes, so no
-// other payload is ever sent under its token and sequence.
-type group struct {
-	store.Commit
-	// Where each id and field stands, once there are too many to search.
-	writeAt, editAt map[string]int
-
-	waiters []Waiter
-	loads   []func(store.Loaded)
-	fetches []func([][]byte)
-	scans   []func(store.Scanned)
-	bytes   int
-	sent    bool
-	// unsure says that some attempt may have been applied, or may be later.
-	unsure bool
-}
-
-func (g *group) usage() usage {
-	return usage{turns: len(g.waiters) + len(g.loads) + len(g.fetches) + len(g.scans), bytes: g.bytes}
-}
-
-// put adds an item to a list, in place of an earlier one of its name, and returns
-// the growth in bytes.
-func put[T any](list *[]T, index *map[string]int, item T, describe func(*T) (name string, size int)) int {
-	const searchUpTo = 8
-	*list = append(*list, item)
-	last := len(*list) - 1
-	name, size := describe(&(*list)[last])
-	at, found := (*index)[name]
-	for i := 0; *index == nil && !found && i < last; i++ {
-		other, _ := describe(&(*list)[i])
-		at, found = i, other == name
-	}
-	switch {
-	case found:
-		_, before := describe(&(*list)[at])
-		(*list)[at], *list = item, (*list)[:last]
-		return size - before
-	case *index != nil:
-		(*index)[name] = last
-	case last >= searchUpTo:
-		*index = make(map[string]int, 4*searchUpTo)
-		for i := range *list {
-			other, _ := describe(&(*list)[i])
-			(*index)[other] = i
-		}
-	}
-	return size
-}
-
-func describeWrite(w *store.Write) (string, int) { return w.ID, len(w.ID) + len(w.State) }
-
-// An edit counts for more than its bytes, so that no batch is a great many small ones.
-func describeEdit(e *store.Edit) (string, int) { return e.Field, len(e.Field) + len(e.Value) + 256 }
-
-func (g *group) settle(o Outcome) {
-	for _, w := range g.waiters {
-		w.Settled(o)
-	}
 }
 
 // Admit returns the reason why no new turn should start now, or nil.
@@ -124,26 +64,29 @@ func (j *Journal) Admit() error {
 	return nil
 }
 
-// Submit hands in a turn. One with no write is only checked against the fence;
-// replyBytes is what its waiter holds on to meanwhile. Submit returns false,
-// and never calls w, if the journal is closed.
-func (j *Journal) Submit(write *store.Write, replyBytes int, w Waiter) bool {
-	return j.Edit(write, nil, replyBytes, w)
+// Part is one turn's part of a commit. With no changes it is only checked against the fence.
+type Part struct {
+	// ID is the entity, and Base the version that its turn began from, for a journal that guards each entity by itself.
+	ID, Base string
+	Write    *record.Write
+	Ops      []record.Op
+	// Floor makes the shard's sequence at least this.
+	Floor uint64
+	// ReplyBytes is what the waiter holds on to meanwhile.
+	ReplyBytes int
 }
 
-// Edit is Submit for a turn that changes other fields too. The waiter may be nil.
-func (j *Journal) Edit(write *store.Write, edits []store.Edit, replyBytes int, w Waiter) bool {
-	if w == nil {
-		w = nobody{}
-	}
+// Submit hands in a part, whose waiter may be nil. It returns false, and never calls w, if the journal is closed.
+func (j *Journal) Submit(p Part, w Waiter) bool {
 	return j.join(func(g *group) {
-		g.bytes += replyBytes
-		if write != nil {
-			g.bytes += put(&g.Writes, &g.writeAt, *write, describeWrite)
+		g.bytes += p.ReplyBytes
+		if p.Write != nil {
+			g.bytes += put(&g.Writes, &g.writeAt, *p.Write, describeWrite)
 		}
-		for _, e := range edits {
-			g.bytes += put(&g.Edits, &g.editAt, e, describeEdit)
+		for _, op := range p.Ops {
+			g.bytes += put(&g.Ops, &g.opAt, op, describeOp)
 		}
+		g.Floor = max(g.Floor, p.Floor)
 		g.waiters = append(g.waiters, w)
 	})
 }
@@ -173,36 +116,29 @@ func (j *Journal) Seq() uint64 {
 	return j.fence.Seq
 }
 
-// Advance makes the shard's sequence at least seq.
-func (j *Journal) Advance(seq uint64) { j.join(func(g *group) { g.Floor = max(g.Floor, seq) }) }
-
 // Check tests the fence although no turn needs it, so that a shard which Redis
 // has set back is lost now and not under its next write.
-func (j *Journal) Check() { j.Submit(nil, 0, nobody{}) }
-
-type nobody struct{}
-
-func (nobody) Settled(Outcome) {}
+func (j *Journal) Check() { j.Submit(Part{}, nil) }
 
 // Load reads an entity, behind the fence and after the turns handed in so far.
 // done must not block, and once the journal is closed it is called only for a
 // load that was on its way.
-func (j *Journal) Load(id string, done func(store.Loaded)) {
+func (j *Journal) Load(id string, done func(storage.Loaded)) {
 	j.join(func(g *group) { g.Loads, g.loads = append(g.Loads, id), append(g.loads, done) })
 }
 
-// Fetch is Load for fields, whose values are nil where they are absent.
-func (j *Journal) Fetch(fields []string, done func([][]byte)) {
-	j.join(func(g *group) { g.Fetches, g.fetches = append(g.Fetches, fields), append(g.fetches, done) })
+// Get is Load for fields, whose values are nil where they are absent.
+func (j *Journal) Get(fields []string, done func([][]byte)) {
+	j.join(func(g *group) { g.Gets, g.gets = append(g.Gets, fields), append(g.gets, done) })
 }
 
-// Scan is Load for a part of the schedule.
-func (j *Journal) Scan(scan store.Scan, done func(store.Scanned)) {
-	j.join(func(g *group) { g.Scans, g.scans = append(g.Scans, scan), append(g.scans, done) })
+// Range is Load for a part of the schedule or the queue. It is never put off to a later commit.
+func (j *Journal) Range(r storage.Range, done func(storage.Ranged)) {
+	j.join(func(g *group) { g.Ranges, g.ranges = append(g.Ranges, r), append(g.ranges, done) })
 }
 
 // answer passes on what a group has read, after its turns have settled.
-func (j *Journal) answer(g *group, result store.Result) {
+func (j *Journal) answer(g *group, result storage.Result) {
 	for i, loaded := range result.Loaded {
 		if loaded.Deferred {
 			j.Load(g.Loads[i], g.loads[i])
@@ -210,15 +146,15 @@ func (j *Journal) answer(g *group, result store.Result) {
 			g.loads[i](loaded)
 		}
 	}
-	for i, fetched := range result.Fetched {
-		if fetched.Deferred {
-			j.Fetch(g.Fetches[i], g.fetches[i])
+	for i, got := range result.Got {
+		if got.Deferred {
+			j.Get(g.Gets[i], g.gets[i])
 		} else {
-			g.fetches[i](fetched.Values)
+			g.gets[i](got.Values)
 		}
 	}
-	for i, scanned := range result.Scanned {
-		g.scans[i](scanned)
+	for i, ranged := range result.Ranged {
+		g.ranges[i](ranged)
 	}
 }
 
@@ -247,19 +183,6 @@ func (j *Journal) close() []*group {
 		j.release(g)
 	}
 	return ended
-}
-
-// abandon settles groups that will not be sent again. One that was sent is
-// unknown even after a mismatch, which may be the answer to a resend, unless an
-// export held every attempt.
-func abandon(groups []*group) {
-	for _, g := range groups {
-		if g.unsure {
-			g.settle(Unknown)
-		} else {
-			g.settle(Dropped)
-		}
-	}
 }
 
 // openGroup returns the group that takes the next turn, and sees to its sending.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"runtime"
 	"time"
+
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 )
 
 // lane is the way to one master. It has one batch in flight, and lasts while
@@ -31,7 +33,7 @@ func (l *lane) signal() {
 
 func (c *Committer) runLane(ctx context.Context, l *lane) {
 	var retry <-chan time.Time
-	pause := firstRetry
+	backoff := pause.Doubling(firstRetry, lastRetry)
 	for {
 		select {
 		case <-ctx.Done():
@@ -52,10 +54,9 @@ func (c *Committer) runLane(ctx context.Context, l *lane) {
 		}
 		longest := c.send(ctx, l)
 		if longest == 0 {
-			pause = firstRetry
+			backoff.Reset()
 		} else if retry == nil {
-			retry = time.After(min(pause, longest))
-			pause = min(2*pause, longest)
+			retry = time.After(min(backoff.NextBackOff(), longest))
 		}
 	}
 }

@@ -10,19 +10,20 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 // masters is a Store in which the master "frozen" never answers.
 type masters struct{ homes sync.Map }
 
-func (m *masters) Lane(shard store.ShardKey) string {
+func (m *masters) Lane(shard record.ShardKey) string {
 	home, _ := m.homes.LoadOrStore(shard, "frozen")
 	return home.(string)
 }
 
-func (m *masters) Commit(ctx context.Context, batch []store.Commit) []store.Result {
-	results := make([]store.Result, len(batch))
+func (m *masters) Commit(ctx context.Context, batch []storage.Commit) []storage.Result {
+	results := make([]storage.Result, len(batch))
 	for i, c := range batch {
 		if m.Lane(c.Shard) == "frozen" {
 			<-ctx.Done()
@@ -35,14 +36,14 @@ func (m *masters) Commit(ctx context.Context, batch []store.Commit) []store.Resu
 func TestAFrozenMasterHoldsUpOnlyItsLane(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var m masters
-		m.homes.Store(store.ShardKey("well"), "healthy")
+		m.homes.Store(record.ShardKey("well"), "healthy")
 		c := New(&m, telemetry.Off(), slog.New(slog.DiscardHandler))
 		go c.Run(t.Context())
-		open := func(shard store.ShardKey) *Journal { return c.Open(shard, store.Fence{Token: "t"}, func() {}) }
+		open := func(shard record.ShardKey) *Journal { return c.Open(shard, record.Fence{Token: "t"}, func() {}) }
 		outcomes := make(chan Outcome, 8)
 		note := waiter(func(o Outcome) { outcomes <- o })
 
-		well, shards := open("well"), []store.ShardKey{"a", "b", "c", "d"}
+		well, shards := open("well"), []record.ShardKey{"a", "b", "c", "d"}
 		for _, shard := range shards {
 			open(shard).Submit(nil, workerLimit.bytes/8, note)
 		}
@@ -56,7 +57,7 @@ func TestAFrozenMasterHoldsUpOnlyItsLane(t *testing.T) {
 			t.Errorf("the healthy lane refuses: %v", err)
 		}
 		began := time.Now()
-		well.Submit(nil, 0, note)
+		well.Submit(Part{}, note)
 		if o := <-outcomes; o != Applied || time.Since(began) > 0 {
 			t.Errorf("got outcome %d after %v, want Applied at once", o, time.Since(began))
 		}
@@ -80,17 +81,17 @@ func TestAFrozenMasterHoldsUpOnlyItsLane(t *testing.T) {
 
 func TestTurnsSettleInOrderAcrossAChangeOfLane(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const shard = store.ShardKey("a")
+		const shard = record.ShardKey("a")
 		var m masters
 		m.homes.Store(shard, "old")
 		c := New(&m, telemetry.Off(), slog.New(slog.DiscardHandler))
 		go c.Run(t.Context())
-		j := c.Open(shard, store.Fence{Token: "t"}, func() {})
+		j := c.Open(shard, record.Fence{Token: "t"}, func() {})
 		m.homes.Store(shard, "new")
 
 		settled := make(chan string, 2)
-		j.Submit(nil, 0, waiter(func(Outcome) {
-			j.Submit(nil, 0, waiter(func(Outcome) { settled <- "next group" }))
+		j.Submit(Part{}, waiter(func(Outcome) {
+			j.Submit(Part{}, waiter(func(Outcome) { settled <- "next group" }))
 			time.Sleep(time.Second) // as if the old lane's goroutine had lost its processor
 			settled <- "first group"
 		}))

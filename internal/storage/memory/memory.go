@@ -1,106 +1,148 @@
-// Package memory is as much of Redis as one worker needs when it is alone in a
-// test: hashes, sorted sets, and a twin in Go of each script that it runs.
-// The scripts in internal/store say what the arguments and results mean.
+// Package memory is the storage driver for the test kit and the simulation. It
+// never fails, fills up or loses data by itself; a test wraps it for that.
 package memory
 
 import (
-	"fmt"
+	"cmp"
+	"context"
+	"errors"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
-// Redis is a store.StandIn. It never fails, fills up or loses data.
-type Redis struct {
-	// OnSet, if set before the first use, sees each field that a commit sets, in
-	// order. It must not call the Redis.
-	OnSet func(key, field, value string)
+// Data is one cluster's data, which any number of Stores share.
+type Data struct {
+	// OnPut, if set before the first use, sees each field other than a state that a
+	// commit sets, in order. It must not call a Store.
+	OnPut func(shard record.ShardKey, field string, value []byte)
 
-	mu      sync.Mutex
-	hashes  map[string]map[string]string
-	sets    map[string]map[string]int64
+	mu sync.Mutex
+	contents
 	changed chan struct{} // closed and replaced when the view changes
 }
 
-// New returns an empty Redis.
-func New() *Redis {
-	return &Redis{hashes: map[string]map[string]string{}, sets: map[string]map[string]int64{}, changed: make(chan struct{})}
+// contents is all that is stored. No value in it is changed in place.
+type contents struct {
+	shards  map[record.ShardKey]*shard
+	view    map[string]string
+	log     []record.Logged
+	beats   map[string]int64
+	reports map[string]lasting[storage.Report]
+	timed   map[string]lasting[string]
+	runs    map[string]lasting[[]string]
 }
 
-// Script does what the file name.lua does.
-func (r *Redis) Script(name string, keys, args []string) ([]any, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch name {
-	case "commit":
-		return r.commit(keys, args), nil
-	case "acquire":
-		return r.acquire(keys, args), nil
-	case "local":
-		return r.local(keys, args), nil
-	case "timed":
-		return r.timed(keys, args), nil
-	case "change":
-		return r.change(keys, args)
+// lasting is a value that holds until a time.
+type lasting[T any] struct {
+	value T
+	until time.Time
+}
+
+func (l lasting[T]) holds() bool { return time.Now().Before(l.until) }
+
+// New returns the data of a cluster that has never run.
+func New() *Data {
+	return &Data{changed: make(chan struct{}), contents: contents{
+		shards: map[record.ShardKey]*shard{}, view: map[string]string{}, beats: map[string]int64{},
+		reports: map[string]lasting[storage.Report]{}, timed: map[string]lasting[string]{}, runs: map[string]lasting[[]string]{},
+	}}
+}
+
+func (c *contents) clone() contents {
+	shards := make(map[record.ShardKey]*shard, len(c.shards))
+	for key, s := range c.shards {
+		shards[key] = s.clone()
 	}
-	return nil, fmt.Errorf("the in-memory store has no script %q", name)
+	return contents{shards, maps.Clone(c.view), slices.Clone(c.log), maps.Clone(c.beats), maps.Clone(c.reports), maps.Clone(c.timed), maps.Clone(c.runs)}
 }
 
-// Hash returns a copy of a hash.
-func (r *Redis) Hash(key string) map[string]string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return maps.Clone(r.hashes[key])
+// Checkpoint returns the way to set the data back to how it is now, as a failover to a replica that lags does.
+func (d *Data) Checkpoint() (rollBack func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	saved := d.clone()
+	return func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.contents = saved.clone()
+		d.announce()
+	}
 }
 
-// Scores returns a copy of a sorted set.
-func (r *Redis) Scores(key string) map[string]int64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return maps.Clone(r.sets[key])
+// Field is one field of one shard.
+type Field struct {
+	Shard record.ShardKey
+	Name  string
+	Value []byte
 }
 
-// Field is one field of one hash.
-type Field struct{ Key, Name, Value string }
-
-// Fields returns the fields of all hashes whose names have a prefix, in no order.
-func (r *Redis) Fields(prefix string) (found []Field) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for key, hash := range r.hashes {
-		for name, value := range hash {
+// Fields returns the fields of all shards whose names have a prefix, by shard and name.
+func (d *Data) Fields(prefix string) (found []Field) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for key, s := range d.shards {
+		for name, value := range s.fields {
 			if strings.HasPrefix(name, prefix) {
-				found = append(found, Field{key, name, value})
+				found = append(found, Field{key, name, []byte(value)})
 			}
 		}
 	}
+	slices.SortFunc(found, func(a, b Field) int { return cmp.Or(cmp.Compare(a.Shard, b.Shard), cmp.Compare(a.Name, b.Name)) })
 	return found
 }
 
-// AwaitChange returns when the view is past cursor, or done is closed.
-func (r *Redis) AwaitChange(done <-chan struct{}, view, cursor string) {
-	r.mu.Lock()
-	now, changed := r.hashes[view]["cursor"], r.changed
-	r.mu.Unlock()
-	if now == "" || now == cursor {
-		select {
-		case <-changed:
-		case <-done:
-		}
-	}
+// Store is one process's connection to the data.
+type Store struct {
+	data   *Data
+	closed context.Context
+	close  context.CancelFunc
 }
 
-// at returns the hash or the sorted set under a key, making it if need be.
-func at[V any](all map[string]map[string]V, key string) map[string]V {
-	if all[key] == nil {
-		all[key] = map[string]V{}
-	}
-	return all[key]
+var _ storage.Store = (*Store)(nil)
+
+var errClosed = errors.New("the store is closed")
+
+// Connect returns a new connection.
+func (d *Data) Connect() *Store {
+	s := &Store{data: d}
+	s.closed, s.close = context.WithCancel(context.Background())
+	return s
 }
 
-// number reads what is absent as zero, as the scripts do.
-func number(s string) int64 {
-	n, _ := strconv.ParseInt(s, 10, 64)
-	return n
+// Close ends the connection.
+func (s *Store) Close() { s.close() }
+
+// Closed reports whether Close has been called.
+func (s *Store) Closed() bool { return s.closed.Err() != nil }
+
+// with runs a request as one step.
+func (s *Store) with(request func(*Data)) error {
+	s.data.mu.Lock()
+	defer s.data.mu.Unlock()
+	if s.Closed() {
+		return errClosed
+	}
+	request(s.data)
+	return nil
 }
+
+// ShardKey names one shard of a storage prefix.
+func (*Store) ShardKey(prefix string, shard int) record.ShardKey {
+	return record.ShardKey("{" + prefix + ":" + strconv.Itoa(shard) + "}")
+}
+
+// Lane is empty, since there is one server.
+func (*Store) Lane(record.ShardKey) string { return "" }
+
+// Rerouted is nil for the same reason.
+func (*Store) Rerouted() <-chan struct{} { return nil }
+
+// CutMasters is empty for the same reason.
+func (*Store) CutMasters() []string { return nil }

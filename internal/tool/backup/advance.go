@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -35,7 +35,7 @@ var counters = []counter{
 }
 
 // planAdvance decides how far numbers advance, and advances the singletons' tokens.
-func (p *plan) planAdvance(v *store.View, header *record, asked *uint64) {
+func (p *plan) planAdvance(v *record.View, header *row, asked *uint64) {
 	if asked != nil {
 		p.Advance = *asked
 	} else if p.Running && p.Format >= 2 {
@@ -63,7 +63,7 @@ func defaultAdvance(created string) uint64 {
 	return uint64(min(leastDefaultAdvance+age.Microseconds(), mostDefaultAdvance))
 }
 
-func (c counter) is(t *store.Type) bool {
+func (c counter) is(t *record.Type) bool {
 	lacks := func(name string) bool {
 		return !slices.ContainsFunc(t.Methods, func(m call.Method) bool { return m.Name == name })
 	}
@@ -71,7 +71,7 @@ func (c counter) is(t *store.Type) bool {
 }
 
 // advance raises the number in a state, which so needs a new version.
-func (c counter) advance(r *record, by uint64) {
+func (c counter) advance(r *row, by uint64) {
 	var state map[string]json.RawMessage
 	var number int64
 	if json.Unmarshal(r.value(), &state) != nil || json.Unmarshal(state[c.members[0]], &number) != nil {
@@ -82,6 +82,6 @@ func (c counter) advance(r *record, by uint64) {
 			return
 		}
 	}
-	state[c.members[0]] = store.Line(min(number, math.MaxInt64-int64(by)) + int64(by))
-	r.JSON, r.Version = store.Line(state), store.NewID()+".1"
+	state[c.members[0]] = record.Line(min(number, math.MaxInt64-int64(by)) + int64(by))
+	r.JSON, r.Version = record.Line(state), record.NewID()+".1"
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -48,7 +48,7 @@ func check(ctx context.Context, in io.Reader, o ImportOptions) (*plan, error) {
 	}
 	p.Format, p.Counts, p.Running, p.checksum = header.Format, trailer.Counts, trailer.Running, trailer.SHA256
 	p.sequence = max(p.sequence, trailer.Sequence) + 1
-	v, err := store.ReadCatalog(p.catalog)
+	v, err := record.ReadCatalog(p.catalog)
 	if err != nil {
 		return nil, err
 	}
@@ -61,11 +61,11 @@ func check(ctx context.Context, in io.Reader, o ImportOptions) (*plan, error) {
 	return p, p.reshard(v, o.Shards)
 }
 
-func (p *plan) note(r *record) error {
+func (p *plan) note(r *row) error {
 	if r.Kind == kindCatalog || r.Kind == kindLock {
 		return p.noteCatalog(r)
 	}
-	_, seq, err := r.edit()
+	_, seq, err := r.restore()
 	if err == nil && p.shards[r.Prefix] == 0 {
 		return fmt.Errorf("no catalog line before it has the prefix %.80q", r.Prefix)
 	}
@@ -75,7 +75,7 @@ func (p *plan) note(r *record) error {
 	return err
 }
 
-func (p *plan) noteCatalog(r *record) error {
+func (p *plan) noteCatalog(r *row) error {
 	const overhead = 64
 	if p.catalogBytes += overhead + len(r.Name) + len(r.value()); p.catalogBytes > maxCatalogBytes {
 		return fmt.Errorf("the catalog is larger than %d bytes", maxCatalogBytes)
@@ -85,7 +85,7 @@ func (p *plan) noteCatalog(r *record) error {
 		return nil
 	}
 	p.catalog[r.Name] = string(r.value())
-	v, err := store.ReadCatalog(map[string]string{r.Name: p.catalog[r.Name]})
+	v, err := record.ReadCatalog(map[string]string{r.Name: p.catalog[r.Name]})
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (p *plan) noteCatalog(r *record) error {
 	return nil
 }
 
-func (p *plan) reshard(v *store.View, counts map[string]int) error {
+func (p *plan) reshard(v *record.View, counts map[string]int) error {
 	setBy := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		t, count := v.Types[name], counts[name]
@@ -108,13 +108,13 @@ func (p *plan) reshard(v *store.View, counts map[string]int) error {
 		switch other, space := setBy[t.Prefix], v.Spaces[t.Prefix]; {
 		case count < 1 || count > maxShards:
 			return fmt.Errorf("--shards gives %q %d shards; the count is from 1 to %d", name, count, maxShards)
-		case space.Shape == store.Singleton:
+		case space.Shape == record.Singleton:
 			return fmt.Errorf("--shards names %q, which is a singleton and has one shard", name)
 		case other != "" && counts[other] != count:
 			return fmt.Errorf("--shards gives %q and %q different counts, but they share the prefix %q", other, name, t.Prefix)
 		default:
 			setBy[t.Prefix], p.shards[t.Prefix] = name, count
-			store.SetShards(p.catalog, space, count)
+			record.SetShards(p.catalog, space, count)
 		}
 	}
 	return nil

@@ -10,7 +10,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 )
 
 // DefaultMaxSaved is the most bytes of replaced values that Redis keeps for an
@@ -32,7 +33,7 @@ type ExportOptions struct {
 }
 
 // Export writes all that a cluster had stored at one moment. After an error, what it wrote has no trailer.
-func Export(ctx context.Context, s *store.Store, out io.Writer, o ExportOptions) (Summary, error) {
+func Export(ctx context.Context, s *redis.Store, out io.Writer, o ExportOptions) (Summary, error) {
 	before, err := s.Snapshot(ctx)
 	switch {
 	case err != nil:
@@ -48,14 +49,14 @@ func Export(ctx context.Context, s *store.Store, out io.Writer, o ExportOptions)
 	}
 
 	w := newWriter(out)
-	var moment *store.View
+	var moment *record.View
 	var damaged int64
-	err = s.AtOneMoment(ctx, limit, func(ctx context.Context, m *store.Moment) (err error) {
+	err = s.AtOneMoment(ctx, limit, func(ctx context.Context, m *redis.Moment) (err error) {
 		moment = m.View
 		damaged, err = exportMoment(ctx, m, w, o)
 		return err
 	})
-	if errors.Is(err, store.ErrOverflow) {
+	if errors.Is(err, redis.ErrOverflow) {
 		return Summary{}, fmt.Errorf("%w (%d bytes, and a quarter of that in one shard); export to something faster, or raise --max-saved", err, limit)
 	} else if err != nil {
 		return Summary{}, err
@@ -77,7 +78,7 @@ func Export(ctx context.Context, s *store.Store, out io.Writer, o ExportOptions)
 }
 
 // savedLimit leaves the workers half of the memory that the fullest master has left.
-func savedLimit(ctx context.Context, s *store.Store, asked int64) (int64, error) {
+func savedLimit(ctx context.Context, s *redis.Store, asked int64) (int64, error) {
 	masters, err := reachMasters(ctx, s)
 	if err != nil || asked > 0 {
 		return asked, err
@@ -94,7 +95,7 @@ func savedLimit(ctx context.Context, s *store.Store, asked int64) (int64, error)
 	return limit, nil
 }
 
-func liveWorkers(v *store.View) (n int) {
+func liveWorkers(v *record.View) (n int) {
 	for _, m := range v.Members {
 		if m.Live() {
 			n++
@@ -104,15 +105,15 @@ func liveWorkers(v *store.View) (n int) {
 }
 
 // exportMoment writes the header, the catalog and the shards.
-func exportMoment(ctx context.Context, m *store.Moment, w *writer, o ExportOptions) (damaged int64, err error) {
+func exportMoment(ctx context.Context, m *redis.Moment, w *writer, o ExportOptions) (damaged int64, err error) {
 	if live := liveWorkers(m.View); live > 0 && o.OnLive != nil {
 		o.OnLive(live, m.Held)
 	}
-	if err := w.write(&record{Kind: kindHeader, Format: fileFormat, Cluster: o.Cluster, Created: time.Now().UTC().Format(time.RFC3339)}); err != nil {
+	if err := w.write(&row{Kind: kindHeader, Format: fileFormat, Cluster: o.Cluster, Created: time.Now().UTC().Format(time.RFC3339)}); err != nil {
 		return 0, err
 	}
 	for _, field := range slices.Sorted(maps.Keys(m.Catalog)) {
-		r := &record{Kind: kindCatalog, Name: field}
+		r := &row{Kind: kindCatalog, Name: field}
 		r.setValue([]byte(m.Catalog[field]))
 		if err := w.write(r); err != nil {
 			return 0, err
@@ -132,7 +133,7 @@ func exportMoment(ctx context.Context, m *store.Moment, w *writer, o ExportOptio
 }
 
 // exportCounters writes the locks' tokens, and returns the highest sequence of any shard.
-func exportCounters(ctx context.Context, s *store.Store, v *store.View, w *writer) (sequence uint64, err error) {
+func exportCounters(ctx context.Context, s *redis.Store, v *record.View, w *writer) (sequence uint64, err error) {
 	tokens := map[string]uint64{}
 	for name, lock := range v.Locks {
 		tokens[name] = lock.Token
@@ -146,12 +147,12 @@ func exportCounters(ctx context.Context, s *store.Store, v *store.View, w *write
 			sequence = max(sequence, m.Seq)
 		}
 		// The shard remembers a token that the view may have lost in a failover.
-		if name := store.SingletonLock(prefix); space.Shape == store.Singleton {
+		if name := record.SingletonLock(prefix); space.Shape == record.Singleton {
 			tokens[name] = max(tokens[name], marks[0].Epoch)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(tokens)) {
-		if err := w.write(&record{Kind: kindLock, Name: name, Token: tokens[name]}); err != nil {
+		if err := w.write(&row{Kind: kindLock, Name: name, Token: tokens[name]}); err != nil {
 			return 0, err
 		}
 	}

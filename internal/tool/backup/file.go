@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 const (
@@ -47,7 +47,7 @@ func (t tally) add(kind string, line []byte) {
 }
 
 // seal returns the checksum, which covers the trailer's own facts too.
-func (t tally) seal(trailer *record) string {
+func (t tally) seal(trailer *row) string {
 	t.sum.Write(fmt.Appendf(nil, "%d %t\n", trailer.Sequence, trailer.Running))
 	return hex.EncodeToString(t.sum.Sum(nil))
 }
@@ -61,8 +61,8 @@ func newWriter(out io.Writer) *writer {
 	return &writer{newTally(), bufio.NewWriterSize(out, bufferBytes)}
 }
 
-func (w *writer) write(r *record) error {
-	line := store.Line(r)
+func (w *writer) write(r *row) error {
+	line := record.Line(r)
 	if len(line)+len("\r\n") > maxLineBytes {
 		return fmt.Errorf("the %s of %s %q is too large for a line of %d bytes", r.Kind, r.Prefix, r.ID, maxLineBytes)
 	}
@@ -72,9 +72,9 @@ func (w *writer) write(r *record) error {
 }
 
 func (w *writer) finish(sequence uint64, running bool) error {
-	trailer := &record{Kind: kindTrailer, Counts: w.counts, Sequence: sequence, Running: running}
+	trailer := &row{Kind: kindTrailer, Counts: w.counts, Sequence: sequence, Running: running}
 	trailer.SHA256 = w.seal(trailer)
-	if _, err := w.out.Write(append(store.Line(trailer), '\n')); err != nil {
+	if _, err := w.out.Write(append(record.Line(trailer), '\n')); err != nil {
 		return err
 	}
 	return w.out.Flush()
@@ -82,7 +82,7 @@ func (w *writer) finish(sequence uint64, running bool) error {
 
 // read visits every line between the header and the trailer. It returns those
 // two if the file is whole, so only then can what it visited be trusted.
-func read(ctx context.Context, in io.Reader, visit func(*record) error) (header, trailer *record, err error) {
+func read(ctx context.Context, in io.Reader, visit func(*row) error) (header, trailer *row, err error) {
 	// A Windows shell that redirects an export to a file may make UTF-16 of it.
 	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, bufferBytes), maxLineBytes)
@@ -93,7 +93,7 @@ func read(ctx context.Context, in io.Reader, visit func(*record) error) (header,
 		if len(line) == 0 {
 			continue
 		}
-		r := new(record)
+		r := new(row)
 		err := json.Unmarshal(line, r)
 		switch {
 		case header == nil:
@@ -138,7 +138,7 @@ type writeError struct{ error }
 
 func (e writeError) Unwrap() error { return e.error }
 
-func checkHeader(line []byte, r *record) error {
+func checkHeader(line []byte, r *row) error {
 	switch {
 	case bytes.HasPrefix(line, []byte("\x1f\x8b")):
 		return errors.New("the file is compressed; run: gunzip -c FILE | shardkeel import -")
@@ -150,9 +150,9 @@ func checkHeader(line []byte, r *record) error {
 	return nil
 }
 
-func (t tally) check(trailer *record) error {
+func (t tally) check(trailer *row) error {
 	if !maps.Equal(t.counts, trailer.Counts) {
-		return fmt.Errorf("lines were lost or added: the trailer counts %s, but the file has %s", store.Line(trailer.Counts), store.Line(t.counts))
+		return fmt.Errorf("lines were lost or added: the trailer counts %s, but the file has %s", record.Line(trailer.Counts), record.Line(t.counts))
 	}
 	if t.seal(trailer) != trailer.SHA256 {
 		return errors.New("the checksum does not match, so the file has been changed since the export; use an unchanged copy")

@@ -10,7 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 	"github.com/shardkeel/shardkeel/internal/tool/doctor"
 )
 
@@ -47,7 +48,7 @@ func Check(ctx context.Context, file *io.SectionReader, o ImportOptions) (Summar
 
 // Import checks a file and then makes a new cluster of it. No worker can join
 // until it has succeeded, and every write is one that a second run may repeat.
-func Import(ctx context.Context, s *store.Store, file *io.SectionReader, o ImportOptions) (Summary, error) {
+func Import(ctx context.Context, s *redis.Store, file *io.SectionReader, o ImportOptions) (Summary, error) {
 	p, err := check(ctx, pass(file, "checking", o.Progress), o)
 	if err != nil {
 		return Summary{}, fmt.Errorf("%w (nothing was written)", err)
@@ -76,7 +77,7 @@ func Import(ctx context.Context, s *store.Store, file *io.SectionReader, o Impor
 }
 
 // reachMasters returns what each master says of itself, if all of them take writes.
-func reachMasters(ctx context.Context, s *store.Store) ([]store.Master, error) {
+func reachMasters(ctx context.Context, s *redis.Store) ([]redis.Master, error) {
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	masters, err := s.Health(ctx, false)
@@ -92,7 +93,7 @@ func reachMasters(ctx context.Context, s *store.Store) ([]store.Master, error) {
 }
 
 // checkRedis refuses a Redis that would drop a part of the import unnoticed, or take none of it.
-func checkRedis(ctx context.Context, s *store.Store, durability string) ([]store.Master, error) {
+func checkRedis(ctx context.Context, s *redis.Store, durability string) ([]redis.Master, error) {
 	masters, err := reachMasters(ctx, s)
 	for _, m := range masters {
 		for _, f := range doctor.AtStart(m) {
@@ -108,9 +109,9 @@ func checkRedis(ctx context.Context, s *store.Store, durability string) ([]store
 }
 
 // checkSameMasters refuses to finish on a server that may lack what its predecessor acknowledged.
-func checkSameMasters(ctx context.Context, s *store.Store, before []store.Master) error {
+func checkSameMasters(ctx context.Context, s *redis.Store, before []redis.Master) error {
 	after, err := reachMasters(ctx, s)
-	same := func(a, b store.Master) bool { return a.Facts["run_id"] == b.Facts["run_id"] }
+	same := func(a, b redis.Master) bool { return a.Facts["run_id"] == b.Facts["run_id"] }
 	if err == nil && !slices.EqualFunc(before, after, same) {
 		return errors.New("a Redis master restarted or failed over during the import, and may have lost a part of it")
 	}
@@ -118,12 +119,12 @@ func checkSameMasters(ctx context.Context, s *store.Store, before []store.Master
 }
 
 // claim takes an unused cluster name, or one on which this very import was cut short.
-func (p *plan) claim(ctx context.Context, s *store.Store, advance *uint64) (ticket string, err error) {
+func (p *plan) claim(ctx context.Context, s *redis.Store, advance *uint64) (ticket string, err error) {
 	v, err := s.Snapshot(ctx)
 	if err != nil {
 		return "", err
 	}
-	job := fmt.Sprintf("%x:", sha256.Sum256(store.Line([]any{p.checksum, p.shards, advance})))
+	job := fmt.Sprintf("%x:", sha256.Sum256(record.Line([]any{p.checksum, p.shards, advance})))
 	switch {
 	case strings.HasPrefix(v.Import, job):
 	case v.Import != "":
@@ -136,17 +137,17 @@ func (p *plan) claim(ctx context.Context, s *store.Store, advance *uint64) (tick
 			marks, err := s.Marks(ctx, prefix, count)
 			if err != nil {
 				return "", err
-			} else if slices.ContainsFunc(marks, func(m store.Mark) bool { return m.Used }) {
+			} else if slices.ContainsFunc(marks, func(m redis.Mark) bool { return m.Used }) {
 				return "", errInUse
 			}
 		}
 	}
-	ticket = job + store.NewID()
+	ticket = job + record.NewID()
 	return ticket, s.BeginImport(ctx, v, ticket)
 }
 
-func (p *plan) restore(ctx context.Context, s *store.Store, ticket string, in io.Reader) error {
-	batch, fields, bytes := map[store.ShardKey][]store.Edit{}, 0, 0
+func (p *plan) restore(ctx context.Context, s *redis.Store, ticket string, in io.Reader) error {
+	batch, fields, bytes := map[record.ShardKey][]record.Op{}, 0, 0
 	flush := func() error {
 		err := s.Restore(ctx, ticket, p.sequence, batch)
 		clear(batch)
@@ -156,7 +157,7 @@ func (p *plan) restore(ctx context.Context, s *store.Store, ticket string, in io
 		return nil
 	}
 	errChanged := errors.New("the file changed after it was checked, so remove what was imported first")
-	_, trailer, err := read(ctx, in, func(r *record) error {
+	_, trailer, err := read(ctx, in, func(r *row) error {
 		if r.Kind == kindCatalog || r.Kind == kindLock {
 			return nil
 		} else if p.shards[r.Prefix] == 0 {
@@ -165,13 +166,14 @@ func (p *plan) restore(ctx context.Context, s *store.Store, ticket string, in io
 		if c, counts := p.counters[r.Prefix]; counts && r.Kind == kindState && !r.Damaged {
 			c.advance(r, p.Advance)
 		}
-		e, _, err := r.edit()
+		ops, _, err := r.restore()
 		if err != nil {
 			return err
 		}
-		shard := s.ShardKey(r.Prefix, store.ShardOf(r.ID, p.shards[r.Prefix]))
-		batch[shard] = append(batch[shard], e)
-		if fields, bytes = fields+1, bytes+len(e.Value); fields < batchFields && bytes < batchBytes {
+		shard := s.ShardKey(r.Prefix, record.ShardOf(r.ID, p.shards[r.Prefix]))
+		batch[shard] = append(batch[shard], ops...)
+		fields, bytes = fields+1, bytes+len(r.value())
+		if fields < batchFields && bytes < batchBytes {
 			return nil
 		}
 		return flush()

@@ -7,11 +7,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -21,27 +21,12 @@ const (
 	kindCatalog = "catalog"
 	kindLock    = "lock"
 	kindTrailer = "end"
-
-	kindState   = "state"
-	kindTimers  = "timers"
-	kindEvent   = "event"
-	kindSend    = "send"
-	kindDead    = "dead_letter"
-	kindKey     = "key"
-	kindReceipt = "receipt"
+	// The others are those of record.FieldKinds.
+	kindState = "state"
 )
 
-// fieldKinds names the kinds of field in a shard that are exported.
-var fieldKinds = map[byte]string{
-	store.KindEntity: kindState, store.KindExtra: kindTimers, store.KindEvent: kindEvent, store.KindMessage: kindSend,
-	store.KindDead: kindDead, store.KindKey: kindKey, store.KindReceipt: kindReceipt,
-}
-
-// orderDigits is the length of each half of a message's order.
-const orderDigits = 9
-
-// record is any line of the file.
-type record struct {
+// row is any line of the file.
+type row struct {
 	Kind string `json:"kind"`
 
 	// The header has these.
@@ -70,7 +55,7 @@ type record struct {
 	SHA256   string `json:"sha256,omitempty"`
 }
 
-func (r *record) setValue(value []byte) {
+func (r *row) setValue(value []byte) {
 	// encoding/json gives up at 10,000 levels, and the line adds one.
 	const mostBrackets = 9000
 	var compact bytes.Buffer
@@ -85,7 +70,7 @@ func (r *record) setValue(value []byte) {
 	}
 }
 
-func (r *record) value() []byte {
+func (r *row) value() []byte {
 	if r.JSON != nil {
 		return r.JSON
 	} else if r.Base64 != nil {
@@ -96,98 +81,65 @@ func (r *record) value() []byte {
 
 // fieldRecord is the line for a shard's field. One damaged value must not
 // stand in the way of a backup, so it is only marked.
-func fieldRecord(prefix, field, value string) (*record, error) {
-	kind, id, name := store.SplitField(field)
-	r, content := &record{Kind: fieldKinds[kind], Prefix: prefix, ID: id, Name: name}, []byte(value)
-	if kind == store.KindEntity {
-		e, err := store.DecodeEntity(value)
+func fieldRecord(prefix, field, value string) (*row, error) {
+	kind, id, name := record.SplitField(field)
+	r, content := &row{Kind: record.KindOf(kind).Export, Prefix: prefix, ID: id, Name: name}, []byte(value)
+	if kind == record.KindEntity {
+		e, err := record.DecodeEntity(value)
 		if r.Damaged = err != nil; !r.Damaged {
 			r.Version, r.StateVersion, content = e.Version, e.StateVersion, e.State
 		}
 	}
 	r.setValue(content)
-	if _, _, err := r.edit(); err != nil {
+	if _, _, err := r.restore(); err != nil {
 		r.Damaged = true
-		if _, _, err := r.edit(); err != nil {
+		if _, _, err := r.restore(); err != nil {
 			return nil, fmt.Errorf("this version cannot export the field %q of %s: %w", field, prefix, err)
 		}
 	}
 	return r, nil
 }
 
-// edit returns the field that a line stands for, with its score in the schedule,
-// and for a send the sequence that its order begins with.
-func (r *record) edit() (e store.Edit, seq uint64, err error) {
-	if e.Field, err = r.field(); err != nil {
-		return e, 0, err
+// restore returns what stores a line's field, and for a send the stamp that its shard's sequence must be above.
+func (r *row) restore() (ops []record.Op, stamp uint64, err error) {
+	at := slices.IndexFunc(record.FieldKinds, func(k record.FieldKind) bool { return k.Export == r.Kind && k.Export != "" })
+	switch {
+	case r.ID != "" && call.CheckID(r.ID) != nil: // a singleton's id is empty
+		return nil, 0, fmt.Errorf("%.80q is not an entity's id", r.ID)
+	case at < 0:
+		return nil, 0, errors.New("its kind is unknown")
+	case record.FieldKinds[at].Named != (r.Name != ""):
+		return nil, 0, errors.New(`its "name" is missing or out of place`)
 	}
-	if e.Value = r.value(); r.Damaged {
-		return e, 0, nil
-	} else if len(e.Value) == 0 {
-		return e, 0, errors.New("it has no value")
+	kind, value := record.FieldKinds[at], r.value()
+	field := kind.Field(r.ID, r.Name)
+	switch {
+	case r.Damaged:
+		return []record.Op{record.Put(field, value)}, 0, nil
+	case len(value) == 0:
+		return nil, 0, errors.New("it has no value")
+	case r.Kind == kindState && (r.Version == "" || strings.Contains(r.Version, " ")):
+		return nil, 0, errors.New("it has no valid version")
+	case r.Kind == kindState:
+		value = record.Entity{Version: r.Version, StateVersion: r.StateVersion, State: value}.Encode()
 	}
-	switch r.Kind {
-	case kindState:
-		if r.Version == "" || strings.Contains(r.Version, " ") {
-			return e, 0, errors.New("it has no valid version")
-		}
-		e = store.EntityEdit(r.ID, store.Entity{Version: r.Version, StateVersion: r.StateVersion, State: e.Value})
-	case kindTimers:
-		var x store.Extra
-		x, err = store.DecodeExtra(e.Value)
-		e.Score = x.Wake()
-	case kindEvent:
-		err = json.Unmarshal(e.Value, new(store.Event))
-	case kindSend, kindDead:
-		e.Score, seq, err = readMessage(e)
-	case kindKey, kindReceipt:
-		var a *store.Answer
-		if a, err = store.DecodeAnswer(e.Value); err == nil && r.Kind == kindKey {
-			e.Score = max(a.Expires, store.Admitted) + 1
+	ops, err = kind.Restore(field, value)
+	for _, op := range ops {
+		if op.Place == record.Queue {
+			stamp = record.ReadStamp(record.Entry(op.Name).Part(3))
 		}
 	}
-	return e, seq, err
-}
-
-func readMessage(e store.Edit) (score int64, seq uint64, err error) {
-	m, err := store.DecodeMessage(e.Value)
-	if err != nil {
-		return 0, 0, err
-	} else if m.Field() != e.Field {
-		return 0, 0, errors.New("its message has another sender, id or kind")
-	}
-	if len(m.Order) > orderDigits {
-		seq, err = strconv.ParseUint(m.Order[:len(m.Order)-orderDigits], 36, 63)
-	}
-	return m.Edit().Score, seq, err
-}
-
-func (r *record) field() (string, error) {
-	// A singleton's id is empty.
-	if r.ID != "" && call.CheckID(r.ID) != nil {
-		return "", fmt.Errorf("%.80q is not an entity's id", r.ID)
-	}
-	for letter, kind := range fieldKinds {
-		if kind != r.Kind {
-			continue
-		}
-		field := string(letter) + ":" + r.ID
-		if named := kind != kindState && kind != kindTimers; named != (r.Name != "") {
-			return "", errors.New(`its "name" is missing or out of place`)
-		} else if named {
-			field += "\t" + r.Name
-		}
-		return field, nil
-	}
-	return "", errors.New("its kind is unknown")
+	return ops, stamp, err
 }
 
 // Counts has the number of lines of each kind.
 type Counts map[string]int64
 
 func (c Counts) String() string {
+	of := func(letter byte) int64 { return c[record.KindOf(letter).Export] }
 	return fmt.Sprintf("entities %d, timer records %d, events %d, pending sends %d, dead letters %d, keys %d, receipts %d",
-		c[kindState], c[kindTimers], c[kindEvent], c[kindSend], c[kindDead], c[kindKey], c[kindReceipt])
+		of(record.KindEntity), of(record.KindMeta)+of(record.KindTimers), of(record.KindEvent), of(record.KindMessage),
+		of(record.KindDead), of(record.KindKey)+of(record.KindStatus), of(record.KindReceipt))
 }
 
 // Summary describes a file that was written or read.

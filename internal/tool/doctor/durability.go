@@ -4,11 +4,11 @@ import (
 	"log/slog"
 
 	"github.com/shardkeel/shardkeel/internal/process/config"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 )
 
 // SetDurability has a store that has not been used yet obey SHARDKEEL_DURABILITY.
-func SetDurability(s *store.Store, setting string, log *slog.Logger) {
+func SetDurability(s *redis.Store, setting string, log *slog.Logger) {
 	switch setting {
 	case config.DurabilityAuto:
 		s.FollowReplicas(log)
@@ -19,15 +19,15 @@ func SetDurability(s *store.Store, setting string, log *slog.Logger) {
 
 // Refusal returns why data must not be entrusted to a master, or nil. With
 // "replica" there is no need to refuse: nothing is acknowledged until it has one.
-func Refusal(m store.Master, setting string) error {
-	if m.Protection != store.Unprotected || setting == config.DurabilityNone || setting == config.DurabilityReplica {
+func Refusal(m redis.Master, setting string) error {
+	if m.Protection != redis.Unprotected || setting == config.DurabilityNone || setting == config.DurabilityReplica {
 		return nil
 	}
 	return durability(m, setting).of("durability", redisAt(m.Address)).Err()
 }
 
 // durability says when workers with a setting acknowledge a write to a master.
-func durability(m store.Master, setting string) verdict {
+func durability(m redis.Master, setting string) verdict {
 	const waits = "every write waits for a replica"
 	online := onlineReplicas(m) > 0
 	noneOnline := !online && m.Facts["role"] != ""
@@ -38,25 +38,25 @@ func durability(m store.Master, setting string) verdict {
 		return fail("no replica is online, so with SHARDKEEL_DURABILITY=replica no write is acknowledged", "attach a replica, or set SHARDKEEL_DURABILITY=auto")
 	case setting == config.DurabilityReplica:
 		return ok(waits)
-	case m.Protection == store.Unprotected:
+	case m.Protection == redis.Unprotected:
 		return fail("it has neither an append-only file nor a replica, so a restart loses acknowledged writes",
 			"start it with --appendonly yes --appendfsync always, or attach a replica; for throwaway data, set SHARDKEEL_DURABILITY=none")
-	case setting == config.DurabilityPrimary && (online || m.Protection == store.Replicated):
+	case setting == config.DurabilityPrimary && (online || m.Protection == redis.Replicated):
 		return warn("with SHARDKEEL_DURABILITY=primary no write waits for a replica, so a failover can lose some", "unset it")
 	case setting == config.DurabilityPrimary:
 		return ok("no write waits for a replica")
-	case m.Protection == store.Replicated && noneOnline:
+	case m.Protection == redis.Replicated && noneOnline:
 		return fail("it has had a replica and none is online, so no write is acknowledged",
 			`bring a replica back, or run "shardkeel forget-replicas" if they are gone for good`)
-	case m.Protection == store.Replicated:
+	case m.Protection == redis.Replicated:
 		return ok("it has had a replica, so " + waits)
 	case online:
 		return warn("a replica is online, but no worker has seen it confirm a write", "start a worker; if one runs, allow the Redis user WAIT, and see the replica's log")
-	case m.Protection == store.Unproven:
+	case m.Protection == redis.Unproven:
 		return fail("no write is acknowledged until a replica confirms one", "wait for the replica to synchronize, or turn appendonly on")
-	case m.Protection == store.Promoted:
+	case m.Protection == redis.Promoted:
 		return warn("it was promoted, and goes on alone until a replica confirms a write", "bring the old master back as its replica, or attach another")
-	case m.Protection == store.Undisclosed:
+	case m.Protection == redis.Undisclosed:
 		return warn("it goes on alone, and hides whether it has an append-only file", showInfo+"make sure with your provider that it has")
 	default:
 		return ok("it goes on alone, with its append-only file")

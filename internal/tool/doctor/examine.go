@@ -13,7 +13,8 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/process/certs"
 	"github.com/shardkeel/shardkeel/internal/process/config"
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
@@ -40,7 +41,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	s, err := store.OpenTLS(o.RedisURL, o.ClusterName, redisTLS)
+	s, err := redis.OpenTLS(o.RedisURL, o.ClusterName, redisTLS)
 	if err != nil {
 		return Report{}, err
 	}
@@ -56,7 +57,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 }
 
 // examineRedis also reports whether the view is worth asking for.
-func (o Options) examineRedis(ctx context.Context, s *store.Store) (findings []Finding, usable bool) {
+func (o Options) examineRedis(ctx context.Context, s *redis.Store) (findings []Finding, usable bool) {
 	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
 	masters, err := s.Health(ctx, true)
@@ -75,16 +76,16 @@ func (o Options) examineRedis(ctx context.Context, s *store.Store) (findings []F
 	return findings, usable
 }
 
-func (o Options) examineCluster(ctx context.Context, s *store.Store, security link.Security) []Finding {
+func (o Options) examineCluster(ctx context.Context, s *redis.Store, security link.Security) []Finding {
 	subject := "Cluster " + o.ClusterName
 	reading, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
 	v, err := s.Snapshot(reading)
-	if other, is := errors.AsType[*store.FormatError](err); is {
-		detail := fmt.Sprintf("the stored format is %s, and this program knows only %d", other.Found, store.Format)
+	if other, is := errors.AsType[*record.FormatError](err); is {
+		detail := fmt.Sprintf("the stored format is %s, and this program knows only %d", other.Found, record.Format)
 		return []Finding{fail(detail, "run a newer version of Shardkeel").of("format", subject)}
 	}
-	if old, is := errors.AsType[*store.UpgradeError](err); is {
+	if old, is := errors.AsType[*record.UpgradeError](err); is {
 		return []Finding{upgrade(old).of("format", subject)}
 	}
 	switch {
@@ -95,13 +96,13 @@ func (o Options) examineCluster(ctx context.Context, s *store.Store, security li
 	case v.Seq == 0:
 		return []Finding{warn("nothing is stored under this name", "start a worker, or check SHARDKEEL_CLUSTER_NAME").of("format", subject)}
 	}
-	findings := []Finding{ok(fmt.Sprintf("stored format %d", store.Format)).of("format", subject)}
+	findings := []Finding{ok(fmt.Sprintf("stored format %d", record.Format)).of("format", subject)}
 
-	members := slices.DeleteFunc(slices.Collect(maps.Values(v.Members)), func(m *store.Member) bool { return !m.Live() })
+	members := slices.DeleteFunc(slices.Collect(maps.Values(v.Members)), func(m *record.Member) bool { return !m.Live() })
 	if len(members) == 0 {
 		return append(findings, warn("no worker is running", "start one").of("workers", subject))
 	}
-	slices.SortFunc(members, func(a, b *store.Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID)) })
+	slices.SortFunc(members, func(a, b *record.Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID)) })
 	links := make([]Finding, len(members))
 	var probes sync.WaitGroup
 	slots := make(chan struct{}, maxProbes)
@@ -117,15 +118,15 @@ func (o Options) examineCluster(ctx context.Context, s *store.Store, security li
 }
 
 // upgrade only warns, since this version's workers can take such a cluster over.
-func upgrade(old *store.UpgradeError) verdict {
+func upgrade(old *record.UpgradeError) verdict {
 	if old.Progress != "" {
-		return warn(fmt.Sprintf("it is being converted to stored format %d, with %s shards done", store.Format, old.Progress), "keep a worker of this version running")
+		return warn(fmt.Sprintf("it is being converted to stored format %d, with %s shards done", record.Format, old.Progress), "keep a worker of this version running")
 	}
 	return warn("the stored format is 1, which the first worker of this version converts for good",
 		"stop the workers of release 1, export with its shardkeel, and then start this version's programs")
 }
 
-func (o Options) probe(ctx context.Context, security link.Security, secret string, m *store.Member) verdict {
+func (o Options) probe(ctx context.Context, security link.Security, secret string, m *record.Member) verdict {
 	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
 	start := time.Now()
@@ -133,7 +134,7 @@ func (o Options) probe(ctx context.Context, security link.Security, secret strin
 	switch {
 	case errors.Is(err, link.ErrMismatch):
 		return fail(fmt.Sprintf("%s: %v", m.Address, err), "give this command and every process SHARDKEEL_LINK_TLS_* settings from one CA, or none")
-	case err != nil && !m.Is(store.Up):
+	case err != nil && !m.Is(record.Up):
 		return warn(fmt.Sprintf("%s is %s, and did not answer: %v", m.Address, m.Status, err), "run this again once it has joined or left")
 	case err != nil:
 		return fail(fmt.Sprintf("%s did not answer: %v", m.Address, err),

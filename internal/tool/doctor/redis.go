@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 )
 
 // AtStart judges what a worker checks of a master that answered.
-func AtStart(m store.Master) []Finding {
+func AtStart(m redis.Master) []Finding {
 	if m.Embedded {
 		return nil
 	}
@@ -31,7 +31,7 @@ func AtStart(m store.Master) []Finding {
 }
 
 // examineMaster leaves out the checks of what the server hides, but for those of AtStart.
-func examineMaster(m store.Master, setting string) []Finding {
+func examineMaster(m redis.Master, setting string) []Finding {
 	subject := redisAt(m.Address)
 	if m.Err != nil {
 		return []Finding{away(m.Err).of("connection", subject)}
@@ -67,7 +67,7 @@ func away(err error) verdict {
 
 // eviction relies on no key of Shardkeel's having a TTL, which puts them all
 // beyond the volatile policies.
-func eviction(m store.Master) verdict {
+func eviction(m redis.Master) verdict {
 	const fix = "set maxmemory-policy to noeviction"
 	policy := m.Facts["maxmemory_policy"]
 	switch {
@@ -86,7 +86,7 @@ func eviction(m store.Master) verdict {
 	}
 }
 
-func persistence(m store.Master) verdict {
+func persistence(m redis.Master) verdict {
 	const fix = "turn appendonly on: CONFIG SET appendonly yes appendfsync always, and the same in redis.conf"
 	save, knowsSave := m.Facts["save"]
 	switch aof, fsync := m.Facts["aof_enabled"], m.Facts["appendfsync"]; {
@@ -113,7 +113,7 @@ func persistence(m store.Master) verdict {
 	}
 }
 
-func version(m store.Master) verdict {
+func version(m redis.Master) verdict {
 	v := m.Facts["redis_version"]
 	first, _, _ := strings.Cut(v, ".")
 	switch major, err := strconv.Atoi(first); {
@@ -128,7 +128,7 @@ func version(m store.Master) verdict {
 	}
 }
 
-func latency(m store.Master) verdict {
+func latency(m redis.Master) verdict {
 	median, worst := m.RoundTrips[len(m.RoundTrips)/2], m.RoundTrips[len(m.RoundTrips)-1]
 	detail := fmt.Sprintf("median %s, worst %s, of %d round trips", millis(median), millis(worst), len(m.RoundTrips))
 	if median > slowRoundTrip {
@@ -137,7 +137,7 @@ func latency(m store.Master) verdict {
 	return ok(detail)
 }
 
-func memory(m store.Master) verdict {
+func memory(m redis.Master) verdict {
 	const fix = "raise maxmemory, or add masters; a full Redis refuses deletes too"
 	// Redis holds the limit against its memory without some buffers.
 	used, limit := number(m, "used_memory")-number(m, "mem_not_counted_for_evict"), number(m, "maxmemory")
@@ -155,7 +155,7 @@ func memory(m store.Master) verdict {
 	}
 }
 
-func replicas(m store.Master) verdict {
+func replicas(m redis.Master) verdict {
 	if m.Facts["role"] != "master" {
 		return fail("this server is a replica, and takes no writes", "point SHARDKEEL_REDIS_URL at the master, or at its Sentinels")
 	}
@@ -171,7 +171,7 @@ func replicas(m store.Master) verdict {
 	}
 }
 
-func onlineReplicas(m store.Master) (online int) {
+func onlineReplicas(m redis.Master) (online int) {
 	for name, value := range m.Facts {
 		if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online") && !silent(value) {
 			online++
@@ -188,7 +188,7 @@ func silent(replica string) bool {
 }
 
 // number is 0 for a fact that is hidden.
-func number(m store.Master, fact string) float64 {
+func number(m redis.Master, fact string) float64 {
 	n, _ := strconv.ParseFloat(m.Facts[fact], 64)
 	return n
 }

@@ -5,19 +5,19 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/store"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 )
 
 func TestRules(t *testing.T) {
-	under := func(setting string, p store.Protection) func(store.Master) verdict {
-		return func(m store.Master) verdict {
+	under := func(setting string, p redis.Protection) func(redis.Master) verdict {
+		return func(m redis.Master) verdict {
 			m.Protection = p
 			return durability(m, setting)
 		}
 	}
-	needed := under("replica", store.Persistent)
+	needed := under("replica", redis.Persistent)
 	for _, c := range []struct {
-		rule  func(store.Master) verdict
+		rule  func(redis.Master) verdict
 		facts string
 		want  Level
 		says  string
@@ -45,18 +45,18 @@ func TestRules(t *testing.T) {
 		{memory, "used_memory:85 maxmemory:100", Warn, "85%"},
 		{memory, "used_memory:101 maxmemory:100", Fail, "101%"},
 		{replicas, "role:master connected_slaves:1 slave0:state=online,lag=1", OK, "1 of 1"},
-		{under("auto", store.Replicated), "role:master slave0:state=online,lag=1", OK, "waits"},
-		{under("auto", store.Replicated), "role:master slave0:state=online,lag=12", Fail, "has had a replica"},
-		{under("auto", store.Replicated), "", OK, "waits"},
-		{under("auto", store.Promoted), "role:master", Warn, "alone"},
-		{under("auto", store.Persistent), "role:master", OK, "alone"},
-		{under("auto", store.Persistent), "role:master slave0:state=online,lag=0", Warn, "no worker has seen"},
-		{under("auto", store.Undisclosed), "", Warn, "hides"},
-		{under("auto", store.Unproven), "role:master slave0:state=wait_bgsave", Fail, "until a replica"},
-		{under("auto", store.Unprotected), "role:master", Fail, "neither"},
-		{under("primary", store.Unprotected), "role:master", Fail, "neither"},
-		{under("primary", store.Replicated), "role:master", Warn, "failover"},
-		{under("none", store.Unprotected), "role:master", Warn, "throwaway"},
+		{under("auto", redis.Replicated), "role:master slave0:state=online,lag=1", OK, "waits"},
+		{under("auto", redis.Replicated), "role:master slave0:state=online,lag=12", Fail, "has had a replica"},
+		{under("auto", redis.Replicated), "", OK, "waits"},
+		{under("auto", redis.Promoted), "role:master", Warn, "alone"},
+		{under("auto", redis.Persistent), "role:master", OK, "alone"},
+		{under("auto", redis.Persistent), "role:master slave0:state=online,lag=0", Warn, "no worker has seen"},
+		{under("auto", redis.Undisclosed), "", Warn, "hides"},
+		{under("auto", redis.Unproven), "role:master slave0:state=wait_bgsave", Fail, "until a replica"},
+		{under("auto", redis.Unprotected), "role:master", Fail, "neither"},
+		{under("primary", redis.Unprotected), "role:master", Fail, "neither"},
+		{under("primary", redis.Replicated), "role:master", Warn, "failover"},
+		{under("none", redis.Unprotected), "role:master", Warn, "throwaway"},
 		{needed, "role:master connected_slaves:1 slave0:state=online,lag=1", OK, "waits"},
 		{needed, "role:master connected_slaves:1 slave0:state=online,lag=12", Fail, "DURABILITY"},
 		{needed, "role:master connected_slaves:1 slave0:state=wait_bgsave", Fail, "DURABILITY"},
@@ -65,7 +65,7 @@ func TestRules(t *testing.T) {
 		{replicas, "role:slave", Fail, "is a replica"},
 		{latency, "", Warn, "median 9.00 ms"},
 	} {
-		m := store.Master{Facts: map[string]string{}, RoundTrips: []time.Duration{0, 9 * time.Millisecond, time.Second}}
+		m := redis.Master{Facts: map[string]string{}, RoundTrips: []time.Duration{0, 9 * time.Millisecond, time.Second}}
 		for fact := range strings.FieldsSeq(c.facts) {
 			name, value, _ := strings.Cut(fact, ":")
 			m.Facts[name] = value

@@ -10,58 +10,6 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// Kind says what a request does to its entity. The numbers travel on the link.
-type Kind uint8
-
-// The kinds of request.
-const (
-	Command Kind = 1 // runs a method that may change the state
-	Query   Kind = 2 // runs a method whose changes are discarded
-	View    Kind = 3 // reads the type's public view
-	Delete  Kind = 4 // removes the state
-
-	// These go to a worker's routee, which an Envelope names by Prefix and ID.
-	Ask  Kind = 5 // is answered with the handler's result
-	Tell Kind = 6 // is answered once it is in the mailbox
-
-	Stats Kind = 7 // asks a worker for its admin.Stats
-	Start Kind = 8 // activates an entity, and runs no method; it never crosses a link
-
-	Watch   Kind = 9  // reads an entity's events, and is answered with a Feed
-	Remove  Kind = 10 // is an operator's Delete, which every type allows
-	Retry   Kind = 11 // sends a dead letter again
-	Discard Kind = 12 // drops a dead letter
-	Forget  Kind = 13 // drops the receipt of a Delivery
-	Wake    Kind = 14 // runs an entity's due timer or its expiry; it never crosses a link
-	Keep    Kind = 15 // sets how long the answer under a derived Key is kept
-)
-
-// The method names under which views, deletes and events appear in the catalog, in
-// metrics and in traces. Users cannot declare them.
-const (
-	ViewMethod   = "view"
-	DeleteMethod = "delete"
-	EventsMethod = "events"
-
-	// These label the runtime's own kinds, and cannot be users' names.
-	StartMethod   = "_start"
-	RemoveMethod  = "_remove"
-	RetryMethod   = "_retry"
-	DiscardMethod = "_discard"
-	ForgetMethod  = "_forget"
-	WakeMethod    = "_timer"
-	KeepMethod    = "_keep"
-)
-
-// OwnMethods are the labels of the runtime's own kinds.
-var OwnMethods = []string{StartMethod, RemoveMethod, RetryMethod, DiscardMethod, ForgetMethod, WakeMethod, KeepMethod}
-
-// Reads reports whether the kind changes nothing, and so is safe to repeat.
-func (k Kind) Reads() bool { return k == Query || k == View || k == Watch }
-
-// Own reports whether the kind is the runtime's, and needs no method of the type.
-func (k Kind) Own() bool { return k == Start || k >= Remove && k <= Keep }
-
 // Method describes one method of a type, as the catalog stores it.
 type Method struct {
 	Name   string `json:"name"`
@@ -93,13 +41,13 @@ type Request struct {
 	// Async stores a command as a message, to run after Delay.
 	Async bool
 	Delay time.Duration
-	// Delivery is set on a durable message, and on a Forget.
+	// Delivery is set on a durable message, on a Forget and on a Withdraw.
 	Delivery Delivery
 
-	// Cursor is where a Watch begins, and Wait has it wait for an event.
+	// Cursor is where a Watch begins, and Wait has it wait for an event, or a Status for the command's end.
 	Cursor string
 	Wait   bool
-	// Target is the message id of a Retry or a Discard.
+	// Target is the id of the message that the request is about.
 	Target string
 
 	IfMatch     Condition

@@ -45,17 +45,48 @@ type Delivery struct {
 	External bool
 	// Life is set on a reply, and names the entity that asked among all that have had its id.
 	Life string
+	// Trail is the message's; see outbox.Extend.
+	Trail uint64
+	// Suspect says that an earlier attempt may have been running when a worker ended.
+	Suspect bool
 }
 
 // Receipt is what the receiver of a Delivery has recorded of it.
 type Receipt struct {
-	// Failures counts the runs of the handler that failed.
+	// Failures counts the runs of the handler that failed. A routee keeps no count, and gives 1 for a run that did.
 	Failures int
 	// Final says that the reply's error is recorded, and no later attempt will run.
 	Final bool
 	// Floor, if set, says that the attempt was too old to tell from a late
 	// duplicate, and is the Age that the next one needs.
 	Floor uint64
+	// Behind, if set, says that the receiver has too many sends of its own waiting. It
+	// names that entity, and those whose backlogs it waits for in turn.
+	Behind []string
+}
+
+// Cause is a rejection or a failure, as it is stored.
+type Cause struct {
+	Status int    `json:"status"`
+	Code   string `json:"code"`
+	Detail string `json:"detail"`
+}
+
+// The statuses of an async command.
+const (
+	Pending   = "pending"
+	Done      = "done"
+	Rejected  = "rejected"
+	Failed    = "failed"
+	Cancelled = "cancelled"
+)
+
+// Progress is the body of the reply to a Status.
+type Progress struct {
+	Status string `json:"status"`
+	// Result is set if the command is done, and Problem if it was rejected or has failed.
+	Result  json.RawMessage `json:"result,omitempty"`
+	Problem *Cause          `json:"problem,omitempty"`
 }
 
 // Event is one thing that an entity has emitted.

@@ -17,6 +17,7 @@ const (
 	CodeNotFound            = "not_found"
 	CodeMethodNotAllowed    = "method_not_allowed"
 	CodeConflict            = "conflict"
+	CodeAlreadyStarted      = "already_started"
 	CodeCallCycle           = "call_cycle"
 	CodePreconditionFailed  = "precondition_failed"
 	CodeTooLarge            = "too_large"
@@ -40,6 +41,7 @@ var statuses = map[string]int{
 	CodeNotFound:            http.StatusNotFound,
 	CodeMethodNotAllowed:    http.StatusMethodNotAllowed,
 	CodeConflict:            http.StatusConflict,
+	CodeAlreadyStarted:      http.StatusConflict,
 	CodeCallCycle:           http.StatusConflict,
 	CodePreconditionFailed:  http.StatusPreconditionFailed,
 	CodeTooLarge:            http.StatusRequestEntityTooLarge,
@@ -97,3 +99,17 @@ func (e *Error) Outcome() string {
 }
 
 func (e *Error) Error() string { return e.Code + ": " + e.Detail }
+
+// Cause returns the error as it is stored, or nil for nil.
+func (e *Error) Cause() *Cause {
+	if e == nil {
+		return nil
+	}
+	return &Cause{Status: e.Status, Code: e.Code, Detail: e.Detail}
+}
+
+// IsFailure reports whether the error counts against a timer or a send. A
+// rejection is an answer, and what is busy or unavailable only has to wait.
+func (e *Error) IsFailure() bool {
+	return !e.Rejected && e.Status != http.StatusTooManyRequests && e.Status <= http.StatusInternalServerError
+}

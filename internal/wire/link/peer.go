@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/link/linkpb"
 )
 
@@ -55,16 +56,13 @@ type peer struct {
 }
 
 func (p *peer) run(ctx context.Context) {
-	pause := firstRedial
+	redial := pause.Doubling(firstRedial, lastRedial)
 	for {
 		if p.connect(ctx) {
-			pause = firstRedial
+			redial.Reset()
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, redial.NextBackOff()) {
 			return
-		case <-time.After(pause):
-			pause = min(2*pause, lastRedial)
 		}
 	}
 }

@@ -124,7 +124,7 @@ func encodeCall(into *linkpb.Call, number uint64, env *call.Envelope, now time.T
 }
 
 func encodeRare(r *call.Request) *linkpb.Rare {
-	if !r.Async && r.Delivery.ID == "" && r.Kind != call.Watch && r.Target == "" && r.Key.Scope == "" && !r.Key.Derived && r.Key.Age == 0 {
+	if !r.Async && r.Delivery.ID == "" && r.Delivery.Source == "" && r.Kind != call.Watch && r.Target == "" && r.Key.Scope == "" && !r.Key.Derived && r.Key.Age == 0 {
 		return nil
 	}
 	return &linkpb.Rare{
@@ -132,6 +132,7 @@ func encodeRare(r *call.Request) *linkpb.Rare {
 		MessageId: []byte(r.Delivery.ID), Source: []byte(r.Delivery.Source), Age: r.Delivery.Age,
 		Cursor: []byte(r.Cursor), Wait: r.Wait, Target: []byte(r.Target),
 		Intent: []byte(r.Delivery.Intent), Round: r.Delivery.Round, Awaited: r.Delivery.Awaited, Life: []byte(r.Delivery.Life), StoredExternal: r.Delivery.External,
+		Trail: r.Delivery.Trail, Suspect: r.Delivery.Suspect,
 		KeyScope: []byte(r.Key.Scope), DerivedKey: r.Key.Derived, LastingKey: r.Key.Lasting, KeyRound: r.Key.Round, KeyAgeMicros: r.Key.Age.Microseconds(),
 	}
 }
@@ -178,6 +179,7 @@ func decodeDelivery(r *linkpb.Rare) call.Delivery {
 	return call.Delivery{
 		ID: string(r.GetMessageId()), Intent: string(r.GetIntent()), Source: string(r.GetSource()), Age: r.GetAge(),
 		Round: r.GetRound(), Awaited: r.GetAwaited(), Life: string(r.GetLife()), External: r.GetStoredExternal(),
+		Trail: r.GetTrail(), Suspect: r.GetSuspect(),
 	}
 }
 
@@ -205,7 +207,7 @@ func encodeReply(into *linkpb.Reply, number uint64, r *call.Reply) {
 	if e := r.Err; e != nil {
 		into.Error = &linkpb.Error{
 			Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted,
-			Failures: uint32(r.Receipt.Failures), Final: r.Receipt.Final, Floor: r.Receipt.Floor,
+			Failures: uint32(r.Receipt.Failures), Final: r.Receipt.Final, Floor: r.Receipt.Floor, Behind: convert[[]byte](r.Receipt.Behind),
 		}
 	}
 }
@@ -214,7 +216,7 @@ func decodeReply(r *linkpb.Reply) call.Reply {
 	if e := r.Error; e != nil {
 		return call.Reply{
 			Err:      &call.Error{Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted},
-			Replayed: r.Replayed, Receipt: call.Receipt{Failures: int(e.Failures), Final: e.Final, Floor: e.Floor},
+			Replayed: r.Replayed, Receipt: call.Receipt{Failures: int(e.Failures), Final: e.Final, Floor: e.Floor, Behind: convert[string](e.Behind)},
 		}
 	}
 	return call.Reply{Body: r.Body, Version: string(r.Version), NotModified: r.NotModified, Replayed: r.Replayed}
@@ -223,7 +225,7 @@ func decodeReply(r *linkpb.Reply) call.Reply {
 func replySize(r *call.Reply) int {
 	size := len(r.Body) + len(r.Version)
 	if r.Err != nil {
-		size += len(r.Err.Code) + len(r.Err.Detail)
+		size += len(r.Err.Code) + len(r.Err.Detail) + len(r.Receipt.Behind)*call.MaxIDBytes
 	}
 	return size
 }

@@ -357,6 +357,8 @@ type Rare struct {
 	Awaited        bool                   `protobuf:"varint,16,opt,name=awaited,proto3" json:"awaited,omitempty"`
 	Life           []byte                 `protobuf:"bytes,17,opt,name=life,proto3" json:"life,omitempty"`
 	StoredExternal bool                   `protobuf:"varint,18,opt,name=stored_external,json=storedExternal,proto3" json:"stored_external,omitempty"`
+	Trail          uint64                 `protobuf:"fixed64,19,opt,name=trail,proto3" json:"trail,omitempty"`
+	Suspect        bool                   `protobuf:"varint,20,opt,name=suspect,proto3" json:"suspect,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -517,6 +519,20 @@ func (x *Rare) GetStoredExternal() bool {
 	return false
 }
 
+func (x *Rare) GetTrail() uint64 {
+	if x != nil {
+		return x.Trail
+	}
+	return 0
+}
+
+func (x *Rare) GetSuspect() bool {
+	if x != nil {
+		return x.Suspect
+	}
+	return false
+}
+
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
@@ -609,11 +625,12 @@ type Error struct {
 	Resend   bool                   `protobuf:"varint,4,opt,name=resend,proto3" json:"resend,omitempty"`
 	Rejected bool                   `protobuf:"varint,5,opt,name=rejected,proto3" json:"rejected,omitempty"`
 	// What the receiver of a durable message has recorded.
-	Failures      uint32 `protobuf:"varint,6,opt,name=failures,proto3" json:"failures,omitempty"`
-	Final         bool   `protobuf:"varint,7,opt,name=final,proto3" json:"final,omitempty"`
-	Floor         uint64 `protobuf:"varint,8,opt,name=floor,proto3" json:"floor,omitempty"`
-	Issued        bool   `protobuf:"varint,9,opt,name=issued,proto3" json:"issued,omitempty"`
-	Acted         bool   `protobuf:"varint,10,opt,name=acted,proto3" json:"acted,omitempty"`
+	Failures      uint32   `protobuf:"varint,6,opt,name=failures,proto3" json:"failures,omitempty"`
+	Final         bool     `protobuf:"varint,7,opt,name=final,proto3" json:"final,omitempty"`
+	Floor         uint64   `protobuf:"varint,8,opt,name=floor,proto3" json:"floor,omitempty"`
+	Issued        bool     `protobuf:"varint,9,opt,name=issued,proto3" json:"issued,omitempty"`
+	Acted         bool     `protobuf:"varint,10,opt,name=acted,proto3" json:"acted,omitempty"`
+	Behind        [][]byte `protobuf:"bytes,11,rep,name=behind,proto3" json:"behind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -718,6 +735,13 @@ func (x *Error) GetActed() bool {
 	return false
 }
 
+func (x *Error) GetBehind() [][]byte {
+	if x != nil {
+		return x.Behind
+	}
+	return nil
+}
+
 var File_link_proto protoreflect.FileDescriptor
 
 const file_link_proto_rawDesc = "" +
@@ -754,7 +778,7 @@ const file_link_proto_rawDesc = "" +
 	"\aown_key\x18\x12 \x01(\bR\x06ownKey\x12\x1f\n" +
 	"\vkeep_micros\x18\x13 \x01(\x03R\n" +
 	"keepMicros\x12+\n" +
-	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\xf3\x03\n" +
+	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\xa3\x04\n" +
 	"\x04Rare\x12\x14\n" +
 	"\x05async\x18\x01 \x01(\bR\x05async\x12!\n" +
 	"\fdelay_micros\x18\x02 \x01(\x03R\vdelayMicros\x12\x1d\n" +
@@ -777,14 +801,16 @@ const file_link_proto_rawDesc = "" +
 	"\x05round\x18\x0f \x01(\rR\x05round\x12\x18\n" +
 	"\aawaited\x18\x10 \x01(\bR\aawaited\x12\x12\n" +
 	"\x04life\x18\x11 \x01(\fR\x04life\x12'\n" +
-	"\x0fstored_external\x18\x12 \x01(\bR\x0estoredExternal\"\xbc\x01\n" +
+	"\x0fstored_external\x18\x12 \x01(\bR\x0estoredExternal\x12\x14\n" +
+	"\x05trail\x18\x13 \x01(\x06R\x05trail\x12\x18\n" +
+	"\asuspect\x18\x14 \x01(\bR\asuspect\"\xbc\x01\n" +
 	"\x05Reply\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\fR\aversion\x12!\n" +
 	"\fnot_modified\x18\x04 \x01(\bR\vnotModified\x12.\n" +
 	"\x05error\x18\x05 \x01(\v2\x18.shardkeel.link.v1.ErrorR\x05error\x12\x1a\n" +
-	"\breplayed\x18\x06 \x01(\bR\breplayed\"\xf5\x01\n" +
+	"\breplayed\x18\x06 \x01(\bR\breplayed\"\x8d\x02\n" +
 	"\x05Error\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\fR\x04code\x12\x16\n" +
@@ -796,9 +822,10 @@ const file_link_proto_rawDesc = "" +
 	"\x05floor\x18\b \x01(\x04R\x05floor\x12\x16\n" +
 	"\x06issued\x18\t \x01(\bR\x06issued\x12\x14\n" +
 	"\x05acted\x18\n" +
-	" \x01(\bR\x05acted2K\n" +
+	" \x01(\bR\x05acted\x12\x16\n" +
+	"\x06behind\x18\v \x03(\fR\x06behind2K\n" +
 	"\x04Link\x12C\n" +
-	"\aConnect\x12\x18.shardkeel.link.v1.Calls\x1a\x1a.shardkeel.link.v1.Replies(\x010\x01B5Z3github.com/shardkeel/shardkeel/internal/link/linkpbb\x06proto3"
+	"\aConnect\x12\x18.shardkeel.link.v1.Calls\x1a\x1a.shardkeel.link.v1.Replies(\x010\x01B:Z8github.com/shardkeel/shardkeel/internal/wire/link/linkpbb\x06proto3"
 
 var (
 	file_link_proto_rawDescOnce sync.Once

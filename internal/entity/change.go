@@ -1,0 +1,173 @@
+package entity
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/shardkeel/shardkeel/internal/entity/eventlog"
+	"github.com/shardkeel/shardkeel/internal/entity/outbox"
+	"github.com/shardkeel/shardkeel/internal/entity/timers"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// Change is a turn as one value, which can be encoded as JSON. A handler works on a decoded
+// copy of the state, so leaving its change unapplied is all that a rollback takes.
+type Change struct {
+	// ID is the entity, and Base the version that the turn began from.
+	ID   string `json:"id"`
+	Base string `json:"base,omitempty"`
+	// State is the new one, or nil for no change. Remove ends the entity instead.
+	State  []byte `json:"state,omitempty"`
+	Remove bool   `json:"remove,omitempty"`
+	// Effects is nil for none.
+	*Effects
+	Answer call.Reply `json:"answer"`
+}
+
+// Effects is what a turn changes beside the state.
+type Effects struct {
+	Timers []timers.Change `json:"timers,omitempty"`
+	// Sends may hold dead letters too.
+	Sends  []*record.Message `json:"sends,omitempty"`
+	Events []call.Event      `json:"events,omitempty"`
+	// Expiry is nil unless the turn sets it.
+	Expiry *Expiry `json:"expiry,omitempty"`
+
+	// Replied says that one of the entity's requests has had its reply.
+	Replied bool `json:"replied,omitempty"`
+	// DropLetters has the ids of dead letters to remove.
+	DropLetters []string `json:"drop_letters,omitempty"`
+	// Reschedule writes the entity's place in the schedule although no timer has changed.
+	Reschedule bool `json:"reschedule,omitempty"`
+	// WakeAt, if set, is all that changes: the next wake of an entity that cannot be read.
+	WakeAt int64 `json:"wake_at,omitempty"`
+}
+
+// Expiry is when an entity is to be removed, or zero for never. Used is set where
+// that follows from the type's TTL, and is the time of the command.
+type Expiry struct {
+	At   int64 `json:"at,omitempty"`
+	Used int64 `json:"used,omitempty"`
+}
+
+func failed(err *call.Error) Change { return Change{Answer: call.Reply{Err: err}} }
+
+// then returns what a handler can ask for in fx, followed by that in later. Either may be nil.
+func (fx *Effects) then(later *Effects) *Effects {
+	if fx == nil || later == nil {
+		return cmp.Or(fx, later)
+	}
+	return &Effects{
+		Timers: slices.Concat(fx.Timers, later.Timers), Sends: slices.Concat(fx.Sends, later.Sends),
+		Events: slices.Concat(fx.Events, later.Events), Expiry: cmp.Or(later.Expiry, fx.Expiry),
+	}
+}
+
+// staged is what a change that has been applied in memory leaves to commit, and to do once that is durable.
+type staged struct {
+	id, base string
+	write    *record.Write
+	outbox.Edit
+	replyBytes int
+	// events are for the entity's watchers, who also hear that it is removed.
+	events  []call.Event
+	removed bool
+}
+
+// aftermath returns a copy to publish, or nil if nothing follows from the commit.
+func (st *staged) aftermath() *staged {
+	if !st.Matters() && !st.LettersChanged && len(st.events) == 0 && !st.removed {
+		return nil
+	}
+	return new(*st)
+}
+
+// apply makes a change to an entity in memory. It does no I/O, and cannot fail. The
+// caller holds the lock, and hands the result to the journal before it lets go.
+func (s *Shard) apply(e *entity, c Change) staged {
+	st := staged{id: e.id, base: e.Version}
+	switch {
+	case c.Remove:
+		s.applyRemoval(e, &st)
+		return st
+	case c.State != nil:
+		s.turns++
+		var buf [32]byte
+		version := strconv.AppendUint(append(append(buf[:0], s.token...), '.'), s.turns, 36)
+		s.setState(e, record.Entity{Version: string(version), StateVersion: s.typ.StateVersion, State: c.State})
+		st.write = &record.Write{ID: e.id, Entity: e.Entity}
+	}
+	if c.Effects == nil && c.State != nil && s.lacksLog(e) {
+		c.Effects = new(Effects)
+	}
+	if c.Effects != nil {
+		s.applyEffects(e, c.Effects, &st)
+	}
+	return st
+}
+
+func (s *Shard) lacksLog(e *entity) bool {
+	return s.typ.Emits && s.policy.fenced && e.meta.Log.Cursor == ""
+}
+
+// applyRemoval empties an entity that is deleted or has expired. What it has sent stays.
+// Its start hook may have made what is now gone, so its activation ends too.
+func (s *Shard) applyRemoval(e *entity, st *staged) {
+	if e.Version != "" {
+		st.write = &record.Write{ID: e.id}
+	}
+	if e.meta.bytes > 0 {
+		st.Ops = record.Removal(e.id, &e.meta.Meta)
+	}
+	st.removed = s.policy.fenced
+	s.setState(e, record.Entity{})
+	s.setMeta(e, noMeta)
+	e.retiring = e.retiring || e.started && s.typ.OnStart != nil && !s.policy.permanent
+}
+
+func (s *Shard) applyEffects(e *entity, fx *Effects, st *staged) {
+	field := record.MetaField(e.id)
+	if fx.WakeAt != 0 {
+		st.Ops = append(st.Ops, record.Schedule(field, fx.WakeAt))
+		return
+	}
+	old, next := e.meta, new(*e.meta)
+	next.countRequests(fx)
+	for _, id := range fx.DropLetters {
+		st.DropLetter(record.DeadField(e.id, id))
+	}
+	for _, m := range fx.Sends {
+		st.Keep(m)
+	}
+	if e.Version == "" { // an async command, or a wake, for an entity that is absent
+		if fx.Reschedule {
+			st.Ops = append(st.Ops, record.Unschedule(field))
+		}
+		return
+	}
+	log := eventlog.Log{Log: &next.Log, ID: e.id, History: s.typ.EventHistory}
+	if s.lacksLog(e) {
+		log.Begin(s.newID())
+	}
+	st.events = slices.Clone(fx.Events)
+	st.Ops = append(st.Ops, log.Step(st.events, s.newID)...)
+	if fx.Expiry != nil {
+		next.Expires, next.Used = fx.Expiry.At, fx.Expiry.Used
+	}
+	wake := old.wake()
+	pages, changed := next.timers.Step(e.id, fx.Timers, &next.Meta)
+	st.Ops = append(st.Ops, pages...)
+	if changed || old.outdated || next.Expires != old.Expires || next.Used != old.Used || next.Log != old.Log || next.Asked != old.Asked {
+		st.Ops = append(st.Ops, next.store(field))
+	}
+	if next.wake() != wake || fx.Reschedule || old.outdated {
+		st.Ops = append(st.Ops, next.schedule(field))
+	}
+	next.outdated, next.carried = false, nil
+	next.measure()
+	s.setMeta(e, next)
+	s.rt.check(log)
+	s.rt.check(&next.timers)
+}

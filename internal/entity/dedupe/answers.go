@@ -1,0 +1,156 @@
+package dedupe
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+const (
+	// ExpiryStep is the milliseconds between the times at which keys are removed, so that a scan removes many at once.
+	ExpiryStep = 2000
+	// actedMark is the code in the receipt of a delivery whose failed runs have made calls.
+	actedMark = "acted"
+)
+
+var (
+	errMismatch = call.Errorf(call.CodeIdempotencyMismatch, "this idempotency key was used with another method or input; use a new key for a new request")
+	errTooOld   = call.Errorf(call.CodeUnavailable, "the delivery may be a late duplicate; send it again")
+	// ErrDamaged is the answer where a record cannot be read.
+	ErrDamaged = call.Errorf(call.CodeUnavailable, "the answer that is recorded for this message is damaged")
+	// ErrStarted refuses to withdraw a message.
+	ErrStarted = call.Errorf(call.CodeAlreadyStarted, "the message is running, or has run")
+)
+
+// Policy is how a shard keeps answers.
+type Policy struct {
+	// KeyTTL is how long a caller's key is kept, and Attempts how often a delivery may fail.
+	KeyTTL   time.Duration
+	Attempts int
+	// Phase, below ExpiryStep, keeps the shards from removing their keys all at once.
+	Phase int64
+}
+
+// Recall returns the answer that a request has had already. If it has had none, it notes how often it has failed.
+func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found bool) {
+	if r.Value == nil && req.Delivery.Age < r.floor {
+		return call.Reply{Err: errTooOld, Receipt: call.Receipt{Floor: r.floor}}, true
+	} else if r.Value == nil {
+		return reply, false
+	}
+	a, err := record.DecodeAnswer(r.Value)
+	switch {
+	case err != nil:
+		return call.Reply{Err: ErrDamaged}, true
+	case a.Status == 0 || a.Expires != 0 && a.Expires <= now.Add(-req.Key.Age).UnixMilli():
+		req.Failures, req.Acted = a.Failures, a.Status == 0 && a.Code == actedMark
+		return reply, false
+	case a.Status != http.StatusOK && a.Round < req.Key.Round:
+		// The operator who retries a letter has mended something, perhaps what this refused.
+		return reply, false
+	case !req.repeats(a):
+		return call.Reply{Err: errMismatch}, true
+	case a.Status == http.StatusOK:
+		if len(a.Body) == 0 {
+			a.Body = nil
+		}
+		return call.Reply{Body: a.Body, Version: a.Version, Replayed: true}, true
+	}
+	failed := a.Failures > 0
+	return call.Reply{
+		Err:      &call.Error{Status: a.Status, Code: a.Code, Detail: string(a.Body), Rejected: !failed},
+		Replayed: true, Receipt: call.Receipt{Failures: a.Failures, Final: failed},
+	}, true
+}
+
+// Ends reports whether an answer is a delivery's last.
+func (p Policy) Ends(req *Request, reply call.Reply) bool {
+	err := reply.Err
+	return err == nil || err.Rejected || err.IsFailure() && (reply.Receipt.Final || req.Failures+1 >= p.Attempts)
+}
+
+// Remember records a turn's answer, unless it is one of the runtime's passing errors. It returns
+// the answer as the sender gets it. acted says that the turn made a call that may have had an effect.
+func (p Policy) Remember(now time.Time, r *Record, req *Request, reply call.Reply, acted bool) (call.Reply, []record.Op) {
+	a := record.Answer{Status: http.StatusOK, Version: reply.Version, Body: reply.Body}
+	switch err := reply.Err; {
+	case err == nil:
+	case err.Rejected:
+		a = record.Answer{Status: err.Status, Code: err.Code, Body: []byte(err.Detail), Round: req.Key.Round}
+	case req.Delivery.ID == "" || !err.IsFailure():
+		return reply, nil
+	default:
+		reply.Receipt = call.Receipt{Failures: req.Failures + 1, Final: p.Ends(req, reply)}
+		a = record.Answer{Failures: reply.Receipt.Failures}
+		acted = acted || req.Acted
+		if acted && req.Delivery.Awaited && reply.Receipt.Final {
+			// Told that nothing happened, the sender would refund what those calls have paid.
+			reply.Err = call.Errorf(call.CodeOutcomeUnknown, "its handler made calls that may have taken effect, and kept failing with %s: %s", err.Code, err.Detail)
+		}
+		if reply.Receipt.Final {
+			a.Status, a.Code, a.Body = reply.Err.Status, reply.Err.Code, []byte(reply.Err.Detail)
+		} else if acted {
+			a.Code = actedMark
+		}
+	}
+	if req.Delivery.ID == "" {
+		a.Print = req.Print()
+		return reply, p.keep(now, r, req.Key, &a)
+	}
+	r.Value = a.Encode()
+	return reply, []record.Op{record.Put(r.Field, r.Value)}
+}
+
+// Withdraw records a refusal as a delivery's last answer, and returns that. If the delivery has had
+// its last answer, it returns that one. Unless forced, it leaves alone one whose failed runs made calls.
+func (p Policy) Withdraw(now time.Time, r *Record, req *Request, refusal *call.Error, forced bool) (call.Reply, []record.Op) {
+	if reply, found := r.Recall(now, req); found {
+		return reply, nil
+	} else if r.Running || req.Acted && !forced {
+		return call.Reply{Err: ErrStarted}, nil
+	}
+	return p.Remember(now, r, req, call.Reply{Err: refusal, Receipt: call.Receipt{Final: true}}, false)
+}
+
+// Lasts is how long a key holds. That is never less than the runtime may send its call again.
+func (p Policy) Lasts(key call.Key) time.Duration {
+	if key.Own {
+		return key.Keep
+	}
+	return max(p.KeyTTL, key.Keep)
+}
+
+// Prolong keeps the answer under a key from now on, if there is one.
+func (p Policy) Prolong(now time.Time, r *Record, key call.Key) []record.Op {
+	a, err := record.DecodeAnswer(r.Value)
+	if err != nil {
+		return nil
+	}
+	return p.keep(now, r, key, a)
+}
+
+func (p Policy) keep(now time.Time, r *Record, key call.Key, a *record.Answer) []record.Op {
+	a.Expires = record.Millis(now.Add(p.Lasts(key)))
+	removal := a.Expires
+	if !key.Own {
+		// A repeat that begins at the key's last moment has resends of its own.
+		removal = record.Millis(now.Add(p.KeyTTL).Add(key.Keep))
+	}
+	r.Value = a.Encode()
+	return []record.Op{record.Put(r.Field, r.Value), record.Schedule(r.Field, removal-removal%ExpiryStep+ExpiryStep+p.Phase)}
+}
+
+// Forget drops the receipts that a request names. It raises the floor for their sender's shard
+// to an age at which they were no longer to be delivered. Every late duplicate is older than that.
+func Forget(floor *Record, req *call.Request) []record.Op {
+	floor.Value = strconv.AppendUint(nil, max(number(floor.Value), req.Delivery.Age), 10)
+	ops := []record.Op{record.Put(floor.Field, floor.Value)}
+	for id := range strings.FieldsSeq(string(req.Input)) {
+		ops = append(ops, record.Delete(record.ReceiptField(req.ID, id)))
+	}
+	return ops
+}

@@ -1,0 +1,75 @@
+package dedupe
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
+)
+
+// Request is a call or a delivery, as its record concerns it.
+type Request struct {
+	*call.Request
+	// WithoutNulls drops the nulls that mean no more than an absent field. Nil means all that are members of objects.
+	WithoutNulls func(input []byte) []byte
+
+	// Failures counts the earlier runs of a delivery, and Acted says that one of them made
+	// a call that may have had an effect. Recall sets both.
+	Failures int
+	Acted    bool
+
+	print string
+}
+
+// Fields names what must be read before a request can run, if anything. The first is its record.
+func Fields(r *call.Request) []string {
+	switch {
+	case r.Delivery.ID != "":
+		return []string{record.ReceiptField(r.ID, r.Delivery.ID), record.FloorField(r.Delivery.Source)}
+	case r.Key.Value != "" && !r.Kind.Reads():
+		return []string{record.KeyField(r.ID, record.Digest(strconv.FormatBool(r.Key.Own), strconv.Quote(cmp.Or(r.Key.Scope, r.Caller)), r.Key.Value))}
+	}
+	return nil
+}
+
+// Canonical returns JSON as it is however it was spaced and ordered.
+func Canonical(input []byte) []byte {
+	if len(input) == 0 {
+		return []byte("{}")
+	}
+	value := jsontext.Value(input).Clone()
+	_ = value.Format(jsontext.ReorderRawObjects(true)) // what is not JSON stays as it is
+	return value
+}
+
+func (r *Request) printOf(input []byte) string {
+	var h xxhash.Digest
+	h.Reset()
+	_, _ = h.WriteString(r.Method + " " + strconv.FormatBool(r.Async))
+	_, _ = h.Write(Canonical(input))
+	return strconv.FormatUint(h.Sum64(), 36)
+}
+
+// Print stands for the method and the input, in which a field that is null counts
+// as absent. It is empty for a key that only one call can have.
+func (r *Request) Print() string {
+	if r.print == "" && r.Key.Value != "" && (!r.Key.Own || r.Key.Derived) {
+		withoutNulls := r.WithoutNulls
+		if withoutNulls == nil {
+			withoutNulls = codec.WithoutNulls
+		}
+		r.print = r.printOf(withoutNulls(r.Input))
+	}
+	return r.print
+}
+
+// repeats reports whether the request is the call that an answer was recorded for.
+// The very same input always is, whichever nulls the code of that day left out.
+func (r *Request) repeats(a *record.Answer) bool {
+	return a.Print == "" || a.Print == r.Print() || a.Print == r.printOf(r.Input)
+}

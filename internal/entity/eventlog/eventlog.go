@@ -1,0 +1,99 @@
+// Package eventlog keeps an entity's log of events, and finds a viewer's place in it.
+// Its state is a record.Log, and it has no lock, goroutine or clock.
+package eventlog
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+const (
+	// One answer takes no more stored events at either of these.
+	pageEvents = 256
+	pageBytes  = 512 << 10
+
+	// The cursors of an entity that has no log: because it is absent, and although it is stored.
+	absentCursor = "0"
+	storedCursor = "0-stored"
+)
+
+// Log is the log of one entity.
+type Log struct {
+	*record.Log
+	ID string
+	// History is how many events are kept.
+	History int
+}
+
+// Begin gives a log that has no cursor one of its own, which tells it from that of a deleted entity.
+// The text must be one that no log has had.
+func (l Log) Begin(unique string) { l.Cursor = "0-" + unique }
+
+// Step appends events, and trims the oldest beyond the history. It gives each event its id.
+func (l Log) Step(events []call.Event, unique func() string) (ops []record.Op) {
+	for i := range events {
+		l.Last++
+		events[i].ID = strconv.FormatUint(l.Last, 10) + "-" + unique()
+		ops = append(ops, record.Put(record.EventField(l.ID, l.Last), record.Line(record.Event{Event: events[i], Prev: l.Cursor})))
+		l.Cursor = events[i].ID
+		// Two at a time works off a history that has been shortened.
+		for range 2 {
+			if l.Last-l.Trimmed > uint64(l.History) {
+				l.Trimmed++
+				ops = append(ops, record.Delete(record.EventField(l.ID, l.Trimmed)))
+			}
+		}
+	}
+	return ops
+}
+
+// Locate finds a viewer's cursor. It returns the fields of the next events, if the viewer is
+// behind. It is not found if the viewer must start anew.
+func (l Log) Locate(cursor string, stored bool) (next []string, found bool) {
+	count, _, _ := strings.Cut(cursor, "-")
+	after, err := strconv.ParseUint(count, 10, 64)
+	switch {
+	case err != nil || after < l.Trimmed || after > l.Last:
+		return nil, false
+	case after < l.Last:
+		return record.EventFields(l.ID, after, min(l.Last, after+pageEvents)), true
+	}
+	return nil, cursor == l.Cursor || cursor == absentCursor || cursor == storedCursor && stored
+}
+
+// End is the cursor of a viewer that has seen everything.
+func (l Log) End(stored bool) string {
+	if !stored {
+		return absentCursor
+	}
+	return cmp.Or(l.Cursor, storedCursor)
+}
+
+// Continue returns those of some stored events that continue a cursor. If there
+// are none, they were trimmed meanwhile or the cursor is not of this log.
+func Continue(cursor string, values [][]byte) call.Feed {
+	feed, bytes := call.Feed{Cursor: cursor}, 0
+	for i := 0; i < len(values) && bytes < pageBytes; i++ {
+		var event record.Event
+		if json.Unmarshal(values[i], &event) != nil || event.Prev != feed.Cursor && feed.Cursor != absentCursor && feed.Cursor != storedCursor {
+			break
+		}
+		feed.Events, feed.Cursor = append(feed.Events, event.Event), event.ID
+		bytes += len(values[i])
+	}
+	return feed
+}
+
+// Check returns an invariant that does not hold, or nil.
+func (l Log) Check() error {
+	if l.Trimmed > l.Last || l.Last > 0 && !strings.HasPrefix(l.Cursor, strconv.FormatUint(l.Last, 10)+"-") {
+		return fmt.Errorf("the log of %q has the events after %d up to %d, and the cursor %q", l.ID, l.Trimmed, l.Last, l.Cursor)
+	}
+	return nil
+}

@@ -1,0 +1,175 @@
+package entity
+
+import (
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shardkeel/shardkeel/internal/entity/dedupe"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+var errNoLedger = call.Errorf(call.CodeInvalidRequest, "a local region has no fenced commit, so it takes no idempotency key and no durable message")
+
+// Serve takes a call for one of the shard's entities. It does not block.
+func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
+	method, known := s.typ.Methods[env.Method]
+	if !env.Kind.Own() && (!known || method.Kind != env.Kind || env.External && !method.Public) {
+		reply(call.Reply{Err: call.Errorf(call.CodeUnavailable,
+			"the worker that owns this id runs a version without the method %q; try again when the deploy is over", env.Method)})
+		return
+	}
+	if len(env.Chain) > 0 {
+		if err := env.Chain.Check(s.chainName(env.ID)); err != nil {
+			reply(call.Reply{Err: err})
+			return
+		}
+	}
+	m := &message{shard: s, env: env, method: method, reply: reply, arrived: s.rt.now()}
+	m.request = dedupe.Request{Request: &env.Request, WithoutNulls: method.WithoutNulls}
+	if env.Kind == call.Wake {
+		m.serve = s.rt.Telemetry.StartSpan(env.Trace, "timer", trace.SpanKindConsumer)
+	} else {
+		m.serve = s.rt.Telemetry.StartSpan(env.Trace, "serve", trace.SpanKindServer)
+	}
+	if m.serve.Recording() {
+		m.serve.SetAttributes(attribute.String("shardkeel.type", s.typ.Name), attribute.String("shardkeel.method", env.Method))
+	}
+	m.step = s.startStep(m, "mailbox")
+	err := errWorkerBusy
+	if s.rt.load.Enter(env.Input) {
+		err = s.accept(m)
+	}
+	if err != nil {
+		m.answer(call.Reply{Err: err})
+	}
+}
+
+func (s *Shard) startStep(m *message, name string) telemetry.Span {
+	return s.rt.Telemetry.StartSpan(m.serve.Context(), name, trace.SpanKindInternal)
+}
+
+func (s *Shard) accept(m *message) (err *call.Error) {
+	kind, fields := handlingOf(m.env.Kind), dedupe.Fields(&m.env.Request)
+	if kind.fields != nil {
+		fields = kind.fields(&m.env.Request)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !s.policy.fenced && (kind.fenced || fields != nil || m.env.Async):
+		return errNoLedger
+	case s.refuses(m):
+		return errMoved
+	case kind.alone != nil:
+		err = refusal(s.journal.Admit())
+		if err == nil {
+			kind.alone(s, m)
+		}
+	case fields != nil:
+		err = s.pin(m, fields)
+	case kind.turn != nil:
+		err = s.enqueue(m)
+	default:
+		return call.Errorf(call.CodeInvalidRequest, "the request lacks its key or its message id")
+	}
+	if err == nil && m.stage != committing {
+		m.expiry = time.AfterFunc(time.Until(m.env.Deadline), m.expire)
+	}
+	return err
+}
+
+// The functions below are called under the shard's lock, unless they take it.
+
+func (s *Shard) refuses(m *message) bool {
+	return s.entities == nil || s.quiet && len(m.env.Chain) == 0 || s.drained != nil && !s.admitsDuringDrain(m)
+}
+
+// pin gives a message its record, and passes it on once that has been read.
+func (s *Shard) pin(m *message, fields []string) *call.Error {
+	l := s.ledger
+	unread := !l.records.Has(fields[0])
+	if unread {
+		if err := refusal(s.journal.Admit()); err != nil {
+			return err
+		}
+	}
+	r, ready := l.records.Pin(fields[0], m)
+	m.record = r
+	if ready {
+		return s.proceed(m)
+	}
+	s.hold(m)
+	switch {
+	case unread && handlingOf(m.env.Kind).edit != nil:
+		// Those decode what they have read, which the committer must not wait for.
+		l.get(fields, func(values [][]byte) { s.recordRead(r, values) })
+	case unread:
+		l.journal.Get(fields, func(values [][]byte) { s.recordRead(r, values) })
+	}
+	return nil
+}
+
+// recordRead takes the lock.
+func (s *Shard) recordRead(r *dedupe.Record, values [][]byte) {
+	var refusals []func()
+	s.mu.Lock()
+	for _, m := range s.ledger.records.Step(r, values) {
+		if !s.unhold(m) {
+			continue
+		}
+		if err := s.proceed(m); err != nil {
+			refusals = append(refusals, func() { m.answer(call.Reply{Err: err}) })
+		}
+	}
+	s.mu.Unlock()
+	for _, refuse := range refusals {
+		refuse()
+	}
+}
+
+// proceed takes a message whose record has been read.
+func (s *Shard) proceed(m *message) *call.Error {
+	edit := handlingOf(m.env.Kind).edit
+	if edit == nil {
+		return s.enqueue(m)
+	}
+	if s.entities == nil {
+		return errMoved
+	}
+	m.after = &staged{Edit: edit(s, m)}
+	m.wrote = len(m.after.Ops) > 0
+	if !s.hand(nil, m.after, m) {
+		return errMoved
+	}
+	m.stage = committing
+	return nil
+}
+
+func (s *Shard) hold(m *message) { m.stage, s.held[m] = held, struct{}{} }
+
+// unhold reports whether the message was held, and so is now the caller's to answer or pass on.
+func (s *Shard) unhold(m *message) bool {
+	if m.stage != held {
+		return false
+	}
+	m.stage = answered
+	delete(s.held, m)
+	if m.parked != "" {
+		s.unpark(m)
+	}
+	return true
+}
+
+func (s *Shard) takeHeld() (taken []*message) {
+	if s.ledger != nil {
+		clear(s.ledger.watchers)
+	}
+	for m := range s.held {
+		s.unhold(m)
+		taken = append(taken, m)
+	}
+	return taken
+}

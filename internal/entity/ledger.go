@@ -1,0 +1,177 @@
+package entity
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/entity/dedupe"
+	"github.com/shardkeel/shardkeel/internal/entity/outbox"
+	"github.com/shardkeel/shardkeel/internal/entity/timers"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/commit"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// FencedJournal is a Journal that can hold more than states; commit.Journal says how.
+type FencedJournal interface {
+	Journal
+	Get(fields []string, done func([][]byte))
+	Range(r storage.Range, done func(storage.Ranged))
+	Name() string
+	Seq() uint64
+}
+
+// ledger is what only a fenced shard has: the state machines for keys, timers and
+// sends, and the watchers of events. The shard's lock guards what changes.
+type ledger struct {
+	journal FencedJournal
+	name    string
+	opened  time.Time
+
+	policy  dedupe.Policy
+	records dedupe.Table[*message]
+
+	alarm  *timers.Alarm
+	wakes  chan struct{} // the type's places for them in the worker
+	waking bool          // a goroutine is waking the alarm's entities
+
+	sender     *outbox.Sender
+	outbox     *outbox.Outbox
+	outboxWake time.Time
+
+	// watchers has the messages that wait for a change, by the field that it concerns.
+	watchers    map[string][]*message
+	deadLetters int64
+
+	sequel
+}
+
+// openLedger finds out what the last owner has left to do.
+func (s *Shard) openLedger(journal FencedJournal) {
+	limits, seed := &s.rt.limits, s.rt.Seed()
+	wakes, _ := s.rt.wakes.LoadOrStore(s.typ, make(chan struct{}, limits.wakes()))
+	l := &ledger{
+		journal: journal, name: journal.Name(), opened: time.Now(),
+		policy: dedupe.Policy{KeyTTL: limits.KeyTTL, Attempts: limits.Attempts, Phase: int64(seed % dedupe.ExpiryStep)},
+		alarm:  timers.NewAlarm(limits.scanPage()), wakes: wakes.(chan struct{}),
+		sender:   outbox.NewSender(s.typ.Name, s.policy.permanent, record.Fence{Token: s.token, Seq: journal.Seq()}),
+		watchers: map[string][]*message{},
+	}
+	l.outbox = outbox.New(limits.outbox(), l.sender, seed)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ledger = l
+	s.countLetters()
+	s.scanSchedule(l.opened)
+	s.stepOutbox(outbox.Opened{})
+}
+
+// get and list read behind the turns handed in so far. done runs in the sequel, without the lock.
+
+func (l *ledger) get(fields []string, done func([][]byte)) {
+	l.journal.Get(fields, func(values [][]byte) { l.inOrder(func() { done(values) }) })
+}
+
+func (l *ledger) list(r storage.Range, done func(storage.Ranged)) {
+	l.journal.Range(r, func(found storage.Ranged) { l.inOrder(func() { done(found) }) })
+}
+
+// await is get for a goroutine that can wait.
+func (l *ledger) await(ctx context.Context, fields []string) ([][]byte, *call.Error) {
+	read := make(chan [][]byte, 1)
+	l.get(fields, func(values [][]byte) { read <- values })
+	return receive(ctx, read)
+}
+
+// receive gives up when ctx ends, since a closed journal answers no read.
+func receive[T any](ctx context.Context, c <-chan T) (value T, _ *call.Error) {
+	select {
+	case value = <-c:
+		return value, nil
+	case <-ctx.Done():
+		return value, errStalled
+	}
+}
+
+// commitEdit commits what is no entity's turn. The caller holds the lock.
+func (s *Shard) commitEdit(edit outbox.Edit) {
+	if len(edit.Ops) > 0 {
+		st := &staged{Edit: edit}
+		s.hand(nil, st, waiterFunc(func(o commit.Outcome) { s.publish(st.aftermath(), o) }))
+	}
+}
+
+// publish lets a commit's sends and events out, if it was applied.
+func (s *Shard) publish(st *staged, o commit.Outcome) {
+	if st == nil || o != commit.Applied {
+		return
+	}
+	s.ledger.inOrder(func() {
+		for _, m := range st.Letters {
+			s.rt.Log.Warn("a message has become a dead letter",
+				"type", s.typ.Name, "id", m.From, "to", m.To.Type, "method", m.Method, "message_id", m.MessageID(), "code", m.Cause.Code)
+		}
+		s.mu.Lock()
+		if st.Matters() {
+			s.stepOutbox(&st.Edit)
+		}
+		if st.LettersChanged {
+			s.countLetters()
+		}
+		for _, field := range st.Ended {
+			for _, m := range s.takeWatchers(field) {
+				s.readStatus(m)
+			}
+		}
+		s.mu.Unlock()
+		if len(st.events) > 0 || st.removed {
+			s.notify(st.id, st.events)
+		}
+	})
+}
+
+// countLetters is called under the lock.
+func (s *Shard) countLetters() {
+	s.ledger.list(storage.Range{Place: record.Due, Min: math.MinInt64, Max: -1}, func(dead storage.Ranged) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.ledger.deadLetters = int64(dead.Total)
+	})
+}
+
+// sequel runs what follows from a shard's commits, in their order. It has a goroutine
+// while it has work, since work in the committer's own would delay every shard.
+// What it holds is bounded by the turns and reads that the journal has admitted.
+type sequel struct {
+	mu      sync.Mutex
+	work    []func()
+	running bool
+}
+
+func (q *sequel) inOrder(f func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.work = append(q.work, f)
+	if !q.running {
+		q.running = true
+		go q.run()
+	}
+}
+
+func (q *sequel) run() {
+	for {
+		q.mu.Lock()
+		work := q.work
+		q.work, q.running = nil, len(work) > 0
+		q.mu.Unlock()
+		if len(work) == 0 {
+			return
+		}
+		for _, f := range work {
+			f()
+		}
+	}
+}

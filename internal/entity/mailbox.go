@@ -1,0 +1,177 @@
+package entity
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/entity/outbox"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// While others wait for its dispatcher, an entity keeps its slot for at most
+// this many turns, and starts none after this time.
+const (
+	quantumTurns = 16
+	quantumTime  = time.Millisecond
+)
+
+// Run takes a busy entity's turns, until it has none or should let others run.
+func (e *entity) Run(slot *dispatch.Slot) {
+	s := e.shard
+	began := s.rt.now()
+	for turns := 0; ; turns++ {
+		spent := turns > 0 && s.typ.Dispatcher.Contended() && (turns >= quantumTurns || s.rt.now()-began >= quantumTime)
+		m := s.nextMessage(e, slot, turns == 0, spent)
+		if m == nil {
+			return
+		}
+		s.turn(e, m)
+	}
+}
+
+// nextMessage takes the head of the mailbox, or else lets the entity rest or
+// sends it to the back of the dispatcher's queue.
+func (s *Shard) nextMessage(e *entity, slot *dispatch.Slot, first, spent bool) *message {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if first && !e.queued {
+		return nil // another task has taken it, or a drain did not wait for it
+	}
+	e.current, e.queued = nil, false
+	if s.entities[e.id] != e {
+		return nil
+	}
+	if e.retiring || len(e.mailbox) == 0 || spent || slot.Spent() {
+		s.betweenTurns(e)
+		return nil
+	}
+	m := e.mailbox[0]
+	e.mailbox[0], e.mailbox = nil, e.mailbox[1:]
+	m.stage, m.slot, m.began, e.current = running, slot, time.Now(), m
+	m.step.End(nil)
+	m.step = telemetry.Span{}
+	return m
+}
+
+// The functions below are called under the shard's lock, unless they take it.
+
+// enqueue puts a message in its mailbox.
+func (s *Shard) enqueue(m *message) *call.Error {
+	if s.refuses(m) {
+		return errMoved
+	}
+	e := s.entities[m.env.ID]
+	switch {
+	case e == nil:
+		if err := refusal(s.journal.Admit()); err != nil {
+			return err
+		}
+		if s.policy.volatile && s.rt.over(0) {
+			return errNoRoom
+		}
+		e = s.load(m)
+	case len(e.mailbox) >= s.typ.MailboxSize:
+		return call.Errorf(call.CodeBusy, "the entity already has %d calls waiting; slow down and try again", len(e.mailbox))
+	case e.loaded && !e.busy:
+		if err := s.schedule(e, m.durable()); err != nil {
+			return err
+		}
+	case e.queued && e.deferred && !m.durable():
+		// A caller waits for it now. Whichever of its two tasks starts first takes it.
+		e.deferred = false
+		s.typ.Dispatcher.Resubmit(e)
+	}
+	s.activate(e)
+	m.entity, m.stage = e, queued
+	e.mailbox = append(e.mailbox, m)
+	return nil
+}
+
+func (s *Shard) load(m *message) *entity {
+	e := &entity{shard: s, id: m.env.ID, passive: true, meta: noMeta}
+	s.entities[e.id] = e
+	span := s.startStep(m, "load")
+	s.journal.Load(e.id, func(l storage.Loaded) {
+		span.End(nil)
+		refuseAll(s.loaded(e, l))
+		// Its turn may be long, so room is made now and not only when it rests.
+		s.rt.checkCaps()
+	})
+	return e
+}
+
+// loaded returns the messages to refuse, and why. It takes the lock.
+func (s *Shard) loaded(e *entity, l storage.Loaded) ([]*message, *call.Error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.entities[e.id] != e {
+		return nil, nil
+	}
+	if l.Err != nil {
+		s.rt.Log.Error("a stored entity cannot be read", "type", s.typ.Name, "id", e.id, "error", l.Err)
+		if slices.ContainsFunc(e.mailbox, func(m *message) bool { return m.env.Kind == call.Wake }) {
+			s.commitEdit(outbox.Edit{Ops: []record.Op{record.Schedule(record.MetaField(e.id), unloadableWake(time.Now()))}})
+		}
+		return s.drop(e), errDamaged
+	}
+	e.loaded = true
+	s.setState(e, l.Entity)
+	if l.Meta != nil {
+		s.setMeta(e, &meta{unread: l.Meta, bytes: len(l.Meta)})
+	}
+	if err := s.schedule(e, !e.hasCaller()); err != nil {
+		return s.drop(e), err
+	}
+	return nil, nil
+}
+
+// hasCaller reports whether the mailbox holds more than timers and sends.
+func (e *entity) hasCaller() bool {
+	return slices.ContainsFunc(e.mailbox, func(m *message) bool { return !m.durable() })
+}
+
+// schedule makes a loaded entity busy, unless its dispatcher refuses. Timers and
+// sends wait in the background, and are bounded where they come from.
+func (s *Shard) schedule(e *entity, background bool) *call.Error {
+	d := s.typ.Dispatcher
+	if background {
+		d.Defer(e)
+	} else if err := d.Submit(e); errors.Is(err, dispatch.ErrFull) {
+		return call.Errorf(call.CodeBusy, "too many calls are waiting for the dispatcher %q; slow down and try again", d.Name())
+	} else if err != nil {
+		return errMoved
+	}
+	s.idle.remove(e)
+	e.busy, e.queued, e.deferred = true, true, background
+	return nil
+}
+
+// betweenTurns takes a busy entity whose task gives up its slot.
+func (s *Shard) betweenTurns(e *entity) {
+	if e.retiring {
+		s.passivate(e)
+	} else {
+		s.carryOn(e)
+	}
+}
+
+// carryOn takes a busy entity that is not running. Its mailbox was admitted, so
+// the dispatcher's limit does not apply again.
+func (s *Shard) carryOn(e *entity) {
+	e.queued = len(e.mailbox) > 0
+	e.deferred = e.queued && !e.hasCaller()
+	switch {
+	case e.deferred:
+		s.typ.Dispatcher.Defer(e)
+	case e.queued:
+		s.typ.Dispatcher.Resubmit(e)
+	default:
+		e.mailbox, e.busy = nil, false
+		s.rest(e)
+	}
+}

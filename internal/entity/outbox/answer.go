@@ -1,0 +1,181 @@
+package outbox
+
+import (
+	"slices"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+const (
+	// A message whose receiver is away or busy is tried again after a pause between these.
+	firstPause = 10 * time.Millisecond
+	lastPause  = 4 * time.Second
+	// crowdedPause is the least pause of a pair that will make way, and so forget how long it has waited.
+	crowdedPause = time.Second
+)
+
+func newBackoff() pause.Backoff { return pause.Doubling(firstPause, lastPause) }
+
+func (o *Outbox) jittered(b *pause.Backoff) time.Duration {
+	half := b.NextBackOff() / 2
+	return half + time.Duration(o.random.Int64N(int64(half)))
+}
+
+var errUnsendable = call.Errorf(call.CodeOutcomeUnknown, "the message took effect, but its result is too large or too deep to be sent back")
+
+// Answered ends an Attempt.
+type Answered struct {
+	Attempt *Attempt
+	Reply   call.Reply
+	// Seq is the shard's sequence now.
+	Seq uint64
+}
+
+func (in Answered) apply(o *Outbox) {
+	a, r := in.Attempt, in.Reply
+	p, m := a.pair, a.Message
+	o.vacate(a)
+	switch {
+	case m == nil && (r.Err == nil || r.Err.Code == call.CodeUnknownType):
+		for _, it := range a.items {
+			o.out.Edit.Ops = append(o.out.Edit.Ops, record.Delete(it.entry.Field()), record.Dequeue(it.entry))
+			p.discard(it.entry)
+		}
+		o.advance(p)
+	case m == nil:
+		o.wait(p, r)
+	case !slices.Contains(p.items, a.items[0]): // withdrawn meanwhile
+		o.carryOn(p)
+	case r.Err == nil || r.Err.Rejected || r.Receipt.Final || m.To.Service && m.Failures+r.Receipt.Failures >= o.limits.Attempts:
+		entry := a.items[0].entry
+		if c := o.claims[m.ID]; c != nil {
+			c.concluded = true
+		}
+		o.out.Edit.dequeue(entry)
+		o.conclude(*m, r, in.Seq)
+		p.discard(entry)
+		p.proven = p.proven || !m.To.Service && !r.Replayed
+		o.advance(p)
+	case r.Receipt.Failures > 0:
+		o.retry(a, r.Receipt.Failures)
+	default:
+		if d := p.receiver.destination; r.Err.Outcome() == call.Unknown {
+			p.proven, d.doubt = false, max(d.doubt, m.Since())
+		}
+		// The floor is above the sequence only if the store has set this shard back.
+		o.out.Floor = r.Receipt.Floor
+		o.noteBehind(p, r.Receipt.Behind)
+		o.wait(p, r)
+	}
+}
+
+// advance follows an attempt that the receiver took.
+func (o *Outbox) advance(p *pair) {
+	r := p.receiver
+	r.places = min(r.places+1, o.mostPlaces(r))
+	r.backoff.Reset()
+	p.backoff.Reset()
+	o.carryOn(p)
+}
+
+// retry follows a run that failed. An entity counts those in its receipt. A routee records nothing, so the sender counts.
+func (o *Outbox) retry(a *Attempt, failures int) {
+	if a.To.Service {
+		m, it := *a.Message, a.items[0]
+		m.Failures++
+		failures = m.Failures
+		o.out.Edit.Ops = append(o.out.Edit.Ops, record.Put(m.Field(), record.Line(&m)))
+		if it.message != nil {
+			it.message = &m
+		}
+	}
+	o.rest(a.pair, o.limits.Backoff(failures))
+}
+
+// wait follows an attempt that was not run. That is never a failure. The receiver keeps
+// the places that it is using, and one that is busy with others' messages is asked seldom.
+func (o *Outbox) wait(p *pair, refusal call.Reply) {
+	r := p.receiver
+	r.places = max(1, r.inFlight)
+	if refusal.Err.Code == call.CodeBusy && refusal.Receipt.Behind == nil && r.inFlight == 0 && !r.paused {
+		r.paused = true
+		o.after(o.jittered(&r.backoff), func() {
+			r.paused = false
+			o.rotate(r)
+		})
+	}
+	d := o.jittered(&p.backoff)
+	if o.makesWay(r) {
+		d = max(d, crowdedPause)
+	}
+	o.rest(p, d)
+}
+
+// rest pauses a pair. It makes way only afterwards, so that no rotation shortens a pause.
+func (o *Outbox) rest(p *pair, d time.Duration) {
+	p.state = pausing
+	o.after(d, func() {
+		if o.makesWay(p.receiver) {
+			o.evict(p)
+		} else {
+			o.carryOn(p)
+		}
+	})
+}
+
+// conclude replaces a message that has had its last answer by what follows from that.
+func (o *Outbox) conclude(m record.Message, r call.Reply, seq uint64) {
+	edit := &o.out.Edit
+	switch {
+	case m.To.Service:
+		m.Failures += r.Receipt.Failures
+	case Withdrew(r):
+		m.Failures = r.Receipt.Failures - 1 // a receipt counts the withdrawal too
+	default:
+		m.Failures = r.Receipt.Failures
+	}
+	m.Failures = max(m.Failures, 0)
+	if m.ReplyTo != "" && (len(r.Body) > MaxResultBytes || call.TooDeep(r.Body)) {
+		r = call.Reply{Err: errUnsendable}
+	}
+	switch {
+	case m.ReplyTo != "" && (r.Err == nil || r.Err.Rejected):
+		edit.Keep(o.sender.reply(o.now, &m, r))
+	case m.ReplyTo != "":
+		letter := Letter(o.now, m, r.Err)
+		letter.Replied = true
+		edit.Keep(letter)
+		edit.Keep(o.sender.reply(o.now, &m, givenUp(letter)))
+	case r.Err != nil && !cancelled(r.Err):
+		edit.Keep(Letter(o.now, m, r.Err))
+	}
+	if m.Async {
+		o.keepStatus(&m, r)
+	}
+	if m.To.Service {
+		edit.Ops = append(edit.Ops, record.Delete(m.Field()))
+	} else {
+		// This commit takes the sequence past every delivery that was made.
+		edit.Keep(&record.Message{ID: m.ID, From: m.From, To: m.To, Done: true, Age: seq + 1})
+	}
+}
+
+func (o *Outbox) keepStatus(m *record.Message, r call.Reply) {
+	status := record.Progress{External: m.External, Caller: m.Caller, Expires: record.Millis(o.now.Add(o.limits.KeepStatus))}
+	switch {
+	case r.Err == nil:
+		status.Progress = call.Progress{Status: call.Done, Result: r.Body}
+	case r.Err.Rejected:
+		status.Progress = call.Progress{Status: call.Rejected, Problem: r.Err.Cause()}
+	case cancelled(r.Err):
+		status.Status = call.Cancelled
+	default:
+		status.Progress = call.Progress{Status: call.Failed, Problem: r.Err.Cause()}
+	}
+	edit, field := &o.out.Edit, record.StatusField(m.From, m.MessageID())
+	edit.Ops = append(edit.Ops, record.Put(field, record.Line(status)), record.Schedule(field, status.Expires))
+	edit.Ended = append(edit.Ended, field)
+}

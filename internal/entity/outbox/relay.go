@@ -1,0 +1,118 @@
+package outbox
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+const (
+	// An entity is far beyond its share when it alone has this many times the backlog's limit.
+	farBeyond = 2
+	// maxBehind is how many entities a refusal names. A longer chain is taken for a cycle.
+	maxBehind = 64
+	// behindFor is how long a refusal is remembered. It is well above the longest pause between attempts.
+	behindFor = 30 * time.Second
+)
+
+// Relay is the turn of a delivery, with the sends that it would add.
+type Relay struct {
+	// ID is the entity's, and Name is the entity as refusals name it.
+	ID, Name string
+	Method   string
+	Delivery call.Delivery
+	Sends    []*record.Message
+}
+
+// Extend returns the Trail of what a method of an entity sends as it handles a message with a trail.
+func Extend(trail uint64, name, method string) uint64 {
+	h := xxhash.Sum64String(name + "\x00" + method)
+	return trail | 1<<(h%64) | 1<<(h>>6%64) | 1<<(h>>12%64)
+}
+
+// Pass judges the turn of a delivery. Such turns are what drains a backlog, so it lets all through
+// but those of an entity that is far beyond its own share. Those wait, which carries the
+// pressure back to where work enters.
+//
+// Where the entities that wait form a cycle, waiting would never end. A message that has been
+// at this method before, and that makes more than one, is then refused for good. Any other passes.
+func (o *Outbox) Pass(now time.Time, r Relay) call.Reply {
+	trail := r.Delivery.Trail
+	multiplies := (len(r.Sends) > 1 || len(r.Sends) > 0 && r.Delivery.Awaited) && Extend(trail, r.Name, r.Method) == trail
+	// A cycle that is cut only down to the limit would go on making dead letters for ever.
+	if multiplies && now.Before(o.cuts[r.ID]) {
+		return o.cut(now, r, []string{r.Name})
+	}
+	for _, m := range r.Sends {
+		s := o.sharesFor(m.To)
+		if !o.isFarBeyond(s, r.ID) {
+			continue
+		}
+		chain := s.waitsFor(now, r.ID)
+		if !slices.Contains(chain, r.Name) && len(chain) < maxBehind {
+			chain = slices.Insert(chain, 0, r.Name)
+			return call.Reply{
+				Err:     call.Errorf(call.CodeBusy, "the receiver has too many sends waiting for %q: %s", m.To.Type, strings.Join(chain, " -> ")),
+				Receipt: call.Receipt{Behind: chain},
+			}
+		} else if multiplies {
+			return o.cut(now, r, chain)
+		}
+	}
+	return call.Reply{}
+}
+
+func (o *Outbox) cut(now time.Time, r Relay, chain []string) call.Reply {
+	maps.DeleteFunc(o.cuts, func(_ string, until time.Time) bool { return !now.Before(until) })
+	o.cuts[r.ID] = now.Add(behindFor)
+	return call.Reply{
+		Err:     call.Errorf(call.CodeCallCycle, "%s makes sends that come back to it and multiply, through %s; send fewer", r.Method, strings.Join(chain, ", ")),
+		Receipt: call.Receipt{Final: true},
+	}
+}
+
+func (o *Outbox) isFarBeyond(s *shares, id string) bool {
+	own := s.senders.byName[id]
+	return own.messages >= farBeyond*o.limits.Backlog || own.bytes >= farBeyond*o.limits.BacklogBytes
+}
+
+// waitsFor returns the entities that have lately held up an entity's sends, in order.
+func (s *shares) waitsFor(now time.Time, id string) (names []string) {
+	for name, until := range s.behind[id] {
+		if now.Before(until) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// noteBehind remembers what a refusal has named.
+func (o *Outbox) noteBehind(p *pair, names []string) {
+	s := &p.receiver.destination.shares
+	if len(names) == 0 || !o.isFarBeyond(s, p.from) {
+		return
+	}
+	maps.DeleteFunc(s.behind, func(_ string, known map[string]time.Time) bool {
+		maps.DeleteFunc(known, func(_ string, until time.Time) bool { return !o.now.Before(until) })
+		return len(known) == 0
+	})
+	if s.behind == nil {
+		s.behind = map[string]map[string]time.Time{}
+	}
+	if s.behind[p.from] == nil {
+		s.behind[p.from] = map[string]time.Time{}
+	}
+	known := s.behind[p.from]
+	for _, name := range names {
+		if _, has := known[name]; has || len(known) < maxBehind {
+			known[name] = o.now.Add(behindFor)
+		}
+	}
+}

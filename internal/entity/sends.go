@@ -1,0 +1,152 @@
+package entity
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shardkeel/shardkeel/internal/entity/dedupe"
+	"github.com/shardkeel/shardkeel/internal/entity/outbox"
+	"github.com/shardkeel/shardkeel/internal/entity/suspect"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/commit"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// stepOutbox gives the outbox an input, and does what it asks. The caller holds the lock.
+// A shard that drains leaves its sends to the next owner.
+func (s *Shard) stepOutbox(in outbox.Input) {
+	if s.serving.Err() != nil {
+		return
+	}
+	l := s.ledger
+	out := l.outbox.Step(time.Now(), in)
+	s.rt.check(l.outbox)
+	s.commitEdit(out.Edit)
+	if out.Floor > 0 {
+		s.journal.Submit(commit.Part{Floor: out.Floor}, nil)
+	}
+	for _, list := range out.Lists {
+		l.list(list.Range, func(found storage.Ranged) { s.tellOutbox(outbox.Listed{List: list, Entries: found.Names}) })
+	}
+	for _, fetch := range out.Fetches {
+		l.get(fetch.Fields, func(values [][]byte) { s.tellOutbox(fetch.Decode(values)) })
+	}
+	for _, a := range out.Attempts {
+		// The age is read now, while the message is known not to be concluded.
+		go s.attempt(a, l.journal.Seq())
+	}
+	l.outboxWake = out.Wake
+	s.arm()
+}
+
+func (s *Shard) tellOutbox(in outbox.Input) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stepOutbox(in)
+}
+
+// attempt delivers a message once, or has some receipts dropped.
+func (s *Shard) attempt(a *outbox.Attempt, age uint64) {
+	var reply call.Reply
+	if a.Message != nil {
+		reply = s.deliver(a, age)
+	} else {
+		req := s.requestTo(a.To, call.Forget, cmp.Or(a.Age, age))
+		req.Input = []byte(strings.Join(a.Receipts, "\n"))
+		reply = s.rt.Courier(s.serving, a.To, req)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stepOutbox(outbox.Answered{Attempt: a, Reply: reply, Seq: s.ledger.journal.Seq()})
+}
+
+func (s *Shard) requestTo(to record.Address, kind call.Kind, age uint64) *call.Request {
+	return &call.Request{
+		Type: to.Type, ID: to.ID, Singleton: to.Singleton, Kind: kind, Method: kind.Method(),
+		Delivery: call.Delivery{Source: s.ledger.name, Age: age}, Deadline: time.Now().Add(s.rt.limits.CallTimeout),
+	}
+}
+
+func (s *Shard) deliver(a *outbox.Attempt, age uint64) call.Reply {
+	m := a.Message
+	span := s.rt.Telemetry.StartSpan(trace.SpanContext{}, "send", trace.SpanKindProducer)
+	span.LinkTo(m.Trace)
+	if span.Recording() {
+		span.SetAttributes(attribute.String("shardkeel.type", m.To.Type), attribute.String("shardkeel.method", m.Method), attribute.String("shardkeel.message_id", m.MessageID()))
+	}
+	req := s.requestTo(m.To, call.Command, age)
+	req.Method, req.Input, req.Caller, req.Trace = m.Method, m.Input, m.Caller, span.Context()
+	d := &req.Delivery
+	d.ID, d.Intent, d.Round, d.Trail = m.ID, m.MessageID(), m.Round, m.Trail
+	d.Awaited, d.External, d.Suspect = m.ReplyTo != "", m.External, a.Suspect
+	if m.ReplyTo == "" {
+		d.Life = m.Life
+	}
+	reply := s.rt.Courier(s.serving, m.To, req)
+	span.End(reply.Err)
+	return reply
+}
+
+// The functions below decide messages that concern only a record, under the lock.
+
+var (
+	errNoLetter = call.Errorf(call.CodeNotFound, "there is no such dead letter; it may have been retried or discarded already")
+	errReplied  = call.Errorf(call.CodeConflict, "the sender has been told that this request was given up, and may have undone its part, so it cannot be retried; discard it, and have the sender ask anew")
+)
+
+func (*Shard) forget(m *message) outbox.Edit {
+	return outbox.Edit{Ops: dedupe.Forget(m.record, &m.env.Request)}
+}
+
+func (s *Shard) prolong(m *message) outbox.Edit {
+	return outbox.Edit{Ops: s.ledger.policy.Prolong(time.Now(), m.record, m.env.Key)}
+}
+
+func (s *Shard) refuseDelivery(m *message) (edit outbox.Edit) {
+	m.result, edit.Ops = Withdraw(time.Now(), m.record, &m.env.Request)
+	return edit
+}
+
+func (s *Shard) retryLetter(m *message) outbox.Edit {
+	letter, err := record.DecodeMessage(m.record.Value)
+	switch {
+	case m.record.Value == nil:
+		m.result.Err = errNoLetter
+	case err != nil:
+		m.result.Err = errDamaged
+	case letter.Replied:
+		m.result.Err = errReplied
+	default:
+		m.result.Err = s.ledger.outbox.Admit([]*record.Message{{From: letter.From, To: letter.To, Order: letter.ID}})
+	}
+	if m.result.Err != nil {
+		return outbox.Edit{}
+	}
+	m.record.Value = nil
+	s.acquit(letter)
+	return s.ledger.sender.Retry(time.Now(), letter)
+}
+
+func (s *Shard) discardLetter(m *message) outbox.Edit {
+	if m.record.Value == nil {
+		m.result.Err = errNoLetter
+		return outbox.Edit{}
+	}
+	letter, _ := record.DecodeMessage(m.record.Value) // a damaged one can be discarded too
+	m.record.Value = nil
+	s.acquit(letter)
+	return s.ledger.sender.Discard(time.Now(), m.record.Field, letter)
+}
+
+// acquit lets a repeating timer run again whose ticks were set aside for ending workers.
+func (s *Shard) acquit(letter *record.Message) {
+	if letter != nil && letter.Timer != "" && letter.Cause != nil && letter.Cause.Code == suspect.Code {
+		timer, _, _ := strings.Cut(letter.ID, ".")
+		s.rt.Suspects.Acquit(timer)
+	}
+}

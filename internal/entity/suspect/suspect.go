@@ -1,0 +1,192 @@
+// Package suspect sets aside a message that ends its worker's process.
+//
+// A message is a suspect if it may have been running when a worker ended. Its handler
+// then runs under a mark in the store, which is removed as soon as it returns. So a
+// mark that another process has left means that the handler never did. Others may have been
+// running beside it, so such a message runs alone among the suspects from then on.
+package suspect
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+const (
+	// Code is that of the failure with which a message is set aside.
+	Code = "worker_ended"
+	// maxMarks is how many processes may have ended under one message's mark.
+	maxMarks = 3
+	// patience is how long a suspect waits for the others, before it is refused as busy.
+	patience = 250 * time.Millisecond
+	// everyone is the weight of a message that runs alone. Any other weighs one.
+	everyone = 1 << 20
+	// maxBatch is how many steps one request to the store takes.
+	maxBatch = 512
+	// pauseAfterFailure spaces the attempts to remove marks.
+	pauseAfterFailure = 100 * time.Millisecond
+)
+
+var (
+	errBusy     = call.Errorf(call.CodeBusy, "a message that may have ended a worker is running alone; try again")
+	errUnmarked = call.Errorf(call.CodeUnavailable, "the message may have ended a worker, and Redis did not take its mark; try again")
+	errEnded    = &call.Error{
+		Status: http.StatusInternalServerError, Code: Code,
+		Detail: fmt.Sprintf("%d workers in turn ended while they ran this message's handler; look in their logs for an exit, a panic in a goroutine, or a lack of memory", maxMarks),
+	}
+)
+
+// Watch watches the suspects of one process. It marks nothing until it is run.
+type Watch struct {
+	store   storage.Runs
+	process string
+	longest time.Duration
+	running *semaphore.Weighted
+
+	mu sync.Mutex
+	// steps is bounded by the messages that the outboxes and alarms have on their way.
+	steps []step
+	wake  chan struct{}
+}
+
+type step struct {
+	storage.RunStep
+	// others gets the count of other processes' marks, or -1 for no answer.
+	others chan int
+}
+
+// New returns a Watch. A run that outlasts longest has hung, and has not ended its process.
+func New(store storage.Runs, longest time.Duration) *Watch {
+	return &Watch{store: store, process: record.NewID(), longest: longest, running: semaphore.NewWeighted(everyone), wake: make(chan struct{}, 1)}
+}
+
+// Enter marks a message whose handler is about to run. The caller calls leave once that has
+// ended, in whatever way. A refusal is final for a message that is set aside.
+func (w *Watch) Enter(ctx context.Context, message string) (leave func(), refusal call.Reply) {
+	marks, leave, err := w.mark(ctx, storage.TryRun, message, 1)
+	if err == nil && marks > 0 && marks < maxMarks {
+		_, leave, err = w.mark(ctx, storage.BeginRun, message, everyone)
+	} else if marks >= maxMarks {
+		return nil, call.Reply{Err: errEnded, Receipt: call.Receipt{Final: true}}
+	}
+	return leave, call.Reply{Err: err}
+}
+
+// mark takes one step with a weight held. leave is nil unless the handler may run.
+func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, weight int64) (others int, leave func(), _ *call.Error) {
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if w.running.Acquire(waiting, weight) != nil {
+		return 0, nil, errBusy
+	}
+	select {
+	case others = <-w.take(verb, message):
+	case <-ctx.Done():
+		others = -1
+	}
+	switch {
+	case others < 0:
+		w.take(storage.UndoRun, message) // the mark may have been made all the same
+		w.running.Release(weight)
+		return 0, nil, errUnmarked
+	case others > 0 && verb == storage.TryRun:
+		w.running.Release(weight)
+		return others, nil, nil
+	}
+	end := sync.OnceFunc(func() {
+		removed := w.take(storage.EndRun, message)
+		// No other suspect runs alone, or after this one has, before the mark is gone.
+		go func() {
+			<-removed
+			w.running.Release(weight)
+		}()
+	})
+	hung := time.AfterFunc(w.longest, end)
+	return others, func() {
+		hung.Stop()
+		end()
+	}, nil
+}
+
+// Acquit removes a message's marks.
+func (w *Watch) Acquit(message string) { w.take(storage.EndRun, message) }
+
+func (w *Watch) take(verb storage.RunVerb, message string) <-chan int {
+	s := step{storage.RunStep{Verb: verb, Message: message}, make(chan int, 1)}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.wake == nil { // stopped
+		s.others <- -1
+		return s.others
+	}
+	w.steps = append(w.steps, s)
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+	return s.others
+}
+
+// Run sends the steps that have gathered, until ctx ends.
+func (w *Watch) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		if !w.send(ctx) {
+			select {
+			case <-w.wake:
+			case <-ctx.Done():
+			}
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, s := range w.steps {
+		s.others <- -1
+	}
+	w.steps, w.wake = nil, nil
+}
+
+// send reports whether there was anything to send. A removal is sent again until the store has taken it.
+func (w *Watch) send(ctx context.Context) bool {
+	w.mu.Lock()
+	n := min(len(w.steps), maxBatch)
+	batch := w.steps[:n:n]
+	w.steps = w.steps[n:]
+	w.mu.Unlock()
+	if n == 0 {
+		return false
+	}
+	steps := make([]storage.RunStep, n)
+	for i, s := range batch {
+		steps[i] = s.RunStep
+	}
+	counts, err := w.store.MarkRuns(ctx, w.process, steps)
+	if err == nil {
+		for i, s := range batch {
+			s.others <- counts[i]
+		}
+		return true
+	}
+	w.mu.Lock()
+	seen := map[storage.RunStep]bool{}
+	w.steps = slices.DeleteFunc(append(batch, w.steps...), func(s step) bool {
+		dropped := s.Verb == storage.TryRun || s.Verb == storage.BeginRun || seen[s.RunStep]
+		seen[s.RunStep] = true
+		if dropped {
+			s.others <- -1
+		}
+		return dropped
+	})
+	w.mu.Unlock()
+	pause.For(ctx, pauseAfterFailure)
+	return true
+}

@@ -1,0 +1,96 @@
+package entity
+
+import (
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/entity/outbox"
+	"github.com/shardkeel/shardkeel/internal/entity/suspect"
+	"github.com/shardkeel/shardkeel/internal/entity/timers"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// tick runs an entity's due timer. It is the entity's own turn that picks the
+// timer, so one that was cancelled or replaced meanwhile cannot run.
+func (s *Shard) tick(e *entity, m *message) Change {
+	change := s.runDueTimer(e, m)
+	// Writing the schedule anew keeps a stale entry from waking the entity for ever.
+	if change.Effects != nil {
+		change.Reschedule = true
+	}
+	return change
+}
+
+func (s *Shard) runDueTimer(e *entity, m *message) Change {
+	now := m.began
+	var refusal call.Reply
+	if timer := e.meta.dueTimer(now); timer != nil {
+		// One that was due when the shard was acquired may have ended the last owner.
+		if timer.Suspect || timer.Next() <= s.ledger.opened.UnixMilli() {
+			refusal = s.watchSuspect(m, timer.ID)
+		}
+		if refusal.Err == nil {
+			refusal.Err = s.start(e, m)
+		}
+	}
+	timer := e.meta.dueTimer(now) // the start hook may have changed the timers
+	if timer == nil {
+		return Change{Effects: new(Effects)}
+	}
+	m.serve.LinkTo(timer.Trace)
+	method := s.typ.Methods[timer.Method]
+	if refusal.Err == nil && method.Kind != call.Command {
+		refusal.Err = errNoMethod
+	}
+	if refusal.Err != nil {
+		return s.afterFailure(e, timer, refusal, now)
+	}
+	if timer.Retry == 0 && m.aborted == nil {
+		s.rt.Telemetry.TimerLag(s.typ.Name, now.Sub(time.UnixMilli(timer.Due)))
+	}
+	t := m.newTurn()
+	t.Input, t.Stored, t.tick = timer.Input, true, timer
+	// The tick ends first, so a timer that its own handler sets again is kept.
+	t.before = &Effects{Timers: []timers.Change{timers.Ticked(timer, now)}}
+	change := s.run(e, timer.Method, method, t)
+	if change.Answer.Err != nil {
+		return s.afterFailure(e, timer, change.Answer, now)
+	}
+	return change
+}
+
+// afterFailure postpones a tick that did not succeed, or makes it a dead letter.
+func (s *Shard) afterFailure(e *entity, timer *record.Timer, answer call.Reply, now time.Time) Change {
+	err, expired := answer.Err, e.meta.expired(now)
+	if expired && !err.Rejected && !err.IsFailure() && err != errNoMethod {
+		// The tick has had no fair run, and needs the state that the expiry would remove.
+		return Change{Answer: answer, Effects: &Effects{WakeAt: record.Millis(now.Add(pauseAfterRefusal))}}
+	}
+	failures, wait := timer.Failures, timers.Patience(timer, now)
+	if err.IsFailure() {
+		failures++
+		wait = s.rt.limits.backoff(failures)
+	}
+	if err.Rejected || answer.Receipt.Final || failures >= s.rt.limits.Attempts || expired {
+		return Change{Answer: answer, Effects: s.buryTick(e, timer, failures, err, now)}
+	}
+	return Change{Answer: answer, Effects: &Effects{Timers: []timers.Change{timers.Postponed(timer, time.Now(), failures, wait)}}}
+}
+
+func (s *Shard) buryTick(e *entity, timer *record.Timer, failures int, cause *call.Error, now time.Time) *Effects {
+	letter := outbox.Letter(time.Now(), record.Message{
+		ID: timer.TickID(timer.Due), From: e.id, To: s.ledger.sender.Address(e.id), Method: timer.Method, Input: timer.Input,
+		Timer: timer.Name, Trace: timer.Trace, Failures: failures,
+	}, cause)
+	ticked, replaced := timers.Buried(timer, now, cause.Code == suspect.Code && !cause.Rejected)
+	return &Effects{Timers: []timers.Change{ticked}, Sends: []*record.Message{letter}, DropLetters: replaced}
+}
+
+// giveUpTick makes a dead letter of a tick that is due, for an operator. It runs no user code.
+func (s *Shard) giveUpTick(e *entity, m *message) Change {
+	timer := e.meta.timers.Ticking(m.began, m.env.Target)
+	if timer == nil {
+		return failed(errNoMessage)
+	}
+	return Change{Effects: s.buryTick(e, timer, timer.Failures, outbox.ErrGivenUp, m.began)}
+}

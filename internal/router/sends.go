@@ -1,0 +1,46 @@
+package router
+
+import (
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// A send waits in its sender's outbox, not in a routee's mailbox. So a routee takes only what it
+// can start soon, and refuses the rest as busy, which costs the send no attempt.
+const (
+	// A routee lets maxWaitingSends wait, for startSoon. The first in line waits as
+	// long as a handler may take, so that no stream of asks shuts the sends out.
+	maxWaitingSends = 64
+	startSoon       = time.Second
+	// sendSlack is what a sender allows beside the wait and the handler's time.
+	sendSlack = 3 * time.Second
+)
+
+var errNotSoon = call.Errorf(call.CodeBusy, "the routee cannot start the message soon")
+
+// sendDeadline is the deadline of a send whose handler may take so long.
+func sendDeadline(allowance time.Duration) time.Time { return time.Now().Add(2*allowance + sendSlack) }
+
+// allowance undoes sendDeadline.
+func (d *Delivery) allowance() time.Duration {
+	return max(d.env.Deadline.Sub(d.arrived)-sendSlack, 0) / 2
+}
+
+// admitSend sets how long a send waits in the mailbox. The caller holds the routee's lock.
+func (r *Routee) admitSend(d *Delivery) *call.Error {
+	waiting := 0
+	for _, other := range r.mailbox {
+		if other.durable() {
+			waiting++
+		}
+	}
+	patience := d.allowance()
+	if waiting >= maxWaitingSends {
+		return errNotSoon
+	} else if waiting > 0 {
+		patience = min(patience, startSoon)
+	}
+	d.patience = time.AfterFunc(patience, func() { r.refuse(errNotSoon, func(other *Delivery) bool { return other == d }) })
+	return nil
+}

@@ -1,0 +1,150 @@
+package storage
+
+import (
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+)
+
+// Claim asks for a shard under the epoch of its assignment.
+type Claim struct {
+	Shard record.ShardKey
+	Epoch uint64
+	// Generation is that of the space when the claimant joined.
+	Generation uint64
+}
+
+// Acquisition answers a Claim. Unless Err is set or Refused is, the claimant
+// owns the shard under Fence, and no commit of an earlier owner can pass.
+type Acquisition struct {
+	Fence record.Fence
+	// Refused says that the record has a higher epoch, which is Epoch.
+	Refused bool
+	Epoch   uint64
+	Err     error
+}
+
+// Commit is one shard's part of a batch: typed operations behind its fence. With
+// changes it advances the fence; without, it only checks it. Its reads see its changes.
+type Commit struct {
+	Shard record.ShardKey
+	Fence record.Fence
+	// Writes names no id twice, and Ops no name twice in one place.
+	Writes []record.Write
+	Ops    []record.Op
+	// Floor makes the sequence at least this.
+	Floor uint64
+	// Loads are of entities, by id. Each of Gets is up to MaxGet fields.
+	Loads  []string
+	Gets   [][]string
+	Ranges []Range
+}
+
+// MaxGet is the most fields that are read at one moment.
+const MaxGet = 1000
+
+// LoadBudget is how many bytes one batch loads and gets before it defers the rest.
+const LoadBudget = 8 << 20
+
+// After is the shard's fence once the commit is applied.
+func (c *Commit) After() record.Fence {
+	if len(c.Writes) == 0 && len(c.Ops) == 0 && c.Floor <= c.Fence.Seq {
+		return c.Fence
+	}
+	return record.Fence{Token: c.Fence.Token, Seq: max(c.Fence.Seq+1, c.Floor)}
+}
+
+// Range reads the first Limit names between two bounds, in order.
+type Range struct {
+	// Place is the schedule or the queue.
+	Place record.Place
+	// Min and Max are scores of the schedule, and both are included.
+	Min, Max int64
+	// From is an entry of the queue or a start of one, and is included. Before is not, and is empty for no bound.
+	From, Before string
+	Limit        int
+}
+
+// Result answers a Commit.
+type Result struct {
+	// Err says that there is no answer: the commit may have been applied, or
+	// may be later. It is safe to send it again, unchanged.
+	Err error
+	// Fenced says that the record holds Found, which is not the commit's fence.
+	Fenced bool
+	Found  record.Fence
+	// Held says that an export makes the shard's writes wait, and that nothing was
+	// done. Repeated adds that the client sent it twice, and one copy may still land.
+	Held, Repeated bool
+	// The rest answers a commit that passed.
+	Loaded []Loaded
+	Reads
+}
+
+// Reads answers Gets and Ranges.
+type Reads struct {
+	Got    []Got
+	Ranged []Ranged
+}
+
+// Loaded answers one load.
+type Loaded struct {
+	record.Entity
+	// Meta is the entity's, as stored, or nil.
+	Meta []byte
+	// Deferred says that the batch had loaded too much already; ask again.
+	Deferred bool
+	// Err says that the stored value is damaged.
+	Err error
+}
+
+// Got answers the reading of some fields, all at one moment.
+type Got struct {
+	// Values has nil for a field that is absent.
+	Values [][]byte
+	// Deferred says that the batch had loaded too much already; ask again.
+	Deferred bool
+}
+
+// Loaded reads the values of an entity's field and its meta field.
+func (g Got) Loaded() Loaded {
+	l := Loaded{Deferred: g.Deferred}
+	if !g.Deferred && g.Values[0] != nil {
+		l.Entity, l.Err = record.DecodeEntity(string(g.Values[0]))
+		l.Meta = g.Values[1]
+	}
+	return l
+}
+
+// Ranged answers a Range. Only Names is set for the queue.
+type Ranged struct {
+	Names []string
+	// Scores are those of the names. A commit leaves them out.
+	Scores []int64
+	// Total counts the names between the two scores.
+	Total int
+	// Next is the least score above Max, or zero.
+	Next int64
+}
+
+// LocalOp is one step of an entity that no fence guards. It is a load, a write
+// if the stored version is Base, or with neither a check that it is.
+type LocalOp struct {
+	Shard record.ShardKey
+	ID    string
+	Load  bool
+	Base  string
+	Write *record.Write
+	// Repeated says that an earlier copy of the write may have been applied.
+	Repeated bool
+}
+
+// LocalResult answers a LocalOp.
+type LocalResult struct {
+	// Err says that there is no answer: a write may have been applied, or may be later.
+	Err error
+	// Conflict says that another version is stored, and Reshaped that the type has
+	// another shape by now. Nothing was written.
+	Conflict, Reshaped bool
+	// Held says that an export makes the write wait. Send it again, with Repeated.
+	Held, Repeated bool
+	Loaded         Loaded
+}

@@ -1,0 +1,128 @@
+package memory
+
+import (
+	"maps"
+	"sort"
+
+	"github.com/tidwall/btree"
+
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+)
+
+// shard is a shard's record, and its three places.
+type shard struct {
+	fence             record.Fence
+	epoch, generation uint64
+
+	fields map[string]string
+	scores map[string]int64
+	due    *btree.BTreeG[scored]
+	queue  *btree.Set[string]
+}
+
+type scored struct {
+	score int64
+	name  string
+}
+
+func newShard() *shard {
+	before := func(a, b scored) bool { return a.score < b.score || a.score == b.score && a.name < b.name }
+	return &shard{
+		fields: map[string]string{}, scores: map[string]int64{},
+		due: btree.NewBTreeGOptions(before, btree.Options{NoLocks: true}), queue: new(btree.Set[string]),
+	}
+}
+
+func (s *shard) clone() *shard {
+	c := *s
+	c.fields, c.scores, c.due, c.queue = maps.Clone(s.fields), maps.Clone(s.scores), s.due.Copy(), s.queue.Copy()
+	return &c
+}
+
+func (d *Data) shard(key record.ShardKey) *shard {
+	if d.shards[key] == nil {
+		d.shards[key] = newShard()
+	}
+	return d.shards[key]
+}
+
+func (s *shard) write(w *record.Write) {
+	if w.Version == "" {
+		delete(s.fields, record.EntityField(w.ID))
+	} else {
+		s.fields[record.EntityField(w.ID)] = string(w.Encode())
+	}
+}
+
+func (s *shard) apply(op record.Op) {
+	switch {
+	case op.Place == record.Fields && op.Remove:
+		delete(s.fields, op.Name)
+	case op.Place == record.Fields:
+		s.fields[op.Name] = string(op.Value)
+	case op.Place == record.Queue && op.Remove:
+		s.queue.Delete(op.Name)
+	case op.Place == record.Queue:
+		s.queue.Insert(op.Name)
+	default:
+		s.due.Delete(scored{s.scores[op.Name], op.Name})
+		delete(s.scores, op.Name)
+		if !op.Remove {
+			s.scores[op.Name] = op.Score
+			s.due.Set(scored{op.Score, op.Name})
+		}
+	}
+}
+
+// get reads fields, and takes their bytes from a budget.
+func (s *shard) get(fields []string, budget *int) storage.Got {
+	if *budget <= 0 {
+		return storage.Got{Deferred: true}
+	}
+	got := storage.Got{Values: make([][]byte, len(fields))}
+	for i, field := range fields {
+		if value, stored := s.fields[field]; stored {
+			got.Values[i] = []byte(value)
+			*budget -= len(value)
+		}
+	}
+	return got
+}
+
+func (s *shard) read(gets [][]string, ranges []storage.Range, budget *int) (reads storage.Reads) {
+	for _, fields := range gets {
+		reads.Got = append(reads.Got, s.get(fields, budget))
+	}
+	for _, r := range ranges {
+		if r.Place == record.Queue {
+			reads.Ranged = append(reads.Ranged, s.queued(r))
+		} else {
+			reads.Ranged = append(reads.Ranged, s.scheduled(r))
+		}
+	}
+	return reads
+}
+
+func (s *shard) queued(r storage.Range) (ranged storage.Ranged) {
+	s.queue.Ascend(r.From, func(name string) bool {
+		within := len(ranged.Names) < r.Limit && (r.Before == "" || name < r.Before)
+		if within {
+			ranged.Names = append(ranged.Names, name)
+		}
+		return within
+	})
+	return ranged
+}
+
+func (s *shard) scheduled(r storage.Range) storage.Ranged {
+	at := func(i int) scored { item, _ := s.due.GetAt(i); return item }
+	from := sort.Search(s.due.Len(), func(i int) bool { return at(i).score >= r.Min })
+	to := sort.Search(s.due.Len(), func(i int) bool { return at(i).score > r.Max })
+	ranged := storage.Ranged{Total: max(to-from, 0), Next: at(to).score}
+	for i := from; i < to && i-from < r.Limit; i++ {
+		item := at(i)
+		ranged.Names, ranged.Scores = append(ranged.Names, item.name), append(ranged.Scores, item.score)
+	}
+	return ranged
+}

@@ -1,0 +1,60 @@
+package record
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"strconv"
+)
+
+// Answer is the recorded reply to a keyed call or to a message.
+type Answer struct {
+	// Expires is in Unix milliseconds. A receipt has none: its sender drops it.
+	Expires int64
+	// Print stands for the method and the input.
+	Print string
+	// A result has a Version, and a rejection the Round of its call.Key.
+	Version string
+	Round   uint32
+	// Failures counts a message's failed runs.
+	Failures int
+	// Status is 200 for a result, that of an error, or zero for a message that is to run again.
+	Status int
+	Code   string
+	// Body is the result, or the error's detail.
+	Body []byte
+}
+
+// Encode joins the parts with spaces, which none but the last can hold.
+func (a *Answer) Encode() []byte {
+	b := make([]byte, 0, 80+len(a.Body))
+	b = append(strconv.AppendInt(b, a.Expires, 10), ' ')
+	b = append(append(b, a.Print...), ' ')
+	if a.Round > 0 {
+		b = strconv.AppendUint(b, uint64(a.Round), 10)
+	}
+	b = append(append(b, a.Version...), ' ')
+	b = append(strconv.AppendInt(b, int64(a.Failures), 10), ' ')
+	b = append(strconv.AppendInt(b, int64(a.Status), 10), ' ')
+	b = append(append(b, a.Code...), ' ')
+	return append(b, a.Body...)
+}
+
+// DecodeAnswer reads what Encode wrote.
+func DecodeAnswer(value []byte) (*Answer, error) {
+	parts := bytes.SplitN(value, []byte{' '}, 7)
+	if len(parts) != 7 {
+		return nil, errors.New("a recorded answer does not have its seven parts")
+	}
+	expires, err1 := strconv.ParseInt(string(parts[0]), 10, 64)
+	failures, err2 := strconv.Atoi(string(parts[3]))
+	status, err3 := strconv.Atoi(string(parts[4]))
+	a := &Answer{Expires: expires, Print: string(parts[1]), Failures: failures, Status: status, Code: string(parts[5]), Body: parts[6]}
+	if status == http.StatusOK {
+		a.Version = string(parts[2])
+	} else {
+		round, _ := strconv.ParseUint(string(parts[2]), 10, 32) // absent is zero
+		a.Round = uint32(round)
+	}
+	return a, errors.Join(err1, err2, err3)
+}

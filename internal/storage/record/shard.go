@@ -1,0 +1,86 @@
+package record
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// ShardKey names the hash that holds a shard's record and its entities.
+type ShardKey string
+
+// ShardOf returns the shard of an id. It is part of the stored format.
+func ShardOf(id string, shards int) int {
+	return int(xxhash.Sum64String(id) % uint64(shards))
+}
+
+// Name is the shard's prefix and number, as PREFIX:N.
+func (k ShardKey) Name() string {
+	_, tag, _ := strings.Cut(string(k), "{")
+	return strings.TrimSuffix(tag, "}")
+}
+
+// Fence is what a shard's record must hold for a commit to pass.
+type Fence struct {
+	// Token is random and new for each acquisition, because a Redis failover
+	// can hand out an epoch twice.
+	Token string
+	// Seq counts the shard's commits, under all tokens.
+	Seq uint64
+}
+
+// Encode returns the fence as it is stored.
+func (f Fence) Encode() string { return f.Token + ":" + strconv.FormatUint(f.Seq, 10) }
+
+// DecodeFence reads a missing or damaged record as the zero Fence, which
+// matches no owner's.
+func DecodeFence(s string) Fence {
+	token, count, _ := strings.Cut(s, ":")
+	seq, _ := strconv.ParseUint(count, 10, 64)
+	return Fence{token, seq}
+}
+
+// Entity is an entity as it is stored. The zero value is an absent one.
+type Entity struct {
+	// Version is never used twice for one id.
+	Version      string
+	StateVersion int
+	State        []byte
+}
+
+// Encode returns the entity as it is stored.
+func (e Entity) Encode() []byte {
+	b := make([]byte, 0, len(e.Version)+len(e.State)+8)
+	b = append(append(b, e.Version...), ' ')
+	b = append(strconv.AppendInt(b, int64(e.StateVersion), 10), ' ')
+	return append(b, e.State...)
+}
+
+// DecodeEntity reads what Encode wrote.
+func DecodeEntity(value string) (Entity, error) {
+	version, rest, _ := strings.Cut(value, " ")
+	number, state, _ := strings.Cut(rest, " ")
+	stateVersion, err := strconv.Atoi(number)
+	if err != nil || version == "" || state == "" {
+		return Entity{}, errors.New("the stored value is not a version, a state version and a state")
+	}
+	// The clone lets go of the value, which holds a second copy of the state.
+	return Entity{strings.Clone(version), stateVersion, []byte(state)}, nil
+}
+
+// Write stores an entity, or removes it where Entity is the zero value.
+type Write struct {
+	ID string
+	Entity
+}
+
+// NewID returns 64 random bits in lower-case letters and digits.
+func NewID() string {
+	var b [8]byte
+	_, _ = rand.Read(b[:]) // never fails
+	return strconv.FormatUint(binary.BigEndian.Uint64(b[:])|1<<63, 36)
+}

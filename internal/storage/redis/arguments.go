@@ -1,0 +1,157 @@
+package redis
+
+import (
+	_ "embed"
+	"slices"
+	"strconv"
+
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+)
+
+// argList builds a script's arguments, among them lists whose lengths come first.
+type argList []any
+
+// list appends what fill adds, and puts its length at an earlier place.
+func (a *argList) list(lengthAt int, fill func()) {
+	from := len(*a)
+	fill()
+	(*a)[lengthAt] = len(*a) - from
+}
+
+func (a *argList) add(values ...any) { *a = append(*a, values...) }
+
+// sortedSets are a shard's places beside its hash, in the order that commit.lua takes them.
+var sortedSets = [...]record.Place{record.Due, record.Queue}
+
+// commitCall lays a batch out as commit.lua reads it. A plain write names one key.
+func commitCall(batch []storage.Commit, budget int) scriptCall {
+	keys, args := make([]string, 0, len(batch)), make(argList, 1, 1+10*len(batch))
+	args[0] = budget
+	for i := range batch {
+		c, head := &batch[i], len(args)
+		keys = append(keys, string(c.Shard))
+		args.add(c.Fence.Encode(), 0, 0, 0, 0)
+		args.list(head+1, func() { args.addSets(c) })
+		args.list(head+2, func() { args.addRemovals(c) })
+		args.list(head+3, func() { args.addLoads(c) })
+		due, queue := uses(c, record.Due), uses(c, record.Queue)
+		if !due && !queue {
+			continue
+		}
+		args.list(head+4, func() {
+			args.add(0)
+			if due {
+				keys = append(keys, scheduleKey(c.Shard))
+				args.list(len(args)-1, func() { args.addSortedSet(c, record.Due) })
+			}
+			if queue {
+				keys = append(keys, queueKey(c.Shard))
+				args.addSortedSet(c, record.Queue)
+			}
+		})
+	}
+	return scriptCall{keys, args}
+}
+
+func uses(c *storage.Commit, place record.Place) bool {
+	return slices.ContainsFunc(c.Ops, func(op record.Op) bool { return op.Place == place }) ||
+		slices.ContainsFunc(c.Ranges, func(r storage.Range) bool { return r.Place == place })
+}
+
+func (a *argList) addSets(c *storage.Commit) {
+	if after := c.After(); after != c.Fence {
+		a.add("#fence", after.Encode())
+	}
+	for _, w := range c.Writes {
+		if w.Version != "" {
+			a.add(record.EntityField(w.ID), w.Encode())
+		}
+	}
+	for _, op := range c.Ops {
+		if op.Place == record.Fields && !op.Remove {
+			a.add(op.Name, op.Value)
+		}
+	}
+}
+
+func (a *argList) addRemovals(c *storage.Commit) {
+	for _, w := range c.Writes {
+		if w.Version == "" {
+			a.add(record.EntityField(w.ID))
+		}
+	}
+	a.addRemoved(c, record.Fields)
+}
+
+func (a *argList) addRemoved(c *storage.Commit, place record.Place) {
+	for _, op := range c.Ops {
+		if op.Place == place && op.Remove {
+			a.add(op.Name)
+		}
+	}
+}
+
+func (a *argList) addLoads(c *storage.Commit) {
+	for _, id := range c.Loads {
+		a.add(2, record.EntityField(id), record.MetaField(id))
+	}
+	for _, fields := range c.Gets {
+		a.add(len(fields))
+		for _, f := range fields {
+			a.add(f)
+		}
+	}
+}
+
+func (a *argList) addSortedSet(c *storage.Commit, place record.Place) {
+	head := len(*a)
+	a.add(0, 0)
+	a.list(head, func() {
+		for _, op := range c.Ops {
+			if op.Place == place && !op.Remove {
+				a.add(op.Score, op.Name)
+			}
+		}
+	})
+	a.list(head+1, func() { a.addRemoved(c, place) })
+	for _, r := range c.Ranges {
+		if r.Place == place {
+			least, most := bounds(r)
+			a.add(least, most, r.Limit)
+		}
+	}
+}
+
+// bounds spells a range's ends as ZRANGEBYSCORE or ZRANGEBYLEX takes them.
+func bounds(r storage.Range) (least, most string) {
+	switch {
+	case r.Place == record.Due:
+		return strconv.FormatInt(r.Min, 10), strconv.FormatInt(r.Max, 10)
+	case r.Before == "":
+		return "[" + r.From, "+"
+	}
+	return "[" + r.From, "(" + r.Before
+}
+
+// addOps lays operations out as apply.lua reads them.
+func (a *argList) addOps(ops []record.Op) {
+	for _, op := range ops {
+		key := int(op.Place) + 1 // as shardKeys has them
+		switch {
+		case op.Place == record.Fields && op.Remove:
+			a.add("HDEL", key, op.Name, "")
+		case op.Place == record.Fields:
+			a.add("HSET", key, op.Name, op.Value)
+		case op.Remove:
+			a.add("ZREM", key, op.Name, "")
+		default:
+			a.add("ZADD", key, op.Score, op.Name)
+		}
+	}
+}
+
+// applySource begins the scripts that take such operations.
+//
+//go:embed apply.lua
+var applySource string

@@ -1,0 +1,127 @@
+package redis
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+)
+
+//go:embed commit.lua
+var commitOwnSource string
+
+var commitSource = exportSharedSource + commitOwnSource
+
+var commitScript = redis.NewScript(commitSource)
+
+// The statuses of commit.lua.
+const (
+	passed = 0
+	fenced = 1
+	held   = 3 // of local.lua too
+)
+
+// Commit sends a batch, which names no shard twice, and returns a result for
+// each of its commits.
+func (s *Store) Commit(ctx context.Context, batch []storage.Commit) []storage.Result {
+	if len(batch) == 0 {
+		return nil
+	}
+	size := len(batch)
+	if s.sliced {
+		size = 1
+	}
+	calls := make([]scriptCall, 0, len(batch)/size)
+	budget := storage.LoadBudget * size / len(batch)
+	for i := 0; i < len(batch); i += size {
+		calls = append(calls, commitCall(batch[i:i+size], budget))
+	}
+	var budgets []counted
+	if s.sliced {
+		budgets = make([]counted, len(calls))
+		text := strconv.Itoa(budget)
+		for n := range calls {
+			budgets[n].text = text
+			calls[n].args[0] = &budgets[n]
+		}
+	}
+	results := make([]storage.Result, 0, len(batch))
+	for n, cmd := range s.runDurably(ctx, commitScript, calls) {
+		values, err := cmd.Slice()
+		r := reply{values, err}
+		for _, c := range batch[n*size : (n+1)*size] {
+			result := readResult(&r, c)
+			result.Repeated = result.Held && s.sliced && budgets[n].sent.Load() > 1
+			results = append(results, result)
+		}
+	}
+	return results
+}
+
+func readResult(r *reply, c storage.Commit) storage.Result {
+	var result storage.Result
+	switch take[int64](r) {
+	case passed:
+		for range c.Loads {
+			result.Loaded = append(result.Loaded, readGot(r, 2).Loaded())
+		}
+		for _, fields := range c.Gets {
+			result.Got = append(result.Got, readGot(r, len(fields)))
+		}
+		if len(c.Ranges) > 0 {
+			result.Ranged = make([]storage.Ranged, len(c.Ranges))
+		}
+		for _, place := range sortedSets {
+			for i := range c.Ranges {
+				if c.Ranges[i].Place == place {
+					result.Ranged[i] = readRanged(r)
+				}
+			}
+		}
+	case fenced:
+		result.Fenced, result.Found = true, record.DecodeFence(take[string](r))
+	case held:
+		result.Held = true
+		r.next()
+	default:
+		result.Err = fmt.Errorf("commit to %s: %s", c.Shard, take[string](r))
+	}
+	if r.err != nil {
+		return storage.Result{Err: fmt.Errorf("commit to %s: %w", c.Shard, r.err)}
+	}
+	return result
+}
+
+// readGot never takes a reply that it does not understand for absent fields.
+func readGot(r *reply, n int) storage.Got {
+	values, _ := r.next().([]any)
+	if len(values) != n {
+		return storage.Got{Deferred: true}
+	}
+	f := storage.Got{Values: make([][]byte, n)}
+	for i, v := range values {
+		if text, ok := v.(string); ok {
+			f.Values[i] = []byte(text)
+		} else if v != int64(0) {
+			return storage.Got{Deferred: true}
+		}
+	}
+	return f
+}
+
+func readRanged(r *reply) (s storage.Ranged) {
+	names := reply{values: take[[]any](r)}
+	for names.more() {
+		s.Names = append(s.Names, take[string](&names))
+	}
+	s.Total = int(take[int64](r))
+	// A score is a double, which holds a time in milliseconds exactly.
+	next, _ := strconv.ParseFloat(take[string](r), 64)
+	s.Next = int64(next)
+	return s
+}

@@ -1,0 +1,148 @@
+-- Commits to several shards, each behind its own fence and apart from the others.
+-- It follows export_shared.lua.
+--
+-- KEYS: each shard, followed by its schedule and its queue where its commit uses them
+-- ARGV: the most bytes to load, then for each shard:
+--         the fence expected; the lengths of the four lists that follow;
+--         the fields and values to set; the fields to remove;
+--         the loads, each a count and so many fields;
+--         nothing, or the length of the schedule's part, that part, and the queue's.
+--       Such a part is empty, or: the lengths of the two lists that follow; the scores
+--       and names to add; the names to remove; the ranges, each min, max and limit.
+--       A commit that writes sets '#fence' first, to a later sequence. One that
+--       sets nothing only checks the fence.
+-- Returns, for each shard, one of:
+--       0, then for each load its values (0 for an absent one), or 0 if over the bytes,
+--          then for each range its names, and of the schedule their total and the next score or '';
+--       1, and the fence found, which is not the caller's;
+--       2, and the error of a command that changed nothing;
+--       3, and '', if an export holds the shard and nothing was done.
+-- On a replica it fails as a whole.
+local budget = tonumber(ARGV[1])
+local out, n = {}, 0
+local at, k, wrote = 2, 1, false
+
+-- unpack fails at a few thousand values.
+local function chunked(command, key, from, to)
+  for i = from, to, 1000 do
+    redis.call(command, key, unpack(ARGV, i, math.min(i + 999, to)))
+  end
+end
+
+-- Only a commit's first write can fail, for want of memory, and then none is made.
+local function first(command, key, from, to)
+  local result = redis.pcall(command, key, unpack(ARGV, from, math.min(from + 999, to)))
+  if type(result) ~= 'number' then return result.err end
+  if from + 1000 <= to then chunked(command, key, from + 1000, to) end
+end
+
+-- Finds the lists of a sorted set's part, and takes its key.
+local function part(from, to)
+  if from == to then return nil end
+  k = k + 1
+  local drops = from + 2 + ARGV[from]
+  return {key = KEYS[k], adds = from + 2, drops = drops, ranges = drops + ARGV[from + 1], to = to}
+end
+
+local function add(p)
+  if p and p.drops > p.adds then return first('ZADD', p.key, p.adds, p.drops - 1) end
+end
+
+local function drop(p)
+  if p and p.ranges > p.drops then chunked('ZREM', p.key, p.drops, p.ranges - 1) end
+end
+
+while k <= #KEYS do
+  local key, expected = KEYS[k], ARGV[at]
+  local sets = at + 5
+  local removes = sets + ARGV[at + 1]
+  local loads = removes + ARGV[at + 2]
+  local rest = loads + ARGV[at + 3]
+  at = rest + ARGV[at + 4]
+  local schedule, queue
+  if at > rest then
+    local middle = rest + 1 + ARGV[rest]
+    schedule = part(rest + 1, middle)
+    queue = part(middle, at)
+  end
+  k = k + 1
+
+  local status, detail = 0, nil
+  local record = redis.pcall('HMGET', key, '#fence', '#export') or {}
+  local fence, held = record[1], false
+  if fence == expected then
+    if removes > sets then
+      if record[2] then
+        local fields = {}
+        for i = sets + 2, removes - 1, 2 do fields[#fields + 1] = ARGV[i] end
+        for i = removes, loads - 1 do fields[#fields + 1] = ARGV[i] end
+        held, detail = marks().obey(key, record[2], fence, ARGV[sets + 1], fields)
+        if held then detail = '' end
+      end
+      if at > rest then detail = detail or add(schedule) or add(queue) end
+      detail = detail or first('HSET', key, sets, removes - 1)
+      if detail then
+        status = held and 3 or 2
+      else
+        wrote = true
+        if loads > removes then chunked('HDEL', key, removes, loads - 1) end
+        if at > rest then
+          drop(schedule)
+          drop(queue)
+        end
+      end
+    end
+  elseif record.err then
+    status, detail = 2, record.err
+  elseif removes == sets or fence ~= ARGV[sets + 1] then
+    -- Finding the next sequence instead means that this very commit is applied already.
+    status, detail = 1, fence or ''
+  end
+
+  n = n + 1
+  out[n] = status
+  if status ~= 0 then
+    n = n + 1
+    out[n] = detail
+  else
+    local i = loads
+    while i < rest do
+      local last, values = i + ARGV[i], 0
+      if budget > 0 then
+        values = redis.call('HMGET', key, unpack(ARGV, i + 1, last))
+        for v = 1, last - i do
+          if values[v] then budget = budget - #values[v] else values[v] = 0 end
+        end
+      end
+      n, i = n + 1, last + 1
+      out[n] = values
+    end
+    if schedule then
+      for s = schedule.ranges, schedule.to - 1, 3 do
+        local min, max = ARGV[s], ARGV[s + 1]
+        out[n + 1] = redis.call('ZRANGEBYSCORE', schedule.key, min, max, 'LIMIT', 0, ARGV[s + 2])
+        out[n + 2] = redis.call('ZCOUNT', schedule.key, min, max)
+        out[n + 3] = redis.call('ZRANGEBYSCORE', schedule.key, '(' .. max, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2] or ''
+        n = n + 3
+      end
+    end
+    if queue then
+      for s = queue.ranges, queue.to - 1, 3 do
+        out[n + 1] = redis.call('ZRANGEBYLEX', queue.key, ARGV[s], ARGV[s + 1], 'LIMIT', 0, ARGV[s + 2])
+        out[n + 2], out[n + 3] = 0, ''
+        n = n + 3
+      end
+    end
+  end
+end
+
+-- A master that has become a replica must not vouch for a fence. A write that
+-- changes nothing finds that out, and its error makes the client dial anew.
+-- It comes last, because a full Redis lets through every write after the first.
+if not wrote then
+  local probe = redis.pcall('HDEL', KEYS[1], '#none')
+  if type(probe) == 'table' and string.find(probe.err, 'READONLY', 1, true) then
+    return probe
+  end
+end
+return out

@@ -1,0 +1,91 @@
+package call
+
+import "slices"
+
+// Kind says what a request does to its entity. The numbers travel on the link.
+type Kind uint8
+
+// The kinds of request.
+const (
+	Command Kind = 1 // runs a method that may change the state
+	Query   Kind = 2 // runs a method whose changes are discarded
+	View    Kind = 3 // reads the type's public view
+	Delete  Kind = 4 // removes the state
+
+	// These go to a worker's routee, which an Envelope names by Prefix and ID.
+	Ask  Kind = 5 // is answered with the handler's result
+	Tell Kind = 6 // is answered once it is in the mailbox
+
+	Stats Kind = 7 // asks a worker for its admin.Stats
+	Start Kind = 8 // activates an entity, and runs no method; it never crosses a link
+
+	Watch   Kind = 9  // reads an entity's events, and is answered with a Feed
+	Remove  Kind = 10 // is an operator's Delete, which every type allows
+	Retry   Kind = 11 // sends the dead letter Target again
+	Discard Kind = 12 // drops the dead letter Target
+	Forget  Kind = 13 // drops the receipts that Input names, a message id on each line
+	Wake    Kind = 14 // runs an entity's due timer or its expiry; it never crosses a link
+	Keep    Kind = 15 // sets how long the answer under a derived Key is kept
+
+	Status     Kind = 16 // reads the Progress of the async command Target
+	Cancel     Kind = 17 // keeps the async command Target from running
+	GiveUpSend Kind = 18 // makes a dead letter of the entity's send Target
+	GiveUpTick Kind = 19 // makes a dead letter of the entity's due tick Target
+	Withdraw   Kind = 20 // has a receiver refuse a Delivery for good, unless it has taken it
+)
+
+// The method names under which views, deletes and events appear in the catalog, in
+// metrics and in traces. Users cannot declare them.
+const (
+	ViewMethod   = "view"
+	DeleteMethod = "delete"
+	EventsMethod = "events"
+)
+
+// kinds says what every hop must know of each kind.
+var kinds = [...]struct {
+	// own labels a kind that is the runtime's, and needs no method of the type. It cannot be a user's name.
+	own string
+	// reads says that the kind changes nothing.
+	reads bool
+}{
+	Query:      {reads: true},
+	View:       {reads: true},
+	Watch:      {reads: true},
+	Start:      {own: "_start"},
+	Remove:     {own: "_remove"},
+	Retry:      {own: "_retry"},
+	Discard:    {own: "_discard"},
+	Forget:     {own: "_forget"},
+	Wake:       {own: "_timer"},
+	Keep:       {own: "_keep"},
+	Status:     {own: "_status", reads: true},
+	Cancel:     {own: "_cancel"},
+	GiveUpSend: {own: "_give_up"},
+	GiveUpTick: {own: "_give_up"},
+	Withdraw:   {own: "_withdraw"},
+}
+
+// Reads reports whether the kind changes nothing, and so is safe to repeat.
+func (k Kind) Reads() bool { return int(k) < len(kinds) && kinds[k].reads }
+
+// Own reports whether the kind is the runtime's, and needs no method of the type.
+func (k Kind) Own() bool { return k.Method() != "" }
+
+// Method is what a request of one of the runtime's own kinds has as its method, and otherwise empty.
+func (k Kind) Method() string {
+	if int(k) >= len(kinds) {
+		return ""
+	}
+	return kinds[k].own
+}
+
+// OwnMethods returns the methods of the runtime's own kinds.
+func OwnMethods() (methods []string) {
+	for _, k := range kinds {
+		if k.own != "" && !slices.Contains(methods, k.own) {
+			methods = append(methods, k.own)
+		}
+	}
+	return methods
+}
