@@ -12,12 +12,12 @@ package watch
 import (
 	"context"
 	"encoding/json"
-	"math/rand/v2"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -107,25 +107,15 @@ func (h *Hub) watch(ctx context.Context, req call.Request) (call.Feed, *call.Err
 	return feed, nil
 }
 
-// passing reports whether asking again may succeed.
-func passing(err *call.Error) bool {
+// retryable reports whether asking again may succeed.
+func retryable(err *call.Error) bool {
 	return err.Status == http.StatusTooManyRequests || err.Status == http.StatusServiceUnavailable || err.Status == http.StatusGatewayTimeout
 }
 
-// pause is the wait after so many failures in a row. It is spread, because one
-// worker's death fails thousands of calls at the same moment.
-func pause(failures int) time.Duration {
-	longest := min(firstPause<<min(failures, 8), lastPause)
-	return longest/2 + rand.N(longest/2)
-}
-
-// sleep reports whether ctx outlasted d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
+// newBackoff doubles from firstPause to lastPause, less up to half at random,
+// because one worker's death fails thousands of calls at the same moment.
+func newBackoff() pause.Backoff {
+	b := pause.Doubling(firstPause*3/4, lastPause*3/4)
+	b.RandomizationFactor = 1.0 / 3
+	return b
 }

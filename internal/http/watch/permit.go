@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -99,7 +100,8 @@ func (p *permit) await(req call.Request) *renewal {
 // renew asks until the entity consents or refuses, and so outlasts a failover.
 func (p *permit) renew(r *renewal, req call.Request) {
 	_, err := p.watch(p.life, req)
-	for failures := 0; err != nil && passing(err) && sleep(p.life, pause(failures)); failures++ {
+	backoff := newBackoff()
+	for err != nil && retryable(err) && pause.For(p.life, backoff.NextBackOff()) {
 		_, err = p.watch(p.life, req)
 	}
 	p.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -71,7 +72,7 @@ func (t *topic) followFrom(cursor string) {
 	t.wake() // a viewer that has just been told of nothing new may be behind this ring
 	t.loops.Go(func() {
 		defer t.dropRing()
-		if sleep(t.life, wait) {
+		if pause.For(t.life, wait) {
 			t.follow(cursor)
 		}
 	})
@@ -82,22 +83,23 @@ func (t *topic) followFrom(cursor string) {
 // reason it passes on neither a view nor a refusal: it ends, and each viewer
 // asks for its own.
 func (t *topic) follow(cursor string) {
-	for failures := 0; t.life.Err() == nil; {
+	backoff := newBackoff()
+	for t.life.Err() == nil {
 		began := time.Now()
 		feed, err := t.hub.watch(t.life, call.Request{
 			Type: t.typ, ID: t.id, Singleton: t.singleton, Kind: call.Watch, Method: call.EventsMethod,
 			Cursor: cursor, Wait: true, Deadline: began.Add(pollTimeout),
 		})
 		switch {
-		case err != nil && passing(err):
-			sleep(t.life, pause(failures))
-			failures++
+		case err != nil && retryable(err):
+			pause.For(t.life, backoff.NextBackOff())
 		case err != nil || feed.Fresh:
 			return
 		default:
-			cursor, failures = t.publish(feed.Events), 0
+			cursor = t.publish(feed.Events)
+			backoff.Reset()
 			if len(feed.Events) == 0 {
-				sleep(t.life, firstPause-time.Since(began))
+				pause.For(t.life, firstPause-time.Since(began))
 			}
 		}
 	}

@@ -77,7 +77,8 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 	defer quiet.Stop()
 	v.topic.followFrom(v.req.Cursor)
 
-	for failures := 0; ctx.Err() == nil; {
+	backoff := newBackoff()
+	for ctx.Err() == nil {
 		if err := v.deliver(ctx, write, quiet); err != nil {
 			return err
 		}
@@ -90,10 +91,9 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 			case err == nil:
 				// If nothing came, the viewer is ahead of the ring, which is about to change.
 				v.topic.followFrom(v.req.Cursor)
-				failures = 0
-			case passing(err):
-				changed, retry = nil, time.After(pause(failures))
-				failures++
+				backoff.Reset()
+			case retryable(err):
+				changed, retry = nil, time.After(backoff.NextBackOff())
 			default:
 				return err
 			}

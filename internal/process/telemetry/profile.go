@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -47,10 +48,7 @@ func Profile(ctx context.Context, name string, query url.Values) (body []byte, c
 	if pprof.StartCPUProfile(&out) != nil {
 		return nil, "", call.Errorf(call.CodeBusy, "a CPU profile is being taken already; try again when it is done")
 	}
-	select {
-	case <-time.After(time.Duration(seconds) * time.Second):
-	case <-ctx.Done():
-	}
+	pause.For(ctx, time.Duration(seconds)*time.Second)
 	pprof.StopCPUProfile()
 	return out.Bytes(), binaryProfile, nil
 }

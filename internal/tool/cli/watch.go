@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shardkeel/shardkeel/client"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 )
 
 const (
@@ -45,10 +46,8 @@ func (w *watcher) run(ctx context.Context, c *conn, args []string) error {
 		if err != nil && (!w.opened || ExitCode(err) == exitRefused) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, reopenWait+rand.N(reopenWait)) {
 			return nil
-		case <-time.After(reopenWait + rand.N(reopenWait)):
 		}
 	}
 }

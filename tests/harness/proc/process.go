@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest/tether"
 )
 
@@ -105,7 +106,8 @@ func (p *Process) Tail(n int) string {
 // check last said.
 func Until(ctx context.Context, check func() error) error {
 	var last error
-	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	backoff := pause.Doubling(2*time.Millisecond, 50*time.Millisecond)
+	for {
 		err := check()
 		if err == nil {
 			return nil
@@ -114,10 +116,8 @@ func Until(ctx context.Context, check func() error) error {
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, backoff.NextBackOff()) {
 			return fmt.Errorf("%w: %w", ctx.Err(), last)
-		case <-time.After(pause):
 		}
 	}
 }
