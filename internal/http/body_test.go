@@ -56,6 +56,8 @@ func TestBadBodies(t *testing.T) {
 		`{"by":2} {}`:  "after its JSON value, at byte 9",
 		`{"by":`:       "ends early, at byte 6",
 		"\"é\xff\"":    "UTF-8 at byte 3",
+		"{\x00}\x00":   "NUL at byte 1",
+		"\x1f\x8b\x08": "uncompressed",
 		nested(4):      "too deep at byte 3",
 		`["\\",[[{}]]`: "too deep at byte 8",
 	} {

@@ -20,15 +20,13 @@ func TestRequestsAsPeopleSendThem(t *testing.T) {
 	t.Run("forgiven", func(t *testing.T) {
 		g.Command("document", "a", "put", clean, "Idempotency-Key", "k").WantBody(t, clean)
 		for name, form := range map[string][2]string{
-			"curl -d":            {clean, "application/x-www-form-urlencoded"},
-			"a charset":          {clean, "application/json; charset=UTF-8"},
-			"a default charset":  {clean, "text/plain; charset=ISO-8859-1"},
-			"a true charset":     {"{\"name\":\"Zo\xeb \x80 +1&a=%20\"}", `application/json; Charset="Windows-1252"`},
-			"a malformed type":   {clean, "json;;"},
-			"a byte-order mark":  {"\ufeff" + clean, "application/json"},
-			"UTF-16":             {powerShell(clean), "application/json"},
-			"UTF-16 and no mark": {powerShell(clean)[2:], "application/json; charset=utf-16le"},
-			"CRLF":               {"{\r\n\t" + clean[1:len(clean)-1] + "\r\n}\r\n", "application/json"},
+			"curl -d":           {clean, "application/x-www-form-urlencoded"},
+			"a charset":         {clean, "application/json; charset=UTF-8"},
+			"a default charset": {clean, "text/plain; charset=ISO-8859-1"},
+			"a malformed type":  {clean, "json;;"},
+			"a byte-order mark": {"\ufeff" + clean, "application/json"},
+			"UTF-16":            {powerShell(clean), "application/json"},
+			"CRLF":              {"{\r\n\t" + clean[1:len(clean)-1] + "\r\n}\r\n", "application/json"},
 		} {
 			t.Run(name, func(t *testing.T) {
 				g.Command("document", name, "put", form[0], "Content-Type", form[1]).WantBody(t, clean)
@@ -52,7 +50,8 @@ func TestRequestsAsPeopleSendThem(t *testing.T) {
 	t.Run("ambiguous", func(t *testing.T) {
 		for body, cause := range map[string]string{
 			`{"by":1,"by":2}`:             `"by" appears twice`,
-			powerShell(`{"by":1,"by":2}`): "byte 18",
+			powerShell(`{"by":1,"by":2}`): "byte 8",
+			powerShell(`{"by":1}`)[2:]:    "NUL at byte 1",
 			"{\"by\xe9\":1}":              "UTF-8 at byte 4",
 			`{"by\ud800":1}`:              "byte 4",
 			`{"by":"2"}`:                  `"by" must be an integer`,
@@ -67,9 +66,9 @@ func TestRequestsAsPeopleSendThem(t *testing.T) {
 			}
 		}
 		const gzipped = "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03\xab\xae\x05\x00\x43\xbf\xa6\xa3\x02\x00\x00\x00"
-		for _, headers := range [][]string{nil, {"Content-Encoding", "gzip"}} {
-			g.Command("counter", "b", "add", gzipped, headers...).WantRefusal(t, http.StatusUnsupportedMediaType, "unsupported_encoding")
-		}
+		g.Command("counter", "b", "add", gzipped).WantRefusal(t, http.StatusBadRequest, "invalid_input")
+		g.Command("counter", "b", "add", gzipped, "Content-Encoding", "gzip").WantRefusal(t, http.StatusUnsupportedMediaType, "unsupported_encoding")
+		g.Command("document", "c", "put", "\"Zo\xeb\"", "Content-Type", "text/plain; charset=windows-1252").WantRefusal(t, http.StatusBadRequest, "invalid_input")
 		g.View("counter", "b").WantRefusal(t, http.StatusNotFound, "not_found")
 	})
 }

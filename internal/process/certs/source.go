@@ -3,7 +3,6 @@
 package certs
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -16,6 +15,9 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -100,7 +102,7 @@ func (f Files) load(last *material) (m *material, err error) {
 		if file.path == "" {
 			continue
 		}
-		if m.text[i], err = read(file.path); err != nil {
+		if m.text[i], err = ReadPEM(file.path); err != nil {
 			return nil, f.bad(file.setting, err, "the path of a readable PEM file")
 		}
 	}
@@ -155,17 +157,18 @@ func (f Files) bad(setting string, cause error, use string) error {
 	return fmt.Errorf("%s%s is not valid (%w): use %s", f.Prefix, setting, cause, use)
 }
 
-func read(path string) (string, error) {
+// ReadPEM returns the text of a PEM file, which may have a byte-order mark.
+func ReadPEM(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
 	if len(content) > maxFileBytes {
 		return "", fmt.Errorf("it is larger than %d bytes", maxFileBytes)
 	}
-	return string(bytes.TrimPrefix(content, []byte("\ufeff"))), err
+	return string(content), err
 }
 
 // parse refuses a file that is cut short, as one is while it is being written.

@@ -160,12 +160,12 @@ func readSecret(path string) (string, error) {
 	if len(content) > maxSecretBytes {
 		return "", fmt.Errorf("it is larger than %s", Bytes(maxSecretBytes))
 	}
-	text, err := codec.ReadText(content, "", maxSecretBytes)
+	text, err := codec.Text(content)
 	if err != nil {
 		return "", fmt.Errorf("it %w", err)
 	}
 	// Falling back to the default would quietly connect to the wrong place.
-	value := strings.TrimSpace(string(text.UTF8))
+	value := strings.TrimSpace(string(text))
 	if value == "" {
 		return "", errors.New("it is empty")
 	}

@@ -59,3 +59,8 @@ func TestSecretFilesAsWindowsSavesThem(t *testing.T) {
 		}
 	}
 }
+
+func TestSecretFileInUTF16NeedsAMark(t *testing.T) {
+	_, err := LoadRemote(envOf("REMOTE_SECRET_FILE=" + fileWith(t, strings.Repeat("a\x00", minSecretBytes))))
+	wantError(t, err, "REMOTE_SECRET_FILE", "NUL at byte 1", "byte-order mark")
+}

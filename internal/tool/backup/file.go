@@ -97,7 +97,7 @@ func read(ctx context.Context, in io.Reader, visit func(*record) error) (header,
 		err := json.Unmarshal(line, r)
 		switch {
 		case header == nil:
-			header, err = r, checkHeader(line, r)
+			header, err = r, checkHeader(r)
 		case trailer != nil:
 			err = errors.New("something follows the trailer; a file holds one export and nothing else")
 		case err != nil:
@@ -138,12 +138,10 @@ type writeError struct{ error }
 
 func (e writeError) Unwrap() error { return e.error }
 
-func checkHeader(line []byte, r *record) error {
+func checkHeader(r *record) error {
 	switch {
-	case bytes.HasPrefix(line, []byte("\x1f\x8b")):
-		return errors.New("the file is compressed; run: gunzip -c FILE | shardkeel import -")
 	case r.Kind != kindHeader || r.Format < 1:
-		return errors.New(`this is not the header of an export; import reads only what "shardkeel export" wrote, unchanged`)
+		return errors.New(`this is not the header of an export; import reads only what "shardkeel export" wrote, unchanged and uncompressed`)
 	case r.Format > fileFormat:
 		return fmt.Errorf("the file has format %d, but this program knows only formats up to %d; run a newer version of Shardkeel", r.Format, fileFormat)
 	}

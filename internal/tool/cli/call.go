@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shardkeel/shardkeel/client"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
 
 // maxInputBytes is the largest body that a gateway can be set to take.
@@ -147,8 +148,10 @@ func readInput(ctx context.Context, stdin io.Reader, arg string) ([]byte, error)
 	if len(input) > maxInputBytes {
 		return nil, fmt.Errorf("the input is over %d MiB", maxInputBytes>>20)
 	}
-	// Some editors begin a file with a byte-order mark.
-	input = bytes.TrimPrefix(input, []byte("\ufeff"))
+	input, err := codec.Text(input)
+	if err != nil {
+		return nil, fmt.Errorf("the input %w", err)
+	}
 	if err := json.Unmarshal(input, new(json.RawMessage)); err != nil {
 		return nil, fmt.Errorf("the input is not JSON: %w", err)
 	}

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptrace"
-	"os"
 	"strings"
 	"sync/atomic"
 
@@ -18,6 +17,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/client"
 	"github.com/shardkeel/shardkeel/client/admin"
+	"github.com/shardkeel/shardkeel/internal/process/certs"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 )
 
@@ -49,9 +49,9 @@ func connect(cmd *cobra.Command) (*conn, error) {
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSHandshakeTimeout: cfg.Timeout, ResponseHeaderTimeout: cfg.Timeout}
 	if cfg.CAFile != "" {
-		pem, err := os.ReadFile(cfg.CAFile)
+		pem, err := certs.ReadPEM(cfg.CAFile)
 		roots := x509.NewCertPool()
-		if err == nil && !roots.AppendCertsFromPEM(pem) {
+		if err == nil && !roots.AppendCertsFromPEM([]byte(pem)) {
 			err = errors.New("it holds no certificate")
 		}
 		if err != nil {

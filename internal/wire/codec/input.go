@@ -25,7 +25,7 @@ func (c *Codec) DecodeInput(data []byte, ptr any) error {
 	}
 	// The library has no notion of a required field, takes null for anything,
 	// and words its errors in Go types. So a pass over the tokens comes first.
-	if err := validate(data, c.root, Text{}.SourceOffset); err != nil {
+	if err := validate(data, c.root); err != nil {
 		return err
 	}
 	if err := c.Decode(data, ptr); err != nil {
@@ -35,8 +35,8 @@ func (c *Codec) DecodeInput(data []byte, ptr any) error {
 }
 
 // CheckJSON refuses all but one JSON value with no duplicate key and no half of
-// a surrogate pair. Its errors count the bytes of the text as it was sent.
-func (t Text) CheckJSON() error { return validate(t.UTF8, anyValue, t.SourceOffset) }
+// a surrogate pair.
+func CheckJSON(data []byte) error { return validate(data, anyValue) }
 
 var anyValue = shapes{}.of(reflect.TypeFor[any]())
 
@@ -47,14 +47,13 @@ var emptyObject = []byte("{}")
 // A validator checks JSON against a shape without building a value.
 type validator struct{ *reader }
 
-// validate passes each offset that an error names through place.
-func validate(data []byte, root *shape, place func(int) int) error {
+func validate(data []byte, root *shape) error {
 	v := validator{newReader(data)}
 	err := v.value(root, false)
 	if err != nil {
-		err = syntaxError(err, len(data), place)
+		err = syntaxError(err, len(data))
 	} else if rest := bytes.TrimLeft(data[v.dec.InputOffset():], whitespace); len(rest) > 0 {
-		err = fmt.Errorf("the input has text after its JSON value, at byte %d; send one value", place(len(data)-len(rest)))
+		err = fmt.Errorf("the input has text after its JSON value, at byte %d; send one value", len(data)-len(rest))
 	}
 	v.release()
 	return err

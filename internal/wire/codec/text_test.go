@@ -2,7 +2,6 @@ package codec_test
 
 import (
 	"encoding/binary"
-	"errors"
 	"reflect"
 	"strings"
 	"testing"
@@ -20,31 +19,40 @@ func wide(order binary.AppendByteOrder, text string) []byte {
 	return data
 }
 
-func FuzzReadText(f *testing.F) {
+func FuzzText(f *testing.F) {
 	for _, seed := range []string{"", "1", `{"é":"😀\ufffd"}`, "\ufffd漢", "\xff\xfe1", "\xff\xfe\x00\xd8", "\x00{\xdc\x00", "\"\xe9\x81\""} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if got, err := codec.ReadText([]byte(text), "latin1", 3*len(text)); err == nil {
-			if !utf8.Valid(got.UTF8) || got.SourceOffset(len(got.UTF8)) != len(text) {
-				t.Errorf("%q gave %+v", text, got)
+		if got, err := codec.Text([]byte(text)); err == nil {
+			if !utf8.Valid(got) {
+				t.Errorf("%q gave %q", text, got)
 			}
-			_ = got.CheckJSON() // It must not panic.
+			_ = codec.CheckJSON(got) // It must not panic.
 		}
-		if text = "[" + text; !utf8.ValidString(text) {
+		if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
 			return
 		}
-		for _, order := range []binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian} {
-			for _, data := range [][]byte{wide(order, text), wide(order, "\ufeff"+text)} {
-				if got, err := codec.ReadText(data, "", len(text)); err != nil || string(got.UTF8) != text {
-					t.Errorf("%q gave %q, %v; want %q", data, got.UTF8, err, text)
-				}
-				if _, err := codec.ReadText(data, "", len(text)-1); !errors.Is(err, codec.ErrTextTooLarge) {
-					t.Errorf("%q over its limit gave %v", data, err)
-				}
+		marked := "\ufeff" + text
+		for _, data := range [][]byte{[]byte(marked), wide(binary.LittleEndian, marked), wide(binary.BigEndian, marked)} {
+			if got, err := codec.Text(data); err != nil || string(got) != text {
+				t.Errorf("%q gave %q, %v; want %q", data, got, err, text)
 			}
 		}
 	})
+}
+
+func TestPlainTextIsNotCopied(t *testing.T) {
+	data := []byte(`{"name":"Zoë"}`)
+	if n := testing.AllocsPerRun(10, func() { _, _ = codec.Text(data) }); n != 0 {
+		t.Errorf("got %v allocations", n)
+	}
+}
+
+func TestMalformedUTF16IsReplaced(t *testing.T) {
+	if got, err := codec.Text([]byte("\xff\xfe\"\x00\x00\xd8\"\x00")); err != nil || string(got) != "\"\ufffd\"" {
+		t.Errorf("got %q, %v", got, err)
+	}
 }
 
 func TestAQuerysBooleanHasAnyLetterCase(t *testing.T) {
@@ -55,22 +63,21 @@ func TestAQuerysBooleanHasAnyLetterCase(t *testing.T) {
 	}
 }
 
-func TestErrorsCountTheSendersBytes(t *testing.T) {
+func TestErrorsNameTheCauseAndTheByte(t *testing.T) {
 	for data, want := range map[string]string{
-		"\ufeff[x]":                     "JSON at byte 4",
-		"\ufeff\"\xe9\"":                "UTF-8 at byte 4",
-		"[\"\xe9\xe9\",x]":              "JSON at byte 6",
-		"\"\x81\"":                      "Windows-1252 at byte 1",
-		"\xff\xfe1\x002":                "UTF-16 at byte 4",
-		"\"\x00\x00\xd8\"\x00":          "UTF-16 at byte 2",
-		"\xff\xfe\x00\x001\x00\x00\x00": "UTF-32",
-		string(wide(binary.LittleEndian, "\ufeff[\"😀\",x]")): "JSON at byte 14",
-		string(wide(binary.BigEndian, `{"é":1,"\u00e9":2}`)): `"é" appears twice, again at byte 14`,
-		string(wide(binary.BigEndian, `1 2`)):                "at byte 4",
+		"\ufeff[x]":                     "JSON at byte 1",
+		"\ufeff\"\xe9\"":                "UTF-8 at byte 1",
+		"[\"\xe9\xe9\"]":                "UTF-8 at byte 2",
+		"\x1f\x8b\x08\x00":              "UTF-8 at byte 1; it must be uncompressed",
+		"\xff\xfe1\x002":                "after its JSON value, at byte 1",
+		"\xff\xfe\x00\x001\x00\x00\x00": "NUL at byte 0",
+		"{\x00}\x00":                    "NUL at byte 1",
+		"\x00{\x00}":                    "NUL at byte 0",
+		string(wide(binary.LittleEndian, "\ufeff[\"😀\",x]")): "JSON at byte 8",
 	} {
-		text, err := codec.ReadText([]byte(data), "ISO-8859-1", 100)
+		text, err := codec.Text([]byte(data))
 		if err == nil {
-			err = text.CheckJSON()
+			err = codec.CheckJSON(text)
 		}
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", data, err, want)

@@ -116,24 +116,24 @@ func (s *shape) hint(unknown string) string {
 }
 
 // syntaxError words the tokenizer's errors, and returns others as they are.
-func syntaxError(err error, size int, place func(int) int) error {
+func syntaxError(err error, size int) error {
 	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("the input is not valid JSON: it ends early, at byte %d", place(size))
+		return fmt.Errorf("the input is not valid JSON: it ends early, at byte %d", size)
 	case !ok:
 		return err
 	case errors.Is(err, jsontext.ErrDuplicateName):
-		return fmt.Errorf("%s appears twice, again at byte %d; send it once", subject(syntax.JSONPointer), place(int(syntax.ByteOffset)))
+		return fmt.Errorf("%s appears twice, again at byte %d; send it once", subject(syntax.JSONPointer), syntax.ByteOffset)
 	}
-	return fmt.Errorf("the input is not valid JSON at byte %d: %s", place(int(syntax.ByteOffset)), clip(syntax.Err.Error()))
+	return fmt.Errorf("the input is not valid JSON at byte %d: %s", syntax.ByteOffset, clip(syntax.Err.Error()))
 }
 
 // valueError words what only decoding finds: a bad time, bad base64, a bad map
 // key, or the complaint of a type that decodes itself.
 func valueError(err error) error {
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && errors.Is(err, jsontext.ErrDuplicateName) {
-		return syntaxError(syntax, 0, Text{}.SourceOffset) // Two spellings of one map key.
+		return syntaxError(syntax, 0) // Two spellings of one map key.
 	}
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	if !ok || semantic.GoType == nil {
