@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -66,7 +67,7 @@ func (o *owner) Call(ctx context.Context, req *call.Request) call.Reply {
 		o.own++
 		refusal, delay := o.refusals[req.Caller], o.delay
 		o.mu.Unlock()
-		sleep(ctx, delay)
+		pause.For(ctx, delay)
 		o.mu.Lock()
 		if refusal != nil {
 			return call.Reply{Err: refusal}
@@ -84,7 +85,7 @@ func (o *owner) Call(ctx context.Context, req *call.Request) call.Reply {
 			case <-ctx.Done():
 			}
 		}
-		sleep(ctx, lag)
+		pause.For(ctx, lag)
 		o.mu.Lock()
 	}
 	if o.err != nil {
