@@ -62,6 +62,8 @@ func (s *keySet) signer(token *jwt.JSONWebToken) *jose.JSONWebKey {
 }
 
 // A keySource fetches the key set on the goroutine of a request that needs it.
+// The caches of jwkset and go-oidc do not fit: both trust the last keys for ever
+// while the issuer is away, and one malformed key makes them drop the whole set.
 type keySource struct {
 	url      string
 	log      *slog.Logger

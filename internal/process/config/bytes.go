@@ -2,39 +2,30 @@ package config
 
 import (
 	"fmt"
-	"math"
-	"math/big"
 	"regexp"
-	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
 // Bytes is a size, written as "4096", "1MB" (powers of 1000) or "256MiB"
 // (powers of 1024).
 type Bytes int64
 
-var (
-	sizePattern = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *([a-z]*)$`)
-	// Kubernetes writes Mi for MiB. A bare M is refused, since programs
-	// disagree on what it means.
-	sizeUnits = map[string]int64{
-		"": 1, "b": 1,
-		"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
-		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
-		"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40,
-	}
-)
+// sizePattern refuses two forms that the library takes: a bare M, on which
+// programs disagree, and a comma, which would make 15MB of 1,5MB.
+var sizePattern = regexp.MustCompile(`(?i)^[0-9]+(\.[0-9]+)? *(b|[kmgt](b|i|ib))?$`)
 
 func parseBytes(s string) (Bytes, error) {
-	m := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(s)))
-	if m == nil || sizeUnits[m[2]] == 0 {
+	s = strings.TrimSpace(s)
+	size, err := humanize.ParseBigBytes(s) // ParseBytes goes through a float, and can be a byte short.
+	switch {
+	case err != nil || !sizePattern.MatchString(s):
 		return 0, fmt.Errorf("%q is not a size such as 4096, 500kB or 2MiB", s)
-	}
-	size, ok := new(big.Rat).SetString(m[1])
-	if !ok || size.Mul(size, big.NewRat(sizeUnits[m[2]], 1)).Cmp(big.NewRat(math.MaxInt64, 1)) > 0 {
+	case !size.IsInt64():
 		return 0, fmt.Errorf("%q is too large", s)
 	}
-	return Bytes(new(big.Int).Quo(size.Num(), size.Denom()).Int64()), nil
+	return Bytes(size.Int64()), nil
 }
 
 // UnmarshalText reads a size. A fraction of a byte is dropped.
@@ -46,12 +37,11 @@ func (b *Bytes) UnmarshalText(text []byte) error {
 	return err
 }
 
-// String uses the largest binary unit that loses nothing.
+// String uses the largest binary unit that loses nothing. The library's would round.
 func (b Bytes) String() string {
-	for _, unit := range []string{"TiB", "GiB", "MiB", "KiB"} {
-		if size := sizeUnits[strings.ToLower(unit)]; b != 0 && int64(b)%size == 0 {
-			return strconv.FormatInt(int64(b)/size, 10) + unit
-		}
+	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for b != 0 && b%1024 == 0 && len(units) > 1 {
+		b, units = b/1024, units[1:]
 	}
-	return strconv.FormatInt(int64(b), 10) + "B"
+	return fmt.Sprintf("%d%s", int64(b), units[0])
 }

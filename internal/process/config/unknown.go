@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // For a service named shardkeel or shardkeel-gateway, Kubernetes gives every
@@ -57,27 +59,6 @@ func nearest(name string, known []string) string {
 		known = longer
 	}
 	return slices.MinFunc(known, func(a, b string) int {
-		return distance(Prefix+short, a) - distance(Prefix+short, b)
+		return levenshtein.ComputeDistance(Prefix+short, a) - levenshtein.ComputeDistance(Prefix+short, b)
 	})
-}
-
-// distance is the Levenshtein distance in bytes.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			replace := diagonal
-			if a[i] != b[j] {
-				replace++
-			}
-			diagonal = row[j+1]
-			row[j+1] = min(replace, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

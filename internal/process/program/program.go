@@ -3,9 +3,13 @@ package program
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/shardkeel/shardkeel/internal/process/config"
@@ -43,33 +47,37 @@ type Flag struct {
 // Main is the whole of a server program that is configured by environment. It
 // answers --help, --version, --healthcheck and the flags, and otherwise calls run under Context.
 func Main(name, summary, settingsHelp string, run func(ctx context.Context) error, flags ...Flag) {
+	set := flag.NewFlagSet(name, flag.ContinueOnError)
+	set.SetOutput(io.Discard)
+	version, health := set.Bool("version", false, ""), set.Bool("healthcheck", false, "")
 	usage, help := "--help | --version | --healthcheck", healthcheckHelp
+	var given []*bool
 	for _, f := range flags {
-		if len(os.Args) > 1 && (os.Args[1] == "--"+f.Name || os.Args[1] == "-"+f.Name) {
-			exitOn(name, f.Run())
-			return
-		}
+		given = append(given, set.Bool(f.Name, false, f.Help))
 		usage, help = usage+" | --"+f.Name, help+"\n--"+f.Name+" "+f.Help
 	}
-	if len(os.Args) > 1 {
-		switch os.Args[1] {
-		case "--help", "-help", "-h":
-			fmt.Printf("%s\n\nUsage: %s [%s]\n\n%s\n\n%s", summary, name, usage, help, settingsHelp)
-		case "--version", "-version":
-			fmt.Println(name, config.BuildVersion())
-		case "--healthcheck", "-healthcheck":
-			exitOn(name, healthcheck(context.Background(), os.Getenv(adminVariable)))
-		default:
-			fmt.Fprintf(os.Stderr, "%s: unknown argument %q; settings come from the environment, and --help lists them\n", name, os.Args[1])
-			os.Exit(2)
-		}
-		return
+	err := set.Parse(os.Args[1:])
+	if err == nil && set.NArg() > 0 {
+		err = fmt.Errorf("unknown argument %q", set.Arg(0))
 	}
-	spaceCollections()
-	ctx, stop := Context()
-	err := run(ctx)
-	stop()
-	exitOn(name, err)
+	switch chosen := slices.IndexFunc(given, func(on *bool) bool { return *on }); {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Printf("%s\n\nUsage: %s [%s]\n\n%s\n\n%s", summary, name, usage, help, settingsHelp)
+	case err != nil:
+		fmt.Fprintf(os.Stderr, "%s: %v; settings come from the environment, and --help lists them\n", name, err)
+		os.Exit(2)
+	case *version:
+		fmt.Println(name, config.BuildVersion())
+	case *health:
+		exitOn(name, healthcheck(context.Background(), os.Getenv(adminVariable)))
+	case chosen >= 0:
+		exitOn(name, flags[chosen].Run())
+	default:
+		spaceCollections()
+		ctx, stop := Context()
+		defer stop()
+		exitOn(name, run(ctx))
+	}
 }
 
 func exitOn(name string, err error) {
