@@ -93,10 +93,12 @@ func replaceFile(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
-	if err = write(f); err == nil {
+	err = write(f)
+	if err == nil {
 		err = f.Sync()
 	}
-	if err = errors.Join(err, f.Close()); err == nil {
+	err = errors.Join(err, f.Close())
+	if err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {
@@ -153,7 +155,8 @@ type backupBar struct {
 func (b *backupBar) show(phase string, done, total int64) {
 	if phase != b.phase {
 		b.clear()
-		if b.phase = phase; total > 0 && term.IsTerminal(int(os.Stderr.Fd())) {
+		b.phase = phase
+		if total > 0 && term.IsTerminal(int(os.Stderr.Fd())) {
 			b.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(phase),
 				progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 		}

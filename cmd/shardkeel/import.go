@@ -52,7 +52,8 @@ numbers of the built-in sequence. The import advances both beyond those.`,
 					what = fmt.Sprintf("imported the cluster %q", cfg.ClusterName)
 					summary, err = backup.Import(cmd.Context(), s, file, o)
 				}
-				if bar.clear(); err == nil {
+				bar.clear()
+				if err == nil {
 					reportBackup(cmd, what, summary)
 				}
 				return err
@@ -89,7 +90,8 @@ func (c shardCounts) Set(text string) error {
 func withSeekable(ctx context.Context, path string, use func(*io.SectionReader) error) (err error) {
 	in := os.Stdin
 	if path != "-" {
-		if in, err = os.Open(path); err != nil {
+		in, err = os.Open(path)
+		if err != nil {
 			return err
 		}
 		defer func() { _ = in.Close() }() // only read

@@ -34,7 +34,8 @@ func (x *exchange) readJSON() ([]byte, *call.Error) {
 func isIdentity(lines []string) bool {
 	for _, line := range lines {
 		for coding := range strings.SplitSeq(line, ",") {
-			if coding = strings.TrimSpace(coding); coding != "" && !strings.EqualFold(coding, "identity") {
+			coding = strings.TrimSpace(coding)
+			if coding != "" && !strings.EqualFold(coding, "identity") {
 				return false
 			}
 		}
@@ -127,7 +128,8 @@ func tooDeepAt(body []byte, maxDepth int) int {
 				i++
 			}
 		case c == '{' || c == '[':
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > maxDepth {
 				return i
 			}
 		case c == '}' || c == ']':

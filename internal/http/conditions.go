@@ -37,8 +37,8 @@ func parseCondition(header string, lines []string, how comparison) (call.Conditi
 
 	var versions call.Condition
 	for {
-		// A list may have empty members.
-		if rest = strings.TrimLeft(rest, ", \t"); rest == "" {
+		rest = strings.TrimLeft(rest, ", \t") // A list may have empty members.
+		if rest == "" {
 			break
 		}
 		if len(versions) == maxTags {

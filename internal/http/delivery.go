@@ -19,7 +19,8 @@ func (x *exchange) readDelivery() (err *call.Error) {
 	h, req := x.r.Header, &x.req
 	// A read is safe to repeat as it is, so its key asks for nothing.
 	if lines := h["Idempotency-Key"]; lines != nil && !req.Kind.Reads() {
-		if req.Key.Value, err = parseKey(lines); err != nil {
+		req.Key.Value, err = parseKey(lines)
+		if err != nil {
 			return err
 		}
 	}
@@ -28,7 +29,8 @@ func (x *exchange) readDelivery() (err *call.Error) {
 		if req.Kind != call.Command {
 			return call.Errorf(call.CodeInvalidRequest, "only a command takes Shardkeel-Delay, and a %s would run at once; remove the header", x.r.Method)
 		}
-		if req.Delay, err = parseDelay(delay); err != nil {
+		req.Delay, err = parseDelay(delay)
+		if err != nil {
 			return err
 		}
 	}
@@ -71,7 +73,8 @@ func unquote(quoted string) (string, bool) {
 		case '"':
 			return string(text), i == len(quoted)-1
 		case '\\':
-			if i++; i == len(quoted) || quoted[i] != '"' && quoted[i] != '\\' {
+			i++
+			if i == len(quoted) || quoted[i] != '"' && quoted[i] != '\\' {
 				return "", false
 			}
 		}

@@ -15,7 +15,8 @@ func command(x *exchange) *call.Error {
 		return err
 	}
 	var err *call.Error
-	if x.req.Input, err = x.readJSON(); err != nil {
+	x.req.Input, err = x.readJSON()
+	if err != nil {
 		return err
 	}
 	return x.forward()

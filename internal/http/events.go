@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -30,7 +31,7 @@ func streamEvents(hub *watch.Hub) handler {
 		defer cancel()
 		defer context.AfterFunc(x.opts.Serving, cancel)()
 
-		// Its caller was admitted only until then.
+		// The stream ends when its caller's JWT or ticket expires.
 		if expires := x.caller.Expires; !expires.IsZero() {
 			defer time.AfterFunc(time.Until(expires), cancel).Stop()
 		}
@@ -47,7 +48,8 @@ func streamEvents(hub *watch.Hub) handler {
 		h.Set("X-Accel-Buffering", "no") // or nginx would hold events back
 		x.writeStatus(http.StatusOK)
 		if x.r.Method != http.MethodHead {
-			x.opts.Log.LogAttrs(x.span.Into(ctx), slog.LevelDebug, "event stream ended", slog.Any("cause", x.stream(ctx, viewer)))
+			cause := x.stream(ctx, viewer)
+			x.opts.Log.LogAttrs(x.span.Into(ctx), slog.LevelDebug, "event stream ended", slog.Any("cause", cause))
 		}
 		return nil
 	}
@@ -66,9 +68,7 @@ func (x *exchange) prepareWatch() *call.Error {
 			"an event stream takes no parameter but _last_event_id and _ticket, percent-encoded; remove the rest of the query string")
 	}
 	// The header wins: a browser reconnects to the same URL with a later id there.
-	if x.req.Cursor = x.r.Header.Get("Last-Event-Id"); x.req.Cursor == "" {
-		x.req.Cursor = values.Get("_last_event_id")
-	}
+	x.req.Cursor = cmp.Or(x.r.Header.Get("Last-Event-Id"), values.Get("_last_event_id"))
 	x.req.Deadline = time.Now().Add(x.opts.CallTimeout)
 	return nil
 }
@@ -85,7 +85,8 @@ func (x *exchange) stream(ctx context.Context, viewer *watch.Viewer) error {
 		written := 0
 		for _, frame := range frames {
 			for piece := range slices.Chunk(frame, streamPieceBytes) {
-				if written += len(piece); written > streamPieceBytes {
+				written += len(piece)
+				if written > streamPieceBytes {
 					if ctx.Err() != nil {
 						return ctx.Err()
 					}

@@ -106,7 +106,8 @@ func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			"%s does not take %.20s; the Allow header lists what it takes", x.route.pattern, r.Method)
 		return
 	}
-	if x.err = x.admit(e); x.err != nil {
+	x.err = x.admit(e)
+	if x.err != nil {
 		x.abandonBody()
 		return
 	}
@@ -142,7 +143,8 @@ func (rr *router) find(u *url.URL, p *params) *route {
 		value := search.URLParams.Values[i]
 		if escaped {
 			var err error
-			if value, err = url.PathUnescape(value); err != nil {
+			value, err = url.PathUnescape(value)
+			if err != nil {
 				return nil // net/http refuses such a path before it gets here
 			}
 		}

@@ -38,7 +38,8 @@ func callService(x *exchange) *call.Error {
 	if err != nil {
 		return err
 	}
-	if req.Input, err = x.readJSON(); err != nil {
+	req.Input, err = x.readJSON()
+	if err != nil {
 		return err
 	}
 

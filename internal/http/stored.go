@@ -103,7 +103,8 @@ func (x *exchange) operate(status int, action func(context.Context, url.Values) 
 	ctx, cancel := x.adminContext()
 	defer cancel()
 	x.acted = true
-	if err = action(ctx, q); err == nil {
+	err = action(ctx, q)
+	if err == nil {
 		x.writeStatus(status)
 	}
 	return err
@@ -140,7 +141,8 @@ func (x *exchange) listing(filter string) (string, admin.Page, *call.Error) {
 	page := admin.Page{Cursor: q.Get("cursor"), Limit: defaultPageLimit}
 	if q.Has("limit") {
 		var err error
-		if page.Limit, err = strconv.Atoi(q.Get("limit")); err != nil || page.Limit < 1 || page.Limit > maxPageLimit {
+		page.Limit, err = strconv.Atoi(q.Get("limit"))
+		if err != nil || page.Limit < 1 || page.Limit > maxPageLimit {
 			return "", page, call.Errorf(call.CodeInvalidRequest, "limit is %.20q; use a whole number from 1 to %d", q.Get("limit"), maxPageLimit)
 		}
 	}

@@ -110,7 +110,8 @@ func (v *Verifier) Verify(ctx context.Context, token string) (Identity, *call.Er
 	known, ok := v.verified.Get(digest)
 	if !ok || known.keySet != v.keys.current(ctx).digest {
 		var err *call.Error
-		if known, err = v.check(ctx, token); err != nil {
+		known, err = v.check(ctx, token)
+		if err != nil {
 			return Identity{}, err
 		}
 		v.verified.Add(digest, known)
@@ -137,7 +138,8 @@ func (v *Verifier) check(ctx context.Context, token string) (verified, *call.Err
 	if signer == nil {
 		// The issuer may have begun to use a key that is newer than the set.
 		set = v.keys.after(ctx, set)
-		if signer = set.signer(parsed); signer == nil {
+		signer = set.signer(parsed)
+		if signer == nil {
 			if set.failed && !set.has(parsed.Headers[0].KeyID) {
 				return verified{}, errNoKeySet
 			}
@@ -168,7 +170,8 @@ func (v *Verifier) stillTakes(ctx context.Context, matches func([sha256.Size]byt
 		return nil
 	}
 	// The gateway that gave the ticket may have had a newer set.
-	switch set = v.keys.after(ctx, set); {
+	set = v.keys.after(ctx, set)
+	switch {
 	case slices.ContainsFunc(set.keys, signs):
 		return nil
 	case set.failed:

@@ -50,7 +50,8 @@ func (t *topic) returnPermit(caller string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := t.permits[caller]
-	if p.viewers--; p.viewers == 0 {
+	p.viewers--
+	if p.viewers == 0 {
 		p.end()
 		delete(t.permits, caller)
 	}

@@ -17,7 +17,7 @@ const (
 	maxBatchBytes = 512 << 10
 	// It writes this much at a time, or one event, so that a slow reader cannot stretch a permit.
 	maxWriteBytes = 64 << 10
-	// No cursor comes near this length, so a longer one need not travel.
+	// No cursor comes near this length, so a longer one is not sent to the worker.
 	maxCursorBytes = 256
 )
 
@@ -28,10 +28,10 @@ type Viewer struct {
 	// req is the viewer's own call. Its Cursor is the one after pending.
 	req     call.Request
 	pending [][]byte
-	// placed says that the cursor is an event's id, or was the ring's head. Any
-	// other may also name an earlier moment: an absent entity's is the same before
-	// its first event and after its deletion, which the ring may not know of yet.
-	placed bool
+	// exact says that the cursor is an event's id, or was the ring's head, and so is
+	// safe to look up in the ring. Any other is ambiguous: an absent entity has the same
+	// one before its first event and after its deletion, which the ring may not have seen.
+	exact bool
 }
 
 // Open makes the viewer's first call, which is req: a Watch whose Cursor is the
@@ -42,7 +42,8 @@ func (h *Hub) Open(ctx context.Context, req call.Request) (*Viewer, *call.Error)
 	if err != nil {
 		return nil, err
 	}
-	v, opened := &Viewer{topic: t, permit: t.permitFor(req.Caller), req: req}, false
+	v := &Viewer{topic: t, permit: t.permitFor(req.Caller), req: req}
+	opened := false
 	defer func() {
 		if !opened {
 			v.Close()
@@ -60,7 +61,8 @@ func (h *Hub) Open(ctx context.Context, req call.Request) (*Viewer, *call.Error)
 		return nil, err
 	}
 	// A stream can last for days, and its trace must not grow all that time.
-	v.req.Deadline, v.req.Trace, opened = time.Time{}, trace.SpanContext{}, true
+	v.req.Deadline, v.req.Trace = time.Time{}, trace.SpanContext{}
+	opened = true
 	return v, nil
 }
 
@@ -84,8 +86,8 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 		}
 		var retry <-chan time.Time
 		frames, next, shared, changed := v.topic.after(v.req.Cursor)
-		if shared && (v.placed || len(frames) == 0) {
-			v.pending, v.req.Cursor, v.placed = frames, next, true
+		if shared && (v.exact || len(frames) == 0) {
+			v.pending, v.req.Cursor, v.exact = frames, next, true
 		} else {
 			switch err := v.ask(ctx, resetEvent); {
 			case err == nil:
@@ -163,8 +165,9 @@ func (v *Viewer) ask(ctx context.Context, viewName string) *call.Error {
 	size := 0
 	for _, e := range feed.Events {
 		f := frame(e)
-		v.pending, v.req.Cursor, v.placed = append(v.pending, f), e.ID, !feed.Fresh
-		if size += len(f); size >= maxBatchBytes {
+		v.pending, v.req.Cursor, v.exact = append(v.pending, f), e.ID, !feed.Fresh
+		size += len(f)
+		if size >= maxBatchBytes {
 			break
 		}
 	}

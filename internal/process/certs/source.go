@@ -102,7 +102,8 @@ func (f Files) load(last *material) (m *material, err error) {
 		if file.path == "" {
 			continue
 		}
-		if m.text[i], err = ReadPEM(file.path); err != nil {
+		m.text[i], err = ReadPEM(file.path)
+		if err != nil {
 			return nil, f.bad(file.setting, err, "the path of a readable PEM file")
 		}
 	}
@@ -133,7 +134,8 @@ func (f Files) loadPair(m *material) error {
 		err := fmt.Errorf("it holds from %s to %s", leaf.NotBefore.Format(time.RFC3339), leaf.NotAfter.Format(time.RFC3339))
 		return f.bad("CERT_FILE", err, "a current certificate, or correct the clock")
 	}
-	if m.cert, err = tls.X509KeyPair([]byte(m.text[0]), []byte(m.text[1])); err != nil {
+	m.cert, err = tls.X509KeyPair([]byte(m.text[0]), []byte(m.text[1]))
+	if err != nil {
 		return f.bad("KEY_FILE", err, "the certificate's private key, in PEM with no passphrase")
 	}
 	if !f.Mutual {

@@ -28,7 +28,8 @@ func (s *Source) Listener(l net.Listener) net.Listener {
 func (s *Source) Client(hosts ...string) *tls.Config {
 	m := &material{}
 	if s != nil {
-		if m = s.current(); s.files.Name != "" {
+		m = s.current()
+		if s.files.Name != "" {
 			hosts = []string{s.files.Name}
 		}
 	}
@@ -44,7 +45,8 @@ func (s *Source) Client(hosts ...string) *tls.Config {
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) (err error) {
 			for _, host := range hosts {
-				if err = m.verify(state.PeerCertificates, x509.ExtKeyUsageServerAuth, host); err == nil {
+				err = m.verify(state.PeerCertificates, x509.ExtKeyUsageServerAuth, host)
+				if err == nil {
 					break
 				}
 			}

@@ -51,7 +51,8 @@ func jwksFault(s string) error {
 func cleanOrigins(s string) (string, bool) {
 	var origins []string
 	for origin := range strings.SplitSeq(strings.ToLower(s), ",") {
-		if origin = strings.TrimSuffix(strings.TrimSpace(origin), "/"); origin == "" {
+		origin = strings.TrimSuffix(strings.TrimSpace(origin), "/")
+		if origin == "" {
 			continue
 		}
 		if origin != AnyOrigin {
@@ -70,7 +71,8 @@ func cleanOrigins(s string) (string, bool) {
 func cleanHosts(s string) (string, bool) {
 	var hosts []string
 	for host := range strings.SplitSeq(strings.ToLower(s), ",") {
-		if host = strings.TrimSuffix(strings.TrimSpace(host), "."); host == "" {
+		host = strings.TrimSuffix(strings.TrimSpace(host), ".")
+		if host == "" {
 			continue
 		}
 		if !validHost(host) {

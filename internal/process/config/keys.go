@@ -33,7 +33,8 @@ var (
 func (ks *Keys) UnmarshalText(text []byte) error {
 	var keys Keys
 	for entry := range strings.FieldsFuncSeq(string(text), func(r rune) bool { return r == ',' || r == '\n' }) {
-		if entry = strings.TrimSpace(entry); entry == "" {
+		entry = strings.TrimSpace(entry)
+		if entry == "" {
 			continue
 		}
 		key, err := parseKey(entry)

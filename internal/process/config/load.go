@@ -84,7 +84,8 @@ func (f field) read(e Env) (string, error) {
 			return "", fmt.Errorf("%s and %[1]s%s are both set; use one of them", f.name, fileSuffix)
 		}
 		var err error
-		if value, err = readSecret(path); err != nil {
+		value, err = readSecret(path)
+		if err != nil {
 			return "", f.unreadable(path, err)
 		}
 		source = "the content of " + f.name + fileSuffix
@@ -111,7 +112,8 @@ func (f field) read(e Env) (string, error) {
 // bare takes off what surrounds a value. Quotes may be part of a secret, so
 // there they go only if it is not valid with them.
 func (f field) bare(value string) string {
-	if value = strings.TrimSpace(value); f.secret && value != "" {
+	value = strings.TrimSpace(value)
+	if f.secret && value != "" {
 		if _, ok := f.form.clean(value); ok {
 			return value
 		}

@@ -42,7 +42,8 @@ func LoadRemote(e Env) (Remote, error) {
 func cleanEndpoints(s string) (string, bool) {
 	var endpoints []string
 	for item := range strings.SplitSeq(s, ",") {
-		if item = strings.TrimSpace(item); item == "" {
+		item = strings.TrimSpace(item)
+		if item == "" {
 			continue
 		}
 		u, err := url.Parse(strings.TrimRight(item, "/"))

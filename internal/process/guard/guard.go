@@ -46,7 +46,8 @@ func try(f func() error) (err error) {
 		}
 		err = fmt.Errorf("%s\n%s", text, debug.Stack())
 	}()
-	if err = f(); err != nil {
+	err = f()
+	if err != nil {
 		exercise(err)
 	}
 	panicked = false

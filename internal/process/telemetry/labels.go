@@ -121,7 +121,8 @@ func (l *labels) create(key methodKey, code string) (*tally, []metric.RecordOpti
 	}
 	t := m.find(code)
 	if t == nil {
-		if code = strings.Clone(code); !m.hasRoomFor(code) {
+		code = strings.Clone(code)
+		if !m.hasRoomFor(code) {
 			code = other
 		} else if !fixedCodes[code] {
 			m.ownCodes++

@@ -76,7 +76,7 @@ func wantsOTLP(signal string, hasEndpoint bool, log *slog.Logger) bool {
 	}
 	wanted := false
 	for exporter := range strings.SplitSeq(keyword(name), ",") {
-		switch exporter = strings.TrimSpace(exporter); exporter {
+		switch exporter := strings.TrimSpace(exporter); exporter {
 		case "otlp":
 			wanted = true
 		case "", "none", "prometheus": // /metrics is always served

@@ -41,7 +41,8 @@ func Profile(ctx context.Context, name string, query url.Values) (body []byte, c
 	}
 	seconds := 10
 	if query.Has("seconds") {
-		if seconds, _ = strconv.Atoi(query.Get("seconds")); seconds < 1 || seconds > maxProfileSeconds {
+		seconds, _ = strconv.Atoi(query.Get("seconds"))
+		if seconds < 1 || seconds > maxProfileSeconds {
 			return nil, "", call.Errorf(call.CodeInvalidRequest, "seconds must be from 1 to %d", maxProfileSeconds)
 		}
 	}

@@ -62,7 +62,8 @@ func newStatsMetrics(meter metric.Meter) (*statsMetrics, error) {
 	var errs []error
 	for _, s := range statsSeries() {
 		var err error
-		if name, unit, meaning := "shardkeel."+s.name, metric.WithUnit(s.unit), metric.WithDescription(s.meaning); s.counts {
+		name, unit, meaning := "shardkeel."+s.name, metric.WithUnit(s.unit), metric.WithDescription(s.meaning)
+		if s.counts {
 			m.instruments[s.name], err = meter.Float64ObservableCounter(name, unit, meaning)
 		} else {
 			m.instruments[s.name], err = meter.Float64ObservableGauge(name, unit, meaning)

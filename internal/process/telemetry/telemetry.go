@@ -143,7 +143,8 @@ func (t *Telemetry) startMetrics(ctx context.Context, res *resource.Resource, lo
 	}
 	provider := sdkmetric.NewMeterProvider(options...)
 	t.stops = append(t.stops, provider.Shutdown)
-	if t.metrics, err = newMetrics(provider.Meter(scope)); err != nil {
+	t.metrics, err = newMetrics(provider.Meter(scope))
+	if err != nil {
 		return fmt.Errorf("create metrics: %w", err)
 	}
 	return nil

@@ -105,9 +105,11 @@ func read(ctx context.Context, in io.Reader, visit func(*record) error) (header,
 		case r.Kind == kindTrailer:
 			trailer, err = r, t.check(r)
 		default:
-			if err = visit(r); errors.As(err, new(writeError)) {
+			err = visit(r)
+			if errors.As(err, new(writeError)) {
 				return nil, nil, err
-			} else if err != nil {
+			}
+			if err != nil {
 				err = fmt.Errorf("this %.40q record cannot be used: %w", r.Kind, err)
 			}
 		}

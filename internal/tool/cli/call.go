@@ -77,7 +77,8 @@ func (f *callFlags) run(ctx context.Context, c *conn, args []string) error {
 	var input []byte
 	var err error
 	if len(args) > f.names() {
-		if input, err = readInput(ctx, c.in, args[f.names()]); err != nil {
+		input, err = readInput(ctx, c.in, args[f.names()])
+		if err != nil {
 			return usage(err, `Give JSON in single quotes, such as '{"by":2}', or @FILE, or - for standard input.`)
 		}
 	}
@@ -85,7 +86,8 @@ func (f *callFlags) run(ctx context.Context, c *conn, args []string) error {
 	name, method, body := args[0], args[f.names()-1], bytes.NewReader(input)
 	var editors []client.RequestEditorFn
 	if f.query {
-		if editors, err = queryInput(input); err != nil {
+		editors, err = queryInput(input)
+		if err != nil {
 			return usage(err, "A query takes a JSON object of scalars and lists of scalars.")
 		}
 	}

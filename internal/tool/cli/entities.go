@@ -51,7 +51,8 @@ func pages[T any](c *conn, limit uint, fetch func(cursor *string, size int) ([]T
 			size = min(size, limit-uint(len(all)))
 		}
 		items, next, err := fetch(cursor, int(size))
-		if all = append(all, items...); err != nil || next == nil {
+		all = append(all, items...)
+		if err != nil || next == nil {
 			return all, err
 		}
 		if limit > 0 && uint(len(all)) >= limit {

@@ -55,7 +55,8 @@ func (c *conn) printJSON(raw []byte) {
 func (c *conn) show(v any, rows ...[]any) {
 	if c.json {
 		raw, err := json.Marshal(v)
-		if c.writeErr = cmp.Or(c.writeErr, err); err == nil {
+		c.writeErr = cmp.Or(c.writeErr, err)
+		if err == nil {
 			c.printJSON(raw)
 		}
 		return

@@ -78,7 +78,8 @@ func (w *watcher) follow(ctx context.Context, c *conn, args []string) (done bool
 		}
 		c.show(map[string]any{"id": e.ID, "event": e.Name, "data": e.Data}, []any{e.ID, e.Name, string(e.Data)})
 		w.last = e.ID
-		if w.seen++; w.seen == w.count || c.writeErr != nil {
+		w.seen++
+		if w.seen == w.count || c.writeErr != nil {
 			return true, nil
 		}
 	}

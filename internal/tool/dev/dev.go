@@ -34,7 +34,8 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 	}
 	store := usersStore()
 	if !s.usersRedis {
-		if store, err = startStore(ctx); err != nil {
+		store, err = startStore(ctx)
+		if err != nil {
 			if ctx.Err() != nil {
 				return nil
 			}
@@ -76,7 +77,8 @@ func newCluster(s settings, store *store) (_ *cluster, err error) {
 		}
 	}
 	// The gateway comes last, because once it listens it must be run.
-	if c.gateway, err = gateway.Listen(s.gateway, log.With(slog.String("part", "gateway"))); err != nil {
+	c.gateway, err = gateway.Listen(s.gateway, log.With(slog.String("part", "gateway")))
+	if err != nil {
 		if errors.Is(err, errAddressInUse) {
 			err = fmt.Errorf("%w\nStop the program that listens there, or set that variable to another address", err)
 		}

@@ -94,7 +94,8 @@ func openEmbedded(path, addr string) (_ *embedded, err error) {
 		return nil, err
 	}
 	e.back.SetPreHook(e.note)
-	if e.front, err = server.NewServer(addr); err != nil {
+	e.front, err = server.NewServer(addr)
+	if err != nil {
 		return nil, err
 	}
 	e.front.SetPreHook(e.serve)
@@ -145,7 +146,8 @@ func (e *embedded) exclusively(run func()) {
 	if e.failure != nil {
 		return
 	}
-	if run(); len(e.writes) > 0 {
+	run()
+	if len(e.writes) > 0 {
 		e.fail(e.journal.append(e.writes))
 		e.writes = nil
 	}

@@ -67,7 +67,8 @@ func unframe(data []byte) (body []byte, end int, whole bool) {
 	if len(data) < headerSize || crc32.ChecksumIEEE(data[:8]) != binary.BigEndian.Uint32(data[8:]) {
 		return nil, min(len(data), headerSize), false
 	}
-	if end = headerSize + int(binary.BigEndian.Uint32(data)); end > len(data) {
+	end = headerSize + int(binary.BigEndian.Uint32(data))
+	if end > len(data) {
 		return nil, len(data), false
 	}
 	body = data[headerSize:end]

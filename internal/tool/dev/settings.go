@@ -34,13 +34,15 @@ func loadSettings(env config.Env) (s settings, err error) {
 		}
 	}
 	// The two share settings, so joining their errors would repeat some.
-	if s.gateway, err = config.LoadGateway(env); err != nil {
+	s.gateway, err = config.LoadGateway(env)
+	if err != nil {
 		return s, err
 	}
-	if s.worker, err = config.LoadWorker(env.With("ADMIN_ADDR", "").With(advertiseAddr, "")); err != nil {
+	s.worker, err = config.LoadWorker(env.With("ADMIN_ADDR", "").With(advertiseAddr, ""))
+	if err != nil {
 		return s, err
 	}
-	if _, err = config.LoadRemote(env); err != nil {
+	if _, err := config.LoadRemote(env); err != nil {
 		return s, err
 	}
 	host, _, err := net.SplitHostPort(s.worker.LinkAddr)

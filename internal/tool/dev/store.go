@@ -110,7 +110,8 @@ func pickPort(dir string) (string, error) {
 	for i := range uint64(tries) {
 		port := strconv.FormatUint(first+(start+i)%count, 10)
 		var l net.Listener
-		if l, err = net.Listen("tcp", net.JoinHostPort(loopback, port)); err == nil {
+		l, err = net.Listen("tcp", net.JoinHostPort(loopback, port))
+		if err == nil {
 			return port, l.Close()
 		}
 	}

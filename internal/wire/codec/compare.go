@@ -216,7 +216,8 @@ func (k *comparison) entries(was, is reflect.Value) *difference {
 			}
 			// A key that was stored already is not this turn's fault, and must not block it.
 			name := k.keyName(key)
-			if loaded = byName[name]; !loaded.IsValid() || !k.wasStored(name) {
+			loaded = byName[name]
+			if !loaded.IsValid() || !k.wasStored(name) {
 				return lostKey(key.Type(), name)
 			}
 		}

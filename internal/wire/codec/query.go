@@ -55,7 +55,7 @@ func parameter(name string) string { return fmt.Sprintf("parameter %q", clip(nam
 
 // scalar reports whether one parameter can hold a value of the shape.
 func (s *shape) scalar() bool {
-	switch s = s.deref(); s.form { //nolint:exhaustive // The other forms have parts.
+	switch s := s.deref(); s.form { //nolint:exhaustive // The other forms have parts.
 	case formBool, formInt, formUint, formFloat, formNumber, formString, formBytes, formText:
 		return true
 	case formCustom:

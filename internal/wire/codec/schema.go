@@ -31,7 +31,8 @@ func (c *Codec) ResultSchema() stdjson.RawMessage {
 func (c *Codec) QuerySchema() stdjson.RawMessage {
 	d, s := newDescriber(true), c.root.deref()
 	scalar := func(s *shape) schema {
-		if s = s.deref(); s.form == formCustom {
+		s = s.deref()
+		if s.form == formCustom {
 			return schema{"type": "string"}
 		}
 		return d.inline(s)
@@ -201,7 +202,8 @@ func (d *describer) object(s *shape, describe func(*field) schema) schema {
 	var required []string
 	for _, f := range s.fields {
 		if property := describe(f); property != nil {
-			if properties[f.name] = property; d.input && f.required || !d.input && f.written {
+			properties[f.name] = property
+			if d.input && f.required || !d.input && f.written {
 				required = append(required, f.name)
 			}
 		}

@@ -63,7 +63,7 @@ func (f *fitting) under(name string, visit func()) {
 }
 
 func (f *fitting) value(s *shape, n *node) {
-	switch s = s.deref(); {
+	switch s := s.deref(); {
 	case n.kind != '{' && n.kind != '[':
 	case s.opaque():
 		f.opaque(s, n)

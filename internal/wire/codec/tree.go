@@ -56,7 +56,8 @@ func (r *reader) node(data []byte) (*node, error) {
 	err := r.elements(func() (err error) {
 		var quoted []byte
 		if n.kind == '{' {
-			if quoted, err = token(); err != nil {
+			quoted, err = token()
+			if err != nil {
 				return err
 			}
 		}

@@ -16,7 +16,8 @@ func (c *Codec) keepUnknown(stored, known, left []byte) ([]byte, error) {
 	var trees [3]*node
 	for i, data := range [][]byte{stored, known, left} {
 		var err error
-		if trees[i], err = parse(data); err != nil {
+		trees[i], err = parse(data)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -64,7 +65,8 @@ func (c *Codec) findRest(s *shape, stored, known *node) *rest {
 	r := &rest{stored: stored, known: known}
 	if s != nil {
 		r.shape = s.deref()
-		if s = r.shape; s.opaque() {
+		s = r.shape
+		if s.opaque() {
 			if known != nil && known.unordered() == stored.unordered() {
 				return nil
 			}
@@ -94,18 +96,21 @@ func (c *Codec) findInMembers(r *rest, s *shape) {
 				r.unknown = append(r.unknown, m)
 			}
 		case s.form == formMap:
-			if inner = s.elem; r.known.get(m.name) == nil {
+			inner = s.elem
+			if r.known.get(m.name) == nil {
 				in.name = c.respell(s.typ.Key(), m)
 			}
 		default:
-			if in.field = s.lookup(m.name); in.field != nil {
+			in.field, inner = s.lookup(m.name), s.others
+			if in.field != nil {
 				in.name, inner = in.field.name, in.field.shape
-			} else if inner = s.others; inner == nil {
+			} else if inner == nil {
 				r.unknown = append(r.unknown, m)
 				continue
 			}
 		}
-		if in.rest = c.findRest(inner, m.value, r.known.get(in.name)); in.rest != nil {
+		in.rest = c.findRest(inner, m.value, r.known.get(in.name))
+		if in.rest != nil {
 			r.members = append(r.members, in)
 		}
 	}
@@ -127,7 +132,8 @@ func (c *Codec) findInItems(r *rest, s *shape) {
 	}
 	items := make([]*rest, len(r.stored.items))
 	for i, item := range r.stored.items {
-		if items[i] = c.findRest(elem, item, r.known.items[i]); items[i] != nil {
+		items[i] = c.findRest(elem, item, r.known.items[i])
+		if items[i] != nil {
 			r.items = items
 		}
 	}
@@ -241,7 +247,8 @@ func (g *grafter) graftMember(parent *rest, m memberRest, onto *node) *ambiguity
 	value := m.stored
 	if m.known != nil && m.known != m.stored {
 		before := len(g.added)
-		if value = g.codec.blank(m.field.shape); value == nil {
+		value = g.codec.blank(m.field.shape)
+		if value == nil {
 			return nil
 		}
 		if doubt := g.graft(m.rest, value); doubt != nil {

@@ -64,7 +64,7 @@ func describe(raw jsontext.Value) string {
 }
 
 func (s *shape) wants() string {
-	switch s = s.deref(); s.form { //nolint:exhaustive // The other forms take anything, or are refused at start-up.
+	switch s := s.deref(); s.form { //nolint:exhaustive // The other forms take anything, or are refused at start-up.
 	case formBool:
 		return "true or false"
 	case formInt, formUint:

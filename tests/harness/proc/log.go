@@ -26,7 +26,8 @@ type log struct {
 func (l *log) Write(b []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.text = append(l.text, b...); len(l.text) > maxOutput {
+	l.text = append(l.text, b...)
+	if len(l.text) > maxOutput {
 		l.race = l.firstRace()
 		l.text = bytes.Clone(l.text[len(l.text)-maxOutput/2:])
 	}
@@ -83,7 +84,8 @@ func (p *Process) AwaitRecord(ctx context.Context, msg string) (Record, error) {
 	var records []Record
 	err := Until(ctx, func() error {
 		exited := p.Exited() // Read first, so that its last words are not missed.
-		if records = p.Records(msg); len(records) > 0 || exited {
+		records = p.Records(msg)
+		if len(records) > 0 || exited {
 			return nil
 		}
 		return fmt.Errorf("%s has not logged %q:\n%s", p.Name, msg, p.Tail(20))

@@ -45,7 +45,8 @@ func Start(spec Spec) (*Process, error) {
 	// A grandchild that holds the output open must not hang Kill.
 	cmd.WaitDelay = 2 * time.Second
 	var err error
-	if p.Child, err = tether.Start(cmd); err != nil {
+	p.Child, err = tether.Start(cmd)
+	if err != nil {
 		return nil, err
 	}
 	return p, nil
