@@ -23,7 +23,7 @@ type endpoint struct {
 	// static marks a file of the console. It tells nothing of the cluster, and a
 	// browser names an Origin even when it loads a script for a page of ours.
 	static bool
-	// probe marks a check of health, which tells nothing that an open port does not.
+	// probe marks a health check, which reveals no more than an open port does.
 	probe bool
 }
 
@@ -140,9 +140,9 @@ func (x *exchange) nameCaller() {
 	if !x.caller.Issued || x.req.Key.Value == "" {
 		return
 	}
-	// Idempotency keys are stored under the subject itself, so that they outlast
-	// the coming and going of an API key of that name. The mark keeps them apart
-	// from that key's. No client can send it, since its keys are printable.
+	// A subject's idempotency keys are stored under its unmarked name, so adding or
+	// removing an API key of that name does not lose them. The prefix keeps them apart
+	// from that API key's. No client can forge it, since a client's keys hold no tab.
 	x.req.Key.Value = "\tjwt\t" + x.req.Key.Value
 	if x.req.Caller != x.caller.Name {
 		x.req.Key.Scope = x.caller.Name

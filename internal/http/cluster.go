@@ -62,8 +62,8 @@ func list[T any](s []T) []T {
 	return s
 }
 
-// steer serves an action on one member. It answers 202, since the shards move afterwards.
-func steer(action func(Cluster, context.Context, string) *call.Error) handler {
+// memberAction serves an action on one member. It answers 202, since the shards move afterwards.
+func memberAction(action func(Cluster, context.Context, string) *call.Error) handler {
 	return func(x *exchange) *call.Error {
 		ctx, cancel := x.adminContext()
 		defer cancel()

@@ -9,7 +9,7 @@ import (
 
 const (
 	maxTags = 32
-	// No version comes near this length, so a longer tag need not travel.
+	// No version comes near this length, so a longer tag is not sent to the worker.
 	maxTagBytes = 128
 	// noVersion stands in for a tag that cannot match. To drop the tag instead
 	// could empty the list, and an empty list sets no condition at all. No

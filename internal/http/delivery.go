@@ -17,7 +17,7 @@ const (
 // readDelivery fills in how x.req is to be delivered: once for its key, and now or later.
 func (x *exchange) readDelivery() (err *call.Error) {
 	h, req := x.r.Header, &x.req
-	// A read is safe to repeat as it is, so its key asks for nothing.
+	// A read is safe to repeat as it is, so its key is ignored.
 	if lines := h["Idempotency-Key"]; lines != nil && !req.Kind.Reads() {
 		req.Key.Value, err = parseKey(lines)
 		if err != nil {
@@ -88,7 +88,7 @@ func parseDelay(lines []string) (time.Duration, *call.Error) {
 		return 0, call.Errorf(call.CodeInvalidRequest, "Shardkeel-Delay is repeated; send it once")
 	}
 	delay, err := time.ParseDuration(lines[0])
-	// ParseDuration lets a zero go without a unit, and a client that sends that has the wrong idea.
+	// ParseDuration takes "0" with no unit. Refuse it like any other bare number.
 	if err != nil || strings.HasSuffix(lines[0], "0") {
 		return 0, call.Errorf(call.CodeInvalidRequest,
 			"Shardkeel-Delay is %.40q; send a number with a unit of ms, s, m or h, such as 90s or 1h30m", lines[0])

@@ -46,7 +46,7 @@ func remove(x *exchange) *call.Error {
 
 // prepare fills in x.req from the path and the headers.
 func (x *exchange) prepare(kind call.Kind, method string) *call.Error {
-	if err := x.refuseUnheeded(kind); err != nil {
+	if err := x.refuseIgnoredParts(kind); err != nil {
 		return err
 	}
 	if x.method == call.ViewMethod || x.method == call.DeleteMethod {
@@ -79,9 +79,9 @@ func (x *exchange) prepare(kind call.Kind, method string) *call.Error {
 	return nil
 }
 
-// refuseUnheeded refuses a request of which a part would be ignored, so that
+// refuseIgnoredParts refuses a request of which a part would be ignored, so that
 // it would succeed and yet do something other than its sender meant.
-func (x *exchange) refuseUnheeded(kind call.Kind) *call.Error {
+func (x *exchange) refuseIgnoredParts(kind call.Kind) *call.Error {
 	r := x.r
 	switch {
 	case kind != call.Command && x.hasBody():

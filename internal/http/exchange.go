@@ -146,7 +146,7 @@ func (x *exchange) write(status int, contentType []string, body []byte) {
 	_, _ = x.w.Write(body) // a failure means that the client has gone
 }
 
-// writeValue answers with one of this package's own values, which go stale at once.
+// writeValue answers with v as JSON, and forbids caching it.
 func (x *exchange) writeValue(status int, contentType []string, v any) {
 	body, err := json.Marshal(v)
 	if err != nil {

@@ -22,7 +22,7 @@ const (
 var errFull = call.Errorf(call.CodeBusy, "this gateway has its limit of requests in flight; wait and send it again, or use another gateway")
 
 // limits keep one caller, or all together, from taking more than a gateway has.
-// They come after authentication, so that a stranger uses up nothing.
+// They come after authentication, so that unauthenticated requests count against no limit.
 type limits struct {
 	rate    *auth.Limiter // nil where there is no limit
 	errRate *call.Error
@@ -47,7 +47,7 @@ func newLimits(o *Options) *limits {
 // queue would only make every answer late.
 func (l *limits) serve(x *exchange, e endpoint) *call.Error {
 	if l.rate != nil && !l.rate.Allow(x.limitedAs()) {
-		x.postponeBody()
+		x.skipBodyAfterAnswer()
 		return l.errRate
 	}
 	if e.stream {
@@ -60,7 +60,7 @@ func (l *limits) serve(x *exchange, e endpoint) *call.Error {
 		size = 0 // it is refused unread
 	}
 	if !l.enter(size) {
-		x.postponeBody()
+		x.skipBodyAfterAnswer()
 		return errFull
 	}
 	defer l.leave(size)
@@ -92,22 +92,22 @@ func (x *exchange) limitedAs() auth.Identity {
 	return auth.Identity{Name: peer.Addr().String()}
 }
 
-// abandonBody lets a refusal go out at once. To keep the connection, net/http
-// would wait for the body before it answered; HTTP/2 resets the one stream.
-func (x *exchange) abandonBody() {
+// closeAfterAnswer lets a refusal go out with the body unread. To keep the
+// connection, net/http would wait for the body first. HTTP/2 resets the one stream.
+func (x *exchange) closeAfterAnswer() {
 	if x.r.ContentLength != 0 && x.r.ProtoMajor == 1 {
 		x.w.Header().Set("Connection", "close")
 	}
 }
 
-// postponeBody is abandonBody that keeps the connection if the body is small,
-// because under overload a handshake for each refusal would take what is left.
-func (x *exchange) postponeBody() {
+// skipBodyAfterAnswer also answers at once, but keeps the connection if the body is
+// small: under overload, a new handshake for each refusal would use up the CPU.
+func (x *exchange) skipBodyAfterAnswer() {
 	r := x.r
 	x.skipsBody = r.ProtoMajor == 1 && r.ContentLength > 0 && r.ContentLength <= skippedBytes && r.Header["Expect"] == nil &&
 		http.NewResponseController(x.w).EnableFullDuplex() == nil
 	if !x.skipsBody {
-		x.abandonBody()
+		x.closeAfterAnswer()
 	}
 }
 

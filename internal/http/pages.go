@@ -26,9 +26,9 @@ var (
 
 // refuseForeignPage keeps a web page from using its visitor's access to the gateway.
 func (x *exchange) refuseForeignPage(e endpoint) *call.Error {
-	// A page whose own name was pointed at the gateway is of the same origin to the
-	// browser, and its reads carry no header that a program's lack. Only Host gives
-	// it away. Over HTTPS such a page gets no connection, for want of a certificate.
+	// In DNS rebinding, a page's own name resolves to the gateway. The browser sees one
+	// origin, so only Host tells its reads from a program's. Over HTTPS the attack
+	// fails anyway, because the gateway has no certificate for that name.
 	host := hostOf(x.r)
 	own := x.opts.isOwnName(host)
 	if !own && (x.opts.Loopback || !e.probe && x.r.TLS == nil && !isPrivateName(host)) {
@@ -37,7 +37,7 @@ func (x *exchange) refuseForeignPage(e endpoint) *call.Error {
 	if e.static || x.opts.allowsOrigin(x.r) {
 		return nil
 	}
-	// A browser's write has an Origin, and then not even a private name will do.
+	// A browser's write has an Origin, and needs one of our own names or addresses, not just a private name.
 	if crossOrigin.Check(x.r) != nil || x.r.Header["Origin"] != nil && !own && !fromOwnAddress(x.r) {
 		return errCrossOrigin
 	}

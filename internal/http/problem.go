@@ -16,8 +16,7 @@ func (x *exchange) writeProblem() {
 	case http.StatusMethodNotAllowed:
 		h.Set("Allow", x.allowed())
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		// The least that the header can say short of "at once"; a full mailbox
-		// or a moving shard is over sooner.
+		// The header counts whole seconds. A full mailbox or a shard's move usually takes less.
 		h.Set("Retry-After", "1")
 	}
 	x.writeValue(p.Status, problemType, p)

@@ -108,7 +108,7 @@ func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	x.err = x.admit(e)
 	if x.err != nil {
-		x.abandonBody()
+		x.closeAfterAnswer()
 		return
 	}
 	if e.open || e.scope == config.ScopeAdmin {
@@ -168,7 +168,7 @@ func (rr *router) find(u *url.URL, p *params) *route {
 
 // allowed returns the value of Allow for a request that was refused with 405.
 func (x *exchange) allowed() string {
-	// The catalog would tell a stranger which types and methods exist.
+	// The catalog would tell an unauthenticated caller which types and methods exist.
 	if x.route.allow != nil && x.admit(needs(config.ScopeRead, nil)) == nil {
 		if methods, ok := x.route.allow(x); ok {
 			return strings.Join(methods, ", ")

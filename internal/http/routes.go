@@ -39,7 +39,7 @@ func callRoutes(o Options, maxStreams int) []route {
 // Admin returns the handler of the API that openapi-admin.yaml describes.
 func Admin(o Options) http.Handler {
 	o = o.withDefaults()
-	o.CORSOrigins = nil // no page of another origin has business here
+	o.CORSOrigins = nil // the admin API is never shared with another origin
 	shared := slices.Concat(commonRoutes(adminDocument, config.ScopeAdmin), callRoutes(o, min(o.MaxStreams, maxConsoleStreams)))
 	if o.Pprof {
 		shared = append(shared, route{pattern: "/debug/pprof/{file}", get: needs(config.ScopeAdmin, profile), untraced: true})
@@ -54,9 +54,9 @@ func Admin(o Options) http.Handler {
 		route{pattern: "/v1/cluster/dead-letters/{id}/retry", post: needs(config.ScopeAdmin, retryDeadLetter)},
 		route{pattern: "/v1/cluster/dispatchers", get: needs(config.ScopeAdmin, listDispatchers)},
 		route{pattern: "/v1/cluster/members", get: needs(config.ScopeAdmin, listMembers)},
-		route{pattern: "/v1/cluster/members/{uid}/down", post: needs(config.ScopeAdmin, steer(Cluster.Down))},
-		route{pattern: "/v1/cluster/members/{uid}/drain", post: needs(config.ScopeAdmin, steer(Cluster.Drain))},
-		route{pattern: "/v1/cluster/members/{uid}/resume", post: needs(config.ScopeAdmin, steer(Cluster.Resume))},
+		route{pattern: "/v1/cluster/members/{uid}/down", post: needs(config.ScopeAdmin, memberAction(Cluster.Down))},
+		route{pattern: "/v1/cluster/members/{uid}/drain", post: needs(config.ScopeAdmin, memberAction(Cluster.Drain))},
+		route{pattern: "/v1/cluster/members/{uid}/resume", post: needs(config.ScopeAdmin, memberAction(Cluster.Resume))},
 		route{pattern: "/v1/cluster/services", get: needs(config.ScopeAdmin, listServices)},
 		route{pattern: "/v1/cluster/singletons", get: needs(config.ScopeAdmin, listSingletons)},
 		route{pattern: "/v1/cluster/singletons/{name}", get: needs(config.ScopeAdmin, inspectStored), delete: needs(config.ScopeAdmin, removeStored)},

@@ -57,7 +57,7 @@ type Options struct {
 	Telemetry *telemetry.Telemetry
 	Log       *slog.Logger
 
-	// Keys and JWT are the callers that are admitted. With neither, all are but foreign web pages.
+	// Keys and JWT are the callers that are admitted. With neither, everyone is admitted except foreign web pages.
 	Keys config.Keys
 	JWT  *auth.Verifier
 	// IsKey reports whether another gateway has a key of some name. Nil means that none has.

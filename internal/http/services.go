@@ -28,7 +28,7 @@ type broadcastResult struct {
 }
 
 func callService(x *exchange) *call.Error {
-	for _, h := range unheededByServices {
+	for _, h := range ignoredByServices {
 		if x.r.Header[h.name] != nil {
 			return call.Errorf(call.CodeInvalidRequest, "a service takes no %s, because %s; remove the header", h.name, h.because)
 		}
@@ -56,7 +56,7 @@ func callService(x *exchange) *call.Error {
 }
 
 // With one of these headers a call would succeed, and yet not do what its sender meant.
-var unheededByServices = [...]struct{ name, because string }{
+var ignoredByServices = [...]struct{ name, because string }{
 	{"Idempotency-Key", "it stores no results and would run a repeat again"},
 	{"Shardkeel-Delay", "it stores no messages and would run the call at once"},
 	{"If-Match", "it has no version"},

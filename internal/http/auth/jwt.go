@@ -44,8 +44,8 @@ type Identity struct {
 	Grants config.Grants
 	// Expires is zero for a key.
 	Expires time.Time
-	// Credential is what the caller's tickets last no longer than: the digest of a
-	// key's secret, or of a JWT's issuer, audience and signing key.
+	// Credential is the digest of a key's secret, or of a JWT's issuer, audience and
+	// signing key. The caller's tickets are valid only while the gateway accepts it.
 	Credential [sha256.Size]byte
 }
 
@@ -89,7 +89,7 @@ type Verifier struct {
 	verified         *lru.Cache[[sha256.Size]byte, verified]
 }
 
-// A verified token is trusted only while the key set is the same, so that it goes with its key.
+// A verified token is trusted only while the key set is unchanged, so withdrawing its key ends it.
 type verified struct {
 	Identity
 	keySet [sha256.Size]byte
@@ -137,7 +137,7 @@ func (v *Verifier) check(ctx context.Context, token string) (verified, *call.Err
 	signer := set.signer(parsed)
 	if signer == nil {
 		// The issuer may have begun to use a key that is newer than the set.
-		set = v.keys.after(ctx, set)
+		set = v.keys.newerThan(ctx, set)
 		signer = set.signer(parsed)
 		if signer == nil {
 			if set.failed && !set.has(parsed.Headers[0].KeyID) {
@@ -150,7 +150,7 @@ func (v *Verifier) check(ctx context.Context, token string) (verified, *call.Err
 	if parsed.UnsafeClaimsWithoutVerification(&c) != nil { // signer has verified them
 		return verified{}, errClaims
 	}
-	if err := v.judge(c); err != nil {
+	if err := v.checkClaims(c); err != nil {
 		return verified{}, err
 	}
 	who := Identity{Name: c.Subject, Issued: true, Grants: c.grants(), Expires: c.Expiry.Time(), Credential: v.credential(signer)}
@@ -162,15 +162,15 @@ func (v *Verifier) credential(signer *jose.JSONWebKey) [sha256.Size]byte {
 	return sha256.Sum256(fmt.Appendf(nil, "%q %q %x", v.issuer, v.audience, thumbprint))
 }
 
-// stillTakes returns nil if one of the credentials that v admits now matches.
-func (v *Verifier) stillTakes(ctx context.Context, matches func([sha256.Size]byte) bool) *call.Error {
+// checkCredential returns nil if one of the credentials that v admits now matches.
+func (v *Verifier) checkCredential(ctx context.Context, matches func([sha256.Size]byte) bool) *call.Error {
 	signs := func(k jose.JSONWebKey) bool { return matches(v.credential(&k)) }
 	set := v.keys.current(ctx)
 	if slices.ContainsFunc(set.keys, signs) {
 		return nil
 	}
 	// The gateway that gave the ticket may have had a newer set.
-	set = v.keys.after(ctx, set)
+	set = v.keys.newerThan(ctx, set)
 	switch {
 	case slices.ContainsFunc(set.keys, signs):
 		return nil
@@ -180,7 +180,7 @@ func (v *Verifier) stillTakes(ctx context.Context, matches func([sha256.Size]byt
 	return errTicketWithdrawn
 }
 
-func (v *Verifier) judge(c claims) *call.Error {
+func (v *Verifier) checkClaims(c claims) *call.Error {
 	switch {
 	case c.Issuer != v.issuer:
 		return errIssuer

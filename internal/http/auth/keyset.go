@@ -24,7 +24,7 @@ const (
 	refreshAfter = 5 * time.Minute
 	// keptFor is how long the last keys serve while the issuer does not answer.
 	keptFor = 24 * time.Hour
-	// Anyone can send a token with an unknown key, so fetches are rationed.
+	// Anyone can send a token with an unknown key, so fetches are rate-limited.
 	fetchInterval = 5 * time.Second
 	fetchBurst    = 3
 
@@ -39,7 +39,7 @@ type keySet struct {
 	keys    []jose.JSONWebKey
 	digest  [sha256.Size]byte
 	fetched time.Time
-	// failed says that the latest fetch did, so that a key may be missing.
+	// failed says that the latest fetch failed, so a new key may be missing.
 	failed bool
 }
 
@@ -65,18 +65,18 @@ func (s *keySet) signer(token *jwt.JSONWebToken) *jose.JSONWebKey {
 // The caches of jwkset and go-oidc do not fit: both trust the last keys for ever
 // while the issuer is away, and one malformed key makes them drop the whole set.
 type keySource struct {
-	url      string
-	log      *slog.Logger
-	client   *http.Client
-	ration   *rate.Limiter
-	fetching chan struct{} // holds a value during a fetch
-	latest   atomic.Pointer[keySet]
+	url        string
+	log        *slog.Logger
+	client     *http.Client
+	fetchLimit *rate.Limiter
+	fetching   chan struct{} // holds a value during a fetch
+	latest     atomic.Pointer[keySet]
 }
 
 func newKeySource(url string, log *slog.Logger) *keySource {
 	s := &keySource{
 		url: url, log: log, fetching: make(chan struct{}, 1),
-		ration: rate.NewLimiter(rate.Every(fetchInterval), fetchBurst),
+		fetchLimit: rate.NewLimiter(rate.Every(fetchInterval), fetchBurst),
 		// A redirect could lead from https to http.
 		client: &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 	}
@@ -97,8 +97,8 @@ func (s *keySource) current(ctx context.Context) *keySet {
 	return s.usable()
 }
 
-// after returns a later set than seen, if the ration allows. It waits for a fetch that is under way.
-func (s *keySource) after(ctx context.Context, seen *keySet) *keySet {
+// newerThan returns a later set than seen, if the rate limit allows. It waits for a fetch that is under way.
+func (s *keySource) newerThan(ctx context.Context, seen *keySet) *keySet {
 	wait, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	select {
@@ -119,7 +119,7 @@ func (s *keySource) usable() *keySet {
 
 // renew replaces seen, unless another request has. The caller holds s.fetching.
 func (s *keySource) renew(ctx context.Context, seen *keySet) {
-	if now := s.usable(); now != seen && now != noKeys || !s.ration.Allow() {
+	if now := s.usable(); now != seen && now != noKeys || !s.fetchLimit.Allow() {
 		return
 	}
 	// Others wait for this fetch, so it goes on if its own client leaves.

@@ -14,7 +14,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-// ticketLife bounds what a ticket in a proxy's log is worth.
+// ticketLife limits how long a ticket that leaks into a proxy's log can be used.
 const ticketLife = 15 * time.Minute
 
 var (
@@ -40,7 +40,7 @@ func Ticket(secret string, who Identity, s Stream) (ticket string, expires time.
 		expires = who.Expires
 	}
 	payload := inURL.EncodeToString(fmt.Appendf(nil, "%d %t %s %s", expires.Unix(), who.Issued, tag(secret, who.Credential), who.Name))
-	return payload + "." + seal(secret, payload, s), expires
+	return payload + "." + signature(secret, payload, s), expires
 }
 
 // Credentials are the callers that a gateway admits.
@@ -53,7 +53,7 @@ type Credentials struct {
 // would still open s. The identity has no grants.
 func (c Credentials) Redeem(ctx context.Context, secret, ticket string, s Stream) (Identity, *call.Error) {
 	payload, mark, _ := strings.Cut(ticket, ".")
-	if !hmac.Equal([]byte(mark), []byte(seal(secret, payload, s))) {
+	if !hmac.Equal([]byte(mark), []byte(signature(secret, payload, s))) {
 		return Identity{}, errTicket
 	}
 	text, err := inURL.DecodeString(payload)
@@ -69,7 +69,7 @@ func (c Credentials) Redeem(ctx context.Context, secret, ticket string, s Stream
 
 	matches := func(credential [sha256.Size]byte) bool { return tag(secret, credential) == parts[2] }
 	if who.Issued && c.JWT != nil {
-		if err := c.JWT.stillTakes(ctx, matches); err != nil {
+		if err := c.JWT.checkCredential(ctx, matches); err != nil {
 			return Identity{}, err
 		}
 		return who, nil
@@ -89,8 +89,8 @@ func tag(secret string, credential [sha256.Size]byte) string {
 	return inURL.EncodeToString(mac.Sum(nil)[:16])
 }
 
-// seal begins with a word of its own, because the secret also signs the link's proofs.
-func seal(secret, payload string, s Stream) string {
+// signature prefixes its input with "ticket", because the secret also signs the link's proofs.
+func signature(secret, payload string, s Stream) string {
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write(fmt.Appendf(nil, "ticket %q %q %q %t", payload, s.Type, s.ID, s.Singleton))
 	return inURL.EncodeToString(mac.Sum(nil))

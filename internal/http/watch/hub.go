@@ -25,7 +25,7 @@ const (
 	// Each followed entity keeps one call in flight, and must leave
 	// other calls room under the process's limit on calls.
 	maxEntities = 20_000
-	// A crowd that arrives at once asks in turn, and so cannot fill the entity's mailbox.
+	// At most this many viewers call one entity at once, so that they cannot fill its mailbox.
 	maxAsking = 16
 
 	firstPause = 100 * time.Millisecond

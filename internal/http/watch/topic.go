@@ -48,7 +48,7 @@ func (t *topic) close() {
 	t.loops.Wait()
 }
 
-// after is the ring's, with a channel that closes when the answer may differ.
+// after is ring.after under the lock. The channel closes when the result may have changed.
 func (t *topic) after(cursor string) (frames [][]byte, next string, ok bool, changed <-chan struct{}) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

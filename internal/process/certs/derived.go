@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// The two ends have different keys, so neither's part can be played back to it.
+// The two ends have different keys, so an end's own handshake cannot be replayed to it.
 const (
 	workerEnd = "shardkeel link worker"
 	callerEnd = "shardkeel link caller"
@@ -32,7 +32,7 @@ func DerivedClient(secret, uid string) (*tls.Config, error) {
 }
 
 // derived makes both ends' keys, and admits exactly the other's. A certificate
-// only carries its key, so no CA, name or clock has a say.
+// only carries its key, so no CA, name or expiry is checked.
 func derived(secret, uid, ownEnd, otherEnd string) (*tls.Config, error) {
 	own, err := deriveKey(secret, uid, ownEnd)
 	if err != nil {

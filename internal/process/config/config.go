@@ -73,7 +73,7 @@ const (
 	DurabilityPrimary = "primary"
 	// DurabilityReplica always does.
 	DurabilityReplica = "replica"
-	// DurabilityNone never does, and accepts a Redis that nothing keeps.
+	// DurabilityNone never does, and accepts a Redis with neither an append-only file nor a replica.
 	DurabilityNone = "none"
 )
 
@@ -96,7 +96,7 @@ type Worker struct {
 	// Shards is 0 where the variable is not set.
 	Shards int `env:"SHARDS" min:"1" max:"16384" unset:"the stored count, else 256"`
 
-	// Durability is DurabilityAuto or one of its fellows.
+	// Durability is one of the Durability constants.
 	Durability string `env:"DURABILITY" envDefault:"auto" form:"durability"`
 
 	HeartbeatInterval time.Duration `env:"HEARTBEAT_INTERVAL" envDefault:"100ms" min:"1ms" max:"1m"`

@@ -24,7 +24,7 @@ type Keys []Key
 
 var (
 	keyName = regexp.MustCompile(`^[A-Za-z0-9._@-]{1,64}$`)
-	// What a header carries unchanged.
+	// Only these characters pass through an HTTP header unchanged.
 	keySecret = regexp.MustCompile(`^[!-~]{1,512}$`)
 )
 
@@ -70,7 +70,7 @@ func parseKey(entry string) (Key, error) {
 	key := Key{Name: name, Digest: sha256.Sum256([]byte(secret)), Short: len(secret) < minSecretBytes}
 	for scope := range strings.SplitSeq(parts[2], "+") {
 		scope = strings.TrimSpace(scope)
-		// Only the keyword forgives its case: an id is compared byte for byte.
+		// Only the keyword is case-insensitive: an id is compared byte for byte.
 		word, _, _ := strings.Cut(scope, "@")
 		grant, err := ParseGrant(strings.ToLower(word) + scope[len(word):])
 		if err != nil {

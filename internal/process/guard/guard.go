@@ -15,15 +15,15 @@ import (
 // it is, once its methods have been seen to work.
 func Run(f func() error, done func(error)) {
 	var err error
-	goesOn := false
+	returned := false
 	defer func() {
-		if !goesOn {
+		if !returned {
 			err = fmt.Errorf("it ended its goroutine with runtime.Goexit\n%s", debug.Stack())
 		}
 		done(err)
 	}()
 	err = try(f)
-	goesOn = true
+	returned = true
 }
 
 // Call runs f on a goroutine of its own, for a caller that must go on whatever f does.
@@ -34,7 +34,7 @@ func Call(f func() error) error {
 }
 
 func try(f func() error) (err error) {
-	// What recover returns cannot tell: with GODEBUG=panicnil=1 it is nil after panic(nil).
+	// The result of recover does not show whether f panicked: with GODEBUG=panicnil=1 it is nil after panic(nil).
 	panicked := true
 	defer func() {
 		if !panicked {

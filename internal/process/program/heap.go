@@ -8,7 +8,7 @@ var headroom []byte //nolint:unused // only the collector reads it
 
 // spaceCollections keeps a server with a small heap from collecting a hundred
 // times a second under load. A higher GOGC would do that too, but would also
-// multiply a large heap. Whoever has tuned the collector is left alone.
+// multiply a large heap. It does nothing where GOGC or GOMEMLIMIT is set.
 func spaceCollections() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		headroom = make([]byte, 32<<20)

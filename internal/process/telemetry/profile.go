@@ -30,7 +30,7 @@ func Profile(ctx context.Context, name string, query url.Values) (body []byte, c
 		if !ok {
 			return nil, "", call.Errorf(call.CodeInvalidRequest, "debug must be 0, 1 or 2")
 		}
-		_ = p.WriteTo(&out, debug) // a buffer takes all
+		_ = p.WriteTo(&out, debug) // writing to a buffer cannot fail
 		if debug > 0 {
 			return out.Bytes(), "text/plain; charset=utf-8", nil
 		}

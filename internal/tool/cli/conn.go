@@ -60,15 +60,15 @@ func connect(cmd *cobra.Command) (*conn, error) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	}
 	// A gateway never redirects, and following would turn a command into a GET.
-	patient := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	timed := patient
+	untimed := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	timed := untimed
 	timed.Timeout = cfg.Timeout
 
 	c := &conn{in: cmd.InOrStdin(), out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
 	var errs [4]error
 	c.json, errs[0] = cmd.Flags().GetBool("json")
 	c.api, errs[1] = client.NewClient(cfg.URL, client.WithHTTPClient(&sender{&timed, cfg.Token, "SHARDKEEL_URL"}))
-	c.stream, errs[2] = client.NewClient(cfg.URL, client.WithHTTPClient(&sender{&patient, cfg.Token, "SHARDKEEL_URL"}))
+	c.stream, errs[2] = client.NewClient(cfg.URL, client.WithHTTPClient(&sender{&untimed, cfg.Token, "SHARDKEEL_URL"}))
 	c.admin, errs[3] = admin.NewClient(cfg.AdminURL, admin.WithHTTPClient(&sender{&timed, cfg.Token, "SHARDKEEL_ADMIN_URL"}))
 	return c, errors.Join(errs[:]...)
 }

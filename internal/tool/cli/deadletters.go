@@ -15,8 +15,8 @@ func deadLettersCommand() *cobra.Command {
 	cmd := listDeadLetters("dead-letters", "List, retry or discard the timers and sends that were given up")
 	cmd.AddCommand(
 		listDeadLetters("list", "List dead letters, newest first"),
-		settle("retry", "Deliver a dead letter again", (*admin.Client).RetryDeadLetter),
-		settle("discard", "Delete a dead letter", (*admin.Client).DiscardDeadLetter))
+		deadLetterCommand("retry", "Deliver a dead letter again", (*admin.Client).RetryDeadLetter),
+		deadLetterCommand("discard", "Delete a dead letter", (*admin.Client).DiscardDeadLetter))
 	return cmd
 }
 
@@ -45,7 +45,7 @@ func listDeadLetters(use, short string) *cobra.Command {
 	return cmd
 }
 
-func settle(name, short string, do operation) *cobra.Command {
+func deadLetterCommand(name, short string, do operation) *cobra.Command {
 	return command(name+" ID", short, cobra.MatchAll(cobra.ExactArgs(1), notEmpty), func(ctx context.Context, c *conn, args []string) error {
 		if _, err := read[json.RawMessage](do(c.admin, ctx, args[0])); err != nil { //nolint:bodyclose // read closes it
 			return err

@@ -31,16 +31,16 @@ func memberCommands() []*cobra.Command {
 	})
 	return []*cobra.Command{
 		list,
-		steer("drain", "Move every shard off a worker, and keep it empty", (*admin.Client).DrainMember),
-		steer("resume", "Let a drained worker own shards again", (*admin.Client).ResumeMember),
-		steer("down", "Remove a worker from the cluster at once", (*admin.Client).DownMember),
+		memberCommand("drain", "Move every shard off a worker, and keep it empty", (*admin.Client).DrainMember),
+		memberCommand("resume", "Let a drained worker own shards again", (*admin.Client).ResumeMember),
+		memberCommand("down", "Remove a worker from the cluster at once", (*admin.Client).DownMember),
 	}
 }
 
 // operation is an admin request about one thing.
 type operation func(*admin.Client, context.Context, string, ...admin.RequestEditorFn) (*http.Response, error)
 
-func steer(name, short string, do operation) *cobra.Command {
+func memberCommand(name, short string, do operation) *cobra.Command {
 	cmd := command(name+" MEMBER", short, cobra.MatchAll(cobra.ExactArgs(1), notEmpty), func(ctx context.Context, c *conn, args []string) error {
 		list, err := c.members(ctx)
 		if err != nil {
@@ -66,7 +66,7 @@ func steer(name, short string, do operation) *cobra.Command {
 const minPrefix = 4
 
 // findMember prefers a whole UID to a name, and a name to a prefix. A restarted
-// worker shares its name with its downed self, so the living come first.
+// worker shares its name with its old, downed member, so members that are not down come first.
 func findMember(members []admin.Member, given string) (admin.Member, error) {
 	for _, matches := range []func(admin.Member) bool{
 		func(m admin.Member) bool { return m.UID == given },
@@ -112,7 +112,7 @@ func statusCommand() *cobra.Command {
 		}
 		for _, m := range members.Members {
 			if m.Status == "down" {
-				continue // its record only lingers
+				continue // its record is only kept for a while
 			}
 			n["members"]++
 			count("up", m.Status == "up")

@@ -12,7 +12,7 @@ import (
 	"unicode/utf16"
 )
 
-// plain spells out whatever could steer a terminal or reorder a line. It uses
+// plain spells out whatever could control a terminal or reorder a line. It uses
 // JSON's escapes, so that a line of compact JSON keeps its meaning.
 func plain(s string) string {
 	var b strings.Builder

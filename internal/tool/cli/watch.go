@@ -71,7 +71,7 @@ func (w *watcher) follow(ctx context.Context, c *conn, args []string) (done bool
 		return false, lost(errors.New("the answer is not an event stream"), false, "Check SHARDKEEL_URL.")
 	}
 	w.opened = true
-	resp.Body = guarded{resp.Body, cancel}
+	resp.Body = idleTimeoutBody{resp.Body, cancel}
 	for e, err := range client.Events(resp, nil) {
 		if err != nil {
 			break
@@ -91,13 +91,13 @@ func (w *watcher) follow(ctx context.Context, c *conn, args []string) (done bool
 
 var errSilent = errors.New("the gateway went silent")
 
-// guarded ends a stream whose connection died without closing.
-type guarded struct {
+// idleTimeoutBody ends a stream whose connection died without closing.
+type idleTimeoutBody struct {
 	io.ReadCloser
 	cancel context.CancelCauseFunc
 }
 
-func (g guarded) Read(p []byte) (int, error) {
+func (g idleTimeoutBody) Read(p []byte) (int, error) {
 	defer time.AfterFunc(maxSilence, func() { g.cancel(errSilent) }).Stop()
 	return g.ReadCloser.Read(p)
 }

@@ -15,14 +15,14 @@ import (
 )
 
 var (
-	// keptWrites do the same when they are replayed, and make only what snapshot can write.
-	keptWrites = strings.Fields(`DEL UNLINK RENAME FLUSHALL FLUSHDB SET SETNX INCR INCRBY DECR DECRBY
+	// journaledWrites do the same when they are replayed, and make only what snapshot can write.
+	journaledWrites = strings.Fields(`DEL UNLINK RENAME FLUSHALL FLUSHDB SET SETNX INCR INCRBY DECR DECRBY
 		HSET HSETNX HMSET HDEL HINCRBY ZADD ZINCRBY ZREM ZREMRANGEBYRANK ZREMRANGEBYSCORE
 		XADD XDEL LPUSH RPUSH LPOP RPOP LREM LTRIM SADD SREM`)
 	// removals change nothing if they answer 0. Every read of an entity makes one.
 	removals = strings.Fields("DEL UNLINK HDEL ZREM")
-	// harmless write nothing themselves, though miniredis does not list them as reads.
-	harmless = strings.Fields("AUTH CLIENT COMMAND DBSIZE ECHO EVAL EVALSHA HELLO INFO KEYS PING QUIT SCAN SCRIPT TIME WAIT XREAD")
+	// nonWrites write nothing themselves, though miniredis does not list them as reads.
+	nonWrites = strings.Fields("AUTH CLIENT COMMAND DBSIZE ECHO EVAL EVALSHA HELLO INFO KEYS PING QUIT SCAN SCRIPT TIME WAIT XREAD")
 )
 
 // embedded is miniredis behind a server that answers only once a journal holds
@@ -30,18 +30,18 @@ var (
 type embedded struct {
 	front *server.Server
 	data  *miniredis.Miniredis
-	back  *server.Server // data's, which listens nowhere
+	back  *server.Server // miniredis's own server, which has no listener
 	lost  chan error
 
 	// mu makes commands run one at a time, so the journal has them in their order.
-	mu      sync.Mutex
-	journal journal
-	writes  record       // of the command that is running
-	noted   *server.Peer // of the write that note is running
-	failure error        // after which memory is ahead of the file, and nothing is answered
+	mu        sync.Mutex
+	journal   journal
+	writes    record       // of the command that is running
+	recording *server.Peer // of the write that recordWrites is running
+	failure   error        // after which memory is ahead of the file, and nothing is answered
 }
 
-// session is a connection to the back whose replies can be held.
+// session is a connection to miniredis whose replies are buffered.
 type session struct {
 	*server.Peer
 	replies bytes.Buffer
@@ -93,7 +93,7 @@ func openEmbedded(path, addr string) (_ *embedded, err error) {
 	if err := e.journal.rewrite(e.snapshot); err != nil {
 		return nil, err
 	}
-	e.back.SetPreHook(e.note)
+	e.back.SetPreHook(e.recordWrites)
 	e.front, err = server.NewServer(addr)
 	if err != nil {
 		return nil, err
@@ -117,7 +117,7 @@ func (e *embedded) serve(client *server.Peer, name string, args ...string) bool 
 	s, command := client.Ctx.(*session), append([]string{name}, args...)
 	var reply string
 	if name == "XREAD" {
-		// It may block, so it runs beside the others, and then waits for the one that woke it.
+		// It may block, so it runs beside the others, and then waits until the write that woke it is in the journal.
 		reply = s.do(e.back, command)
 		e.exclusively(func() {})
 	} else {
@@ -151,7 +151,7 @@ func (e *embedded) exclusively(run func()) {
 		e.fail(e.journal.append(e.writes))
 		e.writes = nil
 	}
-	if e.failure == nil && e.journal.overgrown() {
+	if e.failure == nil && e.journal.needsRewrite() {
 		e.fail(e.journal.rewrite(e.snapshot))
 	}
 }
@@ -164,22 +164,22 @@ func (e *embedded) fail(err error) {
 	}
 }
 
-// note sees each command that reaches the back, those of scripts too. It runs
+// recordWrites sees each command that reaches miniredis, those of scripts too. It runs
 // the writes itself, to record what they did. It reports whether it has answered.
-func (e *embedded) note(caller *server.Peer, name string, args ...string) bool {
+func (e *embedded) recordWrites(caller *server.Peer, name string, args ...string) bool {
 	switch {
-	case slices.Contains(keptWrites, name):
-	case slices.Contains(harmless, name), e.back.IsReadOnlyCommand(name), !e.back.IsRegisteredCommand(name):
+	case slices.Contains(journaledWrites, name):
+	case slices.Contains(nonWrites, name), e.back.IsReadOnlyCommand(name), !e.back.IsRegisteredCommand(name):
 		return false
 	default:
 		caller.WriteError("ERR the embedded store of \"shardkeel dev\" cannot keep what " + name + " does; use a redis-server")
 		return true
 	}
-	if caller == e.noted {
+	if caller == e.recording {
 		return false
 	}
 	s, command := newSession(), append([]string{name}, args...)
-	s.Ctx, s.Resp3, e.noted = caller.Ctx, caller.Resp3, s.Peer
+	s.Ctx, s.Resp3, e.recording = caller.Ctx, caller.Resp3, s.Peer
 	reply := s.do(e.back, command)
 	caller.WriteRaw(reply)
 	if strings.HasPrefix(reply, "-") || reply == ":0\r\n" && slices.Contains(removals, name) {

@@ -92,7 +92,7 @@ func (j *journal) append(r record) error {
 	return err
 }
 
-func (j *journal) overgrown() bool { return j.size > j.limit }
+func (j *journal) needsRewrite() bool { return j.size > j.limit }
 
 // flush returns once all that has been appended is on disk. Callers share one sync.
 func (j *journal) flush() error {

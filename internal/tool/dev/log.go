@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	echoWindow = time.Second
-	// maxRemembered bounds a flood of distinct warnings. Beyond it echoes get through.
+	repeatWindow = time.Second
+	// maxRemembered bounds a flood of distinct warnings. Beyond it repeats are logged.
 	maxRemembered = 256
 )
 
@@ -26,30 +26,30 @@ func newLogger(cfg config.Common) *slog.Logger {
 	if cfg.LogFormat == "json" {
 		handler = slog.NewJSONHandler(os.Stderr, options)
 	}
-	return telemetry.WithTraceIDs(slog.New(echoFilter{handler, &recentWarnings{at: map[string]time.Time{}}}))
+	return telemetry.WithTraceIDs(slog.New(repeatFilter{handler, &recentWarnings{at: map[string]time.Time{}}}))
 }
 
-// echoFilter drops a warning that repeats one of the last second word for word.
+// repeatFilter drops a warning that repeats one of the last second word for word.
 // The gateway and the workers share their settings and their Redis, so each of
 // them would give the same one.
-type echoFilter struct {
+type repeatFilter struct {
 	slog.Handler
 	recent *recentWarnings
 }
 
-func (f echoFilter) Handle(ctx context.Context, r slog.Record) error {
+func (f repeatFilter) Handle(ctx context.Context, r slog.Record) error {
 	if r.Level == slog.LevelWarn && f.recent.repeats(r) {
 		return nil
 	}
 	return f.Handler.Handle(ctx, r)
 }
 
-func (f echoFilter) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return echoFilter{f.Handler.WithAttrs(attrs), f.recent}
+func (f repeatFilter) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return repeatFilter{f.Handler.WithAttrs(attrs), f.recent}
 }
 
-func (f echoFilter) WithGroup(name string) slog.Handler {
-	return echoFilter{f.Handler.WithGroup(name), f.recent}
+func (f repeatFilter) WithGroup(name string) slog.Handler {
+	return repeatFilter{f.Handler.WithGroup(name), f.recent}
 }
 
 type recentWarnings struct {
@@ -64,7 +64,7 @@ func (w *recentWarnings) repeats(r slog.Record) bool {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	maps.DeleteFunc(w.at, func(_ string, at time.Time) bool { return r.Time.Sub(at) > echoWindow })
+	maps.DeleteFunc(w.at, func(_ string, at time.Time) bool { return r.Time.Sub(at) > repeatWindow })
 	_, seen := w.at[text]
 	if !seen && len(w.at) < maxRemembered {
 		w.at[text] = r.Time

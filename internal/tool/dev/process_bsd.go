@@ -9,9 +9,9 @@ import (
 	"syscall"
 )
 
-// startMortal stands in for Linux's parent-death signal. A shell waits on a pipe
+// startWithParentDeath stands in for Linux's parent-death signal. A shell waits on a pipe
 // that only this process holds open, and stops the child when the pipe closes.
-func startMortal(cmd *exec.Cmd) (release func(), err error) {
+func startWithParentDeath(cmd *exec.Cmd) (release func(), err error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}

@@ -5,8 +5,8 @@ import (
 	"syscall"
 )
 
-// startMortal has the kernel stop the child when this process dies.
-func startMortal(cmd *exec.Cmd) (release func(), err error) {
+// startWithParentDeath has the kernel stop the child when this process dies.
+func startWithParentDeath(cmd *exec.Cmd) (release func(), err error) {
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM
 	return func() {}, cmd.Start()
 }

@@ -11,14 +11,14 @@ import (
 
 const errAddressInUse = syscall.EADDRINUSE
 
-// startTethered starts a child that Ctrl-C does not reach, so that it outlasts
+// startChild starts a child that Ctrl-C does not reach, so that it outlasts
 // the drain, and that ends when this process does, however that happens. Call
 // release once the child has exited.
-func startTethered(cmd *exec.Cmd, lock *os.File) (release func(), err error) {
+func startChild(cmd *exec.Cmd, lock *os.File) (release func(), err error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	// The child shares the lock, which then lasts until its last write.
 	cmd.ExtraFiles = []*os.File{lock}
-	return startMortal(cmd)
+	return startWithParentDeath(cmd)
 }
 
 func terminate(p *os.Process) error { return p.Signal(syscall.SIGTERM) }

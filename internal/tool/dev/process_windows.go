@@ -13,10 +13,10 @@ import (
 
 const errAddressInUse = windows.WSAEADDRINUSE
 
-// startTethered starts a child that Ctrl-C does not reach, so that it outlasts
+// startChild starts a child that Ctrl-C does not reach, so that it outlasts
 // the drain, and that ends when this process does, however that happens. Call
 // release once the child has exited.
-func startTethered(cmd *exec.Cmd, _ *os.File) (release func(), err error) {
+func startChild(cmd *exec.Cmd, _ *os.File) (release func(), err error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("create a job object: %w", err)

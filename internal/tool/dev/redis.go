@@ -16,9 +16,9 @@ import (
 
 const (
 	pollInterval = 20 * time.Millisecond
-	// lockPatience covers a redis-server that is still flushing its file after
+	// lockTimeout covers a redis-server that is still flushing its file after
 	// the cluster above it was killed.
-	lockPatience = time.Second
+	lockTimeout = time.Second
 	// flushTimeout is how long redis-server has to exit before it is killed.
 	flushTimeout = 10 * time.Second
 )
@@ -74,7 +74,7 @@ func claim(ctx context.Context, dir string) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lock the data folder: %w", err)
 	}
-	giveUp := time.Now().Add(lockPatience)
+	giveUp := time.Now().Add(lockTimeout)
 	err = poll(ctx, func() (bool, error) {
 		locked, err := tryLock(lock)
 		if err != nil {
@@ -106,7 +106,7 @@ func (r *redisServer) start(lock *os.File) error {
 		// thread must last as long as the child.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		release, err := startTethered(r.cmd, lock)
+		release, err := startChild(r.cmd, lock)
 		started <- err
 		if err != nil {
 			return

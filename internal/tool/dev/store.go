@@ -18,7 +18,7 @@ import (
 const (
 	// dataDir holds the store's files, below the working directory.
 	dataDir = ".shardkeel"
-	// journalFile is the embedded store's.
+	// journalFile holds the embedded store's data.
 	journalFile = "embedded.journal"
 )
 

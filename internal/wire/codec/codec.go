@@ -1,7 +1,7 @@
 // Package codec turns Go values into the JSON of inputs, results and states, and
 // back.
 //
-// Input comes from strangers and is read strictly, with errors in the terms of
+// Input is untrusted and is read strictly, with errors in the terms of
 // the JSON that they sent. States and results were written by some version of
 // the same program, and are read leniently. What is stored must load again as it
 // was, and keeps the fields that only another version knows. Tags, time.Duration

@@ -22,7 +22,7 @@ type comparison struct {
 	names   map[string]bool // of all members in stored, once they are needed
 
 	custom bool // the walk is inside a type that marshals itself
-	unseen bool // it has passed over a part of that
+	unseen bool // the walk has skipped a part of that type, so its JSON must be compared too
 }
 
 // A difference says where and how a value would load as something else.
@@ -63,9 +63,9 @@ func (k *comparison) compare(was, is reflect.Value) *difference {
 	case !k.custom && reflect.DeepEqual(was.Interface(), is.Interface()):
 		return nil
 	}
-	if equal, told := ownEqual(was, is); equal {
+	if equal, hasMethod := equalByMethod(was, is); equal {
 		return nil
-	} else if told {
+	} else if hasMethod {
 		return changed(was.Type())
 	}
 	if k.custom {
@@ -74,7 +74,7 @@ func (k *comparison) compare(was, is reflect.Value) *difference {
 	k.custom, k.unseen = true, false
 	d := k.parts(was, is, g)
 	k.custom = false
-	if d == nil && k.unseen && !k.writeAlike(was, is) {
+	if d == nil && k.unseen && !k.sameJSON(was, is) {
 		return changed(was.Type())
 	}
 	return d
@@ -85,8 +85,8 @@ func changed(t reflect.Type) *difference {
 	return differs("would load as another %s than it is; mend the methods that marshal it, or give it a value that they keep", t)
 }
 
-// ownEqual asks a type's Equal or Cmp method, which knows that 1.50 is 1.5.
-func ownEqual(was, is reflect.Value) (equal, told bool) {
+// equalByMethod asks a type's Equal or Cmp method, which knows that 1.50 is 1.5.
+func equalByMethod(was, is reflect.Value) (equal, hasMethod bool) {
 	receiver, other := pointerTo(was), pointerTo(is)
 	if f, ok := reflect.TypeAssert[*big.Float](receiver); ok {
 		// It is written with the digits that tell it apart at its own precision.
@@ -119,9 +119,9 @@ func pointerTo(v reflect.Value) reflect.Value {
 	return p
 }
 
-// writeAlike is the test for unexported fields, which may be caches and locks as
+// sameJSON is the test for unexported fields, which may be caches and locks as
 // well as data. A type may write a set in any order, or use a nonce.
-func (k *comparison) writeAlike(was, is reflect.Value) bool {
+func (k *comparison) sameJSON(was, is reflect.Value) bool {
 	write := func(v reflect.Value) []byte {
 		data, _ := json.Marshal(pointerTo(v).Interface(), k.options) // A failure shows as a difference.
 		return data
@@ -174,7 +174,7 @@ func pointee(p reflect.Value) reflect.Value {
 
 func (k *comparison) fields(was, is reflect.Value, g *goType) *difference {
 	if g.custom && was.NumField() == 1 && g.unexported != nil && was.Field(0).Kind() <= reflect.Float64 {
-		return k.parts(was.Field(0), is.Field(0), nil) // A lone number is no cache.
+		return k.parts(was.Field(0), is.Field(0), nil) // A type's only field, if it is a number, is its data and not a cache.
 	}
 	k.unseen = k.unseen || g.unexported != nil
 	for _, i := range g.exported {

@@ -11,25 +11,25 @@ const none = -1
 // it was removed. A mark stands for an old element's unknown fields, and is 0 if
 // it has none. If the fate of a marked element cannot be told, its index is
 // returned. The work is linear in the elements and their members.
-func matchItems(old, now []*node, marks []uint64) (to []int, doubtful int) {
+func matchItems(old, now []*node, marks []uint64) (to []int, ambiguous int) {
 	m := newMatcher(old, now, marks)
 	m.linkUnchanged()
-	if m.doubtful == none {
+	if m.ambiguous == none {
 		m.linkChanged()
 	}
-	return m.to, m.doubtful
+	return m.to, m.ambiguous
 }
 
 type matcher struct {
-	old, now []*node
-	marks    []uint64
-	to, from []int // the links, from old to now and back
-	doubtful int
+	old, now  []*node
+	marks     []uint64
+	to, from  []int // the links, from old to now and back
+	ambiguous int
 }
 
 func newMatcher(old, now []*node, marks []uint64) *matcher {
 	return &matcher{
-		old: old, now: now, marks: marks, doubtful: none,
+		old: old, now: now, marks: marks, ambiguous: none,
 		to: slices.Repeat([]int{none}, len(old)), from: slices.Repeat([]int{none}, len(now)),
 	}
 }
@@ -45,10 +45,10 @@ func (m *matcher) linkInOrder(g group) {
 	}
 }
 
-func (m *matcher) doubt(old ...int) {
+func (m *matcher) flagAmbiguous(old ...int) {
 	for _, i := range old {
-		if m.marks[i] != 0 && m.doubtful == none {
-			m.doubtful = i
+		if m.marks[i] != 0 && m.ambiguous == none {
+			m.ambiguous = i
 		}
 	}
 }
@@ -93,8 +93,8 @@ func split[K comparable](g group, oldKey, nowKey func(int) K) []group {
 	return slices.DeleteFunc(parts, func(part group) bool { return part.now == nil })
 }
 
-// twins splits g into elements whose known parts are equal.
-func (m *matcher) twins(g group) []group {
+// equalGroups splits g into elements whose known parts are equal.
+func (m *matcher) equalGroups(g group) []group {
 	return split(g, func(i int) uint64 { return m.old[i].digest }, func(j int) uint64 { return m.now[j].digest })
 }
 
@@ -123,15 +123,15 @@ func neighbours(links []int, name func(int) int) [][2]int {
 }
 
 func (m *matcher) linkUnchanged() {
-	all := m.twins(m.unlinked())
+	all := m.equalGroups(m.unlinked())
 	for _, g := range all {
 		if len(g.old) == 1 && len(g.now) == 1 {
 			m.linkInOrder(g)
 		}
 	}
-	// Only their places tell twins apart.
+	// Equal elements can be told apart only by their positions.
 	for _, gap := range m.gaps() {
-		m.linkTwins(gap)
+		m.linkEqual(gap)
 	}
 	differ := map[uint64][]int{}
 	for _, g := range all {
@@ -139,16 +139,16 @@ func (m *matcher) linkUnchanged() {
 			differ[m.old[g.old[0]].digest] = g.old
 		}
 	}
-	for _, moved := range m.twins(m.unlinked()) {
-		m.doubt(differ[m.old[moved.old[0]].digest]...)
+	for _, moved := range m.equalGroups(m.unlinked()) {
+		m.flagAmbiguous(differ[m.old[moved.old[0]].digest]...)
 		m.linkInOrder(moved)
 	}
 }
 
-func (m *matcher) linkTwins(gap group) {
+func (m *matcher) linkEqual(gap group) {
 	shift := gap.now[0] - gap.old[0]
 	var distinct []int
-	for _, g := range m.twins(gap) {
+	for _, g := range m.equalGroups(gap) {
 		alike := m.alike(g.old)
 		if !alike {
 			distinct = append(distinct, g.old...)
@@ -167,14 +167,14 @@ func (m *matcher) linkTwins(gap group) {
 		case alike || len(g.old) <= len(g.now):
 			m.linkInOrder(g)
 		default:
-			m.doubt(g.old...)
+			m.flagAmbiguous(g.old...)
 		}
 	}
-	// Twins are taken to keep their order only if everything around them does.
+	// Equal elements are taken to keep their order only if everything around them does.
 	last := none
 	for _, i := range gap.old {
 		if m.to[i] != none && m.to[i] < last {
-			m.doubt(distinct...)
+			m.flagAmbiguous(distinct...)
 			return
 		}
 		last = max(last, m.to[i])
@@ -183,7 +183,7 @@ func (m *matcher) linkTwins(gap group) {
 
 // linkChanged links the elements that were changed in place. JSON cannot show
 // whether an element was changed or replaced, so the members that stayed the
-// same must bear its place out.
+// same must confirm that it is the same element.
 func (m *matcher) linkChanged() {
 	changed := m.unlinked()
 	if changed.old == nil || changed.now == nil {
@@ -195,30 +195,30 @@ func (m *matcher) linkChanged() {
 			continue
 		}
 		for k, i := range gap.old {
-			if j := gap.now[k]; e.named[i] == j || e.unrivalled(i, j) && !replaced(m.old[i], m.now[j]) {
+			if j := gap.now[k]; e.named[i] == j || e.bestMatch(i, j) && !replaced(m.old[i], m.now[j]) {
 				m.link(i, j)
 			}
 		}
 	}
-	// Where elements came or went beside it, an index alone says less.
+	// Where neighbours were added or removed, an equal index counts only with a shared member.
 	for _, i := range changed.old {
 		if m.to[i] != none || i >= len(m.now) || m.from[i] != none {
 			continue
 		}
-		if e.named[i] == i || e.shared[[2]int{i, i}] > 0 && e.unrivalled(i, i) && !replaced(m.old[i], m.now[i]) {
+		if e.named[i] == i || e.shared[[2]int{i, i}] > 0 && e.bestMatch(i, i) && !replaced(m.old[i], m.now[i]) {
 			m.link(i, i)
 		}
 	}
-	m.doubtRemovals(gaps)
+	m.flagRemovals(gaps)
 }
 
-// doubtRemovals doubts each element that is gone if a new one might be it: one
+// flagRemovals flags a missing element as ambiguous if a new one might be it: one
 // in its place, or one with a value that only it had.
-func (m *matcher) doubtRemovals(gaps []group) {
+func (m *matcher) flagRemovals(gaps []group) {
 	isNew := func(j int) bool { return j < len(m.now) && m.from[j] == none && m.now[j].kind != 'n' }
 	for _, gap := range gaps {
 		if slices.ContainsFunc(gap.now, isNew) {
-			m.doubt(slices.DeleteFunc(gap.old, func(i int) bool { return m.to[i] != none })...)
+			m.flagAmbiguous(slices.DeleteFunc(gap.old, func(i int) bool { return m.to[i] != none })...)
 		}
 	}
 	left := m.unlinked()
@@ -233,7 +233,7 @@ func (m *matcher) doubtRemovals(gaps []group) {
 			return ok && before[part] == i
 		}
 		if isNew(i) || slices.ContainsFunc(parts(m.old[i]), reappears) {
-			m.doubt(i)
+			m.flagAmbiguous(i)
 		}
 	}
 }
@@ -241,7 +241,7 @@ func (m *matcher) doubtRemovals(gaps []group) {
 // evidence counts the members whose values one old and one present element alone have.
 type evidence struct {
 	shared  map[[2]int]int
-	named   []int // for each old element, the present one that so shares its first member, which is usually its id
+	named   []int // for each old element, the only present one with the same first member, which is usually its id
 	oldBest []best
 	nowBest []best
 }
@@ -285,8 +285,8 @@ func (m *matcher) weigh(g group) evidence {
 	return e
 }
 
-// unrivalled reports whether neither element has as much in common with a third.
-func (e evidence) unrivalled(i, j int) bool {
+// bestMatch reports whether neither element has as much in common with a third.
+func (e evidence) bestMatch(i, j int) bool {
 	shared := e.shared[[2]int{i, j}]
 	alone := best{shared, min(shared, 1)}
 	return e.oldBest[i] == alone && e.nowBest[j] == alone

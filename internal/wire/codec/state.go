@@ -22,22 +22,22 @@ func Migrated(stored []byte) Origin { return Origin{stored: stored} }
 // DecodeState is [Codec.Decode] for a state that will be stored again.
 func (c *Codec) DecodeState(stored []byte, ptr any) (Origin, error) {
 	from := Origin{stored: stored}
-	suspect, err := c.decodeNoting(stored, ptr)
-	if err != nil || !suspect {
+	maybeUnknown, err := c.decodeLeniently(stored, ptr)
+	if err != nil || !maybeUnknown {
 		return from, err
 	}
 	switch known, err := c.encode(ptr, true, c.storeOptions); {
 	case err != nil:
-		from.known = stored // The turn may yet mend the value, and this is the nearest to its JSON.
+		from.known = stored // The value cannot be encoded, but the turn may fix it. Compare with what was stored.
 	case !bytes.Equal(known, stored):
 		from.known = known
 	}
 	return from, nil
 }
 
-// decodeNoting decodes, and reports whether data may have unknown fields. The
+// decodeLeniently decodes, and reports whether data may have unknown fields. The
 // strict reading costs no more than the lenient one, and nearly always succeeds.
-func (c *Codec) decodeNoting(data []byte, ptr any) (suspect bool, err error) {
+func (c *Codec) decodeLeniently(data []byte, ptr any) (maybeUnknown bool, err error) {
 	if json.Unmarshal(data, ptr, c.strictOptions) == nil {
 		return c.opaque, nil
 	}
@@ -66,7 +66,7 @@ func (c *Codec) EncodeStored(ptr any) ([]byte, error) {
 }
 
 // Beside returns the codec for an input or a result of a type with that state. It writes
-// times as the state does, so that one which travels finds its entry in a map there.
+// times as the state does, so that a time in an input finds its entry in the state's maps.
 func (c *Codec) Beside(state *Codec) *Codec {
 	if state.traits&hasTimeKeys == 0 {
 		return c

@@ -16,15 +16,15 @@ func (c *Codec) DecodeStored(input []byte, ptr any) error {
 	if len(input) == 0 {
 		return nil
 	}
-	suspect, err := c.decodeNoting(input, ptr)
-	if err != nil || !suspect {
+	maybeUnknown, err := c.decodeLeniently(input, ptr)
+	if err != nil || !maybeUnknown {
 		return err
 	}
 	n, err := parse(input)
 	if err != nil {
 		return err
 	}
-	f := fitting{codec: c}
+	f := mismatchFinder{codec: c}
 	f.value(c.root, n)
 	if f.lacking == nil || f.unknown == nil {
 		return nil
@@ -43,26 +43,26 @@ func fieldList(paths []string) string {
 	return "fields " + strings.Join(paths, ", ")
 }
 
-// A fitting finds where an input does not fit its type.
-type fitting struct {
+// A mismatchFinder finds where an input does not fit its type.
+type mismatchFinder struct {
 	codec            *Codec
 	path             []string
 	lacking, unknown []string
 }
 
-func (f *fitting) note(list *[]string, name string) {
+func (f *mismatchFinder) note(list *[]string, name string) {
 	if len(*list) < maxNamed {
 		*list = append(*list, strconv.Quote(pathText(append(slices.Clip(f.path), name))))
 	}
 }
 
-func (f *fitting) under(name string, visit func()) {
+func (f *mismatchFinder) under(name string, visit func()) {
 	f.path = append(f.path, name)
 	visit()
 	f.path = f.path[:len(f.path)-1]
 }
 
-func (f *fitting) value(s *shape, n *node) {
+func (f *mismatchFinder) value(s *shape, n *node) {
 	switch s := s.deref(); {
 	case n.kind != '{' && n.kind != '[':
 	case s.opaque():
@@ -80,7 +80,7 @@ func (f *fitting) value(s *shape, n *node) {
 	}
 }
 
-func (f *fitting) object(s *shape, n *node) {
+func (f *mismatchFinder) object(s *shape, n *node) {
 	given := make([]bool, len(s.fields))
 	for _, m := range n.members {
 		inner := s.others
@@ -103,7 +103,7 @@ func (f *fitting) object(s *shape, n *node) {
 
 // opaque judges a type that unmarshals itself by what it writes back. A member
 // that it adds is lacking, and one that it neither writes nor reads is unknown.
-func (f *fitting) opaque(s *shape, n *node) {
+func (f *mismatchFinder) opaque(s *shape, n *node) {
 	v := reflect.New(s.typ).Interface()
 	if f.codec.Decode(n.append(nil), v) != nil {
 		return
@@ -135,7 +135,7 @@ func (f *fitting) opaque(s *shape, n *node) {
 }
 
 // eachObject visits the objects that have the same place in two values.
-func (f *fitting) eachObject(a, b *node, visit func(a, b *node)) {
+func (f *mismatchFinder) eachObject(a, b *node, visit func(a, b *node)) {
 	if b == nil || a.kind != b.kind || len(a.items) != len(b.items) {
 		return
 	}

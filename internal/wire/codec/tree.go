@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A node is a JSON value taken apart. Only data that another version of the
-// program wrote is worth that.
+// A node is a JSON value taken apart. That is slow, so it is done only for data
+// that another version of the program may have written.
 type node struct {
 	kind    jsontext.Kind
 	text    []byte // of a scalar

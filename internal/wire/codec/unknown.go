@@ -25,12 +25,12 @@ func (c *Codec) keepUnknown(stored, known, left []byte) ([]byte, error) {
 	if r == nil {
 		return left, nil
 	}
-	g := grafter{codec: c}
-	if doubt := g.graft(r, trees[2]); doubt != nil {
-		return nil, doubt
+	g := restorer{codec: c}
+	if unclear := g.restore(r, trees[2]); unclear != nil {
+		return nil, unclear
 	}
-	if doubt := g.followRemoved(trees[1], trees[2]); doubt != nil {
-		return nil, doubt
+	if unclear := g.followRemoved(trees[1], trees[2]); unclear != nil {
+		return nil, unclear
 	}
 	return trees[2].append(make([]byte, 0, len(stored))), nil
 }
@@ -192,22 +192,22 @@ func (c *Codec) written(ptr any) *node {
 	return n
 }
 
-// A grafter puts unknown fields back.
-type grafter struct {
+// A restorer puts unknown fields back.
+type restorer struct {
 	codec *Codec
 	added []*member
 	// removed has the elements with unknown fields that have left their lists.
 	removed []*rest
 }
 
-func (g *grafter) graft(r *rest, onto *node) *ambiguity {
+func (g *restorer) restore(r *rest, onto *node) *ambiguity {
 	if onto.kind != r.stored.kind {
 		return nil // It is null now.
 	}
 	before := len(g.added)
 	for _, m := range r.members {
-		if doubt := g.graftMember(r, m, onto); doubt != nil {
-			return doubt.under(m.name)
+		if unclear := g.restoreMember(r, m, onto); unclear != nil {
+			return unclear.under(m.name)
 		}
 	}
 	for _, m := range r.unknown {
@@ -216,8 +216,8 @@ func (g *grafter) graft(r *rest, onto *node) *ambiguity {
 		}
 	}
 	if r.items != nil {
-		if doubt := g.graftItems(r, onto); doubt != nil {
-			return doubt
+		if unclear := g.restoreItems(r, onto); unclear != nil {
+			return unclear
 		}
 	}
 	// A type may read a name that it never writes, such as a field's old one.
@@ -228,14 +228,14 @@ func (g *grafter) graft(r *rest, onto *node) *ambiguity {
 	return nil
 }
 
-func (g *grafter) add(onto *node, m *member) {
+func (g *restorer) add(onto *node, m *member) {
 	onto.members = append(onto.members, m)
 	g.added = append(g.added, m)
 }
 
-func (g *grafter) graftMember(parent *rest, m memberRest, onto *node) *ambiguity {
+func (g *restorer) restoreMember(parent *rest, m memberRest, onto *node) *ambiguity {
 	if value := onto.get(m.name); value != nil {
-		return g.graft(m.rest, value)
+		return g.restore(m.rest, value)
 	}
 	if m.field == nil || !m.field.omits {
 		return nil
@@ -251,8 +251,8 @@ func (g *grafter) graftMember(parent *rest, m memberRest, onto *node) *ambiguity
 		if value == nil {
 			return nil
 		}
-		if doubt := g.graft(m.rest, value); doubt != nil {
-			return doubt
+		if unclear := g.restore(m.rest, value); unclear != nil {
+			return unclear
 		}
 		if !slices.ContainsFunc(g.added[before:], func(m *member) bool { return !m.off }) {
 			return nil
@@ -281,16 +281,16 @@ func (s *shape) reaches(f *field, n *node) bool {
 	})
 }
 
-func (g *grafter) graftItems(r *rest, onto *node) *ambiguity {
+func (g *restorer) restoreItems(r *rest, onto *node) *ambiguity {
 	marks := make([]uint64, len(r.items))
 	for i, item := range r.items {
 		if item != nil {
 			marks[i] = item.stored.digest | 1
 		}
 	}
-	to, doubtful := matchItems(r.known.items, onto.items, marks)
-	if doubtful != none {
-		return (&ambiguity{field: r.items[doubtful].first()}).under(strconv.Itoa(doubtful))
+	to, ambiguous := matchItems(r.known.items, onto.items, marks)
+	if ambiguous != none {
+		return (&ambiguity{field: r.items[ambiguous].first()}).under(strconv.Itoa(ambiguous))
 	}
 	for i, item := range r.items {
 		if item == nil {
@@ -300,15 +300,15 @@ func (g *grafter) graftItems(r *rest, onto *node) *ambiguity {
 			g.removed = append(g.removed, item)
 			continue
 		}
-		if doubt := g.graft(item, onto.items[to[i]]); doubt != nil {
-			return doubt.under(strconv.Itoa(i))
+		if unclear := g.restore(item, onto.items[to[i]]); unclear != nil {
+			return unclear.under(strconv.Itoa(i))
 		}
 	}
 	return nil
 }
 
 // followRemoved gives its unknown fields to each element that has moved to another list.
-func (g *grafter) followRemoved(known, left *node) *ambiguity {
+func (g *restorer) followRemoved(known, left *node) *ambiguity {
 	if g.removed == nil {
 		return nil
 	}
@@ -326,8 +326,8 @@ func (g *grafter) followRemoved(known, left *node) *ambiguity {
 			return &ambiguity{field: r.first()}
 		}
 		for _, onto := range after[digest] {
-			if doubt := g.graft(r, onto); doubt != nil {
-				return doubt
+			if unclear := g.restore(r, onto); unclear != nil {
+				return unclear
 			}
 		}
 	}
