@@ -57,14 +57,11 @@ func Main(name, summary, settingsHelp string, run func(ctx context.Context) erro
 		usage, help = usage+" | --"+f.Name, help+"\n--"+f.Name+" "+f.Help
 	}
 	err := set.Parse(os.Args[1:])
-	if err == nil && set.NArg() > 0 {
-		err = fmt.Errorf("unknown argument %q", set.Arg(0))
-	}
 	switch chosen := slices.IndexFunc(given, func(on *bool) bool { return *on }); {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Printf("%s\n\nUsage: %s [%s]\n\n%s\n\n%s", summary, name, usage, help, settingsHelp)
-	case err != nil:
-		fmt.Fprintf(os.Stderr, "%s: %v; settings come from the environment, and --help lists them\n", name, err)
+	case err != nil || set.NArg() > 0:
+		fmt.Fprintf(os.Stderr, "%s: unknown argument in %q; settings come from the environment, and --help lists them\n", name, os.Args[1:])
 		os.Exit(2)
 	case *version:
 		fmt.Println(name, config.BuildVersion())
