@@ -111,7 +111,10 @@ func TestSends(t *testing.T) {
 			if first.Err != nil || !second.Replayed || string(second.Body) != "1" {
 				t.Fatalf("got %+v, then %+v", first, second)
 			}
-			if r := deliver(call.Forget, call.Forget.Method(), 6); r.Err != nil || s.stored("r", "h") != nil {
+			forget := call.Request{
+				Type: d.Name(), ID: "h", Kind: call.Forget, Method: call.Forget.Method(), Input: []byte("other\nm"), Delivery: call.Delivery{Source: "elsewhere:0", Age: 6},
+			}
+			if r := d.c.Raw(t.Context(), forget); r.Err != nil || s.stored("r", "h") != nil {
 				t.Fatalf("the receipt is still there: %v", r.Err)
 			}
 			if late := deliver(call.Command, "write", 5); late.Err == nil || late.Receipt.Floor != 6 {

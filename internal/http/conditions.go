@@ -9,7 +9,7 @@ import (
 
 const (
 	maxTags = 32
-	// No version comes near this length, so a longer tag need not travel.
+	// No version comes near this length, so a longer tag is not sent to the worker.
 	maxTagBytes = 128
 	// noVersion stands in for a tag that cannot match. To drop the tag instead
 	// could empty the list, and an empty list sets no condition at all. No
@@ -37,8 +37,8 @@ func parseCondition(header string, lines []string, how comparison) (call.Conditi
 
 	var versions call.Condition
 	for {
-		// A list may have empty members.
-		if rest = strings.TrimLeft(rest, ", \t"); rest == "" {
+		rest = strings.TrimLeft(rest, ", \t") // A list may have empty members.
+		if rest == "" {
 			break
 		}
 		if len(versions) == maxTags {

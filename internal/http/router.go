@@ -106,8 +106,9 @@ func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			"%s does not take %.20s; the Allow header lists what it takes", x.route.pattern, r.Method)
 		return
 	}
-	if x.err = x.admit(e); x.err != nil {
-		x.abandonBody()
+	x.err = x.admit(e)
+	if x.err != nil {
+		x.closeAfterAnswer()
 		return
 	}
 	if e.open || e.scope == config.ScopeAdmin {
@@ -142,7 +143,8 @@ func (rr *router) find(u *url.URL, p *params) *route {
 		value := search.URLParams.Values[i]
 		if escaped {
 			var err error
-			if value, err = url.PathUnescape(value); err != nil {
+			value, err = url.PathUnescape(value)
+			if err != nil {
 				return nil // net/http refuses such a path before it gets here
 			}
 		}
@@ -166,7 +168,7 @@ func (rr *router) find(u *url.URL, p *params) *route {
 
 // allowed returns the value of Allow for a request that was refused with 405.
 func (x *exchange) allowed() string {
-	// The catalog would tell a stranger which types and methods exist.
+	// The catalog would tell an unauthenticated caller which types and methods exist.
 	if x.route.allow != nil && x.admit(needs(config.ScopeRead, nil)) == nil {
 		if methods, ok := x.route.allow(x); ok {
 			return strings.Join(methods, ", ")

@@ -68,7 +68,7 @@ func TestOnlyAReplyTellsWhatADirectCallDid(t *testing.T) {
 				{turn{Kind: kindMessage, MessageID: "m"}, c.repeatable},
 				{turn{Kind: kindCommand}, c.repeatable},
 			} {
-				_, err := e.post(t.Context(), posted.turn, time.Now())
+				_, err := e.post(t.Context(), posted.turn, time.Now(), posted.turn.MessageID != "")
 				got := fails
 				if shown, ok := errors.AsType[*call.Error](err); ok {
 					got = shown.Code

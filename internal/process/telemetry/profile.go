@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -29,7 +30,7 @@ func Profile(ctx context.Context, name string, query url.Values) (body []byte, c
 		if !ok {
 			return nil, "", call.Errorf(call.CodeInvalidRequest, "debug must be 0, 1 or 2")
 		}
-		_ = p.WriteTo(&out, debug) // a buffer takes all
+		_ = p.WriteTo(&out, debug) // writing to a buffer cannot fail
 		if debug > 0 {
 			return out.Bytes(), "text/plain; charset=utf-8", nil
 		}
@@ -40,17 +41,15 @@ func Profile(ctx context.Context, name string, query url.Values) (body []byte, c
 	}
 	seconds := 10
 	if query.Has("seconds") {
-		if seconds, _ = strconv.Atoi(query.Get("seconds")); seconds < 1 || seconds > maxProfileSeconds {
+		seconds, _ = strconv.Atoi(query.Get("seconds"))
+		if seconds < 1 || seconds > maxProfileSeconds {
 			return nil, "", call.Errorf(call.CodeInvalidRequest, "seconds must be from 1 to %d", maxProfileSeconds)
 		}
 	}
 	if pprof.StartCPUProfile(&out) != nil {
 		return nil, "", call.Errorf(call.CodeBusy, "a CPU profile is being taken already; try again when it is done")
 	}
-	select {
-	case <-time.After(time.Duration(seconds) * time.Second):
-	case <-ctx.Done():
-	}
+	pause.For(ctx, time.Duration(seconds)*time.Second)
 	pprof.StopCPUProfile()
 	return out.Bytes(), binaryProfile, nil
 }

@@ -45,7 +45,7 @@ func TestAFrozenMasterHoldsUpOnlyItsLane(t *testing.T) {
 
 		well, shards := open("well"), []record.ShardKey{"a", "b", "c", "d"}
 		for _, shard := range shards {
-			open(shard).Submit(nil, workerLimit.bytes/8, note)
+			open(shard).Submit(Part{ReplyBytes: workerLimit.bytes / 8}, note)
 		}
 		late := open("late")
 		if err := late.Admit(); !errors.Is(err, ErrFull) {

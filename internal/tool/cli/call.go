@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shardkeel/shardkeel/client"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
 
 // maxInputBytes is the largest body that a gateway can be set to take.
@@ -76,7 +77,8 @@ func (f *callFlags) run(ctx context.Context, c *conn, args []string) error {
 	var input []byte
 	var err error
 	if len(args) > f.names() {
-		if input, err = readInput(ctx, c.in, args[f.names()]); err != nil {
+		input, err = readInput(ctx, c.in, args[f.names()])
+		if err != nil {
 			return usage(err, `Give JSON in single quotes, such as '{"by":2}', or @FILE, or - for standard input.`)
 		}
 	}
@@ -84,7 +86,8 @@ func (f *callFlags) run(ctx context.Context, c *conn, args []string) error {
 	name, method, body := args[0], args[f.names()-1], bytes.NewReader(input)
 	var editors []client.RequestEditorFn
 	if f.query {
-		if editors, err = queryInput(input); err != nil {
+		editors, err = queryInput(input)
+		if err != nil {
 			return usage(err, "A query takes a JSON object of scalars and lists of scalars.")
 		}
 	}
@@ -147,8 +150,10 @@ func readInput(ctx context.Context, stdin io.Reader, arg string) ([]byte, error)
 	if len(input) > maxInputBytes {
 		return nil, fmt.Errorf("the input is over %d MiB", maxInputBytes>>20)
 	}
-	// Some editors begin a file with a byte-order mark.
-	input = bytes.TrimPrefix(input, []byte("\ufeff"))
+	input, err := codec.Text(input)
+	if err != nil {
+		return nil, fmt.Errorf("the input %w", err)
+	}
 	if err := json.Unmarshal(input, new(json.RawMessage)); err != nil {
 		return nil, fmt.Errorf("the input is not JSON: %w", err)
 	}

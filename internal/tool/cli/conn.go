@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptrace"
-	"os"
 	"strings"
 	"sync/atomic"
 
@@ -18,6 +17,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/client"
 	"github.com/shardkeel/shardkeel/client/admin"
+	"github.com/shardkeel/shardkeel/internal/process/certs"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 )
 
@@ -49,9 +49,9 @@ func connect(cmd *cobra.Command) (*conn, error) {
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSHandshakeTimeout: cfg.Timeout, ResponseHeaderTimeout: cfg.Timeout}
 	if cfg.CAFile != "" {
-		pem, err := os.ReadFile(cfg.CAFile)
+		pem, err := certs.ReadPEM(cfg.CAFile)
 		roots := x509.NewCertPool()
-		if err == nil && !roots.AppendCertsFromPEM(pem) {
+		if err == nil && !roots.AppendCertsFromPEM([]byte(pem)) {
 			err = errors.New("it holds no certificate")
 		}
 		if err != nil {
@@ -60,15 +60,15 @@ func connect(cmd *cobra.Command) (*conn, error) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	}
 	// A gateway never redirects, and following would turn a command into a GET.
-	patient := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	timed := patient
+	untimed := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	timed := untimed
 	timed.Timeout = cfg.Timeout
 
 	c := &conn{in: cmd.InOrStdin(), out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
 	var errs [4]error
 	c.json, errs[0] = cmd.Flags().GetBool("json")
 	c.api, errs[1] = client.NewClient(cfg.URL, client.WithHTTPClient(&sender{&timed, cfg.Token, "SHARDKEEL_URL"}))
-	c.stream, errs[2] = client.NewClient(cfg.URL, client.WithHTTPClient(&sender{&patient, cfg.Token, "SHARDKEEL_URL"}))
+	c.stream, errs[2] = client.NewClient(cfg.URL, client.WithHTTPClient(&sender{&untimed, cfg.Token, "SHARDKEEL_URL"}))
 	c.admin, errs[3] = admin.NewClient(cfg.AdminURL, admin.WithHTTPClient(&sender{&timed, cfg.Token, "SHARDKEEL_ADMIN_URL"}))
 	return c, errors.Join(errs[:]...)
 }

@@ -12,7 +12,7 @@ import (
 	"unicode/utf16"
 )
 
-// plain spells out whatever could steer a terminal or reorder a line. It uses
+// plain spells out whatever could control a terminal or reorder a line. It uses
 // JSON's escapes, so that a line of compact JSON keeps its meaning.
 func plain(s string) string {
 	var b strings.Builder
@@ -55,7 +55,8 @@ func (c *conn) printJSON(raw []byte) {
 func (c *conn) show(v any, rows ...[]any) {
 	if c.json {
 		raw, err := json.Marshal(v)
-		if c.writeErr = cmp.Or(c.writeErr, err); err == nil {
+		c.writeErr = cmp.Or(c.writeErr, err)
+		if err == nil {
 			c.printJSON(raw)
 		}
 		return

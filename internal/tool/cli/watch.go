@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shardkeel/shardkeel/client"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 )
 
 const (
@@ -45,10 +46,8 @@ func (w *watcher) run(ctx context.Context, c *conn, args []string) error {
 		if err != nil && (!w.opened || ExitCode(err) == exitRefused) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, reopenWait+rand.N(reopenWait)) {
 			return nil
-		case <-time.After(reopenWait + rand.N(reopenWait)):
 		}
 	}
 }
@@ -72,14 +71,15 @@ func (w *watcher) follow(ctx context.Context, c *conn, args []string) (done bool
 		return false, lost(errors.New("the answer is not an event stream"), false, "Check SHARDKEEL_URL.")
 	}
 	w.opened = true
-	resp.Body = guarded{resp.Body, cancel}
+	resp.Body = idleTimeoutBody{resp.Body, cancel}
 	for e, err := range client.Events(resp, nil) {
 		if err != nil {
 			break
 		}
 		c.show(map[string]any{"id": e.ID, "event": e.Name, "data": e.Data}, []any{e.ID, e.Name, string(e.Data)})
 		w.last = e.ID
-		if w.seen++; w.seen == w.count || c.writeErr != nil {
+		w.seen++
+		if w.seen == w.count || c.writeErr != nil {
 			return true, nil
 		}
 	}
@@ -91,13 +91,13 @@ func (w *watcher) follow(ctx context.Context, c *conn, args []string) (done bool
 
 var errSilent = errors.New("the gateway went silent")
 
-// guarded ends a stream whose connection died without closing.
-type guarded struct {
+// idleTimeoutBody ends a stream whose connection died without closing.
+type idleTimeoutBody struct {
 	io.ReadCloser
 	cancel context.CancelCauseFunc
 }
 
-func (g guarded) Read(p []byte) (int, error) {
+func (g idleTimeoutBody) Read(p []byte) (int, error) {
 	defer time.AfterFunc(maxSilence, func() { g.cancel(errSilent) }).Stop()
 	return g.ReadCloser.Read(p)
 }

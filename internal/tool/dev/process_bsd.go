@@ -9,15 +9,16 @@ import (
 	"syscall"
 )
 
-// startMortal stands in for Linux's parent-death signal. A shell waits on a pipe
+// startWithParentDeath stands in for Linux's parent-death signal. A shell waits on a pipe
 // that only this process holds open, and stops the child when the pipe closes.
-func startMortal(cmd *exec.Cmd) (release func(), err error) {
+func startWithParentDeath(cmd *exec.Cmd) (release func(), err error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
 	guard := exec.Command("/bin/sh", "-c", `read -r line; kill "$0"`, strconv.Itoa(cmd.Process.Pid))
 	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if _, err = guard.StdinPipe(); err == nil {
+	_, err = guard.StdinPipe()
+	if err == nil {
 		err = guard.Start()
 	}
 	if err != nil {

@@ -18,7 +18,7 @@ import (
 const (
 	// dataDir holds the store's files, below the working directory.
 	dataDir = ".shardkeel"
-	// journalFile is the embedded store's.
+	// journalFile holds the embedded store's data.
 	journalFile = "embedded.journal"
 )
 
@@ -110,7 +110,8 @@ func pickPort(dir string) (string, error) {
 	for i := range uint64(tries) {
 		port := strconv.FormatUint(first+(start+i)%count, 10)
 		var l net.Listener
-		if l, err = net.Listen("tcp", net.JoinHostPort(loopback, port)); err == nil {
+		l, err = net.Listen("tcp", net.JoinHostPort(loopback, port))
+		if err == nil {
 			return port, l.Close()
 		}
 	}

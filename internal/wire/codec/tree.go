@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A node is a JSON value taken apart. Only data that another version of the
-// program wrote is worth that.
+// A node is a JSON value taken apart. That is slow, so it is done only for data
+// that another version of the program may have written.
 type node struct {
 	kind    jsontext.Kind
 	text    []byte // of a scalar
@@ -56,7 +56,8 @@ func (r *reader) node(data []byte) (*node, error) {
 	err := r.elements(func() (err error) {
 		var quoted []byte
 		if n.kind == '{' {
-			if quoted, err = token(); err != nil {
+			quoted, err = token()
+			if err != nil {
 				return err
 			}
 		}
