@@ -9,10 +9,9 @@ import (
 	"sync"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
-	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/router"
-	"github.com/shardkeel/shardkeel/internal/storage"
 )
 
 // App is a worker. It hosts each type for which it has been given a handler, and
@@ -20,9 +19,8 @@ import (
 type App struct {
 	settings settings
 	cluster  *Cluster
-	worker   *node.Worker  // set before the cluster starts
-	log      *slog.Logger  // likewise
-	standIn  storage.Store // replaces Redis under shardkeeltest
+	worker   *worker.Worker // set before the cluster starts
+	log      *slog.Logger   // likewise
 
 	children children // those that singletons' turns have started
 
@@ -30,18 +28,14 @@ type App struct {
 	hosted  []*hosting
 	offered []*offering
 	pools   []func(*router.Registry) error
-	tasks   []node.Task
+	tasks   []worker.Task
 	ran     bool
-
-	undeclared []*entity.Type // the stock worker's remote types
 }
 
 // NewApp returns a worker with the settings of the environment and the options.
 // Run reports those that are not valid.
-func NewApp(options ...Option) *App { return newApp(gather(options)) }
-
-func newApp(s settings) *App {
-	a := &App{settings: s}
+func NewApp(options ...Option) *App {
+	a := &App{settings: gather(options)}
 	// With bad settings Run fails at once, and that ends the waiting calls.
 	cfg, _ := config.LoadClient(a.settings.env)
 	a.cluster = newCluster(cfg.CallTimeout)
@@ -83,7 +77,7 @@ func (a *App) beforeRun(what string) (unlock func()) {
 // many waits, with a warning. Call Go before Run.
 func (a *App) Go(d Dispatcher, task func(ctx context.Context) error) {
 	defer a.beforeRun("a task was declared")()
-	a.tasks = append(a.tasks, node.Task{Dispatch: d.spec, Run: task})
+	a.tasks = append(a.tasks, worker.Task{Dispatch: d.spec, Run: task})
 }
 
 func (a *App) register(d *typeDecl, s slot, handler entity.Handler) {
@@ -124,35 +118,21 @@ func (a *App) run(ctx context.Context) error {
 	if err := errors.Join(settingsErr, typesErr, checkOfferings(a.offered)); err != nil {
 		return err
 	}
-	services, err := checkAPI(slices.Concat(types, a.undeclared), a.offered)
+	services, err := checkAPI(types, a.offered)
 	if err != nil {
 		return err
 	}
 	log := a.settings.log(cfg.Common)
 	a.settings.env.WarnUnknown(log)
-	worker, err := a.open(ctx, cfg, append(types, a.undeclared...), log)
+	w, err := a.settings.openWorker(ctx, worker.Spec{
+		Settings: cfg, Log: log, Types: types, Services: services, Pools: a.pools, Tasks: a.tasks, AwaitChildren: a.children.wait,
+	})
 	if err != nil {
 		return err
 	}
-	worker.Tasks, worker.Prepare = a.tasks, func() error {
-		for _, start := range a.pools {
-			if err := start(worker.Registry()); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	worker.AwaitChildren, worker.Services = a.children.wait, services
-	a.worker, a.log = worker, log
-	a.cluster.start(worker.Client, worker.Up())
-	return worker.Run(ctx)
-}
-
-func (a *App) open(ctx context.Context, cfg config.Worker, types []*entity.Type, log *slog.Logger) (*node.Worker, error) {
-	if a.standIn != nil {
-		return node.OpenAlone(a.standIn, cfg, types, log)
-	}
-	return node.OpenWorker(ctx, cfg, types, log)
+	a.worker, a.log = w, log
+	a.cluster.start(w.Client, w.Up())
+	return w.Run(ctx)
 }
 
 // WaitUp waits until the worker is a member of the cluster, the pools declared

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/node/client"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -21,11 +21,9 @@ var errStopped = errors.New("shardkeel: the worker has stopped")
 type Cluster struct {
 	callTimeout time.Duration
 	stop        context.CancelFunc // nil for an App's
-	// outsider is set where shardkeeltest calls as a REST client of that name.
-	outsider *string
 
 	started chan struct{}
-	client  *node.Client    // set before started closes
+	client  *client.Client  // set before started closes
 	ready   <-chan struct{} // likewise; closes when a worker is up or a client has a view
 	ended   chan struct{}
 	err     error // set before ended closes
@@ -47,7 +45,7 @@ func Connect(ctx context.Context, options ...Option) (*Cluster, error) {
 	}
 	log := s.log(cfg.Common)
 	s.env.WarnUnknown(log)
-	client, err := node.OpenClient(ctx, cfg, node.Identity{Service: "shardkeel-client", Version: config.BuildVersion()}, log)
+	opened, err := s.openClient(ctx, client.Spec{Settings: cfg, Identity: client.Identity{Service: "shardkeel-client", Version: config.BuildVersion()}, Log: log})
 	if err != nil {
 		return nil, err
 	}
@@ -55,8 +53,8 @@ func Connect(ctx context.Context, options ...Option) (*Cluster, error) {
 	c := newCluster(cfg.CallTimeout)
 	life, stop := context.WithCancel(context.Background())
 	c.stop = stop
-	c.start(client, client.Ready())
-	go func() { _ = c.end(client.Run(life)) }()
+	c.start(opened, opened.Ready())
+	go func() { _ = c.end(opened.Run(life)) }()
 	if err := c.await(ctx, c.ready); err != nil {
 		_ = c.Close() // Its error is err, or follows from it.
 		return nil, fmt.Errorf("connect to cluster %q: %w", cfg.ClusterName, err)
@@ -76,7 +74,7 @@ func (c *Cluster) Close() error {
 	return c.err
 }
 
-func (c *Cluster) start(through *node.Client, ready <-chan struct{}) {
+func (c *Cluster) start(through *client.Client, ready <-chan struct{}) {
 	c.client, c.ready = through, ready
 	close(c.started)
 }
@@ -112,9 +110,6 @@ func isClosed(signal <-chan struct{}) bool {
 }
 
 func (c *Cluster) call(ctx context.Context, r *call.Request) ([]byte, error) {
-	if c.outsider != nil {
-		r.External, r.Caller = true, *c.outsider
-	}
 	var reply call.Reply
 	if !r.Singleton {
 		reply.Err = call.CheckID(r.ID)

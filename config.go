@@ -1,12 +1,15 @@
 package shardkeel
 
 import (
+	"context"
 	"log/slog"
 	"os"
 	"reflect"
 	"strings"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/node/client"
+	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 )
@@ -146,14 +149,33 @@ func (c Config) apply(s *settings) {
 type settings struct {
 	env    config.Env
 	logger *slog.Logger
+
+	openWorker func(context.Context, worker.Spec) (*worker.Worker, error)
+	openClient func(context.Context, client.Spec) (*client.Client, error)
 }
 
 func gather(options []Option) settings {
-	s := settings{env: config.Environ()}
+	s := settings{env: config.Environ(), openWorker: worker.Open, openClient: client.Open}
 	for _, option := range options {
+		if own, is := option.(interface{ Assemble() worker.Assembly }); is {
+			s.follow(own.Assemble())
+		}
 		option.apply(&s)
 	}
 	return s
+}
+
+// follow takes on an assembly, which only this module's packages can make.
+func (s *settings) follow(a worker.Assembly) {
+	if a.Env != nil {
+		s.env = a.Env
+	}
+	if a.Worker != nil {
+		s.openWorker = a.Worker
+	}
+	if a.Client != nil {
+		s.openClient = a.Client
+	}
 }
 
 func (s settings) log(cfg config.Common) *slog.Logger {

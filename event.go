@@ -44,6 +44,9 @@ func declareEvent[T any](d *typeDecl, name string) *EventType[T] {
 // Name returns the event's name.
 func (e *EventType[T]) Name() string { return e.decl.name }
 
+// TypeName returns the name of the entity type or the singleton that emits the event.
+func (e *EventType[T]) TypeName() string { return e.decl.owner.name }
+
 // Emit adds an event of at most 64 KiB to the entity's stream, as part of the turn's commit.
 func (e *EventType[T]) Emit(t *Turn, data T) {
 	encoded, err := e.decl.data.Encode(&data)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/membership"
-	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
@@ -57,12 +57,12 @@ func describe(types []*entity.Type, offered []*offering) (_ []openapi.Published,
 	var described []record.Type
 	var faults []error
 	for _, t := range types {
-		api, err := node.DescribeType(t)
+		api, err := worker.DescribeType(t)
 		described, faults = append(described, record.Type{Name: t.Name, API: api}), append(faults, err)
 	}
 	for _, o := range offered {
 		s := o.service()
-		_, err := node.DescribeService(s)
+		_, err := worker.DescribeService(s)
 		services, faults = append(services, s.Service), append(faults, err)
 	}
 	return membership.Own(described, services), services, errors.Join(faults...)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/node/client"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -106,7 +106,7 @@ func (d *serviceDecl) routing(options []RouterOption) (routing, error) {
 // It is safe for concurrent use.
 type Router[S any] struct {
 	decl    *serviceDecl
-	client  *node.Client
+	client  *client.Client
 	group   *router.Group
 	routing routing
 }

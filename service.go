@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -166,7 +166,7 @@ func (o *offering) service() *router.Service {
 		s.Methods = append(s.Methods, name)
 	}
 	slices.Sort(s.Methods)
-	s.API, _ = node.DescribeService(s) // Run refuses one that is too large.
+	s.API, _ = worker.DescribeService(s) // Run refuses one that is too large.
 	return s
 }
 

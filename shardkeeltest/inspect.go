@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -12,8 +13,8 @@ import (
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
-	"github.com/shardkeel/shardkeel/internal/testhook"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
 
 // What is here settles and then reads the stored data, so it activates no entity.
@@ -78,14 +79,14 @@ func (k *Kit) events(typ, id string) []Event {
 // Events is [Kit.Events] for one kind of event, with the values decoded.
 func Events[T any](k *Kit, kind *sk.EventType[T], id string) []T {
 	k.t.Helper()
-	typ, name, decode := testhook.Event(kind)
+	name, data := kind.Name(), codec.For(reflect.TypeFor[T]())
 	var values []T
-	for _, e := range k.events(typ, id) {
+	for _, e := range k.events(kind.TypeName(), id) {
 		if e.Name != name {
 			continue
 		}
 		var v T
-		if err := decode(e.Data, &v); err != nil {
+		if err := data.Decode(e.Data, &v); err != nil {
 			k.t.Fatalf("shardkeeltest: read the event %q: %v", name, err)
 		}
 		values = append(values, v)
@@ -107,11 +108,11 @@ func (k *Kit) Timers(of Named, id string) []Timer {
 	k.Settle()
 	var timers []Timer
 	owner := k.address(of.Name(), id)
-	for _, f := range k.redis.Fields(record.MetaField(id)) {
+	for _, f := range k.data.Fields(record.MetaField(id)) {
 		if locate(f.Shard, f.Name) != owner {
 			continue
 		}
-		_, extra, err := storage.Inspect(context.Background(), k.redis.Connect(), f.Shard, id)
+		_, extra, err := storage.Inspect(context.Background(), k.data.Connect(), f.Shard, id)
 		if err != nil {
 			k.t.Fatalf("shardkeeltest: %v", err)
 		}
@@ -157,7 +158,7 @@ func (k *Kit) deadLetters() map[string]DeadLetter {
 	k.t.Helper()
 	k.Settle()
 	letters := map[string]DeadLetter{}
-	for _, f := range k.redis.Fields(string(record.KindDead) + ":") {
+	for _, f := range k.data.Fields(string(record.KindDead) + ":") {
 		m, err := record.DecodeMessage(f.Value)
 		if err != nil {
 			k.t.Fatalf("shardkeeltest: %v", err)
@@ -190,7 +191,7 @@ func (k *Kit) operate(kind call.Kind, method string, d DeadLetter) {
 			target = id
 		}
 	}
-	reply := testhook.Client(k.app).Call(context.Background(), &call.Request{
+	reply := k.worker.Call(context.Background(), &call.Request{
 		Kind: kind, Method: method, Type: d.From.Type, ID: d.From.ID, Singleton: d.From.ID == "", Target: target,
 	})
 	if reply.Err != nil {

@@ -2,7 +2,7 @@
 // a clock that the test advances. It needs no Redis and opens no socket.
 //
 // The worker is the real one, from the mailboxes to the fenced commit; only Redis
-// is replaced. It runs in a [testing/synctest] bubble, so time.Now, time.Sleep and
+// and the network are replaced. It runs in a [testing/synctest] bubble, so time.Now, time.Sleep and
 // contexts follow the test's clock too, which starts at midnight UTC on
 // 1 January 2000.
 //
@@ -26,9 +26,10 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/storage/memory"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
-	"github.com/shardkeel/shardkeel/internal/testhook"
+	"github.com/shardkeel/shardkeel/internal/wire/link/memnet"
 )
 
 // Kit is one worker and its data. Call its methods from the goroutine of the
@@ -37,10 +38,14 @@ type Kit struct {
 	t        *testing.T
 	register func(*sk.App)
 	options  []sk.Option
-	redis    *memory.Data
+	net      memnet.Net
+	data     *memory.Data
 
-	app  *sk.App
-	stop func()
+	app    *sk.App
+	worker *worker.Worker
+	// outsiders has the connections that As has made to this worker, by caller.
+	outsiders map[string]*sk.Cluster
+	stop      func()
 	// The catalog: types by name, and their names by prefix.
 	types map[string]*record.Type
 	names map[string]string
@@ -62,9 +67,9 @@ func Run(t *testing.T, register func(*sk.App), test func(t *testing.T, k *Kit), 
 		log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 		k := &Kit{
 			t: t, register: register, options: append([]sk.Option{sk.Config{Logger: log}}, options...),
-			redis: memory.New(), stop: func() {}, emitted: map[address][]Event{},
+			data: memory.New(), stop: func() {}, emitted: map[address][]Event{},
 		}
-		k.redis.OnPut = k.noteEvent
+		k.data.OnPut = k.noteEvent
 		t.Cleanup(func() { k.stop() })
 		k.start()
 		test(t, k)
@@ -73,7 +78,7 @@ func Run(t *testing.T, register func(*sk.App), test func(t *testing.T, k *Kit), 
 
 func (k *Kit) start() {
 	k.t.Helper()
-	app := testhook.NewApp(k.redis.Connect(), k.options).(*sk.App)
+	app := sk.NewApp(k.assembled("")...)
 	k.register(app)
 	// Not the test's context, which ends before the test's own clean-ups run.
 	ctx, cancel := context.WithCancel(context.Background())
@@ -83,7 +88,11 @@ func (k *Kit) start() {
 			k.t.Errorf("shardkeeltest: the worker failed: %v", err)
 		}
 	})
+	k.outsiders = map[string]*sk.Cluster{}
 	k.app, k.stop = app, func() {
+		for _, c := range k.outsiders {
+			_ = c.Close() // only a stored format can fail a client
+		}
 		cancel()
 		running.Wait()
 	}
@@ -95,7 +104,7 @@ func (k *Kit) start() {
 }
 
 func (k *Kit) readCatalog() {
-	k.types, k.names = testhook.Client(k.app).StoredTypes(), map[string]string{}
+	k.types, k.names = k.worker.Watcher().View().Types, map[string]string{}
 	for name, t := range k.types {
 		k.names[t.Prefix] = name
 	}
@@ -110,7 +119,17 @@ func (k *Kit) Cluster() *sk.Cluster { return k.app.Cluster() }
 // As returns a connection whose calls to entities and singletons arrive as REST
 // calls under an API key of that name: only [sk.Public] methods are in reach, and
 // [sk.Turn.Caller] is the name. It checks no scopes. A restart ends it.
-func (k *Kit) As(caller string) *sk.Cluster { return testhook.Outside(k.app, caller).(*sk.Cluster) }
+func (k *Kit) As(caller string) *sk.Cluster {
+	k.t.Helper()
+	if k.outsiders[caller] == nil {
+		c, err := sk.Connect(context.Background(), k.assembled(caller)...)
+		if err != nil {
+			k.t.Fatalf("shardkeeltest: %v", err)
+		}
+		k.outsiders[caller] = c
+	}
+	return k.outsiders[caller]
+}
 
 // Settle returns when nothing more can happen without time passing: every send
 // that is due has been handled, and so have those that it caused.

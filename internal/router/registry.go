@@ -23,9 +23,6 @@ const (
 	maxServices = 256
 	maxRoutees  = 8192
 
-	// A routee that stops takes messages for this long after this worker has seen
-	// it unlisted, since other processes see that a little later.
-	linger = 50 * time.Millisecond
 	// unlistTimeout bounds the wait for Redis when routees are deregistered.
 	unlistTimeout = time.Second
 )
@@ -47,8 +44,9 @@ type RegistryOptions struct {
 	CallTimeout time.Duration
 	// StopTimeout is how long a stopping routee has to empty its mailbox.
 	StopTimeout time.Duration
-	// Alone says that there is no other process to linger for.
-	Alone bool
+	// Linger is how long a routee that stops takes messages after this worker has seen
+	// it unlisted, since other processes see that a little later.
+	Linger time.Duration
 }
 
 // Registry holds a worker's routees. They belong to the process, and it
@@ -155,8 +153,8 @@ func (g *Registry) unlist(ctx context.Context, service string, routees []*Routee
 
 	ctx, cancel := context.WithTimeout(ctx, unlistTimeout)
 	defer cancel()
-	if uid != "" && g.await(ctx, func(v *membership.View) bool { return !v.Members[uid].Is(record.Up) || g.published(v, service) }) && !g.Alone {
-		pause.For(ctx, linger)
+	if uid != "" && g.await(ctx, func(v *membership.View) bool { return !v.Members[uid].Is(record.Up) || g.published(v, service) }) {
+		pause.For(ctx, g.Linger)
 	}
 }
 

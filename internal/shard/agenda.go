@@ -64,7 +64,7 @@ func newAgenda(settings ManagerSettings) *agenda { return &agenda{settings: sett
 
 // tick advances the durations. It is called only when Redis has just answered.
 func (a *agenda) tick(now time.Time, v *membership.View) {
-	step := min(now.Sub(a.lastTick), 2*reportsEvery)
+	step := min(now.Sub(a.lastTick), 2*a.settings.ReviewEvery)
 	a.lastTick = now
 	extend := func(from, to map[string]time.Duration, key string) {
 		if lasted, known := from[key]; known {

@@ -15,7 +15,7 @@ type cut struct{ uid, master string }
 // hearCuts advances the durations of the cuts. It comes just before tick. A
 // master that no member reaches is itself at fault, so that time does not count.
 func (a *agenda) hearCuts(now time.Time, v *membership.View, reports []storage.Report) {
-	step := min(now.Sub(a.lastTick), 2*reportsEvery)
+	step := min(now.Sub(a.lastTick), 2*a.settings.ReviewEvery)
 	cuts, reporters := map[cut]time.Duration{}, map[string]int{}
 	for _, r := range reports {
 		for i := 0; v.Members[r.Observer].Live() && i < len(r.Cut); i++ {

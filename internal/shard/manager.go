@@ -15,8 +15,8 @@ import (
 
 const (
 	managerLock = "shard-manager"
-	// reportsEvery is how often the manager reads the reports on members.
-	reportsEvery = 250 * time.Millisecond
+	// ReviewEvery is the usual value of ManagerSettings.ReviewEvery.
+	ReviewEvery = 250 * time.Millisecond
 	// awaitVerdict is how long balancing waits for the reports on a member that
 	// the manager cannot call.
 	awaitVerdict = 5 * time.Second
@@ -28,6 +28,8 @@ type ManagerSettings struct {
 	RebalanceRate                                                   float64
 	PersistRetryInterval                                            time.Duration
 	PersistRetryCount                                               int
+	// ReviewEvery is how often the manager reads the reports on members.
+	ReviewEvery time.Duration
 	// Linked reports whether this process can call a member.
 	Linked func(uid string) bool
 	// Lane names the Redis Cluster master that has a shard.
@@ -54,7 +56,7 @@ type manager struct {
 }
 
 func (m *manager) run(ctx context.Context) error {
-	balance, reports := time.NewTicker(m.settings.RebalanceInterval), time.NewTicker(reportsEvery)
+	balance, reports := time.NewTicker(m.settings.RebalanceInterval), time.NewTicker(m.settings.ReviewEvery)
 	defer balance.Stop()
 	defer reports.Stop()
 	// A round whose moves failed is held again after the retry interval.

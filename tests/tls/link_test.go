@@ -92,8 +92,8 @@ func dial(t *testing.T, worker, caller link.Security) *link.Pool {
 		mode = link.Files
 	}
 	server.Admit(link.Incarnation{UID: "w", Secret: "secret", Mode: mode, Target: echo{}})
-	go func() { done <- server.Run(t.Context(), l, worker) }()
-	pool := link.NewPool(300*time.Millisecond, caller)
+	go func() { done <- (&link.TCP{Security: worker, Listener: l}).Serve(t.Context(), server) }()
+	pool := link.NewPool(link.PoolOptions{Network: &link.TCP{Security: caller}, PingEvery: link.PingEvery, PingTimeout: 300 * time.Millisecond, Log: caller.Log})
 	pool.Keep("secret", map[string]link.Endpoint{"w": {Address: l.Addr().String(), Mode: mode}})
 	t.Cleanup(func() {
 		pool.Close()

@@ -12,11 +12,10 @@ import (
 	"sync"
 
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
-	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/node/client"
 	"github.com/shardkeel/shardkeel/internal/process/certs"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/storage/redis"
 )
 
 // Gateway is a gateway that has its addresses.
@@ -26,7 +25,8 @@ type Gateway struct {
 
 	cfg           config.Gateway
 	log           *slog.Logger
-	client        *node.Client
+	client        *client.Client
+	names         nameStore
 	https         *certs.Source // nil for plain HTTP
 	public, admin net.Listener  // admin is nil where there is no admin address
 }
@@ -52,10 +52,12 @@ func Listen(cfg config.Gateway, log *slog.Logger) (_ *Gateway, err error) {
 			return nil, err
 		}
 	}
-	g.client, err = node.OpenClient(context.Background(), cfg.Client, node.Identity{Service: "shardkeel-gateway", Version: config.BuildVersion()}, log)
+	spec := client.Spec{Settings: cfg.Client, Identity: client.Identity{Service: "shardkeel-gateway", Version: config.BuildVersion()}, Log: log}
+	parts, err := client.OpenReal(context.Background(), spec)
 	if err != nil {
 		return nil, err
 	}
+	g.client, g.names = client.New(spec, parts.Deps()), parts.Redis
 	return g, nil
 }
 
@@ -97,7 +99,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 
 	var loops sync.WaitGroup
 	if len(o.Keys) > 0 || o.JWT != nil {
-		names := newKeyNames(g.client.Store().(*redis.Store), o.Keys, o.CallTimeout)
+		names := newKeyNames(g.names, o.Keys, o.CallTimeout)
 		o.IsKey = names.has
 		loops.Go(func() { names.run(ctx, g.log) })
 	}

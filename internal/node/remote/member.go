@@ -6,9 +6,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/entity"
-	"github.com/shardkeel/shardkeel/internal/hosthook"
-	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/router"
 )
 
@@ -16,44 +14,36 @@ import (
 type member struct {
 	manifests []*manifest
 	app       *sk.App
-	worker    *node.Worker
+	worker    *worker.Worker
 	cancel    context.CancelFunc
 	done      chan struct{}
 	err       error // set before done is closed
 }
 
+// assembly is an option that gives the SDK an Assembly.
+type assembly struct {
+	sk.Config
+	worker.Assembly
+}
+
 // join starts a member that ends with ctx, and returns it once it is up. It
 // returns nil if the member ends first. The predecessor may be nil.
 func (w *Worker) join(ctx context.Context, manifests []*manifest, predecessor *member) (*member, error) {
-	app := w.newApp()
-	var types []*entity.Type
-	var pools []router.PoolSpec
-	for i, s := range w.sources {
-		for _, spec := range manifests[i].Types {
-			types = append(types, s.entityType(spec))
+	prepared := make(chan *worker.Worker, 1)
+	app := w.newApp(assembly{Assembly: worker.Assembly{Worker: func(ctx context.Context, spec worker.Spec) (*worker.Worker, error) {
+		if err := w.addManifests(&spec, manifests); err != nil {
+			return nil, err
 		}
-		for _, spec := range manifests[i].Services {
-			pools = append(pools, s.pool(spec))
+		opened, err := worker.OpenOn(ctx, spec, w.door.open())
+		if err != nil {
+			return nil, err
 		}
-	}
-	prepared := make(chan *node.Worker, 1)
-	hosthook.Host(app, types, func(worker *node.Worker) error {
-		if worker.Listen = w.door.open; predecessor != nil {
-			worker.Succeed(predecessor.worker)
+		if predecessor != nil {
+			opened.Succeed(predecessor.worker)
 		}
-		for _, spec := range pools {
-			var err error
-			if spec.Service.API, err = node.DescribeService(spec.Service); err != nil {
-				return err
-			}
-			worker.Services = append(worker.Services, spec.Service.Service)
-			if _, err := worker.Registry().NewPool(spec); err != nil {
-				return fmt.Errorf("register routees of service %q: %w", spec.Service.Name, err)
-			}
-		}
-		prepared <- worker
-		return nil
-	})
+		prepared <- opened
+		return opened, nil
+	}}})
 
 	m := &member{manifests: manifests, app: app, done: make(chan struct{})}
 	ctx, m.cancel = context.WithCancel(ctx)
@@ -73,6 +63,33 @@ func (w *Worker) join(ctx context.Context, manifests []*manifest, predecessor *m
 	}
 	w.current.Store(m.worker)
 	return m, nil
+}
+
+// addManifests adds the types and the pools of one manifest of each endpoint.
+func (w *Worker) addManifests(spec *worker.Spec, manifests []*manifest) (err error) {
+	for i, s := range w.sources {
+		for _, declared := range manifests[i].Types {
+			t := s.entityType(declared)
+			if _, err := worker.DescribeType(t); err != nil {
+				return err
+			}
+			spec.Types = append(spec.Types, t)
+		}
+		for _, declared := range manifests[i].Services {
+			pool := s.pool(declared)
+			if pool.Service.API, err = worker.DescribeService(pool.Service); err != nil {
+				return err
+			}
+			spec.Services = append(spec.Services, pool.Service.Service)
+			spec.Pools = append(spec.Pools, func(g *router.Registry) error {
+				if _, err := g.NewPool(pool); err != nil {
+					return fmt.Errorf("register routees of service %q: %w", pool.Service.Name, err)
+				}
+				return nil
+			})
+		}
+	}
+	return nil
 }
 
 func (m *member) leave() error {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/node"
+	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 )
 
@@ -27,11 +27,11 @@ type Worker struct {
 	cfg       sk.Config
 	settings  config.Worker // the same as cfg
 	interval  time.Duration
-	newApp    func() *sk.App
+	newApp    func(more ...sk.Option) *sk.App
 	sources   []*source
 	plain     *sk.App // the only App, where there are no endpoints
 	door      door
-	current   atomic.Pointer[node.Worker]
+	current   atomic.Pointer[worker.Worker]
 	up, ended chan struct{}
 }
 
@@ -47,8 +47,8 @@ type source struct {
 // options. It calls register for each App that it makes.
 func NewWorker(register func(*sk.App), options ...sk.Option) (*Worker, error) {
 	w := &Worker{up: make(chan struct{}), ended: make(chan struct{})}
-	w.newApp = func() *sk.App {
-		app := sk.NewApp(options...)
+	w.newApp = func(more ...sk.Option) *sk.App {
+		app := sk.NewApp(slices.Concat(options, more)...)
 		register(app)
 		return app
 	}
@@ -105,7 +105,7 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 	defer accepting.Wait()
 	defer func() { _ = w.door.listener.Close() }()
 	// The process is there before its first member, and outlasts each.
-	adminAddr, stopAdmin, err := node.ServeAdmin(w.settings, w.cfg.Logger, w.current.Load)
+	adminAddr, stopAdmin, err := worker.ServeAdmin(w.settings, w.cfg.Logger, w.current.Load)
 	if err != nil {
 		return err
 	}

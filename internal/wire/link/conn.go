@@ -27,7 +27,7 @@ const (
 
 // conn is the caller's end of one stream.
 type conn struct {
-	stream linkpb.Link_ConnectClient
+	stream CallerStream
 	wake   chan struct{}
 	pongs  chan struct{}
 	// frame is filled anew for each send, by the sender alone.
@@ -60,7 +60,7 @@ type exchange struct {
 	done  chan struct{} // has room for the one signal
 }
 
-func newConn(stream linkpb.Link_ConnectClient) *conn {
+func newConn(stream CallerStream) *conn {
 	return &conn{
 		stream:  stream,
 		wake:    make(chan struct{}, 1),

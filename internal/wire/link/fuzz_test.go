@@ -93,7 +93,7 @@ func FuzzCalls(f *testing.F) {
 
 // oneFrame is a stream that breaks after a frame.
 type oneFrame struct {
-	linkpb.Link_ConnectClient
+	CallerStream
 	frame *linkpb.Replies
 }
 

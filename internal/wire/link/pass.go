@@ -18,6 +18,6 @@ func pass(secret, uid string) string {
 	return hex.EncodeToString(mac.Sum(nil))
 }
 
-func passes(offered []string, secret, uid string) bool {
-	return secret != "" && len(offered) == 1 && hmac.Equal([]byte(offered[0]), []byte(pass(secret, uid)))
+func passes(offered, secret, uid string) bool {
+	return secret != "" && hmac.Equal([]byte(offered), []byte(pass(secret, uid)))
 }

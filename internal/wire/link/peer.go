@@ -2,19 +2,18 @@ package link
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
 
 	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/link/linkpb"
 )
 
 const (
-	pingEvery = time.Second
+	// PingEvery is the usual time between pings.
+	PingEvery = time.Second
 	// A stream that leaves a ping unanswered for this many ping timeouts is
 	// replaced, since TCP can take far longer to notice that a path is back.
 	pingTimeoutsToRedial = 5
@@ -29,10 +28,9 @@ const (
 
 // peer keeps one standing stream to one member.
 type peer struct {
-	uid, address string
-	secret       string
-	pingTimeout  time.Duration
-	security     Security
+	*PoolOptions
+	at    Endpoint
+	hello Hello
 	// onUsable is called whenever calls can be sent again.
 	onUsable func()
 	// usable is the stream, while there is one and it answers pings.
@@ -68,39 +66,25 @@ func (p *peer) run(ctx context.Context) {
 }
 
 // connect dials and keeps the stream for as long as it lasts. It reports
-// whether there was one. Each dial has a client of its own, so that gRPC's
-// back-off does not delay the next.
+// whether there was one.
 func (p *peer) connect(ctx context.Context) bool {
-	handshake := newDialer(p.security, p.secret, p.uid)
-	client, err := grpc.NewClient("passthrough:///"+p.address,
-		grpc.WithTransportCredentials(handshake),
-		grpc.WithNoProxy(),
-		grpc.WithDisableRetry(),
-		grpc.WithStaticStreamWindowSize(window),
-		grpc.WithStaticConnWindowSize(window),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxFrame)),
-	)
-	if err != nil {
-		p.setRefused(true)
-		return false
-	}
-	defer func() { _ = client.Close() }() // fails only when closed twice
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
 	p.mu.Lock()
 	p.dialedAt = time.Now()
 	p.mu.Unlock()
-	unanswered := time.AfterFunc(max(minHandshake, p.pingTimeout), cancel)
-	stream, err := linkpb.NewLinkClient(client).Connect(metadata.AppendToOutgoingContext(ctx, uidHeader, p.uid, passHeader, pass(p.secret, p.uid)))
+	unanswered := time.AfterFunc(max(minHandshake, p.PingTimeout), cancel)
+	stream, err := p.Network.Dial(ctx, p.at, p.hello)
 	var first *linkpb.Replies
 	if err == nil {
+		defer stream.Close()
 		first, err = stream.Recv()
 	}
 	// A member that is dismissed just as it accepts says goodbye in its first frame.
 	if inTime := unanswered.Stop(); err != nil || !inTime || first.GetGoodbye() {
-		if cause := handshake.mismatch.Load(); cause != nil {
-			p.setMismatched(*cause)
+		if errors.Is(err, ErrMismatch) {
+			p.setMismatched(err)
 		} else {
 			p.setRefused(inTime)
 		}
@@ -135,14 +119,14 @@ func (p *peer) keepPinging(ctx context.Context, c *conn) {
 		}
 		return false
 	}
-	for await(nil, pingEvery); ctx.Err() == nil; await(nil, pingEvery) {
+	for await(nil, p.PingEvery); ctx.Err() == nil; await(nil, p.PingEvery) {
 		sentAt := time.Now()
 		c.sendPing()
-		if await(c.pongs, p.pingTimeout) {
+		if await(c.pongs, p.PingTimeout) {
 			continue
 		}
 		p.setUnusable(sentAt, false)
-		if !await(c.pongs, (pingTimeoutsToRedial-1)*p.pingTimeout) {
+		if !await(c.pongs, (pingTimeoutsToRedial-1)*p.PingTimeout) {
 			return
 		}
 		p.setUsable(c)
@@ -184,7 +168,7 @@ func (p *peer) setMismatched(cause error) {
 	p.refused, p.mismatched, p.warned, p.dialedAt = false, true, true, time.Time{}
 	p.mu.Unlock()
 	if !warned {
-		p.security.Log.Warn("cannot call a worker whose link TLS does not match", "uid", p.uid, "address", p.address, "error", cause, "fix", mismatchAdvice)
+		p.Log.Warn("cannot call a worker whose link TLS does not match", "uid", p.hello.UID, "address", p.at.Address, "error", cause, "fix", mismatchAdvice)
 	}
 }
 
@@ -203,7 +187,7 @@ func (p *peer) fresh() bool {
 func (p *peer) failing() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return !p.badSince.IsZero() && time.Since(p.badSince) >= p.pingTimeout
+	return !p.badSince.IsZero() && time.Since(p.badSince) >= p.PingTimeout
 }
 
 func (p *peer) gone(patience time.Duration) bool {

@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -9,11 +10,17 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
+// PoolOptions are the parts and settings that a Pool works with.
+type PoolOptions struct {
+	Network                Network
+	PingEvery, PingTimeout time.Duration
+	Log                    *slog.Logger
+}
+
 // Pool keeps a link to each of a set of members.
 type Pool struct {
-	pingTimeout time.Duration
-	security    Security
-	running     sync.WaitGroup
+	options PoolOptions
+	running sync.WaitGroup
 
 	mu        sync.RWMutex
 	peers     map[string]pooled
@@ -27,8 +34,8 @@ type pooled struct {
 }
 
 // NewPool returns an empty Pool.
-func NewPool(pingTimeout time.Duration, security Security) *Pool {
-	return &Pool{pingTimeout: pingTimeout, security: security, peers: map[string]pooled{}, connected: make(chan struct{})}
+func NewPool(o PoolOptions) *Pool {
+	return &Pool{options: o, peers: map[string]pooled{}, connected: make(chan struct{})}
 }
 
 // Endpoint is where and how a member is dialled.
@@ -44,7 +51,7 @@ func (p *Pool) Keep(secret string, members map[string]Endpoint) {
 	defer p.mu.Unlock()
 	for uid, old := range p.peers {
 		// A join that Redis lost is made again under the same UID, and perhaps another secret.
-		if _, keep := members[uid]; !keep || old.secret != secret {
+		if _, keep := members[uid]; !keep || old.hello.secret != secret {
 			old.stop()
 			delete(p.peers, uid)
 		}
@@ -54,10 +61,7 @@ func (p *Pool) Keep(secret string, members map[string]Endpoint) {
 			continue
 		}
 		ctx, stop := context.WithCancel(context.Background())
-		added := &peer{
-			uid: uid, address: at.Address, secret: secret, security: p.security.To(at.Mode),
-			pingTimeout: p.pingTimeout, onUsable: p.announce, badSince: time.Now(), untried: true,
-		}
+		added := &peer{PoolOptions: &p.options, at: at, hello: newHello(secret, uid), onUsable: p.announce, badSince: time.Now(), untried: true}
 		p.peers[uid] = pooled{added, stop}
 		p.running.Go(func() { added.run(ctx) })
 	}

@@ -59,7 +59,7 @@ func startWorker(t *testing.T) *worker {
 	w.Admit(Incarnation{UID: "w", Secret: secret, Target: w})
 	go func() {
 		defer close(done)
-		if err := w.Run(ctx, l, plain); err != nil {
+		if err := (&TCP{Security: plain, Listener: l}).Serve(ctx, w.Server); err != nil {
 			t.Error(err)
 		}
 	}()
@@ -68,7 +68,7 @@ func startWorker(t *testing.T) *worker {
 }
 
 func newPool(t *testing.T, pingTimeout time.Duration) *Pool {
-	p := NewPool(pingTimeout, plain)
+	p := NewPool(PoolOptions{&TCP{Security: plain}, PingEvery, pingTimeout, plain.Log})
 	t.Cleanup(p.Close)
 	return p
 }

@@ -2,21 +2,12 @@ package link
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"maps"
-	"net"
 	"slices"
 	"sync"
-	"time"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
-	"github.com/shardkeel/shardkeel/internal/wire/link/linkpb"
 )
 
 // Server is a worker's end of its links. It outlives the worker's incarnations,
@@ -38,28 +29,6 @@ type Incarnation struct {
 
 // NewServer returns a Server that admits nobody yet.
 func NewServer() *Server { return &Server{sessions: map[*session]struct{}{}} }
-
-// Run serves on the listener, and closes it when ctx ends.
-func (s *Server) Run(ctx context.Context, listener net.Listener, security Security) error {
-	server := grpc.NewServer(
-		grpc.Creds(newAcceptor(security, s)),
-		grpc.MaxRecvMsgSize(maxFrame),
-		grpc.StaticStreamWindowSize(window),
-		grpc.StaticConnWindowSize(window),
-		grpc.MaxConcurrentStreams(1), // a caller needs no more, and each can fill a window
-		grpc.MaxHeaderListSize(8<<10),
-		grpc.ConnectionTimeout(5*time.Second),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, MaxConnectionIdle: time.Minute}),
-		grpc.WaitForHandlers(true),
-	)
-	linkpb.RegisterLinkServer(server, service{server: s})
-	defer server.Stop()
-	defer context.AfterFunc(ctx, server.Stop)()
-	if err := server.Serve(listener); err != nil && ctx.Err() == nil {
-		return fmt.Errorf("serve the link: %w", err)
-	}
-	return nil
-}
 
 // Admit lets in the streams that ask for the member and prove that they hold its
 // secret, and passes their calls to its target.
@@ -95,23 +64,21 @@ func (s *Server) Dismiss(ctx context.Context) {
 	}
 }
 
-type service struct {
-	linkpb.UnimplementedLinkServer
-	server *Server
-}
+var (
+	errNotHere = errors.New("that member is not at this address")
+	errNoPass  = errors.New("the link is only for holders of the cluster's secret")
+)
 
-// Connect serves one stream.
-func (v service) Connect(stream linkpb.Link_ConnectServer) error {
-	s := v.server
-	asked := metadata.ValueFromIncomingContext(stream.Context(), uidHeader)
+// Accept serves one stream until it ends, or returns why it is refused.
+func (s *Server) Accept(hello Hello, stream WorkerStream) error {
 	s.mu.Lock()
-	if s.member.Target == nil || !slices.Equal(asked, []string{s.member.UID}) {
+	if s.member.Target == nil || hello.UID != s.member.UID {
 		s.mu.Unlock()
-		return status.Error(codes.FailedPrecondition, "that member is not at this address")
+		return errNotHere
 	}
-	if !passes(metadata.ValueFromIncomingContext(stream.Context(), passHeader), s.member.Secret, s.member.UID) {
+	if !passes(hello.Pass, s.member.Secret, s.member.UID) {
 		s.mu.Unlock()
-		return status.Error(codes.Unauthenticated, "the link is only for holders of the cluster's secret")
+		return errNoPass
 	}
 	session := newSession(stream, s.member.Target)
 	s.sessions[session] = struct{}{}

@@ -19,7 +19,7 @@ const (
 
 // session is the worker's end of one stream.
 type session struct {
-	stream linkpb.Link_ConnectServer
+	stream WorkerStream
 	target call.Server
 	ctx    context.Context
 	cut    context.CancelFunc
@@ -41,7 +41,7 @@ type numbered struct {
 	number uint64
 }
 
-func newSession(stream linkpb.Link_ConnectServer, target call.Server) *session {
+func newSession(stream WorkerStream, target call.Server) *session {
 	// The first pong is the frame that accepts the stream.
 	s := &session{stream: stream, target: target, wake: make(chan struct{}, 1), pong: true}
 	s.ctx, s.cut = context.WithCancel(stream.Context())

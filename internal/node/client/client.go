@@ -1,6 +1,6 @@
-// Package node assembles a process's part in a cluster, and orders its start
-// and stop: a Client only calls, and a Worker also hosts entities.
-package node
+// Package client assembles a process's connection to a cluster: its view, its links,
+// and the calls that go over them. A gateway, a worker and the SDK's Connect each have one.
+package client
 
 import (
 	"cmp"
@@ -26,24 +26,41 @@ import (
 // flushTimeout bounds the export of the last telemetry when a process stops.
 const flushTimeout = 2 * time.Second
 
+// Spec is what a client is.
+type Spec struct {
+	Settings config.Client
+	Identity Identity
+	Log      *slog.Logger
+	// Amend, if set, changes each request before Call looks at it.
+	Amend func(*call.Request)
+}
+
+// Deps is what a client works with. It closes the storage and the telemetry when it stops.
+type Deps struct {
+	Storage storage.Store
+	Network link.Network
+	// Telemetry is nil for none.
+	Telemetry *telemetry.Telemetry
+	PingEvery time.Duration
+}
+
 // Client watches a cluster and calls its entities. It is not a member.
 type Client struct {
 	cfg          config.Client
 	id           Identity
+	amendRequest func(*call.Request)
 	log          *slog.Logger
 	tel          *telemetry.Telemetry
 	store        storage.Store
 	watcher      *membership.Watcher
-	security     link.Security
 	links        *link.Pool
 	caller       *shard.Caller
 	receptionist *router.Receptionist
 
-	alone   bool // see OpenAlone
 	load    call.Load
 	stopped atomic.Bool
-	// workerStats adds what only a worker has.
-	workerStats atomic.Pointer[func(*admin.Stats)]
+	// moreStats adds what only a worker has.
+	moreStats atomic.Pointer[func(*admin.Stats)]
 }
 
 // Identity names a process in its telemetry. The name defaults to the host's.
@@ -57,24 +74,16 @@ func (id Identity) name() string {
 // instance is unique, as several processes on one host must not share a series.
 func (id Identity) instance() string { return id.name() + "-" + record.NewID() }
 
-// OpenClient prepares a Client without waiting for Redis. Only Run releases
+// New prepares a Client without waiting for the storage. Only Run releases
 // what it holds, so it must be run.
-func OpenClient(ctx context.Context, cfg config.Client, id Identity, log *slog.Logger) (*Client, error) {
-	s, security, err := openSecured(cfg, log)
-	if err != nil {
-		return nil, err
+func New(spec Spec, deps Deps) *Client {
+	cfg, log, tel := spec.Settings, spec.Log, cmp.Or(deps.Telemetry, telemetry.Off())
+	c := &Client{
+		cfg: cfg, id: spec.Identity, amendRequest: spec.Amend, log: log, tel: tel, store: deps.Storage,
+		load:  call.Load{MaxCalls: maxCalls, MaxBytes: maxInputBytes},
+		links: link.NewPool(link.PoolOptions{Network: deps.Network, PingEvery: deps.PingEvery, PingTimeout: cfg.PingTimeout, Log: log}),
 	}
-	tel, err := telemetry.Start(context.WithoutCancel(ctx), telemetry.Options{Service: id.Service, Version: id.Version, Instance: id.instance(), Log: log})
-	if err != nil {
-		s.Close()
-		return nil, err
-	}
-	return newClient(cfg, id, s, security, tel, log), nil
-}
-
-func newClient(cfg config.Client, id Identity, s storage.Store, security link.Security, tel *telemetry.Telemetry, log *slog.Logger) *Client {
-	c := &Client{cfg: cfg, id: id, load: call.Load{MaxCalls: maxCalls, MaxBytes: maxInputBytes}, log: log, tel: tel, store: s, security: security, links: link.NewPool(cfg.PingTimeout, security)}
-	c.watcher = membership.NewWatcher(s, cfg.RefreshAssignmentsRetryInterval, tel, log)
+	c.watcher = membership.NewWatcher(c.store, cfg.RefreshAssignmentsRetryInterval, tel, log)
 	c.caller = shard.NewCaller(c.watcher, c.links, tel)
 	c.receptionist = router.NewReceptionist(c.watcher, c.links, tel)
 	tel.ObserveStats(c.Stats)
@@ -90,8 +99,22 @@ func (c *Client) Ready() <-chan struct{} { return c.watcher.Ready() }
 // Waiting says why the stored format keeps the client from its first view, or is empty.
 func (c *Client) Waiting() string { return c.watcher.Waiting() }
 
-// Store is the client's connection to the storage.
-func (c *Client) Store() storage.Store { return c.store }
+// Secret is the cluster's secret, or empty until a worker has joined and the client has seen that.
+func (c *Client) Secret() string {
+	if v := c.watcher.View(); v != nil {
+		return v.Secret
+	}
+	return ""
+}
+
+// Watcher follows the cluster's view.
+func (c *Client) Watcher() *membership.Watcher { return c.watcher }
+
+// Links has a link to each live member.
+func (c *Client) Links() *link.Pool { return c.links }
+
+// Caller takes a call to its entity's owner, past the client's limits.
+func (c *Client) Caller() *shard.Caller { return c.caller }
 
 // Receptionist has the cluster's listings, and makes routers.
 func (c *Client) Receptionist() *router.Receptionist { return c.receptionist }
@@ -103,7 +126,7 @@ func (c *Client) Run(ctx context.Context) error {
 		<-ctx.Done()
 		finish, cancel := context.WithTimeout(background, c.cfg.CallTimeout)
 		defer cancel()
-		c.stopCalling(finish)
+		c.StopCalling(finish)
 		return nil
 	})
 }
@@ -123,14 +146,12 @@ func (c *Client) Serve(ctx context.Context, serve func(ctx, background context.C
 		stop()
 		cancel()
 	})
-	if !c.alone {
-		loops.Go(func() { c.keepLinks(background) })
-	}
+	loops.Go(func() { c.keepLinks(background) })
 	loops.Go(func() { c.receptionist.Run(background) })
 	err := serve(ctx, background)
 
 	stop()
-	c.stopCalling(background)
+	c.StopCalling(background)
 	c.store.Close()
 	loops.Wait()
 	c.links.Close()

@@ -1,4 +1,4 @@
-package node
+package client
 
 import (
 	"context"
@@ -39,8 +39,11 @@ var (
 // Call takes a request to its entity, and may change it. Where the request has
 // no deadline or trace, it takes those of ctx.
 func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply) {
+	if c.amendRequest != nil {
+		c.amendRequest(req)
+	}
 	began := time.Now()
-	if err := c.admit(ctx, began, req, func() {
+	if err := c.Admit(ctx, began, req, func() {
 		if !req.External && req.Key.Value == "" && (req.Kind == call.Command || req.Kind == call.Delete) {
 			req.Key = call.Key{Value: record.NewID() + record.NewID(), Own: true}
 		}
@@ -62,8 +65,8 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 	return reply
 }
 
-// deliver is the entity.Courier. The outboxes bound its calls, so the client's limit does not apply.
-func (c *Client) deliver(ctx context.Context, to record.Address, req *call.Request) call.Reply {
+// Deliver is the entity.Courier. The outboxes bound its calls, so the client's limit does not apply.
+func (c *Client) Deliver(ctx context.Context, to record.Address, req *call.Request) call.Reply {
 	if to.Service {
 		return c.receptionist.Deliver(ctx, req, to.ID)
 	}
@@ -94,7 +97,7 @@ func (c *Client) Send(ctx context.Context, g *router.Group, req *call.Request, k
 
 func (c *Client) routed(ctx context.Context, req *call.Request, send func() call.RoutedReply) (reply call.RoutedReply) {
 	began := time.Now()
-	if err := c.admit(ctx, began, req, func() { reply = send() }); err != nil {
+	if err := c.Admit(ctx, began, req, func() { reply = send() }); err != nil {
 		reply.Err = err
 	}
 	service, method := c.receptionist.Labels(req)
@@ -102,10 +105,10 @@ func (c *Client) routed(ctx context.Context, req *call.Request, send func() call
 	return reply
 }
 
-// admit completes a request and runs send, unless some limit refuses. A handler
+// Admit completes a request and runs send, unless some limit refuses. A handler
 // that is calling gives up its dispatcher's slot meanwhile, and has its say on
 // when the call leaves.
-func (c *Client) admit(ctx context.Context, now time.Time, req *call.Request, send func()) *call.Error {
+func (c *Client) Admit(ctx context.Context, now time.Time, req *call.Request, send func()) *call.Error {
 	if req.Deadline.IsZero() {
 		var set bool
 		if req.Deadline, set = ctx.Deadline(); !set {
@@ -140,9 +143,9 @@ func (c *Client) admit(ctx context.Context, now time.Time, req *call.Request, se
 	return held
 }
 
-// stopCalling closes the routers, refuses new calls, and waits for those in
+// StopCalling closes the routers, refuses new calls, and waits for those in
 // flight until ctx ends.
-func (c *Client) stopCalling(ctx context.Context) {
+func (c *Client) StopCalling(ctx context.Context) {
 	c.receptionist.Close()
 	c.stopped.Store(true)
 	c.caller.Stop()

@@ -1,4 +1,6 @@
-package node
+// Package worker assembles a member of a cluster, and orders its start and stop. New is the
+// one way to make one: Open gives it Redis and TCP, and tests give it their like in memory.
+package worker
 
 import (
 	"cmp"
@@ -6,17 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/entity/local"
 	"github.com/shardkeel/shardkeel/internal/entity/suspect"
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/node/client"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router"
@@ -29,21 +30,16 @@ import (
 // Worker is a Client that also hosts entities, as one member after another: if
 // it finds itself down, it drops everything and joins anew.
 type Worker struct {
-	*Client
-	// Prepare and Tasks may be set before Run. Prepare runs before the worker first joins.
-	Prepare func() error
-	Tasks   []Task
-	// AwaitChildren, likewise, waits for what the singletons' turns have started.
-	AwaitChildren func()
-	// Services, likewise, are those that it may offer, whose names are checked when it joins.
-	Services []record.Service
-	// Listen, which Prepare may set, gives the link's listener in a process that
-	// keeps its ports, and serves its health, for one Worker after another.
-	Listen func() net.Listener
-
+	*client.Client
+	spec  Spec
+	deps  Deps
 	cfg   config.Worker
-	types []*entity.Type
+	log   *slog.Logger
+	types []*entity.Type // those that it hosts
+	// releases are called when Run returns.
+	releases []func()
 
+	watcher     *membership.Watcher
 	server      *link.Server
 	committer   *commit.Committer
 	runtime     *entity.Runtime
@@ -64,58 +60,57 @@ type Worker struct {
 	drained     bool
 }
 
-// OpenWorker prepares a Worker for those of the types whose role it has,
-// without waiting for Redis. Only Run releases what it holds, so it must be run.
-func OpenWorker(ctx context.Context, cfg config.Worker, types []*entity.Type, log *slog.Logger) (*Worker, error) {
-	return openWorker(cfg, types, log, func(id Identity) (*Client, error) { return OpenClient(ctx, cfg.Client, id, log) })
-}
-
-func openWorker(cfg config.Worker, types []*entity.Type, log *slog.Logger, open func(Identity) (*Client, error)) (*Worker, error) {
+// New prepares a Worker without waiting for the storage. Only Run releases what it holds, so it must be run.
+func New(spec Spec, deps Deps) (*Worker, error) {
+	cfg, log := spec.Settings, spec.Log
 	dispatchers, err := dispatch.NewSet(dispatch.Options{Budget: cfg.DispatcherBudget, Waiters: cfg.DispatcherWaiters, Sizes: cfg.DispatcherSizes, Log: log})
 	if err != nil {
 		return nil, err
 	}
-	w := &Worker{cfg: cfg, server: link.NewServer(), dispatchers: dispatchers, shards: map[string]int{}, up: make(chan struct{})}
-	if err = w.takeOn(types, log); err == nil {
-		w.Client, err = open(Identity{"shardkeel-worker", cfg.WorkerVersion, cfg.NodeName})
+	w := &Worker{
+		spec: spec, deps: deps, cfg: cfg, log: log, releases: []func(){dispatchers.Close},
+		server: link.NewServer(), dispatchers: dispatchers, shards: map[string]int{}, up: make(chan struct{}),
 	}
-	if err != nil {
+	if err := w.takeOn(spec.Types); err != nil {
 		dispatchers.Close()
 		return nil, err
 	}
-	w.setDurability()
-	w.suspects = suspect.New(w.store, 2*cfg.CallTimeout)
-	clockCheck := time.Minute
-	if w.alone {
-		clockCheck = 0
-	}
-	w.committer = commit.New(w.store, w.tel, log)
+	w.Client = client.New(spec.client(), client.Deps{Storage: deps.Storage, Network: deps.Network, Telemetry: deps.Telemetry, PingEvery: deps.Cadence.Ping})
+	tel := w.Telemetry()
+	w.watcher = w.Watcher()
+	w.watcher.Upgrade = deps.Upgrade
+	w.suspects = suspect.New(deps.Storage, 2*cfg.CallTimeout)
+	w.committer = commit.New(deps.Storage, tel, log)
 	w.runtime = entity.NewRuntime(entity.Limits{
 		Entities: int64(cfg.MaxActiveEntities), Bytes: int64(cfg.MaxActiveBytes), StateBytes: int(cfg.MaxStateBytes),
-		KeyTTL: cfg.IdempotencyTTL, CallTimeout: cfg.CallTimeout, RetryInterval: cfg.DeliveryRetryInterval, Attempts: cfg.DeliveryAttempts, Backlog: cfg.MaxBacklog,
-	}, entity.Deps{Courier: w.deliver, Suspects: w.suspects, Telemetry: w.tel, Log: log, ClockCheck: clockCheck})
-	w.tel.ObserveRegions(w.regionStats)
+		KeyTTL: cfg.IdempotencyTTL, CallTimeout: cfg.CallTimeout, RetryInterval: cfg.DeliveryRetryInterval, Attempts: cfg.DeliveryAttempts,
+		Backlog: cfg.MaxBacklog, Window: spec.Window,
+	}, entity.Deps{
+		Courier: w.Deliver, Suspects: w.suspects, Telemetry: tel, Log: log,
+		Seed: deps.Rand, ClockCheck: deps.Cadence.ClockCheck, Broken: deps.Broken,
+	})
+	tel.ObserveRegions(w.regionStats)
 	w.registry = router.NewRegistry(router.RegistryOptions{
-		Watcher: w.watcher, Receptionist: w.receptionist, Dispatchers: dispatchers, Telemetry: w.tel, Log: log,
-		Suspects: w.suspects, CallTimeout: cfg.CallTimeout, MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout, Alone: w.alone,
+		Watcher: w.watcher, Receptionist: w.Receptionist(), Dispatchers: dispatchers, Telemetry: tel, Log: log, Suspects: w.suspects,
+		CallTimeout: cfg.CallTimeout, MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout, Linger: deps.Cadence.Linger,
 	})
 	if cfg.SimulateRemote {
-		w.caller.SimulateRemote()
+		w.Caller().SimulateRemote()
 	}
 	w.openLocalRegions()
-	w.workerStats.Store(new(func(s *admin.Stats) {
+	w.AddStats(func(s *admin.Stats) {
 		w.registry.AddStats(s)
 		s.Dispatchers = dispatchers.Stats()
-	}))
+	})
 	return w, nil
 }
 
 // takeOn keeps the types whose role the worker has, and fills in their settings.
-func (w *Worker) takeOn(types []*entity.Type, log *slog.Logger) (err error) {
+func (w *Worker) takeOn(types []*entity.Type) (err error) {
 	cfg := w.cfg
 	for _, declared := range types {
 		if declared.Role != "" && !slices.Contains(cfg.Roles, declared.Role) {
-			log.Info("not hosting a type, for want of its role in SHARDKEEL_ROLES", "type", declared.Name, "role", declared.Role)
+			w.log.Info("not hosting a type, for want of its role in SHARDKEEL_ROLES", "type", declared.Name, "role", declared.Role)
 			continue
 		}
 		t := *declared
@@ -143,14 +138,16 @@ func (w *Worker) Up() <-chan struct{} { return w.up }
 
 // Run hosts entities until ctx ends, and then drains.
 func (w *Worker) Run(ctx context.Context) error {
-	defer w.dispatchers.Close()
+	for _, release := range w.releases {
+		defer release()
+	}
 	return w.Serve(ctx, func(ctx, background context.Context) error {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
 		// A worker that is a member closes its pools as it leaves.
 		defer w.registry.Close(background)
-		if w.Prepare != nil {
-			if err := w.Prepare(); err != nil {
+		for _, start := range w.spec.Pools {
+			if err := start(w.registry); err != nil {
 				return err
 			}
 		}
@@ -160,36 +157,11 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 func (w *Worker) serve(ctx, background context.Context) error {
-	if w.alone {
-		return w.serveOn(ctx, background, nil)
-	}
-	if w.Listen != nil {
-		return w.serveOn(ctx, background, w.Listen())
-	}
-	linkListener, err := net.Listen("tcp", w.cfg.LinkAddr)
-	if err != nil {
-		return fmt.Errorf("listen on SHARDKEEL_LINK_ADDR: %w", err)
-	}
-	adminAddr, stopAdmin, err := ServeAdmin(w.cfg, w.log, func() *Worker { return w })
-	if err != nil {
-		return errors.Join(err, linkListener.Close())
-	}
-	defer stopAdmin()
-	w.log.Info("worker listening", "link", linkListener.Addr().String(), "admin", adminAddr)
-	return w.serveOn(ctx, background, linkListener)
-}
-
-// serveOn has no listener where the worker is alone.
-func (w *Worker) serveOn(ctx, background context.Context, linkListener net.Listener) error {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	background, stop := context.WithCancelCause(background)
 	defer stop(nil)
-	var listening net.Addr
-	if !w.alone {
-		listening = linkListener.Addr()
-		w.dispatchers.Control(&loops, func() { stop(w.server.Run(background, linkListener, w.security)) })
-	}
+	w.dispatchers.Control(&loops, func() { stop(w.deps.Network.Serve(background, w.server)) })
 	w.dispatchers.Control(&loops, func() { w.committer.Run(background) })
 	w.dispatchers.Control(&loops, func() { w.runtime.Run(background) })
 	w.dispatchers.Control(&loops, func() { w.suspects.Run(background) })
@@ -202,22 +174,42 @@ func (w *Worker) serveOn(ctx, background context.Context, linkListener net.Liste
 		}
 	})
 	// A commit that waits for an absent Redis must not hold up the exit.
-	defer w.store.Close()
+	defer w.deps.Storage.Close()
 
 	// The address that routes to Redis can be found only once Redis can.
 	if w.watcher.Await(ctx, func(*membership.View) bool { return true }) == nil {
 		return nil
 	}
-	if err := w.checkRedis(ctx, background, &loops); err != nil {
+	if err := w.checkStorage(ctx, background, &loops); err != nil {
 		return err
 	}
-	w.warnOfLoopback(ctx, listening)
 	for ctx.Err() == nil {
-		err := w.incarnate(ctx, background, listening)
+		err := w.incarnate(ctx, background)
 		if !errors.Is(err, membership.ErrDown) {
 			return err
 		}
 	}
+	return nil
+}
+
+// checkStorage has the steward pass the storage, and stop the worker should it become unfit later.
+func (w *Worker) checkStorage(ctx, background context.Context, loops *sync.WaitGroup) error {
+	steward := w.deps.Steward
+	if steward == nil {
+		return nil
+	}
+	if unfit := steward.Check(ctx); unfit != nil || ctx.Err() != nil {
+		return unfit
+	}
+	// A worker that fails to join returns with ctx still live, and waits for this loop.
+	ctx, cancel := context.WithCancel(ctx)
+	context.AfterFunc(background, cancel)
+	loops.Go(func() {
+		if unfit := steward.Run(ctx); unfit != nil {
+			w.log.Error("Redis is unfit to hold the data, so this worker stops", "error", unfit)
+			w.tasks.stop(unfit)
+		}
+	})
 	return nil
 }
 

@@ -1,8 +1,9 @@
-package node
+package worker
 
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -19,17 +20,13 @@ const (
 	reinspectEvery = 10 * time.Second
 )
 
-// setDurability tells the store who must have a write before it is acknowledged.
-func (w *Worker) setDurability() {
-	if !w.alone {
-		w.watcher.Upgrade = w.store.(*redis.Store).Upgrade()
-		doctor.SetDurability(w.store.(*redis.Store), w.cfg.Durability, w.log)
-	}
-}
-
-// fitness is what a worker has found out about the masters so far.
+// fitness is the Steward of a Redis. It refuses one that can evict Shardkeel's keys, or
+// that nothing keeps. One silent master must not keep a worker from the shards of the
+// others, so Check lets it pass, and Run goes on asking.
 type fitness struct {
-	*Worker
+	store      *redis.Store
+	durability string
+	log        *slog.Logger
 	// warned and accepted hold addresses. A master is accepted once something keeps its data.
 	warned, accepted map[string]bool
 	// started says that every master has been accepted once. From then on the store
@@ -37,38 +34,29 @@ type fitness struct {
 	started bool
 }
 
-// checkRedis refuses a Redis that can evict Shardkeel's keys, or that nothing
-// keeps. One silent master must not keep a worker from the shards of the others,
-// so the checks go on until ctx ends, and a later refusal stops the worker.
-func (w *Worker) checkRedis(ctx, background context.Context, loops *sync.WaitGroup) error {
-	if w.alone {
-		return nil
-	}
-	loops.Go(func() { w.store.(*redis.Store).TidyExports(background) })
-	f := &fitness{Worker: w, warned: map[string]bool{}, accepted: map[string]bool{}}
+func newFitness(store *redis.Store, durability string, log *slog.Logger) *fitness {
+	return &fitness{store: store, durability: durability, log: log, warned: map[string]bool{}, accepted: map[string]bool{}}
+}
+
+func (f *fitness) Check(ctx context.Context) error {
 	unfit, silent := f.judge(ctx)
-	if unfit != nil || ctx.Err() != nil {
-		return unfit
+	if unfit == nil && silent != nil && ctx.Err() == nil {
+		f.log.Warn("could not check Redis's settings yet; starting all the same", "error", silent)
 	}
-	if silent != nil {
-		w.log.Warn("could not check Redis's settings yet; starting all the same", "error", silent)
-	}
-	// A worker that fails to join returns with ctx still live, and waits for this loop.
+	return unfit
+}
+
+// Run also removes what dead exports have left.
+func (f *fitness) Run(ctx context.Context) (unfit error) {
+	var tidying sync.WaitGroup
+	defer tidying.Wait()
 	ctx, cancel := context.WithCancel(ctx)
-	context.AfterFunc(background, cancel)
-	loops.Go(func() {
-		for unfit == nil && pause.For(ctx, f.pause()) {
-			unfit, _ = f.judge(ctx)
-		}
-		if unfit != nil {
-			w.log.Error("Redis is unfit to hold the data, so this worker stops", "error", unfit)
-			w.tasks.mu.Lock()
-			defer w.tasks.mu.Unlock()
-			w.tasks.failure = errors.Join(w.tasks.failure, unfit)
-			w.tasks.stopWorker()
-		}
-	})
-	return nil
+	defer cancel()
+	tidying.Go(func() { f.store.TidyExports(ctx) })
+	for unfit == nil && pause.For(ctx, f.pause()) {
+		unfit, _ = f.judge(ctx)
+	}
+	return unfit
 }
 
 func (f *fitness) pause() time.Duration {
@@ -82,8 +70,8 @@ func (f *fitness) pause() time.Duration {
 func (f *fitness) judge(ctx context.Context) (unfit, silent error) {
 	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	masters, silent := f.store.(*redis.Store).Health(ctx, false)
-	unfit = f.store.(*redis.Store).CheckCommands(ctx)
+	masters, silent := f.store.Health(ctx, false)
+	unfit = f.store.CheckCommands(ctx)
 	undecided := false
 	for _, m := range masters {
 		if silent = errors.Join(silent, m.Err); m.Err != nil {
@@ -91,7 +79,7 @@ func (f *fitness) judge(ctx context.Context) (unfit, silent error) {
 		}
 		for _, finding := range doctor.AtStart(m) {
 			unfit = errors.Join(unfit, finding.Err())
-			throwaway := finding.Check == "persistence" && f.cfg.Durability == config.DurabilityNone
+			throwaway := finding.Check == "persistence" && f.durability == config.DurabilityNone
 			if finding.Level == doctor.Warn && !f.warned[m.Address] && !throwaway {
 				f.log.Warn("Redis may lose data", "check", finding.Check, "server", finding.Subject, "cause", finding.Detail, "fix", finding.Fix)
 			}
@@ -99,11 +87,11 @@ func (f *fitness) judge(ctx context.Context) (unfit, silent error) {
 		f.warned[m.Address] = true
 		switch {
 		case f.started || f.accepted[m.Address]:
-		case m.Protection == redis.Unproven && f.cfg.Durability == config.DurabilityAuto:
+		case m.Protection == redis.Unproven && f.durability == config.DurabilityAuto:
 			// Its replica may be synchronizing, or be none. Nothing is acknowledged meanwhile.
 			undecided = true
 		default:
-			unfit = errors.Join(unfit, doctor.Refusal(m, f.cfg.Durability))
+			unfit = errors.Join(unfit, doctor.Refusal(m, f.durability))
 			f.accepted[m.Address] = true
 		}
 	}

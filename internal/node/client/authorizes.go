@@ -1,4 +1,4 @@
-package node
+package client
 
 // Authorizes reports whether a type may refuse a caller: any live worker has an
 // Authorize for it, under whatever name, or the client cannot tell.

@@ -1,4 +1,4 @@
-package node
+package worker
 
 import (
 	"context"
@@ -18,12 +18,12 @@ func (w *Worker) openLocalRegions() {
 	direct := map[string]call.Server{}
 	for _, t := range w.types {
 		if t.Shape.IsLocal() {
-			w.regions[t.Prefix] = local.Open(t, w.runtime, w.store, w.log)
+			w.regions[t.Prefix] = local.Open(t, w.runtime, w.deps.Storage, w.log)
 			direct[t.Name] = w.regions[t.Prefix]
 		}
 	}
 	if !w.cfg.SimulateRemote {
-		w.caller.SetLocalRegions(direct)
+		w.Caller().SetLocalRegions(direct)
 	}
 }
 
@@ -58,7 +58,7 @@ func (w *Worker) Spawn(ctx context.Context, parent *call.Parent, prefix, id stri
 		return err
 	}
 	req := &call.Request{ID: id, Kind: call.Start, Method: call.Start.Method()}
-	refusal := w.admit(ctx, time.Now(), req, func() {
+	refusal := w.Admit(ctx, time.Now(), req, func() {
 		reply, lost := link.CallLocal(ctx, region, call.Envelope{Request: *req, Prefix: prefix, Parent: parent}, time.Time{})
 		if err = reply.Err; lost != nil {
 			err = call.Errorf(call.CodeUnavailable, "the parent stopped before its child had started")
@@ -88,8 +88,8 @@ func (in *incarnation) abdicate(ctx context.Context) {
 		defer close(returned)
 		in.reigns.Wait()
 		in.backgrounds.Wait()
-		if in.AwaitChildren != nil {
-			in.AwaitChildren()
+		if in.spec.AwaitChildren != nil {
+			in.spec.AwaitChildren()
 		}
 	}()
 	select {

@@ -1,4 +1,4 @@
-package node
+package worker
 
 import (
 	"encoding/json"
@@ -60,7 +60,7 @@ type health struct {
 
 func (h health) telemetry() *telemetry.Telemetry {
 	if w := h.current(); w != nil {
-		return w.tel
+		return w.Telemetry()
 	}
 	return h.idle
 }

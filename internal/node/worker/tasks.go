@@ -1,4 +1,4 @@
-package node
+package worker
 
 import (
 	"context"
@@ -72,7 +72,7 @@ func (w *Worker) startTasks(ctx context.Context, stopWorker context.CancelFunc) 
 				t.fail(ctx, w, err)
 			}
 		}
-		for _, task := range w.Tasks {
+		for _, task := range w.spec.Tasks {
 			running.Add(1)
 			if err := w.Go(ctx, task.Dispatch, task.Run, done); err != nil {
 				done(err)
@@ -84,13 +84,18 @@ func (w *Worker) startTasks(ctx context.Context, stopWorker context.CancelFunc) 
 }
 
 func (t *tasks) fail(ctx context.Context, w *Worker, err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	if ctx.Err() != nil {
 		w.log.Warn("a task failed while the worker was stopping", "error", err)
 		return
 	}
-	t.failure = fmt.Errorf("a task failed: %w", err)
+	t.stop(fmt.Errorf("a task failed: %w", err))
+}
+
+// stop has the worker drain, and its Run return the cause.
+func (t *tasks) stop(cause error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.failure = errors.Join(t.failure, cause)
 	t.stopWorker()
 }
 

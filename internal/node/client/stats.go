@@ -1,4 +1,4 @@
-package node
+package client
 
 import (
 	"context"
@@ -16,11 +16,14 @@ const statsTimeout = time.Second
 // Stats describes this process's calls, routers, pools and dispatchers.
 func (c *Client) Stats() admin.Stats {
 	s := admin.Stats{Calls: c.Telemetry().Totals(), Routers: c.receptionist.Stats(), Pools: []admin.PoolStats{}, Dispatchers: []admin.DispatcherStats{}}
-	if add := c.workerStats.Load(); add != nil {
+	if add := c.moreStats.Load(); add != nil {
 		(*add)(&s)
 	}
 	return s
 }
+
+// AddStats has add complete the statistics from now on.
+func (c *Client) AddStats(add func(*admin.Stats)) { c.moreStats.Store(&add) }
 
 // Processes returns this process's statistics, and then those of each live worker.
 func (c *Client) Processes(ctx context.Context) ([]admin.Process, *call.Error) {

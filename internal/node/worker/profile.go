@@ -1,18 +1,35 @@
-package node
+package worker
 
 import (
-	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"sync"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
-	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
 	"github.com/shardkeel/shardkeel/internal/wire/openapi"
 )
+
+// profile is what the worker publishes when it joins.
+func (w *Worker) profile(at link.Endpoint) record.Profile {
+	p := record.Profile{
+		Name: w.cfg.NodeName, Address: at.Address, LinkTLS: string(at.Mode), Roles: w.cfg.Roles, Version: w.cfg.WorkerVersion,
+		Heartbeat: w.cfg.HeartbeatInterval, Lease: w.cfg.LeaseTTL,
+	}
+	for _, t := range w.types {
+		published := record.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion, Shape: t.Shape, Authorizes: t.Authorize != nil}
+		published.API, _ = DescribeType(t) // The SDK has refused one that is too large.
+		for _, name := range slices.Sorted(maps.Keys(t.Methods)) {
+			published.Methods = append(published.Methods, call.Method{Name: name, Kind: t.Methods[name].Kind, Public: t.Methods[name].Public})
+		}
+		p.Types, p.HandOff = append(p.Types, published), max(p.HandOff, shard.HandOffTimeout(t))
+	}
+	return p
+}
 
 // DescribeType returns what a worker publishes of a type's public methods.
 func DescribeType(t *entity.Type) (record.API, error) {
@@ -46,33 +63,4 @@ func DescribeService(s *router.Service) (record.API, error) {
 		return record.API{}, fmt.Errorf("service %q: %w", s.Name, err)
 	}
 	return record.NewAPI(text), nil
-}
-
-// OpenAPI returns a function that gives the cluster's typed document, which must
-// not be changed. That builds it anew only when a description has changed, and
-// waits for the first view until its context ends.
-func (c *Client) OpenAPI() func(context.Context) ([]byte, *call.Error) {
-	var (
-		mu       sync.Mutex
-		from     []openapi.Published
-		document []byte
-	)
-	return func(ctx context.Context) ([]byte, *call.Error) {
-		if c.watcher.Await(ctx, func(*membership.View) bool { return true }) == nil {
-			return nil, errNoView
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		all := slices.Concat(c.watcher.View().Published())
-		if document == nil || !slices.EqualFunc(all, from, func(a, b openapi.Published) bool {
-			return a.Name == b.Name && a.Service == b.Service && slices.Equal(a.Texts, b.Texts)
-		}) {
-			var err error
-			if document, err = openapi.Build(all); err != nil {
-				c.log.Warn("some methods have no typed path in /openapi.json", "error", err)
-			}
-			from = all
-		}
-		return document, nil
-	}
 }

@@ -1,11 +1,10 @@
-package node
+package worker
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -34,15 +33,14 @@ type incarnation struct {
 
 // incarnate joins under a new UID, and serves until ctx ends and it has left,
 // or until it is down, which it returns as membership.ErrDown.
-func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) error {
-	address, found := w.awaitAddress(ctx, listening)
+func (w *Worker) incarnate(ctx, background context.Context) error {
+	at, found := w.awaitEndpoint(ctx)
 	if !found {
 		return nil
 	}
 	in := &incarnation{Worker: w, uid: record.NewID()}
 	in.log = w.log.With("uid", in.uid)
-	mode := w.linkMode(listening, address)
-	terms, err := membership.Join(ctx, w.watcher, in.uid, w.profile(address, mode), w.shards, w.Services...)
+	terms, err := membership.Join(ctx, w.watcher, in.uid, w.profile(at), w.shards, w.spec.Services...)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -54,24 +52,20 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 		r.Joined(terms.Shards[prefix], terms.Generations[prefix])
 	}
 	in.host = shard.NewHost(in.uid, w.types, terms, shard.HostOptions{
-		Store: w.store, Watcher: w.watcher, Committer: w.committer, Runtime: w.runtime, Log: in.log,
+		Store: w.deps.Storage, Watcher: w.watcher, Committer: w.committer, Runtime: w.runtime, Log: in.log,
 	})
 
 	// life goes on through the drain, so the lease is renewed until the end.
 	life, end := context.WithCancelCause(background)
 	var loops sync.WaitGroup
-	w.server.Admit(link.Incarnation{UID: in.uid, Secret: terms.Secret, Mode: mode, Target: in})
+	w.server.Admit(link.Incarnation{UID: in.uid, Secret: terms.Secret, Mode: at.Mode, Target: in})
 	in.start(life, end, &loops)
 	var reign context.Context
 	reign, in.endReign = context.WithCancel(life)
 	defer in.endReign()
 	in.standForSingletons(reign, background)
-	if w.alone {
-		w.dispatchers.Control(&loops, func() { in.takeAllShards(life) })
-	} else {
-		w.dispatchers.Control(&loops, func() { in.followAddress(life, listening, address) })
-	}
-	w.dispatchers.Control(&loops, func() { w.registry.Publish(life, in.uid, address) })
+	w.dispatchers.Control(&loops, func() { in.followAddress(life, at.Address) })
+	w.dispatchers.Control(&loops, func() { w.registry.Publish(life, in.uid, at.Address) })
 	select {
 	case <-life.Done():
 	case <-ctx.Done():
@@ -80,7 +74,7 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 	w.member.Store(nil)
 	end(nil)
 	if ctx.Err() != nil {
-		w.store.Close() // ends the commands that wait for an absent Redis
+		w.deps.Storage.Close() // ends the commands that wait for an absent Redis
 	}
 	loops.Wait()
 	in.reigns.Wait()
@@ -99,30 +93,30 @@ func (w *Worker) incarnate(ctx, background context.Context, listening net.Addr) 
 func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, loops *sync.WaitGroup) {
 	cfg := in.cfg
 	if cfg.SimulateRemote {
-		in.receptionist.SetSelf(in.uid, nil)
+		in.Receptionist().SetSelf(in.uid, nil)
 	} else {
-		in.receptionist.SetSelf(in.uid, in)
+		in.Receptionist().SetSelf(in.uid, in)
 	}
-	in.caller.SetLocal(in.host)
+	in.Caller().SetLocal(in.host)
 	in.member.Store(&in.uid)
 	in.dispatchers.Control(loops, func() { in.host.Run(life) })
 	in.dispatchers.Control(loops, func() { in.stayUp(life) })
-	if in.alone {
-		return
-	}
 	in.dispatchers.Control(loops, func() {
-		end(membership.Heartbeat(life, in.watcher, in.uid, cfg.HeartbeatInterval, in.links, in.log))
+		end(membership.Heartbeat(life, in.watcher, in.uid, cfg.HeartbeatInterval, in.Links(), in.log))
 	})
 	in.dispatchers.Control(loops, func() {
-		membership.Report(life, in.watcher, storage.Report{Observer: in.uid}, cfg.UnhealthyReportInterval, others{in.links, in.uid}, in.log)
+		membership.Report(life, in.watcher, storage.Report{Observer: in.uid}, cfg.UnhealthyReportInterval, others{in.Links(), in.uid}, in.log)
 	})
 	in.dispatchers.Control(loops, func() {
 		shard.Manage(life, in.watcher, in.uid, shard.ManagerSettings{
 			RebalanceInterval: cfg.RebalanceInterval, RebalanceRetryInterval: cfg.RebalanceRetryInterval,
 			RebalanceVersionWait: cfg.RebalanceVersionWait, RebalanceRate: cfg.RebalanceRate,
 			PersistRetryInterval: cfg.PersistRetryInterval, PersistRetryCount: cfg.PersistRetryCount,
-			Linked: in.links.Usable,
-			Lane:   func(prefix string, shard int) string { return in.store.Lane(in.store.ShardKey(prefix, shard)) },
+			ReviewEvery: in.deps.Cadence.Review,
+			Linked:      in.Links().Usable,
+			Lane: func(prefix string, shard int) string {
+				return in.deps.Storage.Lane(in.deps.Storage.ShardKey(prefix, shard))
+			},
 		}, in.log)
 	})
 }
@@ -201,7 +195,7 @@ func (in *incarnation) leave(life context.Context) {
 	}
 	step(25, setStatus(record.Leaving))
 	var patience time.Duration
-	if told && !in.alone {
+	if told {
 		patience = whole / 4
 	}
 	step(85, func(ctx context.Context) {
@@ -216,7 +210,7 @@ func (in *incarnation) leave(life context.Context) {
 		handOff.Wait()
 		in.drainLocalRegions(ctx)
 	})
-	step(90, in.stopCalling)
+	step(90, in.StopCalling)
 	step(95, in.sayGoodbye)
 	if told {
 		step(100, setStatus(record.Down))

@@ -1,0 +1,93 @@
+package worker
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/entity"
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/node/client"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/shard"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
+)
+
+// Spec is what a worker hosts, and its settings.
+type Spec struct {
+	Settings config.Worker
+	Log      *slog.Logger
+	// Types are hosted if the worker has their role.
+	Types []*entity.Type
+	// Services are those that it may offer. Their names are checked when it joins.
+	Services []record.Service
+	// Pools each start routees, before the worker first joins.
+	Pools []func(*router.Registry) error
+	Tasks []Task
+	// AwaitChildren, if set, waits for what the singletons' turns have started.
+	AwaitChildren func()
+	// Window is that of entity.Limits.
+	Window int
+}
+
+func (s Spec) client() client.Spec {
+	id := client.Identity{Service: "shardkeel-worker", Version: s.Settings.WorkerVersion, Name: s.Settings.NodeName}
+	return client.Spec{Settings: s.Settings.Client, Identity: id, Log: s.Log}
+}
+
+// Deps is what a worker works with. It closes the storage and the telemetry when it
+// stops. Storage, Network and Cadence are required.
+type Deps struct {
+	Storage storage.Store
+	Network link.Network
+	Cadence Cadence
+	// Rand seeds each shard's random choices.
+	Rand      func() uint64
+	Telemetry *telemetry.Telemetry
+	// Upgrade converts data of an earlier format.
+	Upgrade membership.Upgrade
+	Steward Steward
+	// Broken is that of entity.Deps.
+	Broken func(error)
+}
+
+// Steward looks after a storage that needs it.
+type Steward interface {
+	// Check returns why the storage is unfit to hold the data. A worker then does not join.
+	Check(ctx context.Context) error
+	// Run follows a Check that passed. It returns when ctx ends, or with why the storage has become unfit.
+	Run(ctx context.Context) error
+}
+
+// Cadence has the periods of what a worker does by the clock, other than those that are settings.
+type Cadence struct {
+	// Ping spaces the pings on each link.
+	Ping time.Duration
+	// Review spaces the shard manager's looks at the reports on members.
+	Review time.Duration
+	// AddressCheck spaces the looks at an address that is missing or in doubt.
+	AddressCheck time.Duration
+	// ClockCheck is that of entity.Deps, and Linger that of router.RegistryOptions.
+	ClockCheck, Linger time.Duration
+}
+
+// UsualCadence suits a worker among others, on a real clock.
+func UsualCadence() Cadence {
+	return Cadence{Ping: link.PingEvery, Review: shard.ReviewEvery, AddressCheck: time.Second, ClockCheck: time.Minute, Linger: 50 * time.Millisecond}
+}
+
+// Assembly says how the SDK makes its worker or its client. The SDK takes one from any
+// option that embeds it, and so exports nothing for that. A nil field changes nothing.
+type Assembly struct {
+	// Env replaces the environment, and the options so far.
+	Env    config.Env
+	Worker func(context.Context, Spec) (*Worker, error)
+	Client func(context.Context, client.Spec) (*client.Client, error)
+}
+
+// Assemble returns a.
+func (a Assembly) Assemble() Assembly { return a }
