@@ -19,11 +19,13 @@ type effectsOptions struct {
 var effectScenarios = map[string]func(*stage, context.Context) error{
 	"keys":    (*stage).keys,
 	"timers":  (*stage).timers,
+	"piles":   (*stage).piles,
+	"burst":   (*stage).burst,
 	"viewers": (*stage).viewers,
 	"idle":    (*stage).idleLoad,
 }
 
-// effects measures idempotency keys, timers and events. It fails if a target is missed.
+// effects measures idempotency keys, timers, sends and events. It fails if a target is missed.
 func effects(ctx context.Context, args []string) error {
 	var o effectsOptions
 	names := strings.Join(slices.Sorted(maps.Keys(effectScenarios)), ",")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
@@ -22,7 +23,17 @@ type stock struct {
 }
 
 type moment struct {
-	At time.Time `json:"at"`
+	At   time.Time `json:"at"`
+	Text string    `json:"text,omitempty"`
+}
+
+// heap is Count alarms for one room, all due at one time, each with Padding bytes of input more.
+type heap struct {
+	moment
+	First   int  `json:"first"`
+	Count   int  `json:"count"`
+	Padding int  `json:"padding"`
+	Timers  bool `json:"timers"`
 }
 
 type word struct {
@@ -36,6 +47,7 @@ var (
 	said  = sk.Event[word](rooms, "said")
 	fill  = sk.Command[stock, sk.None](rooms, "fill", sk.Public)
 	alarm = sk.Command[moment, sk.None](rooms, "alarm", sk.Public)
+	pile  = sk.Command[heap, sk.None](rooms, "pile", sk.Public)
 	say   = sk.Command[word, sk.None](rooms, "say", sk.Public)
 	ring  = sk.Command[moment, sk.None](rooms, "ring")
 )
@@ -46,12 +58,23 @@ func main() {
 	fill.Handle(app, func(t *sk.Turn, _ *room, in stock) (sk.None, error) {
 		for i := range in.Timers {
 			at := t.Now().Add(time.Hour + rand.N(time.Hour))
-			ring.SetTimer(t, fmt.Sprint("pending-", i), sk.At(at), moment{at})
+			ring.SetTimer(t, fmt.Sprint("pending-", i), sk.At(at), moment{At: at})
 		}
 		return sk.None{}, nil
 	})
 	alarm.Handle(app, func(t *sk.Turn, _ *room, in moment) (sk.None, error) {
 		ring.SetTimer(t, "alarm", sk.At(in.At), in)
+		return sk.None{}, nil
+	})
+	pile.Handle(app, func(t *sk.Turn, _ *room, in heap) (sk.None, error) {
+		each := moment{At: in.At, Text: strings.Repeat("x", in.Padding)}
+		for i := range in.Count {
+			if in.Timers {
+				ring.SetTimer(t, fmt.Sprint(in.First+i), sk.At(in.At), each)
+			} else {
+				ring.Send(t, rooms.ID(t), each, sk.Delay(in.At.Sub(t.Now())))
+			}
+		}
 		return sk.None{}, nil
 	})
 	ring.Handle(app, func(_ *sk.Turn, r *room, in moment) (sk.None, error) {

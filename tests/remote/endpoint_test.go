@@ -220,6 +220,16 @@ func TestTurns(t *testing.T) {
 			return nil
 		})
 	})
+	run("a timer or a send that is always too slow is given up", func(t *testing.T) {
+		do(t, "slow", `{"result":1,"timers":[{"name":"t","method":"fault","input":"slow","after_ms":1}],
+			"sends":[{"type":"puppet","id":"slower","method":"fault","input":"slow"},{"service":"clerk","method":"fault","input":"slow"}]}`)
+		harness.Eventually(t, "three dead letters", func(context.Context) error {
+			if r := g.AdminAPI.Do(http.MethodGet, "/v1/cluster/dead-letters", ""); strings.Count(r.Body, `"input":"slow"`) != 3 {
+				return fmt.Errorf("got %v", r)
+			}
+			return nil
+		})
+	})
 	run("far times do not wrap", func(t *testing.T) {
 		do(t, "far", `{"result":1,"state":1,"expire_at":"9999-12-31T23:59:59Z","timers":[
 			{"name":"far","method":"count","at":"9999-01-01T00:00:00Z"},{"name":"near","method":"count","input":{},"after_ms":50}]}`)

@@ -81,6 +81,7 @@ func (in Withdrawn) apply(o *Outbox) {
 	c.queued = c.queued || in.Queued
 	if p := o.find(entry); p != nil {
 		p.discard(entry)
+		o.review(p.receiver)
 	}
 	edit := &o.out.Edit
 	edit.Ops = append(edit.Ops, record.Dequeue(entry), record.Unschedule(entry.Delayed()))

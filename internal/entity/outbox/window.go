@@ -200,7 +200,7 @@ func (o *Outbox) add(it *item) {
 // for those whose sender and receiver have little waiting, and spare them the wait for a sweep.
 func (o *Outbox) welcomes(d *destination, e record.Entry) bool {
 	few := int64(o.limits.Run)
-	return !e.Done() && d.guests < o.limits.Window/16 &&
+	return o.counted && !e.Done() && d.guests < o.limits.Window/16 &&
 		d.shares.senders.byName[e.From()].messages <= few && d.shares.receivers.byName[e.Part(1)].messages <= few
 }
 

@@ -1,0 +1,63 @@
+package suspect
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/storage/memory"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+func process(t *testing.T, data *memory.Data) *Watch {
+	w := New(data.Connect(), time.Minute)
+	go w.Run(t.Context())
+	return w
+}
+
+func TestOnlyTheMessageThatKeepsEndingItsProcessIsSetAside(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		data := memory.New()
+		enter := func(w *Watch, message, want string) func() {
+			t.Helper()
+			leave, refusal := w.Enter(t.Context(), message)
+			if refusal.Code() != want || refusal.Receipt.Final != (want == Code) {
+				t.Fatalf("%s got %+v, want %s", message, refusal, want)
+			}
+			return leave
+		}
+		first := process(t, data)
+		enter(first, "killer", "ok")
+		enter(first, "bystander", "ok")
+
+		second := process(t, data)
+		enter(second, "killer", "ok")
+		enter(second, "bystander", call.CodeBusy)
+		enter(second, "newcomer", call.CodeBusy)
+
+		third := process(t, data)
+		enter(third, "bystander", "ok")()
+		enter(third, "killer", "ok")
+
+		fourth := process(t, data)
+		enter(fourth, "killer", Code)
+		leave := enter(fourth, "bystander", "ok")
+		enter(fourth, "newcomer", "ok")()
+		leave()
+		fourth.Acquit("killer")
+		enter(fourth, "killer", "ok")()
+	})
+}
+
+func TestAHungSuspectHoldsUpTheOthersOnlyForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		data := memory.New()
+		process(t, data).Enter(t.Context(), "hung")
+		w := process(t, data)
+		w.Enter(t.Context(), "hung")
+		time.Sleep(time.Minute)
+		if _, refusal := w.Enter(t.Context(), "other"); refusal.Err != nil {
+			t.Error(refusal.Err)
+		}
+	})
+}
