@@ -111,7 +111,7 @@ type Config struct {
 	DeliveryAttempts int `env:"DELIVERY_ATTEMPTS"`
 	// DeliveryRetryInterval is the wait after the first such failure. It doubles, up to 64 times this.
 	DeliveryRetryInterval time.Duration `env:"DELIVERY_RETRY_INTERVAL"`
-	// MaxBacklog caps the due sends that wait in one shard for one destination type.
+	// MaxBacklog is the due sends, in one shard for one destination type, beyond which new work is refused.
 	MaxBacklog int `env:"MAX_BACKLOG"`
 
 	// DispatcherBudget caps the concurrency of all dispatchers plus the routees of all pools.

@@ -64,7 +64,7 @@ var meanings = map[string]string{
 	"IDEMPOTENCY_TTL":            "How long the answer to a call with an idempotency key is kept, though never for less time than the runtime may resend the call. Longer costs Redis memory.",
 	"DELIVERY_ATTEMPTS":          "How often the handler of a timer or a send may fail before that becomes a dead letter.",
 	"DELIVERY_RETRY_INTERVAL":    "The wait after such a failure. It doubles with each further one, up to 64 times this.",
-	"MAX_BACKLOG":                "How many due sends may wait in one shard for one destination type. A turn that sends more gets 429.",
+	"MAX_BACKLOG":                "How many due sends may wait in one shard for one destination type. Beyond it a call that sends more gets 429 and a timer waits, unless its entity or its receiver has less than an even share.",
 	"MAILBOX_SIZE":               "How many calls may wait for one entity. Further calls get 429.",
 	"ENTITY_MAX_IDLE":            "The time without a message after which an entity is passivated. Longer saves loads and costs memory.",
 	"MAX_ACTIVE_ENTITIES":        "Beyond this many entities in memory, the least recently used are passivated.",
