@@ -14,6 +14,12 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
+const (
+	attemptGrace = 250 * time.Millisecond
+	// withdrawalPause spaces the looks at a message whose fate is being decided.
+	withdrawalPause = 10 * time.Millisecond
+)
+
 var (
 	errNoCommand = call.Errorf(call.CodeNotFound, "this caller has no such async command here; its status is kept for SHARDKEEL_IDEMPOTENCY_TTL after its end")
 	errNoMessage = call.Errorf(call.CodeNotFound, "no such message is waiting; it may have run meanwhile")
@@ -100,7 +106,7 @@ func (s *Shard) cancelCommand(ctx context.Context, env *call.Envelope) *call.Err
 			return dedupe.ErrStarted
 		}
 		// If the command has ended meanwhile, its status says how.
-		if err = s.withdraw(ctx, env.ID, status.Message, outbox.ErrCancelled); err != errNoMessage || !pause.For(ctx, 10*time.Millisecond) {
+		if err = s.withdraw(ctx, env.ID, status.Message, outbox.ErrCancelled); err != errNoMessage || !pause.For(ctx, withdrawalPause) {
 			return err
 		}
 	}
@@ -156,12 +162,7 @@ func (s *Shard) lastAnswer(ctx context.Context, field string, age uint64, refusa
 	}
 	last = outbox.Withdrawn{Message: m, Queued: len(found.Names) > 0, Reply: call.Reply{Err: refusal}}
 	if m.To.Service { // a routee keeps no receipt
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if l.outbox.OnItsWay(m) {
-			return last, dedupe.ErrStarted
-		}
-		return last, nil
+		return last, s.awaitAttempt(ctx, m)
 	}
 	req := s.requestTo(m.To, call.Withdraw, age)
 	req.Delivery.ID, req.Delivery.Awaited, req.Target = m.ID, m.ReplyTo != "", refusal.Code
@@ -178,4 +179,22 @@ func (s *Shard) lastAnswer(ctx context.Context, field string, age uint64, refusa
 		return last, reply.Err
 	}
 	return last, nil
+}
+
+// awaitAttempt refuses a claimed message to a pool that has run or is running. It gives an attempt
+// a moment to end, since one that finds no routee, or that fails at once, leaves the message waiting.
+func (s *Shard) awaitAttempt(ctx context.Context, m *record.Message) *call.Error {
+	ctx, cancel := context.WithTimeout(ctx, attemptGrace)
+	defer cancel()
+	for {
+		s.mu.Lock()
+		started := s.ledger.outbox.OnItsWay(m)
+		s.mu.Unlock()
+		if !started {
+			return nil
+		}
+		if !pause.For(ctx, withdrawalPause) {
+			return dedupe.ErrStarted
+		}
+	}
 }
