@@ -22,6 +22,9 @@ func (w *Worker) profile(at link.Endpoint) record.Profile {
 	}
 	for _, t := range w.types {
 		published := record.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion, Shape: t.Shape, Authorizes: t.Authorize != nil}
+		if w.cfg.DeliveryRetryInterval > record.UsualRetryInterval {
+			published.RetryInterval = w.cfg.DeliveryRetryInterval
+		}
 		published.API, _ = DescribeType(t) // The SDK has refused one that is too large.
 		for _, name := range slices.Sorted(maps.Keys(t.Methods)) {
 			published.Methods = append(published.Methods, call.Method{Name: name, Kind: t.Methods[name].Kind, Public: t.Methods[name].Public})

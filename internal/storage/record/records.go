@@ -113,7 +113,13 @@ type Type struct {
 	API          API           `json:"api,omitzero"`
 	// Authorizes says that the type judges its callers, so that open streams must ask again.
 	Authorizes bool `json:"authorizes,omitempty"`
+	// RetryInterval is the worker's first pause after a failed tick, if that is above
+	// UsualRetryInterval. It tells a reader how far ahead to look for ticks that are due.
+	RetryInterval time.Duration `json:"retry_ns,omitempty"`
 }
+
+// UsualRetryInterval is the longest that a Type with no RetryInterval can have.
+const UsualRetryInterval = time.Second
 
 // Space is the shards of one storage prefix.
 type Space struct {

@@ -1,0 +1,314 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
+)
+
+// A page of waiting messages closes once it has done pageWork. A name costs 1, and so does a look at a shard.
+const (
+	pageWork     = 1 << 16
+	workPerPeek  = 128
+	bytesPerWork = 256
+
+	// A page begins with a glance at many shards at once, which is all that most of them need.
+	namesPerGlance = 8
+	namesPerStep   = 1024
+	// maxTies is how many names of one millisecond in one shard are listed. A range of the
+	// schedule cannot start at a name, so each step reads again those that it has passed.
+	maxTies = 1 << 15
+)
+
+// Sender is a type whose shards may hold waiting messages.
+type Sender struct {
+	Type  string
+	Space *record.Space
+	// Horizon is the furthest ahead that the schedule can have a tick which is due already.
+	Horizon time.Duration
+}
+
+// Receivers is what the cluster's view says of the receivers of messages.
+type Receivers interface {
+	// Obstacle is admin.NoType, admin.NoMethod, or empty if some worker could run the method.
+	Obstacle(to record.Address, method string) string
+	// Space has the receiver's receipts. It is nil where there are none.
+	Space(to record.Address) *record.Space
+}
+
+// WaitingQuery asks for one page of the messages that are due and have not run.
+type WaitingQuery struct {
+	Senders   []Sender
+	Receivers Receivers
+	Filter    admin.MessageFilter
+	Now       time.Time
+	After     WaitingPlace
+	Limit     int
+}
+
+// WaitingPlace is how far a listing has got. It goes by prefix, by shard, and then through
+// the ranges of that shard. The zero value is its start.
+type WaitingPlace struct {
+	Prefix string `json:"p"`
+	Shard  int    `json:"s,omitempty"`
+	Range  int    `json:"r,omitempty"`
+	// Name is the last that was passed. In the schedule it has a Score, and is the last of Ties that have.
+	Name  string `json:"n,omitempty"`
+	Score int64  `json:"c,omitempty"`
+	Ties  int    `json:"t,omitempty"`
+	// Timer is set if a page ended among the timers of the entity Name, and is the last one listed.
+	Timer string `json:"m,omitempty"`
+}
+
+// Valid reports whether a listing can go on from the place.
+func (p WaitingPlace) Valid() bool {
+	return p.Shard >= 0 && p.Range >= 0 && p.Score >= 0 && p.Ties >= 0 && p.Ties <= maxTies+namesPerStep
+}
+
+// Waiting is a message that is due and has not run.
+type Waiting struct {
+	From, To record.Address
+	// Target names it to its sender, and MessageID to its handler.
+	Target, MessageID string
+	// Method is empty if what is stored is damaged.
+	Method string
+	// Tick says that it is a timer's, and Timer is that one's name.
+	Tick     bool
+	Timer    string
+	Reason   string
+	Since    int64
+	Failures int
+}
+
+// WaitingMessages returns a page, and where to go on, which is nil at the end. A message
+// that waits throughout a listing comes at least once.
+func WaitingMessages(ctx context.Context, s Store, q WaitingQuery) ([]Waiting, *WaitingPlace, error) {
+	w := &waitingWalk{WaitingQuery: q, store: s, at: q.After, listed: map[Waiting]bool{}}
+	senders := slices.SortedFunc(slices.Values(q.Senders), func(a, b Sender) int { return cmp.Compare(a.Space.Prefix, b.Space.Prefix) })
+	for _, sender := range senders {
+		prefix := sender.Space.Prefix
+		if prefix < w.at.Prefix {
+			continue
+		} else if prefix > w.at.Prefix {
+			w.at = WaitingPlace{Prefix: prefix}
+		}
+		w.sender = sender
+		for w.at.Shard < len(sender.Space.Shards) {
+			if w.full() {
+				return w.page, &w.at, nil
+			}
+			if err := w.someShards(ctx); err != nil {
+				return nil, nil, fmt.Errorf("list the waiting messages of %s: %w", prefix, err)
+			}
+		}
+	}
+	return w.page, nil, nil
+}
+
+// waitingWalk makes one page.
+type waitingWalk struct {
+	WaitingQuery
+	store  Store
+	sender Sender
+	at     WaitingPlace
+	work   int
+	page   []Waiting
+	listed map[Waiting]bool
+}
+
+func (w *waitingWalk) full() bool { return len(w.page) >= w.Limit || w.work >= pageWork }
+
+func (w *waitingWalk) shard(n int) record.ShardKey { return w.store.ShardKey(w.sender.Space.Prefix, n) }
+
+func (w *waitingWalk) peek(ctx context.Context, looks ...Look) ([]Reads, error) {
+	if len(looks) == 0 {
+		return nil, nil
+	}
+	found, err := w.store.Peek(ctx, looks)
+	w.work += workPerPeek + len(looks)
+	for _, reads := range found {
+		for _, ranged := range reads.Ranged {
+			w.work += len(ranged.Names)
+		}
+		for _, got := range reads.Got {
+			for _, value := range got.Values {
+				w.work += 1 + len(value)/bytesPerWork
+			}
+		}
+	}
+	return found, err
+}
+
+// ranges has all of a shard's names that can match the filter. The schedule comes first,
+// because a delayed message moves from there to the queue.
+func (w *waitingWalk) ranges(shard int) []Range {
+	f := w.Filter
+	due := Range{Place: record.Due, Min: 1, Max: w.Now.UnixMilli(), Limit: namesPerGlance}
+	var receiver record.Address
+	if (f.Type == "" || f.Type == w.sender.Type) && (f.ID == "" || record.ShardOf(f.ID, len(w.sender.Space.Shards)) == shard) {
+		due.Max += w.sender.Horizon.Milliseconds()
+	} else {
+		receiver = record.Address{Type: f.Type, ID: f.ID} // no sender here can match
+	}
+	ranges := []Range{due}
+	for _, receiver.Service = range []bool{false, true} {
+		start := receiver.Destination()
+		if receiver.Type != "" {
+			start += "\t"
+		}
+		if receiver.Type != "" && receiver.ID != "" {
+			start += receiver.Receiver() + "\t"
+		}
+		// No text in UTF-8 has the byte 0xff.
+		ranges = append(ranges, Range{Place: record.Queue, From: start, Before: start + "\xff", Limit: namesPerGlance})
+	}
+	return ranges
+}
+
+// someShards goes on until the page is full, or through up to shardsAtOnce shards.
+func (w *waitingWalk) someShards(ctx context.Context) error {
+	var looks []Look
+	for n := w.at.Shard; n < min(w.at.Shard+shardsAtOnce, len(w.sender.Space.Shards)); n++ {
+		looks = append(looks, Look{Shard: w.shard(n), Ranges: w.ranges(n)})
+	}
+	glances, err := w.peek(ctx, looks...)
+	if err != nil {
+		return err
+	}
+	for i, look := range looks {
+		for w.at.Range < len(look.Ranges) {
+			ended, err := w.oneRange(ctx, look.Ranges[w.at.Range], glances[i].Ranged[w.at.Range])
+			if err != nil || !ended {
+				return err
+			}
+			w.at = WaitingPlace{Prefix: w.at.Prefix, Shard: w.at.Shard, Range: w.at.Range + 1}
+		}
+		w.at = WaitingPlace{Prefix: w.at.Prefix, Shard: w.at.Shard + 1}
+	}
+	return nil
+}
+
+// oneRange goes on from the walk's place, given the first names of the range. It reports whether it got to the end.
+func (w *waitingWalk) oneRange(ctx context.Context, r Range, found Ranged) (ended bool, _ error) {
+	for {
+		passed, err := w.visit(ctx, w.unvisited(found))
+		if err != nil || !passed {
+			return false, err
+		}
+		if len(found.Names) < r.Limit {
+			return true, nil
+		}
+		if w.full() {
+			return false, nil
+		}
+		r.Limit = namesPerStep
+		switch {
+		case r.Place == record.Queue:
+			r.From = max(r.From, w.at.Name+"\x00")
+		case w.at.Ties >= maxTies:
+			r.Min = w.at.Score + 1
+		default:
+			r.Min, r.Limit = max(w.at.Score, 1), w.at.Ties+namesPerStep
+		}
+		reads, err := w.peek(ctx, Look{Shard: w.shard(w.at.Shard), Ranges: []Range{r}})
+		if err != nil {
+			return false, err
+		}
+		found = reads[0].Ranged[0]
+		w.recountTies(found)
+	}
+}
+
+// recountTies corrects the count of the names passed, since names come and go. It only
+// bounds the next read, and that must get beyond them.
+func (w *waitingWalk) recountTies(found Ranged) {
+	if w.at.Ties >= maxTies {
+		return
+	}
+	w.at.Ties = 0
+	for i, score := range found.Scores {
+		if score == w.at.Score && found.Names[i] <= w.at.Name {
+			w.at.Ties++
+		}
+	}
+}
+
+// A lead is a name in a shard's schedule or queue.
+type lead struct {
+	name  string
+	score int64 // zero in the queue
+	// field holds the send, or the entity's timers. It is empty if the name is of no interest.
+	field string
+	entry record.Entry
+	found []Waiting
+}
+
+func (w *waitingWalk) unvisited(found Ranged) (leads []lead) {
+	for i, name := range found.Names {
+		l := lead{name: name}
+		if found.Scores != nil {
+			l.score = found.Scores[i]
+		}
+		order := cmp.Or(cmp.Compare(l.score, w.at.Score), strings.Compare(name, w.at.Name))
+		if order > 0 || order == 0 && w.at.Timer != "" {
+			w.examine(&l)
+			leads = append(leads, l)
+		}
+	}
+	return leads
+}
+
+// visit lists the messages of some leads, and reports whether the page had room for all.
+func (w *waitingWalk) visit(ctx context.Context, leads []lead) (passed bool, _ error) {
+	for len(leads) > 0 {
+		if w.full() {
+			return false, nil
+		}
+		n, err := w.read(ctx, leads)
+		if err != nil {
+			return false, err
+		}
+		for _, l := range leads[:n] {
+			if !w.pass(l) {
+				return false, nil
+			}
+		}
+		leads = leads[n:]
+	}
+	return true, nil
+}
+
+// pass adds a lead's messages to the page, and reports whether it had room for all.
+func (w *waitingWalk) pass(l lead) bool {
+	if len(w.page) >= w.Limit {
+		return false
+	}
+	if l.score != w.at.Score || l.name != w.at.Name {
+		if l.score != w.at.Score {
+			w.at.Ties = 0
+		}
+		if l.score != 0 {
+			w.at.Ties = min(w.at.Ties+1, maxTies)
+		}
+		w.at.Name, w.at.Score, w.at.Timer = l.name, l.score, ""
+	}
+	for _, m := range l.found {
+		identity := Waiting{From: m.From, Target: m.Target}
+		if w.at.Timer != "" && m.Timer <= w.at.Timer || w.listed[identity] || w.Filter.Reason != "" && m.Reason != w.Filter.Reason {
+			continue
+		}
+		if len(w.page) >= w.Limit {
+			return false
+		}
+		w.page, w.listed[identity] = append(w.page, m), true
+		w.at.Timer = cmp.Or(m.Timer, "\x00") // the row for damaged timers has no name, and comes first
+	}
+	w.at.Timer = ""
+	return true
+}
