@@ -46,6 +46,13 @@ components:
         maximum: 1000
         minimum: 1
         type: integer
+    MessageID:
+      description: The `message_id` of the command's 202.
+      in: path
+      name: message_id
+      required: true
+      schema:
+        type: string
     Name:
       description: The name of a singleton.
       in: path
@@ -70,6 +77,12 @@ components:
   responses:
     Accepted:
       description: The request is recorded. Shards move afterwards.
+    AlreadyStarted:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`already_started`: the message is running, or has run.'
     BadRequest:
       content:
         application/problem+json:
@@ -537,6 +550,68 @@ components:
       required:
         - members
       type: object
+    Message:
+      description: A send, an async command or a timer's tick that is due and has not run.
+      properties:
+        failures:
+          description: How many runs of its handler have failed.
+          minimum: 0
+          type: integer
+        from:
+          $ref: '#/components/schemas/Address'
+        id:
+          description: Opaque, and safe in a URL.
+          type: string
+        message_id:
+          description: The id that its handler sees, and that it has as a dead letter.
+          type: string
+        method:
+          description: Empty if what is stored is damaged.
+          type: string
+        reason:
+          $ref: '#/components/schemas/MessageReason'
+        since:
+          description: When it fell due.
+          format: date-time
+          type: string
+        timer:
+          description: The timer's name, if it is one's tick.
+          type: string
+        to:
+          $ref: '#/components/schemas/Address'
+      required:
+        - failures
+        - from
+        - id
+        - message_id
+        - method
+        - reason
+        - since
+        - to
+      type: object
+    MessageList:
+      description: A page of waiting messages, in no order.
+      properties:
+        cursor:
+          description: Asks for the next page. The last page has none.
+          type: string
+        messages:
+          items:
+            $ref: '#/components/schemas/Message'
+          type: array
+      required:
+        - messages
+      type: object
+    MessageReason:
+      description: >-
+        `queued` waits for its turn, or is running. `retrying` has been tried, and will be again. With
+        `no_type` no live worker hosts the receiver, and with `no_method` none that does has the method.
+      enum:
+        - no_method
+        - no_type
+        - queued
+        - retrying
+      type: string
     Method:
       description: One method of a type.
       properties:
@@ -1288,6 +1363,83 @@ paths:
       summary: Let a drained member own shards again
       tags:
         - cluster
+  /v1/cluster/messages:
+    get:
+      description: The work for one page is bounded, so a page can be short or empty. Go on until one has no `cursor`.
+      operationId: listMessages
+      parameters:
+        - $ref: '#/components/parameters/Cursor'
+        - $ref: '#/components/parameters/Limit'
+        - description: Only those from or to this entity type, singleton or service, which need not exist.
+          in: query
+          name: type
+          schema:
+            type: string
+        - description: Only those from or to this id. With `type`, one end must match both.
+          in: query
+          name: id
+          schema:
+            type: string
+        - description: Only those that wait for this reason.
+          in: query
+          name: reason
+          schema:
+            $ref: '#/components/schemas/MessageReason'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/MessageList'
+          description: A page.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the messages that are due and have not run
+      tags:
+        - data
+  /v1/cluster/messages/{id}:
+    delete:
+      description: It needs a live host of the sender. The answer is 404 once the message no longer waits.
+      operationId: giveUpMessage
+      responses:
+        '204':
+          description: It is a dead letter.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/AlreadyStarted'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Make a dead letter of a waiting message
+      tags:
+        - data
+    parameters:
+      - description: The `id` of a waiting message.
+        in: path
+        name: id
+        required: true
+        schema:
+          type: string
   /v1/cluster/services:
     get:
       description: Each live worker is asked for its figures.
@@ -1578,6 +1730,40 @@ paths:
     parameters:
       - $ref: '#/components/parameters/Type'
       - $ref: '#/components/parameters/ID'
+  /v1/entities/{type}/{id}/_messages/{message_id}:
+    delete:
+      description: As in the public API, whose document has the details. It needs the scope `write`.
+      operationId: cancelEntityMessage
+      responses:
+        '204':
+          description: The command never runs.
+        '4XX':
+          $ref: '#/components/responses/CallFailed'
+        '5XX':
+          $ref: '#/components/responses/CallFailed'
+      summary: Cancel an async command
+      tags:
+        - console
+    get:
+      description: As in the public API, whose document has the details. It needs the scope `read`.
+      operationId: getEntityMessage
+      responses:
+        '200':
+          content:
+            application/json:
+              schema: {}
+          description: The command's status.
+        '4XX':
+          $ref: '#/components/responses/CallFailed'
+        '5XX':
+          $ref: '#/components/responses/CallFailed'
+      summary: Read an async command's status
+      tags:
+        - console
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+      - $ref: '#/components/parameters/MessageID'
   /v1/entities/{type}/{id}/{method}:
     get:
       description: As in the public API, whose document has the details. It needs the scope `read`.
@@ -1648,6 +1834,39 @@ paths:
         - console
     parameters:
       - $ref: '#/components/parameters/Name'
+  /v1/singletons/{name}/_messages/{message_id}:
+    delete:
+      description: As in the public API, whose document has the details. It needs the scope `write`.
+      operationId: cancelSingletonMessage
+      responses:
+        '204':
+          description: The command never runs.
+        '4XX':
+          $ref: '#/components/responses/CallFailed'
+        '5XX':
+          $ref: '#/components/responses/CallFailed'
+      summary: Cancel an async command
+      tags:
+        - console
+    get:
+      description: As in the public API, whose document has the details. It needs the scope `read`.
+      operationId: getSingletonMessage
+      responses:
+        '200':
+          content:
+            application/json:
+              schema: {}
+          description: The command's status.
+        '4XX':
+          $ref: '#/components/responses/CallFailed'
+        '5XX':
+          $ref: '#/components/responses/CallFailed'
+      summary: Read an async command's status
+      tags:
+        - console
+    parameters:
+      - $ref: '#/components/parameters/Name'
+      - $ref: '#/components/parameters/MessageID'
   /v1/singletons/{name}/{method}:
     get:
       description: As in the public API, whose document has the details. It needs the scope `read`.
@@ -1706,7 +1925,7 @@ tags:
     name: cluster
   - description: The console, and the routes of the public API that it uses.
     name: console
-  - description: Stored entities and dead letters.
+  - description: Stored entities, waiting messages and dead letters.
     name: data
   - description: The gateway process itself.
     name: gateway

@@ -21,6 +21,10 @@ components:
       description: Present, as `true`, if this is the stored answer to an earlier request with the key.
       schema:
         type: boolean
+    Location:
+      description: The path at which the command's status is read, and at which it is cancelled.
+      schema:
+        type: string
     PreferenceApplied:
       description: Always `respond-async`.
       required: true
@@ -94,6 +98,13 @@ components:
       schema:
         type: string
       x-go-name: LastEventIDQuery
+    MessageID:
+      description: The `message_id` of the command's 202.
+      in: path
+      name: message_id
+      required: true
+      schema:
+        type: string
     Method:
       description: The name of a public method of the type, the singleton or the service.
       in: path
@@ -110,10 +121,19 @@ components:
         type: string
     Prefer:
       description: >-
-        With `respond-async` the answer is 202 once the command is stored, and its result is not
-        kept. With `If-Match` or `If-None-Match`, or for a local type, that is 400. Other preferences
-        are ignored.
+        With `respond-async` the answer is 202 once the command is stored, and `Location` says
+        where its result will be. With `If-Match` or `If-None-Match`, or for a local type, that is 400.
+        Other preferences are ignored.
       example: respond-async
+      in: header
+      name: Prefer
+      schema:
+        type: string
+    PreferWait:
+      description: >-
+        With `wait=N` the answer comes when the command ends, or after N seconds, or when the gateway
+        drains. An N above 60 counts as 60. Other preferences are ignored.
+      example: wait=10
       in: header
       name: Prefer
       schema:
@@ -187,8 +207,16 @@ components:
       headers:
         Idempotent-Replayed:
           $ref: '#/components/headers/IdempotentReplayed'
+        Location:
+          $ref: '#/components/headers/Location'
         Preference-Applied:
           $ref: '#/components/headers/PreferenceApplied'
+    AlreadyStarted:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`already_started`: the message is running, or has run.'
     BadRequest:
       content:
         application/problem+json:
@@ -335,6 +363,32 @@ components:
       required:
         - delivered
         - failed
+      type: object
+    CommandStage:
+      description: >-
+        `done` comes with `result`. `rejected` and `failed` come with `problem`, and leave a dead letter;
+        if an operator retries that, the command is `pending` again.
+      enum:
+        - cancelled
+        - done
+        - failed
+        - pending
+        - rejected
+      type: string
+    CommandStatus:
+      description: How far an async command has got.
+      properties:
+        problem:
+          $ref: '#/components/schemas/Problem'
+        result:
+          description: What its handler returned, or `{}`.
+          nullable: true
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+        status:
+          $ref: '#/components/schemas/CommandStage'
+      required:
+        - status
       type: object
     Health:
       description: The answer to a probe that passed.
@@ -628,6 +682,78 @@ paths:
     parameters:
       - $ref: '#/components/parameters/Type'
       - $ref: '#/components/parameters/ID'
+  /v1/entities/{type}/{id}/_messages/{message_id}:
+    delete:
+      description: Only the caller that made the command can cancel it; any other gets 404. It is safe to repeat.
+      operationId: cancelMessage
+      responses:
+        '204':
+          description: The command never runs.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/AlreadyStarted'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Cancel an async command
+      tags:
+        - entities
+    get:
+      description: >-
+        Only the caller that made the command can see it; any other gets 404. After its end the
+        status is kept as long as an idempotency key.
+      operationId: getMessage
+      parameters:
+        - $ref: '#/components/parameters/PreferWait'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CommandStatus'
+          description: The status, whatever became of the command.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Read or await the status of an async command
+      tags:
+        - entities
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+      - $ref: '#/components/parameters/MessageID'
   /v1/entities/{type}/{id}/_ticket:
     get:
       description: >-
@@ -922,6 +1048,77 @@ paths:
         - singletons
     parameters:
       - $ref: '#/components/parameters/Name'
+  /v1/singletons/{name}/_messages/{message_id}:
+    delete:
+      description: Only the caller that made the command can cancel it; any other gets 404. It is safe to repeat.
+      operationId: cancelSingletonMessage
+      responses:
+        '204':
+          description: The command never runs.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/AlreadyStarted'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Cancel a singleton's async command
+      tags:
+        - singletons
+    get:
+      description: >-
+        Only the caller that made the command can see it; any other gets 404. After its end the
+        status is kept as long as an idempotency key.
+      operationId: getSingletonMessage
+      parameters:
+        - $ref: '#/components/parameters/PreferWait'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CommandStatus'
+          description: The status, whatever became of the command.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Read or await the status of a singleton's async command
+      tags:
+        - singletons
+    parameters:
+      - $ref: '#/components/parameters/Name'
+      - $ref: '#/components/parameters/MessageID'
   /v1/singletons/{name}/_ticket:
     get:
       description: >-

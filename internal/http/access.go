@@ -20,6 +20,8 @@ type endpoint struct {
 	open  bool
 	// stream marks an event stream, which a ticket opens too and which is not a call in flight.
 	stream bool
+	// waits marks one that takes Prefer: wait=N. A request that does wait is not a call in flight either.
+	waits bool
 	// static marks a file of the console. It tells nothing of the cluster, and a
 	// browser names an Origin even when it loads a script for a page of ours.
 	static bool
@@ -37,6 +39,11 @@ func probe(h handler) endpoint { return endpoint{serve: h, open: true, probe: tr
 
 func (e endpoint) streaming() endpoint {
 	e.stream = true
+	return e
+}
+
+func (e endpoint) waiting() endpoint {
+	e.waits = true
 	return e
 }
 

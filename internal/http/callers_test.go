@@ -140,7 +140,7 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 		caller{"another id's ticket", "?_ticket=" + public.ticket(entity+"b", bearer+"all-secret"), "", nil, 401},
 		caller{"a key in the URL", "?_ticket=all-secret", "", nil, 401})
 
-	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{uid}", "u1", "{file}", "main.js")
+	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{message_id}", "m1", "{uid}", "u1", "{file}", "main.js")
 	for _, g := range []*gateway{public, adminAPI} {
 		operations := httpapi.Operations(g.Config.Handler)
 		if len(operations) < 20 {

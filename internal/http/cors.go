@@ -8,7 +8,7 @@ import (
 )
 
 // A page can read only those headers of a response that are listed.
-var exposedHeaders = []string{"Allow, ETag, Idempotent-Replayed, Preference-Applied, Retry-After, WWW-Authenticate"}
+var exposedHeaders = []string{"Allow, ETag, Idempotent-Replayed, Location, Preference-Applied, Retry-After, WWW-Authenticate"}
 
 func (o *Options) allowsOrigin(r *http.Request) bool {
 	origin := r.Header["Origin"]

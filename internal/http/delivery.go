@@ -10,7 +10,6 @@ import (
 
 const (
 	maxKeyBytes  = 255
-	maxDelay     = 366 * 24 * time.Hour
 	respondAsync = "respond-async"
 )
 
@@ -34,7 +33,8 @@ func (x *exchange) readDelivery() (err *call.Error) {
 			return err
 		}
 	}
-	req.Async = delay != nil || req.Kind == call.Command && prefersAsync(h["Prefer"])
+	_, prefersAsync := preference(h["Prefer"], respondAsync)
+	req.Async = delay != nil || req.Kind == call.Command && prefersAsync
 	if req.Async && (req.IfMatch != nil || req.IfNoneMatch != nil) {
 		return call.Errorf(call.CodeInvalidRequest,
 			"a command that runs later takes no If-Match or If-None-Match; remove the condition, or remove Prefer: respond-async and Shardkeel-Delay")
@@ -93,23 +93,23 @@ func parseDelay(lines []string) (time.Duration, *call.Error) {
 		return 0, call.Errorf(call.CodeInvalidRequest,
 			"Shardkeel-Delay is %.40q; send a number with a unit of ms, s, m or h, such as 90s or 1h30m", lines[0])
 	}
-	if delay < 0 || delay > maxDelay {
-		return 0, call.Errorf(call.CodeInvalidRequest, "Shardkeel-Delay is %.40q; send from 0s to %dh", lines[0], maxDelay/time.Hour)
+	if delay < 0 || delay > call.MaxDelay {
+		return 0, call.Errorf(call.CodeInvalidRequest, "Shardkeel-Delay is %.40q; send from 0s to %dh", lines[0], call.MaxDelay/time.Hour)
 	}
 	return delay, nil
 }
 
-// prefersAsync looks through Prefer (RFC 7240), whose other preferences may be ignored.
-func prefersAsync(lines []string) bool {
+// preference looks through Prefer (RFC 7240) for the first of a name. Unknown ones may be ignored.
+func preference(lines []string, wanted string) (value string, found bool) {
 	for _, line := range lines {
 		start, quoted := 0, false
 		for i := 0; i <= len(line); i++ {
 			switch {
 			case i == len(line) || line[i] == ',' && !quoted:
-				name, _, _ := strings.Cut(line[start:i], ";")
-				name, _, _ = strings.Cut(name, "=")
-				if strings.EqualFold(strings.TrimSpace(name), respondAsync) {
-					return true
+				pair, _, _ := strings.Cut(line[start:i], ";")
+				name, value, _ := strings.Cut(pair, "=")
+				if strings.EqualFold(strings.TrimSpace(name), wanted) {
+					return strings.TrimSpace(value), true
 				}
 				start = i + 1
 			case line[i] == '"':
@@ -119,11 +119,12 @@ func prefersAsync(lines []string) bool {
 			}
 		}
 	}
-	return false
+	return "", false
 }
 
 // writeAccepted answers a command that is stored and will run later.
 func (x *exchange) writeAccepted(body []byte) {
 	x.w.Header().Set("Preference-Applied", respondAsync)
+	x.w.Header().Set("Location", x.messagePath(call.MessageIDOf(body)))
 	x.write(http.StatusAccepted, jsonType, body)
 }

@@ -34,6 +34,8 @@ func answerAnything(req *call.Request) call.Reply {
 		return feedReply(call.Feed{Fresh: true, View: []byte(`{"value":2}`), Cursor: "c0"})
 	case req.Kind == call.Watch:
 		return call.Reply{Err: call.Errorf(call.CodeUnknownType, "the type has gone")}
+	case req.Kind == call.Status:
+		return call.Reply{Body: []byte(`{"status":"done"}`)}
 	case req.Async:
 		return call.Reply{Body: []byte(`{"message_id":"m1"}`)}
 	}

@@ -17,15 +17,21 @@ const (
 	leastBodies   = 64
 	// Up to this length, dropping a refused body is cheaper than a new connection.
 	skippedBytes = 16 << 10
+	// maxWaits is how many requests may wait for the end of an async command.
+	maxWaits = 10_000
 )
 
-var errFull = call.Errorf(call.CodeBusy, "this gateway has its limit of requests in flight; wait and send it again, or use another gateway")
+var (
+	errFull  = call.Errorf(call.CodeBusy, "this gateway has its limit of requests in flight; wait and send it again, or use another gateway")
+	errWaits = call.Errorf(call.CodeBusy, "this gateway has its limit of requests that wait; ask without Prefer: wait, or use another gateway")
+)
 
 // limits keep one caller, or all together, from taking more than a gateway has.
 // They come after authentication, so that unauthenticated requests count against no limit.
 type limits struct {
 	rate    *auth.Limiter // nil where there is no limit
 	errRate *call.Error
+	waits   chan struct{} // has an element for each request that waits
 
 	mu sync.Mutex
 	// What is still free.
@@ -34,7 +40,7 @@ type limits struct {
 }
 
 func newLimits(o *Options) *limits {
-	l := &limits{calls: o.MaxInFlight, bytes: max(bytesInFlight, leastBodies*o.MaxBodyBytes)}
+	l := &limits{calls: o.MaxInFlight, bytes: max(bytesInFlight, leastBodies*o.MaxBodyBytes), waits: make(chan struct{}, maxWaits)}
 	if o.RateLimit > 0 {
 		// The rate is at least one a second, so the usual Retry-After of 1 is enough.
 		l.rate = auth.NewLimiter(o.RateLimit, cmp.Or(o.RateBurst, o.RateLimit))
@@ -53,6 +59,11 @@ func (l *limits) serve(x *exchange, e endpoint) *call.Error {
 	if e.stream {
 		return e.serve(x) // MaxStreams bounds these
 	}
+	if e.waits {
+		if seconds, _ := preferredWait(x.r.Header["Prefer"]); seconds > 0 { // the handler refuses a malformed one
+			return l.serveWait(x, e)
+		}
+	}
 	size := x.r.ContentLength
 	if size < 0 {
 		size = x.opts.MaxBodyBytes
@@ -65,6 +76,18 @@ func (l *limits) serve(x *exchange, e endpoint) *call.Error {
 	}
 	defer l.leave(size)
 	return e.serve(x)
+}
+
+// serveWait counts a long wait apart, so that waits never crowd out the calls that they wait for.
+func (l *limits) serveWait(x *exchange, e endpoint) *call.Error {
+	select {
+	case l.waits <- struct{}{}:
+		defer func() { <-l.waits }()
+		return e.serve(x)
+	default:
+		x.skipBodyAfterAnswer()
+		return errWaits
+	}
 }
 
 func (l *limits) enter(size int64) bool {

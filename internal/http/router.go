@@ -46,7 +46,7 @@ func (rt *route) endpoint(method string) endpoint {
 
 // params are the decoded variables of a path.
 type params struct {
-	typ, id, service, method, uid string
+	typ, id, service, method, message, uid string
 	// singleton says that typ names one, and that there is no id.
 	singleton bool
 }
@@ -159,6 +159,8 @@ func (rr *router) find(u *url.URL, p *params) *route {
 			p.service = value
 		case "method":
 			p.method = value
+		case "message_id":
+			p.message = value
 		case "uid":
 			p.uid = value
 		}

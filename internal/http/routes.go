@@ -23,16 +23,19 @@ func Public(o Options) http.Handler {
 	}))
 }
 
-// callRoutes call methods and follow events. The admin address has them for the
-// console, and under the same scopes, which admin does not include.
+// callRoutes call methods, and follow events and async commands. The admin address
+// has them for the console, and under the same scopes, which admin does not include.
 func callRoutes(o Options, maxStreams int) []route {
 	events := needs(config.ScopeRead, streamEvents(watch.NewHub(o.Caller, o.Authorizes, maxStreams))).streaming()
 	get, post := needs(config.ScopeRead, query), needs(config.ScopeWrite, command)
+	status, cancel := needs(config.ScopeRead, showCommand).waiting(), needs(config.ScopeWrite, cancelCommand)
 	return []route{
 		{pattern: "/v1/entities/{type}/{id}/{method}", allow: allowedOnMethod, get: get, post: post},
 		{pattern: "/v1/entities/{type}/{id}/_events", get: events},
+		{pattern: "/v1/entities/{type}/{id}/_messages/{message_id}", get: status, delete: cancel},
 		{pattern: "/v1/singletons/{name}/{method}", allow: allowedOnMethod, get: get, post: post},
 		{pattern: "/v1/singletons/{name}/_events", get: events},
+		{pattern: "/v1/singletons/{name}/_messages/{message_id}", get: status, delete: cancel},
 	}
 }
 
@@ -57,6 +60,8 @@ func Admin(o Options) http.Handler {
 		route{pattern: "/v1/cluster/members/{uid}/down", post: needs(config.ScopeAdmin, memberAction(Cluster.Down))},
 		route{pattern: "/v1/cluster/members/{uid}/drain", post: needs(config.ScopeAdmin, memberAction(Cluster.Drain))},
 		route{pattern: "/v1/cluster/members/{uid}/resume", post: needs(config.ScopeAdmin, memberAction(Cluster.Resume))},
+		route{pattern: "/v1/cluster/messages", get: needs(config.ScopeAdmin, listMessages)},
+		route{pattern: "/v1/cluster/messages/{id}", delete: needs(config.ScopeAdmin, giveUpMessage)},
 		route{pattern: "/v1/cluster/services", get: needs(config.ScopeAdmin, listServices)},
 		route{pattern: "/v1/cluster/singletons", get: needs(config.ScopeAdmin, listSingletons)},
 		route{pattern: "/v1/cluster/singletons/{name}", get: needs(config.ScopeAdmin, inspectStored), delete: needs(config.ScopeAdmin, removeStored)},

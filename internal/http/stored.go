@@ -26,25 +26,28 @@ type Stored interface {
 	DeadLetters(ctx context.Context, typ string, page admin.Page) (admin.DeadLetterList, *call.Error)
 	RetryDeadLetter(ctx context.Context, id string) *call.Error
 	DiscardDeadLetter(ctx context.Context, id string) *call.Error
+
+	Messages(ctx context.Context, filter admin.MessageFilter, page admin.Page) (admin.MessageList, *call.Error)
+	GiveUpMessage(ctx context.Context, id string) *call.Error
 }
 
 func listEntities(x *exchange) *call.Error {
-	prefix, page, err := x.listing("prefix")
+	q, page, err := x.listing("prefix")
 	if err != nil {
 		return err
 	}
 	return show(x, func(ctx context.Context) (admin.EntityList, *call.Error) {
-		return x.opts.Cluster.Entities(ctx, x.typ, prefix, page)
+		return x.opts.Cluster.Entities(ctx, x.typ, q.Get("prefix"), page)
 	})
 }
 
 func listDeadLetters(x *exchange) *call.Error {
-	typ, page, err := x.listing("type")
+	q, page, err := x.listing("type")
 	if err != nil {
 		return err
 	}
 	return show(x, func(ctx context.Context) (admin.DeadLetterList, *call.Error) {
-		return x.opts.Cluster.DeadLetters(ctx, typ, page)
+		return x.opts.Cluster.DeadLetters(ctx, q.Get("type"), page)
 	})
 }
 
@@ -132,19 +135,19 @@ func (x *exchange) adminQuery(names ...string) (url.Values, *call.Error) {
 	return q, nil
 }
 
-// listing reads the parameters of a listing that has one filter.
-func (x *exchange) listing(filter string) (string, admin.Page, *call.Error) {
-	q, refusal := x.adminQuery("cursor", "limit", filter)
+// listing reads the parameters of a listing that has the named filters.
+func (x *exchange) listing(filters ...string) (url.Values, admin.Page, *call.Error) {
+	q, refusal := x.adminQuery(append([]string{"cursor", "limit"}, filters...)...)
 	if refusal != nil {
-		return "", admin.Page{}, refusal
+		return nil, admin.Page{}, refusal
 	}
 	page := admin.Page{Cursor: q.Get("cursor"), Limit: defaultPageLimit}
 	if q.Has("limit") {
 		var err error
 		page.Limit, err = strconv.Atoi(q.Get("limit"))
 		if err != nil || page.Limit < 1 || page.Limit > maxPageLimit {
-			return "", page, call.Errorf(call.CodeInvalidRequest, "limit is %.20q; use a whole number from 1 to %d", q.Get("limit"), maxPageLimit)
+			return nil, page, call.Errorf(call.CodeInvalidRequest, "limit is %.20q; use a whole number from 1 to %d", q.Get("limit"), maxPageLimit)
 		}
 	}
-	return q.Get(filter), page, nil
+	return q, page, nil
 }

@@ -26,10 +26,6 @@ const (
 	// the timer that backs that up.
 	firstBackstop = 20 * time.Millisecond
 	lastBackstop  = 250 * time.Millisecond
-
-	// The owner's deadline is earlier than the caller's by a tenth of the time
-	// allowed, and at most by this, so that its "not applied" arrives in time.
-	maxReplyMargin = 100 * time.Millisecond
 )
 
 var (
@@ -81,6 +77,8 @@ func (c *Caller) Labels(req *call.Request) (typ, method string) {
 			typ = entry.Type.Name
 			if m, ok := entry.Methods[req.Method]; ok {
 				method = m.Name
+			} else if req.Kind.Own() {
+				method = req.Kind.Method()
 			}
 		}
 	}
@@ -98,7 +96,8 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 	if allowed <= 0 || ctx.Err() != nil {
 		return call.Reply{Err: errExpired}
 	}
-	env.Deadline = env.Deadline.Add(-min(allowed/10, maxReplyMargin))
+	// The owner's deadline is earlier than the caller's, so that its "not applied" arrives in time.
+	env.Deadline = env.Deadline.Add(-min(allowed/10, call.ReplyMargin))
 
 	// unsure says that an attempt may have been applied. Only a real answer ends that.
 	unsure := false

@@ -20,7 +20,7 @@ import (
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
-// large is a cluster of 100 members with two dead letters.
+// large is a cluster of 100 members with two dead letters and three waiting messages.
 type large struct {
 	httpapi.Cluster
 	httpapi.Routing
@@ -77,6 +77,26 @@ func (l *large) DeadLetters(context.Context, string, admin.Page) (admin.DeadLett
 	return list, nil
 }
 
+func (l *large) Messages(_ context.Context, filter admin.MessageFilter, _ admin.Page) (admin.MessageList, *call.Error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	cart, order := admin.Address{Type: "cart", ID: markup}, admin.Address{Type: "order", ID: "17"}
+	return admin.MessageList{Messages: slices.DeleteFunc([]admin.Message{
+		{ID: "lost", From: cart, To: admin.Address{Type: "mailer"}, Method: "mail", Reason: admin.NoType, Since: time.Now()},
+		{ID: "running", From: cart, To: order, Method: "place", Reason: admin.Queued, Since: time.Now()},
+		{ID: "tick", From: order, To: order, Method: "remind", Timer: "daily", Reason: admin.Retrying, Failures: 3, Since: time.Now()},
+	}, func(m admin.Message) bool {
+		return slices.Contains(l.actions, "give up "+m.ID) || filter.Reason != "" && filter.Reason != m.Reason || filter.Type != "" && filter.Type != m.To.Type
+	})}, nil
+}
+
+func (l *large) GiveUpMessage(_ context.Context, id string) *call.Error {
+	if id == "running" {
+		return call.Errorf(call.CodeAlreadyStarted, "it is running")
+	}
+	return l.act("give up " + id)
+}
+
 func (l *large) act(what string) *call.Error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -115,8 +135,8 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 
 	// A dialog tells of its closing a frame later, and only then does the page act.
 	b.await(`window.closings = 0, $('#confirm').addEventListener('close', () => closings++), true`)
-	// Past three links, Key and Drain. Enter alone cancels.
-	b.press(tab + tab + tab + tab + tab + tab + enter)
+	// Past four links, Key and Drain. Enter alone cancels.
+	b.press(tab + tab + tab + tab + tab + tab + tab + enter)
 	b.sees("#confirm", "Down worker-0?")
 	b.photograph("confirm")
 	b.press(enter)
@@ -149,9 +169,23 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 	b.typeIn(`[data-key="Discard b"]`, enter+tab+enter)
 	b.sees("main", "No dead letters")
 
+	b.typeIn(`[href="#messages"]`, enter)
+	b.sees("main", markup)
+	b.sees("main", "No live worker hosts the receiver")
+	b.sees("main", "timer daily")
+	b.photograph("messages")
+	b.typeIn(`[data-key="Give up running"]`, enter+tab+enter)
+	b.sees("main", "409 already_started")
+	b.typeIn("#type", "order"+enter)
+	b.await(`count('tbody tr') === 2`)
+	b.typeIn("#reason", "r")
+	b.await(`count('tbody tr') === 1`)
+	b.typeIn(`[data-key="Give up tick"]`, enter+tab+enter)
+	b.sees("main", "No waiting messages")
+
 	cluster.mu.Lock()
 	defer cluster.mu.Unlock()
-	if want := []string{"down u99", "resume u4", "retry a", "discard b"}; !slices.Equal(cluster.actions, want) {
+	if want := []string{"down u99", "resume u4", "retry a", "discard b", "give up tick"}; !slices.Equal(cluster.actions, want) {
 		t.Errorf("the cluster was told %q, want %q", cluster.actions, want)
 	}
 }

@@ -29,7 +29,8 @@ view a
 events view
 delete true
 absent not_found
-async true
+async done 1
+cancel already_started
 any [0.10]
 singleton true
 service "hi"

@@ -32,7 +32,7 @@ var fixedCodes = map[string]bool{
 	call.CodeUnknownType: true, call.CodeUnknownMethod: true, call.CodeNotFound: true,
 	call.CodeMethodNotAllowed: true, call.CodePreconditionFailed: true, call.CodeTooLarge: true,
 	call.CodeUnsupportedEncoding: true, call.CodeBusy: true, call.CodeHandlerFailed: true,
-	call.CodeUnavailable: true, call.CodeOutcomeUnknown: true,
+	call.CodeUnavailable: true, call.CodeOutcomeUnknown: true, call.CodeAlreadyStarted: true,
 }
 
 // labels caches attribute sets as the option slices that instruments take,

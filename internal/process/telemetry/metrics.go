@@ -126,7 +126,7 @@ func (t *Telemetry) Call(typ, method, code string, took time.Duration) {
 	if m := t.metrics; m != nil {
 		tally, record := m.labels.ofCall(typ, method, code)
 		tally.calls.Add(1)
-		if method != call.EventsMethod { // a long poll, whose duration is no latency
+		if !call.Waits(method) {
 			m.callTime.Record(context.Background(), took.Seconds(), record...)
 		}
 	}

@@ -18,7 +18,7 @@ type totals struct {
 }
 
 func (t *totals) count(method, code string, took time.Duration) {
-	if method == call.EventsMethod {
+	if call.Waits(method) {
 		return
 	}
 	t.calls.Add(1)

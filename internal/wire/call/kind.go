@@ -80,6 +80,9 @@ func (k Kind) Method() string {
 	return kinds[k].own
 }
 
+// Waits reports whether calls of a method wait on purpose, so that their duration is no latency.
+func Waits(method string) bool { return method == EventsMethod || method == Status.Method() }
+
 // OwnMethods returns the methods of the runtime's own kinds.
 func OwnMethods() (methods []string) {
 	for _, k := range kinds {

@@ -22,6 +22,7 @@ var Base []byte
 func Build(all []Published) ([]byte, error) {
 	b := newBuilder()
 	faults := b.addAll(all)
+	b.addYielding(all)
 	slices.SortFunc(b.tags, func(x, y any) int { return cmp.Compare(tagName(x), tagName(y)) })
 	b.doc["tags"] = b.tags
 	text, _ := json.MarshalIndent(b.doc, "", "  ") // plain data
@@ -48,16 +49,21 @@ type builder struct {
 	doc    object
 	tags   []any
 	claims claims
+	// yielding has the base document's operations whose names are not reserved, by id.
+	yielding map[string]object
 }
 
 func newBuilder() *builder {
-	b := &builder{doc: decode(Base), claims: claims{}}
+	b := &builder{doc: decode(Base), claims: claims{}, yielding: map[string]object{}}
 	b.tags = list(b.doc["tags"])
 	var own []claim
 	for path := range at(b.doc, "paths") {
 		for verb := range at(b.doc, "paths", path) {
-			if id, ok := at(b.doc, "paths", path, verb)["operationId"].(string); ok {
+			op := at(b.doc, "paths", path, verb)
+			if id, ok := op["operationId"].(string); slices.Contains(reserved, id) {
 				own = append(own, operationClaims(id)...)
+			} else if ok {
+				b.yielding[id] = op
 			}
 		}
 	}
@@ -92,6 +98,18 @@ func (b *builder) addAll(all []Published) error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+// addYielding names what gives way to the users' names, and so comes after them all.
+func (b *builder) addYielding(all []Published) {
+	for _, id := range slices.Sorted(maps.Keys(b.yielding)) {
+		b.yielding[id]["operationId"] = b.claims.free(id, operationClaims)
+	}
+	for _, p := range all {
+		if !p.Service && call.ValidName(p.Name) {
+			b.addMessages(p.Name, p.merged())
+		}
+	}
 }
 
 // add puts an operation in the document whole, or not at all.

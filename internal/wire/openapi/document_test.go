@@ -2,6 +2,7 @@ package openapi_test
 
 import (
 	"encoding/json"
+	"errors"
 	"reflect"
 	"strings"
 	"testing"
@@ -90,7 +91,8 @@ func TestMalformedSchemasLeaveAValidDocument(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := load(t, text).Paths.Len(), load(t, openapi.Base).Paths.Len()+len(all); got != want {
+	// Each type with a command also has the path of its async commands.
+	if got, want := load(t, text).Paths.Len(), load(t, openapi.Base).Paths.Len()+len(all)+len(all)/2; got != want {
 		t.Errorf("there are %d paths, want %d", got, want)
 	}
 }
@@ -121,6 +123,44 @@ func TestCollisions(t *testing.T) {
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
+	}
+}
+
+func TestUsersKeepTheNamesOfNewerOperations(t *testing.T) {
+	t.Parallel()
+	all := []openapi.Published{published(t, "get", call.Command, "", "message"), published(t, "cart", call.Command, "", "get_message", "get_message2")}
+	text, err := openapi.Build(all)
+	if err = errors.Join(err, openapi.Check(all, nil)); err != nil {
+		t.Fatal(err)
+	}
+	paths := load(t, text).Paths
+	for path, want := range map[string]string{"{type}": "getMessage2", "cart": "cart_get_message3", "get": "get_get_message"} {
+		if got := paths.Value("/v1/entities/" + path + "/{id}/_messages/{message_id}").Get.OperationID; got != want {
+			t.Errorf("the status of %s is %s, want %s", path, got, want)
+		}
+	}
+	if got := paths.Value("/v1/entities/get/{id}/message").Post.OperationID; got != "get_message" {
+		t.Errorf("the user's operation is %s", got)
+	}
+}
+
+func TestAStatusIsTypedWhereItCanBe(t *testing.T) {
+	t.Parallel()
+	const number, text = `{"type":"integer"}`, `{"type":"string"}`
+	mixed := published(t, "mixed", call.Command, number, "a")
+	mixed.Texts = append(mixed.Texts, published(t, "mixed", call.Command, text, "b").Texts...)
+	document, err := openapi.Build([]openapi.Published{published(t, "same", call.Command, number, "a", "b"), mixed})
+	if err != nil {
+		t.Fatal(err)
+	}
+	schemas := load(t, document).Components.Schemas
+	if got := schemas["SameCommandStatus"].Value.Properties["result"].Ref; got != "#/components/schemas/SameAOutput" {
+		t.Errorf("the one result is %q", got)
+	}
+	status := schemas["MixedCommandStatus"].Value
+	want := map[string]any{"a": "#/components/schemas/MixedAOutput", "b": "#/components/schemas/MixedBOutput"}
+	if got := status.Extensions["x-results"]; !reflect.DeepEqual(got, want) || status.Properties["result"].Ref != "" {
+		t.Errorf("the results are %v", got)
 	}
 }
 

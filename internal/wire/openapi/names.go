@@ -15,6 +15,13 @@ var (
 	typeSuffixes   = []string{"Params", "Response", "Res", "Operation", "JSONRequestBody"}
 )
 
+// reserved has the operations that no user's may collide with. The list never grows, since
+// a worker that starts today must start tomorrow. Any other operation takes another name.
+var reserved = []string{
+	"callService", "deleteEntity", "getEntity", "getHealth", "getOpenAPI", "getReadiness", "getSingleton", "getSingletonTicket",
+	"getTicket", "runCommand", "runQuery", "runSingletonCommand", "runSingletonQuery", "streamEvents", "streamSingletonEvents",
+}
+
 // fold leaves of a name what every generator keeps apart. Case goes, because
 // generators differ on initialisms, and some write a file for each name.
 func fold(name string) string {
@@ -53,6 +60,19 @@ func (c claims) take(holder string, wanted []claim) error {
 	}
 	return nil
 }
+
+// free takes and returns a name, with a number after it if any of its claims is held.
+func (c claims) free(name string, claimsOf func(string) []claim) string {
+	holder := fmt.Sprint("Shardkeel's own name number ", len(c))
+	candidate := name
+	for n := 2; c.take(holder, claimsOf(candidate)) != nil; n++ {
+		candidate = fmt.Sprint(name, n)
+	}
+	return candidate
+}
+
+// schemaClaims has the names of a response's schema, and of the type that ogen wraps it in.
+func schemaClaims(name string) []claim { return []claim{{"type", name}, {"type", name + "Headers"}} }
 
 func operationClaims(id string) []claim {
 	var wanted []claim

@@ -19,9 +19,11 @@ type operation struct {
 	schemas        map[string]object
 }
 
+var roots = map[Family]string{Entity: "/v1/entities/{type}/{id}", Singleton: "/v1/singletons/{name}"}
+
 // route returns the base document's path and verb for a kind of method, or "".
 func route(f Family, kind call.Kind) (path, verb string) {
-	root := map[Family]string{Entity: "/v1/entities/{type}/{id}", Singleton: "/v1/singletons/{name}"}[f]
+	root := roots[f]
 	switch {
 	case f == Service:
 		return "/v1/services/{service}/{method}", "post"

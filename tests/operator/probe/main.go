@@ -1,10 +1,12 @@
-// Command probe is a worker whose entities leave timers and dead letters behind.
+// Command probe is a worker whose entities leave timers, waiting messages and dead letters behind.
 package main
 
 import (
 	"context"
+	"errors"
 	"log"
 	"net/http"
+	"os"
 	"os/signal"
 	"syscall"
 	"time"
@@ -28,11 +30,24 @@ var (
 	post   = sk.Command[parcel, sk.None](boxes, "post", sk.Public)
 	remind = sk.Command[parcel, sk.None](boxes, "remind", sk.Public)
 	accept = sk.Command[parcel, sk.None](boxes, "accept")
+	put    = sk.Command[parcel, int64](boxes, "put", sk.Public)
 	view   = sk.View[box](boxes)
 
 	office = sk.Singleton[box]("office")
 	mail   = sk.SingletonCommand[parcel, sk.None](office, "mail", sk.Public)
 )
+
+var errBroken = errors.New("the parcel is broken")
+
+func add(_ *sk.Turn, b *box, p parcel) (int64, error) {
+	if p.N < 0 {
+		return 0, errBroken
+	} else if !b.Open {
+		return 0, sk.Reject(http.StatusConflict, "shut", "open the box first")
+	}
+	b.Sum += p.N
+	return b.Sum, nil
+}
 
 func main() {
 	app := sk.NewApp()
@@ -51,13 +66,15 @@ func main() {
 		accept.SetTimer(t, "soon", sk.After(time.Millisecond), p)
 		return sk.None{}, nil
 	})
-	accept.Handle(app, func(_ *sk.Turn, b *box, p parcel) (sk.None, error) {
-		if !b.Open {
-			return sk.None{}, sk.Reject(http.StatusConflict, "shut", "open the box first")
-		}
-		b.Sum += p.N
-		return sk.None{}, nil
+	accept.Handle(app, func(t *sk.Turn, b *box, p parcel) (sk.None, error) {
+		_, err := add(t, b, p)
+		return sk.None{}, err
 	})
+	put.Handle(app, add)
+	hostDispatch(app)
+	if os.Getenv("PROBE_DEPOT") != "" {
+		hostDepot(app)
+	}
 	view.Handle(app, func(_ *sk.Turn, b *box) (box, error) { return *b, nil })
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)

@@ -36,7 +36,7 @@ export async function request(url, { headers = {}, ...init } = {}) {
     response = await fetch(url, { ...init, headers, cache: 'no-store' });
   } catch (err) {
     if (err.name === 'AbortError') throw err;
-    throw new Error(init.method === 'POST' ? 'Lost the gateway. The request may have been applied.' : 'Lost the gateway.');
+    throw new Error(init.method ? 'Lost the gateway. The request may have been applied.' : 'Lost the gateway.');
   }
   if (response.ok) return response;
   if (response.status === 401 && !declined && key === sessionStorage.getItem(keyName)) {
@@ -49,6 +49,7 @@ export async function request(url, { headers = {}, ...init } = {}) {
 
 export const get = async (url, signal) => (await request(url, { signal })).json();
 export const post = (url) => request(url, { method: 'POST' });
+export const remove = (url) => request(url, { method: 'DELETE' });
 
 // parseExact keeps each number's digits, for an int64 does not fit a double.
 export const parseExact = (text) => JSON.parse(text, (_, value, context) =>

@@ -1,9 +1,7 @@
 // Dead letters, with retry and discard.
 import { get, getExact, path, poll, post } from './api.js';
-import { card, confirmed, el, field, options, problemLine, quiet, show, table, time } from './dom.js';
+import { address, card, confirmed, el, field, options, problemLine, quiet, show, table, time } from './dom.js';
 import { pager, query } from './pager.js';
-
-const address = (a) => el('code', {}, a.id ? `${a.type}/${a.id}` : a.type);
 
 export function deadLetters(signal) {
   const problem = problemLine();

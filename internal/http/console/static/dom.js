@@ -14,6 +14,7 @@ export const card = (title, ...children) => el('section', {}, el('h2', {}, title
 export const quiet = (text) => el('span', { class: 'quiet' }, text);
 export const field = (label, control) => el('label', {}, label, control);
 export const problemLine = () => el('p', { class: 'bad', role: 'alert' });
+export const address = (a) => el('code', {}, a.id ? `${a.type}/${a.id}` : a.type);
 export const time = (text) => new Date(text).toLocaleString();
 export const options = (names) => names.map((name) => el('option', { value: name }, name));
 export const link = (page, params) => `#${page}?${new URLSearchParams(params)}`;

@@ -2,9 +2,10 @@
 import { askForKey } from './api.js';
 import { deadLetters } from './dead-letters.js';
 import { entities } from './entities.js';
+import { messages } from './messages.js';
 import { overview } from './overview.js';
 
-const pages = new Map([['#overview', overview], ['#entities', entities], ['#dead-letters', deadLetters]]);
+const pages = new Map([['#overview', overview], ['#entities', entities], ['#messages', messages], ['#dead-letters', deadLetters]]);
 const main = document.querySelector('main');
 let leaving;
 

@@ -3,7 +3,7 @@ import { attempt, el, problemLine, show } from './dom.js';
 
 const maxEmptyPages = 20;
 
-// pager shows draw(items), where load(cursor) gives { items, cursor }.
+// pager shows draw(items, more), where load(cursor) gives { items, cursor }.
 export function pager(load, draw) {
   const [box, problem] = [el('div'), problemLine()];
   const first = el('button', { hidden: '', onclick: () => open() }, 'First page');
@@ -18,7 +18,7 @@ export function pager(load, draw) {
     for (let i = 0; i < maxEmptyPages && !page.items.length && page.cursor; i++) page = await load(page.cursor);
     if (mine !== latest) return;
     current = cursor;
-    show(box, draw(page.items));
+    show(box, draw(page.items, Boolean(page.cursor)));
     first.hidden = !cursor;
     next.hidden = !page.cursor;
     next.onclick = () => open(page.cursor);

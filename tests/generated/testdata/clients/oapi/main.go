@@ -43,7 +43,10 @@ func main() {
 
 	fmt.Println("delete", must(c.CartDeleteWithResponse(ctx, id, nil)).StatusCode() == 204)
 	fmt.Println("absent", must(c.CartViewWithResponse(ctx, id, nil)).ApplicationproblemJSON404.Code)
-	fmt.Println("async", must(c.CounterAddWithResponse(ctx, id, &CounterAddParams{Prefer: new("respond-async")}, CounterAddInput{})).JSON202.MessageId != "")
+	message := must(c.CounterAddWithResponse(ctx, id, &CounterAddParams{Prefer: new("respond-async")}, CounterAddInput{})).JSON202.MessageId
+	status := must(c.CounterGetMessageWithResponse(ctx, id, message, &CounterGetMessageParams{Prefer: new("wait=10")})).JSON200
+	fmt.Println("async", status.Status, status.Result.Value)
+	fmt.Println("cancel", must(c.CounterCancelMessageWithResponse(ctx, id, message)).ApplicationproblemJSON409.Code)
 	fmt.Println("any", string(*must(c.DocumentPutWithResponse(ctx, id, nil, []byte(`[0.10]`))).JSON200))
 	fmt.Println("singleton", must(c.SequenceNextWithResponse(ctx, nil, SequenceNextInput{})).JSON200.Value > 0)
 	fmt.Println("service", string(*must(c.EchoSayWithResponse(ctx, nil, []byte(`"hi"`))).JSON200.Input))

@@ -39,7 +39,10 @@ func main() {
 	_, deleted := must(c.CartDelete(ctx, CartDeleteParams{ID: id})).(*CartDeleteNoContent)
 	fmt.Println("delete", deleted)
 	fmt.Println("absent", must(c.CartView(ctx, CartViewParams{ID: id})).(*CartViewNotFound).Code)
-	fmt.Println("async", must(c.CounterAdd(ctx, OptCounterAddInput{}, CounterAddParams{ID: id, Prefer: NewOptString("respond-async")})).(*AcceptedHeaders).Response.MessageID != "")
+	message := must(c.CounterAdd(ctx, OptCounterAddInput{}, CounterAddParams{ID: id, Prefer: NewOptString("respond-async")})).(*AcceptedHeaders).Response.MessageID
+	status := must(c.CounterGetMessage(ctx, CounterGetMessageParams{ID: id, MessageID: message, Prefer: NewOptString("wait=10")})).(*CounterCommandStatusHeaders).Response
+	fmt.Println("async", status.Status, status.Result.Value.Value)
+	fmt.Println("cancel", must(c.CounterCancelMessage(ctx, CounterCancelMessageParams{ID: id, MessageID: message})).(*CounterCancelMessageConflict).Code)
 	fmt.Println("any", string(must(c.DocumentPut(ctx, []byte(`[0.10]`), DocumentPutParams{ID: id})).(*DocumentPutOutputHeaders).Response))
 	fmt.Println("singleton", must(c.SequenceNext(ctx, &SequenceNextInput{}, SequenceNextParams{})).(*SequenceNextOutputHeaders).Response.Value > 0)
 	fmt.Println("service", string(must(c.EchoSay(ctx, []byte(`"hi"`), EchoSayParams{})).(*EchoSayOutput).Input))

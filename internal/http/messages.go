@@ -1,0 +1,132 @@
+package httpapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// maxWaitSeconds stands in for any longer wait that a request prefers.
+const maxWaitSeconds = 60
+
+// commandStatus is a call.Progress as HTTP shows it.
+type commandStatus struct {
+	Status  string          `json:"status"`
+	Result  json.RawMessage `json:"result,omitempty"`
+	Problem *call.Problem   `json:"problem,omitempty"`
+}
+
+// messagePath is where the status of an async command of the addressed entity is.
+func (x *exchange) messagePath(message string) string {
+	if x.singleton {
+		return "/v1/singletons/" + x.typ + "/_messages/" + message
+	}
+	return "/v1/entities/" + x.typ + "/" + url.PathEscape(x.id) + "/_messages/" + message
+}
+
+// prepareAbout fills in x.req for a request about the async command in the path.
+func (x *exchange) prepareAbout(kind call.Kind) *call.Error {
+	// Both kinds are safe to repeat as they are, so a key is ignored as on any read.
+	x.r.Header.Del("Idempotency-Key")
+	if err := x.prepare(kind, kind.Method()); err != nil {
+		return err
+	}
+	if x.req.IfMatch != nil || x.req.IfNoneMatch != nil {
+		return call.Errorf(call.CodeInvalidRequest, "an async command has no version, so it takes no If-Match or If-None-Match; remove the header")
+	}
+	if hasInput(x.r.URL.RawQuery) {
+		return call.Errorf(call.CodeInvalidRequest, "an async command's status takes no query string; to wait for its end, send the header Prefer: wait=N")
+	}
+	x.req.Target = x.message
+	return nil
+}
+
+func showCommand(x *exchange) *call.Error {
+	if err := x.prepareAbout(call.Status); err != nil {
+		return err
+	}
+	seconds, err := preferredWait(x.r.Header["Prefer"])
+	if err != nil {
+		return err
+	}
+	until := time.Now().Add(time.Duration(seconds) * time.Second)
+	if expires := x.caller.Expires; !expires.IsZero() && expires.Before(until) {
+		until = expires
+	}
+	// A gateway that drains answers at once, and the client asks another.
+	follower := call.Follower{Status: x.req, Call: x.opts.Caller.Call}
+	progress, err := follower.Await(x.r.Context(), until, x.opts.Serving.Done())
+	if err != nil {
+		return err
+	}
+
+	shown := commandStatus{Status: progress.Status, Result: progress.Result}
+	if shown.Status == call.Done && len(shown.Result) == 0 {
+		shown.Result = emptyResult
+	}
+	if cause := progress.Problem; cause != nil {
+		ended := call.Error{Status: cause.Status, Code: cause.Code, Detail: cause.Detail}
+		shown.Problem = new(ended.Problem(x.span.Context().TraceID()))
+	}
+	if seconds > 0 {
+		x.w.Header().Set("Preference-Applied", "wait="+strconv.Itoa(seconds))
+		// The wait may have used up the time for the whole response. This fails only on a closed connection.
+		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(sendTimeout))
+	}
+	x.writeValue(http.StatusOK, jsonType, shown)
+	return nil
+}
+
+// preferredWait returns the N of Prefer: wait=N, or zero.
+func preferredWait(lines []string) (int, *call.Error) {
+	value, found := preference(lines, "wait")
+	if !found {
+		return 0, nil
+	}
+	seconds, err := strconv.ParseUint(strings.Trim(value, `"`), 10, 64)
+	if err != nil && !errors.Is(err, strconv.ErrRange) {
+		return 0, call.Errorf(call.CodeInvalidRequest, "Prefer has wait=%.20q; give whole seconds with no unit, such as wait=10", value)
+	}
+	return int(min(seconds, maxWaitSeconds)), nil
+}
+
+func cancelCommand(x *exchange) *call.Error {
+	if err := x.prepareAbout(call.Cancel); err != nil {
+		return err
+	}
+	x.acted = true
+	err := x.opts.Caller.Call(x.r.Context(), &x.req).Err
+	if err == nil {
+		x.writeStatus(http.StatusNoContent)
+	}
+	return err
+}
+
+func listMessages(x *exchange) *call.Error {
+	q, page, err := x.listing("id", "reason", "type")
+	if err != nil {
+		return err
+	}
+	filter := admin.MessageFilter{Type: q.Get("type"), ID: q.Get("id"), Reason: q.Get("reason")}
+	if filter.Reason != "" && !slices.Contains(admin.Reasons, filter.Reason) {
+		return call.Errorf(call.CodeInvalidRequest, "reason is %.20q; use one of %s", filter.Reason, strings.Join(admin.Reasons, ", "))
+	}
+	return show(x, func(ctx context.Context) (admin.MessageList, *call.Error) {
+		return x.opts.Cluster.Messages(ctx, filter, page)
+	})
+}
+
+func giveUpMessage(x *exchange) *call.Error {
+	return x.operate(http.StatusNoContent, func(ctx context.Context, _ url.Values) *call.Error {
+		return x.opts.Cluster.GiveUpMessage(ctx, x.id)
+	})
+}
