@@ -9,9 +9,11 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -60,6 +62,10 @@ func TestCommands(t *testing.T) {
 	c := harness.New(t, redistest.Start(t), harness.Quick()...).Up(1, 2)
 	g, uid := c.Gateways[0], c.Workers[1].UID()
 	s := at(g.URL, g.AdminURL)
+	late := path.Base(g.Command("counter", "e", "add", "", "Shardkeel-Delay", "1h").Header.Get("Location"))
+	location := g.SingletonCommand("sequence", "next", "", "Prefer", "respond-async").Header.Get("Location")
+	soon := path.Base(location)
+	g.Do(http.MethodGet, location, "", "Prefer", "wait=30").Want(t, http.StatusOK)
 	for _, step := range []struct {
 		line string
 		exit int
@@ -75,19 +81,30 @@ func TestCommands(t *testing.T) {
 		{"call counter b add --delay 1h", 0, "message_id"},
 		{"call counter c add --async", 0, "message_id"},
 		{"call document d put @" + write(t, "{\"a\":\"\u009b\u202e\"}"), 0, `\u009b\u202e`},
-		{"call --singleton sequence next", 0, `"value": 1`},
+		{"call --singleton sequence next", 0, `"value": 2`},
 		{`call --service echo say "hi"`, 0, `"hi"`},
 		{"call counter a add {", 2, "not JSON"},
 		{"call counter a", 2, "TYPE ID METHOD"},
 		{"call nothing a add", 3, "shardkeel types"},
 		{"get counter b --json", 0, `{"value":5}`},
 		{"get counter b --stored", 0, `"timers"`},
-		{"get sequence", 0, `"value": 1`},
+		{"get sequence", 0, `"value": 2`},
 		{"list counter --prefix b --json", 0, `{"ids":["b"]}`},
 		{"watch counter b --count 1", 0, `view  {"value":5}`},
 		{"dead-letters list --json", 0, `{"dead_letters":[]}`},
 		{"dead-letters discard", 2, "--help"},
 		{"dead-letters retry nothing", 3, "trace"},
+		{"messages --type counter --reason no_type --json", 0, `{"messages":[]}`},
+		{"messages list --reason stuck", 3, "no_method"},
+		{"messages give-up nothing", 3, "no waiting message"},
+		{"async", 2, "status, wait or cancel"},
+		{"async status counter a nothing", 3, "no such async command"},
+		{"async wait sequence " + soon + " --json", 0, `{"status":"done","result":{"value":1}}`},
+		{"async cancel sequence " + soon, 3, "already_started"},
+		{"async status counter e " + late, 0, "pending"},
+		{"async wait counter e " + late + " --timeout 50ms", 5, "may still run"},
+		{"async cancel counter e " + late, 0, "never runs"},
+		{"async wait counter e " + late, 3, "cancelled"},
 		{"__complete list cou", 0, "counter\n"},
 		{"__complete drain wor", 0, "worker-1\n"},
 		{"call --help", 0, "SHARDKEEL_TOKEN_FILE"},
@@ -104,6 +121,7 @@ func TestCommands(t *testing.T) {
 // A stand-in gives the answers that a healthy cluster does not.
 func TestTrouble(t *testing.T) {
 	t.Parallel()
+	var looks atomic.Int32
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.Header.Get("Authorization") != "Bearer secret":
@@ -118,6 +136,19 @@ func TestTrouble(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		case strings.HasSuffix(r.URL.Path, "/members"):
 			_, _ = fmt.Fprint(w, `{"members":[{"uid":"abcd1","name":"\u001b[2J"},{"uid":"abcd2"}]}`)
+		case r.Method == http.MethodDelete:
+			w.WriteHeader(http.StatusNoContent)
+		case r.URL.Path == "/v1/cluster/messages":
+			_, _ = fmt.Fprint(w, `{"messages":[{"id":"m","timer":"bell","to":{"type":"t","id":"a"},"method":"ring","reason":"retrying"}]}`)
+		case strings.Contains(r.URL.Path, "/_messages/"):
+			switch looks.Add(1) {
+			case 1:
+				_, _ = fmt.Fprint(w, `{"status":"pending"}`)
+			case 2:
+				w.WriteHeader(http.StatusBadGateway)
+			default:
+				_, _ = fmt.Fprint(w, `{"status":"rejected","problem":{"status":409,"code":"sold_out"}}`)
+			}
 		case strings.HasSuffix(r.URL.Path, "/_events"):
 			w.Header().Set("Content-Type", "text/event-stream")
 			_, _ = fmt.Fprintf(w, "id: %sx\nevent: e\ndata: 1\n\n", r.Header.Get("Last-Event-ID"))
@@ -137,5 +168,8 @@ func TestTrouble(t *testing.T) {
 	s.want(t, "call t a reset", 5, "may or may not")
 	s.want(t, "call t a moved", 4, "final address")
 	s.want(t, `call t a m --query {"n":[9007199254740993,2]}`, 0, "n=9007199254740993&n=2")
+	s.want(t, "messages", 0, "(timer bell)  t a  ring    retrying")
+	s.want(t, "messages give-up m", 0, "dead letter")
+	s.want(t, "async wait t a m", 3, "sold_out")
 	s.want(t, "watch t a --count 2 --json", 0, `"id":"xx"`)
 }

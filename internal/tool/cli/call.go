@@ -45,7 +45,7 @@ func callCommand() *cobra.Command {
 	flags.BoolVar(&f.singleton, "singleton", false, "call a singleton: NAME METHOD, with no id")
 	flags.BoolVar(&f.service, "service", false, "call a service: NAME METHOD, with no id")
 	flags.BoolVar(&f.query, "query", false, "the method is a query")
-	flags.BoolVar(&f.async, "async", false, "return once the command is stored")
+	flags.BoolVar(&f.async, "async", false, `return once the command is stored; "shardkeel async" follows it`)
 	flags.StringVar(&f.key, "key", "", "an idempotency key, with which a repeat takes effect once")
 	flags.StringVar(&f.delay, "delay", "", "run the command after this time, such as 90s; implies --async")
 	flags.StringVar(&f.role, "role", "", "only a service's routees on workers with this role")

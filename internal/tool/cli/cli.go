@@ -57,7 +57,8 @@ func Help() string {
 // Commands returns the commands.
 func Commands() []*cobra.Command {
 	commands := append(memberCommands(),
-		statusCommand(), typesCommand(), listCommand(), getCommand(), callCommand(), watchCommand(), deadLettersCommand())
+		statusCommand(), typesCommand(), listCommand(), getCommand(), callCommand(), watchCommand(), asyncCommand(),
+		messagesCommand(), deadLettersCommand())
 	for _, cmd := range commands {
 		cmd.PersistentFlags().Bool("json", false, "print JSON, for scripts")
 		cmd.SetHelpTemplate(cmd.HelpTemplate() + "\n" + Help())

@@ -12,6 +12,7 @@ import (
 	"net/http/httptrace"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -33,6 +34,8 @@ type conn struct {
 	api    *client.Client
 	stream *client.Client // has no deadline for the body
 	admin  *admin.Client
+	// timeout is how long a request may take.
+	timeout time.Duration
 
 	in       io.Reader
 	out, log io.Writer
@@ -64,7 +67,7 @@ func connect(cmd *cobra.Command) (*conn, error) {
 	timed := untimed
 	timed.Timeout = cfg.Timeout
 
-	c := &conn{in: cmd.InOrStdin(), out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
+	c := &conn{timeout: cfg.Timeout, in: cmd.InOrStdin(), out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
 	var errs [4]error
 	c.json, errs[0] = cmd.Flags().GetBool("json")
 	c.api, errs[1] = client.NewClient(cfg.URL, client.WithHTTPClient(&sender{&timed, cfg.Token, "SHARDKEEL_URL"}))

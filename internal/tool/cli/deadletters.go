@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -34,8 +33,7 @@ func listDeadLetters(use, short string) *cobra.Command {
 		}
 		rows := [][]any{{"ID", "DIED", "TO", "METHOD", "FAILURES", "CAUSE"}}
 		for _, d := range letters {
-			to := strings.TrimSpace(d.To.Type + " " + d.To.ID)
-			rows = append(rows, []any{d.ID, d.DiedAt.Format(time.RFC3339), to, d.Method, d.Failures, d.Cause.Code + ": " + d.Cause.Detail})
+			rows = append(rows, []any{d.ID, d.DiedAt.Format(time.RFC3339), spell(d.To), d.Method, d.Failures, d.Cause.Code + ": " + d.Cause.Detail})
 		}
 		c.show(admin.DeadLetterList{DeadLetters: letters}, rows...)
 		return nil

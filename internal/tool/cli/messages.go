@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shardkeel/shardkeel/client/admin"
+)
+
+func messagesCommand() *cobra.Command {
+	cmd := listMessages("messages", "List or give up the timers and sends that are due and have not run")
+	cmd.AddCommand(
+		listMessages("list", "List waiting messages, with the reason for each"),
+		command("give-up ID", "Make a dead letter of a waiting message", cobra.MatchAll(cobra.ExactArgs(1), notEmpty), giveUp))
+	return cmd
+}
+
+func listMessages(use, short string) *cobra.Command {
+	var typ, id, reason string
+	var limit uint
+	cmd := command(use, short, cobra.NoArgs, func(ctx context.Context, c *conn, _ []string) error {
+		messages, err := pages(c, limit, func(cursor *string, size int) ([]admin.Message, *string, error) {
+			params := &admin.ListMessagesParams{Cursor: cursor, Limit: &size, Type: optional(typ), ID: optional(id), Reason: optional(admin.MessageReason(reason))}
+			page, err := read[admin.MessageList](c.admin.ListMessages(ctx, params)) //nolint:bodyclose // read closes it
+			return page.Messages, page.Cursor, err
+		})
+		if err != nil {
+			return err
+		}
+		rows := [][]any{{"ID", "SINCE", "FROM", "TO", "METHOD", "REASON", "FAILURES"}}
+		for _, m := range messages {
+			from := spell(m.From)
+			if m.Timer != nil {
+				from = "(timer " + *m.Timer + ")"
+			}
+			rows = append(rows, []any{m.ID, m.Since.Format(time.RFC3339), from, spell(m.To), m.Method, m.Reason, m.Failures})
+		}
+		c.show(admin.MessageList{Messages: messages}, rows...)
+		return nil
+	})
+	cmd.Flags().StringVar(&typ, "type", "", "only messages from or to this type, singleton or service")
+	cmd.Flags().StringVar(&id, "id", "", "only messages from or to this id")
+	cmd.Flags().StringVar(&reason, "reason", "", "only those that are queued, retrying, no_type or no_method")
+	cmd.Flags().UintVar(&limit, "limit", 100, "the most to list; 0 for all")
+	return cmd
+}
+
+func spell(a admin.Address) string { return strings.TrimSpace(a.Type + " " + a.ID) }
+
+func giveUp(ctx context.Context, c *conn, args []string) error {
+	if _, err := read[json.RawMessage](c.admin.GiveUpMessage(ctx, args[0])); err != nil { //nolint:bodyclose // read closes it
+		return err
+	}
+	c.show(map[string]string{"action": "give-up", "id": args[0]}, []any{"It is now a dead letter."})
+	return nil
+}
