@@ -110,18 +110,20 @@ func isClosed(signal <-chan struct{}) bool {
 }
 
 func (c *Cluster) call(ctx context.Context, r *call.Request) ([]byte, error) {
-	var reply call.Reply
+	reply := c.reply(ctx, r)
+	return reply.Body, replyError(ctx, reply.Err)
+}
+
+func (c *Cluster) reply(ctx context.Context, r *call.Request) call.Reply {
 	if !r.Singleton {
-		reply.Err = call.CheckID(r.ID)
-	}
-	if reply.Err == nil {
-		if isClosed(c.started) && isClosed(c.ready) {
-			reply = c.send(ctx, r)
-		} else {
-			reply = c.sendEarly(ctx, *r)
+		if err := call.CheckID(r.ID); err != nil {
+			return call.Reply{Err: err}
 		}
 	}
-	return reply.Body, replyError(ctx, reply.Err)
+	if isClosed(c.started) && isClosed(c.ready) {
+		return c.send(ctx, r)
+	}
+	return c.sendEarly(ctx, *r)
 }
 
 // replyError names the context as the cause of a failure that it can have caused.

@@ -26,6 +26,7 @@ func (p public) applyToMethod(m *methodDecl) { m.public = bool(p) }
 
 // A CallOption adjusts one call of a command.
 type CallOption interface {
+	StartOption
 	applyToCall(*call.Request) *call.Error
 }
 

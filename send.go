@@ -38,14 +38,18 @@ func (m *CommandMethod[ID, S, In, Out]) receives(In) *methodDecl { return m.decl
 func (m *SingletonMethod[S, In, Out]) receives(In) *methodDecl   { return m.decl }
 
 // A SendOption adjusts one send.
-type SendOption interface{ applyToSend(*sending) }
+type SendOption interface {
+	StartOption
+	applyToSend(*sending)
+}
 
 type sendOption func(*sending)
 
 func (o sendOption) applyToSend(s *sending) { o(s) }
 
 // Delay keeps a send back for that long after [Turn.Now]. It then takes its place
-// behind the sends that are waiting for the same receiver.
+// behind the sends that are waiting for the same receiver. Given to
+// [CommandMethod.Start], it counts from the start, and is at most 366 days.
 func Delay(delay time.Duration) SendOption { return sendOption(func(s *sending) { s.delay = delay }) }
 
 // RoutingKey gives the key of a send to a [Rendezvous] service.
