@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
@@ -34,13 +35,17 @@ type telling struct {
 }
 
 var (
-	diaries = sk.Entity[string, diary]("diary")
-	view    = sk.View[diary](diaries)
-	noted   = sk.Event[entry](diaries, "noted")
-	note    = sk.Command[entry, sk.None](diaries, "note", sk.Public)
-	plan    = sk.Command[timer, sk.None](diaries, "plan", sk.Public)
-	cancel  = sk.Command[timer, sk.None](diaries, "cancel", sk.Public)
-	tell    = sk.Command[telling, sk.None](diaries, "tell", sk.Public)
+	diaries  = sk.Entity[string, diary]("diary")
+	view     = sk.View[diary](diaries)
+	noted    = sk.Event[entry](diaries, "noted")
+	note     = sk.Command[entry, sk.None](diaries, "note", sk.Public)
+	plan     = sk.Command[timer, sk.None](diaries, "plan", sk.Public)
+	cancel   = sk.Command[timer, sk.None](diaries, "cancel", sk.Public)
+	doom     = sk.Command[entry, sk.None](diaries, "doom", sk.Public)
+	exit     = sk.Command[sk.None, sk.None](diaries, "exit")
+	exiter   = sk.Service[struct{}]("exiter")
+	exitPool = sk.Message[sk.None, sk.None](exiter, "exit")
+	tell     = sk.Command[telling, sk.None](diaries, "tell", sk.Public)
 )
 
 func main() {
@@ -61,6 +66,7 @@ func main() {
 			return sk.None{}, nil
 		})
 		tell.Handle(app, handleTell)
+		handleExits(app)
 		return app.Run(ctx)
 	})
 }
@@ -74,5 +80,32 @@ func handleTell(t *sk.Turn, d *diary, in telling) (sk.None, error) {
 		d.Told[in.To]++
 		note.Send(t, in.To, entry{fmt.Sprint(diaries.ID(t), " ", d.Told[in.To])})
 	}
+	return sk.None{}, nil
+}
+
+// handleExits lets a diary set a timer or make a send whose handler ends the process, beside sends that are harmless.
+func handleExits(app *sk.App) {
+	const fuse = 200 * time.Millisecond
+	doom.Handle(app, func(t *sk.Turn, _ *diary, by entry) (sk.None, error) {
+		switch by.Text {
+		case "timer":
+			exit.SetTimer(t, "fuse", sk.Every(fuse), sk.None{})
+		case "send":
+			exit.Send(t, "victim", sk.None{}, sk.Delay(fuse))
+		default:
+			exitPool.Send(t, sk.None{}, sk.Delay(fuse))
+		}
+		for i := range 20 {
+			note.Send(t, fmt.Sprint("bystander-", i), by, sk.Delay(fuse))
+		}
+		return sk.None{}, nil
+	})
+	exit.Handle(app, func(*sk.Turn, *diary, sk.None) (sk.None, error) { return end() })
+	exitPool.Handle(app, func(*sk.Delivery, *struct{}, sk.None) (sk.None, error) { return end() })
+	exiter.Pool(app, sk.PoolConfig{Size: 1}, nil)
+}
+
+func end() (sk.None, error) {
+	os.Exit(3)
 	return sk.None{}, nil
 }
