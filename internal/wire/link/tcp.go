@@ -72,10 +72,15 @@ func (s *tcpStream) Close() { _ = s.client.Close() } // fails only when closed t
 
 func (s *tcpStream) explain(err error) error {
 	if cause := s.handshake.mismatch.Load(); cause != nil {
-		return fmt.Errorf("%w: %w", ErrMismatch, *cause)
+		return mismatchError{*cause}
 	}
 	return errors.New(status.Convert(err).Message())
 }
+
+// mismatchError is an ErrMismatch whose text is its cause's.
+type mismatchError struct{ error }
+
+func (mismatchError) Is(target error) bool { return target == ErrMismatch }
 
 // Serve serves on the listener.
 func (n *TCP) Serve(ctx context.Context, s *Server) error {
