@@ -3,63 +3,54 @@ package tests
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"io/fs"
 	"os/exec"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
 
-const (
-	modulePath  = "github.com/shardkeel/shardkeel"
-	rootPackage = "."
-)
+const modulePath = "github.com/shardkeel/shardkeel"
 
-// importLayers is the order of the product's packages: each imports only from
-// rows below its own. An entry covers the directories under it too, and those
-// may import each other.
-var importLayers = [][]string{
-	{"cmd"},
-	{"internal/tool/cli", "internal/tool/dev", "internal/tool/scaffold", "internal/tool/release"},
-	{"builtin", "examples", "shardkeeltest", "shardkeelcontainers"},
-	{"internal/node/gateway", "internal/process/program"},
-	{"internal/http", "internal/node/remote"},
-	{"internal/http/watch", "internal/http/auth", "internal/http/console"},
-	{rootPackage},
-	{"internal/testhook", "internal/hosthook"},
-	{"internal/node", "internal/tool/backup"},
-	{"internal/shard", "internal/tool/doctor"},
-	{"internal/router", "internal/entity/local"},
-	{"internal/singleton"},
-	{"internal/entity"},
-	{"internal/membership"},
-	{"internal/storage/commit", "internal/wire/link", "internal/entity/dispatch"},
-	{"internal/store"},
-	{"internal/shard/placement", "internal/process/config", "internal/process/telemetry"},
-	{"internal/wire/codec", "internal/wire/openapi"},
-	{"internal/wire/call", "internal/process/certs", "internal/wire/admin", "internal/storage/memory", "internal/entity/cron", "internal/process/guard", "client"},
-}
-
+// Packages are named as in mayImport.
 var (
-	// supportPackages may import anything, and no product package imports them.
-	supportPackages = []string{"tests", "bench", "internal/testing/redistest", "internal/testing/apitest"}
-	// sdkOnlyPackages prove that the public SDK is enough.
-	sdkOnlyPackages = []string{"builtin", "examples"}
+	// supportTrees may import anything. No rule may name a package in them.
+	supportTrees = []string{"./tests", "./bench", "testing"}
+	// sdkOnlyTrees prove that the public SDK is enough.
+	sdkOnlyTrees = []string{"./builtin", "./examples"}
+	// purePackages have no lock, goroutine, clock or I/O.
+	purePackages = []string{"entity/outbox", "entity/timers", "entity/dedupe", "entity/eventlog", "entity/cron", "shard/placement", "storage/record"}
 	// keptFromWorkers must not be linked into a user's worker.
 	keptFromWorkers = []string{
-		modulePath + "/internal/node/gateway", modulePath + "/internal/http", modulePath + "/internal/tool/dev", modulePath + "/internal/storage/memory",
-		modulePath + "/internal/node/remote", "github.com/santhosh-tekuri/jsonschema",
-		"github.com/go-chi", "github.com/alicebob/miniredis", "github.com/yuin/gopher-lua",
+		modulePath + "/internal/node/gateway", modulePath + "/internal/node/remote", modulePath + "/internal/http", modulePath + "/internal/tool/dev",
+		modulePath + "/internal/storage/memory", modulePath + "/internal/wire/link/memnet", modulePath + "/internal/testing",
+		"github.com/santhosh-tekuri/jsonschema", "github.com/go-chi", "github.com/alicebob/miniredis", "github.com/yuin/gopher-lua",
 		"testing", "net/http/httptest", "github.com/getkin/kin-openapi", "github.com/anishathalye/porcupine",
 		"github.com/testcontainers", "github.com/stretchr/testify", "go.uber.org/goleak", "pgregory.net/rapid",
 	}
+
+	impureTrees = []string{"sync", "context", "os", "net", "log", "syscall", "io/ioutil"}
+	// pureParts has the names that a pure package may use of an import that is not pure as a whole.
+	pureParts = map[string]*regexp.Regexp{
+		"sync/atomic":                          regexp.MustCompile(`.`),
+		"net/http":                             regexp.MustCompile(`^Status`),
+		modulePath + "/internal/process/pause": regexp.MustCompile(`^(Backoff|Doubling)$`),
+	}
+	readsClock = regexp.MustCompile(`^(Now|Since|Until|After.*|Sleep|NewTimer|NewTicker|Tick)$`)
 )
 
 // listedPackage is a package without its tests, which may import what they like.
 type listedPackage struct {
-	ImportPath    string
-	Imports, Deps []string
+	ImportPath, Dir        string
+	GoFiles, Imports, Deps []string
 }
 
 func listPackages(t *testing.T) []listedPackage {
@@ -76,7 +67,7 @@ func listPackages(t *testing.T) []listedPackage {
 		t.Fatal(err)
 	}
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), "go", "list", "-e", "-json=ImportPath,Imports,Deps", "./...")
+	cmd := exec.CommandContext(t.Context(), "go", "list", "-e", "-json=ImportPath,Dir,GoFiles,Imports,Deps", "./...")
 	cmd.Dir, cmd.Stderr = "..", &stderr
 	out, err := cmd.Output()
 	if err != nil {
@@ -93,99 +84,146 @@ func listPackages(t *testing.T) []listedPackage {
 	return packages
 }
 
-// covering returns the entry that path is, or lies under, or else "".
-func covering(entries []string, path string) string {
-	for _, entry := range entries {
-		if path == entry || strings.HasPrefix(path, entry+"/") {
-			return entry
-		}
+func inTrees(trees []string, path string) bool {
+	return slices.ContainsFunc(trees, func(tree string) bool { return path == tree || strings.HasPrefix(path, tree+"/") })
+}
+
+// ruleName returns a package's name in mayImport, or "" for one of another module.
+func ruleName(importPath string) string {
+	if !inTrees([]string{modulePath}, importPath) {
+		return ""
+	}
+	return strings.TrimPrefix("."+strings.TrimPrefix(importPath, modulePath), "./internal/")
+}
+
+// importFault says why a package of the product may not import another, or "".
+func importFault(name, importPath string) string {
+	rule, ruled := mayImport[name]
+	target := ruleName(importPath)
+	switch {
+	case !ruled:
+		return "it has no rule in mayImport"
+	case strings.HasPrefix(importPath, "github.com/redis/go-redis/") && name != "storage/redis" && !inTrees([]string{"./examples"}, name):
+		return "only storage/redis talks to Redis, and examples for data of their own"
+	case target == "":
+		return ""
+	case inTrees(supportTrees, target):
+		return "that is test support"
+	case inTrees(sdkOnlyTrees, name) && !strings.HasPrefix(target, "."):
+		return "it must use the public SDK alone"
+	case !slices.Contains(strings.Fields(rule), target):
+		return "its rule in mayImport does not list that"
 	}
 	return ""
 }
 
-func inModule(path string) (dir string, ok bool) {
-	if path == modulePath {
-		return rootPackage, true
+// impurities lists what a file of a pure package must not have. src is as for parser.ParseFile.
+func impurities(t *testing.T, filename string, src any) (found []string) {
+	t.Helper()
+	file, err := parser.ParseFile(token.NewFileSet(), filename, src, parser.SkipObjectResolution)
+	if err != nil {
+		t.Fatal(err)
 	}
-	return strings.CutPrefix(path, modulePath+"/")
-}
-
-func layerOf(dir string) (row int, entry string) {
-	for row, entries := range importLayers {
-		if entry := covering(entries, dir); entry != "" {
-			return row, entry
+	imported := map[string]string{}
+	for _, spec := range file.Imports {
+		importPath, _ := strconv.Unquote(spec.Path.Value) // it has parsed
+		name := path.Base(importPath)
+		if spec.Name != nil {
+			name = spec.Name.Name
+		}
+		imported[name] = importPath
+		if name == "." || inTrees(impureTrees, importPath) && pureParts[importPath] == nil {
+			found = append(found, "imports "+importPath)
 		}
 	}
-	return -1, ""
-}
-
-// importFault says why the product package in dir may not import path, or "".
-func importFault(dir, path string) string {
-	target, ours := inModule(path)
-	row, entry := layerOf(dir)
-	targetRow, targetEntry := layerOf(target)
-	switch {
-	case strings.HasPrefix(path, "github.com/redis/go-redis/") && entry != "internal/store" && entry != "examples":
-		return "only internal/store talks to Redis, and examples for data of their own"
-	case !ours:
-		return ""
-	case covering(supportPackages, target) != "":
-		return "that is test support"
-	case slices.Contains(sdkOnlyPackages, entry) && strings.HasPrefix(target, "internal/"):
-		return "it must use the public SDK alone"
-	case entry != targetEntry && targetRow <= row:
-		return "imports point down importLayers"
-	default:
-		return ""
+	for node := range ast.Preorder(file) {
+		switch node := node.(type) {
+		case *ast.GoStmt:
+			found = append(found, "starts a goroutine")
+		case *ast.SelectorExpr:
+			from, name := imported[fmt.Sprint(node.X)], node.Sel.Name
+			if parts := pureParts[from]; parts != nil && !parts.MatchString(name) || from == "time" && readsClock.MatchString(name) {
+				found = append(found, "uses "+from+"."+name)
+			}
+		}
 	}
+	return found
 }
 
 func TestImports(t *testing.T) {
-	sawRoot := false
+	listed := map[string]listedPackage{}
 	for _, p := range listPackages(t) {
-		dir, _ := inModule(p.ImportPath)
-		if covering(supportPackages, dir) != "" {
+		name := ruleName(p.ImportPath)
+		if inTrees(supportTrees, name) {
 			continue
 		}
-		if row, _ := layerOf(dir); row < 0 {
-			t.Errorf("%s has no place in importLayers", dir)
+		listed[name] = p
+		if _, ruled := mayImport[name]; !ruled {
+			t.Errorf("%s has no rule in mayImport", name)
 			continue
 		}
-		for _, path := range p.Imports {
-			if fault := importFault(dir, path); fault != "" {
-				t.Errorf("%s imports %s: %s", dir, path, fault)
+		for _, importPath := range p.Imports {
+			if fault := importFault(name, importPath); fault != "" {
+				t.Errorf("%s imports %s: %s", name, importPath, fault)
 			}
 		}
-		if (dir == rootPackage || strings.HasPrefix(dir, "cmd/")) && !slices.Contains(p.Deps, "time/tzdata") {
-			t.Errorf("%s carries no zone data, and would need the system's", dir)
+		if (name == "." || strings.HasPrefix(name, "./cmd/")) && !slices.Contains(p.Deps, "time/tzdata") {
+			t.Errorf("%s carries no zone data, and would need the system's", name)
 		}
-		if dir != rootPackage {
-			continue
-		}
-		sawRoot = true
-		for _, path := range p.Deps {
-			if covering(keptFromWorkers, path) != "" {
-				t.Errorf("the SDK depends on %s, which every user's worker would link", path)
+		// A package below a pure one is held to the same, or the impure part could move there.
+		for i := 0; inTrees(purePackages, name) && i < len(p.GoFiles); i++ {
+			for _, impurity := range impurities(t, filepath.Join(p.Dir, p.GoFiles[i]), nil) {
+				t.Errorf("%s must be pure, and %s %s", name, p.GoFiles[i], impurity)
 			}
 		}
 	}
-	if !sawRoot {
-		t.Errorf("go list did not find %s", modulePath)
+	for name := range mayImport {
+		if _, exists := listed[name]; !exists {
+			t.Errorf("mayImport has a rule for %s, which is no package", name)
+		}
+	}
+	for _, dep := range listed["."].Deps {
+		if inTrees(keptFromWorkers, dep) {
+			t.Errorf("the SDK depends on %s, which every user's worker would link", dep)
+		}
 	}
 }
 
 func TestImportRulesCanFail(t *testing.T) {
+	const internal, goRedis = modulePath + "/internal/", "github.com/redis/go-redis/v9"
 	for _, c := range [][2]string{
-		{"internal/store", modulePath + "/internal/shard"},
-		{"internal/wire/link", modulePath + "/internal/storage/commit"},
-		{"internal/node", modulePath},
-		{rootPackage, modulePath + "/internal/http"},
-		{"builtin", modulePath + "/internal/wire/call"},
-		{"cmd/worker", modulePath + "/internal/testing/redistest"},
-		{"internal/storage/commit", "github.com/redis/go-redis/v9"},
+		{"storage/redis", internal + "shard"},
+		{"node/worker", modulePath},
+		{".", internal + "http"},
+		{"./builtin", internal + "wire/call"},
+		{"./cmd/worker", internal + "testing/redistest"},
+		{"storage/commit", goRedis},
+		// A nested package has none of its parent's rights, and is not covered by a right to import its parent.
+		{"storage/redis/nested", goRedis},
+		{"entity/nested", "fmt"},
+		{"entity/outbox", internal + "entity"},
+		{"entity/outbox", internal + "storage/commit"},
+		{"entity", internal + "storage/redis"},
 	} {
 		if importFault(c[0], c[1]) == "" {
 			t.Errorf("%s may import %s", c[0], c[1])
+		}
+	}
+	for src, pure := range map[string]bool{
+		`import "sync"`:                                false,
+		`import "log/slog"`:                            false,
+		`import "os/exec"`:                             false,
+		`import . "time"`:                              false,
+		`import clock "time"; var now = clock.Now`:     false,
+		`import "time"; var _ = time.AfterFunc(0, f)`:  false,
+		`import "net/http"; var _ = http.Get`:          false,
+		`func f() { go f() }`:                          false,
+		`import "net/http"; var _ = http.StatusOK`:     true,
+		`import "sync/atomic"; var _ atomic.Int64`:     true,
+		`import "time"; var _ = time.Unix(0, 0).After`: true,
+	} {
+		if found := impurities(t, "p.go", "package p; "+src); (len(found) == 0) != pure {
+			t.Errorf("%s: found %q", src, found)
 		}
 	}
 }

@@ -1,0 +1,82 @@
+package tests
+
+// mayImport has a rule for each package of the product, by its exact path: the packages of
+// this module that it may import. A path is below internal/, unless it starts with a dot.
+var mayImport = map[string]string{
+	".":                          "entity entity/dispatch membership node/client node/worker process/config process/telemetry router storage/record wire/admin wire/call wire/codec wire/openapi",
+	"./builtin":                  ". ./builtin/internal/jsondoc",
+	"./builtin/internal/jsondoc": "",
+	"./client":                   "./client/internal/redirect",
+	"./client/admin":             "./client/internal/redirect",
+	"./client/internal/redirect": "",
+
+	"./cmd/gateway":   "node/gateway process/config process/program process/telemetry",
+	"./cmd/shardkeel": "process/certs process/config process/program storage/redis tool/backup tool/cli tool/dev tool/doctor tool/scaffold",
+	"./cmd/worker":    ". ./builtin node/remote process/config process/program",
+
+	"./examples/downloads":         ".",
+	"./examples/pipeline":          ".",
+	"./examples/tickets":           ". ./examples/tickets/boxoffice",
+	"./examples/tickets/boxoffice": ".",
+	"./examples/wallet":            ". ./examples/wallet/bank",
+	"./examples/wallet/bank":       ".",
+
+	"./shardkeelcontainers": "wire/admin",
+	"./shardkeeltest":       ". node/client node/worker process/config storage storage/memory storage/record wire/call wire/codec wire/link/memnet",
+
+	"entity":          "entity/dedupe entity/dispatch entity/eventlog entity/outbox entity/suspect entity/timers process/guard process/pause process/telemetry storage storage/commit storage/record wire/call wire/codec",
+	"entity/cron":     "",
+	"entity/dedupe":   "storage/record wire/call wire/codec",
+	"entity/dispatch": "wire/admin wire/call",
+	"entity/eventlog": "storage/record wire/call",
+	"entity/local":    "entity process/pause storage storage/commit storage/record wire/call",
+	"entity/outbox":   "process/pause storage storage/record wire/call",
+	"entity/suspect":  "process/pause storage storage/record wire/call",
+	"entity/timers":   "entity/cron storage storage/record",
+
+	"http":            "http/auth http/console http/watch process/config process/telemetry wire/admin wire/call wire/codec wire/openapi",
+	"http/auth":       "process/config wire/call",
+	"http/console":    "",
+	"http/openapigen": "",
+	"http/watch":      "process/pause wire/call",
+
+	"membership": "process/pause process/telemetry storage storage/record wire/call wire/openapi",
+
+	"node/client":  "entity/dispatch membership process/certs process/config process/pause process/telemetry router shard storage storage/record storage/redis wire/admin wire/call wire/link wire/openapi",
+	"node/gateway": "http http/auth node/client process/certs process/config process/pause process/telemetry wire/call",
+	"node/remote":  ". entity entity/dispatch node/worker process/config router storage/record wire/call",
+	"node/worker":  "entity entity/dispatch entity/local entity/suspect membership node/client process/certs process/config process/guard process/pause process/telemetry router shard storage storage/commit storage/record storage/redis tool/doctor wire/admin wire/call wire/link wire/openapi",
+
+	"process/certs":     "",
+	"process/config":    "process/certs wire/call wire/codec",
+	"process/guard":     "",
+	"process/pause":     "",
+	"process/program":   "process/config",
+	"process/telemetry": "process/pause wire/admin wire/call",
+
+	"router":          "entity/dispatch entity/suspect membership process/guard process/pause process/telemetry storage/record wire/admin wire/call wire/link",
+	"shard":           "entity entity/dedupe membership process/pause process/telemetry router shard/placement singleton storage storage/commit storage/record wire/call wire/link",
+	"shard/placement": "",
+	"singleton":       "membership process/guard process/pause storage storage/record",
+
+	"storage":        "storage/record",
+	"storage/commit": "process/pause process/telemetry storage storage/record",
+	"storage/memory": "storage storage/record",
+	"storage/record": "wire/call",
+	"storage/redis":  "entity/cron process/certs process/pause storage storage/record",
+
+	"tool/backup":   "storage/record storage/redis tool/doctor wire/call",
+	"tool/cli":      "./client ./client/admin process/certs process/config process/pause wire/codec",
+	"tool/dev":      ". ./builtin node/gateway node/remote process/config process/pause process/telemetry wire/admin",
+	"tool/doctor":   "process/certs process/config storage/record storage/redis wire/link",
+	"tool/release":  "",
+	"tool/scaffold": "",
+
+	"wire/admin":       "",
+	"wire/call":        "",
+	"wire/codec":       "",
+	"wire/link":        "process/certs process/pause wire/call wire/link/linkpb",
+	"wire/link/linkpb": "",
+	"wire/link/memnet": "wire/link wire/link/linkpb",
+	"wire/openapi":     "wire/call",
+}
