@@ -76,8 +76,15 @@ func TestTheCheckerFailsWithoutTheFence(t *testing.T) {
 	t.Parallel()
 	// With the default lease the owner is not downed before its time.
 	r := newRig(t, redistest.Real(t), "SHARDKEEL_LEASE_TTL=5s")
-	r.Tags = []string{"shardkeel_nofence"}
-	deposeOwner(r.up(2))
+	// Redis never learns the real script's hash, so each commit comes with its source.
+	const fence = "if fence == expected then"
+	unfence := redistest.Rule{Match: func(c redistest.Command) bool { return c.Contains(fence) }, Action: redistest.Rewrite, Old: fence, New: "if true then"}
+	for range 2 {
+		proxy := r.Redis.Proxy()
+		proxy.Inject(unfence)
+		r.launch(&worker{redis: proxy, link: redistest.NewTCPProxy(t, "")})
+	}
+	deposeOwner(r.up(0))
 	violations := r.history.Violations()
 	if len(violations) == 0 {
 		t.Fatal("two workers served one id with no fence between them, and the checker found nothing")

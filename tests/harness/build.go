@@ -19,7 +19,7 @@ import (
 
 var (
 	buildDir string   // set by Main
-	builds   sync.Map // package and flags -> func() (string, error)
+	builds   sync.Map // package -> func() (string, error)
 )
 
 // Race says that the test binary, and so each program, has the race detector.
@@ -44,21 +44,21 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-// Build returns the path of a main package's program, which it builds once for
-// each set of tags. TEST_PROGRAMS may name a folder that has those of cmd/ already.
-func Build(t testing.TB, pkg string, tags ...string) string {
+// Build returns the path of a main package's program, which it builds once.
+// TEST_PROGRAMS may name a folder that has those of cmd/ already.
+func Build(t testing.TB, pkg string) string {
 	t.Helper()
 	if buildDir == "" {
 		t.Fatal("call harness.Main from this package's TestMain")
 	}
-	if dir := os.Getenv("TEST_PROGRAMS"); dir != "" && len(tags) == 0 && path.Dir(pkg) == path.Dir(proc.WorkerPackage) {
+	if dir := os.Getenv("TEST_PROGRAMS"); dir != "" && path.Dir(pkg) == path.Dir(proc.WorkerPackage) {
 		return filepath.Join(dir, path.Base(pkg))
 	}
-	flags := []string{"-tags=" + strings.Join(tags, ",")}
+	var flags []string
 	if Race {
 		flags = append(flags, "-race")
 	}
-	once, _ := builds.LoadOrStore(fmt.Sprint(pkg, flags), sync.OnceValues(func() (string, error) {
+	once, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
 		if err := dependOnSources(pkg, flags); err != nil {
 			return "", err
 		}

@@ -32,8 +32,6 @@ func Via(p *redistest.Proxy) string { return "SHARDKEEL_REDIS_URL=" + p.URL }
 // entries, and those given for one process override the cluster's.
 type Cluster struct {
 	Redis *redistest.Server
-	// Tags are the build tags of the programs started from now on.
-	Tags []string
 	// Gateways and Workers list all that were started, ended or not.
 	Gateways []*Gateway
 	Workers  []*Worker
@@ -64,7 +62,7 @@ func (c *Cluster) Up(gateways, workers int) *Cluster {
 // a test that starts a program itself.
 func (c *Cluster) Spec(name, pkg string, env ...string) proc.Spec {
 	c.t.Helper()
-	return proc.Spec{Name: name, Path: Build(c.t, pkg, c.Tags...), Env: slices.Concat(c.env, env)}
+	return proc.Spec{Name: name, Path: Build(c.t, pkg), Env: slices.Concat(c.env, env)}
 }
 
 // Gateway is a running gateway, and a client of its public API.

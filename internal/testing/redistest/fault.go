@@ -41,14 +41,16 @@ const (
 	DelayRequest               // the server sees it after Rule.Delay
 	DelayReply                 // the client hears after Rule.Delay
 	Duplicate                  // the server runs it twice, and the client hears the second reply
+	Rewrite                    // the server sees it with Rule.Old replaced by Rule.New in each argument
 )
 
 // Rule says what to do to which commands.
 type Rule struct {
 	// Match selects commands; nil selects all. It must not call the proxy.
-	Match  func(Command) bool
-	Action Action
-	Delay  time.Duration
+	Match    func(Command) bool
+	Action   Action
+	Delay    time.Duration
+	Old, New string
 	// Times limits how many commands are affected. Zero is no limit.
 	Times int
 }

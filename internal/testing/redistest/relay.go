@@ -62,7 +62,7 @@ func (p *Proxy) forwardRequests(c *pair, owed chan<- expected) {
 		if !p.pass(c) || err != nil {
 			return
 		}
-		replies, ok := p.actOnRequest(c, asCommand(value))
+		replies, ok := p.actOnRequest(c, asCommand(value), &raw)
 		if !ok || !p.pass(c) {
 			return
 		}
@@ -80,8 +80,8 @@ func (p *Proxy) forwardRequests(c *pair, owed chan<- expected) {
 }
 
 // actOnRequest returns one entry for each time that cmd is to be sent, and
-// whether the connection goes on.
-func (p *Proxy) actOnRequest(c *pair, cmd Command) ([]expected, bool) {
+// whether the connection goes on. raw is what will be sent.
+func (p *Proxy) actOnRequest(c *pair, cmd Command, raw *[]byte) ([]expected, bool) {
 	f := p.claim(cmd)
 	if f == nil {
 		return []expected{{}}, true
@@ -96,6 +96,14 @@ func (p *Proxy) actOnRequest(c *pair, cmd Command) ([]expected, bool) {
 	case DelayRequest:
 		f.record(cmd)
 		return []expected{{}}, await(c, time.After(f.rule.Delay))
+	case Rewrite:
+		f.record(cmd)
+		rewritten := make(Command, len(cmd))
+		for i, arg := range cmd {
+			rewritten[i] = strings.ReplaceAll(arg, f.rule.Old, f.rule.New)
+		}
+		*raw = encode(rewritten)
+		return []expected{{}}, true
 	case Duplicate:
 		return []expected{{discard: true}, {cmd: cmd, fault: f}}, true
 	case Observe, DropReply, HoldReply, DelayReply:
@@ -149,7 +157,7 @@ func actOnReply(c *pair, want expected, reply any) bool {
 		return await(c, f.released)
 	case DelayReply:
 		return await(c, time.After(f.rule.Delay))
-	case Observe, Duplicate, DropRequest, HoldRequest, DelayRequest:
+	case Observe, Duplicate, DropRequest, HoldRequest, DelayRequest, Rewrite:
 	}
 	return true
 }
