@@ -318,7 +318,7 @@ func TestGivingUpSendsThatNobodyTakes(t *testing.T) {
 }
 
 func TestGivingUpASendWhoseTypeHasNoWorker(t *testing.T) {
-	inShop(t, func(t *testing.T, s *shop) {
+	inShop(t, func(_ *testing.T, s *shop) {
 		s.Deploy(s.lab.register)
 		s.turn(func(t *sk.Turn) {
 			ring.Send(t, "t", job{N: 1})

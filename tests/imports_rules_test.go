@@ -22,7 +22,7 @@ var mayImport = map[string]string{
 	"./examples/wallet/bank":       ".",
 
 	"./shardkeelcontainers": "wire/admin",
-	"./shardkeeltest":       ". node/client node/worker process/config storage storage/memory storage/record wire/call wire/codec wire/link/memnet",
+	"./shardkeeltest":       ". node/client node/worker process/config storage storage/memory storage/record wire/admin wire/call wire/codec wire/link/memnet",
 
 	"entity":          "entity/dedupe entity/dispatch entity/eventlog entity/outbox entity/suspect entity/timers process/guard process/pause process/telemetry storage storage/commit storage/record wire/call wire/codec",
 	"entity/cron":     "",
@@ -59,7 +59,7 @@ var mayImport = map[string]string{
 	"shard/placement": "",
 	"singleton":       "membership process/guard process/pause storage storage/record",
 
-	"storage":        "storage/record",
+	"storage":        "storage/record wire/admin",
 	"storage/commit": "process/pause process/telemetry storage storage/record",
 	"storage/memory": "storage storage/record",
 	"storage/record": "wire/call",
