@@ -80,7 +80,8 @@ func DeadLetters(ctx context.Context, s Store, spaces []*record.Space, after Dea
 				letter.Message = m
 			}
 			letters = append(letters, letter)
-			if bytes += len(value); bytes >= deadPageBytes && read < len(places) {
+			bytes += len(value)
+			if bytes >= deadPageBytes && read < len(places) {
 				return letters, &few[i], nil
 			}
 		}

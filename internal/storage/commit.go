@@ -32,7 +32,7 @@ type Commit struct {
 	Ops    []record.Op
 	// Floor makes the sequence at least this.
 	Floor uint64
-	// Loads are of entities, by id. Each of Gets is up to MaxGet fields.
+	// Loads are of entities, by id. Each of Gets is 1 to MaxGet fields.
 	Loads  []string
 	Gets   [][]string
 	Ranges []Range
@@ -41,7 +41,8 @@ type Commit struct {
 // MaxGet is the most fields that are read at one moment.
 const MaxGet = 1000
 
-// LoadBudget is how many bytes one batch loads and gets before it defers the rest.
+// LoadBudget is how many bytes one batch loads and gets before it defers the rest. A driver may
+// divide it among the batch's commits. The first read of a batch is never deferred.
 const LoadBudget = 8 << 20
 
 // After is the shard's fence once the commit is applied.
@@ -58,7 +59,8 @@ type Range struct {
 	Place record.Place
 	// Min and Max are scores of the schedule, and both are included.
 	Min, Max int64
-	// From is an entry of the queue or a start of one, and is included. Before is not, and is empty for no bound.
+	// From and Before are entries of the queue, or prefixes of them. From is included and
+	// Before is not. An empty Before is no bound.
 	From, Before string
 	Limit        int
 }
@@ -125,8 +127,8 @@ type Ranged struct {
 	Next int64
 }
 
-// LocalOp is one step of an entity that no fence guards. It is a load, a write
-// if the stored version is Base, or with neither a check that it is.
+// LocalOp is one step of an entity that no fence guards. With Load it reads the entity.
+// Otherwise it checks that the stored version is Base, and then makes the Write, if it has one.
 type LocalOp struct {
 	Shard record.ShardKey
 	ID    string

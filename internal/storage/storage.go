@@ -87,8 +87,8 @@ type Report struct {
 // ErrNoReplica says that the master has run a script, and no replica has confirmed it.
 var ErrNoReplica = errors.New("no Redis replica confirmed it")
 
-// Locks holds the timed locks. One stands beside a Lock of the view, and unlike that never
-// passes on because its holder is down: only by a release, or when its time is up.
+// Locks holds the timed locks. Each goes with a Lock of the view, which passes on when its
+// holder is marked down. A timed lock passes on only when it is released or its time is up.
 type Locks interface {
 	// Timed takes a step, and reports whether the claim holds the lock afterwards.
 	Timed(ctx context.Context, step LockStep, claim TimedClaim) (bool, error)
@@ -113,8 +113,8 @@ type TimedClaim struct {
 	TTL       time.Duration
 }
 
-// Runs remembers which processes have begun to handle a message and never said that they
-// had ended. That tells a message which ends its worker's process.
+// Runs remembers which processes have begun to handle a message and have not reported
+// its end. Marks that pile up on one message show that it kills its worker's process.
 type Runs interface {
 	// MarkRuns takes steps in order. For each it returns how many other processes had a mark.
 	MarkRuns(ctx context.Context, process string, steps []RunStep) ([]int, error)

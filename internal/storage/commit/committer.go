@@ -213,10 +213,11 @@ func (j *Journal) pop() *group {
 	return g
 }
 
-// resume follows a pop, and lets the next group go by the named lane.
+// resume is called after pop. It moves the journal to the named lane, and schedules its next group there.
 func (j *Journal) resume(name string) {
 	j.moveTo(name)
-	if j.scheduled = false; len(j.groups) > 0 {
+	j.scheduled = false
+	if len(j.groups) > 0 {
 		j.schedule()
 	}
 }

@@ -76,9 +76,8 @@ func (g *group) settle(o Outcome) {
 	}
 }
 
-// abandon settles groups that will not be sent again. One that was sent is
-// unknown even after a mismatch, which may be the answer to a resend, unless an
-// export held every attempt.
+// abandon settles groups that will not be sent again. A group that was sent is Unknown even if the
+// fence refused it, since an earlier attempt may have passed. It is Dropped if an export held every attempt.
 func abandon(groups []*group) {
 	for _, g := range groups {
 		if g.unsure {

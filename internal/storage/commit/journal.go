@@ -120,9 +120,8 @@ func (j *Journal) Seq() uint64 {
 // has set back is lost now and not under its next write.
 func (j *Journal) Check() { j.Submit(Part{}, nil) }
 
-// Load reads an entity, behind the fence and after the turns handed in so far.
-// done must not block, and once the journal is closed it is called only for a
-// load that was on its way.
+// Load reads an entity in the shard's next commit, so it sees the turns handed in so far.
+// done must not block. After Close it is called only if that commit had been sent.
 func (j *Journal) Load(id string, done func(storage.Loaded)) {
 	j.join(func(g *group) { g.Loads, g.loads = append(g.Loads, id), append(g.loads, done) })
 }

@@ -61,8 +61,8 @@ func (c *Committer) runLane(ctx context.Context, l *lane) {
 	}
 }
 
-// crowds reports whether a lane, one of several, holds as much as is left of
-// the worker's limit. So any number of stalled masters leave room for the others.
+// crowds reports whether a lane, one of several, holds as much as is still free of the worker's
+// limit. Such a lane admits no turn, so any number of stalled masters leave room for the others.
 func (c *Committer) crowds(l *lane) bool {
 	return len(c.lanes) > 1 && l.held.reaches(usage{workerLimit.turns - c.held.turns, workerLimit.bytes - c.held.bytes})
 }
@@ -73,8 +73,8 @@ func (j *Journal) schedule() {
 	j.lane.signal()
 }
 
-// moveTo makes a journal follow its shard. It must be in no lane's list, which
-// holds only while its answer is acted on.
+// moveTo puts a journal in the lane of its shard's master. Call it only while its
+// commit's result is being handled, since only then is it in no lane's list.
 func (j *Journal) moveTo(name string) {
 	if name != j.lane.name && !j.closed {
 		j.leave()

@@ -56,7 +56,8 @@ func (s *Store) Follow(ctx context.Context, v *record.View) (*record.View, error
 // Apply tries a change.
 func (s *Store) Apply(_ context.Context, c *record.ViewChange) (applied bool, seq uint64, err error) {
 	err = s.with(func(d *Data) {
-		if applied = d.allows(c); applied {
+		applied = d.allows(c)
+		if applied {
 			d.change(c)
 		}
 		seq = record.HeadSeq(d.view[record.FieldHead])

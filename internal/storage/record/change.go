@@ -48,7 +48,8 @@ func encode(record any) string {
 // makes if there is none.
 func (c *ViewChange) Join(v *View, uid string, p Profile) (secret string) {
 	c.Expect(FieldHead, v.Head)
-	if secret = v.Secret; secret == "" {
+	secret = v.Secret
+	if secret == "" {
 		secret = rand.Text()
 		c.Set(fieldSecret, secret)
 	}

@@ -77,7 +77,7 @@ func (e Entry) Field() string { return MessageField(e.From(), e.ID()) }
 
 // Bytes is the size of the message's input.
 func (e Entry) Bytes() int {
-	n, _ := strconv.Atoi(string(e[strings.LastIndexByte(string(e), '\t')+1:])) // damaged is zero
+	n, _ := strconv.Atoi(string(e[strings.LastIndexByte(string(e), '\t')+1:])) // zero for a damaged entry
 	return n
 }
 
@@ -107,6 +107,6 @@ func ReadStamp(text string) uint64 {
 	if len(text) != stampDigits {
 		return 0
 	}
-	n, _ := strconv.ParseUint(text, 36, 63) // see above
+	n, _ := strconv.ParseUint(text, 36, 63) // zero if it is no number
 	return n
 }

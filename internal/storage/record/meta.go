@@ -125,7 +125,7 @@ func DecodeMeta(value []byte) (m Meta, err error) {
 		return m, nil
 	}
 	head, timers, _ := bytes.Cut(value, []byte{'\n'})
-	if err = json.Unmarshal(head, &m); err != nil {
+	if err := json.Unmarshal(head, &m); err != nil {
 		return Meta{}, fmt.Errorf("read an entity's timers: %w", err)
 	}
 	m.Timers, err = DecodeTimers(timers)

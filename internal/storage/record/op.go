@@ -14,7 +14,7 @@ const (
 	Queue
 )
 
-// Op sets or removes one name in one place. Of several on the same name there, the last counts.
+// Op sets or removes one name in one place.
 type Op struct {
 	Place  Place
 	Remove bool

@@ -178,7 +178,8 @@ func decodeAssignment(s string) (a Assignment, err error) {
 		return a, nil
 	}
 	epoch, owners, _ := strings.Cut(s, ":")
-	if a.Epoch, err = strconv.ParseUint(epoch, 10, 64); err != nil {
+	a.Epoch, err = strconv.ParseUint(epoch, 10, 64)
+	if err != nil {
 		return a, fmt.Errorf("read the epoch: %w", err)
 	}
 	a.Owner, a.Next, a.Moving = strings.Cut(owners, ">")

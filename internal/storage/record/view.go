@@ -133,7 +133,8 @@ func (b *viewBuilder) set(field, value string) error {
 		o.Member, _, _ = strings.Cut(name, "/")
 		err = setRecord(b.Offers, name, value, o, &o)
 	case sectionAPI:
-		if b.APIs[name] = value; value == "" {
+		b.APIs[name] = value
+		if value == "" {
 			delete(b.APIs, name)
 		}
 	case sectionDeleted:

@@ -47,8 +47,9 @@ func (s *Store) Acquire(ctx context.Context, owner string, claims []storage.Clai
 		var again []int
 		for n, cmd := range s.runDurably(ctx, acquireScript, calls) {
 			i := open[n]
-			var status int64
-			if results[i], status = readAcquisition(claims[i], cmd); status == otherToken {
+			acquisition, status := readAcquisition(claims[i], cmd)
+			results[i] = acquisition
+			if status == otherToken {
 				again = append(again, i)
 			}
 		}

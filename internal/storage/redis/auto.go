@@ -172,7 +172,8 @@ func (l *lookout) look(ctx context.Context, server *redis.Client, p *post, polli
 	var err error
 	marked := m.Protection == Replicated && m.marks.newest.State == markReplicated
 	if !marked && (polling || last == nil || !last.sameServer(m)) {
-		if confirmed, err = probe(ctx, server, m); err != nil && !hidden(err) {
+		confirmed, err = probe(ctx, server, m)
+		if err != nil && !hidden(err) {
 			return nil, err
 		}
 		if err != nil && !p.refused.Swap(true) {

@@ -46,7 +46,8 @@ func (s *Store) IDs(ctx context.Context, space *record.Space, prefix string, at 
 			return append(ids, found[:room]...), &at, nil
 		}
 		ids = append(ids, found...)
-		if at = (storage.IDCursor{Shard: at.Shard, Scan: end}); end == 0 {
+		at = storage.IDCursor{Shard: at.Shard, Scan: end}
+		if end == 0 {
 			at.Shard++
 		}
 	}

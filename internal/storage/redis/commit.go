@@ -41,6 +41,7 @@ func (s *Store) Commit(ctx context.Context, batch []storage.Commit) []storage.Re
 	for i := 0; i < len(batch); i += size {
 		calls = append(calls, commitCall(batch[i:i+size], budget))
 	}
+	// A Redis Cluster's client may resend a call. Its first argument counts how often.
 	var budgets []counted
 	if s.sliced {
 		budgets = make([]counted, len(calls))
@@ -97,7 +98,8 @@ func readResult(r *reply, c storage.Commit) storage.Result {
 	return result
 }
 
-// readGot never takes a reply that it does not understand for absent fields.
+// readGot reports a reply that it does not understand as deferred, so that the
+// fields are read again and are never taken for absent.
 func readGot(r *reply, n int) storage.Got {
 	values, _ := r.next().([]any)
 	if len(values) != n {

@@ -13,7 +13,7 @@
 --       sets nothing only checks the fence.
 -- Returns, for each shard, one of:
 --       0, then for each load its values (0 for an absent one), or 0 if over the bytes,
---          then for each range its names, and of the schedule their total and the next score or '';
+--          then for each range its names, their total and the next score or '' (0 and '' for the queue);
 --       1, and the fence found, which is not the caller's;
 --       2, and the error of a command that changed nothing;
 --       3, and '', if an export holds the shard and nothing was done.
@@ -36,7 +36,8 @@ local function first(command, key, from, to)
   if from + 1000 <= to then chunked(command, key, from + 1000, to) end
 end
 
--- Finds the lists of a sorted set's part, and takes its key.
+-- Returns where the lists of a sorted set's part begin in ARGV, with the set's key,
+-- which is the next in KEYS. It returns nil for an empty part.
 local function part(from, to)
   if from == to then return nil end
   k = k + 1

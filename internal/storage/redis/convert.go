@@ -28,7 +28,7 @@ const (
 	firstLife = "1"
 	// swapConflict is the status of upgrade_swap.lua for a field that has changed.
 	swapConflict = 1
-	// clockSlack keeps a run from being made again, after a worker whose clock was ahead.
+	// clockSlack keeps a timer from repeating a run that a worker whose clock was ahead has made already.
 	clockSlack = time.Minute
 )
 
@@ -83,7 +83,8 @@ func (s *Store) convertMessages(ctx context.Context, shard record.ShardKey, toke
 	names, exists := slices.Clone(fields), map[string]*redis.StringCmd{}
 	for _, field := range fields {
 		if _, sender, _ := record.SplitField(field); exists[sender] == nil {
-			names, exists[sender] = append(names, record.MetaField(sender)), pipe.HGet(ctx, string(shard), record.EntityField(sender))
+			names = append(names, record.MetaField(sender))
+			exists[sender] = pipe.HGet(ctx, string(shard), record.EntityField(sender))
 		}
 	}
 	read := pipe.HMGet(ctx, string(shard), names...)
@@ -103,7 +104,11 @@ func (s *Store) convertMessages(ctx context.Context, shard record.ShardKey, toke
 	for _, field := range fields {
 		m, err := record.DecodeMessage([]byte(old[field]))
 		if err != nil {
-			continue // a damaged value stays as it is
+			// A damaged value stays as it is, but format 2 never schedules a send's field.
+			if field[0] == record.KindMessage {
+				step.ops = append(step.ops, record.Unschedule(field))
+			}
+			continue
 		}
 		unmarked := m.ReplyTo != "" && m.Life == ""
 		if convertMessage(m, time.Now()) {
@@ -165,9 +170,13 @@ func (s *Store) convertCrons(ctx context.Context, shard record.ShardKey, token s
 			conflict, err = s.swap(step, shard, token, mends)
 		}
 		cancel()
-		if err != nil || !conflict && next == 0 {
+		switch {
+		case err != nil:
 			return err
-		} else if !conflict {
+		case conflict: // read the same fields again
+		case next == 0:
+			return nil
+		default:
 			cursor = next
 		}
 	}
@@ -206,7 +215,8 @@ func convertMessage(m *record.Message, now time.Time) (changed bool) {
 		m.External, m.Async, changed = true, true, true
 	}
 	if m.Order != "" && m.Due == 0 {
-		// Its order is no time. It keeps that, which sorts before every stamp.
+		// An order of format 1 is a count, which sorts before every stamp and so stays.
+		// It does not tell since when the message has waited, so Due does.
 		m.Due, changed = now.UnixMilli(), true
 	}
 	return changed

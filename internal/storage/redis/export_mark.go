@@ -151,7 +151,8 @@ func (m marker) unmark(ctx context.Context, shards []record.ShardKey, whose stri
 	for i, state := range states {
 		for cursor := "0"; state.saved > 0; {
 			_, r := m.one(ctx, shards[i], "purge", cursor, purgeFields)
-			if cursor = take[string](&r); r.err != nil {
+			cursor = take[string](&r)
+			if r.err != nil {
 				return fmt.Errorf("remove the values saved in %s: %w", shards[i], r.err)
 			} else if cursor == "0" {
 				break

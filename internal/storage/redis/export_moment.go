@@ -109,7 +109,8 @@ func (m *Moment) capture(ctx context.Context) error {
 		if err := m.hold(ctx); err != nil {
 			return err
 		}
-		if m.View, m.Catalog, err = m.s.Portable(ctx); err != nil {
+		m.View, m.Catalog, err = m.s.Portable(ctx)
+		if err != nil {
 			return err
 		}
 		if maps.EqualFunc(before.Spaces, m.View.Spaces, sameShards) {

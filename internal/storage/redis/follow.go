@@ -40,7 +40,8 @@ func (s *Store) Follow(ctx context.Context, v *record.View) (*record.View, error
 	entries, err := s.readLog(ctx, v, followBlock)
 	if err == nil && len(entries) == 0 {
 		var same bool
-		if same, err = s.hasHead(ctx, v); same {
+		same, err = s.hasHead(ctx, v)
+		if same {
 			return v, nil
 		}
 		if err == nil {

@@ -76,7 +76,8 @@ func (s *Store) inspect(ctx context.Context, server *redis.Client, thorough bool
 	m := Master{Address: server.Options().Addr, Facts: map[string]string{}, server: server}
 	if sentinels, ok := via(s).control.(*sentinelClient); ok {
 		addr, epoch, replicas := sentinels.named(ctx)
-		if m.Address = addr; addr != "" {
+		m.Address = addr
+		if addr != "" {
 			m.epoch, m.listed = &epoch, replicas
 		}
 	} else if masters := via(s).masters; masters != nil {
@@ -86,7 +87,8 @@ func (s *Store) inspect(ctx context.Context, server *redis.Client, thorough bool
 			}
 		}
 	}
-	if m.Err = readInfo(ctx, server, &m); m.Err == nil && !m.Embedded {
+	m.Err = readInfo(ctx, server, &m)
+	if m.Err == nil && !m.Embedded {
 		m.Err = readConfig(ctx, server, &m, thorough)
 	}
 	if m.Err == nil {

@@ -16,6 +16,7 @@ func (k keys) beats() string   { return k.cluster + ":{control}:beats" }
 func (k keys) timed() string   { return k.cluster + ":{control}:timed" }
 func (k keys) reports() string { return k.cluster + ":{control}:reports" }
 func (k keys) callers() string { return k.cluster + ":{control}:callers" }
+func (k keys) runs() string    { return k.cluster + ":{control}:runs" }
 
 // marks names a hash in which masters store whether they have had a replica.
 func (k keys) marks(tag string) string { return k.cluster + ":{" + tag + "}:replicas" }
@@ -35,5 +36,3 @@ func queueKey(shard record.ShardKey) string { return string(shard) + ":queue" }
 func shardKeys(shard record.ShardKey) []string {
 	return []string{string(shard), scheduleKey(shard), queueKey(shard)}
 }
-
-func (k keys) runs() string { return k.cluster + ":{control}:runs" }

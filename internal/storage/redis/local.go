@@ -51,7 +51,8 @@ func (s *Store) Local(ctx context.Context, generation uint64, ops []storage.Loca
 		if op.Load {
 			name = "load"
 		} else if op.Write != nil {
-			if name, version = "swap", op.Write.Version; version != "" {
+			name, version = "swap", op.Write.Version
+			if version != "" {
 				value = op.Write.Encode()
 			}
 		}

@@ -70,7 +70,8 @@ func (s *Store) markPlaces(addr string) (field string, keys []string) {
 		if r.Nodes[0].Addr != addr {
 			continue
 		}
-		if field, last = r.Nodes[0].ID, r.End; slots == nil {
+		field, last = r.Nodes[0].ID, r.End
+		if slots == nil {
 			slots = append(slots, r.Start)
 		}
 		for slot := (r.Start + markSpacing - 1) / markSpacing * markSpacing; slot <= r.End; slot += markSpacing {
@@ -202,7 +203,8 @@ func (s *Store) ForgetReplicas(ctx context.Context) ([]Forgetting, error) {
 	var all sync.WaitGroup
 	for i, m := range masters {
 		r := &results[i]
-		if r.Address, r.Err = m.Address, m.Err; m.Facts["role"] == "slave" {
+		r.Address, r.Err = m.Address, m.Err
+		if m.Facts["role"] == "slave" {
 			r.Err = errors.New("it is a replica; point SHARDKEEL_REDIS_URL at the master")
 		}
 		if r.Err != nil || m.Protection != Replicated {
@@ -211,7 +213,8 @@ func (s *Store) ForgetReplicas(ctx context.Context) ([]Forgetting, error) {
 		all.Go(func() {
 			server := m.server.(*redis.Client)
 			// A WAIT that fails confirms nothing, and the write below reports a master that is away.
-			switch r.Confirms, _ = probe(ctx, server, &m); {
+			r.Confirms, _ = probe(ctx, server, &m)
+			switch {
 			case r.Confirms:
 			case m.Facts["aof_enabled"] == "0":
 				r.Err = errWouldBeUnprotected

@@ -120,9 +120,12 @@ func (c *sentinelClient) poll(addr string, inURL bool) {
 			c.mu.Lock()
 			c.failure = fmt.Errorf("%s: %w", addr, err)
 			c.mu.Unlock()
-		} else if answeredAt = time.Now(); answeredAt.Sub(discoveredAt) >= discoverEvery {
-			discoveredAt = answeredAt
-			c.discover(ctx, sentinel)
+		} else {
+			answeredAt = time.Now()
+			if answeredAt.Sub(discoveredAt) >= discoverEvery {
+				discoveredAt = answeredAt
+				c.discover(ctx, sentinel)
+			}
 		}
 		select {
 		case <-ctx.Done():

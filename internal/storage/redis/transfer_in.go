@@ -21,10 +21,8 @@ var transferWriteSource = applySource + transferWriteOwnSource
 
 var transferWriteScript = redis.NewScript(transferWriteSource)
 
-const (
-	// importToken is in the fence of an imported shard until its first acquisition.
-	importToken = "imported"
-)
+// importToken is in the fence of an imported shard until its first acquisition.
+const importToken = "imported"
 
 var errOvertaken = errors.New("another run has taken this import over, or Redis has lost data; run one import at a time")
 

@@ -187,7 +187,8 @@ func (u *Upgrade) convertNext(ctx context.Context, v *record.View, progress stri
 	}
 
 	var after string
-	if done += len(next); done < len(all) {
+	done += len(next)
+	if done < len(all) {
 		after = fmt.Sprintf("%d/%d", done, len(all))
 	}
 	var c record.ViewChange

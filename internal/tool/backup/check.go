@@ -69,7 +69,8 @@ func (p *plan) note(r *row) error {
 	if err == nil && p.shards[r.Prefix] == 0 {
 		return fmt.Errorf("no catalog line before it has the prefix %.80q", r.Prefix)
 	}
-	if p.sequence = max(p.sequence, seq); r.Damaged {
+	p.sequence = max(p.sequence, seq)
+	if r.Damaged {
 		p.Damaged++
 	}
 	return err
@@ -77,7 +78,8 @@ func (p *plan) note(r *row) error {
 
 func (p *plan) noteCatalog(r *row) error {
 	const overhead = 64
-	if p.catalogBytes += overhead + len(r.Name) + len(r.value()); p.catalogBytes > maxCatalogBytes {
+	p.catalogBytes += overhead + len(r.Name) + len(r.value())
+	if p.catalogBytes > maxCatalogBytes {
 		return fmt.Errorf("the catalog is larger than %d bytes", maxCatalogBytes)
 	}
 	if r.Kind == kindLock {

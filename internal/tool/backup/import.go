@@ -61,7 +61,8 @@ func Import(ctx context.Context, s *redis.Store, file *io.SectionReader, o Impor
 	if err != nil {
 		return Summary{}, err
 	}
-	if err = p.restore(ctx, s, ticket, pass(file, "importing", o.Progress)); err == nil && p.Format == 1 {
+	err = p.restore(ctx, s, ticket, pass(file, "importing", o.Progress))
+	if err == nil && p.Format == 1 {
 		err = s.ConvertImported(ctx, p.shards)
 	}
 	if err == nil {
@@ -151,7 +152,8 @@ func (p *plan) restore(ctx context.Context, s *redis.Store, ticket string, in io
 	flush := func() error {
 		err := s.Restore(ctx, ticket, p.sequence, batch)
 		clear(batch)
-		if fields, bytes = 0, 0; err != nil {
+		fields, bytes = 0, 0
+		if err != nil {
 			return writeError{err}
 		}
 		return nil

@@ -86,7 +86,8 @@ func fieldRecord(prefix, field, value string) (*row, error) {
 	r, content := &row{Kind: record.KindOf(kind).Export, Prefix: prefix, ID: id, Name: name}, []byte(value)
 	if kind == record.KindEntity {
 		e, err := record.DecodeEntity(value)
-		if r.Damaged = err != nil; !r.Damaged {
+		r.Damaged = err != nil
+		if !r.Damaged {
 			r.Version, r.StateVersion, content = e.Version, e.StateVersion, e.State
 		}
 	}
