@@ -157,12 +157,40 @@ func hidden(err error) bool {
 	return strings.HasPrefix(text, "NOPERM") || strings.HasPrefix(text, "ERR") && !strings.Contains(text, "max number of clients")
 }
 
-// CheckCommands fails if Redis denies a command that every shard needs, and that a rule
-// written for an earlier release lacks. Any other failure is left to those who meet it.
+// ErrDenied says that the Redis user lacks a command which an ACL rule for release 1 does not have.
+var ErrDenied = errors.New("the Redis user may not run ZRANGEBYLEX")
+
+// CheckCommands fails with ErrDenied if any master denies that command. It ignores
+// a master that does not answer, which Health reports.
 func (s *Store) CheckCommands(ctx context.Context) error {
-	err := via(s).data.ZRangeByLex(ctx, queueKey(s.ShardKey("control", 0)), &redis.ZRangeBy{Min: "-", Max: "+", Count: 1}).Err()
-	if hidden(err) {
-		return fmt.Errorf("the Redis user may not run ZRANGEBYLEX; add +zrangebylex to its ACL rule: %w", err)
+	if err := s.tryCommands(ctx); errors.Is(err, ErrDenied) {
+		return err
 	}
 	return nil
+}
+
+// tryCommands is CheckCommands, but also fails if a master does not answer.
+func (s *Store) tryCommands(ctx context.Context) error {
+	var mu sync.Mutex
+	var denial error
+	try := func(ctx context.Context, server *redis.Client) error {
+		// Redis checks the user before the slot, so a master that lacks this key answers too.
+		err := server.ZRangeByLex(ctx, queueKey(s.ShardKey("control", 0)), &redis.ZRangeBy{Min: "-", Max: "+", Count: 1}).Err()
+		switch {
+		case elsewhere(err):
+			return nil
+		case hidden(err) && strings.Contains(strings.ToLower(err.Error()), "zrangebylex"):
+			mu.Lock()
+			defer mu.Unlock()
+			denial = fmt.Errorf("%w; add +zrangebylex to its ACL rule on every Redis server: %w", ErrDenied, err)
+		}
+		return err
+	}
+	var err error
+	if cluster, ok := via(s).data.(*redis.ClusterClient); ok {
+		err = cluster.ForEachMaster(ctx, try)
+	} else {
+		err = try(ctx, via(s).data.(*redis.Client))
+	}
+	return cmp.Or(denial, err)
 }

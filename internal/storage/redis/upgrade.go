@@ -79,8 +79,11 @@ func (u *Upgrade) Step(ctx context.Context) (waitingFor []string, err error) {
 	case v.Import != "":
 		return nil, ErrOldImport
 	case old:
-		if err := u.s.CheckCommands(reading); err != nil {
+		// There is no way back to release 1, so first make sure that this release can run.
+		if err := u.s.tryCommands(reading); errors.Is(err, ErrDenied) {
 			return nil, fmt.Errorf("%w: %w", storage.ErrNoUpgrade, err)
+		} else if err != nil {
+			return nil, fmt.Errorf("check the Redis user's commands: %w", err)
 		}
 		return u.raise(ctx, v)
 	}

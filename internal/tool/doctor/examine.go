@@ -73,6 +73,9 @@ func (o Options) examineRedis(ctx context.Context, s *redis.Store) (findings []F
 		}
 		findings, usable = append(findings, examineMaster(m, o.Durability)...), usable || m.Err == nil
 	}
+	if usable && s.CheckCommands(ctx) != nil {
+		findings = append(findings, fail(redis.ErrDenied.Error(), "add +zrangebylex to its ACL rule on every Redis server").of("commands", "Redis user"))
+	}
 	return findings, usable
 }
 
