@@ -43,7 +43,7 @@ func TestTheRuleHasExactlyTheStoresCommands(t *testing.T) {
 		"*.lua": `\w\('([A-Z]{3,})'`,
 		"*.go":  `(?:via\(s\)\.(?:data|control)|pipe)\.([A-Z]\w+?)(?:WithScores)?\(ctx,`,
 	} {
-		files, err := filepath.Glob("../../internal/store/" + glob)
+		files, err := filepath.Glob("../../internal/storage/redis/" + glob)
 		must(t, err)
 		for _, file := range files {
 			text, err := os.ReadFile(file)

@@ -49,9 +49,10 @@ func (s *Store) Reports(context.Context) (reports []storage.Report, err error) {
 // Timed takes a step with a timed lock.
 func (s *Store) Timed(_ context.Context, step storage.LockStep, claim storage.TimedClaim) (held bool, err error) {
 	err = s.with(func(d *Data) {
+		under, inView := d.view[record.LockField(claim.Name)]
 		switch lock := d.timed[claim.Name]; {
-		case lock.value != claim.Run && (step != storage.Take || lock.holds()):
-		case step == storage.Take && d.view[record.LockField(claim.Name)] != claim.Under.Stored():
+		case lock.value != claim.Run && (step != storage.Take || lock.holds()): // not this run's, and not free to take
+		case step == storage.Take && (!inView || under != claim.Under.Stored()): // the view's lock has passed on
 		case step == storage.Release:
 			delete(d.timed, claim.Name)
 		default:

@@ -47,6 +47,9 @@ func (d *Data) shard(key record.ShardKey) *shard {
 	return d.shards[key]
 }
 
+// used reports whether anything is stored. A read makes a shard, and stores nothing.
+func (s *shard) used() bool { return s.fence.Token != "" || len(s.fields) > 0 }
+
 func (s *shard) write(w *record.Write) {
 	if w.Version == "" {
 		delete(s.fields, record.EntityField(w.ID))

@@ -52,6 +52,9 @@ func (s *Store) Commit(_ context.Context, batch []storage.Commit) []storage.Resu
 
 func (d *Data) commit(c *storage.Commit, budget *int) (result storage.Result) {
 	s := d.shard(c.Shard)
+	if s.fence.Token == "" {
+		return storage.Result{Fenced: true} // nobody has acquired it
+	}
 	switch s.fence {
 	case c.Fence:
 		s.fence = c.After()
@@ -114,7 +117,7 @@ func (s *Store) Sweep(_ context.Context, prefix string, r record.Retired) error 
 	return s.with(func(d *Data) {
 		for n := range r.Unswept {
 			key := s.ShardKey(prefix, n)
-			if old := d.shards[key]; old != nil && old.generation < r.Generation {
+			if old := d.shard(key); old.used() && old.generation < r.Generation {
 				swept := newShard()
 				swept.generation, swept.fence = r.Generation, record.Fence{Token: "deleted", Seq: old.fence.Seq}
 				d.shards[key] = swept

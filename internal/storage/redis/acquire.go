@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -65,7 +66,7 @@ func readAcquisition(claim storage.Claim, cmd *redis.Cmd) (storage.Acquisition, 
 	r := reply{values, err}
 	status := take[int64](&r)
 	a := storage.Acquisition{
-		Fence:   record.Fence{Token: take[string](&r), Seq: uint64(take[int64](&r))},
+		Fence:   record.Fence{Token: take[string](&r), Seq: takeSeq(&r)},
 		Epoch:   uint64(take[int64](&r)),
 		Refused: status == higherEpoch,
 	}
@@ -78,4 +79,12 @@ func readAcquisition(claim storage.Claim, cmd *redis.Cmd) (storage.Acquisition, 
 		a.Err = fmt.Errorf("acquire %s: %w", claim.Shard, r.err)
 	}
 	return a, status
+}
+
+func takeSeq(r *reply) uint64 {
+	seq, err := strconv.ParseUint(take[string](r), 10, 64)
+	if r.err == nil {
+		r.err = err
+	}
+	return seq
 }

@@ -5,20 +5,20 @@
 --       the space's generation
 -- Returns: status, token, sequence, epoch, the last three as the record has them now.
 --          The status is 0 for acquired, 1 for another token, 2 for a higher epoch,
---          3 for a later generation.
+--          3 for a later generation. The sequence is text, which keeps all its digits.
 local record = redis.call('HMGET', KEYS[1], '#fence', '#epoch', '#generation')
 local token, seq = string.match(record[1] or ':0', '^(.*):(%d+)$')
 local epoch = tonumber(record[2] or 0)
 local generation = tonumber(record[3] or 0)
 
 if generation > tonumber(ARGV[5]) then
-  return {3, token, tonumber(seq), epoch}
+  return {3, token, seq, epoch}
 elseif token == ARGV[2] then
-  return {0, token, tonumber(seq), epoch}
+  return {0, token, seq, epoch}
 elseif epoch > tonumber(ARGV[3]) then
-  return {2, token, tonumber(seq), epoch}
+  return {2, token, seq, epoch}
 elseif token ~= ARGV[1] then
-  return {1, token, tonumber(seq), epoch}
+  return {1, token, seq, epoch}
 end
 
 -- Removing first lets the write through on a full Redis, so reads survive a failover there.
@@ -28,4 +28,4 @@ redis.call('HSET', KEYS[1], '#fence', ARGV[2] .. ':' .. seq, '#epoch', ARGV[3], 
 if generation < tonumber(ARGV[5]) then
   redis.call('HSET', KEYS[1], '#generation', ARGV[5])
 end
-return {0, ARGV[2], tonumber(seq), tonumber(ARGV[3])}
+return {0, ARGV[2], seq, tonumber(ARGV[3])}

@@ -22,19 +22,19 @@ func following(t *testing.T, server *redistest.Server) fixture {
 
 // waits reports whether the first script to reach a shard's master waited for a replica in vain.
 func (f fixture) waits(shard int) bool {
-	f.t.Helper()
+	f.T.Helper()
 	var err error
-	f.eventually("a script to reach Redis", func() bool {
-		err = f.Local(f.t.Context(), 0, []storage.LocalOp{{Load: true, Shard: f.ShardKey("t", shard), ID: "x"}})[0].Err
+	f.Eventually("a script to reach Redis", func() bool {
+		err = f.Local(f.T.Context(), 0, []storage.LocalOp{{Load: true, Shard: f.ShardKey("t", shard), ID: "x"}})[0].Err
 		return err == nil || errors.Is(err, storage.ErrNoReplica)
 	})
 	return err != nil
 }
 
 func (f fixture) awaitProtection(want Protection) {
-	f.t.Helper()
-	f.eventually("every master to be protected as expected", func() bool {
-		masters, err := f.Health(f.t.Context(), false)
+	f.T.Helper()
+	f.Eventually("every master to be protected as expected", func() bool {
+		masters, err := f.Health(f.T.Context(), false)
 		for _, m := range masters {
 			if m.Protection != want || len(m.marks.behind) > 0 {
 				return false
@@ -48,7 +48,7 @@ func follow(f fixture, replica, master *redistest.Server) {
 	host, port, _ := net.SplitHostPort(master.Addr)
 	master.MustDo("CONFIG", "SET", "repl-diskless-sync", "no")
 	replica.MustDo("REPLICAOF", host, port)
-	f.eventually("the replica to be in step", func() bool {
+	f.Eventually("the replica to be in step", func() bool {
 		return strings.Contains(replica.MustDo("INFO", "replication").(string), "master_link_status:up")
 	})
 }
@@ -66,16 +66,16 @@ func TestARestartKeepsTheMark(t *testing.T) {
 			replica.Kill()
 			master.MustDo("SAVE")
 			master.Restart()
-			running.equal("whether a running worker waits", running.waits(0), true)
-			running.equal("whether a new worker waits", following(t, master).waits(0), true)
+			running.Equal("whether a running worker waits", running.waits(0), true)
+			running.Equal("whether a new worker waits", following(t, master).waits(0), true)
 
 			forgot, err := running.ForgetReplicas(t.Context())
 			if name == "snapshot" {
-				running.equal("the refusal", []error{err, forgot[0].Err}, []error{nil, errWouldBeUnprotected})
+				running.Equal("the refusal", []error{err, forgot[0].Err}, []error{nil, errWouldBeUnprotected})
 				return
 			}
-			running.equal("what was forgotten", forgot, []Forgetting{{Address: master.Addr, Forgotten: true}})
-			running.eventually("the worker to heed it", func() bool { return !running.waits(0) })
+			running.Equal("what was forgotten", forgot, []Forgetting{{Address: master.Addr, Forgotten: true}})
+			running.Eventually("the worker to heed it", func() bool { return !running.waits(0) })
 		})
 	}
 }
@@ -85,28 +85,28 @@ func TestOnlyAPromotionLiftsTheMark(t *testing.T) {
 	a := redistest.Real(t, redistest.AppendOnly())
 	b := a.AddReplica()
 	first := following(t, a)
-	first.equal("whether it waits in vain with a replica", first.waits(0), false)
+	first.Equal("whether it waits in vain with a replica", first.waits(0), false)
 	first.awaitProtection(Replicated)
 	first.Close()
 
 	// No worker sees the other's time as master, so the mark that comes back is a's own.
-	open(t, b, b.URL).eventually("the mark to be copied", func() bool { return b.MustDo("DBSIZE") == int64(1) })
+	open(t, b, b.URL).Eventually("the mark to be copied", func() bool { return b.MustDo("DBSIZE") == int64(1) })
 	b.MustDo("REPLICAOF", "NO", "ONE")
-	first.equal("whether the deposed master waits", following(t, a).waits(0), true)
+	first.Equal("whether the deposed master waits", following(t, a).waits(0), true)
 	follow(first, a, b)
 	a.MustDo("REPLICAOF", "NO", "ONE")
 	f := following(t, a)
-	f.equal("whether it waits once promoted again", f.waits(0), false)
+	f.Equal("whether it waits once promoted again", f.waits(0), false)
 
-	f.eventually("the append-only file to be rewritten after the synchronization", func() bool {
+	f.Eventually("the append-only file to be rewritten after the synchronization", func() bool {
 		return strings.Contains(a.MustDo("INFO", "persistence").(string), "aof_rewrite_in_progress:0\r\naof_rewrite_scheduled:0")
 	})
 	a.Restart()
-	f.equal("whether it waits after a restart", f.waits(0), false)
+	f.Equal("whether it waits after a restart", f.waits(0), false)
 	follow(f, b, a)
 	f.awaitProtection(Replicated)
 	b.Kill()
-	f.eventually("the running worker to wait again", func() bool { return f.waits(0) })
+	f.Eventually("the running worker to wait again", func() bool { return f.waits(0) })
 }
 
 func TestAPromotedMasterKeepsItsOwnMark(t *testing.T) {
@@ -118,14 +118,14 @@ func TestAPromotedMasterKeepsItsOwnMark(t *testing.T) {
 	replica := master.AddReplica()
 	f.awaitProtection(Replicated)
 	replica.Kill()
-	f.equal("whether it waits", following(t, master).waits(0), true)
+	f.Equal("whether it waits", following(t, master).waits(0), true)
 
 	// Dropping the backlog gives the master a new replication id.
 	master.MustDo("CONFIG", "SET", "repl-backlog-ttl", 1)
-	f.eventually("the backlog to be dropped", func() bool {
+	f.Eventually("the backlog to be dropped", func() bool {
 		return strings.Contains(master.MustDo("INFO", "replication").(string), "repl_backlog_active:0")
 	})
-	f.equal("whether it still waits", following(t, master).waits(0), true)
+	f.Equal("whether it still waits", following(t, master).waits(0), true)
 }
 
 func TestACopierIsNoReplica(t *testing.T) {
@@ -140,12 +140,12 @@ func TestACopierIsNoReplica(t *testing.T) {
 	if _, err := copier.Write([]byte("SYNC\r\n")); err != nil {
 		t.Fatal(err)
 	}
-	open(t, master, master.URL).eventually("the copier to look like a replica", func() bool {
+	open(t, master, master.URL).Eventually("the copier to look like a replica", func() bool {
 		return strings.Contains(master.MustDo("INFO", "replication").(string), "state=online")
 	})
 	f := following(t, master)
-	f.equal("whether it waits", f.waits(0), false)
-	f.equal("the marks", f.do("EXISTS", f.keys.marks("master")), int64(0))
+	f.Equal("whether it waits", f.waits(0), false)
+	f.Equal("the marks", f.do("EXISTS", f.keys.marks("master")), int64(0))
 }
 
 func TestALoneRedisPaysNothing(t *testing.T) {
@@ -157,11 +157,14 @@ func TestALoneRedisPaysNothing(t *testing.T) {
 	}})
 	f := open(t, master, proxy.URL)
 	f.FollowReplicas(slog.New(slog.DiscardHandler))
-	testCommitAgain(f)
-	f.equal("the WAITs and dummy writes", extra.Hits(), 0)
+	c := f.Own(0, 1)
+	f.Equal("a repeat and a read", f.States(f.Pass(&c, put("x", "1")), "x"), []string{"1"})
+	f.Own(0, 2)
+	f.Equal("a late commit is fenced", f.Send(c).Fenced, true)
+	f.Equal("the WAITs and dummy writes", extra.Hits(), 0)
 
 	master.MustDo("CONFIG", "SET", "appendonly", "no")
-	f.eventually("nothing to be acknowledged without the file", func() bool { return f.waits(0) })
+	f.Eventually("nothing to be acknowledged without the file", func() bool { return f.waits(0) })
 }
 
 func TestWithoutINFOTheSentinelsProveAPromotion(t *testing.T) {
@@ -176,10 +179,10 @@ func TestWithoutINFOTheSentinelsProveAPromotion(t *testing.T) {
 	f.awaitProtection(Replicated)
 	w.AwaitAcquaintance()
 	w.CutReplication()
-	f.equal("whether a new worker waits", following(t, w.Master).waits(0), true)
+	f.Equal("whether a new worker waits", following(t, w.Master).waits(0), true)
 	w.Master.Kill()
 	w.AwaitPromotion()
-	f.eventually("the promoted master to go on alone", func() bool { return !f.waits(0) })
+	f.Eventually("the promoted master to go on alone", func() bool { return !f.waits(0) })
 }
 
 func TestAMarkStaysWithItsMasterWhenSlotsMove(t *testing.T) {
@@ -192,7 +195,7 @@ func TestAMarkStaysWithItsMasterWhenSlotsMove(t *testing.T) {
 	nodes.CutReplication(1)
 	forgot, _ := f.ForgetReplicas(t.Context())
 	for _, r := range forgot {
-		f.equal("whether "+r.Address+" forgot", r.Forgotten, r.Address == lone.Addr)
+		f.Equal("whether "+r.Address+" forgot", r.Forgotten, r.Address == lone.Addr)
 	}
 	shard := 0
 	for nodes.Home(string(f.ShardKey("t", shard))) != 1 {
@@ -204,7 +207,7 @@ func TestAMarkStaysWithItsMasterWhenSlotsMove(t *testing.T) {
 	nodes.CutReplication(0)
 	nodes.Migrate(keys[0], cut, lone, func() {})
 	f = following(t, nodes.Server())
-	f.equal("whether the master that got a copy waits", f.waits(shard), false)
+	f.Equal("whether the master that got a copy waits", f.waits(shard), false)
 	nodes.Migrate(string(f.ShardKey("t", shard)), lone, cut, func() {})
-	f.equal("whether a shard waits on the master that lost one", f.waits(shard), true)
+	f.Equal("whether a shard waits on the master that lost one", f.waits(shard), true)
 }

@@ -119,7 +119,10 @@ func peekRange(ctx context.Context, pipe redis.Pipeliner, shard record.ShardKey,
 	by := &redis.ZRangeBy{Min: least, Max: most, Count: int64(max(r.Limit, 1))}
 	if r.Place == record.Queue {
 		names := pipe.ZRangeByLex(ctx, queueKey(shard), by)
-		return func() storage.Ranged { return storage.Ranged{Names: names.Val()[:min(r.Limit, len(names.Val()))]} }
+		return func() (ranged storage.Ranged) {
+			ranged.Names = append(ranged.Names, names.Val()[:min(r.Limit, len(names.Val()))]...)
+			return ranged
+		}
 	}
 	key := scheduleKey(shard)
 	page, total := pipe.ZRangeByScoreWithScores(ctx, key, by), pipe.ZCount(ctx, key, least, most)

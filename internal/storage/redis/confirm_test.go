@@ -9,28 +9,9 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/storage/storagetest"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
-
-func TestScriptsWorkAlikeWithAReplica(t *testing.T) {
-	t.Parallel()
-	w := redistest.Watch(t)
-	for name, run := range map[string]func(fixture){
-		"acquire":               testAcquire,
-		"commit twice and late": testCommitAgain,
-		"shards fail apart":     testShardsFailApart,
-		"big batch":             testBigBatch,
-		"script flush":          testScriptFlush,
-		"local entities":        testLocal,
-		"full":                  testFull,
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := open(t, w.Master, w.Master.URL)
-			f.RequireReplica(slog.New(slog.DiscardHandler))
-			run(f)
-		})
-	}
-}
 
 func TestABatchWaitsOnce(t *testing.T) {
 	t.Parallel()
@@ -38,17 +19,17 @@ func TestABatchWaitsOnce(t *testing.T) {
 	replica, proxy := master.AddReplica(), master.Proxy()
 	f := open(t, replica, proxy.URL)
 	f.RequireReplica(slog.New(slog.DiscardHandler))
-	batch := []storage.Commit{f.own(0, 1), f.own(1, 1), f.own(2, 1)}
-	f.states(batch[0]) // loads the script
+	batch := []storage.Commit{f.Own(0, 1), f.Own(1, 1), f.Own(2, 1)}
+	f.States(batch[0]) // loads the script
 	for i := range batch {
 		batch[i].Writes = []record.Write{put("x", "1")}
 	}
 	waits := proxy.Inject(redistest.Rule{Match: func(c redistest.Command) bool { return c.Is("wait") }})
-	f.equal("the results", f.Commit(t.Context(), batch), make([]storage.Result, len(batch)))
-	f.equal("the WAITs", waits.Hits(), 1)
+	f.Equal("the results", f.Commit(t.Context(), batch), make([]storage.Result, len(batch)))
+	f.Equal("the WAITs", waits.Hits(), 1)
 	for _, c := range batch {
-		f.equal("the replica's fence", f.do("HGET", c.Shard, "#fence"), c.After().Encode())
-		f.equal("what the confirmation leaves", f.do("HEXISTS", c.Shard, "#none"), int64(0))
+		f.Equal("the replica's fence", f.do("HGET", c.Shard, "#fence"), c.After().Encode())
+		f.Equal("what the confirmation leaves", f.do("HEXISTS", c.Shard, "#none"), int64(0))
 	}
 }
 
@@ -58,27 +39,27 @@ func TestNothingUnconfirmedIsAnswered(t *testing.T) {
 	var log bytes.Buffer
 	f := open(t, w.Master, w.Master.URL)
 	f.RequireReplica(slog.New(slog.NewTextHandler(&log, nil)))
-	write := f.own(1, 1)
+	write := f.Own(1, 1)
 	write.Writes = []record.Write{put("x", "1")}
 	read := storage.Commit{Shard: write.Shard, Fence: write.After(), Loads: []string{"x"}}
-	f.local(0, storage.LocalOp{Load: true}) // loads the script
+	f.LocalStep(0, storage.LocalOp{Load: true}) // loads the script
 
 	w.CutReplication()
 	for _, step := range []struct {
 		name string
 		run  func() error
 	}{
-		{"a write", func() error { return f.commit(write).Err }},
-		{"its repeat", func() error { return f.commit(write).Err }},
-		{"a read of it", func() error { return f.commit(read).Err }},
-		{"a new owner's claim", func() error { return f.claim(1, 2).Err }},
-		{"a local write", func() error { return f.local(0, swapTo("", "a.1")).Err }},
-		{"a local load", func() error { return f.local(0, storage.LocalOp{Load: true}).Err }},
+		{"a write", func() error { return f.Send(write).Err }},
+		{"its repeat", func() error { return f.Send(write).Err }},
+		{"a read of it", func() error { return f.Send(read).Err }},
+		{"a new owner's claim", func() error { return f.Claim(1, 2).Err }},
+		{"a local write", func() error { return f.LocalStep(0, storagetest.Swap("", "a.1")).Err }},
+		{"a local load", func() error { return f.LocalStep(0, storage.LocalOp{Load: true}).Err }},
 	} {
 		// A new connection has no earlier write for WAIT to go by.
 		f.do("CLIENT", "KILL", "TYPE", "normal")
 		var err error
-		f.eventually(step.name+" to reach Redis", func() bool {
+		f.Eventually(step.name+" to reach Redis", func() bool {
 			err = step.run()
 			return err == nil || errors.Is(err, storage.ErrNoReplica)
 		})
@@ -91,7 +72,7 @@ func TestNothingUnconfirmedIsAnswered(t *testing.T) {
 	}
 
 	w.Replication.Heal()
-	f.eventually("the repeat to be confirmed", func() bool { r := f.commit(write); return r.Err == nil && !r.Fenced })
-	f.equal("the state", f.states(read, "x"), []string{"1"})
-	f.equal("the replica's fence", w.Replica.MustDo("HGET", write.Shard, "#fence"), write.After().Encode())
+	f.Eventually("the repeat to be confirmed", func() bool { r := f.Send(write); return r.Err == nil && !r.Fenced })
+	f.Equal("the state", f.States(read, "x"), []string{"1"})
+	f.Equal("the replica's fence", w.Replica.MustDo("HGET", write.Shard, "#fence"), write.After().Encode())
 }

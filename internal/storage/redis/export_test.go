@@ -32,27 +32,28 @@ func newExported(f fixture) *exported {
 func (e *exported) addSpace(prefix string, shards int) {
 	var c record.ViewChange
 	c.AddSpace(prefix, shards, 0, record.Sharded)
-	_, _, err := e.Apply(e.t.Context(), &c)
-	e.ok(err)
+	_, _, err := e.Apply(e.T.Context(), &c)
+	e.OK(err)
 }
 
 func (e *exported) acquire(epoch uint64) {
-	a := e.Acquire(e.t.Context(), "w", []storage.Claim{{Shard: e.shard, Epoch: epoch}})[0]
-	e.ok(a.Err)
+	a := e.Acquire(e.T.Context(), "w", []storage.Claim{{Shard: e.shard, Epoch: epoch}})[0]
+	e.OK(a.Err)
 	e.fence = a.Fence
 }
 
 // try commits values by field, and removes the fields whose value is empty.
 func (e *exported) try(values map[string]string) (storage.Commit, storage.Result) {
-	c := storage.Commit{Shard: e.shard, Fence: e.fence}
+	// A commit that sends makes the sequence leap, and an export must not take that for commits that passed its mark.
+	c := storage.Commit{Shard: e.shard, Fence: e.fence, Floor: max(e.fence.Seq+7, 1_800_000_000_000_000)}
 	for field, value := range values {
-		edit := Edit{Field: field}
-		if value != "" {
-			edit.Value = []byte(value)
+		op := record.Put(field, []byte(value))
+		if value == "" {
+			op = record.Delete(field)
 		}
-		c.Edits = append(c.Edits, edit)
+		c.Ops = append(c.Ops, op)
 	}
-	r := e.Commit(e.t.Context(), []storage.Commit{c})[0]
+	r := e.Commit(e.T.Context(), []storage.Commit{c})[0]
 	if r.Err == nil && !r.Held && !r.Fenced {
 		e.fence = c.After()
 	}
@@ -60,21 +61,21 @@ func (e *exported) try(values map[string]string) (storage.Commit, storage.Result
 }
 
 func (e *exported) set(values map[string]string) storage.Commit {
-	e.t.Helper()
+	e.T.Helper()
 	c, r := e.try(values)
-	e.equal("the commit's result", r, storage.Result{})
+	e.Equal("the commit's result", r, storage.Result{})
 	return c
 }
 
 func (e *exported) swap(id, base, version string) storage.LocalResult {
 	w := &record.Write{ID: id, Entity: record.Entity{Version: version, State: []byte("1")}}
-	return e.Local(e.t.Context(), 0, []storage.LocalOp{{Shard: e.ShardKey("p", 1), ID: id, Base: base, Write: w}})[0]
+	return e.Local(e.T.Context(), 0, []storage.LocalOp{{Shard: e.ShardKey("p", 1), ID: id, Base: base, Write: w}})[0]
 }
 
 // export calls between after the moment, and during after each field.
 func (e *exported) export(limit int64, between func(*Moment), during func(n int)) (map[string]string, error) {
 	got := map[string]string{}
-	err := e.AtOneMoment(e.t.Context(), limit, func(ctx context.Context, m *Moment) error {
+	err := e.AtOneMoment(e.T.Context(), limit, func(ctx context.Context, m *Moment) error {
 		between(m)
 		return m.Walk(ctx, func(int, int) {}, func(_, field, value string) error {
 			if _, twice := got[field]; twice {
@@ -101,19 +102,19 @@ func (e *exported) remains() (left []string) {
 }
 
 func (e *exported) wantFailure(want error, limit int64, between func(*Moment)) {
-	e.t.Helper()
+	e.T.Helper()
 	if _, err := e.export(limit, between, nil); !errors.Is(err, want) {
-		e.t.Fatalf("the export ended with %v, want %v", err, want)
+		e.T.Fatalf("the export ended with %v, want %v", err, want)
 	}
-	e.equal("what remains", e.remains(), []string(nil))
+	e.Equal("what remains", e.remains(), []string(nil))
 }
 
 // markFor gives the shards the marks of an export that then dies.
 func (e *exported) markFor(life time.Duration, steps ...string) marker {
 	m := marker{e.Store, record.NewID()}
 	for _, step := range steps {
-		_, err := m.each(e.t.Context(), []record.ShardKey{e.shard, e.ShardKey("p", 1)}, step, life.Milliseconds(), 1<<20)
-		e.ok(err)
+		_, err := m.each(e.T.Context(), []record.ShardKey{e.shard, e.ShardKey("p", 1)}, step, life.Milliseconds(), 1<<20)
+		e.OK(err)
 	}
 	return m
 }
@@ -161,16 +162,16 @@ func TestExport(t *testing.T) {
 func testLaterChanges(e *exported) {
 	want := numbered(0, 1000, "old")
 	e.set(want)
-	e.ok(e.swap("changed", "", "a").Err)
-	e.ok(e.swap("removed", "", "a").Err)
+	e.OK(e.swap("changed", "", "a").Err)
+	e.OK(e.swap("removed", "", "a").Err)
 	want["e:changed"], want["e:removed"] = "a 0 1", "a 0 1"
 	got, err := e.export(1<<30, func(*Moment) {
 		first := e.set(map[string]string{"e:0": "new", "e:1": "", "e:born": "new", "f:q:0": "7"})
-		e.equal("the resent commit", e.Commit(e.t.Context(), []storage.Commit{first}), []storage.Result{{}})
+		e.Equal("the resent commit", e.Commit(e.T.Context(), []storage.Commit{first}), []storage.Result{{}})
 		e.acquire(2)
 		e.set(map[string]string{"e:0": "newer", "e:1": "back", "e:born": "newer"})
 		for _, r := range []storage.LocalResult{e.swap("changed", "a", "b"), e.swap("removed", "a", ""), e.swap("added", "", "a")} {
-			e.equal("a local write", r, storage.LocalResult{})
+			e.Equal("a local write", r, storage.LocalResult{})
 		}
 		e.addSpace("later", 1)
 	}, func(n int) {
@@ -182,31 +183,31 @@ func testLaterChanges(e *exported) {
 			e.set(numbered(50, 2500, ""))
 		}
 	})
-	e.ok(err)
+	e.OK(err)
 	if !maps.Equal(got, want) {
-		e.t.Errorf("the export has %d fields, want %d; e:0 is %q", len(got), len(want), got["e:0"])
+		e.T.Errorf("the export has %d fields, want %d; e:0 is %q", len(got), len(want), got["e:0"])
 	}
-	e.equal("what remains", e.remains(), []string(nil))
-	e.equal("the live value", e.do("HGET", string(e.shard), "e:0"), "newer")
+	e.Equal("what remains", e.remains(), []string(nil))
+	e.Equal("the live value", e.do("HGET", string(e.shard), "e:0"), "newer")
 }
 
 func testHold(e *exported) {
 	applied := e.set(map[string]string{"e:a": "1"})
 	m := e.markFor(time.Minute, "hold")
 	_, r := e.try(map[string]string{"e:a": "2"})
-	e.equal("a write", r, storage.Result{Held: true})
-	e.equal("a local write", e.swap("b", "", "a").Held, true)
-	e.equal("a repeat", e.Commit(e.t.Context(), []storage.Commit{applied}), []storage.Result{{}})
-	read := e.Commit(e.t.Context(), []storage.Commit{{Shard: e.shard, Fence: e.fence, Fetches: [][]string{{"e:a"}}}})[0]
-	e.equal("a read", read, storage.Result{Fetched: []Fetched{{Values: [][]byte{[]byte("1")}}}})
+	e.Equal("a write", r, storage.Result{Held: true})
+	e.Equal("a local write", e.swap("b", "", "a").Held, true)
+	e.Equal("a repeat", e.Commit(e.T.Context(), []storage.Commit{applied}), []storage.Result{{}})
+	read := e.Commit(e.T.Context(), []storage.Commit{{Shard: e.shard, Fence: e.fence, Gets: [][]string{{"e:a"}}}})[0]
+	e.Equal("a read", read, storage.Result{Reads: storage.Reads{Got: []storage.Got{{Values: [][]byte{[]byte("1")}}}}})
 
 	e.age(2 * time.Minute)
 	e.set(map[string]string{"e:a": "2"})
 	// Not even a clock that goes back makes the mark whole again.
 	e.age(0)
-	states, err := m.each(e.t.Context(), []record.ShardKey{e.shard}, "copy", 1000)
-	e.ok(err)
-	e.equal("the fault", states[0].fault, errLapsed)
+	states, err := m.each(e.T.Context(), []record.ShardKey{e.shard}, "copy", 1000)
+	e.OK(err)
+	e.Equal("the fault", states[0].fault, errLapsed)
 }
 
 func testExportFaults(e *exported) {
@@ -216,7 +217,7 @@ func testExportFaults(e *exported) {
 		for i := range 10 {
 			e.set(numbered(i, i+1, "small"))
 		}
-		e.equal("the values saved", len(slices.DeleteFunc(e.remains(), func(f string) bool { return !strings.HasPrefix(f, "#old") })), 2)
+		e.Equal("the values saved", len(slices.DeleteFunc(e.remains(), func(f string) bool { return !strings.HasPrefix(f, "#old") })), 2)
 	})
 	for _, by := range []time.Duration{time.Hour, -time.Hour} {
 		e.wantFailure(errLapsed, 1<<20, func(*Moment) {
@@ -233,27 +234,27 @@ func testExportFaults(e *exported) {
 			}
 		})
 	}
-	e.wantFailure(errGone, 1<<20, func(*Moment) { e.ok(e.Sweep(e.t.Context(), "p", record.Retired{Generation: 1, Unswept: 2})) })
+	e.wantFailure(errGone, 1<<20, func(*Moment) { e.OK(e.Sweep(e.T.Context(), "p", record.Retired{Generation: 1, Unswept: 2})) })
 }
 
 func testDeadExport(e *exported) {
 	for _, tidy := range []func(){
-		func() { e.ok(e.tidyExport(e.t.Context())) },
+		func() { e.OK(e.tidyExport(e.T.Context())) },
 		func() {
 			got, err := e.export(1<<20, func(*Moment) {}, nil)
-			e.ok(err)
-			e.equal("the next export", got, numbered(0, 700, "new"))
+			e.OK(err)
+			e.Equal("the next export", got, numbered(0, 700, "new"))
 		},
 	} {
 		e.set(numbered(0, 700, "old"))
-		_, err := e.markFor(time.Minute, "hold", "copy").lease(e.t.Context(), "take")
-		e.ok(err)
+		_, err := e.markFor(time.Minute, "hold", "copy").lease(e.T.Context(), "take")
+		e.OK(err)
 		e.set(numbered(0, 700, "new"))
-		e.ok(e.tidyExport(e.t.Context()))
-		e.equal("the remains of an export that may be alive", len(e.remains()), 703)
+		e.OK(e.tidyExport(e.T.Context()))
+		e.Equal("the remains of an export that may be alive", len(e.remains()), 703)
 		e.do("HSET", e.keys.export(), "lease", "1 dead")
 		tidy()
-		e.equal("what remains", e.remains(), []string(nil))
+		e.Equal("what remains", e.remains(), []string(nil))
 	}
 }
 
@@ -268,12 +269,12 @@ func testTwoExports(e *exported) {
 		e.set(numbered(0, 1, "new"))
 		select {
 		case err := <-second:
-			e.t.Fatalf("the second export did not wait: %v", err)
+			e.T.Fatalf("the second export did not wait: %v", err)
 		case <-time.After(2 * turnPoll):
 		}
 	}, nil)
-	e.ok(errors.Join(err, <-second))
-	e.equal("the first export", got, numbered(0, 1, "old"))
+	e.OK(errors.Join(err, <-second))
+	e.Equal("the first export", got, numbered(0, 1, "old"))
 }
 
 func TestExportHoldsATypeThatAppearsAsItBegins(t *testing.T) {
@@ -281,7 +282,7 @@ func TestExportHoldsATypeThatAppearsAsItBegins(t *testing.T) {
 	server := redistest.Start(t)
 	e, proxy := newExported(open(t, server, server.URL)), server.Proxy()
 	s, err := Open(proxy.URL, e.keys.cluster)
-	e.ok(err)
+	e.OK(err)
 	defer s.Close()
 	hold := proxy.Inject(redistest.Rule{Action: redistest.HoldRequest, Match: func(c redistest.Command) bool { return c.Has("hold") }})
 	done := make(chan error, 1)
@@ -296,7 +297,7 @@ func TestExportHoldsATypeThatAppearsAsItBegins(t *testing.T) {
 	hold.Wait()
 	e.addSpace("q", 3)
 	hold.Release()
-	e.ok(<-done)
+	e.OK(<-done)
 }
 
 func TestExportOfAFullRedis(t *testing.T) {
@@ -304,17 +305,17 @@ func TestExportOfAFullRedis(t *testing.T) {
 	server := redistest.Real(t)
 	e := newExported(open(t, server, server.URL))
 	e.set(numbered(0, 1, "old"))
-	e.ok(e.swap("a", "", "a").Err)
+	e.OK(e.swap("a", "", "a").Err)
 	e.do("CONFIG", "SET", "maxmemory", "1")
 	got, err := e.export(1<<20, func(*Moment) {
 		if _, r := e.try(numbered(0, 1, "new")); r.Err == nil || !strings.Contains(r.Err.Error(), "OOM") {
 			t.Errorf("a commit got %+v", r)
 		}
-		e.equal("a local removal", e.swap("a", "a", ""), storage.LocalResult{})
+		e.Equal("a local removal", e.swap("a", "a", ""), storage.LocalResult{})
 	}, nil)
-	e.ok(err)
-	e.equal("the export", got, map[string]string{"e:0": "old", "e:a": "a 0 1"})
-	e.equal("what remains", e.remains(), []string(nil))
+	e.OK(err)
+	e.Equal("the export", got, map[string]string{"e:0": "old", "e:a": "a 0 1"})
+	e.Equal("what remains", e.remains(), []string(nil))
 }
 
 // The marks survive this restart, but the scan's cursor does not.

@@ -1,152 +1,176 @@
 package redis
 
 import (
-	"reflect"
+	"errors"
+	"log/slog"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/memory"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/storage/storagetest"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 // fixture is a Store with a cluster name of its own, and its server.
 type fixture struct {
+	storagetest.Fixture
 	*Store
-	t      *testing.T
 	server *redistest.Server
 }
 
-// TestScripts runs every case on each kind of server. The cases share the
-// server, and some flush or fill it, so they run in turn.
-func TestScripts(t *testing.T) {
-	t.Parallel()
-	cases := []struct {
-		name string
-		run  func(fixture)
-	}{
-		{"acquire", testAcquire},
-		{"acquire twice and late", testAcquireAgain},
-		{"commit twice and late", testCommitAgain},
-		{"shards fail apart", testShardsFailApart},
-		{"big batch", testBigBatch},
-		{"load budget", testLoadBudget},
-		{"damaged records", testDamage},
-		{"script flush", testScriptFlush},
-		{"changes twice and late", testChanges},
-		{"change without edits", testChangeWithoutEdits},
-		{"broken stream", testBrokenStream},
-		{"newer format", testNewerFormat},
-		{"heartbeats", testBeats},
-		{"reports", testReports},
-		{"stored values", testStoredValues},
-		{"local entities", testLocal},
-		{"generations", testGenerations},
-		{"timed lock", testTimed},
-		{"full", testFull},
+var put = storagetest.Put
+
+func open(t *testing.T, server *redistest.Server, url string) fixture {
+	t.Helper()
+	return openCluster(t, server, url, record.NewID())
+}
+
+func openCluster(t *testing.T, server *redistest.Server, url, cluster string) fixture {
+	t.Helper()
+	s, err := Open(url, cluster)
+	if err != nil {
+		t.Fatal(err)
 	}
+	t.Cleanup(s.Close)
+	return fixture{storagetest.Fixture{T: t, S: s}, s, server}
+}
+
+func (f fixture) do(args ...any) any {
+	f.T.Helper()
+	value, err := f.server.Do(args...)
+	f.OK(err)
+	return value
+}
+
+// documentedUser makes the user that docs/security.md describes, and returns its URL.
+func documentedUser(t *testing.T, server *redistest.Server) string {
+	page, err := os.ReadFile("../../../docs/security.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, rule := range regexp.MustCompile(`# (?:every Redis server|Redis Cluster).*\n(ACL SETUSER .*)`).FindAllSubmatch(page, -1) {
+		var command []any
+		// Each test has another cluster name.
+		for word := range strings.FieldsSeq(strings.Replace(string(rule[1]), "~shardkeel:", "~", 1)) {
+			command = append(command, word)
+		}
+		server.MustDo(command...)
+	}
+	return strings.Replace(server.URL, "://", "://shardkeel:PASSWORD@", 1)
+}
+
+// TestDriver runs the suite, and the cases that only Redis has, on each kind of server. A real
+// one allows only the documented commands. Some cases flush or fill the server, so they run in turn.
+func TestDriver(t *testing.T) {
+	t.Parallel()
+	const replicated = "with a replica"
 	for name, start := range map[string]func(testing.TB, ...redistest.Option) *redistest.Server{
 		"real":     redistest.Real,
 		"cluster":  redistest.Cluster,
 		"embedded": func(t testing.TB, _ ...redistest.Option) *redistest.Server { return redistest.Embedded(t) },
+		replicated: func(t testing.TB, _ ...redistest.Option) *redistest.Server { return redistest.Watch(t).Master },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := start(t)
-			for _, c := range cases {
-				t.Run(c.name, func(t *testing.T) { c.run(open(t, server, server.URL)) })
+			url := server.URL
+			if server.IsReal() && name != replicated {
+				url = documentedUser(t, server)
+			}
+			connect := func(t *testing.T, cluster string) fixture {
+				f := openCluster(t, server, url, cluster)
+				if name == replicated {
+					f.RequireReplica(slog.New(slog.DiscardHandler))
+				}
+				return f
+			}
+			storagetest.Run(t, func() storagetest.Cluster {
+				cluster := record.NewID()
+				return storagetest.Cluster{
+					Connect: func(t *testing.T) storage.Store { return connect(t, cluster).Store },
+					Wipe:    func() { server.MustDo("FLUSHALL") },
+				}
+			})
+			t.Run("like the memory driver", func(t *testing.T) {
+				storagetest.Compare(t, connect(t, record.NewID()).Store, memory.New().Connect())
+			})
+			for name, run := range redisCases {
+				t.Run(name, func(t *testing.T) { run(connect(t, record.NewID())) })
 			}
 		})
 	}
 }
 
-func open(t *testing.T, server *redistest.Server, url string) fixture {
-	t.Helper()
-	s, err := Open(url, record.NewID())
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(s.Close)
-	return fixture{s, t, server}
-}
-
-func (f fixture) do(args ...any) any {
-	f.t.Helper()
-	value, err := f.server.Do(args...)
-	f.ok(err)
-	return value
-}
-
-func (f fixture) ok(err error) {
-	f.t.Helper()
-	if err != nil {
-		f.t.Fatal(err)
-	}
-}
-
-func (f fixture) equal(what string, got, want any) {
-	f.t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		f.t.Fatalf("%s: got %+v, want %+v", what, got, want)
-	}
-}
-
-func (f fixture) eventually(what string, holds func() bool) {
-	f.t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			f.t.Fatalf("gave up waiting for %s", what)
-		}
-	}
+var redisCases = map[string]func(fixture){
+	"acquire twice and late":        testAcquireAgain,
+	"a key of another type":         testShardsFailApart,
+	"a damaged fence":               testDamagedFence,
+	"nothing is left behind":        testNothingIsLeftBehind,
+	"script flush":                  testScriptFlush,
+	"a trimmed stream":              testTrimmedStream,
+	"a quiet stream":                testQuietStream,
+	"heartbeats across clock steps": testBeatsAcrossClockSteps,
+	"reports are removed":           testReportsAreRemoved,
+	"run marks lapse":               testRunMarksLapse,
+	"stored values":                 testStoredValues,
+	"full":                          testFull,
 }
 
 func testFull(f fixture) {
 	if !f.server.IsReal() {
 		return // the embedded store has no limit
 	}
-	a, b := f.own(0, 1), f.own(1, 1)
-	f.pass(&a, put("x", "1"), put("y", "1"))
-	f.join("w1")
+	a, b := f.Own(0, 1), f.Own(1, 1)
+	f.Pass(&a, put("x", "1"), put("y", "1"))
+	f.Join("w1")
 	f.do("CONFIG", "SET", "maxmemory", 1)
 	defer f.do("CONFIG", "SET", "maxmemory", 0)
 
 	write, other := a, b
 	write.Writes, other.Writes = []record.Write{put("x", "2"), {ID: "y"}}, []record.Write{put("x", "2")}
-	results := f.Commit(f.t.Context(), []storage.Commit{f.own(2, 1), write, other})
-	f.equal("a check beside refused writes", results[0], storage.Result{})
+	other.Ops = []record.Op{record.Schedule("x:x", 5), record.Append("entry")}
+	results := f.Commit(f.T.Context(), []storage.Commit{f.Own(2, 1), write, other})
+	f.Equal("a check beside refused writes", results[0], storage.Result{})
 	for _, r := range results[1:] {
 		if r.Err == nil || !strings.Contains(r.Err.Error(), "OOM") {
-			f.t.Fatalf("a write gave %+v, want OOM", r)
+			f.T.Fatalf("a write gave %+v, want OOM", r)
 		}
 	}
-	f.equal("states", f.states(a, "x", "y"), []string{"1", "1"})
-	f.equal("states under a new owner", f.states(f.own(0, 2), "x", "y"), []string{"1", "1"})
+	f.Equal("states", f.States(a, "x", "y"), []string{"1", "1"})
+	f.Equal("states under a new owner", f.States(f.Own(0, 2), "x", "y"), []string{"1", "1"})
 
-	_, err := f.Beat(f.t.Context(), "w1", time.Hour)
-	f.ok(err)
-	f.ok(f.Report(f.t.Context(), storage.Report{Observer: "w1"}, time.Hour))
-	f.join("w2")
+	_, err := f.Beat(f.T.Context(), "w1", time.Hour)
+	f.OK(err)
+	f.OK(f.Report(f.T.Context(), storage.Report{Observer: "w1"}, time.Hour))
+	f.Join("w2")
+	_, err = f.MarkRuns(f.T.Context(), "w1", []storage.RunStep{{Verb: storage.BeginRun, Message: "m"}})
+	f.OK(err)
+	f.Equal("the refused commit's schedule and queue", f.do("EXISTS", scheduleKey(b.Shard), queueKey(b.Shard)), int64(0))
 
 	f.do("CONFIG", "SET", "maxmemory", 0)
-	f.equal("the resend", f.commit(other), storage.Result{})
+	f.Equal("the resend", f.Send(other), storage.Result{})
 }
 
 func TestRecoversAtOnceAfterARestart(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t, redistest.AppendOnly())
 	f := open(t, server, server.URL)
-	c := f.own(0, 1)
-	f.pass(&c, put("x", "1"))
+	c := f.Own(0, 1)
+	f.Pass(&c, put("x", "1"))
 	server.Kill()
 	// Enough failed dials for a pool to stop dialling.
 	for range 4 * poolSize {
-		if f.commit(c).Err == nil {
+		if f.Send(c).Err == nil {
 			t.Fatal("a dead server answered")
 		}
 	}
 	server.Restart()
-	f.equal("the first read", f.states(c, "x"), []string{"1"})
+	f.Equal("the first read", f.States(c, "x"), []string{"1"})
 }
 
 func TestLostReplyIsAppliedOnce(t *testing.T) {
@@ -154,14 +178,14 @@ func TestLostReplyIsAppliedOnce(t *testing.T) {
 	server := redistest.Start(t)
 	proxy := server.Proxy()
 	f := open(t, server, proxy.URL)
-	c := f.own(0, 1)
+	c := f.Own(0, 1)
 	c.Writes = []record.Write{put("x", "1")}
 	proxy.Inject(redistest.Rule{Match: redistest.Command.IsScript, Action: redistest.DropReply, Times: 1})
-	if f.commit(c).Err == nil {
+	if f.Send(c).Err == nil {
 		t.Fatal("the client resent by itself")
 	}
-	f.equal("the resend", f.commit(c), storage.Result{})
-	f.equal("the sequence", f.own(0, 2).Fence.Seq, uint64(1))
+	f.Equal("the resend", f.Send(c), storage.Result{})
+	f.Equal("the sequence", f.Own(0, 2).Fence.Seq, uint64(1))
 }
 
 // The proxy stands for a name that moves to the new master in a failover.
@@ -172,7 +196,7 @@ func TestLeavesAMasterThatBecameAReplica(t *testing.T) {
 			old, promoted := redistest.Real(t), redistest.Real(t)
 			proxy := old.Proxy()
 			f := open(t, old, proxy.URL)
-			c := f.own(0, 1)
+			c := f.Own(0, 1)
 			c.Writes = writes
 			promoted.MustDo("HSET", c.Shard, "#fence", c.Fence.Encode())
 			// Its master is out of reach, so the replica keeps its stale data.
@@ -181,10 +205,10 @@ func TestLeavesAMasterThatBecameAReplica(t *testing.T) {
 			host, port, _ := strings.Cut(away.Addr, ":")
 			f.do("REPLICAOF", host, port)
 			proxy.Retarget(promoted.Addr)
-			if r := f.commit(c); r.Err == nil {
+			if r := f.Send(c); r.Err == nil {
 				t.Fatalf("a replica answered: %+v", r)
 			}
-			f.equal("the resend", f.commit(c), storage.Result{})
+			f.Equal("the resend", f.Send(c), storage.Result{})
 		})
 	}
 }
@@ -216,5 +240,28 @@ func TestErrorsHoldNoPassword(t *testing.T) {
 		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Error(err)
 		}
+	}
+}
+
+func TestEveryMasterMustAllowTheCommands(t *testing.T) {
+	t.Parallel()
+	nodes := redistest.Masters(t)
+	f := open(t, nodes.Server(), nodes.Server().URL)
+	f.OK(f.tryCommands(t.Context()))
+	for _, master := range nodes.Masters {
+		master.MustDo("ACL", "SETUSER", "default", "-zrangebylex")
+		f.Equal("denied", errors.Is(f.CheckCommands(t.Context()), ErrDenied), true)
+		master.MustDo("ACL", "SETUSER", "default", "+zrangebylex")
+	}
+}
+
+func TestOtherRefusalsAreNotBlamedOnACommand(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	server.MustDo("ACL", "SETUSER", "stranger", "on", ">p", "~other:*", "+@all")
+	for _, url := range []string{server.URL + "/99", "redis://stranger:p@" + server.Addr} {
+		f := open(t, server, url)
+		f.Equal("refused", f.tryCommands(t.Context()) != nil, true)
+		f.OK(f.CheckCommands(t.Context()))
 	}
 }
