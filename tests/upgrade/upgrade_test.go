@@ -3,12 +3,14 @@ package upgrade_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,17 +23,21 @@ const release1 = "c9238f3f26bf30480987723362c17a0ecfdd2d41"
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// buildRelease returns the folder that has a commit's gateway and worker.
-func buildRelease(t *testing.T, commit string) string {
+// release is the folder that has a commit's programs, and testdata/diary built with its SDK.
+type release string
+
+func buildRelease(t *testing.T, commit string) release {
 	if shallow, _ := exec.CommandContext(t.Context(), "git", "rev-parse", "--is-shallow-repository").Output(); string(shallow) == "true\n" {
 		t.Skip("a shallow clone has no earlier release")
 	}
 	dir := t.TempDir()
+	must(t, os.CopyFS(filepath.Join(dir, "cmd", "diary"), os.DirFS("testdata/diary")))
 	archive := filepath.Join(dir, "source.tar")
 	for _, args := range [][]string{
 		{"git", "-C", "../..", "archive", "-o", archive, commit},
 		{"tar", "-C", dir, "-xf", archive},
-		{"go", "-C", dir, "build", "-buildvcs=false", "-ldflags=-w", "-o", "bin/", "./cmd/gateway", "./cmd/worker"},
+		// With -trimpath the build cache serves a later run, whose folder is another.
+		{"go", "-C", dir, "build", "-buildvcs=false", "-trimpath", "-ldflags=-w", "-o", "bin/", "./cmd/..."},
 	} {
 		cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
@@ -39,38 +45,62 @@ func buildRelease(t *testing.T, commit string) string {
 			t.Fatalf("%s: %v\n%s", strings.Join(args, " "), err, out)
 		}
 	}
-	return filepath.Join(dir, "bin")
+	return release(filepath.Join(dir, "bin"))
+}
+
+func (r release) spec(program, redisURL string, env ...string) proc.Spec {
+	env = append(harness.Quick("SHARDKEEL_REDIS_URL="+redisURL, "SHARDKEEL_NODE_NAME=veteran"), env...)
+	return proc.Spec{Name: "old " + program, Path: filepath.Join(string(r), program), Env: env}
+}
+
+// gateway starts one, and returns the way to post a command to it. The harness's
+// client would hold its answers against today's API.
+func (r release) gateway(t *testing.T, redisURL string, env ...string) (_ *harness.Process, post func(path, body string, headers ...string)) {
+	p := harness.Start(t, r.spec("gateway", redisURL, env...).AsGateway())
+	url := "http://" + p.AwaitRecord("gateway listening").Text("http") + "/v1/entities/"
+	return p, func(path, body string, headers ...string) {
+		key := rand.Text()
+		harness.Eventually(t, "release 1 to take "+path, func(ctx context.Context) error {
+			req, err := http.NewRequestWithContext(ctx, http.MethodPost, url+path, strings.NewReader(body))
+			if err != nil {
+				return err
+			}
+			req.Header.Set("Idempotency-Key", key)
+			for pair := range slices.Chunk(headers, 2) {
+				req.Header.Set(pair[0], pair[1])
+			}
+			r, err := http.DefaultClient.Do(req)
+			if err != nil {
+				return err
+			}
+			defer r.Body.Close()
+			if r.StatusCode > http.StatusAccepted {
+				return errors.New(r.Status)
+			}
+			return nil
+		})
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 func TestUpgradeFromRelease1(t *testing.T) {
 	redistest.Heavy(t)
-	bin, redis := buildRelease(t, release1), redistest.Real(t, redistest.AppendOnly())
-	old := func(program string) proc.Spec {
-		return proc.Spec{Name: "old " + program, Path: filepath.Join(bin, program), Env: harness.Quick("SHARDKEEL_REDIS_URL="+redis.URL, "SHARDKEEL_NODE_NAME=veteran")}
-	}
-	oldWorker, oldGateway := harness.Start(t, old("worker").AsWorker()), harness.Start(t, old("gateway").AsGateway())
-	oldURL := "http://" + oldGateway.AwaitRecord("gateway listening").Text("http")
-	post := func(path, body string, headers ...string) error {
-		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, oldURL+"/v1/entities/"+path, strings.NewReader(body))
-		if err != nil {
-			return err
-		}
-		for i := 0; i < len(headers); i += 2 {
-			req.Header.Set(headers[i], headers[i+1])
-		}
-		r, err := http.DefaultClient.Do(req)
-		if err != nil {
-			return err
-		}
-		defer r.Body.Close()
-		if r.StatusCode > http.StatusAccepted {
-			return fmt.Errorf("%s: %s", path, r.Status)
-		}
-		return nil
-	}
-	mustPost := func(path, body string, headers ...string) {
-		harness.Eventually(t, "release 1 to take "+path, func(context.Context) error { return post(path, body, headers...) })
-	}
+	old := buildRelease(t, release1)
+	t.Run("beside its programs", func(t *testing.T) { testBesideOldPrograms(t, old) })
+	t.Run("with all that it can store", func(t *testing.T) { testStoredData(t, old) })
+}
+
+func testBesideOldPrograms(t *testing.T, old release) {
+	t.Parallel()
+	redis := redistest.Real(t, redistest.AppendOnly())
+	oldWorker := harness.Start(t, old.spec("worker", redis.URL).AsWorker())
+	oldGateway, mustPost := old.gateway(t, redis.URL)
 	mustPost("counter/a/add", `{"by":2}`, "Idempotency-Key", "k")
 	mustPost("counter/b/add", `{"by":null}`, "Idempotency-Key", "k")
 
