@@ -47,6 +47,9 @@ var (
 // farOff is when whatever must not expire in a fixture does.
 var farOff = time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)
 
+// crowd is more timers than one page holds.
+const crowd = 10
+
 func appendLine(_ *sk.Turn, lines *[]string, line string) (int, error) {
 	*lines = append(*lines, line)
 	return len(*lines), nil
@@ -67,6 +70,19 @@ func writeLine(t *sk.Turn, lines *[]string, line string) (int, error) {
 		post.Request(t, "box", "second", noted)
 	case "mail again":
 		post.Send(t, "box", "third")
+	case "stagger":
+		post.Send(t, "tray", "never", sk.Delay(time.Until(farOff)))
+		post.Send(t, "tray", "delayed", sk.Delay(time.Millisecond))
+	case "follow":
+		post.Send(t, "tray", "prompt")
+	case "crowd":
+		// The first page has only timers that are far off.
+		for i := range crowd {
+			write.SetTimer(t, fmt.Sprint("someday", i), sk.At(farOff), "never")
+		}
+		for i := range crowd {
+			write.SetTimer(t, fmt.Sprint("alarm", i), sk.After(3*time.Second), fmt.Sprint(i))
+		}
 	case "repeat":
 		write.SetTimer(t, "yearly", sk.Cron("0 0 1 1 *"), "again")
 	case "plan":

@@ -33,11 +33,14 @@ const (
 )
 
 // fixture names the files of one stored format.
-type fixture struct{ export, snapshot, facts string }
+type fixture struct {
+	format                  int
+	export, snapshot, facts string
+}
 
 func fixtureOf(format int) fixture {
 	base := fmt.Sprint("testdata/format", format)
-	return fixture{base + ".jsonl", base + ".rdb", base + ".json"}
+	return fixture{format, base + ".jsonl", base + ".rdb", base + ".json"}
 }
 
 var exportFixture = fixtureOf(1).export
@@ -65,11 +68,7 @@ func (f fixture) test(t *testing.T) {
 	t.Parallel()
 	t.Run("the snapshot", func(t *testing.T) {
 		t.Parallel()
-		redis := redistest.Real(t)
-		redis.Kill()
-		must(t, os.WriteFile(filepath.Join(redis.Dir(), "dump.rdb"), readFile(t, f.snapshot), 0o600))
-		redis.Restart()
-		f.runOn(t, redis, 0)
+		f.runOn(t, f.load(t), 0)
 	})
 	t.Run("the export", func(t *testing.T) {
 		t.Parallel()
@@ -84,6 +83,45 @@ func (f fixture) test(t *testing.T) {
 			"--shards", "diary=7,inbox=1", "--shards", "pad=3", "--advance-tokens", "1000")
 		f.runOn(t, redis, 1000)
 	})
+}
+
+// load returns a Redis that has the snapshot.
+func (f fixture) load(t *testing.T) *redistest.Server {
+	redis := redistest.Real(t)
+	redis.Kill()
+	must(t, os.WriteFile(filepath.Join(redis.Dir(), "dump.rdb"), readFile(t, f.snapshot), 0o600))
+	redis.Restart()
+	return redis
+}
+
+// An export has neither queues nor schedules, and must tell enough to build them again.
+func TestAnImportGivesEachFieldItsPlaceAgain(t *testing.T) {
+	t.Parallel()
+	f := fixtureOf(record.Format)
+	places := func(redis *redistest.Server, set string) (names []string) {
+		for _, key := range redis.MustDo("KEYS", "shardkeel:{diary:*}:"+set).([]any) {
+			for _, name := range redis.MustDo("ZRANGE", key, 0, -1).([]any) {
+				names = append(names, name.(string))
+			}
+		}
+		return slices.Sorted(slices.Values(names))
+	}
+	original, imported := f.load(t), redistest.Real(t)
+	must(t, load(t, open(t, imported.URL, "shardkeel"), string(readFile(t, f.export)), map[string]int{"diary": 3}))
+	for _, set := range []string{"queue", "due"} {
+		if got, want := places(imported, set), places(original, set); len(want) == 0 || !slices.Equal(got, want) {
+			t.Errorf("the sets :%s have\n%q, and had\n%q", set, got, want)
+		}
+	}
+}
+
+func TestTheCurrentFixtureHasEveryKindOfField(t *testing.T) {
+	file := readFile(t, fixtureOf(record.Format).export)
+	for _, kind := range record.FieldKinds {
+		if kind.Export != "" && !bytes.Contains(file, fmt.Appendf(nil, `{"kind":%q`, kind.Export)) {
+			t.Errorf("it has no %s", kind.Export)
+		}
+	}
 }
 
 func readFile(t *testing.T, path string) []byte {
@@ -112,6 +150,9 @@ func (f fixture) runOn(t *testing.T, redis *redistest.Server, advanced uint64) {
 	awaitView(t, g, "diary", "planner", `["plan","rang"]`)
 	awaitView(t, g, "diary", "mailer", `["mail","mail again","second is 2"]`)
 	awaitView(t, g, "diary", "carol", `["late"]`)
+	if f.format >= 2 {
+		wantFormat2(t, g, redis)
+	}
 	g.Command("diary", "ann", "write", `"one"`, "Idempotency-Key", "k1").WantBody(t, "1")
 	if got := g.View("diary", "ann").Want(t, http.StatusOK).ETag(); got != was.ETag {
 		t.Errorf("the ETag is %s, and was %s", got, was.ETag)
@@ -146,6 +187,23 @@ func (f fixture) runOn(t *testing.T, redis *redistest.Server, advanced uint64) {
 	if _, said := mustCLI(t, redis, nil, "export", "-"); !strings.Contains(said, "live workers (1)") {
 		t.Errorf("an export beside a worker said: %s", said)
 	}
+}
+
+// wantFormat2 checks what format 1 could not store.
+func wantFormat2(t *testing.T, g *harness.Gateway, redis *redistest.Server) {
+	awaitView(t, g, "inbox", "tray", `["delayed","prompt"]`)
+	awaitView(t, g, "diary", "crowded", `["crowd","0","1","2","3","4","5","6","7","8","9"]`)
+	if stored := g.AdminAPI.Do(http.MethodGet, "/v1/cluster/types/diary/entities/crowded", "").Body; strings.Count(stored, `"someday`) != crowd {
+		t.Errorf("the timers that are far off are not all in %s", stored)
+	}
+	awaitView(t, g, "diary", "async", `["ended","pending"]`)
+	harness.Eventually(t, "the status of both async commands", func(context.Context) error {
+		file, _ := mustCLI(t, redis, nil, "export", "-")
+		if n := bytes.Count(file, []byte(`"status":"done"`)); n != 2 {
+			return fmt.Errorf("%d are done", n)
+		}
+		return nil
+	})
 }
 
 func awaitView(t *testing.T, g *harness.Gateway, typ, id, want string) {
@@ -219,17 +277,32 @@ func (f fixture) make(t *testing.T) {
 	say("greeter", "greet")
 	awaitKinds("df")
 	say("mailer", "mail")
+	// A delayed send that has joined the queue is stored as it was, and a later one waits behind it.
+	say("staggerer", "stagger")
+	harness.Eventually(t, "the delayed send to be queued", func(context.Context) error {
+		queue := fmt.Sprintf("shardkeel:{diary:%d}:queue", record.ShardOf("staggerer", fixtureShards))
+		if !strings.Contains(fmt.Sprint(redis.MustDo("ZRANGE", queue, 0, -1)), "staggerer") {
+			return errors.New("it is not")
+		}
+		return nil
+	})
+	say("staggerer", "follow")
+	g.Command("diary", "async", "write", `"ended"`, "Prefer", "respond-async").Want(t, http.StatusAccepted)
+	awaitKinds("s")
+	g.Command("diary", "async", "write", `"pending"`, "Prefer", "respond-async", "Shardkeel-Delay", "3s").Want(t, http.StatusAccepted)
+	say("crowded", "crowd")
 	say("clock", "repeat")
 	say("planner", "plan")
 	say("greeter", "greet")
 	awaitView(t, g, "diary", "bob", `["hello","hello"]`)
 	stop()
-	awaitKinds("exvmdkrf")
+	awaitKinds("extvmdskrf")
 
-	// No setting keeps a key for as long as a fixture lasts.
+	// No setting keeps a key or a status for as long as a fixture lasts.
 	shardFields(redis, func(key, field, value string) {
-		if _, rest, _ := strings.Cut(value, " "); field[0] == record.KindKey {
-			redis.MustDo("HSET", key, field, fmt.Sprint(farOff.UnixMilli(), " ", rest))
+		if record.KindOf(field[0]).Lapses {
+			expiry := regexp.MustCompile(`(^|"expires":)\d+`)
+			redis.MustDo("HSET", key, field, expiry.ReplaceAllString(value, fmt.Sprint("${1}", farOff.UnixMilli())))
 			redis.MustDo("ZADD", key+":due", farOff.UnixMilli(), field)
 		}
 	})

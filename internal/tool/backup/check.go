@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -27,9 +28,11 @@ type plan struct {
 	tokens   map[string]uint64
 	// shards has each prefix's count in the new cluster.
 	shards map[string]int
-	// sequence is above that of every exported shard and order, so that a new
-	// send is queued behind the imported ones, whichever shards they share now.
+	// sequence is above every exported shard's and every send's stamp, so that a new
+	// send is queued behind the imported ones, whichever shard its sender has now.
 	sequence uint64
+	// moment is when the export was made, in Unix milliseconds, or zero for a file of format 1.
+	moment int64
 	// counters has, by prefix, the built-in types whose numbers are to be advanced.
 	counters map[string]counter
 
@@ -48,6 +51,9 @@ func check(ctx context.Context, in io.Reader, o ImportOptions) (*plan, error) {
 	}
 	p.Format, p.Counts, p.Running, p.checksum = header.Format, trailer.Counts, trailer.Running, trailer.SHA256
 	p.sequence = max(p.sequence, trailer.Sequence) + 1
+	if created, err := time.Parse(time.RFC3339, header.Created); err == nil && p.Format >= 2 {
+		p.moment = created.UnixMilli()
+	}
 	v, err := record.ReadCatalog(p.catalog)
 	if err != nil {
 		return nil, err

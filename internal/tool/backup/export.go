@@ -21,6 +21,9 @@ const DefaultMaxSaved = 256 << 20
 // leastMaxSaved lets an export of a full Redis outlast the few commits that pass there.
 const leastMaxSaved = 4 << 20
 
+// createdLayout is RFC 3339 with milliseconds, by which an import tells the delayed sends that were due.
+const createdLayout = "2006-01-02T15:04:05.000Z07:00"
+
 // ExportOptions are all optional.
 type ExportOptions struct {
 	// Cluster is the name that the header records.
@@ -109,7 +112,7 @@ func exportMoment(ctx context.Context, m *redis.Moment, w *writer, o ExportOptio
 	if live := liveWorkers(m.View); live > 0 && o.OnLive != nil {
 		o.OnLive(live, m.Held)
 	}
-	if err := w.write(&row{Kind: kindHeader, Format: fileFormat, Cluster: o.Cluster, Created: time.Now().UTC().Format(time.RFC3339)}); err != nil {
+	if err := w.write(&row{Kind: kindHeader, Format: fileFormat, Cluster: o.Cluster, Created: time.Now().UTC().Format(createdLayout)}); err != nil {
 		return 0, err
 	}
 	for _, field := range slices.Sorted(maps.Keys(m.Catalog)) {

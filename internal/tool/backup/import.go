@@ -173,7 +173,7 @@ func (p *plan) restore(ctx context.Context, s *redis.Store, ticket string, in io
 			return err
 		}
 		shard := s.ShardKey(r.Prefix, record.ShardOf(r.ID, p.shards[r.Prefix]))
-		batch[shard] = append(batch[shard], ops...)
+		batch[shard] = append(batch[shard], p.queueIfDue(ops)...)
 		fields, bytes = fields+1, bytes+len(r.value())
 		if fields < batchFields && bytes < batchBytes {
 			return nil
@@ -186,6 +186,17 @@ func (p *plan) restore(ctx context.Context, s *redis.Store, ticket string, in io
 		return errChanged
 	}
 	return flush()
+}
+
+// queueIfDue puts a delayed send that was due at the export's moment in the queue. Its value does
+// not say that it was there, and from the schedule it would come after its sender's later sends.
+func (p *plan) queueIfDue(ops []record.Op) []record.Op {
+	for i, op := range ops {
+		if op.Place == record.Due && op.Name[0] == record.KindDelayed && op.Score <= p.moment {
+			ops[i] = record.Append(record.DelayedEntry(op.Name))
+		}
+	}
+	return ops
 }
 
 // pass reads the file from its start, and reports how far it is.
