@@ -1,0 +1,157 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/shard"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// A process answers "busy" while it has this many calls in flight or held, or this much input.
+const (
+	maxCalls      = 1 << 15
+	maxInputBytes = 256 << 20
+)
+
+const (
+	// A key is kept keyMargin past its call's deadline: for an attempt that is late,
+	// and for clocks that differ.
+	keyMargin = 10 * time.Second
+	// A deadline that is further off than maxResending would overflow the sum.
+	maxResending = 100 * 365 * 24 * time.Hour
+)
+
+var (
+	errTooMany = call.Errorf(call.CodeBusy, "too many calls are in flight here; slow down and try again")
+	errWaiters = call.Errorf(call.CodeBusy, "too many handlers here are waiting for calls of their own; slow down and try again")
+	errStopped = call.Errorf(call.CodeUnavailable, "this process has stopped calling the cluster")
+	errNoView  = call.Errorf(call.CodeUnavailable, "the cluster's layout has not been read from Redis yet; try again shortly")
+)
+
+// Call takes a request to its entity, and may change it. Where the request has
+// no deadline or trace, it takes those of ctx.
+func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply) {
+	if c.amendRequest != nil {
+		c.amendRequest(req)
+	}
+	began := time.Now()
+	if err := c.Admit(ctx, began, req, func() {
+		if !req.External && req.Key.Value == "" && (req.Kind == call.Command || req.Kind == call.Delete) {
+			req.Key = call.Key{Value: record.NewID() + record.NewID(), Own: true}
+		}
+		if req.Key.Value != "" {
+			req.Key.Keep = max(req.Key.Keep, min(req.Deadline.Sub(began), maxResending)+keyMargin)
+		}
+		reply = c.caller.Call(ctx, req)
+		if origin, listens := call.OriginOf(ctx).(call.Listener); listens {
+			origin.Returned(req, reply)
+		}
+	}); err != nil {
+		reply.Err = err
+	}
+	if reply.Err != nil && req.Kind.Reads() && errors.Is(ctx.Err(), context.Canceled) {
+		return reply // its reader has left, as every viewer of events does, and nothing failed
+	}
+	typ, method := c.caller.Labels(req)
+	c.tel.Call(typ, method, reply.Code(), time.Since(began))
+	return reply
+}
+
+// Deliver is the entity.Courier. The outboxes bound its calls, so the client's limit does not apply.
+func (c *Client) Deliver(ctx context.Context, to record.Address, req *call.Request) call.Reply {
+	if to.Service {
+		return c.receptionist.Deliver(ctx, req, to.ID)
+	}
+	if v := c.watcher.View(); req.Kind == call.Withdraw {
+		if entry := v.Catalog[req.Type]; entry != nil && len(entry.Hosts) == 0 && !entry.Space.Shape.IsLocal() {
+			return shard.WithdrawUnhosted(ctx, c.store, v, entry.Space, req)
+		}
+	}
+	return c.caller.Call(ctx, req)
+}
+
+// Route takes a REST call to a routee of its service.
+func (c *Client) Route(ctx context.Context, asked *call.Routed) call.RoutedReply {
+	req := &call.Request{Type: asked.Service, Method: asked.Method, Input: asked.Input, Caller: asked.Caller, Trace: asked.Trace}
+	if c.watcher.View() == nil {
+		return call.RoutedReply{Reply: call.Reply{Err: errNoView}}
+	}
+	return c.routed(ctx, req, func() call.RoutedReply { return c.receptionist.Route(ctx, asked, req) })
+}
+
+// Send is Call for an ask or a tell through a router.
+func (c *Client) Send(ctx context.Context, g *router.Group, req *call.Request, key string) call.RoutedReply {
+	if err := g.Err(); err != nil {
+		return call.RoutedReply{Reply: call.Reply{Err: err}}
+	}
+	return c.routed(ctx, req, func() call.RoutedReply { return g.Send(ctx, req, key) })
+}
+
+func (c *Client) routed(ctx context.Context, req *call.Request, send func() call.RoutedReply) (reply call.RoutedReply) {
+	began := time.Now()
+	if err := c.Admit(ctx, began, req, func() { reply = send() }); err != nil {
+		reply.Err = err
+	}
+	service, method := c.receptionist.Labels(req)
+	c.tel.Call(service, method, reply.Code(), time.Since(began))
+	return reply
+}
+
+// Admit completes a request and runs send, unless some limit refuses. A handler
+// that is calling gives up its dispatcher's slot meanwhile, and has its say on
+// when the call leaves.
+func (c *Client) Admit(ctx context.Context, now time.Time, req *call.Request, send func()) *call.Error {
+	if req.Deadline.IsZero() {
+		var set bool
+		if req.Deadline, set = ctx.Deadline(); !set {
+			req.Deadline = now.Add(c.cfg.CallTimeout)
+		}
+	}
+	if !req.Trace.IsValid() {
+		req.Trace = trace.SpanContextFromContext(ctx)
+	}
+	room := c.load.Enter(req.Input)
+	defer c.load.Leave(req.Input)
+	switch {
+	case c.stopped.Load():
+		return errStopped
+	case len(req.Input) > call.MaxPayloadBytes:
+		return call.Errorf(call.CodeTooLarge, "the input has %d bytes, and the limit is %d", len(req.Input), call.MaxPayloadBytes)
+	case !room:
+		return errTooMany
+	}
+	var held *call.Error
+	err := dispatch.Wait(ctx, func() {
+		if origin := call.OriginOf(ctx); origin != nil {
+			held = origin.Depart(ctx, req)
+		}
+		if held == nil {
+			send()
+		}
+	})
+	if err != nil {
+		return errWaiters
+	}
+	return held
+}
+
+// StopCalling closes the routers, refuses new calls, and waits for those in
+// flight until ctx ends.
+func (c *Client) StopCalling(ctx context.Context) {
+	c.receptionist.Close()
+	c.stopped.Store(true)
+	c.caller.Stop()
+	for !c.load.Idle() {
+		if !pause.For(ctx, 2*time.Millisecond) {
+			return
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package worker
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/shardkeel/shardkeel/internal/process/certs"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+var errNotUp = call.Errorf(call.CodeUnavailable, "the worker is not up: it is joining or leaving, or waiting for Redis or for a remote endpoint's manifest")
+
+// ServeAdmin serves a process's health, metrics and profiles, if it has an admin
+// address. current returns the process's worker, or nil while it has none.
+func ServeAdmin(cfg config.Worker, log *slog.Logger, current func() *Worker) (address string, stop func(), err error) {
+	if cfg.AdminAddr == "" {
+		return "", func() {}, nil
+	}
+	https, err := certs.Open(cfg.HTTPSFiles(), log)
+	if err != nil {
+		return "", nil, err
+	}
+	listener, err := net.Listen("tcp", cfg.AdminAddr)
+	if err != nil {
+		return "", nil, fmt.Errorf("listen on SHARDKEEL_ADMIN_ADDR: %w", err)
+	}
+	h, mux := health{current, telemetry.Off()}, http.NewServeMux()
+	mux.HandleFunc("GET /metrics", func(rw http.ResponseWriter, r *http.Request) { h.telemetry().MetricsHandler().ServeHTTP(rw, r) })
+	mux.HandleFunc("GET /healthz", healthy)
+	mux.HandleFunc("GET /readyz", h.ready)
+	if cfg.Pprof {
+		mux.HandleFunc("GET /debug/pprof/{name}", h.profile)
+	}
+	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	server.ErrorLog = certs.ErrorLog(log)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = server.Serve(https.Listener(listener)) // ends only with Close, and the probes show if it does not
+	}()
+	return listener.Addr().String(), func() {
+		_ = server.Close()
+		<-done
+	}, nil
+}
+
+type health struct {
+	current func() *Worker
+	idle    *telemetry.Telemetry
+}
+
+func (h health) telemetry() *telemetry.Telemetry {
+	if w := h.current(); w != nil {
+		return w.Telemetry()
+	}
+	return h.idle
+}
+
+func healthy(rw http.ResponseWriter, _ *http.Request) {
+	rw.Header().Set("Content-Type", "application/json")
+	_, _ = io.WriteString(rw, `{"status":"ok"}`)
+}
+
+func (h health) ready(rw http.ResponseWriter, r *http.Request) {
+	if w := h.current(); w != nil && w.IsUp() {
+		healthy(rw, r)
+	} else if w != nil && w.watcher.Waiting() != "" {
+		h.refuse(rw, r, call.Errorf(call.CodeUnavailable, "%s", w.watcher.Waiting()))
+	} else {
+		h.refuse(rw, r, errNotUp)
+	}
+}
+
+func (h health) profile(rw http.ResponseWriter, r *http.Request) {
+	profile, contentType, err := telemetry.Profile(r.Context(), r.PathValue("name"), r.URL.Query())
+	if err != nil {
+		h.refuse(rw, r, err)
+		return
+	}
+	rw.Header().Set("Content-Type", contentType)
+	_, _ = rw.Write(profile) // a failure means that the client has gone
+}
+
+func (h health) refuse(rw http.ResponseWriter, r *http.Request, err *call.Error) {
+	span := h.telemetry().StartSpan(trace.SpanContext{}, r.Pattern, trace.SpanKindServer)
+	defer span.End(err)
+	rw.Header().Set("Content-Type", call.ProblemType)
+	if err.Code == call.CodeUnavailable || err.Code == call.CodeBusy {
+		rw.Header().Set("Retry-After", "1")
+	}
+	rw.WriteHeader(err.Status)
+	_ = json.NewEncoder(rw).Encode(err.Problem(span.Context().TraceID()))
+}

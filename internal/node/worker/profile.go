@@ -1,0 +1,66 @@
+package worker
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/shardkeel/shardkeel/internal/entity"
+	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/shard"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/link"
+	"github.com/shardkeel/shardkeel/internal/wire/openapi"
+)
+
+// profile is what the worker publishes when it joins.
+func (w *Worker) profile(at link.Endpoint) record.Profile {
+	p := record.Profile{
+		Name: w.cfg.NodeName, Address: at.Address, LinkTLS: string(at.Mode), Roles: w.cfg.Roles, Version: w.cfg.WorkerVersion,
+		Heartbeat: w.cfg.HeartbeatInterval, Lease: w.cfg.LeaseTTL,
+	}
+	for _, t := range w.types {
+		published := record.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion, Shape: t.Shape, Authorizes: t.Authorize != nil}
+		published.API, _ = DescribeType(t) // The SDK has refused one that is too large.
+		for _, name := range slices.Sorted(maps.Keys(t.Methods)) {
+			published.Methods = append(published.Methods, call.Method{Name: name, Kind: t.Methods[name].Kind, Public: t.Methods[name].Public})
+		}
+		p.Types, p.HandOff = append(p.Types, published), max(p.HandOff, shard.HandOffTimeout(t))
+	}
+	return p
+}
+
+// DescribeType returns what a worker publishes of a type's public methods.
+func DescribeType(t *entity.Type) (record.API, error) {
+	d := openapi.Description{Family: openapi.Entity, Local: t.Shape.IsLocal(), Methods: map[string]openapi.Method{}}
+	if t.Shape == record.Singleton {
+		d.Family = openapi.Singleton
+	}
+	for name, m := range t.Methods {
+		if m.Public {
+			d.Methods[name] = openapi.NewMethod(m.Kind, m.Input, m.Output)
+		}
+	}
+	text, err := d.Encode()
+	if err != nil {
+		return record.API{}, fmt.Errorf("type %q: %w", t.Name, err)
+	}
+	return record.NewAPI(text), nil
+}
+
+// DescribeService is DescribeType for a service.
+func DescribeService(s *router.Service) (record.API, error) {
+	if !s.Public {
+		return record.API{}, nil
+	}
+	d := openapi.Description{Family: openapi.Service, Keyed: s.Strategy == call.Rendezvous, Methods: map[string]openapi.Method{}}
+	for name, h := range s.Handlers {
+		d.Methods[name] = openapi.NewMethod(call.Ask, h.Input, h.Output)
+	}
+	text, err := d.Encode()
+	if err != nil {
+		return record.API{}, fmt.Errorf("service %q: %w", s.Name, err)
+	}
+	return record.NewAPI(text), nil
+}
