@@ -22,7 +22,7 @@ func TestProjectRequiresTheRightSDK(t *testing.T) {
 		{Version: "1.2.3"}:       "v1.2.3",
 		{Version: "0.0.0"}:       "",
 		{Version: "1.2.3+dirty"}: "",
-		{SDK: "../../.."}:           "v0.0.0",
+		{SDK: "../../.."}:        "v0.0.0",
 	} {
 		dir := filepath.Join(t.TempDir(), "shop")
 		if err := Write(t.Context(), dir, o); err != nil {
