@@ -79,8 +79,11 @@ func (u *Upgrade) Step(ctx context.Context) (waitingFor []string, err error) {
 	case v.Import != "":
 		return nil, ErrOldImport
 	case old:
-		if err := u.s.CheckCommands(reading); err != nil {
+		// There is no way back to release 1, so first make sure that this release can run.
+		if err := u.s.tryCommands(reading); errors.Is(err, ErrDenied) {
 			return nil, fmt.Errorf("%w: %w", storage.ErrNoUpgrade, err)
+		} else if err != nil {
+			return nil, fmt.Errorf("check the Redis user's commands: %w", err)
 		}
 		return u.raise(ctx, v)
 	}
@@ -187,7 +190,8 @@ func (u *Upgrade) convertNext(ctx context.Context, v *record.View, progress stri
 	}
 
 	var after string
-	if done += len(next); done < len(all) {
+	done += len(next)
+	if done < len(all) {
 		after = fmt.Sprintf("%d/%d", done, len(all))
 	}
 	var c record.ViewChange

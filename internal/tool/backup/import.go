@@ -61,7 +61,8 @@ func Import(ctx context.Context, s *redis.Store, file *io.SectionReader, o Impor
 	if err != nil {
 		return Summary{}, err
 	}
-	if err = p.restore(ctx, s, ticket, pass(file, "importing", o.Progress)); err == nil && p.Format == 1 {
+	err = p.restore(ctx, s, ticket, pass(file, "importing", o.Progress))
+	if err == nil && p.Format == 1 {
 		err = s.ConvertImported(ctx, p.shards)
 	}
 	if err == nil {
@@ -151,7 +152,8 @@ func (p *plan) restore(ctx context.Context, s *redis.Store, ticket string, in io
 	flush := func() error {
 		err := s.Restore(ctx, ticket, p.sequence, batch)
 		clear(batch)
-		if fields, bytes = 0, 0; err != nil {
+		fields, bytes = 0, 0
+		if err != nil {
 			return writeError{err}
 		}
 		return nil
@@ -171,7 +173,7 @@ func (p *plan) restore(ctx context.Context, s *redis.Store, ticket string, in io
 			return err
 		}
 		shard := s.ShardKey(r.Prefix, record.ShardOf(r.ID, p.shards[r.Prefix]))
-		batch[shard] = append(batch[shard], ops...)
+		batch[shard] = append(batch[shard], p.queueIfDue(ops)...)
 		fields, bytes = fields+1, bytes+len(r.value())
 		if fields < batchFields && bytes < batchBytes {
 			return nil
@@ -184,6 +186,17 @@ func (p *plan) restore(ctx context.Context, s *redis.Store, ticket string, in io
 		return errChanged
 	}
 	return flush()
+}
+
+// queueIfDue puts a delayed send that was due at the export's moment in the queue. Its value does
+// not say that it was there, and from the schedule it would come after its sender's later sends.
+func (p *plan) queueIfDue(ops []record.Op) []record.Op {
+	for i, op := range ops {
+		if op.Place == record.Due && op.Name[0] == record.KindDelayed && op.Score <= p.moment {
+			ops[i] = record.Append(record.DelayedEntry(op.Name))
+		}
+	}
+	return ops
 }
 
 // pass reads the file from its start, and reports how far it is.
