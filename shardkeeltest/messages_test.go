@@ -367,3 +367,16 @@ func TestGivingUpTicks(t *testing.T) {
 		equal(t, "the timers left", len(s.Timers(clock, "c")), 1)
 	}, sk.Config{DeliveryRetryInterval: time.Hour})
 }
+
+func TestAWithdrawnMessageHoldsUpNoOther(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		s.trouble = errBroken
+		failing := s.start(job{N: 1})
+		s.Settle()
+		s.trouble = nil
+		next := s.start(job{N: 10})
+		equal(t, "the cancel", failing.Cancel(t.Context()), nil)
+		s.Advance(time.Second)
+		s.wantStatus(next, sk.StatusDone)
+	}, sk.Config{DeliveryRetryInterval: time.Hour})
+}

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"container/heap"
 	"slices"
 	"time"
 
@@ -117,13 +118,13 @@ func (o *Outbox) wait(p *pair, refusal call.Reply) {
 // rest pauses a pair. It makes way only afterwards, so that no rotation shortens a pause.
 func (o *Outbox) rest(p *pair, d time.Duration) {
 	p.state = pausing
-	o.after(d, func() {
+	heap.Push(&o.pauses, paused{until: o.now.Add(d), resting: p, resume: func() {
 		if o.makesWay(p.receiver) {
 			o.evict(p)
 		} else {
 			o.carryOn(p)
 		}
-	})
+	}})
 }
 
 // conclude replaces a message that has had its last answer by what follows from that.

@@ -1,7 +1,9 @@
 package outbox
 
 import (
+	"container/heap"
 	"net/http"
+	"slices"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -80,6 +82,9 @@ func (in Withdrawn) apply(o *Outbox) {
 	}
 	c.queued = c.queued || in.Queued
 	if p := o.find(entry); p != nil {
+		if len(p.items) > 0 && p.items[0].entry == entry {
+			o.endRest(p)
+		}
 		p.discard(entry)
 		o.review(p.receiver)
 	}
@@ -87,4 +92,12 @@ func (in Withdrawn) apply(o *Outbox) {
 	edit.Ops = append(edit.Ops, record.Dequeue(entry), record.Unschedule(entry.Delayed()))
 	edit.withdrawn = append(edit.withdrawn, entry)
 	o.conclude(*in.Message, in.Reply, in.Seq)
+}
+
+// endRest spares a pair's next message the pause that a withdrawn one has earned.
+func (o *Outbox) endRest(p *pair) {
+	if i := slices.IndexFunc(o.pauses, func(other paused) bool { return other.resting == p }); i >= 0 {
+		o.pauses[i].until = o.now
+		heap.Fix(&o.pauses, i)
+	}
 }

@@ -142,10 +142,12 @@ func (o *Outbox) Backlog() map[string]int64 {
 type paused struct {
 	until  time.Time
 	resume func()
+	// resting is the pair that waits, after an attempt at its first message.
+	resting *pair
 }
 
 func (o *Outbox) after(d time.Duration, resume func()) {
-	heap.Push(&o.pauses, paused{o.now.Add(d), resume})
+	heap.Push(&o.pauses, paused{until: o.now.Add(d), resume: resume})
 }
 
 // pauses is a heap, with the one that ends first on top.
