@@ -23,7 +23,7 @@ const modulePath = "github.com/shardkeel/shardkeel"
 // Packages are named as in mayImport.
 var (
 	// supportTrees may import anything. No rule may name a package in them.
-	supportTrees = []string{"./tests", "./bench", "testing"}
+	supportTrees = []string{"./tests", "./bench", "testing", "storage/storagetest"}
 	// sdkOnlyTrees prove that the public SDK is enough.
 	sdkOnlyTrees = []string{"./builtin", "./examples"}
 	// purePackages have no lock, goroutine, clock or I/O.

@@ -77,6 +77,7 @@ func TestWaitingMessages(t *testing.T) {
 	awaitBox(t, g, "c", `{"open":false,"sum":410}`) // the one reply to its request
 
 	c.WorkerFrom(probePackage)
+	c.Settle()
 	host.Term()
 	dispatch("e", "depot", 10)
 	dispatch("f", "depot", 100)

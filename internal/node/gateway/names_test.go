@@ -57,6 +57,7 @@ func TestAKeysNameIsTakenWhileAnyGatewayHasIt(t *testing.T) {
 		after := func(wait time.Duration, want bool) {
 			t.Helper()
 			time.Sleep(wait)
+			synctest.Wait() // for the polls that are due at this very moment
 			if got, err := keyless.has(t.Context(), "billing"); got != want || err != nil {
 				t.Fatalf("got %v, %v", got, err)
 			}
