@@ -78,7 +78,7 @@ func (o *office) setStatus(uid string, to record.Status) {
 
 func (o *office) manage(uid string, adjust func(*shard.ManagerSettings)) *membership.Watcher {
 	settings := shard.ManagerSettings{
-		ReviewEvery: shard.ReviewEvery,
+		ReviewEvery:       shard.ReviewEvery,
 		RebalanceInterval: time.Hour, RebalanceRetryInterval: time.Hour, RebalanceVersionWait: time.Hour, RebalanceRate: 1,
 		PersistRetryInterval: time.Millisecond, PersistRetryCount: 1000, Linked: func(string) bool { return true },
 	}

@@ -175,7 +175,7 @@ func (s *Store) tryCommands(ctx context.Context) error {
 	var denial error
 	try := func(ctx context.Context, server *redis.Client) error {
 		// Redis checks the user before the slot, so a master that lacks this key answers too.
-		err := server.ZRangeByLex(ctx, queueKey(s.ShardKey("control", 0)), &redis.ZRangeBy{Min: "-", Max: "+", Count: 1}).Err()
+		err := server.ZRangeByLex(ctx, queueKey(s.ShardKey("control", 0)), &redis.ZRangeBy{Min: "-", Max: "+", Count: 1}).Err() //nolint:staticcheck // the scripts use this very command, and the ACL rule has no ZRANGE
 		switch {
 		case elsewhere(err):
 			return nil
