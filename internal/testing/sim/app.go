@@ -1,0 +1,203 @@
+package sim
+
+import (
+	"errors"
+	"strconv"
+	"time"
+
+	sk "github.com/shardkeel/shardkeel"
+)
+
+// state is the number of an entity's last run.
+type state struct {
+	Run int `json:"run"`
+}
+
+type reply = sk.Reply[input, int]
+
+// kind is an entity type. Each has the same methods.
+type kind struct {
+	*sk.Type[string, state]
+	do      *sk.CommandMethod[string, state, input, int]
+	replied *sk.CommandMethod[string, state, reply, int]
+	view    *sk.ViewMethod[string, state, int]
+	// ran is nil for a type that emits nothing.
+	ran *sk.EventType[int]
+}
+
+func declare(name string, options ...sk.TypeOption) *kind {
+	t := sk.Entity[string, state](name, append(options, sk.Domain("sim"), sk.Deletable())...)
+	k := &kind{Type: t, do: sk.Command[input, int](t, "do", sk.Public), replied: sk.Command[reply, int](t, "replied"), view: sk.View[int](t)}
+	if name == nodes {
+		k.ran = sk.Event[int](t, "ran")
+	}
+	return k
+}
+
+// The names of the types.
+const (
+	nodes, relays, sessions, caches = "node", "relay", "session", "cache"
+
+	sessionTTL = 5 * time.Second
+)
+
+var (
+	kinds = map[string]*kind{
+		nodes: declare(nodes), relays: declare(relays),
+		sessions: declare(sessions, sk.TTL(sessionTTL)), caches: declare(caches, sk.Local(), sk.Persistent()),
+	}
+
+	theSingleton  = address{typ: "desk"}
+	singleton     = sk.Singleton[state](theSingleton.typ)
+	singletonDo   = sk.SingletonCommand[input, int](singleton, "do", sk.Public)
+	singletonView = sk.SingletonView[int](singleton)
+
+	thePool = address{typ: "provider"}
+	service = sk.Service[struct{}](thePool.typ, sk.Public)
+	serve   = sk.Message[input, int](service, "do")
+
+	errFailing = errors.New("the job fails")
+)
+
+// rejection is the code with which jobs are rejected. Its detail is the number of the state that the handler saw.
+const rejection = "refused"
+
+func (p *process) register(app *sk.App) {
+	view := func(_ *sk.Turn, s *state) (int, error) { return s.Run, nil }
+	for _, name := range []string{nodes, relays, sessions, caches} {
+		k := kinds[name]
+		k.view.Handle(app, view)
+		k.do.Handle(app, func(t *sk.Turn, s *state, in input) (int, error) { return p.turn(t, s, in, nil) })
+		k.replied.Handle(app, func(t *sk.Turn, s *state, r reply) (int, error) { return p.turn(t, s, r.Request, &r) })
+	}
+	singletonView.Handle(app, view)
+	singletonDo.Handle(app, func(t *sk.Turn, s *state, in input) (int, error) { return p.turn(t, s, in, nil) })
+	singleton.Background(app, p.background)
+	serve.Handle(app, p.serve)
+	service.Pool(app, sk.PoolConfig{Size: 1}, nil)
+}
+
+// turn makes all of a job's changes first, so that a failure has something to discard.
+func (p *process) turn(t *sk.Turn, s *state, in input, heard *reply) (int, error) {
+	r := &run{base: s.Run, at: t.Now(), messageID: t.MessageID()}
+	err := p.handle(r, in, heard, func(j *job, over bool) error {
+		s.Run = r.number
+		if k := kinds[j.to.typ]; k != nil && k.ran != nil {
+			k.ran.Emit(t, r.number)
+		}
+		if j.passivates {
+			t.Passivate()
+		}
+		if over && j.via == viaTicks {
+			t.CancelTimer(j.name)
+		}
+		for _, timer := range j.cancels {
+			t.CancelTimer(timer.name)
+		}
+		for _, child := range j.children {
+			if err := cause(t, child); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return r.number, err
+}
+
+// cause makes one effect.
+func cause(t *sk.Turn, j *job) (err error) {
+	from, to, in, delay := kinds[j.parent.to.typ], kinds[j.to.typ], j.input(), sk.Delay(j.delay)
+	switch {
+	case j.via == viaAsk:
+		_, err = to.do.Ask(t, j.to.id, in)
+	case j.via == viaTimer:
+		to.do.SetTimer(t, j.name, sk.After(j.delay), in)
+	case j.via == viaTicks:
+		to.do.SetTimer(t, j.name, sk.Every(j.delay), in)
+	case j.via == viaRequest && j.to == thePool:
+		serve.Request(t, in, from.replied, delay)
+	case j.via == viaRequest:
+		to.do.Request(t, j.to.id, in, from.replied, delay)
+	case j.to == thePool:
+		serve.Send(t, in, delay)
+	case j.to == theSingleton:
+		singletonDo.Send(t, in, delay)
+	default:
+		to.do.Send(t, j.to.id, in, delay)
+	}
+	return err
+}
+
+// serve is the pool's handler. Its work is done as soon as it has succeeded.
+func (p *process) serve(d *sk.Delivery, _ *struct{}, in input) (int, error) {
+	r := &run{at: time.Now(), messageID: d.MessageID()}
+	err := p.handle(r, in, nil, func(*job, bool) error { return nil })
+	if err == nil {
+		p.world.locked(func() { p.world.tookEffect(r) })
+	}
+	return r.number, err
+}
+
+// handle runs a job. Once its scene is over, every job succeeds.
+func (p *process) handle(r *run, in input, heard *reply, act func(j *job, over bool) error) error {
+	w := p.world
+	w.mu.Lock()
+	if p.dead() {
+		w.mu.Unlock()
+		return errFailing
+	}
+	j := w.jobs[in.Job]
+	if heard != nil {
+		j, r.heard = j.reply, *heard
+	}
+	w.begin(r, j, p)
+	does, nth, over := j.does, len(j.ranOn), j.scene.over
+	w.mu.Unlock()
+
+	trouble := act(j, over)
+	time.Sleep(j.takes)
+	w.pass(p.alive, func() bool { return p.paused == 0 })
+	var err error
+	if trouble == nil && !over {
+		err = p.behave(r, does, nth)
+	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if trouble != nil || p.dead() || does != hangs && time.Since(r.at) >= callTimeout {
+		j.troubled++
+	}
+	if trouble != nil || p.dead() {
+		return errFailing
+	}
+	r.succeeded = err == nil
+	return err
+}
+
+func (p *process) behave(r *run, does behaviour, nth int) error {
+	switch {
+	case does == rejects, does == wavers && nth%2 == 1:
+		return sk.Reject(409, rejection, strconv.Itoa(r.base))
+	case does == fails, does == stumbles && nth == 1:
+		return errFailing
+	case does == panics:
+		panic(errFailing)
+	case does == hangs:
+		<-r.job.scene.holding.Done()
+	case does == kills:
+		p.world.log.Info("a job ends its worker", "job", r.job.name, "process", p.name)
+		p.world.change(p.kill)
+	}
+	return nil
+}
+
+// background is the singleton's function. It takes its time to return.
+func (p *process) background(b *sk.Background) error {
+	w := p.world
+	var own *backgroundRun
+	w.locked(func() { own = w.beginBackground(p, b.Token()) })
+	<-b.Context().Done()
+	time.Sleep(leaseTTL / 10)
+	w.locked(func() { delete(w.backgrounds, own) })
+	return nil
+}

@@ -1,0 +1,166 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+)
+
+// address is an entity, the singleton or the pool.
+type address struct{ typ, id string }
+
+func (a address) String() string { return a.typ + "/" + a.id }
+
+func typeOf(shard record.ShardKey) string {
+	prefix, _, _ := strings.Cut(shard.Name(), ":")
+	return prefix
+}
+
+// via is a way in which a job reaches its handler.
+type via struct {
+	name string
+	// once is the guarantee that a second effect breaks.
+	once Guarantee
+	// sent says that the job is a message that its parent's commit stores, and timed that it is a timer.
+	sent, timed bool
+}
+
+var (
+	viaCall    = via{name: "call", once: OneWriter}
+	viaKey     = via{name: "keyed call", once: KeyedOnce}
+	viaAsk     = via{name: "ask", once: KeyedOnce}
+	viaAsync   = via{name: "async command", once: SendOnce}
+	viaRouter  = via{name: "routed call", once: AtMostOnce}
+	viaSend    = via{name: "send", once: SendOnce, sent: true}
+	viaRequest = via{name: "request", once: SendOnce, sent: true}
+	viaReply   = via{name: "reply", once: OneReply}
+	viaTimer   = via{name: "timer", once: TimerOnce, timed: true}
+	viaTicks   = via{name: "repeating timer", once: TimerOnce, timed: true}
+)
+
+// behaviour is how a job's handler ends, once it has changed the state and made its effects.
+type behaviour int
+
+const (
+	succeeds behaviour = iota
+	rejects
+	// wavers rejects on every second run, from the first.
+	wavers
+	// stumbles fails on its first run.
+	stumbles
+	fails
+	panics
+	// hangs ignores its context until its scene lets go.
+	hangs
+	// kills ends its worker's process.
+	kills
+)
+
+// job is one piece of work. Its handler looks it up by the name in its input.
+type job struct {
+	name  string
+	scene *scene
+	to    address
+	via   via
+	does  behaviour
+	// delay comes before a send or a tick, and takes is the handler's own time.
+	delay, takes time.Duration
+	padding      int
+	// children are its effects, and cancels the timers that it cancels.
+	parent            *job
+	children, cancels []*job
+	// reply is the turn that a request's answer makes.
+	reply *job
+	// cyclic says that it is its own descendant, and so takes effect many times.
+	cyclic     bool
+	passivates bool
+
+	// The rest is what has become of it.
+
+	// owed says that it has been accepted, and has yet to end in one way or another.
+	owed bool
+	// stored is when it was accepted, and due when it may first run.
+	stored, due time.Time
+	// ranOn has a process for each run, and troubled counts the runs that a fault has failed.
+	ranOn    []*process
+	troubled int
+	// effects counts the runs that took effect, the last of which is effect.
+	effects int
+	effect  *run
+	// messageIDs has those of its effects if it repeats, and otherwise the one of all its runs.
+	messageIDs map[string]bool
+	// barred is set once something has been said or done after which it must not take effect.
+	barred *bar
+	// withdrawn says that someone has asked to cancel it or give it up.
+	withdrawn bool
+	letters   map[string]*record.Message // by field
+	// deaths counts the letters that it has ever had.
+	deaths int
+}
+
+type bar struct {
+	guarantee Guarantee
+	after     string
+}
+
+func (j *job) String() string { return fmt.Sprintf("the %s %s to %v", j.via.name, j.name, j.to) }
+
+func (j *job) repeats() bool { return j.cyclic || j.via == viaTicks }
+
+// blame fails the run, unless a rollback has released the job's scene from the guarantees.
+func (j *job) blame(g Guarantee, format string, args ...any) {
+	j.scene.blame(g, "%v %s", j, fmt.Sprintf(format, args...))
+}
+
+// bar says that the job has not taken effect, and never may.
+func (j *job) bar(g Guarantee, after string) {
+	if j.effects > 0 {
+		j.blame(g, "has taken effect, although %s", after)
+	}
+	j.barred, j.owed = cmp.Or(j.barred, &bar{g, after}), false
+}
+
+// then adds an effect to a job, and returns that.
+func (j *job) then(v via, to address, traits ...trait) *job {
+	child := j.scene.job(v, to, traits...)
+	child.parent, j.children = j, append(j.children, child)
+	if v == viaRequest {
+		child.reply = j.scene.job(viaReply, j.to)
+		child.reply.parent = child
+	}
+	return child
+}
+
+type trait func(*job)
+
+func does(b behaviour) trait      { return func(j *job) { j.does = b } }
+func after(d time.Duration) trait { return func(j *job) { j.delay = d } }
+func takes(d time.Duration) trait { return func(j *job) { j.takes = d } }
+func padded(bytes int) trait      { return func(j *job) { j.padding = bytes } }
+
+// input is a job as its handler gets it.
+type input struct {
+	Job     string `json:"job"`
+	Padding string `json:"padding,omitempty"`
+}
+
+func (j *job) input() input { return input{j.name, strings.Repeat("x", j.padding)} }
+
+// run is one run of a job's handler. As an entity's state, it is the one that made that state.
+type run struct {
+	number int
+	job    *job
+	// base is the number of the state that it began from, or zero for an absent entity.
+	base      int
+	at        time.Time
+	messageID string
+	// heard is the answer, if the job is a reply.
+	heard reply
+	// succeeded says that the handler returned no error, and committed that the store has had its state.
+	succeeded, committed bool
+	// until is the ledger's clock at which another state replaced it, or zero.
+	until int
+}

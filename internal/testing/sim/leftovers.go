@@ -1,0 +1,77 @@
+package sim
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+)
+
+// drain waits until the store holds nothing that should be gone.
+func (w *world) drain() {
+	const lookEvery = time.Second // a look reads all that is stored
+	var left string
+	var looked time.Time
+	w.await(w.life, NothingBehind, func() string {
+		if time.Since(looked) >= lookEvery {
+			left, looked = w.leftover(), time.Now()
+		}
+		return left
+	})
+}
+
+// leftover names something that should be gone, or is empty. What stays is states, events,
+// dead letters and floors, and keys and statuses until their time in the schedule.
+func (w *world) leftover() string {
+	scheduled := map[record.ShardKey]map[string]bool{}
+	for _, space := range w.clients[0].Watcher().View().Spaces {
+		for n := range space.Shards {
+			shard := w.store.ShardKey(space.Prefix, n)
+			found, _ := w.store.Peek(w.life, []storage.Look{{Shard: shard, Ranges: []storage.Range{ // this connection is never closed
+				{Place: record.Queue, Limit: 1},
+				{Place: record.Due, Min: math.MinInt64, Max: math.MaxInt64, Limit: math.MaxInt},
+			}}})
+			queue, schedule := found[0].Ranged[0], found[0].Ranged[1]
+			if len(queue.Names) > 0 {
+				return fmt.Sprintf("the queue of %s has %q", shard, queue.Names[0])
+			}
+			scheduled[shard] = map[string]bool{}
+			for i, name := range schedule.Names {
+				if due := schedule.Scores[i]; due > 0 && (!record.KindOf(name[0]).Lapses || due < time.Now().UnixMilli()) {
+					return fmt.Sprintf("the schedule of %s has %q", shard, name)
+				}
+				scheduled[shard][name] = true
+			}
+		}
+	}
+	for _, f := range w.data.Fields("") {
+		kind, id, _ := record.SplitField(f.Name)
+		switch absent := w.entity(address{typeOf(f.Shard), id}).head == nil; {
+		case kind == record.KindReceipt && w.rolledBack && w.forsaken(address{typeOf(f.Shard), id}): // its message may be lost
+		case kind == record.KindMessage, kind == record.KindReceipt, kind == record.KindTimers,
+			absent && (kind == record.KindMeta || kind == record.KindEvent):
+			return fmt.Sprintf("%s has the field %q", f.Shard, f.Name)
+		case (kind == record.KindDead || record.KindOf(kind).Lapses) && !scheduled[f.Shard][f.Name]:
+			return fmt.Sprintf("the field %q of %s is not in the schedule", f.Name, f.Shard)
+		}
+		delete(scheduled[f.Shard], f.Name)
+	}
+	for shard, names := range scheduled {
+		for name := range names {
+			return fmt.Sprintf("the schedule of %s has %q, which is no field", shard, name)
+		}
+	}
+	return ""
+}
+
+// forsaken reports whether a scene that a rollback has hit has a job for an entity.
+func (w *world) forsaken(at address) bool {
+	for _, j := range w.jobs {
+		if j.to == at && j.scene.forsaken {
+			return true
+		}
+	}
+	return false
+}

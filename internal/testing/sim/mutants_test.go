@@ -1,0 +1,135 @@
+package sim
+
+import (
+	"cmp"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var runMutants = flag.Bool("sim.mutants", false, "build the product with each seeded bug, and require the simulation to find it")
+
+// mutantSeeds is how many seeds the simulation gets to find one bug.
+const mutantSeeds = 100
+
+// edit replaces a text that occurs once in a file below internal/.
+type edit struct{ file, old, new string }
+
+var mutants = []struct {
+	name string
+	// breaks has the guarantees that the simulation may name.
+	breaks []Guarantee
+	edits  []edit
+}{
+	{"a dropped turn is answered", []Guarantee{NoEarlyAnswer, OneWriter, HonestErrors, KeyedOnce, Progress}, []edit{
+		{"entity/message.go", "case o == commit.Applied:", "case o == commit.Applied, o == commit.Dropped:"},
+	}},
+	{"a commit in doubt counts as not applied", []Guarantee{HonestErrors, OneWriter}, []edit{
+		{"storage/commit/group.go", "g.settle(Unknown)", "g.settle(Dropped)"},
+	}},
+	{"a rejection is not recorded", []Guarantee{KeyedOnce, OneReply, SendOnce}, []edit{
+		{"entity/dedupe/answers.go", "	case err.Rejected:\n", "	case err.Rejected && req.Delivery.ID == \"\":\n return reply, nil\n case err.Rejected:\n"},
+	}},
+	{"a late duplicate passes the floor", []Guarantee{SendOnce, OneReply, NothingBehind}, []edit{
+		{"entity/dedupe/answers.go", "req.Delivery.Age < r.floor", "false"},
+	}},
+	{"a sweep misses what spills behind it", []Guarantee{Progress, SendsInOrder, NothingBehind, MachineInvariants}, []edit{
+		{"entity/outbox/window.go", "s.again = s.unseen", ""},
+	}},
+	{"receipts stay", []Guarantee{NothingBehind}, []edit{
+		{"entity/dedupe/answers.go", "record.ReceiptField(req.ID, id)", "record.ReceiptField(id, req.ID)"},
+	}},
+	{"an evicted pair is still counted", []Guarantee{MachineInvariants}, []edit{
+		{"entity/outbox/window.go", "	r.grow(-1)\n", ""},
+	}},
+	{"a background function outlives its lock", []Guarantee{NoOverlap}, []edit{
+		{"singleton/timed.go", "b.TTL - b.TTL/windDown", "2*b.TTL"},
+	}},
+
+	{"waiting for a pool uses up attempts", []Guarantee{Progress}, []edit{
+		{"entity/outbox/answer.go", "	o.vacate(a)\n", "	o.vacate(a)\n if a.To.Service && r.Code() == call.CodeBusy { r.Receipt.Failures = 1 }\n"},
+	}},
+	{"a full backlog refuses deliveries", []Guarantee{Progress}, []edit{
+		{"entity/checks.go", `else if m.env.Delivery.ID == "" {`, "else if true {"},
+	}},
+	{"a stuck receiver takes all places", []Guarantee{Neighbours}, []edit{
+		{"entity/outbox/launch.go", "firstPlaces = 4", "firstPlaces = 1 << 10"},
+		{"entity/outbox/launch.go", "max(1, o.limits.Places/2)", "o.limits.Places"},
+		{"entity/outbox/answer.go", "r.places = max(1, r.inFlight)", ""},
+	}},
+	{"unloadable entities block timers", []Guarantee{Neighbours, Progress}, []edit{
+		{"entity/wakes.go", "return record.Millis(now.Add(pauseWhenUnloadable))", "return record.Earliest"},
+		{"entity/timers/alarm.go", "len(a.attending) + a.page", "a.page"},
+	}},
+	{"delayed sends overtake", []Guarantee{SendsInOrder}, []edit{
+		{"storage/record/entry.go", "Stamp(uint64(m.Due)*1000)", "m.ID"},
+	}},
+	{"a killing message is never set aside", []Guarantee{Neighbours}, []edit{
+		{"entity/suspect/suspect.go", "maxMarks = 3", "maxMarks = 1000"},
+	}},
+	{"a hung handler pins its entity", []Guarantee{Neighbours, Progress}, []edit{
+		{"entity/overrun.go", "overrunGrace = 2 * time.Second", "overrunGrace = time.Hour"},
+	}},
+	{"a hung routee stays in rotation", []Guarantee{Neighbours}, []edit{
+		{"router/hung.go", "hungAfter = 2 * time.Second", "hungAfter = time.Hour"},
+	}},
+	{"a repeating timer keeps all its letters", []Guarantee{Bounded}, []edit{
+		{"entity/timers/tick.go", "len(letters) > MaxLetters", "false"},
+	}},
+}
+
+var violationLine = regexp.MustCompile(`seed \d+ broke "([^"]+)".*`)
+
+// Without -sim.mutants this only checks that each edit still fits the source.
+func TestMutants(t *testing.T) {
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			overlay := writeOverlay(t, m.edits)
+			if !*runMutants {
+				return
+			}
+			cmd := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-count=1", "-overlay", overlay, ".",
+				"-run=^TestSimulation$", fmt.Sprint("-sim.seed=", *firstSeed), fmt.Sprint("-sim.seeds=", mutantSeeds))
+			cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir())
+			out, _ := cmd.CombinedOutput() // it should fail, and its output says how
+			found := violationLine.FindStringSubmatch(string(out))
+			if found == nil || !slices.Contains(m.breaks, Guarantee(found[1])) {
+				t.Fatalf("want a violation of one of %q, got:\n%s", m.breaks, out)
+			}
+			t.Log(found[0])
+		})
+	}
+}
+
+// writeOverlay returns a file for the go command's -overlay flag. The source itself is not touched.
+func writeOverlay(t *testing.T, edits []edit) string {
+	must := func(err error) {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	dir, replace := t.TempDir(), map[string]string{}
+	for i, e := range edits {
+		path, err := filepath.Abs(filepath.Join("../..", e.file))
+		must(err)
+		source, err := os.ReadFile(cmp.Or(replace[path], path))
+		must(err)
+		if n := strings.Count(string(source), e.old); n != 1 {
+			t.Fatalf("%s has %q %d times; make the mutant fit the source again", e.file, e.old, n)
+		}
+		replace[path] = filepath.Join(dir, fmt.Sprint(i, ".go"))
+		must(os.WriteFile(replace[path], []byte(strings.Replace(string(source), e.old, e.new, 1)), 0o600))
+	}
+	text, err := json.Marshal(map[string]any{"Replace": replace})
+	must(err)
+	overlay := filepath.Join(dir, "overlay.json")
+	must(os.WriteFile(overlay, text, 0o600))
+	return overlay
+}
