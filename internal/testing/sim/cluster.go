@@ -63,8 +63,8 @@ type process struct {
 	// silent says that its machine went with it, so its links were not reset. byFault says that no handler ended it.
 	silent, byFault bool
 	// pauses counts all so far. The others count the faults in force: cutOff
-	// from the store, and deaf to the view and to the answers to its heartbeats.
-	pauses, paused, cutOff, deaf int
+	// from the store, deaf to the view and to the answers to its heartbeats, and its commits unheard of.
+	pauses, paused, cutOff, deaf, unheard int
 }
 
 func (w *world) newProcess(role string) *process {

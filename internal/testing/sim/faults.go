@@ -74,10 +74,11 @@ var faults = []fault{
 	{"store away", func(s strike) { s.during(func(n int) { s.away += n }) }},
 	{"store full", func(s strike) { s.during(func(n int) { s.full += n }) }},
 	{"deposed owner", strike.depose},
+	{"owner replaced before it hears of its commit", strike.replaceUnheard},
 	{"deploy", strike.deploy},
 }
 
-// injectFaults returns when the storm is over, and all its faults have ended.
+// injectFaults returns when the storm is over, and all its faults and their rushes have ended.
 // Each comes at least once. One seed in four also has a rollback.
 func (w *world) injectFaults(random *rand.Rand) {
 	var striking sync.WaitGroup
@@ -85,6 +86,13 @@ func (w *world) injectFaults(random *rand.Rand) {
 	add := func(f fault, at time.Duration) {
 		s := strike{w, random.IntN(workers), random.IntN(gateways), between(random, 200*time.Millisecond, 2*leaseTTL)}
 		w.plan("%s at %v for %v, worker %d, gateway %d", f.name, at, s.lasts, s.slot, s.gateway)
+		// The other scenes seldom have several calls under way at the very moment of a fault.
+		rush := w.newScene(script{name: "rush", play: (*scene).rush})
+		striking.Go(func() {
+			if w.sleep(at - rushAhead) {
+				rush.play()
+			}
+		})
 		striking.Go(func() {
 			if w.sleep(at) {
 				w.log.Info("fault: "+f.name, "worker", s.victim().name, "lasts", s.lasts)
@@ -165,17 +173,32 @@ func (s strike) part(others ...*process) {
 // depose marks a worker down, while neither it nor one gateway hears of changes to the view.
 // Both go on as before, so only the fence stands between two owners.
 func (s strike) depose() {
-	p, deaf, told := s.victim(), s.clients[s.gateway], s.clients[(s.gateway+1)%gateways]
-	s.running.Go(func() {
-		for _, m := range told.Watcher().View().Live() {
-			if m.Name == p.name {
-				ctx, cancel := context.WithTimeout(s.life, s.lasts)
-				_ = told.Watcher().Amend(ctx, m.UID, func(to *record.Standing) { to.Status = record.Down }) // another fault may be in the way
-				cancel()
-			}
-		}
-	})
+	p, deaf := s.victim(), s.clients[s.gateway]
+	s.running.Go(func() { s.markDown(p) })
 	s.during(func(n int) { p.deaf, deaf.deaf = p.deaf+n, deaf.deaf+n })
+}
+
+// replaceUnheard loses the answers to a worker's commits, and marks it down while their callers still wait.
+func (s strike) replaceUnheard() {
+	p := s.victim()
+	s.running.Go(func() {
+		s.sleep(callTimeout / 10)
+		s.markDown(p)
+	})
+	s.lasts = callTimeout / 4
+	s.during(func(n int) { p.unheard += n })
+}
+
+// markDown does as an operator would, through the gateway that the fault spares.
+func (s strike) markDown(p *process) {
+	watcher := s.clients[(s.gateway+1)%gateways].Watcher()
+	ctx, cancel := context.WithTimeout(s.life, callTimeout)
+	defer cancel()
+	for _, m := range watcher.View().Live() {
+		if m.Name == p.name {
+			_ = watcher.Amend(ctx, m.UID, func(to *record.Standing) { to.Status = record.Down }) // another fault may be in the way
+		}
+	}
 }
 
 // deploy stops each worker in turn, in good order. Their successors have a higher version.

@@ -67,6 +67,26 @@ func (s *scene) plain() {
 	}
 }
 
+// rushAhead is how long before its fault a rush begins.
+const rushAhead = 10 * time.Millisecond
+
+// rush is plain without pauses, so that calls are at every stage when a fault begins.
+func (s *scene) rush() {
+	targets := []address{s.any(nodes), s.any(nodes), s.any(relays), s.any(relays)}
+	for range 6 {
+		var jobs []*job
+		for range 4 {
+			jobs = append(jobs, s.job(viaCall, oneOf(s.random, targets...)))
+		}
+		s.tasks.Go(func() {
+			for _, j := range jobs {
+				s.call(j)
+				s.read(j.to)
+			}
+		})
+	}
+}
+
 // keyed sends two copies of each call at once. Some ask another entity, and then fail once.
 func (s *scene) keyed() {
 	at, asked := s.any(nodes), s.any(relays)

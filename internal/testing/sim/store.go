@@ -111,6 +111,9 @@ func (c *connection) Commit(ctx context.Context, batch []storage.Commit) []stora
 		if !result.Fenced {
 			w.passed(&commit)
 		}
+		if c.unheard > 0 {
+			return storage.Result{Err: errNoAnswer}
+		}
 		for i := range result.Loaded {
 			if e := w.entities[address{typeOf(commit.Shard), commit.Loads[i]}]; e != nil && e.spoil != nil {
 				e.spoil(&result.Loaded[i])
