@@ -302,6 +302,7 @@ func (w *world) died(m *record.Message) {
 	j := w.jobOf(m)
 	j.letters[m.Field()], w.letters[m.Field()] = m, j
 	j.deaths++
+	w.log.Info("dead letter", "job", j.name, "id", m.ID, "cause", m.Cause.Code)
 	w.result.Counts["dead letter: "+m.Cause.Code]++
 	if !w.mayDie(j, m.Cause.Code) {
 		j.blame(Progress, "is a dead letter through no fault of its own: %s: %s", m.Cause.Code, m.Cause.Detail)
