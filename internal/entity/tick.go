@@ -25,8 +25,8 @@ func (s *Shard) runDueTimer(e *entity, m *message) Change {
 	now := m.began
 	var refusal call.Reply
 	if timer := e.meta.dueTimer(now); timer != nil {
-		// One that was due when the shard was acquired may have ended the last owner.
-		if timer.Suspect || timer.Next() <= s.ledger.opened.UnixMilli() {
+		// One that was due when the shard was acquired may have ended the last owner, however often it has been put off since.
+		if timer.Suspect || timer.Due <= s.ledger.opened.UnixMilli() {
 			refusal = s.watchSuspect(m, timer.ID)
 		}
 		if refusal.Err == nil {
