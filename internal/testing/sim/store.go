@@ -200,9 +200,8 @@ func (c *connection) Timed(ctx context.Context, step storage.LockStep, claim sto
 
 func (c *connection) MarkRuns(ctx context.Context, process string, steps []storage.RunStep) ([]int, error) {
 	return request(ctx, c, func(s *memory.Store) ([]int, error) {
-		if c.world.full > 0 {
-			return nil, errFull
-		}
-		return s.MarkRuns(ctx, process, steps)
+		others, err := s.MarkRuns(ctx, process, steps)
+		c.world.log.Info("marks", "process", c.name, "steps", steps, "others", others)
+		return others, err
 	})
 }
