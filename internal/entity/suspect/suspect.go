@@ -7,6 +7,7 @@
 package suspect
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -27,6 +28,9 @@ const (
 	Code = "worker_ended"
 	// maxMarks is how many processes may have ended under one message's mark.
 	maxMarks = 3
+	// The last of those may only be paused, or cut off from the store. So a message is set
+	// aside only once that process has had the time of so many longest runs to remove the marks.
+	graceRuns = 3
 	// patience is how long a suspect waits for the others, before it is refused as busy.
 	patience = 250 * time.Millisecond
 	// everyone is the weight of a message that runs alone. Any other weighs one.
@@ -40,6 +44,7 @@ const (
 var (
 	errBusy     = call.Errorf(call.CodeBusy, "a message that may have ended a worker is running alone; try again")
 	errUnmarked = call.Errorf(call.CodeUnavailable, "the message may have ended a worker, and Redis did not take its mark; try again")
+	errInDoubt  = call.Errorf(call.CodeUnavailable, "the message may have ended several workers, and the last has yet to be heard from; try again")
 	errEnded    = &call.Error{
 		Status: http.StatusInternalServerError, Code: Code,
 		Detail: fmt.Sprintf("%d workers in turn ended while they ran this message's handler; look in their logs for an exit, a panic in a goroutine, or a lack of memory", maxMarks),
@@ -57,6 +62,8 @@ type Watch struct {
 	// steps is bounded by the messages that the outboxes and alarms have on their way.
 	steps []step
 	wake  chan struct{}
+	// accused has when each message was first found with maxMarks. Each has cost several workers, so they are few.
+	accused map[string]time.Time
 }
 
 type step struct {
@@ -67,19 +74,38 @@ type step struct {
 
 // New returns a Watch. A run that outlasts longest has hung, and has not ended its process.
 func New(store storage.Runs, longest time.Duration) *Watch {
-	return &Watch{store: store, process: record.NewID(), longest: longest, running: semaphore.NewWeighted(everyone), wake: make(chan struct{}, 1)}
+	return &Watch{store: store, process: record.NewID(), longest: longest, running: semaphore.NewWeighted(everyone), wake: make(chan struct{}, 1), accused: map[string]time.Time{}}
 }
 
 // Enter marks a message whose handler is about to run. The caller calls leave once that has
 // ended, in whatever way. A refusal is final for a message that is set aside.
 func (w *Watch) Enter(ctx context.Context, message string) (leave func(), refusal call.Reply) {
 	marks, leave, err := w.mark(ctx, storage.TryRun, message, 1)
-	if err == nil && marks > 0 && marks < maxMarks {
+	if err != nil {
+		return nil, call.Reply{Err: err}
+	}
+	if verdict := w.judge(message, marks); verdict.Err != nil {
+		return nil, verdict
+	}
+	if marks > 0 {
 		_, leave, err = w.mark(ctx, storage.BeginRun, message, everyone)
-	} else if marks >= maxMarks {
-		return nil, call.Reply{Err: errEnded, Receipt: call.Receipt{Final: true}}
 	}
 	return leave, call.Reply{Err: err}
+}
+
+// judge returns the refusal of a message that has too many marks to run.
+func (w *Watch) judge(message string, marks int) call.Reply {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if marks < maxMarks {
+		delete(w.accused, message)
+		return call.Reply{}
+	}
+	w.accused[message] = cmp.Or(w.accused[message], time.Now())
+	if time.Since(w.accused[message]) < graceRuns*w.longest {
+		return call.Reply{Err: errInDoubt}
+	}
+	return call.Reply{Err: errEnded, Receipt: call.Receipt{Final: true}}
 }
 
 // mark takes one step with a weight held. leave is nil unless the handler may run.

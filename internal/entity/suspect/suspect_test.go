@@ -40,12 +40,36 @@ func TestOnlyTheMessageThatKeepsEndingItsProcessIsSetAside(t *testing.T) {
 		enter(third, "killer", "ok")
 
 		fourth := process(t, data)
+		enter(fourth, "killer", call.CodeUnavailable)
+		for _, ended := range []*Watch{first, second, third} {
+			ended.store.(*memory.Store).Close()
+		}
+		time.Sleep(graceRuns * time.Minute)
 		enter(fourth, "killer", Code)
 		leave := enter(fourth, "bystander", "ok")
 		enter(fourth, "newcomer", "ok")()
 		leave()
 		fourth.Acquit("killer")
 		enter(fourth, "killer", "ok")()
+	})
+}
+
+func TestTheMarkOfAProcessThatIsOnlySlowSetsNothingAside(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		data := memory.New()
+		var leave func()
+		for range maxMarks {
+			leave, _ = process(t, data).Enter(t.Context(), "unlucky")
+		}
+		w := process(t, data)
+		if _, refusal := w.Enter(t.Context(), "unlucky"); refusal.Err == nil || refusal.Receipt.Final {
+			t.Fatalf("with its last run under way it got %+v", refusal)
+		}
+		leave()
+		synctest.Wait()
+		if _, refusal := w.Enter(t.Context(), "unlucky"); refusal.Err != nil {
+			t.Error(refusal.Err)
+		}
 	})
 }
 
