@@ -111,6 +111,9 @@ func (c *connection) Commit(ctx context.Context, batch []storage.Commit) []stora
 		if !result.Fenced {
 			w.passed(&commit)
 		}
+		if c.unheard > 0 {
+			return storage.Result{Err: errNoAnswer}
+		}
 		for i := range result.Loaded {
 			if e := w.entities[address{typeOf(commit.Shard), commit.Loads[i]}]; e != nil && e.spoil != nil {
 				e.spoil(&result.Loaded[i])
@@ -197,9 +200,8 @@ func (c *connection) Timed(ctx context.Context, step storage.LockStep, claim sto
 
 func (c *connection) MarkRuns(ctx context.Context, process string, steps []storage.RunStep) ([]int, error) {
 	return request(ctx, c, func(s *memory.Store) ([]int, error) {
-		if c.world.full > 0 {
-			return nil, errFull
-		}
-		return s.MarkRuns(ctx, process, steps)
+		others, err := s.MarkRuns(ctx, process, steps)
+		c.world.log.Info("marks", "process", c.name, "steps", steps, "others", others)
+		return others, err
 	})
 }
