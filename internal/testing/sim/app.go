@@ -186,7 +186,10 @@ func (p *process) behave(r *run, does behaviour, nth int) error {
 		<-r.job.scene.holding.Done()
 	case does == kills:
 		p.world.log.Info("a job ends its worker", "job", r.job.name, "process", p.name)
-		p.world.change(p.kill)
+		p.world.change(func() {
+			p.killed = !p.dead()
+			p.kill()
+		})
 	}
 	return nil
 }

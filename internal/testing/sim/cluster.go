@@ -60,8 +60,10 @@ type process struct {
 	kill, stop     context.CancelFunc
 
 	worker *worker.Worker
-	// silent says that its machine went with it, so its links were not reset. byFault says that no handler ended it.
-	silent, byFault bool
+	// silent says that its machine went with it, so its links were not reset. killed says that a job ended it.
+	silent, killed bool
+	// marked has the messages that it has run, or was about to, as suspects.
+	marked map[string]bool
 	// pauses counts all so far. The others count the faults in force: cutOff
 	// from the store, deaf to the view and to the answers to its heartbeats, and its commits unheard of.
 	pauses, paused, cutOff, deaf, unheard int
@@ -70,7 +72,7 @@ type process struct {
 func (w *world) newProcess(role string) *process {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	p := &process{world: w, name: fmt.Sprint(role, len(w.processes))}
+	p := &process{world: w, name: fmt.Sprint(role, len(w.processes)), marked: map[string]bool{}}
 	p.alive, p.kill = context.WithCancel(w.life)
 	p.running, p.stop = context.WithCancel(p.alive)
 	w.processes[p.name] = p

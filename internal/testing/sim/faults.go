@@ -155,7 +155,7 @@ func (s strike) during(count func(n int)) {
 // crash is called under the lock.
 func (p *process) crash(silent bool) {
 	if !p.dead() {
-		p.silent, p.byFault = silent, true
+		p.silent = silent
 		p.kill()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/suspect"
@@ -304,7 +305,7 @@ func (w *world) died(m *record.Message) {
 	j.deaths++
 	w.log.Info("dead letter", "job", j.name, "id", m.ID, "cause", m.Cause.Code)
 	w.result.Counts["dead letter: "+m.Cause.Code]++
-	if !w.mayDie(j, m.Cause.Code) {
+	if !w.mayDie(j, m) {
 		j.blame(Progress, "is a dead letter through no fault of its own: %s: %s", m.Cause.Code, m.Cause.Detail)
 	}
 	if j.via == viaTicks && len(j.letters) > timers.MaxLetters {
@@ -317,8 +318,8 @@ func (w *world) died(m *record.Message) {
 	}
 }
 
-func (w *world) mayDie(j *job, cause string) bool {
-	switch cause {
+func (w *world) mayDie(j *job, m *record.Message) bool {
+	switch m.Cause.Code {
 	case rejection:
 		return j.via != viaRequest
 	case call.CodeCallCycle:
@@ -328,9 +329,7 @@ func (w *world) mayDie(j *job, cause string) bool {
 	case "sender_gone":
 		return j.barred != nil
 	case suspect.Code:
-		// Its first run beside a job that kills is bad luck. After that it runs alone.
-		crashes := slices.DeleteFunc(slices.Clone(j.ranOn), func(p *process) bool { return !p.byFault })
-		return j.does == kills || len(crashes) >= 2
+		return j.does == kills || w.unlucky(m)
 	}
 	switch j.does {
 	case fails, panics, hangs:
@@ -340,6 +339,22 @@ func (w *world) mayDie(j *job, cause string) bool {
 	default:
 		return j.troubled >= attempts
 	}
+}
+
+// unlucky reports whether three workers have ended while they had marked a message, which
+// no one can tell from its own doing. A job that kills must not be enough for that.
+func (w *world) unlucky(m *record.Message) bool {
+	id, _, _ := strings.Cut(m.ID, ".") // a tick is marked by its timer's id
+	ended, killed := 0, 0
+	for _, p := range w.processes {
+		if p.marked[id] && p.dead() {
+			ended++
+			if p.killed {
+				killed++
+			}
+		}
+	}
+	return ended >= 3 && killed < 3
 }
 
 // backgroundRun is one run of the singleton's function.

@@ -74,6 +74,9 @@ var mutants = []struct {
 	{"a killing message is never set aside", []Guarantee{Neighbours}, []edit{
 		{"entity/suspect/suspect.go", "maxMarks = 3", "maxMarks = 1000"},
 	}},
+	{"a tick that is put off is no longer suspected", []Guarantee{Neighbours}, []edit{
+		{"entity/tick.go", "timer.Due <= s.ledger.opened", "timer.Next() <= s.ledger.opened"},
+	}},
 	{"a hung handler pins its entity", []Guarantee{Neighbours, Progress}, []edit{
 		{"entity/overrun.go", "overrunGrace = 2 * time.Second", "overrunGrace = time.Hour"},
 	}},

@@ -17,7 +17,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("sim.seed", 1, "the first seed")
-	seeds     = flag.Uint64("sim.seeds", 4, "how many seeds to run")
+	seeds     = flag.Uint64("sim.seeds", 8, "how many seeds to run")
 	runFor    = flag.Duration("sim.for", 0, "run further seeds until this much real time has passed")
 	failures  = flag.Int64("sim.failures", 1, "stop once this many seeds have failed")
 	replays   = flag.Int("sim.replays", 0, "run each seed this many times more, and report how far the runs agree")
@@ -76,8 +76,7 @@ func mustHold(t *testing.T, seed uint64) Result {
 
 func TestTheSimulationFailsWithoutTheFence(t *testing.T) {
 	for seed := range uint64(20) {
-		// Seeds with a rollback are left out, since that alone would do.
-		if v := Run(t, Options{Seed: 4 * seed, Unfenced: true, Log: new(bytes.Buffer)}).Violation; v != nil {
+		if v := Run(t, Options{Seed: seed, Unfenced: true, Log: new(bytes.Buffer)}).Violation; v != nil {
 			t.Log(v)
 			return
 		}

@@ -202,6 +202,11 @@ func (c *connection) MarkRuns(ctx context.Context, process string, steps []stora
 	return request(ctx, c, func(s *memory.Store) ([]int, error) {
 		others, err := s.MarkRuns(ctx, process, steps)
 		c.world.log.Info("marks", "process", c.name, "steps", steps, "others", others)
+		for i, step := range steps {
+			if step.Verb == storage.BeginRun || step.Verb == storage.TryRun && others[i] == 0 {
+				c.marked[step.Message] = true
+			}
+		}
 		return others, err
 	})
 }
