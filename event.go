@@ -64,7 +64,8 @@ func (e *EventType[T]) Emit(t *Turn, data T) {
 // default is 1,024. A viewer that falls further behind gets a reset.
 func EventHistory(n int) TypeOption {
 	return typeOption(func(d *typeDecl) {
-		if d.eventHistory = positive(d, "EventHistory", n); n > maxEventHistory {
+		d.eventHistory = positive(d, "EventHistory", n)
+		if n > maxEventHistory {
 			d.faults = append(d.faults, fmt.Sprintf("EventHistory is %d; make it at most %d", n, maxEventHistory))
 		}
 	})

@@ -48,7 +48,8 @@ func Every(interval time.Duration) Schedule {
 // first time if it is doubled.
 func Cron(expression string) Schedule {
 	return Schedule{func(timer *record.Timer, _ time.Time) error {
-		if timer.Cron = expression; expression == "" {
+		timer.Cron = expression
+		if expression == "" {
 			return errors.New("its cron expression is empty")
 		}
 		return nil

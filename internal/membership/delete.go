@@ -28,7 +28,8 @@ func DeleteType(ctx context.Context, w *Watcher, name string) error {
 		entry := v.Catalog[name]
 		switch {
 		case entry == nil:
-			if prefix = v.Deleted[name]; prefix == "" {
+			prefix = v.Deleted[name]
+			if prefix == "" {
 				return ErrNoType
 			}
 		case len(entry.Hosts) > 0:

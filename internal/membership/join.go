@@ -40,7 +40,8 @@ func Join(ctx context.Context, w *Watcher, uid string, p record.Profile, shards 
 			refusals = append(refusals, terms.agree(v, c, t, shards[t.Prefix]))
 		}
 		// An earlier attempt may have been applied without an answer.
-		if terms.Secret = v.Secret; v.Members[uid] == nil {
+		terms.Secret = v.Secret
+		if v.Members[uid] == nil {
 			refusals = append(refusals, checkNames(v, Own(p.Types, services)))
 			terms.Secret = c.Join(v.View, uid, p)
 		}
@@ -76,7 +77,8 @@ func (terms Terms) agree(v *View, c *record.ViewChange, t record.Type, set int) 
 	}
 	// A type that has only ever lived in memory is bound to no count.
 	if bound := !reshapes || space.Shape != record.Local || space.Generation > 0; bound {
-		if count = len(space.Shards); set != 0 && set != count && t.Shape != record.Local {
+		count = len(space.Shards)
+		if set != 0 && set != count && t.Shape != record.Local {
 			return fmt.Errorf("type %q is stored with %d shards, but this worker is set to %d; only an export and import can change the count, so set SHARDKEEL_SHARDS and the type's own count to %d, or leave them unset",
 				t.Name, count, set, count)
 		}

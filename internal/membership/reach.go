@@ -36,7 +36,8 @@ func Report(ctx context.Context, w *Watcher, self storage.Report, interval time.
 		}
 		if accuses := len(self.Failing)+len(self.Cut) > 0; self.Gateway || accuses || standing {
 			err := w.store.Report(ctx, self, max(reportLife*interval, minReportLife))
-			if standing = accuses || err != nil; err != nil {
+			standing = accuses || err != nil
+			if err != nil {
 				log.Debug("a report failed", "error", err)
 			}
 		}

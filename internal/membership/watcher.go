@@ -166,7 +166,8 @@ func (w *Watcher) Update(ctx context.Context, decide func(*View, *record.ViewCha
 		if applied {
 			return nil
 		}
-		if cause = err; err != nil || w.View() == v {
+		cause = err
+		if err != nil || w.View() == v {
 			pause.For(ctx, w.retry)
 		}
 	}

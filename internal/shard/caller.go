@@ -119,7 +119,8 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 			return reply
 		}
 		again := err.Resend
-		if unsure = unsure || err.Outcome() == call.Unknown; unsure {
+		unsure = unsure || err.Outcome() == call.Unknown
+		if unsure {
 			again = env.Key.Value != "" && (again || err.Outcome() == call.Unknown || err.Code == call.CodeBusy)
 			if env.Key.Value != "" {
 				reply = call.Reply{Err: unsureError(env.Key)}

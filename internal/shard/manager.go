@@ -126,7 +126,8 @@ func (m *manager) review(ctx context.Context) error {
 	if _, err = m.write(ctx, m.agenda.standings(v, reports)); err != nil {
 		return err
 	}
-	if v = m.watcher.View(); m.agenda.overdue(v) {
+	v = m.watcher.View()
+	if m.agenda.overdue(v) {
 		_, err = m.write(ctx, m.agenda.moves(v, false))
 	}
 	return err
@@ -149,7 +150,8 @@ func (m *manager) write(ctx context.Context, decisions []*decision) (bool, error
 			}
 			applied, err = m.watcher.Apply(ctx, &d.change)
 		}
-		if all = all && applied; applied {
+		all = all && applied
+		if applied {
 			m.log.Log(ctx, d.level, "the shard manager changed the cluster", "change", d.what, "subject", d.subject, "records", d.change.Len())
 		}
 	}

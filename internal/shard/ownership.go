@@ -59,7 +59,8 @@ func (h *Host) reconcile(ctx context.Context, v *membership.View) {
 	recheck := v.Breaks != h.breaks
 	h.breaks = v.Breaks
 	for _, r := range h.regions {
-		if r.yields = false; r.typ.Shape == record.Singleton && r.assignment(v, 0).Owner == h.uid {
+		r.yields = false
+		if r.typ.Shape == record.Singleton && r.assignment(v, 0).Owner == h.uid {
 			_, r.yields = heir(v, v.Spaces[r.typ.Prefix], h.uid)
 		}
 		for i := range r.slots {

@@ -111,7 +111,8 @@ func (c *Client) routed(ctx context.Context, req *call.Request, send func() call
 func (c *Client) Admit(ctx context.Context, now time.Time, req *call.Request, send func()) *call.Error {
 	if req.Deadline.IsZero() {
 		var set bool
-		if req.Deadline, set = ctx.Deadline(); !set {
+		req.Deadline, set = ctx.Deadline()
+		if !set {
 			req.Deadline = now.Add(c.cfg.CallTimeout)
 		}
 	}

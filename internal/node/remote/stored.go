@@ -25,7 +25,8 @@ func (s inputSchema) checkStored(input []byte) error {
 }
 
 func findRenamed(schema *jsonschema.Schema, value any) error {
-	if schema = resolve(schema); schema == nil {
+	schema = resolve(schema)
+	if schema == nil {
 		return nil
 	}
 	switch v := value.(type) {

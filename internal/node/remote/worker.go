@@ -205,7 +205,8 @@ func (w *Worker) follow(ctx context.Context, m *member) *member {
 		}
 		next, err := w.join(ctx, manifests, m)
 		if next == nil {
-			if s.refused = s.latest; err != nil {
+			s.refused = s.latest
+			if err != nil {
 				s.complain(err)
 			}
 			continue

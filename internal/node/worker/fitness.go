@@ -74,7 +74,8 @@ func (f *fitness) judge(ctx context.Context) (unfit, silent error) {
 	unfit = f.store.CheckCommands(ctx)
 	undecided := false
 	for _, m := range masters {
-		if silent = errors.Join(silent, m.Err); m.Err != nil {
+		silent = errors.Join(silent, m.Err)
+		if m.Err != nil {
 			continue
 		}
 		for _, finding := range doctor.AtStart(m) {

@@ -188,7 +188,8 @@ func (in *incarnation) leave(life context.Context) {
 	setStatus := func(to record.Status) func(context.Context) {
 		return func(ctx context.Context) {
 			err := in.watcher.Amend(ctx, in.uid, func(s *record.Standing) { s.Status = to })
-			if told = err == nil; !told && life.Err() == nil {
+			told = err == nil
+			if !told && life.Err() == nil {
 				in.log.Warn("could not tell the cluster of this member's status", "status", to, "error", err)
 			}
 		}

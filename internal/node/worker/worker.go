@@ -246,7 +246,8 @@ func (w *Worker) regionStats() []telemetry.RegionStats {
 	stats := make([]telemetry.RegionStats, len(w.types))
 	for i, t := range w.types {
 		stats[i] = byType[t.Name]
-		if stats[i].Type = t.Name; t.Shape != record.Sharded {
+		stats[i].Type = t.Name
+		if t.Shape != record.Sharded {
 			stats[i].Shards = 0
 		}
 	}

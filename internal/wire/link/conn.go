@@ -79,7 +79,8 @@ func (c *conn) call(ctx context.Context, env *call.Envelope, until time.Time) (c
 		return call.Reply{Err: refusal}, nil
 	}
 	x := c.spare.Get().(*exchange)
-	if x.env, x.until = *env, until; !c.enqueue(x) {
+	x.env, x.until = *env, until
+	if !c.enqueue(x) {
 		return call.Reply{}, ErrNotSent
 	}
 	select {
@@ -110,7 +111,8 @@ func (c *conn) enqueue(x *exchange) bool {
 	c.last++
 	x.number = c.last
 	c.waiting[x.number] = x
-	if c.queue = append(c.queue, x); len(c.queue) == 1 {
+	c.queue = append(c.queue, x)
+	if len(c.queue) == 1 {
 		signal(c.wake)
 	}
 	c.sweepBy(x.until)
@@ -155,7 +157,8 @@ func (c *conn) sweep() {
 			next = x.until
 		}
 	}
-	if c.sweepAt = (time.Time{}); !next.IsZero() {
+	c.sweepAt = time.Time{}
+	if !next.IsZero() {
 		c.sweepBy(now.Add(max(next.Sub(now), sweepEvery)))
 	}
 }

@@ -93,7 +93,8 @@ type dialled struct {
 func (d *dialled) Read(b []byte) (int, error) {
 	n, err := d.Conn.Read(b)
 	if !d.heard {
-		if d.heard = true; n > 0 && b[0] == tlsAlert {
+		d.heard = true
+		if n > 0 && b[0] == tlsAlert {
 			n, err = 0, errOtherIsTLS
 		}
 		d.by.note(err)

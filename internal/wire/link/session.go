@@ -101,7 +101,8 @@ func (s *session) answer(reply numbered) {
 	}
 	s.running--
 	s.bytes += replySize(&reply.Reply)
-	if s.replies = append(s.replies, reply); len(s.replies) == 1 {
+	s.replies = append(s.replies, reply)
+	if len(s.replies) == 1 {
 		signal(s.wake)
 	}
 }

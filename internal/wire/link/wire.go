@@ -81,7 +81,8 @@ type entries[T any] []*T
 // next adds an entry, which may hold what an earlier frame left in it.
 func (e *entries[T]) next() *T {
 	n := len(*e)
-	if *e = slices.Grow(*e, 1)[:n+1]; (*e)[n] == nil {
+	*e = slices.Grow(*e, 1)[:n+1]
+	if (*e)[n] == nil {
 		(*e)[n] = new(T)
 	}
 	return (*e)[n]
