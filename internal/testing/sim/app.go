@@ -150,8 +150,8 @@ func (p *process) handle(r *run, in input, heard *reply, act func(j *job, over b
 	if heard != nil {
 		j, r.heard = j.reply, *heard
 	}
-	w.begin(r, j, p)
-	does, nth, over := j.does, len(j.ranOn), j.scene.over
+	w.begin(r, j)
+	does, nth, over := j.does, len(j.runs), j.scene.over
 	w.mu.Unlock()
 
 	trouble := act(j, over)

@@ -84,8 +84,8 @@ type job struct {
 	owed bool
 	// stored is when it was accepted, and due when it may first run.
 	stored, due time.Time
-	// ranOn has a process for each run, and troubled counts the runs that a fault has failed.
-	ranOn    []*process
+	// runs has all of its handler's, and troubled counts those that a fault has failed.
+	runs     []*run
 	troubled int
 	// effects counts the runs that took effect, the last of which is effect.
 	effects int

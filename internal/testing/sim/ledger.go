@@ -74,17 +74,19 @@ func (l *ledger) setHead(e *entity, r *run) {
 const maxKills = 8
 
 // begin takes a run as its handler starts.
-func (w *world) begin(r *run, j *job, p *process) {
+func (w *world) begin(r *run, j *job) {
 	r.number, r.job = len(w.runs), j
-	w.runs, j.ranOn = append(w.runs, r), append(j.ranOn, p)
+	w.runs, j.runs = append(w.runs, r), append(j.runs, r)
 	switch {
 	case j.via.sent && j.stored.IsZero():
 		j.blame(NoEarlyAnswer, "runs, and the turn that sent it has not committed")
+	case j.via == viaAsk && !slices.ContainsFunc(j.parent.runs, func(r *run) bool { return r.base == 0 || w.runs[r.base].committed }):
+		j.blame(NoEarlyAnswer, "has left before the state that its caller saw has committed")
 	case r.at.Before(j.due):
 		j.blame(j.via.once, "runs %v early", j.due.Sub(r.at))
-	case j.via == viaRouter && len(j.ranOn) > 1:
+	case j.via == viaRouter && len(j.runs) > 1:
 		j.blame(AtMostOnce, "has arrived twice")
-	case j.does == kills && !j.scene.over && len(j.ranOn) > maxKills:
+	case j.does == kills && !j.scene.over && len(j.runs) > maxKills:
 		j.blame(Neighbours, "has ended %d workers, and is not set aside", maxKills)
 	}
 	if !j.repeats() && (j.via.sent || j.via.timed) {

@@ -54,7 +54,7 @@ func (s *scene) play() {
 	s.await(s.life, Progress, func() string {
 		for _, j := range s.jobs {
 			if j.owed {
-				return fmt.Sprintf("%v has not ended, after %d runs", j, len(j.ranOn))
+				return fmt.Sprintf("%v has not ended, after %d runs", j, len(j.runs))
 			}
 		}
 		return ""
