@@ -179,14 +179,15 @@ func (s strike) depose() {
 }
 
 // replaceUnheard loses the answers to a worker's commits, and marks it down while their callers still wait.
+// One gateway is not told, so it keeps its link, and hears what the worker makes of that.
 func (s strike) replaceUnheard() {
-	p := s.victim()
+	p, deaf := s.victim(), s.clients[s.gateway]
 	s.running.Go(func() {
 		s.sleep(callTimeout / 10)
 		s.markDown(p)
 	})
-	s.lasts = callTimeout / 4
-	s.during(func(n int) { p.unheard += n })
+	s.lasts = callTimeout / 2
+	s.during(func(n int) { p.unheard, deaf.deaf = p.unheard+n, deaf.deaf+n })
 }
 
 // markDown does as an operator would, through the gateway that the fault spares.
