@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dedupe"
@@ -51,6 +52,11 @@ func (s *Shard) prepare(e *entity, m *message, kind handling) (change Change, en
 		defer s.mu.Unlock()
 		if s.entities[e.id] == e {
 			s.commitAlone(e, Change{Remove: true})
+		}
+		if e.retiring && m.stage == running {
+			// The activation ends first, and the message begins the next one.
+			m.stage, m.putBack, e.mailbox = queued, true, slices.Insert(e.mailbox, 0, m)
+			return Change{}, true
 		}
 	case m.env.Kind != call.Wake && m.env.Kind != call.GiveUpTick:
 		return failed(errExpiring), true
@@ -99,6 +105,9 @@ func (s *Shard) recall(m *message) (reply call.Reply, found bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	reply, found = m.record.Recall(m.began, &m.request)
+	if !found {
+		reply, found = s.ledger.policy.Resting(m.began, &m.request)
+	}
 	m.record.Running = !found
 	if reply.Err == dedupe.ErrDamaged {
 		s.rt.Log.Error("a recorded answer cannot be read", "type", s.typ.Name, "id", m.env.ID, "field", m.record.Field)

@@ -34,9 +34,10 @@ type ledger struct {
 	policy  dedupe.Policy
 	records dedupe.Table[*message]
 
-	alarm  *timers.Alarm
-	wakes  chan struct{} // the type's places for them in the worker
-	waking bool          // a goroutine is waking the alarm's entities
+	// alarm attends to timers and to what lapses, and delays to delayed sends.
+	alarm, delays *timers.Alarm
+	wakes         chan struct{} // the type's places for them in the worker
+	waking        bool          // a goroutine is waking the alarm's entities
 
 	sender     *outbox.Sender
 	outbox     *outbox.Outbox
@@ -55,8 +56,9 @@ func (s *Shard) openLedger(journal FencedJournal) {
 	wakes, _ := s.rt.wakes.LoadOrStore(s.typ, make(chan struct{}, limits.wakes()))
 	l := &ledger{
 		journal: journal, name: journal.Name(), opened: time.Now(),
-		policy: dedupe.Policy{KeyTTL: limits.KeyTTL, Attempts: limits.Attempts, Phase: int64(seed % dedupe.ExpiryStep)},
-		alarm:  timers.NewAlarm(limits.scanPage()), wakes: wakes.(chan struct{}),
+		policy: dedupe.Policy{KeyTTL: limits.KeyTTL, Attempts: limits.Attempts, Backoff: limits.backoff, Phase: int64(seed % dedupe.ExpiryStep)},
+		alarm:  timers.NewAlarm(0, limits.scanPage()), delays: timers.NewAlarm(record.DelayedBand, limits.scanPage()),
+		wakes:    wakes.(chan struct{}),
 		sender:   outbox.NewSender(s.typ.Name, s.policy.permanent, record.Fence{Token: s.token, Seq: journal.Seq()}),
 		watchers: map[string][]*message{},
 	}

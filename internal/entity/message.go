@@ -99,6 +99,9 @@ type execution struct {
 	// cleared, if set, tells the watch over suspects that the process has outlived the run.
 	cleared func()
 
+	// putBack says that the turn has returned the message to its mailbox, to run in a new activation.
+	putBack bool
+
 	// issued counts the handler's calls that may have had an effect.
 	issued int32
 	// unsound says that a call of its was held back because the state is in doubt.

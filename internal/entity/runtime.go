@@ -57,7 +57,7 @@ func (l *Limits) backoff(failures int) time.Duration { return l.RetryInterval <<
 func (l *Limits) outbox() outbox.Limits {
 	return outbox.Limits{
 		Backlog: int64(l.Backlog), BacklogBytes: maxBacklogBytes,
-		Window: l.Window, Run: max(l.Window/64, 2), Places: max(l.Window/32, 2), FlightBytes: l.Window << 10, CacheBytes: l.Window << 8,
+		Window: l.Window, Run: max(l.Window/64, 2), Places: max(l.Window/32, 2), FlightBytes: l.Window << 11, CacheBytes: l.Window << 8,
 		Attempts: l.Attempts, Backoff: l.backoff, KeepStatus: l.KeyTTL,
 	}
 }

@@ -131,7 +131,7 @@ func (s *Shard) arm() {
 	at := s.sweepAt
 	if l := s.ledger; l != nil && s.serving.Err() == nil {
 		at = sooner(at, l.outboxWake)
-		if next := l.alarm.Next(); next != 0 {
+		if next := record.Sooner(l.alarm.Next(), l.delays.Next()); next != 0 {
 			at = sooner(at, time.UnixMilli(next))
 		}
 	}

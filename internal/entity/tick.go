@@ -17,6 +17,8 @@ func (s *Shard) tick(e *entity, m *message) Change {
 	// Writing the schedule anew keeps a stale entry from waking the entity for ever.
 	if change.Effects != nil {
 		change.Reschedule = true
+		// A tick that has failed is out of the way of the entity's other timers.
+		change.Answer.Receipt.Final = len(change.Timers) > 0
 	}
 	return change
 }

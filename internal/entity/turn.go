@@ -44,6 +44,10 @@ func (s *Shard) restartClock(m *message, now time.Time) {
 func (s *Shard) perform(e *entity, m *message) {
 	change := s.decide(e, m)
 	m.handler.End(change.Answer.Err)
+	if m.putBack {
+		m.putBack = false
+		return
+	}
 	if m.cleared != nil {
 		m.cleared()
 	}
@@ -53,7 +57,7 @@ func (s *Shard) perform(e *entity, m *message) {
 	err := s.submit(e, m, change)
 	if err != nil {
 		s.giveUp(m, err)
-	} else if m.env.Kind == call.Wake && change.Answer.Err == nil {
+	} else if m.env.Kind == call.Wake && ticked(change.Answer) {
 		s.wakeAgain(e, m.began)
 	}
 }
@@ -72,7 +76,8 @@ func (s *Shard) giveUp(m *message, err *call.Error) {
 // submit applies a change in memory and hands it to the journal. The entity
 // goes straight on; only the reply waits.
 func (s *Shard) submit(e *entity, m *message, change Change) *call.Error {
-	overran := !m.durable() && !time.Now().Before(m.deadline)
+	now := time.Now()
+	overran := !m.durable() && !now.Before(m.deadline)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if m.record != nil {
@@ -90,7 +95,7 @@ func (s *Shard) submit(e *entity, m *message, change Change) *call.Error {
 	}
 	if m.record != nil && !m.unrecorded {
 		var ops []record.Op
-		m.result, ops = s.ledger.policy.Remember(m.began, m.record, &m.request, m.result, m.issued > 0)
+		m.result, ops = s.ledger.policy.Remember(now, m.record, &m.request, m.result, m.issued > 0)
 		st.Ops = append(st.Ops, ops...)
 	}
 	st.replyBytes = len(m.result.Body)
@@ -121,6 +126,7 @@ func (s *Shard) hand(e *entity, st *staged, w commit.Waiter) bool {
 	}
 	if len(st.Ops) > 0 {
 		s.ledger.alarm.Expect(st.Ops)
+		s.ledger.delays.Expect(st.Ops)
 		s.arm()
 	}
 	if e != nil {

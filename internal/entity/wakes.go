@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
+	"github.com/shardkeel/shardkeel/internal/entity/timers"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -20,20 +21,22 @@ const (
 
 // scanSchedule asks what is due, if anything may be. The caller holds the lock.
 func (s *Shard) scanSchedule(now time.Time) {
-	if scan, due := s.ledger.alarm.Scan(now); due {
-		s.ledger.list(scan, s.attend)
+	for _, alarm := range []*timers.Alarm{s.ledger.alarm, s.ledger.delays} {
+		if scan, due := alarm.Scan(now); due {
+			s.ledger.list(scan, func(found storage.Ranged) { s.attend(alarm, found) })
+		}
 	}
 }
 
-func (s *Shard) attend(found storage.Ranged) {
+func (s *Shard) attend(alarm *timers.Alarm, found storage.Ranged) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.serving.Err() != nil {
 		return
 	}
 	l, now := s.ledger, time.Now()
-	due := l.alarm.Step(now, found)
-	s.rt.check(l.alarm)
+	due := alarm.Step(now, found)
+	s.rt.check(alarm)
 	edit := outbox.Edit{Ops: due.Ops}
 	for _, entry := range due.Messages {
 		edit.Release(entry)
@@ -72,13 +75,16 @@ func (s *Shard) wake(id string, done func()) {
 	env := &call.Envelope{Request: call.Request{ID: id, Kind: call.Wake, Method: call.Wake.Method(), Deadline: time.Now().Add(s.rt.limits.CallTimeout)}}
 	s.Serve(env, func(r call.Reply) {
 		done()
-		if r.Err == nil || s.serving.Err() != nil {
+		if ticked(r) || s.serving.Err() != nil {
 			s.attended(id, 0)
 		} else {
 			time.AfterFunc(pauseAfterRefusal, func() { s.attended(id, record.Earliest) })
 		}
 	})
 }
+
+// ticked reports whether a wake has dealt with what was due.
+func ticked(r call.Reply) bool { return r.Err == nil || r.Receipt.Final }
 
 func (s *Shard) attended(id string, scanAt int64) {
 	s.mu.Lock()

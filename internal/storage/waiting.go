@@ -156,7 +156,7 @@ func (w *waitingWalk) ranges(shard int) []Range {
 	} else {
 		receiver = record.Address{Type: f.Type, ID: f.ID} // no sender here can match
 	}
-	ranges := []Range{due}
+	ranges := []Range{due, {Place: record.Due, Min: record.DelayedBand, Max: record.DelayedBand + w.Now.UnixMilli(), Limit: namesPerGlance}}
 	for _, receiver.Service = range []bool{false, true} {
 		start := receiver.Destination()
 		if receiver.Type != "" {
@@ -214,7 +214,7 @@ func (w *waitingWalk) oneRange(ctx context.Context, r Range, found Ranged) (ende
 		case w.at.Ties >= maxTies:
 			r.Min = w.at.Score + 1
 		default:
-			r.Min, r.Limit = max(w.at.Score, 1), w.at.Ties+namesPerStep
+			r.Min, r.Limit = max(w.at.Score, r.Min), w.at.Ties+namesPerStep
 		}
 		reads, err := w.peek(ctx, Look{Shard: w.shard(w.at.Shard), Ranges: []Range{r}})
 		if err != nil {

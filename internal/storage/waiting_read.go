@@ -26,7 +26,7 @@ func (w *waitingWalk) examine(l *lead) {
 	switch kind, id, _ := record.SplitField(l.name); {
 	case l.score == 0:
 		l.entry = record.Entry(l.name)
-	case kind == record.KindDelayed && l.score <= w.Now.UnixMilli():
+	case kind == record.KindDelayed:
 		l.entry = record.DelayedEntry(l.name)
 	case kind == record.KindMeta && w.mayMatch(w.address(id), w.address(id)):
 		l.field = l.name

@@ -16,7 +16,7 @@ func TestAMessageThatEndsItsWorkerIsSetAside(t *testing.T) {
 	for _, by := range []string{"timer", "send", "pool"} {
 		t.Run(by, func(t *testing.T) {
 			t.Parallel()
-			c := harness.New(t, redistest.Start(t), harness.Quick("SHARDKEEL_HEARTBEAT_INTERVAL=100ms", "SHARDKEEL_CALL_TIMEOUT=1s")...)
+			c := harness.New(t, redistest.Start(t), harness.Quick("SHARDKEEL_HEARTBEAT_INTERVAL=100ms")...)
 			g, worker := c.Gateway(), c.WorkerFrom(diaryPackage)
 			g.AwaitOwned(worker)
 			g.Command("diary", "doomed", "doom", fmt.Sprintf(`{"text":%q}`, by)).Want(t, 200)

@@ -20,6 +20,7 @@ const (
 var (
 	errMismatch = call.Errorf(call.CodeIdempotencyMismatch, "this idempotency key was used with another method or input; use a new key for a new request")
 	errTooOld   = call.Errorf(call.CodeUnavailable, "the delivery may be a late duplicate; send it again")
+	errResting  = call.Errorf(call.CodeUnavailable, "the message's handler has failed, and its pause is not over")
 	// ErrDamaged is the answer where a record cannot be read.
 	ErrDamaged = call.Errorf(call.CodeUnavailable, "the answer that is recorded for this message is damaged")
 	// ErrStarted refuses to withdraw a message.
@@ -31,6 +32,8 @@ type Policy struct {
 	// KeyTTL is how long a caller's key is kept, and Attempts how often a delivery may fail.
 	KeyTTL   time.Duration
 	Attempts int
+	// Backoff is the pause after so many failures.
+	Backoff func(failures int) time.Duration
 	// Phase, below ExpiryStep, keeps the shards from removing their keys all at once.
 	Phase int64
 }
@@ -47,7 +50,9 @@ func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found boo
 	case err != nil:
 		return call.Reply{Err: ErrDamaged}, true
 	case a.Status == 0 || a.Expires != 0 && a.Expires <= now.Add(-req.Key.Age).UnixMilli():
-		req.Failures, req.Acted = a.Failures, a.Status == 0 && a.Code == actedMark
+		if a.Status == 0 {
+			req.Failures, req.Acted, req.failedAt = a.Failures, a.Code == actedMark, time.UnixMilli(a.Expires)
+		}
 		return reply, false
 	case a.Status != http.StatusOK && a.Round < req.Key.Round:
 		// The operator who retries a letter has mended something, perhaps what this refused.
@@ -65,6 +70,15 @@ func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found boo
 		Err:      &call.Error{Status: a.Status, Code: a.Code, Detail: string(a.Body), Rejected: !failed},
 		Replayed: true, Receipt: call.Receipt{Failures: a.Failures, Final: failed},
 	}, true
+}
+
+// Resting refuses a delivery that comes too soon after its last failure, as it does when
+// that answer was lost or late, or when its sender has a new owner. It follows Recall.
+func (p Policy) Resting(now time.Time, req *Request) (reply call.Reply, resting bool) {
+	if since := now.Sub(req.failedAt); req.Failures == 0 || since < 0 || since >= p.Backoff(req.Failures) {
+		return reply, false
+	}
+	return call.Reply{Err: errResting}, true
 }
 
 // Ends reports whether an answer is a delivery's last.
@@ -93,7 +107,10 @@ func (p Policy) Remember(now time.Time, r *Record, req *Request, reply call.Repl
 		}
 		if reply.Receipt.Final {
 			a.Status, a.Code, a.Body = reply.Err.Status, reply.Err.Code, []byte(reply.Err.Detail)
-		} else if acted {
+		} else {
+			a.Expires = now.UnixMilli()
+		}
+		if acted && !reply.Receipt.Final {
 			a.Code = actedMark
 		}
 	}
@@ -112,6 +129,11 @@ func (p Policy) Withdraw(now time.Time, r *Record, req *Request, refusal *call.E
 		return reply, nil
 	} else if r.Running || req.Acted && !forced {
 		return call.Reply{Err: ErrStarted}, nil
+	}
+	if req.Acted && req.Delivery.Awaited {
+		// The status keeps the sender from being told that nothing happened.
+		refusal = &call.Error{Status: http.StatusGatewayTimeout, Code: refusal.Code, Detail: refusal.Detail + ", after its handler had made calls that may have taken effect"}
+		req.Acted = false
 	}
 	return p.Remember(now, r, req, call.Reply{Err: refusal, Receipt: call.Receipt{Final: true}}, false)
 }

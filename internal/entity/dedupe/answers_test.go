@@ -2,6 +2,7 @@ package dedupe
 
 import (
 	"math/rand/v2"
+	"net/http"
 	"testing"
 	"time"
 
@@ -83,7 +84,7 @@ func TestADeliveryThatIsRunningOrHasActedIsNotCancelled(t *testing.T) {
 	if reply, _ := policy.Withdraw(now, acted, request(), refusal, false); reply.Err != ErrStarted {
 		t.Errorf("after a run that made calls: %v", reply.Err)
 	}
-	if reply, _ := policy.Withdraw(now, acted, request(), refusal, true); reply.Code() != call.CodeOutcomeUnknown || !reply.Receipt.Final {
+	if reply, _ := policy.Withdraw(now, acted, request(), refusal, true); reply.Code() != refusal.Code || reply.Err.Status != http.StatusGatewayTimeout || !reply.Receipt.Final {
 		t.Errorf("forced: %+v", reply)
 	}
 }

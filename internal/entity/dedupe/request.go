@@ -3,6 +3,7 @@ package dedupe
 import (
 	"cmp"
 	"strconv"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json/jsontext"
@@ -23,7 +24,8 @@ type Request struct {
 	Failures int
 	Acted    bool
 
-	print string
+	failedAt time.Time
+	print    string
 }
 
 // Fields names what must be read before a request can run, if anything. The first is its record.

@@ -119,7 +119,7 @@ func (o *Outbox) wait(p *pair, refusal call.Reply) {
 func (o *Outbox) rest(p *pair, d time.Duration) {
 	p.state = pausing
 	heap.Push(&o.pauses, paused{until: o.now.Add(d), resting: p, resume: func() {
-		if o.makesWay(p.receiver) {
+		if p.guest || o.makesWay(p.receiver) {
 			o.evict(p)
 		} else {
 			o.carryOn(p)

@@ -25,7 +25,8 @@ func (o *Outbox) faults(d *destination) (faults []string) {
 			faults = append(faults, "not true that "+invariant)
 		}
 	}
-	var size, flying, cached int
+	var size, flying, cached, guests, noted int
+	counted := map[*source]source{}
 	for _, r := range d.receivers {
 		var own, ownFlying, waiting int
 		for _, p := range r.pairs {
@@ -36,16 +37,25 @@ func (o *Outbox) faults(d *destination) (faults []string) {
 					cached += it.cost()
 				}
 			}
+			s := counted[p.source]
+			s.pairs++
+			if p.guest {
+				s.guests++
+			}
 			switch p.state {
 			case inFlight:
-				ownFlying++
+				ownFlying, s.active = ownFlying+1, s.active.plus(tally{1, p.weight})
 			case ready:
-				waiting++
+				waiting, s.active = waiting+1, s.active.plus(tally{1, p.weight})
+			case held:
+				s.held = append(s.held, p)
 			case idle:
 				must(len(p.items) == 0 && p.unseen, "an idle pair is empty and being listed")
 			default:
 				must(p.state == pausing, "a pair in the window is not gone")
 			}
+			counted[p.source] = s
+			must(d.sources[p.source.name] == p.source, "a pair's sender is known")
 			must(slices.IsSortedFunc(p.items, func(a, b *item) int { return cmp.Compare(a.entry, b.entry) }), "a pair's items are in order")
 			must(len(p.items) <= o.limits.Run, "a pair holds no more than its run")
 		}
@@ -55,6 +65,14 @@ func (o *Outbox) faults(d *destination) (faults []string) {
 		must(r.size > 0 || r.listing, "an empty receiver is being listed")
 		size, flying = size+1+own, flying+ownFlying
 	}
+	for _, s := range d.sources {
+		c := counted[s]
+		must(c.pairs == s.pairs && c.guests == s.guests && c.active == s.active && len(c.held) == len(s.held), "a sender counts its pairs' states")
+		must(len(s.held) == 0 || !o.hasShare(s), "no pair is held while its sender has a place to spare")
+		must(s.pairs+len(s.lobby) > 0, "a sender with nothing is forgotten")
+		guests, noted = guests+s.guests, noted+len(s.lobby)
+	}
+	must(guests == d.guests && noted == d.noted && guests <= o.mostGuests() && noted <= o.limits.Window, "the guests and the lobby are counted and bounded")
 	must(size == d.size && flying == d.inFlight && cached == d.cachedBytes, "the counts are those of the receivers")
 	// A receiver or a pair that has run empty may always take one more, so that none starves.
 	must(size <= 3*(o.limits.Window+1), "the window is bounded")

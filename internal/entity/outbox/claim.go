@@ -21,7 +21,7 @@ var (
 
 func cancelled(err *call.Error) bool { return !err.Rejected && err.Code == ErrCancelled.Code }
 
-// Withdrew reports whether an answer says that its message was withdrawn, and had no effect.
+// Withdrew reports whether an answer says that its message was withdrawn.
 func Withdrew(r call.Reply) bool {
 	return r.Err != nil && !r.Err.Rejected && (r.Err.Code == ErrCancelled.Code || r.Err.Code == ErrGivenUp.Code)
 }

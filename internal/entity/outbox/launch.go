@@ -26,13 +26,6 @@ func (o *Outbox) mostPlaces(r *receiver) int {
 	return max(1, o.limits.Places/2)
 }
 
-// enqueue has a pair wait for a place.
-func (o *Outbox) enqueue(p *pair) {
-	p.state = ready
-	p.receiver.ready = append(p.receiver.ready, p)
-	o.rotate(p.receiver)
-}
-
 // rotate puts a receiver at the end of the rotation, if it could use a turn.
 func (o *Outbox) rotate(r *receiver) {
 	d := r.destination
@@ -44,7 +37,7 @@ func (o *Outbox) rotate(r *receiver) {
 }
 
 func (o *Outbox) canSend(r *receiver) bool {
-	return len(r.ready) > 0 && !r.paused && r.inFlight < r.places && (r.inFlight == 0 || r.isPool() || r.flightBytes < o.limits.FlightBytes/8)
+	return len(r.ready) > 0 && !r.paused && r.inFlight < r.places && (r.inFlight == 0 || r.isPool() || r.flightBytes < o.limits.FlightBytes/16)
 }
 
 func (o *Outbox) hasPlace(d *destination) bool {
@@ -87,12 +80,14 @@ type Attempt struct {
 
 func (o *Outbox) start(p *pair) {
 	if len(p.items) == 0 { // withdrawn while it waited
+		o.deactivate(p)
 		o.carryOn(p)
 		return
 	}
 	head, r := p.items[0], p.receiver
 	if wait := head.notBefore.Sub(o.now); wait > 0 || o.claimed(head.entry) {
 		p.state = pausing
+		o.deactivate(p)
 		o.after(max(wait, claimedPause), func() { o.carryOn(p) })
 		return
 	}
@@ -119,6 +114,7 @@ func (r *receiver) occupy(places, bytes int) {
 func (o *Outbox) vacate(a *Attempt) {
 	a.pair.receiver.occupy(-1, -a.bytes)
 	o.rotate(a.pair.receiver)
+	o.deactivate(a.pair)
 }
 
 func (o *Outbox) send(a *Attempt, m *record.Message) {

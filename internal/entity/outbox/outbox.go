@@ -91,6 +91,7 @@ func (o *Outbox) Step(now time.Time, in Input) Output {
 		// Launching can empty a pair, so the sweeps come after it.
 		o.launch(d)
 		o.sweep(d)
+		o.welcome(d)
 		d.touched = false
 	}
 	out := o.out

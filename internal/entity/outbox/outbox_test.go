@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -267,5 +268,44 @@ func TestTalliesAreBoundedAndKeepTheLargest(t *testing.T) {
 	}
 	if len(counts.byName) > maxTallies || counts.byName["hog"].messages != 50 || counts.named != int64(len(counts.byName))+49 {
 		t.Errorf("%d names, with %d messages, of which %d are the hog's", len(counts.byName), counts.named, counts.byName["hog"].messages)
+	}
+}
+
+func TestAFanOutDoesNotWaitBehindALargerOneThatIsStuck(t *testing.T) {
+	for _, hog := range []string{"fails", "hangs", "hangs with large inputs"} {
+		for _, moved := range []bool{false, true} {
+			limits := roomy
+			limits.Window = 256
+			w, arrived := newWorld(t, 1, limits), 0
+			away := true
+			w.answer = func(a *Attempt) (call.Reply, bool) {
+				if a.Message.From == "hog" {
+					return call.Reply{Err: call.Errorf(call.CodeHandlerFailed, "no"), Receipt: call.Receipt{Failures: 6}}, hog == "fails"
+				} else if !away {
+					arrived++
+				}
+				return call.Reply{}, !away
+			}
+			for n := range 600 {
+				m, e := w.sender.Stamp(&record.Message{To: entity(fmt.Sprint("r", n))}, "hog", w.now, 0), new(Edit)
+				if hog == "hangs with large inputs" && n < 8 {
+					m.Input = record.Line(strings.Repeat("x", MaxInputBytes-2))
+				}
+				e.Keep(m)
+				w.hand(e)
+			}
+			w.run(time.Second)
+			for n := range 120 {
+				w.send("neighbour", entity(fmt.Sprint("z", n%100)), n, 0)
+			}
+			w.run(0)
+			if moved {
+				w.acquire()
+			}
+			away = false
+			if w.run(0); arrived != 120 {
+				t.Errorf("the hog %s, the shard has moved: %t; %d of 120 have arrived", hog, moved, arrived)
+			}
+		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 const (
 	// An entity is far beyond its share when it alone has this many times the backlog's limit.
 	farBeyond = 2
-	// maxBehind is how many entities a refusal names. A longer chain is taken for a cycle.
+	// maxBehind is how many entities a refusal names, and how many receivers' refusals are kept. More are taken for a cycle.
 	maxBehind = 64
 	// behindFor is how long a refusal is remembered. It is well above the longest pause between attempts.
 	behindFor = 30 * time.Second
@@ -40,7 +40,7 @@ func Extend(trail uint64, name, method string) uint64 {
 // but those of an entity that is far beyond its own share. Those wait, which carries the
 // pressure back to where work enters.
 //
-// Where the entities that wait form a cycle, waiting would never end. A message that has been
+// Where a whole backlog waits in a cycle, waiting would never end. A message that has been
 // at this method before, and that makes more than one, is then refused for good. Any other passes.
 func (o *Outbox) Pass(now time.Time, r Relay) call.Reply {
 	trail := r.Delivery.Trail
@@ -54,9 +54,8 @@ func (o *Outbox) Pass(now time.Time, r Relay) call.Reply {
 		if !o.isFarBeyond(s, r.ID) {
 			continue
 		}
-		chain := s.waitsFor(now, r.ID)
-		if !slices.Contains(chain, r.Name) && len(chain) < maxBehind {
-			chain = slices.Insert(chain, 0, r.Name)
+		chain, circling := s.waitsFor(now, r)
+		if circling.messages < o.limits.Backlog && circling.bytes < o.limits.BacklogBytes && len(s.behind[r.ID]) < maxBehind {
 			return call.Reply{
 				Err:     call.Errorf(call.CodeBusy, "the receiver has too many sends waiting for %q: %s", m.To.Type, strings.Join(chain, " -> ")),
 				Receipt: call.Receipt{Behind: chain},
@@ -82,37 +81,48 @@ func (o *Outbox) isFarBeyond(s *shares, id string) bool {
 	return own.messages >= farBeyond*o.limits.Backlog || own.bytes >= farBeyond*o.limits.BacklogBytes
 }
 
-// waitsFor returns the entities that have lately held up an entity's sends, in order.
-func (s *shares) waitsFor(now time.Time, id string) (names []string) {
-	for name, until := range s.behind[id] {
-		if now.Before(until) {
-			names = append(names, name)
+// refusal is the entities that a receiver has said it waits for, and until when that is believed.
+type refusal struct {
+	names []string
+	until time.Time
+}
+
+// waitsFor returns an entity and those that have lately held up its sends. It also counts the
+// messages for the receivers which in turn wait for that entity. While those are few, the
+// rest can drain, so an entity that sends page after page to others and one message to itself just waits.
+func (s *shares) waitsFor(now time.Time, r Relay) (chain []string, circling tally) {
+	for receiver, refused := range s.behind[r.ID] {
+		if !now.Before(refused.until) {
+			delete(s.behind[r.ID], receiver)
+			continue
+		}
+		chain = append(chain, refused.names...)
+		if slices.Contains(refused.names, r.Name) || len(refused.names) >= maxBehind {
+			circling = circling.plus(s.receivers.byName[receiver])
 		}
 	}
-	slices.Sort(names)
-	return names
+	slices.Sort(chain)
+	chain = slices.DeleteFunc(slices.Compact(chain), func(name string) bool { return name == r.Name })
+	return slices.Insert(chain[:min(len(chain), maxBehind-1)], 0, r.Name), circling
 }
 
 // noteBehind remembers what a refusal has named.
 func (o *Outbox) noteBehind(p *pair, names []string) {
-	s := &p.receiver.destination.shares
-	if len(names) == 0 || !o.isFarBeyond(s, p.from) {
+	s, from := &p.receiver.destination.shares, p.source.name
+	if len(names) == 0 || !o.isFarBeyond(s, from) {
 		return
 	}
-	maps.DeleteFunc(s.behind, func(_ string, known map[string]time.Time) bool {
-		maps.DeleteFunc(known, func(_ string, until time.Time) bool { return !o.now.Before(until) })
+	maps.DeleteFunc(s.behind, func(_ string, known map[string]refusal) bool {
+		maps.DeleteFunc(known, func(_ string, refused refusal) bool { return !o.now.Before(refused.until) })
 		return len(known) == 0
 	})
 	if s.behind == nil {
-		s.behind = map[string]map[string]time.Time{}
+		s.behind = map[string]map[string]refusal{}
 	}
-	if s.behind[p.from] == nil {
-		s.behind[p.from] = map[string]time.Time{}
+	if s.behind[from] == nil {
+		s.behind[from] = map[string]refusal{}
 	}
-	known := s.behind[p.from]
-	for _, name := range names {
-		if _, has := known[name]; has || len(known) < maxBehind {
-			known[name] = o.now.Add(behindFor)
-		}
+	if _, has := s.behind[from][p.receiver.key]; has || len(s.behind[from]) < maxBehind {
+		s.behind[from][p.receiver.key] = refusal{names, o.now.Add(behindFor)}
 	}
 }

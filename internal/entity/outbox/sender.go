@@ -97,7 +97,7 @@ func Letter(now time.Time, m record.Message, cause *call.Error) *record.Message 
 func givenUp(letter *record.Message) call.Reply {
 	cause := cmp.Or(letter.Cause, new(call.Cause))
 	detail := fmt.Sprintf("the request was given up after %s: %s", cause.Code, cause.Detail)
-	if letter.To.Service || cause.Code == call.CodeOutcomeUnknown {
+	if letter.To.Service || cause.Status == http.StatusGatewayTimeout {
 		return call.Reply{Err: call.Errorf(call.CodeOutcomeUnknown, "its work may have been done, but %s", detail)}
 	}
 	return call.Reply{Err: &call.Error{Status: http.StatusGone, Code: "discarded", Detail: detail}}

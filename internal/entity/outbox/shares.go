@@ -2,7 +2,6 @@ package outbox
 
 import (
 	"strings"
-	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -69,8 +68,8 @@ func (t *tallies) withinShare(name string, more, total, limit tally) bool {
 type shares struct {
 	total              tally
 	senders, receivers tallies
-	// behind has, for senders that are far beyond their share, the entities that they wait for, and until when that holds.
-	behind map[string]map[string]time.Time
+	// behind has, for senders that are far beyond their share, the last refusal of each receiver.
+	behind map[string]map[string]refusal
 }
 
 // count adds an entry to the counts, or takes it out. One that the census has yet to reach is left to that.
@@ -103,7 +102,8 @@ func (o *Outbox) Admit(sends []*record.Message) *call.Error {
 		s, name := o.sharesFor(m.To), m.To.Destination()
 		more[name] = more[name].plus(tally{messages: 1})
 		switch added := more[name]; {
-		case s.total.messages+added.messages <= limit.messages && s.total.bytes < limit.bytes:
+		// A turn counts for at most half of the limit, so one that is larger than the limit gets in too.
+		case s.total.messages+min(added.messages, (limit.messages+1)/2) <= limit.messages && s.total.bytes < limit.bytes:
 		case s.senders.withinShare(m.From, added, s.total, limit):
 		case s.receivers.withinShare(m.To.Receiver(), added, s.total, limit):
 		default:

@@ -52,8 +52,13 @@ func (o *Outbox) listCensus() {
 	o.list(o.census, "", max(1, o.limits.Window/2), func(p page) {
 		for _, name := range p.entries {
 			o.census = name + "\x00"
-			o.count(record.Entry(name), 1)
-			o.touch(o.destination(record.Entry(name).Part(0)))
+			e := record.Entry(name)
+			d := o.destination(e.Part(0))
+			o.count(e, 1)
+			o.touch(d)
+			if o.crowded(d) {
+				o.note(d, e.Part(1), e.From())
+			}
 		}
 		o.counted = !p.cut
 		if p.cut {
@@ -119,13 +124,17 @@ func (s *sweep) absorb(p page, adopt func(key string, part page) (hasRoom bool))
 
 func (o *Outbox) absorbReceivers(d *destination, p page) {
 	d.absorb(p, func(key string, part page) bool {
-		if d.receivers[key] != nil {
-			return true // it sees to its own range
-		} else if d.size >= o.limits.Window {
+		r := d.receivers[key]
+		switch {
+		case r == nil && d.size >= o.limits.Window:
 			return false
+		case r == nil:
+			r = o.newReceiver(d, key)
+		case !r.unseen || r.listing || r.cursor != "":
+			return true // it sees to its own range
 		}
-		r := o.newReceiver(d, key)
-		r.unseen = true
+		// One that guests keep in a crowded window begins a pass only here.
+		r.unseen, r.again = true, false
 		o.absorbPairs(r, part)
 		o.review(r)
 		return true

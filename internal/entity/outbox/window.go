@@ -35,9 +35,12 @@ type destination struct {
 	sweep
 	receivers map[string]*receiver
 	// size counts its receivers, pairs and items.
-	size int
-	// guests counts the pairs that came into a full window.
-	guests int
+	size    int
+	sources map[string]*source // by sender
+	// lobby has the senders that could have another guest, in the order of their turns. noted
+	// counts the pairs that all senders have in the lobby, and guests those that have come in.
+	lobby         []*source
+	noted, guests int
 	// rotation has the receivers that may have a message to send, in the order of their turns.
 	rotation []*receiver
 	// sweeping has the receivers whose sweeps are to be looked at when the step ends.
@@ -73,6 +76,8 @@ type pairState uint8
 const (
 	// An idle pair has no item, and is listing its range.
 	idle pairState = iota
+	// A held pair waits for its sender to have a place to spare, and a ready one for its receiver's turn.
+	held
 	ready
 	inFlight
 	pausing
@@ -82,12 +87,14 @@ const (
 // pair is the messages of one sender for one receiver.
 type pair struct {
 	receiver *receiver
-	from     string
+	source   *source
 	// items are the first of the pair's messages, in order, and unseen says that the store may have more.
 	items  []*item
 	unseen bool
 	state  pairState
 	guest  bool
+	// weight is the bytes that it counts for in its sender's share of the places.
+	weight int64
 	// overtaken says that a message has come which belongs before the one on its way, so the items are to be listed anew.
 	overtaken bool
 	// proven says that its receiver has run one of its messages in this tenure, since the last lost attempt.
@@ -95,7 +102,7 @@ type pair struct {
 	backoff pause.Backoff
 }
 
-func (p *pair) prefix() string { return p.receiver.prefix + p.from + "\t" }
+func (p *pair) prefix() string { return p.receiver.prefix + p.source.name + "\t" }
 
 // item is one message in the window.
 type item struct {
@@ -109,7 +116,8 @@ type item struct {
 func (o *Outbox) destination(name string) *destination {
 	d := o.destinations[name]
 	if d == nil {
-		d = &destination{sweep: sweep{prefix: name + "\t", unseen: !o.counted}, receivers: map[string]*receiver{}, doubt: o.opened}
+		d = &destination{sweep: sweep{prefix: name + "\t", unseen: !o.counted}, doubt: o.opened}
+		d.receivers, d.sources = map[string]*receiver{}, map[string]*source{}
 		o.destinations[name] = d
 	}
 	return d
@@ -127,8 +135,9 @@ func (o *Outbox) newReceiver(d *destination, key string) *receiver {
 }
 
 func (r *receiver) newPair(from string) *pair {
-	p := &pair{receiver: r, from: from, backoff: newBackoff()}
-	r.pairs[from] = p
+	p := &pair{receiver: r, source: r.destination.source(from), backoff: newBackoff()}
+	r.pairs[p.source.name] = p
+	p.source.pairs++
 	r.grow(1)
 	return p
 }
@@ -169,24 +178,21 @@ func (o *Outbox) add(it *item) {
 		o.insert(p, it)
 		return
 	}
-	full := r == nil && d.size >= o.limits.Window || r != nil && r.size > 0 && (!o.hasRoom(r) || o.makesWay(r))
 	switch {
-	case full && !o.welcomes(d, it.entry) && r == nil:
+	case r == nil && (d.size >= o.limits.Window || o.crowded(d)):
 		d.spill()
-		return
-	case full && !o.welcomes(d, it.entry):
-		r.spill()
-		o.review(r)
+		o.note(d, it.entry.Part(1), it.entry.From())
 		return
 	case r == nil:
 		r = o.newReceiver(d, it.entry.Part(1))
 		r.unseen = d.unseen
+	case r.size > 0 && (!o.hasRoom(r) || o.makesWay(r)):
+		r.spill()
+		o.review(r)
+		o.note(d, r.key, it.entry.From())
+		return
 	}
 	p := r.newPair(it.entry.From())
-	if full {
-		p.guest = true
-		d.guests++
-	}
 	if r.unseen {
 		// Earlier messages of the pair may be in the store.
 		o.refill(p)
@@ -194,14 +200,6 @@ func (o *Outbox) add(it *item) {
 		o.insert(p, it)
 		o.enqueue(p)
 	}
-}
-
-// welcomes reports whether a new message gets one of the few places beside a full window. They are
-// for those whose sender and receiver have little waiting, and spare them the wait for a sweep.
-func (o *Outbox) welcomes(d *destination, e record.Entry) bool {
-	few := int64(o.limits.Run)
-	return o.counted && !e.Done() && d.guests < o.limits.Window/16 &&
-		d.shares.senders.byName[e.From()].messages <= few && d.shares.receivers.byName[e.Part(1)].messages <= few
 }
 
 // insert puts an item in its place, or leaves it to the store. A delayed message can belong before some that are there already.
@@ -213,7 +211,7 @@ func (o *Outbox) insert(p *pair, it *item) {
 	if found || p.overtaken || at == len(p.items) && p.unseen {
 		return
 	}
-	full := len(p.items) > 0 && (len(p.items) >= o.limits.Run || !o.hasRoom(p.receiver))
+	full := len(p.items) > 0 && (p.guest || len(p.items) >= o.limits.Run || !o.hasRoom(p.receiver))
 	m := it.message
 	it.message = nil
 	p.items = slices.Insert(p.items, at, it)
@@ -274,7 +272,7 @@ func (o *Outbox) carryOn(p *pair) {
 	switch {
 	case len(p.items) > 0:
 		o.enqueue(p)
-	case p.unseen && !o.makesWay(p.receiver):
+	case p.unseen && !p.guest && !o.makesWay(p.receiver):
 		o.refill(p)
 	default:
 		o.evict(p)
@@ -283,17 +281,21 @@ func (o *Outbox) carryOn(p *pair) {
 
 // evict takes a pair out of the window, and leaves its messages to the store.
 func (o *Outbox) evict(p *pair) {
-	r := p.receiver
+	r, d, s := p.receiver, p.receiver.destination, p.source
 	if len(p.items) > 0 || p.unseen {
 		r.spill()
+		o.note(d, r.key, s.name)
 	}
 	if p.guest {
-		r.destination.guests--
+		d.guests, s.guests = d.guests-1, s.guests-1
+		o.callUp(d, s)
 	}
 	p.clear()
 	p.state = gone
-	delete(r.pairs, p.from)
+	delete(r.pairs, s.name)
 	r.grow(-1)
+	s.pairs--
+	d.dropIfUnused(s)
 	o.review(r)
 }
 

@@ -46,7 +46,7 @@ const shard = "{test:0}"
 
 var (
 	tiny  = Limits{Window: 16, Run: 2, Places: 3, FlightBytes: 16 << 10, CacheBytes: 2 << 10}
-	roomy = Limits{Window: 2048, Run: 32, Places: 64, FlightBytes: 2 << 20, CacheBytes: 512 << 10}
+	roomy = Limits{Window: 2048, Run: 32, Places: 64, FlightBytes: 4 << 20, CacheBytes: 512 << 10}
 )
 
 func newWorld(t *testing.T, seed uint64, limits Limits) *world {
@@ -137,7 +137,7 @@ func (w *world) send(from string, to record.Address, n int, delay time.Duration)
 // release does the alarm's part.
 func (w *world) release() (next time.Time) {
 	w.commit()
-	due := w.peek(storage.Range{Place: record.Due, Min: 1, Max: w.now.UnixMilli(), Limit: 50})
+	due := w.peek(storage.Range{Place: record.Due, Min: record.DelayedBand, Max: record.DelayedBand + w.now.UnixMilli(), Limit: 50})
 	e := new(Edit)
 	for _, name := range due.Names {
 		if name[0] == record.KindDelayed {
@@ -146,7 +146,7 @@ func (w *world) release() (next time.Time) {
 	}
 	w.hand(e)
 	if due.Next != 0 {
-		next = time.UnixMilli(due.Next)
+		next = time.UnixMilli(due.Next - record.DelayedBand)
 	}
 	return next
 }

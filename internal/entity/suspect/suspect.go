@@ -9,7 +9,7 @@ package suspect
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -29,8 +29,8 @@ const (
 	// maxMarks is how many processes may have ended under one message's mark.
 	maxMarks = 3
 	// The last of those may only be paused, or cut off from the store. So a message is set
-	// aside only once that process has had the time of so many longest runs to remove the marks.
-	graceRuns = 3
+	// aside only once that process has had some time to remove the marks.
+	grace = 5 * time.Second
 	// patience is how long a suspect waits for the others, before it is refused as busy.
 	patience = 250 * time.Millisecond
 	// everyone is the weight of a message that runs alone. Any other weighs one.
@@ -47,7 +47,7 @@ var (
 	errInDoubt  = call.Errorf(call.CodeUnavailable, "the message may have ended several workers, and the last has yet to be heard from; try again")
 	errEnded    = &call.Error{
 		Status: http.StatusInternalServerError, Code: Code,
-		Detail: fmt.Sprintf("%d workers in turn ended while they ran this message's handler; look in their logs for an exit, a panic in a goroutine, or a lack of memory", maxMarks),
+		Detail: "several workers in turn ended while they ran this message's handler; look in their logs for an exit, a panic in a goroutine, or a lack of memory",
 	}
 )
 
@@ -64,6 +64,8 @@ type Watch struct {
 	wake  chan struct{}
 	// accused has when each message was first found with maxMarks. Each has cost several workers, so they are few.
 	accused map[string]time.Time
+	// open has a message for each mark of this process that may be in the store.
+	open map[*string]bool
 }
 
 type step struct {
@@ -74,7 +76,10 @@ type step struct {
 
 // New returns a Watch. A run that outlasts longest has hung, and has not ended its process.
 func New(store storage.Runs, longest time.Duration) *Watch {
-	return &Watch{store: store, process: record.NewID(), longest: longest, running: semaphore.NewWeighted(everyone), wake: make(chan struct{}, 1), accused: map[string]time.Time{}}
+	return &Watch{
+		store: store, process: record.NewID(), longest: longest, running: semaphore.NewWeighted(everyone),
+		wake: make(chan struct{}, 1), accused: map[string]time.Time{}, open: map[*string]bool{},
+	}
 }
 
 // Enter marks a message whose handler is about to run. The caller calls leave once that has
@@ -102,7 +107,7 @@ func (w *Watch) judge(message string, marks int) call.Reply {
 		return call.Reply{}
 	}
 	w.accused[message] = cmp.Or(w.accused[message], time.Now())
-	if time.Since(w.accused[message]) < graceRuns*w.longest {
+	if time.Since(w.accused[message]) < grace {
 		return call.Reply{Err: errInDoubt}
 	}
 	return call.Reply{Err: errEnded, Receipt: call.Receipt{Final: true}}
@@ -115,6 +120,23 @@ func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, 
 	if w.running.Acquire(waiting, weight) != nil {
 		return 0, nil, errBusy
 	}
+	w.mu.Lock()
+	w.open[&message] = true
+	w.mu.Unlock()
+	release := func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.open, &message)
+		w.running.Release(weight)
+	}
+	// No other suspect runs alone, or after this one has, before the mark is gone.
+	remove := func(verb storage.RunVerb) {
+		removed := w.take(verb, message)
+		go func() {
+			<-removed
+			release()
+		}()
+	}
 	select {
 	case others = <-w.take(verb, message):
 	case <-ctx.Done():
@@ -122,26 +144,36 @@ func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, 
 	}
 	switch {
 	case others < 0:
-		w.take(storage.UndoRun, message) // the mark may have been made all the same
-		w.running.Release(weight)
+		remove(storage.UndoRun) // the mark may have been made all the same
 		return 0, nil, errUnmarked
 	case others > 0 && verb == storage.TryRun:
-		w.running.Release(weight)
+		release()
 		return others, nil, nil
 	}
-	end := sync.OnceFunc(func() {
-		removed := w.take(storage.EndRun, message)
-		// No other suspect runs alone, or after this one has, before the mark is gone.
-		go func() {
-			<-removed
-			w.running.Release(weight)
-		}()
-	})
+	end := sync.OnceFunc(func() { remove(storage.EndRun) })
 	hung := time.AfterFunc(w.longest, end)
 	return others, func() {
 		hung.Stop()
 		end()
 	}, nil
+}
+
+// Retire removes this process's marks, as it stops in good order. A handler that
+// is still running then has not ended it.
+func (w *Watch) Retire(ctx context.Context) {
+	w.mu.Lock()
+	open := slices.Collect(maps.Keys(w.open))
+	w.mu.Unlock()
+	var removals []<-chan int
+	for _, message := range open {
+		removals = append(removals, w.take(storage.UndoRun, *message))
+	}
+	for _, removed := range removals {
+		select {
+		case <-removed:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // Acquit removes a message's marks.

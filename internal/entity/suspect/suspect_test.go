@@ -44,7 +44,7 @@ func TestOnlyTheMessageThatKeepsEndingItsProcessIsSetAside(t *testing.T) {
 		for _, ended := range []*Watch{first, second, third} {
 			ended.store.(*memory.Store).Close()
 		}
-		time.Sleep(graceRuns * time.Minute)
+		time.Sleep(grace)
 		enter(fourth, "killer", Code)
 		leave := enter(fourth, "bystander", "ok")
 		enter(fourth, "newcomer", "ok")()

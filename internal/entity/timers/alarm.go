@@ -12,12 +12,14 @@ import (
 // pauseWhenBehind spaces the scans of a schedule whose due names are all being attended to.
 const pauseWhenBehind = 10 * time.Millisecond
 
-// Alarm is a shard's watch over its schedule. It holds only the next due time and one page
+// Alarm is a shard's watch over one band of its schedule. It holds only the next due time and one page
 // of what is due, so a shard with nothing due costs the store nothing, whatever is pending.
 type Alarm struct {
+	// band is added to a time to give its score.
+	band int64
 	// page is how many new names one scan finds.
 	page int
-	// next is the earliest score that no scan has covered, or zero.
+	// next is the earliest time that no scan has covered, or zero.
 	next     int64
 	scanning bool
 	// changed has the names that were given a score, or lost it, after the scan under way was asked for.
@@ -29,8 +31,8 @@ type Alarm struct {
 }
 
 // NewAlarm returns an alarm that wants a scan at once.
-func NewAlarm(page int) *Alarm {
-	return &Alarm{page: page, next: record.Earliest, attending: map[string]int{}}
+func NewAlarm(band int64, page int) *Alarm {
+	return &Alarm{band: band, page: page, next: record.Earliest, attending: map[string]int{}}
 }
 
 // Expect notes operations that have been handed to the shard's journal.
@@ -39,13 +41,19 @@ func (a *Alarm) Expect(ops []record.Op) {
 		if op.Place != record.Due {
 			continue
 		}
-		if op.Score > 0 {
-			a.next = record.Sooner(a.next, op.Score)
-		}
+		a.next = record.Sooner(a.next, a.timeOf(op.Score))
 		if a.scanning {
 			a.changed[op.Name] = true
 		}
 	}
+}
+
+// timeOf is zero for a score outside the band.
+func (a *Alarm) timeOf(score int64) int64 {
+	if at := score - a.band; at > 0 && at < record.DelayedBand {
+		return at
+	}
+	return 0
 }
 
 // Next is when Scan will have something to ask, or zero if some other input must come first.
@@ -62,7 +70,7 @@ func (a *Alarm) Scan(now time.Time) (storage.Range, bool) {
 		return storage.Range{}, false
 	}
 	a.next, a.scanning, a.changed = 0, true, map[string]bool{}
-	return storage.Range{Place: record.Due, Min: 1, Max: now.UnixMilli(), Limit: len(a.attending) + a.page}, true
+	return storage.Range{Place: record.Due, Min: a.band + 1, Max: a.band + now.UnixMilli(), Limit: len(a.attending) + a.page}, true
 }
 
 // Due is what a scan has found, beside entities to wake.
@@ -98,7 +106,7 @@ func (a *Alarm) Step(now time.Time, found storage.Ranged) (due Due) {
 	} else if more {
 		a.next = record.Sooner(a.next, record.Millis(now.Add(pauseWhenBehind)))
 	}
-	a.next, a.scanning, a.changed = record.Sooner(a.next, found.Next), false, nil
+	a.next, a.scanning, a.changed = record.Sooner(a.next, a.timeOf(found.Next)), false, nil
 	return due
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 func TestAnAlarmSparesWhatChangedWhileItScanned(t *testing.T) {
-	a, now := NewAlarm(4), time.UnixMilli(1000)
+	a, now := NewAlarm(0, 4), time.UnixMilli(1000)
 	if _, due := a.Scan(now); !due {
 		t.Fatal("a new alarm does not scan")
 	}

@@ -171,7 +171,7 @@ func (in *incarnation) stayUp(life context.Context) {
 // leave stops in this order: take no new shards or messages; hand off the
 // shards and singletons, and meanwhile wait for the tasks and close the pools; stop
 // the local regions, which any of those may call; close the routers and finish
-// this process's own calls; end the links; end the membership. Each step
+// this process's own calls; remove its marks on suspects; end the links; end the membership. Each step
 // has a share of the drain timeout, so one that hangs leaves time for the rest.
 func (in *incarnation) leave(life context.Context) {
 	in.log.Info("member leaving")
@@ -211,6 +211,9 @@ func (in *incarnation) leave(life context.Context) {
 		in.drainLocalRegions(ctx)
 	})
 	step(90, in.StopCalling)
+	if told {
+		step(93, in.suspects.Retire)
+	}
 	step(95, in.sayGoodbye)
 	if told {
 		step(100, setStatus(record.Down))

@@ -9,7 +9,8 @@ import (
 
 // Answer is the recorded reply to a keyed call or to a message.
 type Answer struct {
-	// Expires is in Unix milliseconds. A receipt has none: its sender drops it.
+	// Expires is in Unix milliseconds. A receipt is dropped by its sender, and has
+	// here the time of its last failure, if it is to run again.
 	Expires int64
 	// Print stands for the method and the input.
 	Print string

@@ -38,7 +38,7 @@ func TestAMessageHasOnePlace(t *testing.T) {
 		want    Op
 	}{
 		{Message{To: cart, Order: Stamp(36), Input: []byte("{}")}, Append("ecart\tbob\tann\t000000000010\t1\t2")},
-		{Message{To: cart, Due: 36}, Schedule("q:ecart\tbob\tann\t000000000rs0\t1\t0", 36)},
+		{Message{To: cart, Due: 36}, Schedule("q:ecart\tbob\tann\t000000000rs0\t1\t0", 1_000_000_000_000_036)},
 		{Message{To: cart, Done: true, Age: 35}, Append("fcart\tbob\tann\t00000000000z\t1\t0")},
 		{Message{To: cart, Died: 5}, Schedule("d:ann\t1", -5)},
 		{Message{To: Address{Type: "chief", Singleton: true}, Order: Stamp(1)}, Append("echief\t\tann\t000000000001\t1\t0")},

@@ -98,7 +98,7 @@ func (m *Message) Index() Op {
 	case m.Died != 0:
 		return Schedule(m.Field(), -m.Died)
 	}
-	return Schedule(m.Entry().Delayed(), max(m.Due, Earliest))
+	return Schedule(m.Entry().Delayed(), DelayedBand+max(m.Due, Earliest))
 }
 
 // Store returns what stores the message and gives it its place.

@@ -44,6 +44,10 @@ func Dequeue(e Entry) Op { return Op{Place: Queue, Remove: true, Name: string(e)
 // Earliest is the lowest time in the schedule. Dead letters lie below zero.
 const Earliest = 2
 
+// DelayedBand is added to the times of delayed messages in the schedule. It is above every
+// time, so they are scanned apart, and never wait behind timers that are due.
+const DelayedBand = 1_000_000_000_000_000
+
 // lastSecond ends the year 9999, the last that RFC 3339 can spell.
 const lastSecond = 253_402_300_799
 

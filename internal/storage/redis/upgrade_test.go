@@ -83,7 +83,8 @@ func (c *oldCluster) wantConverted() {
 	f := storagetest.Fixture{T: c.t}
 	f.Equal("the queue", c.redis.MustDo("ZRANGE", queueKey(c.shard), 0, -1), append(queue, "ft\ta\tann\t000000000000\t4\t0"))
 	f.Equal("the schedule", c.redis.MustDo("ZRANGE", scheduleKey(c.shard), 0, -1, "WITHSCORES"), []any{
-		"d:ann\t2", "-5", "x:clock", "2", "x:ann", "5", "q:et\ta\tgone\t000000001new\t1\t0", "77", "q:et\tann\tann\t000000001o6o\t3\t2", "78",
+		"d:ann\t2", "-5", "x:clock", "2", "x:ann", "5", "q:et\ta\tgone\t000000001new\t1\t0", "1000000000000077",
+		"q:et\tann\tann\t000000001o6o\t3\t2", "1000000000000078",
 	})
 	for field, want := range map[string]any{
 		"#fence": "upgraded:9", "#generation": "1", "e:ann": "old.1 1 {}", "x:gone": nil, "m:ann\tdamaged": `{"reply_to":`,

@@ -192,7 +192,7 @@ func (p *plan) restore(ctx context.Context, s *redis.Store, ticket string, in io
 // not say that it was there, and from the schedule it would come after its sender's later sends.
 func (p *plan) queueIfDue(ops []record.Op) []record.Op {
 	for i, op := range ops {
-		if op.Place == record.Due && op.Name[0] == record.KindDelayed && op.Score <= p.moment {
+		if op.Place == record.Due && op.Name[0] == record.KindDelayed && op.Score <= record.DelayedBand+p.moment {
 			ops[i] = record.Append(record.DelayedEntry(op.Name))
 		}
 	}
