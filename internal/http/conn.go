@@ -14,7 +14,7 @@ const hangUpDelay = 50 * time.Millisecond
 // Listener returns l with connections that suit many short requests. For each
 // request net/http moves a connection's deadlines eight times, and starts and
 // interrupts a read that watches for a hang-up. These connections put off both
-// until they matter, which for most requests is never.
+// until they matter, which for most requests is never. docs/performance.md has what that gains.
 func Listener(l net.Listener) net.Listener { return lazyListener{l} }
 
 type lazyListener struct{ net.Listener }
