@@ -56,12 +56,12 @@ func (s *Shard) openLedger(journal FencedJournal) {
 	wakes, _ := s.rt.wakes.LoadOrStore(s.typ, make(chan struct{}, limits.wakes()))
 	l := &ledger{
 		journal: journal, name: journal.Name(), opened: time.Now(),
-		policy: dedupe.Policy{KeyTTL: limits.KeyTTL, Attempts: limits.Attempts, Backoff: limits.backoff, Phase: int64(seed % dedupe.ExpiryStep)},
-		alarm:  timers.NewAlarm(0, limits.scanPage()), delays: timers.NewAlarm(record.DelayedBand, limits.scanPage()),
+		policy:   dedupe.Policy{KeyTTL: limits.KeyTTL, Attempts: limits.Attempts, Backoff: limits.backoff, Phase: int64(seed % dedupe.ExpiryStep)},
 		wakes:    wakes.(chan struct{}),
 		sender:   outbox.NewSender(s.typ.Name, s.policy.permanent, record.Fence{Token: s.token, Seq: journal.Seq()}),
 		watchers: map[string][]*message{},
 	}
+	l.alarm, l.delays = timers.NewAlarms(limits.scanPage())
 	l.outbox = outbox.New(limits.outbox(), l.sender, seed)
 	s.mu.Lock()
 	defer s.mu.Unlock()

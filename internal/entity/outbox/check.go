@@ -63,7 +63,7 @@ func (o *Outbox) faults(d *destination) (faults []string) {
 		must(ownFlying == r.inFlight && waiting == len(r.ready), "a receiver counts its pairs' states")
 		must(r.inRotation || !o.canSend(r), "a receiver that can send is in the rotation")
 		must(r.size > 0 || r.listing, "an empty receiver is being listed")
-		size, flying = size+1+own, flying+ownFlying
+		size, flying, noted = size+1+own, flying+ownFlying, noted+len(r.deferred)
 	}
 	for _, s := range d.sources {
 		c := counted[s]

@@ -243,6 +243,10 @@ func TestPressureGoesBackAlongAChainAndEndsACycle(t *testing.T) {
 	if first, single := pass("b", 0, sends), pass("b", returning, sends[:1]); first.Err != nil || single.Err != nil {
 		t.Fatalf("in a cycle, one that is new here got %v, and one that does not multiply %v", first.Err, single.Err)
 	}
+	if r := pass("b", returning, sends); r.Err != nil {
+		t.Fatalf("before the cycle has grown: %v", r.Err)
+	}
+	fill(100)
 	if r := pass("b", returning, sends); r.Code() != call.CodeCallCycle || !r.Receipt.Final {
 		t.Fatalf("one that multiplies: %+v", r)
 	}

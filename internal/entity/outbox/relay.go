@@ -15,6 +15,8 @@ import (
 const (
 	// An entity is far beyond its share when it alone has this many times the backlog's limit.
 	farBeyond = 2
+	// A cycle multiplies if it takes the entity on to runaway times the limit.
+	runaway = 3
 	// maxBehind is how many entities a refusal names, and how many receivers' refusals are kept. More are taken for a cycle.
 	maxBehind = 64
 	// behindFor is how long a refusal is remembered. It is well above the longest pause between attempts.
@@ -40,8 +42,8 @@ func Extend(trail uint64, name, method string) uint64 {
 // but those of an entity that is far beyond its own share. Those wait, which carries the
 // pressure back to where work enters.
 //
-// Where a whole backlog waits in a cycle, waiting would never end. A message that has been
-// at this method before, and that makes more than one, is then refused for good. Any other passes.
+// Where a whole backlog waits in a cycle, waiting would never end, so turns pass again. If the entity's
+// sends still grow, a message that has been at this method before, and that makes more than one, is refused for good.
 func (o *Outbox) Pass(now time.Time, r Relay) call.Reply {
 	trail := r.Delivery.Trail
 	multiplies := (len(r.Sends) > 1 || len(r.Sends) > 0 && r.Delivery.Awaited) && Extend(trail, r.Name, r.Method) == trail
@@ -51,7 +53,7 @@ func (o *Outbox) Pass(now time.Time, r Relay) call.Reply {
 	}
 	for _, m := range r.Sends {
 		s := o.sharesFor(m.To)
-		if !o.isFarBeyond(s, r.ID) {
+		if !o.has(s, r.ID, farBeyond) {
 			continue
 		}
 		chain, circling := s.waitsFor(now, r)
@@ -60,7 +62,7 @@ func (o *Outbox) Pass(now time.Time, r Relay) call.Reply {
 				Err:     call.Errorf(call.CodeBusy, "the receiver has too many sends waiting for %q: %s", m.To.Type, strings.Join(chain, " -> ")),
 				Receipt: call.Receipt{Behind: chain},
 			}
-		} else if multiplies {
+		} else if multiplies && o.has(s, r.ID, runaway) {
 			return o.cut(now, r, chain)
 		}
 	}
@@ -76,9 +78,10 @@ func (o *Outbox) cut(now time.Time, r Relay, chain []string) call.Reply {
 	}
 }
 
-func (o *Outbox) isFarBeyond(s *shares, id string) bool {
+// has reports whether an entity alone has so many times the backlog's limit.
+func (o *Outbox) has(s *shares, id string, times int64) bool {
 	own := s.senders.byName[id]
-	return own.messages >= farBeyond*o.limits.Backlog || own.bytes >= farBeyond*o.limits.BacklogBytes
+	return own.messages >= times*o.limits.Backlog || own.bytes >= times*o.limits.BacklogBytes
 }
 
 // refusal is the entities that a receiver has said it waits for, and until when that is believed.
@@ -87,7 +90,7 @@ type refusal struct {
 	until time.Time
 }
 
-// waitsFor returns an entity and those that have lately held up its sends. It also counts the
+// waitsFor returns an entity and those that have lately held up its sends. It also counts its
 // messages for the receivers which in turn wait for that entity. While those are few, the
 // rest can drain, so an entity that sends page after page to others and one message to itself just waits.
 func (s *shares) waitsFor(now time.Time, r Relay) (chain []string, circling tally) {
@@ -98,7 +101,7 @@ func (s *shares) waitsFor(now time.Time, r Relay) (chain []string, circling tall
 		}
 		chain = append(chain, refused.names...)
 		if slices.Contains(refused.names, r.Name) || len(refused.names) >= maxBehind {
-			circling = circling.plus(s.receivers.byName[receiver])
+			circling = circling.plus(s.pairs.byName[receiver+"\t"+r.ID])
 		}
 	}
 	slices.Sort(chain)
@@ -109,7 +112,7 @@ func (s *shares) waitsFor(now time.Time, r Relay) (chain []string, circling tall
 // noteBehind remembers what a refusal has named.
 func (o *Outbox) noteBehind(p *pair, names []string) {
 	s, from := &p.receiver.destination.shares, p.source.name
-	if len(names) == 0 || !o.isFarBeyond(s, from) {
+	if len(names) == 0 || !o.has(s, from, farBeyond) {
 		return
 	}
 	maps.DeleteFunc(s.behind, func(_ string, known map[string]refusal) bool {

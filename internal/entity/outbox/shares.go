@@ -7,7 +7,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-// maxTallies is how many senders, and how many receivers, one destination keeps counts for.
+// maxTallies is how many senders, receivers and pairs one destination keeps counts for.
 const maxTallies = 1 << 14
 
 type tally struct{ messages, bytes int64 }
@@ -66,8 +66,9 @@ func (t *tallies) withinShare(name string, more, total, limit tally) bool {
 
 // shares counts a destination's due messages, as of the last commit.
 type shares struct {
-	total              tally
-	senders, receivers tallies
+	total tally
+	// A pair's name is its receiver's key, a tab and its sender.
+	senders, receivers, pairs tallies
 	// behind has, for senders that are far beyond their share, the last refusal of each receiver.
 	behind map[string]map[string]refusal
 }
@@ -81,6 +82,7 @@ func (o *Outbox) count(e record.Entry, n int64) {
 	s.total = s.total.plus(change)
 	s.senders.add(e.From(), change)
 	s.receivers.add(e.Part(1), change)
+	s.pairs.add(e.Part(1)+"\t"+e.From(), change)
 }
 
 func (o *Outbox) sharesFor(to record.Address) *shares {

@@ -95,25 +95,53 @@ func (o *Outbox) callUp(d *destination, s *source) {
 	}
 }
 
-// welcome takes guests in from the lobby, one for each sender in turn.
+// welcome takes guests in from the lobby, one for each sender in turn. The lobby is kept
+// while a sweep is filling the window, and emptied once that has found everything.
 func (o *Outbox) welcome(d *destination) {
-	for len(d.lobby) > 0 && d.guests < o.mostGuests() {
+	for len(d.lobby) > 0 && d.guests < o.mostGuests() && (o.crowded(d) || !d.unseen) {
 		s := shift(&d.lobby)
 		key := s.lobby[0]
 		s.lobby, s.inLobby = s.lobby[1:], false
 		delete(s.noted, key)
 		d.noted--
-		// A receiver with many senders gets no guests, or it could take them all.
-		if r := d.receivers[key]; o.crowded(d) && (r == nil || r.pairs[s.name] == nil && len(r.pairs) < o.limits.Run) {
-			if r == nil {
-				r = o.newReceiver(d, key)
-				r.unseen = true
-			}
-			p := r.newPair(s.name)
-			p.guest, d.guests, s.guests = true, d.guests+1, s.guests+1
-			o.refill(p)
+		if d.unseen {
+			o.seat(d, key, s)
 		}
 		o.callUp(d, s)
 		d.dropIfUnused(s)
 	}
+}
+
+// seat makes a guest of a pair, unless it is in the window.
+func (o *Outbox) seat(d *destination, key string, s *source) {
+	r := d.receivers[key]
+	switch {
+	case r == nil:
+		r = o.newReceiver(d, key)
+		r.unseen = true
+	case r.pairs[s.name] != nil:
+		return
+	case len(r.pairs) >= o.limits.Run:
+		// A receiver that is stuck could otherwise have all the guests.
+		if len(r.deferred) < o.limits.Window/4 {
+			r.deferred = append(r.deferred, s.name)
+			d.noted++
+		}
+		return
+	}
+	p := r.newPair(s.name)
+	p.guest, d.guests, s.guests = true, d.guests+1, s.guests+1
+	o.refill(p)
+}
+
+// recall returns a receiver's deferred senders to the lobby, once it has few pairs.
+func (o *Outbox) recall(r *receiver) {
+	if len(r.pairs) > o.limits.Run/2 {
+		return
+	}
+	r.destination.noted -= len(r.deferred)
+	for _, from := range r.deferred {
+		o.note(r.destination, r.key, from)
+	}
+	r.deferred = nil
 }

@@ -56,9 +56,7 @@ func (o *Outbox) listCensus() {
 			d := o.destination(e.Part(0))
 			o.count(e, 1)
 			o.touch(d)
-			if o.crowded(d) {
-				o.note(d, e.Part(1), e.From())
-			}
+			o.note(d, e.Part(1), e.From())
 		}
 		o.counted = !p.cut
 		if p.cut {

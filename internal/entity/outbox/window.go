@@ -64,6 +64,8 @@ type receiver struct {
 	// size counts its pairs and items.
 	size  int
 	ready []*pair
+	// deferred has senders from the lobby that found it with many pairs. They still count as noted.
+	deferred []string
 
 	// places is how many of its messages may be on their way. It follows what the receiver takes.
 	places, inFlight, flightBytes int
@@ -296,6 +298,7 @@ func (o *Outbox) evict(p *pair) {
 	r.grow(-1)
 	s.pairs--
 	d.dropIfUnused(s)
+	o.recall(r)
 	o.review(r)
 }
 

@@ -3,6 +3,7 @@ package timers
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage"
@@ -17,6 +18,10 @@ const pauseWhenBehind = 10 * time.Millisecond
 type Alarm struct {
 	// band is added to a time to give its score.
 	band int64
+	// leader, if set, has the band whose names go first: no scan reaches a time that it has yet to deal with.
+	leader *Alarm
+	// undealt is a time that no name which is still to be handed on is before, or zero if there is none.
+	undealt int64
 	// page is how many new names one scan finds.
 	page int
 	// next is the earliest time that no scan has covered, or zero.
@@ -30,9 +35,11 @@ type Alarm struct {
 	attending map[string]int
 }
 
-// NewAlarm returns an alarm that wants a scan at once.
-func NewAlarm(band int64, page int) *Alarm {
-	return &Alarm{band: band, page: page, next: record.Earliest, attending: map[string]int{}}
+// NewAlarms returns a shard's alarms, which want a scan at once: one for timers and what lapses,
+// and one for delayed sends. Those never wait for timers, and no timer overtakes them.
+func NewAlarms(page int) (timers, delays *Alarm) {
+	delays = &Alarm{band: record.DelayedBand, page: page, next: record.Earliest, undealt: record.Earliest}
+	return &Alarm{leader: delays, page: page, next: record.Earliest, attending: map[string]int{}}, delays
 }
 
 // Expect notes operations that have been handed to the shard's journal.
@@ -41,7 +48,8 @@ func (a *Alarm) Expect(ops []record.Op) {
 		if op.Place != record.Due {
 			continue
 		}
-		a.next = record.Sooner(a.next, a.timeOf(op.Score))
+		at := a.timeOf(op.Score)
+		a.next, a.undealt = record.Sooner(a.next, at), record.Sooner(a.undealt, at)
 		if a.scanning {
 			a.changed[op.Name] = true
 		}
@@ -58,10 +66,18 @@ func (a *Alarm) timeOf(score int64) int64 {
 
 // Next is when Scan will have something to ask, or zero if some other input must come first.
 func (a *Alarm) Next() int64 {
-	if a.scanning || len(a.waiting) > 0 {
+	if a.scanning || len(a.waiting) > 0 || a.next > a.reach() {
 		return 0
 	}
 	return a.next
+}
+
+// reach is the last time that a scan may cover.
+func (a *Alarm) reach() int64 {
+	if a.leader == nil || a.leader.undealt == 0 {
+		return math.MaxInt64
+	}
+	return a.leader.undealt - 1
 }
 
 // Scan returns the range to read, if one is due. The read must go behind every operation that Expect has had.
@@ -70,7 +86,7 @@ func (a *Alarm) Scan(now time.Time) (storage.Range, bool) {
 		return storage.Range{}, false
 	}
 	a.next, a.scanning, a.changed = 0, true, map[string]bool{}
-	return storage.Range{Place: record.Due, Min: a.band + 1, Max: a.band + now.UnixMilli(), Limit: len(a.attending) + a.page}, true
+	return storage.Range{Place: record.Due, Min: a.band + 1, Max: a.band + min(now.UnixMilli(), a.reach()), Limit: len(a.attending) + a.page}, true
 }
 
 // Due is what a scan has found, beside entities to wake.
@@ -101,12 +117,15 @@ func (a *Alarm) Step(now time.Time, found storage.Ranged) (due Due) {
 		}
 	}
 	progress := len(a.waiting)+len(due.Ops)+len(due.Messages) > 0
-	if more := found.Total > len(found.Names); more && progress {
+	a.next, a.scanning, a.changed = record.Sooner(a.next, a.timeOf(found.Next)), false, nil
+	switch {
+	case found.Total <= len(found.Names):
+		a.undealt = a.next
+	case progress:
 		a.next = record.Sooner(a.next, now.UnixMilli())
-	} else if more {
+	default:
 		a.next = record.Sooner(a.next, record.Millis(now.Add(pauseWhenBehind)))
 	}
-	a.next, a.scanning, a.changed = record.Sooner(a.next, a.timeOf(found.Next)), false, nil
 	return due
 }
 

@@ -10,7 +10,10 @@ import (
 )
 
 func TestAnAlarmSparesWhatChangedWhileItScanned(t *testing.T) {
-	a, now := NewAlarm(0, 4), time.UnixMilli(1000)
+	a, delays := NewAlarms(4)
+	now := time.UnixMilli(1000)
+	delays.Scan(now)
+	delays.Step(now, storage.Ranged{})
 	if _, due := a.Scan(now); !due {
 		t.Fatal("a new alarm does not scan")
 	}
@@ -30,5 +33,20 @@ func TestAnAlarmSparesWhatChangedWhileItScanned(t *testing.T) {
 	}
 	if a.Step(now, storage.Ranged{Names: []string{"x:a"}, Total: 1, Next: 5000}); a.Waiting() || a.Next() != 5000 {
 		t.Errorf("the entity is woken twice: %t; the next scan is at %d", a.Waiting(), a.Next())
+	}
+}
+
+func TestTimersAreNotScannedPastADelayedSendThatIsStillToBeReleased(t *testing.T) {
+	a, delays := NewAlarms(1)
+	now := time.UnixMilli(1000)
+	for _, found := range []storage.Ranged{{Names: []string{"q:a"}, Total: 2}, {Names: []string{"q:b"}, Total: 1, Next: record.DelayedBand + 1500}} {
+		if _, due := a.Scan(now); due {
+			t.Fatal("the timers go first")
+		}
+		delays.Scan(now)
+		delays.Step(now, found)
+	}
+	if scan, due := a.Scan(time.UnixMilli(2000)); !due || scan.Max != 1499 {
+		t.Errorf("the timers' scan is due: %t, and reaches %d", due, scan.Max)
 	}
 }
