@@ -3,6 +3,7 @@ package dedupe
 import (
 	"math/rand/v2"
 	"net/http"
+	"reflect"
 	"testing"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 func TestADeliveryTakesEffectOnceOrIsWithdrawn(t *testing.T) {
 	policy, now := Policy{Attempts: 3}, time.Now()
 	refusal := &call.Error{Status: 410, Code: "cancelled"}
-	for seed := range uint64(200) {
+	run := func(seed uint64) (trace []record.Op) {
 		random, fields := rand.New(rand.NewPCG(seed, 0)), map[string][]byte{}
 		var table Table[int]
 		var effects, runs int
@@ -23,7 +24,7 @@ func TestADeliveryTakesEffectOnceOrIsWithdrawn(t *testing.T) {
 			r, _ := table.Pin(names[0], 0)
 			table.Step(r, [][]byte{fields[names[0]], fields[names[len(names)-1]]})
 			for _, op := range decide(r) {
-				fields[op.Name] = op.Value
+				fields[op.Name], trace = op.Value, append(trace, op)
 			}
 			if err := table.Check(); err != nil {
 				t.Fatalf("seed %d: %v", seed, err)
@@ -67,6 +68,12 @@ func TestADeliveryTakesEffectOnceOrIsWithdrawn(t *testing.T) {
 		}
 		if runs > policy.Attempts || effects > 1 || (effects == 1) != (last != nil && last.Err == nil) {
 			t.Fatalf("seed %d: %d runs and %d effects, with the last answer %+v", seed, runs, effects, last)
+		}
+		return trace
+	}
+	for seed := range uint64(200) {
+		if first, again := run(seed), run(seed); !reflect.DeepEqual(first, again) {
+			t.Errorf("seed %d does not replay", seed)
 		}
 	}
 }

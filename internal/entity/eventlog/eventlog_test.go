@@ -1,6 +1,8 @@
 package eventlog
 
 import (
+	"math/rand/v2"
+	"reflect"
 	"strconv"
 	"testing"
 
@@ -47,5 +49,27 @@ func TestAViewerGetsEveryEventOrStartsAnew(t *testing.T) {
 	emit(reborn, 3)
 	if feed, _ := follow(reborn, second); len(feed.Events) > 0 {
 		t.Errorf("a cursor of the deleted entity goes on with %+v", feed)
+	}
+}
+
+func TestALogKeepsItsInvariantsAndReplaysFromASeed(t *testing.T) {
+	run := func(seed uint64) (trace []record.Op) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		unique := func() string { return strconv.FormatUint(random.Uint64(), 36) }
+		l := Log{Log: new(record.Log), ID: "a"}
+		l.Begin(unique())
+		for range 100 {
+			l.History = 1 + random.IntN(20) // as a deploy may change it
+			trace = append(trace, l.Step(make([]call.Event, random.IntN(6)), unique)...)
+			if err := l.Check(); err != nil {
+				t.Fatalf("seed %d: %v", seed, err)
+			}
+		}
+		return trace
+	}
+	for seed := range uint64(20) {
+		if first, again := run(seed), run(seed); len(first) == 0 || !reflect.DeepEqual(first, again) {
+			t.Errorf("seed %d does not replay", seed)
+		}
 	}
 }

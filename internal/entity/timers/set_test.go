@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,6 +20,7 @@ type stored struct {
 	fields map[string][]byte
 	// written counts the bytes of all writes.
 	written int
+	trace   []record.Op
 }
 
 func (s *stored) step(t *testing.T, set *Set, changes ...Change) {
@@ -27,6 +29,7 @@ func (s *stored) step(t *testing.T, set *Set, changes ...Change) {
 	if metaChanged {
 		ops = append(ops, record.Put("x:e", s.meta.Encode()))
 	}
+	s.trace = append(s.trace, ops...)
 	for _, op := range ops {
 		s.fields[op.Name], s.written = op.Value, s.written+len(op.Value)
 		if op.Value == nil {
@@ -55,7 +58,7 @@ func timer(name string, due int64, size int) Change {
 }
 
 func TestASetIsItsModelThroughChangesAndReloads(t *testing.T) {
-	for seed := range uint64(20) {
+	run := func(seed uint64) []record.Op {
 		r, store := rand.New(rand.NewPCG(seed, 0)), stored{fields: map[string][]byte{}}
 		var set Set
 		var model []Change // in the order in which they were set
@@ -91,6 +94,12 @@ func TestASetIsItsModelThroughChangesAndReloads(t *testing.T) {
 		}
 		if len(store.fields) > 0 || set.Next() != 0 {
 			t.Fatalf("seed %d: %d fields are left", seed, len(store.fields))
+		}
+		return store.trace
+	}
+	for seed := range uint64(10) {
+		if first, again := run(seed), run(seed); !reflect.DeepEqual(first, again) {
+			t.Errorf("seed %d does not replay", seed)
 		}
 	}
 }

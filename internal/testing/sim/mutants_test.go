@@ -17,7 +17,7 @@ import (
 var runMutants = flag.Bool("sim.mutants", false, "build the product with each seeded bug, and require the simulation to find it")
 
 // mutantSeeds is how many seeds the simulation gets to find one bug.
-const mutantSeeds = 100
+const mutantSeeds = 300
 
 // edit replaces a text that occurs once in a file below internal/.
 type edit struct{ file, old, new string }
@@ -64,6 +64,9 @@ var mutants = []struct {
 		{"entity/outbox/launch.go", "max(1, o.limits.Places/2)", "o.limits.Places"},
 		{"entity/outbox/answer.go", "r.places = max(1, r.inFlight)", ""},
 	}},
+	{repliesFillTheBacklog, []Guarantee{Neighbours}, []edit{
+		{"entity/outbox/shares.go", "return own.messages+more.messages <=", "return false && own.messages+more.messages <="},
+	}},
 	{"unloadable entities block timers", []Guarantee{Neighbours, Progress}, []edit{
 		{"entity/wakes.go", "return record.Millis(now.Add(pauseWhenUnloadable))", "return record.Earliest"},
 		{"entity/timers/alarm.go", "len(a.attending) + a.page", "a.page"},
@@ -88,6 +91,11 @@ var mutants = []struct {
 	}},
 }
 
+const repliesFillTheBacklog = "failing replies shut out their neighbours"
+
+// sceneFor has the one scene to play for a bug that another scene would find first.
+var sceneFor = map[string]string{repliesFillTheBacklog: "replies"}
+
 var violationLine = regexp.MustCompile(`seed \d+ broke "([^"]+)".*`)
 
 // Without -sim.mutants this only checks that each edit still fits the source.
@@ -99,7 +107,7 @@ func TestMutants(t *testing.T) {
 				return
 			}
 			cmd := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-count=1", "-overlay", overlay, ".",
-				"-run=^TestSimulation$", fmt.Sprint("-sim.seed=", *firstSeed), fmt.Sprint("-sim.seeds=", mutantSeeds))
+				"-run=^TestSimulation$", fmt.Sprint("-sim.seed=", *firstSeed), fmt.Sprint("-sim.seeds=", mutantSeeds), "-sim.scene="+sceneFor[m.name])
 			cmd.Env = append(os.Environ(), "TMPDIR="+t.TempDir())
 			out, _ := cmd.CombinedOutput() // it should fail, and its output says how
 			found := violationLine.FindStringSubmatch(string(out))

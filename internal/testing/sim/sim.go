@@ -13,6 +13,7 @@ import (
 	"io"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -27,6 +28,8 @@ import (
 type Options struct {
 	// Seed fixes the limits, the scenes and the faults.
 	Seed uint64
+	// Scene, if set, names the only scene to play.
+	Scene string
 	// Unfenced has the store accept a commit under any fence.
 	Unfenced bool
 	// Log gets the faults, the scenes and the processes' own lines.
@@ -165,7 +168,7 @@ func (w *world) storm() {
 	random := w.random(2)
 	w.setDeadline(stormTime + patience)
 	var playing sync.WaitGroup
-	for _, script := range scripts {
+	for _, script := range w.chosen(scripts) {
 		s, at := w.newScene(script), between(random, 0, stormTime*3/4)
 		w.plan("scene %s at %v", s.name, at)
 		playing.Go(func() {
@@ -181,8 +184,8 @@ func (w *world) storm() {
 
 // calm plays two of the scenes that time their neighbours, so that consecutive seeds cover all.
 func (w *world) calm() {
-	timed := timedScripts()
-	for i := range uint64(2) {
+	timed := w.chosen(timedScripts())
+	for i := range uint64(min(2, len(timed))) {
 		s := w.newScene(timed[(2*w.Seed+i)%uint64(len(timed))])
 		s.calm = true
 		w.plan("scene %s in calm", s.name)
@@ -191,6 +194,10 @@ func (w *world) calm() {
 		s.play()
 		w.drain()
 	}
+}
+
+func (w *world) chosen(all []script) []script {
+	return slices.DeleteFunc(slices.Clone(all), func(s script) bool { return w.Scene != "" && s.name != w.Scene })
 }
 
 func (w *world) setDeadline(in time.Duration) { w.locked(func() { w.deadline = time.Now().Add(in) }) }

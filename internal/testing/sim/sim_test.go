@@ -18,6 +18,7 @@ import (
 var (
 	firstSeed = flag.Uint64("sim.seed", 1, "the first seed")
 	seeds     = flag.Uint64("sim.seeds", 8, "how many seeds to run")
+	onlyScene = flag.String("sim.scene", "", "play only the scene of this name")
 	runFor    = flag.Duration("sim.for", 0, "run further seeds until this much real time has passed")
 	failures  = flag.Int64("sim.failures", 1, "stop once this many seeds have failed")
 	replays   = flag.Int("sim.replays", 0, "run each seed this many times more, and report how far the runs agree")
@@ -62,8 +63,11 @@ func TestSimulation(t *testing.T) {
 
 // mustHold runs a seed. If that breaks a guarantee, it saves the log.
 func mustHold(t *testing.T, seed uint64) Result {
+	if *onlyScene != "" && !slices.ContainsFunc(scripts, func(s script) bool { return s.name == *onlyScene }) {
+		t.Fatalf("scripts.go has no scene %q", *onlyScene)
+	}
 	var log bytes.Buffer
-	result := Run(t, Options{Seed: seed, Log: &log})
+	result := Run(t, Options{Seed: seed, Scene: *onlyScene, Log: &log})
 	if result.Violation != nil {
 		path := filepath.Join(os.TempDir(), fmt.Sprintf("shardkeel-sim-%d.log", seed))
 		t.Errorf("%v\nthe log is %s; run it again with -sim.seed=%d -sim.seeds=1 -count=10", result.Violation, path, seed)
