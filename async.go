@@ -134,8 +134,7 @@ func (a *Async[Out]) Wait(ctx context.Context) (out Out, _ error) {
 	case progress.Status == call.Cancelled:
 		return out, callError(&call.Error{Status: http.StatusGone, Code: call.Cancelled, Detail: "the command was cancelled before it ran"}, nil)
 	case progress.Problem != nil:
-		p := progress.Problem
-		return out, callError(&call.Error{Status: p.Status, Code: p.Code, Detail: p.Detail}, nil)
+		return out, callError(progress.Problem.Err(), nil)
 	case refusal == nil:
 		refusal = call.Errorf(call.CodeOutcomeUnknown, "the wait ended before the command did; it may still run")
 	}

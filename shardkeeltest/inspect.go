@@ -174,16 +174,16 @@ func (k *Kit) deadLetters() map[string]DeadLetter {
 // Retry sends a dead letter again, as an operator would, and settles.
 func (k *Kit) Retry(d DeadLetter) {
 	k.t.Helper()
-	k.operate(call.Retry, call.Retry.Method(), d)
+	k.operate(call.Retry, d)
 }
 
 // Discard drops a dead letter, as an operator would, and settles.
 func (k *Kit) Discard(d DeadLetter) {
 	k.t.Helper()
-	k.operate(call.Discard, call.Discard.Method(), d)
+	k.operate(call.Discard, d)
 }
 
-func (k *Kit) operate(kind call.Kind, method string, d DeadLetter) {
+func (k *Kit) operate(kind call.Kind, d DeadLetter) {
 	k.t.Helper()
 	target := d.MessageID
 	for id, stored := range k.deadLetters() {
@@ -192,7 +192,7 @@ func (k *Kit) operate(kind call.Kind, method string, d DeadLetter) {
 		}
 	}
 	reply := k.worker.Call(context.Background(), &call.Request{
-		Kind: kind, Method: method, Type: d.From.Type, ID: d.From.ID, Singleton: d.From.ID == "", Target: target,
+		Kind: kind, Method: kind.Method(), Type: d.From.Type, ID: d.From.ID, Singleton: d.From.ID == "", Target: target,
 	})
 	if reply.Err != nil {
 		k.t.Fatalf("shardkeeltest: the dead letter %s: %v", d.MessageID, reply.Err)

@@ -185,7 +185,7 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 	m := t.message
 	state, result, err := s.invoke(name, method.Run, t, e.State)
 	if m.durable() && !time.Now().Before(t.deadline) {
-		err = call.Errorf(call.CodeHandlerFailed, "%s of %s did not finish within SHARDKEEL_CALL_TIMEOUT", name, s.typ.Name)
+		err = s.tooSlow(name)
 	}
 	change := Change{Answer: call.Reply{Body: result}}
 	if err == nil && method.Kind == call.Command {

@@ -47,7 +47,11 @@ func (s *Shard) leaveBehind(m *message) {
 	}
 	s.rt.Log.ErrorContext(m.serve.Into(s.ctx), "a handler ignores its context and has not returned; its entity goes on without it",
 		"type", s.typ.Name, "id", e.id, "method", t.Method())
-	s.abort(t, call.Errorf(call.CodeHandlerFailed, "%s of %s did not finish within SHARDKEEL_CALL_TIMEOUT", t.Method(), s.typ.Name))
+	s.abort(t, s.tooSlow(t.Method()))
+}
+
+func (s *Shard) tooSlow(method string) *call.Error {
+	return call.Errorf(call.CodeHandlerFailed, "%s of %s did not finish within SHARDKEEL_CALL_TIMEOUT", method, s.typ.Name)
 }
 
 // abort ends the turn of user code that will not return to it. The turn goes the

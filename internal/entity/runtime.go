@@ -52,7 +52,9 @@ const (
 )
 
 // backoff is the pause after so many failures.
-func (l *Limits) backoff(failures int) time.Duration { return l.RetryInterval << min(failures-1, 6) }
+func (l *Limits) backoff(failures int) time.Duration {
+	return l.RetryInterval << min(failures-1, record.RetryDoublings)
+}
 
 func (l *Limits) outbox() outbox.Limits {
 	return outbox.Limits{

@@ -74,8 +74,7 @@ func showCommand(x *exchange) *call.Error {
 		shown.Result = emptyResult
 	}
 	if cause := progress.Problem; cause != nil {
-		ended := call.Error{Status: cause.Status, Code: cause.Code, Detail: cause.Detail}
-		shown.Problem = new(ended.Problem(x.span.Context().TraceID()))
+		shown.Problem = new(cause.Err().Problem(x.span.Context().TraceID()))
 	}
 	if seconds > 0 {
 		x.w.Header().Set("Preference-Applied", "wait="+strconv.Itoa(seconds))

@@ -103,7 +103,7 @@ func (w *waitingWalk) explain(m Waiting, tried bool) Waiting {
 }
 
 func (w *waitingWalk) send(e record.Entry, value []byte) []Waiting {
-	found := Waiting{From: w.address(e.From()), To: e.To(), Target: e.ID(), MessageID: e.ID(), Since: int64(record.ReadStamp(e.Part(3)) / 1000)}
+	found := Waiting{From: w.address(e.From()), To: e.To(), Target: e.ID(), MessageID: e.ID(), Since: int64(e.Place() / 1000)}
 	if m, err := record.DecodeMessage(value); err == nil {
 		if m.Done {
 			return nil
@@ -147,16 +147,11 @@ func (w *waitingWalk) ticks(ctx context.Context, l *lead, value []byte) (found [
 	self, now := w.address(id), w.Now.UnixMilli()
 	meta, damage := record.DecodeMeta(value)
 	if meta.Pages > 0 {
-		reads, err := w.peek(ctx, Look{Shard: w.shard(w.at.Shard), Gets: slices.Collect(slices.Chunk(meta.PageFields(id), MaxGet))})
+		reads, err := w.peek(ctx, Look{Shard: w.shard(w.at.Shard), Gets: pagesOf(id, &meta)})
 		if err != nil {
 			return nil, err
 		}
-		for _, got := range reads[0].Got {
-			for _, page := range got.Values {
-				timers, err := record.DecodeTimers(page)
-				meta.Timers, damage = append(meta.Timers, timers...), cmp.Or(damage, err)
-			}
-		}
+		damage = cmp.Or(damage, addPages(&meta, reads[0]))
 	}
 	if damage != nil { // one row stands for the timers that cannot be told apart
 		found = append(found, w.explain(Waiting{From: self, To: self, Tick: true, Since: min(l.score, now)}, true))

@@ -49,10 +49,10 @@ func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found boo
 	switch {
 	case err != nil:
 		return call.Reply{Err: ErrDamaged}, true
-	case a.Status == 0 || a.Expires != 0 && a.Expires <= now.Add(-req.Key.Age).UnixMilli():
-		if a.Status == 0 {
-			req.Failures, req.Acted, req.failedAt = a.Failures, a.Code == actedMark, time.UnixMilli(a.Expires)
-		}
+	case a.Status == 0:
+		req.Failures, req.Acted, req.failedAt = a.Failures, a.Code == actedMark, time.UnixMilli(a.Expires)
+		return reply, false
+	case a.Expires != 0 && a.Expires <= now.Add(-req.Key.Age).UnixMilli():
 		return reply, false
 	case a.Status != http.StatusOK && a.Round < req.Key.Round:
 		// The operator who retries a letter has mended something, perhaps what this refused.
@@ -105,13 +105,13 @@ func (p Policy) Remember(now time.Time, r *Record, req *Request, reply call.Repl
 			// Told that nothing happened, the sender would refund what those calls have paid.
 			reply.Err = call.Errorf(call.CodeOutcomeUnknown, "its handler made calls that may have taken effect, and kept failing with %s: %s", err.Code, err.Detail)
 		}
-		if reply.Receipt.Final {
+		switch {
+		case reply.Receipt.Final:
 			a.Status, a.Code, a.Body = reply.Err.Status, reply.Err.Code, []byte(reply.Err.Detail)
-		} else {
+		case acted:
+			a.Expires, a.Code = now.UnixMilli(), actedMark
+		default:
 			a.Expires = now.UnixMilli()
-		}
-		if acted && !reply.Receipt.Final {
-			a.Code = actedMark
 		}
 	}
 	if req.Delivery.ID == "" {

@@ -130,9 +130,9 @@ const forgetAfter = 250 * time.Millisecond
 func (o *Outbox) forget(a *Attempt) {
 	a.items = slices.DeleteFunc(slices.Clone(a.pair.items), func(it *item) bool { return it.notBefore.After(o.now) })
 	for _, it := range a.items {
-		a.Receipts, a.Age = append(a.Receipts, it.entry.ID()), max(a.Age, it.entry.Age())
+		a.Receipts, a.Age = append(a.Receipts, it.entry.ID()), max(a.Age, it.entry.Place())
 	}
-	if slices.ContainsFunc(a.items, func(it *item) bool { return it.entry.Age() == 0 }) {
+	if slices.ContainsFunc(a.items, func(it *item) bool { return it.entry.Place() == 0 }) {
 		a.Age = 0
 	}
 	o.out.Attempts = append(o.out.Attempts, a)

@@ -51,11 +51,13 @@ func (o *Outbox) Pass(now time.Time, r Relay) call.Reply {
 	if multiplies && now.Before(o.cuts[r.ID]) {
 		return o.cut(now, r, []string{r.Name})
 	}
+	var judged []*shares
 	for _, m := range r.Sends {
-		s := o.sharesFor(m.To)
-		if !o.has(s, r.ID, farBeyond) {
+		s := o.sharesFor(m.To.Destination())
+		if !o.has(s, r.ID, farBeyond) || slices.Contains(judged, s) {
 			continue
 		}
+		judged = append(judged, s)
 		chain, circling := s.waitsFor(now, r)
 		if circling.messages < o.limits.Backlog && circling.bytes < o.limits.BacklogBytes && len(s.behind[r.ID]) < maxBehind {
 			return call.Reply{

@@ -80,13 +80,14 @@ func (o *Outbox) count(e record.Entry, n int64) {
 	}
 	s, change := &o.destination(e.Part(0)).shares, tally{n, n * int64(e.Bytes()+messageOverhead)}
 	s.total = s.total.plus(change)
-	s.senders.add(e.From(), change)
-	s.receivers.add(e.Part(1), change)
-	s.pairs.add(e.Part(1)+"\t"+e.From(), change)
+	key, from := e.Part(1), e.From()
+	s.senders.add(from, change)
+	s.receivers.add(key, change)
+	s.pairs.add(key+"\t"+from, change)
 }
 
-func (o *Outbox) sharesFor(to record.Address) *shares {
-	if d := o.destinations[to.Destination()]; d != nil {
+func (o *Outbox) sharesFor(destination string) *shares {
+	if d := o.destinations[destination]; d != nil {
 		return &d.shares
 	}
 	return new(shares)
@@ -101,7 +102,8 @@ func (o *Outbox) Admit(sends []*record.Message) *call.Error {
 		if !m.Queued() {
 			continue
 		}
-		s, name := o.sharesFor(m.To), m.To.Destination()
+		name := m.To.Destination()
+		s := o.sharesFor(name)
 		more[name] = more[name].plus(tally{messages: 1})
 		switch added := more[name]; {
 		// A turn counts for at most half of the limit, so one that is larger than the limit gets in too.

@@ -173,9 +173,10 @@ func (o *Outbox) add(it *item) {
 	if it.entry.Done() {
 		it.message, it.notBefore = nil, o.now.Add(forgetAfter)
 	}
-	r := d.receivers[it.entry.Part(1)]
-	if r != nil && r.pairs[it.entry.From()] != nil {
-		p := r.pairs[it.entry.From()]
+	key, from := it.entry.Part(1), it.entry.From()
+	r := d.receivers[key]
+	if r != nil && r.pairs[from] != nil {
+		p := r.pairs[from]
 		p.unseen = p.unseen || o.makesWay(r)
 		o.insert(p, it)
 		return
@@ -183,18 +184,18 @@ func (o *Outbox) add(it *item) {
 	switch {
 	case r == nil && (d.size >= o.limits.Window || o.crowded(d)):
 		d.spill()
-		o.note(d, it.entry.Part(1), it.entry.From())
+		o.note(d, key, from)
 		return
 	case r == nil:
-		r = o.newReceiver(d, it.entry.Part(1))
+		r = o.newReceiver(d, key)
 		r.unseen = d.unseen
 	case r.size > 0 && (!o.hasRoom(r) || o.makesWay(r)):
 		r.spill()
 		o.review(r)
-		o.note(d, r.key, it.entry.From())
+		o.note(d, key, from)
 		return
 	}
-	p := r.newPair(it.entry.From())
+	p := r.newPair(from)
 	if r.unseen {
 		// Earlier messages of the pair may be in the store.
 		o.refill(p)

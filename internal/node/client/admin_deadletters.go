@@ -91,20 +91,20 @@ func showAddress(a record.Address) admin.Address {
 
 // RetryDeadLetter has its sender send it again.
 func (c *Client) RetryDeadLetter(ctx context.Context, id string) *call.Error {
-	return c.settleDeadLetter(ctx, id, call.Retry, call.Retry.Method())
+	return c.settleDeadLetter(ctx, id, call.Retry)
 }
 
 // DiscardDeadLetter has its sender drop it.
 func (c *Client) DiscardDeadLetter(ctx context.Context, id string) *call.Error {
-	return c.settleDeadLetter(ctx, id, call.Discard, call.Discard.Method())
+	return c.settleDeadLetter(ctx, id, call.Discard)
 }
 
-func (c *Client) settleDeadLetter(ctx context.Context, id string, kind call.Kind, method string) *call.Error {
+func (c *Client) settleDeadLetter(ctx context.Context, id string, kind call.Kind) *call.Error {
 	var parts []string // type, sender, message id
 	if !unseal(id, &parts) || len(parts) != 3 {
 		return call.Errorf(call.CodeNotFound, "no dead letter has this id; use the id, not the message_id, from GET /v1/cluster/dead-letters")
 	}
 	return c.Call(ctx, &call.Request{
-		Type: parts[0], ID: parts[1], Singleton: parts[1] == "", Target: parts[2], Kind: kind, Method: method,
+		Type: parts[0], ID: parts[1], Singleton: parts[1] == "", Target: parts[2], Kind: kind, Method: kind.Method(),
 	}).Err
 }

@@ -43,5 +43,5 @@ func Catalog(v *View, fields map[string]string) map[string]string {
 
 // RestoreLock adds a lock that nobody holds.
 func (c *ViewChange) RestoreLock(name string, token uint64) {
-	c.Set(sectionLock+"/"+name, encode(Lock{Token: token}))
+	c.Set(LockField(name), encode(Lock{Token: token}))
 }

@@ -118,11 +118,11 @@ func (c *ViewChange) Assign(s *Space, shard int, to Assignment) {
 
 // PassLock gives a lock that stands as old to a holder, or to nobody.
 func (c *ViewChange) PassLock(name string, old Lock, holder string) {
-	c.Swap(sectionLock+"/"+name, old.stored, encode(Lock{Holder: holder, Token: old.Token + 1}))
+	c.Swap(LockField(name), old.stored, encode(Lock{Holder: holder, Token: old.Token + 1}))
 }
 
 // UnderLock makes the change hold only while the lock stands as l.
-func (c *ViewChange) UnderLock(name string, l Lock) { c.Expect(sectionLock+"/"+name, l.stored) }
+func (c *ViewChange) UnderLock(name string, l Lock) { c.Expect(LockField(name), l.stored) }
 
 // DeleteType takes a type out of the catalog, and retires its space unless
 // another name shares it. It holds only if nothing has changed since v, so no

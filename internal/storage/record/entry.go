@@ -84,8 +84,8 @@ func (e Entry) Bytes() int {
 // Done reports whether only the message's receipt is left to drop.
 func (e Entry) Done() bool { return strings.HasPrefix(string(e), toForget) }
 
-// Age is that of a message that is done.
-func (e Entry) Age() uint64 { return ReadStamp(e.Part(3)) }
+// Place is the microsecond at which the message is due, or its Age once it is done.
+func (e Entry) Place() uint64 { return ReadStamp(e.Part(3)) }
 
 // Delayed is the entry's name in the schedule, while its message is not due.
 func (e Entry) Delayed() string { return string(KindDelayed) + ":" + string(e) }

@@ -41,7 +41,7 @@ func (c *ViewChange) Reassign(v *View, s *Space, shard int, to Assignment) {
 		return
 	}
 	name := SingletonLock(s.Prefix)
-	c.Swap(sectionLock+"/"+name, v.Locks[name].stored, encode(Lock{Holder: to.Owner, Token: to.Epoch}))
+	c.Swap(LockField(name), v.Locks[name].stored, encode(Lock{Holder: to.Owner, Token: to.Epoch}))
 }
 
 // Reshape gives a space to another shape, under the next generation.

@@ -127,7 +127,7 @@ func (r *row) restore() (ops []record.Op, stamp uint64, err error) {
 	ops, err = kind.Restore(field, value)
 	for _, op := range ops {
 		if op.Place == record.Queue {
-			stamp = record.ReadStamp(record.Entry(op.Name).Part(3))
+			stamp = record.Entry(op.Name).Place()
 		}
 	}
 	return ops, stamp, err

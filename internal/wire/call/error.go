@@ -108,6 +108,9 @@ func (e *Error) Cause() *Cause {
 	return &Cause{Status: e.Status, Code: e.Code, Detail: e.Detail}
 }
 
+// Err undoes Error.Cause.
+func (c *Cause) Err() *Error { return &Error{Status: c.Status, Code: c.Code, Detail: c.Detail} }
+
 // IsFailure reports whether the error counts against a timer or a send. A
 // rejection is an answer, and what is busy or unavailable only has to wait.
 func (e *Error) IsFailure() bool {
