@@ -95,9 +95,9 @@ type Config struct {
 	MailboxSize int `env:"MAILBOX_SIZE"`
 	// EntityMaxIdle is the time without a message before an entity is passivated.
 	EntityMaxIdle time.Duration `env:"ENTITY_MAX_IDLE"`
-	// MaxActiveEntities caps the entities in memory.
+	// MaxActiveEntities caps the entities in memory. Its default follows the memory limit.
 	MaxActiveEntities int `env:"MAX_ACTIVE_ENTITIES"`
-	// MaxActiveBytes caps the encoded state in memory.
+	// MaxActiveBytes caps the encoded state in memory. Its default follows the memory limit.
 	MaxActiveBytes int64 `env:"MAX_ACTIVE_BYTES"`
 	// MaxStateBytes caps the encoded state of one entity.
 	MaxStateBytes int64 `env:"MAX_STATE_BYTES"`
@@ -110,6 +110,8 @@ type Config struct {
 
 	// IdempotencyTTL is how long the answer to a call with an idempotency key is kept.
 	IdempotencyTTL time.Duration `env:"IDEMPOTENCY_TTL"`
+	// MaxKeptResultBytes caps the results over 64 KiB that one entity's keys and async commands keep.
+	MaxKeptResultBytes int64 `env:"MAX_KEPT_RESULT_BYTES"`
 	// DeliveryAttempts is how often the handler of a timer or a send may fail before that is a dead letter.
 	DeliveryAttempts int `env:"DELIVERY_ATTEMPTS"`
 	// DeliveryRetryInterval is the wait after the first such failure. It doubles, up to 64 times this.

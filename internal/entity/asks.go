@@ -121,8 +121,9 @@ func (s *Shard) keepAsks(t *Turn, failure *call.Error) {
 	if last && !t.asks.replayed {
 		return
 	}
+	// The goroutine may last a day, so it keeps nothing else of the turn.
+	left, answered := maps.Clone(t.asks.lasting), t.asks.answered
 	go func() {
-		left := maps.Clone(t.asks.lasting)
 		// A receiver that has gone away since it answered is asked until its key would lapse.
 		again := pause.Doubling(firstKeepPause, lastKeepPause)
 		for end := time.Now().Add(keepAfterCrash); len(left) > 0 && time.Now().Before(end); {
@@ -132,7 +133,7 @@ func (s *Shard) keepAsks(t *Turn, failure *call.Error) {
 				}
 				req.Deadline = time.Now().Add(s.rt.limits.CallTimeout)
 				reply := s.rt.Courier(context.WithoutCancel(s.ctx), record.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)
-				return reply.Err == nil || reply.Err.Status < http.StatusTooManyRequests || last || !t.asks.answered[name]
+				return reply.Err == nil || reply.Err.Status < http.StatusTooManyRequests || last || !answered[name]
 			})
 			if len(left) > 0 && !pause.For(s.ctx, again.NextBackOff()) {
 				return

@@ -23,7 +23,9 @@ type Change struct {
 	Remove bool   `json:"remove,omitempty"`
 	// Effects is nil for none.
 	*Effects
-	Answer call.Reply `json:"answer"`
+	// Tally counts a large result that will be kept.
+	Tally  []record.Op `json:"tally,omitempty"`
+	Answer call.Reply  `json:"answer"`
 }
 
 // Effects is what a turn changes beside the state.
@@ -87,7 +89,7 @@ func (st *staged) aftermath() *staged {
 // apply makes a change to an entity in memory. It does no I/O, and cannot fail. The
 // caller holds the lock, and hands the result to the journal before it lets go.
 func (s *Shard) apply(e *entity, c Change) staged {
-	st := staged{id: e.id, base: e.Version}
+	st := staged{id: e.id, base: e.Version, Edit: outbox.Edit{Ops: c.Tally}}
 	switch {
 	case c.Remove:
 		s.applyRemoval(e, &st)

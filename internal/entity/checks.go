@@ -1,6 +1,8 @@
 package entity
 
 import (
+	"time"
+
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -60,6 +62,25 @@ func checkResult(m *message, result []byte) *call.Error {
 		return tooDeep("the result")
 	}
 	return nil
+}
+
+// countResult holds a large result to its entity's limit, if it will be kept. The tally is read
+// each time, behind the entity's earlier turns, so that other turns and loads pay nothing for it.
+func (s *Shard) countResult(m *message, change Change) Change {
+	req, policy := &m.env.Request, s.ledger.policy
+	if policy.Keeps(req) == 0 {
+		return change
+	}
+	stored, err := s.readInTurn(m, []string{record.TallyField(req.ID)})
+	if err != nil {
+		return failed(err)
+	}
+	ops, refusal := policy.Count(time.Now(), req, stored[0], int64(len(change.Answer.Body)))
+	if refusal.Err != nil {
+		return Change{Answer: refusal}
+	}
+	change.Tally = ops
+	return change
 }
 
 // admitSends refuses work that would enter a full backlog.

@@ -199,6 +199,8 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 		change = failed(err)
 	} else if refusal := s.checkSends(m, change.Effects); refusal.Err != nil {
 		change = Change{Answer: refusal}
+	} else if len(result) > call.LargeResult && m.record != nil {
+		change = s.countResult(m, change)
 	}
 	m.passivate = change.Answer.Err == nil && t.passivate.Load()
 	s.keepAsks(t, change.Answer.Err)

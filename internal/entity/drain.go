@@ -110,6 +110,7 @@ func (s *Shard) drop(e *entity) []*message {
 		m.slot.Abandon()
 		refused = append(refused, m)
 	}
+	e.releaseClaims()
 	s.idle.remove(e)
 	s.unlinkParent(e)()
 	s.deactivate(e)

@@ -38,13 +38,23 @@ func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 		m.serve.SetAttributes(attribute.String("shardkeel.type", s.typ.Name), attribute.String("shardkeel.method", env.Method))
 	}
 	m.step = s.startStep(m, "mailbox")
-	err := errWorkerBusy
-	if s.rt.load.Enter(env.Input) {
+	err := s.countInput(m, len(env.Input))
+	if err == nil {
 		err = s.accept(m)
 	}
 	if err != nil {
 		m.answer(call.Reply{Err: err})
 	}
+}
+
+// countInput counts a message among those that the worker holds, until its answer.
+func (s *Shard) countInput(m *message, bytes int) *call.Error {
+	var fits bool
+	m.counted, fits = s.rt.load.Enter(s.typ.Name, bytes)
+	if !fits {
+		return errWorkerBusy
+	}
+	return nil
 }
 
 func (s *Shard) startStep(m *message, name string) telemetry.Span {
@@ -91,7 +101,8 @@ func (s *Shard) refuses(m *message) bool {
 func (s *Shard) pin(m *message, fields []string) *call.Error {
 	l := s.ledger
 	unread := !l.records.Has(fields[0])
-	if unread {
+	if !l.records.Ready(fields[0]) {
+		// While Redis is away, repeats would otherwise pile up behind the one read.
 		if err := refusal(s.journal.Admit()); err != nil {
 			return err
 		}
@@ -134,6 +145,13 @@ func (s *Shard) recordRead(r *dedupe.Record, values [][]byte) {
 func (s *Shard) proceed(m *message) *call.Error {
 	edit := handlingOf(m.env.Kind).edit
 	if edit == nil {
+		if recorded := len(m.record.Value); recorded > smallTurn {
+			// A repeat holds its first answer while it waits in the mailbox.
+			s.rt.load.Leave(s.typ.Name, m.counted)
+			if err := s.countInput(m, len(m.env.Input)+recorded); err != nil {
+				return err
+			}
+		}
 		return s.enqueue(m)
 	}
 	if s.entities == nil {

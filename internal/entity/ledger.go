@@ -56,7 +56,7 @@ func (s *Shard) openLedger(journal FencedJournal) {
 	wakes, _ := s.rt.wakes.LoadOrStore(s.typ, make(chan struct{}, limits.wakes()))
 	l := &ledger{
 		journal: journal, name: journal.Name(), opened: time.Now(),
-		policy:   dedupe.Policy{KeyTTL: limits.KeyTTL, Attempts: limits.Attempts, Backoff: limits.backoff, Phase: int64(seed % dedupe.ExpiryStep)},
+		policy:   dedupe.Policy{KeyTTL: limits.KeyTTL, ResultBytes: limits.ResultBytes, Attempts: limits.Attempts, Backoff: limits.backoff, Phase: int64(seed % dedupe.ExpiryStep)},
 		wakes:    wakes.(chan struct{}),
 		sender:   outbox.NewSender(s.typ.Name, s.policy.permanent, record.Fence{Token: s.token, Seq: journal.Seq()}),
 		watchers: map[string][]*message{},

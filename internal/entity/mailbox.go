@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
+	"github.com/shardkeel/shardkeel/internal/entity/room"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -26,36 +27,43 @@ func (e *entity) Run(slot *dispatch.Slot) {
 	began := s.rt.now()
 	for turns := 0; ; turns++ {
 		spent := turns > 0 && s.typ.Dispatcher.Contended() && (turns >= quantumTurns || s.rt.now()-began >= quantumTime)
-		m := s.nextMessage(e, slot, turns == 0, spent)
+		m, large := s.nextMessage(e, slot, turns == 0, spent)
 		if m == nil {
 			return
 		}
 		s.turn(e, m)
+		if large {
+			s.afterLargeTurn(e, m)
+		}
 	}
 }
 
 // nextMessage takes the head of the mailbox, or else lets the entity rest or
-// sends it to the back of the dispatcher's queue.
-func (s *Shard) nextMessage(e *entity, slot *dispatch.Slot, first, spent bool) *message {
+// sends it to the back of the dispatcher's queue. large says that the turn has claimed room.
+func (s *Shard) nextMessage(e *entity, slot *dispatch.Slot, first, spent bool) (m *message, large bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if first && !e.queued {
-		return nil // another task has taken it, or a drain did not wait for it
+		return nil, false // another task has taken it, or a drain did not wait for it
 	}
 	e.current, e.queued = nil, false
 	if s.entities[e.id] != e {
-		return nil
+		return nil, false
 	}
 	if e.retiring || len(e.mailbox) == 0 || spent || slot.Spent() {
 		s.betweenTurns(e)
-		return nil
+		return nil, false
 	}
-	m := e.mailbox[0]
+	if !s.roomForTurn(e) {
+		e.queued, e.deferred = true, false
+		return nil, false
+	}
+	m = e.mailbox[0]
 	e.mailbox[0], e.mailbox = nil, e.mailbox[1:]
 	m.stage, m.slot, m.began, e.current = running, slot, time.Now(), m
 	m.step.End(nil)
 	m.step = telemetry.Span{}
-	return m
+	return m, e.claims != nil && e.claims.turn != nil
 }
 
 // The functions below are called under the shard's lock, unless they take it.
@@ -77,6 +85,10 @@ func (s *Shard) enqueue(m *message) *call.Error {
 		e = s.load(m)
 	case len(e.mailbox) >= s.typ.MailboxSize:
 		return call.Errorf(call.CodeBusy, "the entity already has %d calls waiting; slow down and try again", len(e.mailbox))
+	case room.Crowds(s.rt.load, len(m.env.Input), e.mailbox, func(m *message) int { return len(m.env.Input) }):
+		return errMailbox
+	case e.claims != nil && e.claims.awaited != nil:
+		e.claims.awaited.Hasten(s.laneOf(m))
 	case e.loaded && !e.busy:
 		if err := s.schedule(e, m.durable()); err != nil {
 			return err
@@ -95,14 +107,17 @@ func (s *Shard) enqueue(m *message) *call.Error {
 func (s *Shard) load(m *message) *entity {
 	e := &entity{shard: s, id: m.env.ID, passive: true, meta: noMeta}
 	s.entities[e.id] = e
-	span := s.startStep(m, "load")
+	s.fetch(e, s.startStep(m, "load"))
+	return e
+}
+
+func (s *Shard) fetch(e *entity, span telemetry.Span) {
 	s.journal.Load(e.id, func(l storage.Loaded) {
 		span.End(nil)
 		refuseAll(s.loaded(e, l))
 		// Its turn may be long, so room is made now and not only when it rests.
 		s.rt.checkCaps()
 	})
-	return e
 }
 
 // loaded returns the messages to refuse, and why. It takes the lock.
@@ -118,6 +133,9 @@ func (s *Shard) loaded(e *entity, l storage.Loaded) ([]*message, *call.Error) {
 			s.commitEdit(outbox.Edit{Ops: []record.Op{record.Schedule(record.MetaField(e.id), unloadableWake(time.Now()))}})
 		}
 		return s.drop(e), errDamaged
+	}
+	if !s.roomToStay(e, l) {
+		return nil, nil
 	}
 	e.loaded = true
 	s.setState(e, l.Entity)
@@ -153,6 +171,7 @@ func (s *Shard) schedule(e *entity, background bool) *call.Error {
 
 // betweenTurns takes a busy entity whose task gives up its slot.
 func (s *Shard) betweenTurns(e *entity) {
+	e.releaseTurn()
 	if e.retiring {
 		s.passivate(e)
 	} else {
@@ -172,6 +191,7 @@ func (s *Shard) carryOn(e *entity) {
 		s.typ.Dispatcher.Resubmit(e)
 	default:
 		e.mailbox, e.busy = nil, false
+		e.releaseClaims()
 		s.rest(e)
 	}
 }

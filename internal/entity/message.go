@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity/dedupe"
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/entity/room"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -68,6 +69,7 @@ type message struct {
 	reply  func(call.Reply)
 
 	stage   stage
+	counted room.Entry
 	arrived time.Duration
 	expiry  *time.Timer
 	serve   telemetry.Span
@@ -128,7 +130,7 @@ func (m *message) answer(r call.Reply) {
 		s.rt.check(&s.ledger.records)
 		s.mu.Unlock()
 	}
-	s.rt.load.Leave(m.env.Input)
+	s.rt.load.Leave(s.typ.Name, m.counted)
 	s.rt.Telemetry.Turn(s.typ.Name, m.env.Method, r.Code(), s.rt.now()-m.arrived)
 	m.step.End(nil)
 	m.serve.End(r.Err)

@@ -67,6 +67,7 @@ func (s *Shard) abort(t *Turn, failure *call.Error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e.current, e.stalled = nil, true
+	e.releaseTurn()
 	s.resume(e)
 }
 

@@ -105,8 +105,12 @@ func (f *fakeStore) apply(c storage.Commit) (r storage.Result) {
 		return storage.Result{Fenced: true, Found: found}
 	default:
 		for _, w := range c.Writes {
-			f.data[w.ID], f.fences[c.Shard] = w.Entity, c.After()
+			f.data[w.ID] = w.Entity
 		}
+		f.fences[c.Shard] = c.After()
+	}
+	for _, fields := range c.Gets {
+		r.Got = append(r.Got, storage.Got{Values: make([][]byte, len(fields))})
 	}
 	for _, id := range c.Loads {
 		f.loads++
@@ -169,6 +173,9 @@ func (r *rig) finish() {
 	counts := [...]int64{r.rt.entities.Load(), r.rt.bytes.Load(), int64(len(r.rt.openShards()))}
 	if counts != [3]int64{} || !r.rt.load.Idle() {
 		r.t.Errorf("entities, bytes and shards are %v at the end, and the load is idle: %t", counts, r.rt.load.Idle())
+	}
+	if !r.rt.loaded.Idle() || !r.rt.turns.Idle() {
+		r.t.Error("room is still claimed at the end")
 	}
 }
 

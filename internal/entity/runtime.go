@@ -12,28 +12,28 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
+	"github.com/shardkeel/shardkeel/internal/entity/room"
 	"github.com/shardkeel/shardkeel/internal/entity/suspect"
+	"github.com/shardkeel/shardkeel/internal/process/memory"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
-)
-
-// A worker answers "busy" while it holds this many calls, or this much input,
-// between their arrival and their reply.
-const (
-	maxCalls      = 1 << 16
-	maxInputBytes = 256 << 20
 )
 
 // Limits are the worker's caps.
 type Limits struct {
 	// Beyond either of these the least recently used entities are passivated.
 	Entities, Bytes int64
+	// A call is answered "busy" beyond InputBytes. An entity waits beyond LoadedBytes and TurnBytes.
+	// memory.Budgets says what each counts. Zero stands for that of a worker with no memory limit.
+	InputBytes, LoadedBytes, TurnBytes int64
 	// StateBytes is the largest state that a turn may write.
 	StateBytes int
 
 	// KeyTTL is how long a caller's idempotency key is kept.
 	KeyTTL time.Duration
+	// ResultBytes caps the large results that one entity's keys and statuses keep.
+	ResultBytes int64
 	// The handler of a timer or a send gets CallTimeout, and may fail Attempts
 	// times, with pauses that begin at RetryInterval.
 	CallTimeout, RetryInterval time.Duration
@@ -95,7 +95,8 @@ type Runtime struct {
 	began  time.Time
 	evict  chan struct{}
 
-	load            call.Load
+	load            *room.Inputs
+	loaded, turns   *room.Budget
 	entities, bytes atomic.Int64 // active: those being passivated do not count
 
 	watches atomic.Int64
@@ -114,10 +115,13 @@ func NewRuntime(limits Limits, deps Deps) *Runtime {
 	if deps.Seed == nil {
 		deps.Seed = rand.Uint64
 	}
+	usual := memory.Limit{}.Budgets()
 	return &Runtime{
 		Deps: deps, limits: limits, began: time.Now(),
 		evict: make(chan struct{}, 1), shards: map[*Shard]struct{}{},
-		load: call.Load{MaxCalls: maxCalls, MaxBytes: maxInputBytes},
+		load:   room.NewInputs(cmp.Or(limits.InputBytes, usual.Inputs)),
+		loaded: room.NewBudget(int(cmp.Or(limits.LoadedBytes, usual.Loaded))),
+		turns:  room.NewBudget(int(cmp.Or(limits.TurnBytes, usual.Turns))),
 	}
 }
 

@@ -84,6 +84,9 @@ func (s *Shard) deliver(a *outbox.Attempt, age uint64) call.Reply {
 	d := &req.Delivery
 	d.ID, d.Intent, d.Round, d.Trail = m.ID, m.MessageID(), m.Round, m.Trail
 	d.Awaited, d.External, d.Suspect = m.ReplyTo != "", m.External, a.Suspect
+	if m.Async {
+		req.Target = m.MessageID()
+	}
 	if m.ReplyTo == "" {
 		d.Life = m.Life
 	}

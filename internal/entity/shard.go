@@ -89,6 +89,7 @@ type entity struct {
 
 	mailbox []*message
 	current *message
+	claims  *claims // nil unless it is busy, and not small
 
 	prev, next *entity // in the idle list
 	idleSince  time.Duration

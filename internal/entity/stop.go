@@ -43,23 +43,31 @@ func (r *stopRun) Run(slot *dispatch.Slot) {
 	change = Change{Answer: call.Reply{Err: err}, State: state, Effects: t.effects}
 }
 
-// begin waits for the hook to get a slot, and returns nil if it never will. An
-// idle entity's hook waits its turn. In a hand-off it goes ahead of the queue,
+// begin waits for the hook to get its room, unless that is nil, and a slot, and returns nil if it
+// never will. An idle entity's hook waits its turn. In a hand-off it goes ahead of the queue,
 // and waits no longer than the stop timeout.
-func (r *stopRun) begin(s *Shard) *Turn {
+func (r *stopRun) begin(s *Shard, room <-chan struct{}) *Turn {
 	select {
 	case <-s.draining:
 	default:
-		s.typ.Dispatcher.Resubmit(r)
+		if room == nil {
+			s.typ.Dispatcher.Resubmit(r)
+		}
 	}
 	var timeout <-chan time.Time
-	for draining := s.draining; ; draining = nil {
+	for draining := s.draining; ; {
 		select {
 		case t := <-r.begun:
 			return t
+		case <-room:
+			room = nil
+			s.typ.Dispatcher.Expedite(r) // others wait for what it now holds
+			continue
 		case <-draining:
-			s.typ.Dispatcher.Expedite(r)
-			timeout = time.After(s.typ.StopTimeout)
+			if room == nil {
+				s.typ.Dispatcher.Expedite(r)
+			}
+			draining, timeout = nil, time.After(s.typ.StopTimeout)
 			continue
 		case <-timeout:
 		case <-s.ctx.Done():
@@ -74,9 +82,11 @@ func (r *stopRun) begin(s *Shard) *Turn {
 // await gives the hook the stop timeout, from when it begins. One that is cut
 // off runs on, but on its own copy of the state.
 func (r *stopRun) await(s *Shard) Change {
-	t := r.begin(s)
+	room, release := s.roomToStop(r.before)
+	defer release()
+	t := r.begin(s, room)
 	if t == nil {
-		return failed(call.Errorf(call.CodeUnavailable, "it did not run, as the dispatcher %q had no slot in time", s.typ.Dispatcher.Name()))
+		return failed(call.Errorf(call.CodeUnavailable, "it did not run, as the dispatcher %q had no slot in time, or the worker no memory", s.typ.Dispatcher.Name()))
 	}
 	select {
 	case change := <-r.done:

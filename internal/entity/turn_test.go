@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/entity/room"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -98,9 +99,17 @@ func TestMailboxLimit(t *testing.T) {
 
 func TestWorkerLimit(t *testing.T) {
 	run(t, func(r *rig) {
-		r.rt.load.MaxCalls = 0
+		const maxCalls = 1 << 16
+		var entries []room.Entry
+		for range maxCalls {
+			entry, _ := r.rt.load.Enter("other", 0)
+			entries = append(entries, entry)
+		}
 		r.send("a", "add", "1").is(errWorkerBusy)
-		r.rt.load.MaxCalls, r.rt.load.MaxBytes = maxCalls, 0
+		for _, entry := range entries {
+			r.rt.load.Leave("other", entry)
+		}
+		r.rt.load = room.NewInputs(0)
 		r.send("a", "add", "1").is(errWorkerBusy)
 		r.resident()
 	})

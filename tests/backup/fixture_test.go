@@ -306,6 +306,10 @@ func (f fixture) make(t *testing.T) {
 			redis.MustDo("ZADD", key+":due", farOff.UnixMilli(), field)
 		}
 	})
+	// A large result would swell the files, so only its count is there.
+	key := fmt.Sprintf("shardkeel:{diary:%d}", record.ShardOf("ann", fixtureShards))
+	redis.MustDo("HSET", key, record.TallyField("ann"), string(record.Tally{{Until: farOff.UnixMilli(), Bytes: 1 << 20}}.Encode()))
+	redis.MustDo("ZADD", key+":due", farOff.UnixMilli(), record.TallyField("ann"))
 	s := open(t, redis.URL, "shardkeel")
 	v, err := s.Snapshot(t.Context())
 	must(t, err)

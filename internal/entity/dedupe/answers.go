@@ -32,6 +32,8 @@ type Policy struct {
 	// KeyTTL is how long a caller's key is kept, and Attempts how often a delivery may fail.
 	KeyTTL   time.Duration
 	Attempts int
+	// ResultBytes caps the large results that are kept for one entity.
+	ResultBytes int64
 	// Backoff is the pause after so many failures.
 	Backoff func(failures int) time.Duration
 	// Phase, below ExpiryStep, keeps the shards from removing their keys all at once.
@@ -93,6 +95,9 @@ func (p Policy) Remember(now time.Time, r *Record, req *Request, reply call.Repl
 	a := record.Answer{Status: http.StatusOK, Version: reply.Version, Body: reply.Body}
 	switch err := reply.Err; {
 	case err == nil:
+		if d := req.Delivery; len(a.Body) > call.LargeResult && d.ID != "" && !d.Awaited && req.Target == "" {
+			a.Body, reply.Body = nil, nil // nobody reads the result of a plain send
+		}
 	case err.Rejected:
 		a = record.Answer{Status: err.Status, Code: err.Code, Body: []byte(err.Detail), Round: req.Key.Round}
 	case req.Delivery.ID == "" || !err.IsFailure():
@@ -146,11 +151,15 @@ func (p Policy) Lasts(key call.Key) time.Duration {
 	return max(p.KeyTTL, key.Keep)
 }
 
-// Prolong keeps the answer under a key from now on, if there is one.
+// Prolong keeps the answer under a key from now on, if there is one. For a random key of the runtime's it
+// drops the result instead: its only caller has had that, and the rest still stops a late duplicate.
 func (p Policy) Prolong(now time.Time, r *Record, key call.Key) []record.Op {
 	a, err := record.DecodeAnswer(r.Value)
 	if err != nil {
 		return nil
+	}
+	if key.Own && !key.Derived {
+		a.Body = nil
 	}
 	return p.keep(now, r, key, a)
 }

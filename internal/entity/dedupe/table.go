@@ -32,6 +32,9 @@ type Table[M any] struct {
 // Has reports whether pinning a field needs no read.
 func (t *Table[M]) Has(field string) bool { return t.records[field] != nil }
 
+// Ready reports whether a field's record has been read.
+func (t *Table[M]) Ready(field string) bool { return t.Has(field) && t.records[field].read }
+
 // Pin gives a message the record of a field. Unless that is ready, the message comes back from Step. Unpin must follow.
 func (t *Table[M]) Pin(field string, m M) (r *Record, ready bool) {
 	if t.records == nil {

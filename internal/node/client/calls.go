@@ -51,6 +51,7 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 			req.Key.Keep = max(req.Key.Keep, min(req.Deadline.Sub(began), maxResending)+keyMargin)
 		}
 		reply = c.caller.Call(ctx, req)
+		c.trimResult(ctx, req, reply)
 		if origin, listens := call.OriginOf(ctx).(call.Listener); listens {
 			origin.Returned(req, reply)
 		}

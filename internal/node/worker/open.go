@@ -8,7 +8,10 @@ import (
 	"net/url"
 	"sync/atomic"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/shardkeel/shardkeel/internal/node/client"
+	"github.com/shardkeel/shardkeel/internal/process/memory"
 	"github.com/shardkeel/shardkeel/internal/tool/doctor"
 )
 
@@ -44,9 +47,11 @@ func OpenOn(ctx context.Context, spec Spec, listener net.Listener) (*Worker, err
 	}
 	parts.TCP.Listener, parts.TCP.Advertise, parts.TCP.RedisHost = listener, cfg.AdvertiseAddr, hostOf(cfg.RedisURL)
 	doctor.SetDurability(parts.Redis, cfg.Durability, spec.Log)
+	limit := memory.Adopt()
+	logBudgets(spec, limit)
 	w, err := New(spec, Deps{
 		Storage: parts.Redis, Network: parts.TCP, Cadence: UsualCadence(), Telemetry: parts.Telemetry,
-		Upgrade: parts.Redis.Upgrade(), Steward: newFitness(parts.Redis, cfg.Durability, spec.Log),
+		Upgrade: parts.Redis.Upgrade(), Steward: newFitness(parts.Redis, cfg.Durability, spec.Log), Memory: limit,
 	})
 	if err != nil {
 		parts.Redis.Close()
@@ -55,6 +60,17 @@ func OpenOn(ctx context.Context, spec Spec, listener net.Listener) (*Worker, err
 	// A worker that fails before it serves has not closed the listener.
 	w.releases = append(w.releases, func() { _ = listener.Close() })
 	return w, nil
+}
+
+func logBudgets(spec Spec, limit memory.Limit) {
+	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+	b, from := spec.budgets(limit), "none"
+	if limit.Bytes > 0 {
+		from = size(limit.Bytes) + " from " + limit.Source
+	}
+	spec.Log.Info("memory budgets", "limit", from, "active_entities", b.Entities, "active_bytes", size(b.States),
+		"loaded", size(b.Loaded), "turns", size(b.Turns), "inputs", size(b.Inputs), "routees", size(b.Routees),
+		"commits", size(b.Commits), "replies", size(b.Replies))
 }
 
 func hostOf(redisURL string) string {

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/node/client"
 	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/process/memory"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/shard"
@@ -39,12 +41,22 @@ func (s Spec) client() client.Spec {
 	return client.Spec{Settings: s.Settings.Client, Identity: id, Log: s.Log}
 }
 
+// budgets are those of a memory limit, but for what the settings give.
+func (s Spec) budgets(limit memory.Limit) memory.Budgets {
+	b := limit.Budgets()
+	b.Entities = cmp.Or(int64(s.Settings.MaxActiveEntities), b.Entities)
+	b.States = cmp.Or(int64(s.Settings.MaxActiveBytes), b.States)
+	return b
+}
+
 // Deps is what a worker works with. It closes the storage and the telemetry when it
 // stops. Storage, Network and Cadence are required.
 type Deps struct {
 	Storage storage.Store
 	Network link.Network
 	Cadence Cadence
+	// Memory sizes the budgets that no setting gives.
+	Memory memory.Limit
 	// Rand seeds each shard's random choices.
 	Rand      func() uint64
 	Telemetry *telemetry.Telemetry

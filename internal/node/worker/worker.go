@@ -62,7 +62,7 @@ type Worker struct {
 
 // New prepares a Worker without waiting for the storage. Only Run releases what it holds, so it must be run.
 func New(spec Spec, deps Deps) (*Worker, error) {
-	cfg, log := spec.Settings, spec.Log
+	cfg, log, budgets := spec.Settings, spec.Log, spec.budgets(deps.Memory)
 	dispatchers, err := dispatch.NewSet(dispatch.Options{Budget: cfg.DispatcherBudget, Waiters: cfg.DispatcherWaiters, Sizes: cfg.DispatcherSizes, Log: log})
 	if err != nil {
 		return nil, err
@@ -82,8 +82,10 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	w.suspects = suspect.New(deps.Storage, 2*cfg.CallTimeout)
 	w.committer = commit.New(deps.Storage, tel, log)
 	w.runtime = entity.NewRuntime(entity.Limits{
-		Entities: int64(cfg.MaxActiveEntities), Bytes: int64(cfg.MaxActiveBytes), StateBytes: int(cfg.MaxStateBytes),
-		KeyTTL: cfg.IdempotencyTTL, CallTimeout: cfg.CallTimeout, RetryInterval: cfg.DeliveryRetryInterval, Attempts: cfg.DeliveryAttempts,
+		Entities: budgets.Entities, Bytes: budgets.States, StateBytes: int(cfg.MaxStateBytes),
+		InputBytes: budgets.Inputs, LoadedBytes: budgets.Loaded, TurnBytes: budgets.Turns,
+		KeyTTL: cfg.IdempotencyTTL, ResultBytes: int64(cfg.MaxKeptResultBytes),
+		CallTimeout: cfg.CallTimeout, RetryInterval: cfg.DeliveryRetryInterval, Attempts: cfg.DeliveryAttempts,
 		Backlog: cfg.MaxBacklog, Window: spec.Window,
 	}, entity.Deps{
 		Courier: w.Deliver, Suspects: w.suspects, Telemetry: tel, Log: log,

@@ -104,14 +104,15 @@ type Worker struct {
 
 	MailboxSize              int           `env:"MAILBOX_SIZE" envDefault:"1024" min:"1" max:"1000000"`
 	EntityMaxIdle            time.Duration `env:"ENTITY_MAX_IDLE" envDefault:"2m" min:"1ms" max:"8760h"`
-	MaxActiveEntities        int           `env:"MAX_ACTIVE_ENTITIES" envDefault:"1000000" min:"1" max:"1000000000"`
-	MaxActiveBytes           Bytes         `env:"MAX_ACTIVE_BYTES" envDefault:"256MiB" min:"1" max:"16TiB"`
+	MaxActiveEntities        int           `env:"MAX_ACTIVE_ENTITIES" min:"1" max:"1000000000" unset:"one for each 2KiB of the memory limit, else 1000000"`
+	MaxActiveBytes           Bytes         `env:"MAX_ACTIVE_BYTES" min:"1" max:"16TiB" unset:"a quarter of the memory limit, else 256MiB"`
 	MaxStateBytes            Bytes         `env:"MAX_STATE_BYTES" envDefault:"4MiB" min:"1" max:"32MiB"`
 	EntityTerminationTimeout time.Duration `env:"ENTITY_TERMINATION_TIMEOUT" envDefault:"3s" min:"1ms" max:"1h"`
 	DrainTimeout             time.Duration `env:"DRAIN_TIMEOUT" envDefault:"8s" min:"1ms" max:"1h"`
 	SimulateRemote           bool          `env:"SIMULATE_REMOTE" envDefault:"false"`
 
 	IdempotencyTTL        time.Duration `env:"IDEMPOTENCY_TTL" envDefault:"24h" min:"1s" max:"8760h"`
+	MaxKeptResultBytes    Bytes         `env:"MAX_KEPT_RESULT_BYTES" envDefault:"32MiB" min:"1" max:"16TiB"`
 	DeliveryAttempts      int           `env:"DELIVERY_ATTEMPTS" envDefault:"10" min:"1" max:"1000000"`
 	DeliveryRetryInterval time.Duration `env:"DELIVERY_RETRY_INTERVAL" envDefault:"1s" min:"1ms" max:"1h"`
 	MaxBacklog            int           `env:"MAX_BACKLOG" envDefault:"10000" min:"1" max:"1000000"`

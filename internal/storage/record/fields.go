@@ -22,6 +22,7 @@ const (
 	KindDead    = 'd'
 	KindStatus  = 's'
 	KindKey     = 'k'
+	KindTally   = 'a'
 	KindReceipt = 'r'
 	KindFloor   = 'f'
 	// KindDelayed is no field. In the schedule it stands before a delayed message's Entry.
@@ -54,6 +55,7 @@ var FieldKinds = []FieldKind{
 	{Letter: KindDead, Export: "dead_letter", Named: true, index: indexMessage},
 	{Letter: KindStatus, Export: "status", Named: true, Lapses: true, index: indexStatus},
 	{Letter: KindKey, Export: "key", Named: true, Lapses: true, index: indexAnswer},
+	{Letter: KindTally, Export: "large_results", Lapses: true, index: indexTally},
 	{Letter: KindReceipt, Export: "receipt", Named: true, index: indexAnswer},
 	// A floor is about one shard's sequence, which an import does not keep.
 	{Letter: KindFloor},

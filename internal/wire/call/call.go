@@ -47,7 +47,8 @@ type Request struct {
 	// Cursor is where a Watch begins, and Wait has it wait for an event, or a Status for the command's end.
 	Cursor string
 	Wait   bool
-	// Target is the id of the message that the request is about.
+	// Target is the id of the message that the request is about. In a delivery
+	// it says that the message is an async command, whose status will keep the result.
 	Target string
 
 	IfMatch     Condition

@@ -5,6 +5,10 @@ import (
 	"time"
 )
 
+// LargeResult is the size above which a recorded result counts against its entity's limit, or is
+// dropped from its record once nobody can need it.
+const LargeResult = 64 << 10
+
 // Key makes a command take effect once, however often it is sent.
 type Key struct {
 	// Value is empty for no key.

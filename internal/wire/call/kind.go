@@ -25,7 +25,7 @@ const (
 	Discard Kind = 12 // drops the dead letter Target
 	Forget  Kind = 13 // drops the receipts that Input names, a message id on each line
 	Wake    Kind = 14 // runs an entity's due timer or its expiry; it never crosses a link
-	Keep    Kind = 15 // sets how long the answer under a derived Key is kept
+	Keep    Kind = 15 // sets how long the answer under a derived Key is kept, or drops the result under a random one
 
 	Status     Kind = 16 // reads the Progress of the async command Target
 	Cancel     Kind = 17 // keeps the async command Target from running

@@ -1,0 +1,197 @@
+package entity
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/entity/room"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+const largeBytes = 100 << 10
+
+// crowd gives the worker room for two large turns and four large entities, and stores n of those.
+// Its method "work" takes so long, and the result counts the most that ran at once.
+func (r *rig) crowd(n int, work time.Duration) (most *atomic.Int32) {
+	r.rt.turns, r.rt.loaded = room.NewBudget(2*largeBytes), room.NewBudget(4*largeBytes)
+	r.rt.limits.Bytes, r.typ.MailboxSize = 1, 64
+	for i := range n {
+		r.store.put(fmt.Sprint(i), 1, strings.Repeat("x", largeBytes))
+	}
+	var running atomic.Int32
+	most = new(atomic.Int32)
+	r.typ.Methods["work"] = Method{Kind: call.Command, Run: func(_ *Turn, state []byte) ([]byte, []byte, error) {
+		defer running.Add(-1)
+		for now := running.Add(1); ; {
+			if was := most.Load(); now <= was || most.CompareAndSwap(was, now) {
+				break
+			}
+		}
+		time.Sleep(work)
+		return state, []byte("done"), nil
+	}}
+	return most
+}
+
+func (r *rig) sendEach(n int, method string, options ...option) (calls []*pending) {
+	for i := range n {
+		calls = append(calls, r.send(fmt.Sprint(i), method, "", options...))
+	}
+	return calls
+}
+
+func codes(calls []*pending) map[string]int {
+	counts := map[string]int{}
+	for _, p := range calls {
+		counts[p.reply().Code()]++
+	}
+	return counts
+}
+
+func awaitedBy(chain ...string) option { return func(e *call.Envelope) { e.Chain = chain } }
+
+func TestLargeEntitiesWaitForRoomAndSmallOnesDoNot(t *testing.T) {
+	run(t, func(r *rig) {
+		most := r.crowd(100, 100*time.Millisecond)
+		calls := r.sendEach(100, "work")
+		if held := r.rt.bytes.Load(); held > 4*largeBytes {
+			t.Errorf("%d states are in memory", held/largeBytes)
+		}
+		r.send("small", "add", "1").gives("1")
+		r.store.put("middling", 1, strings.Repeat("x", 2*smallEntity))
+		r.send("middling", "add", "").gives(strings.Repeat("x", 2*smallEntity))
+		pass(callTimeout / 5)
+		if got := codes(calls); got["ok"] < 18 || got["ok"]+got[call.CodeBusy] != 100 || most.Load() != 2 {
+			t.Errorf("the answers are %v, and %d ran at once", got, most.Load())
+		}
+		if r.store.loads > 2*102 {
+			t.Errorf("there were %d loads", r.store.loads)
+		}
+	})
+}
+
+func TestALargeInputCountsAsAStateDoes(t *testing.T) {
+	run(t, func(r *rig) {
+		most := r.crowd(0, time.Millisecond)
+		var calls []*pending
+		for i := range 10 {
+			calls = append(calls, r.send(fmt.Sprint(i), "work", strings.Repeat("x", largeBytes)))
+		}
+		pass(time.Second)
+		if got := codes(calls); got["ok"] != 10 || most.Load() != 2 {
+			t.Errorf("the answers are %v, and %d ran at once", got, most.Load())
+		}
+	})
+}
+
+func TestAnyOneTurnRunsEvenBesideOneThatIsStuck(t *testing.T) {
+	run(t, func(r *rig) {
+		r.crowd(2, 0)
+		r.rt.turns, r.rt.loaded = room.NewBudget(100), room.NewBudget(100)
+		r.send("0", "block", "").waits()
+		r.send("1", "work", "").gives("done")
+	})
+}
+
+func TestHandlersThatAreLeftBehindGiveBackTheirRoom(t *testing.T) {
+	run(t, func(r *rig) {
+		r.crowd(3, 0)
+		r.sendEach(2, "block")
+		pass(callTimeout + 2*overrunGrace)
+		r.send("2", "work", "").gives("done")
+	})
+}
+
+func TestSendsKeepTheirPlaceAndLeaveRoomForCalls(t *testing.T) {
+	run(t, func(r *rig) {
+		r.crowd(41, 200*time.Millisecond)
+		n := 0
+		sends := r.sendEach(40, "work", func(e *call.Envelope) { n++; e.Delivery.ID = fmt.Sprint("m", n) })
+		caller := r.send("40", "work", "")
+		pass(callTimeout / 2)
+		caller.gives("done")
+		if got := codes(sends); got["ok"] != 40 {
+			t.Errorf("the sends got %v", got)
+		}
+	})
+}
+
+func TestACallThatAHandlerWaitsForHasRoomOfItsOwn(t *testing.T) {
+	run(t, func(r *rig) {
+		r.crowd(6, 0)
+		r.sendEach(2, "block")
+		// The first waits for a turn's room, and the last for room to be loaded.
+		ahead := []*pending{r.send("2", "work", "").waits(), r.send("3", "work", ""), r.send("4", "work", "").waits()}
+		for i, id := range []string{"2", "4", "5"} {
+			r.send(id, "work", "", awaitedBy("log/0")).gives("done")
+			if i < 2 {
+				ahead[2*i].gives("done")
+			}
+		}
+	})
+}
+
+func TestALargeEntityRefusesEarlyWhatItCannotReach(t *testing.T) {
+	run(t, func(r *rig) {
+		r.crowd(1, callTimeout/20)
+		var calls []*pending
+		for range 48 {
+			calls = append(calls, r.send("0", "work", ""))
+		}
+		pass(callTimeout / 5)
+		calls[47].is(errTooSlow)
+		pass(callTimeout)
+		if got := codes(calls); got["ok"] < 12 || got["ok"]+got[call.CodeBusy] != 48 {
+			t.Errorf("the answers are %v", got)
+		}
+	})
+}
+
+func TestStopHooksWaitForRoomAndHoldBackLoads(t *testing.T) {
+	run(t, func(r *rig) {
+		r.crowd(8, 0)
+		var begun atomic.Int32
+		r.typ.StopTimeout = time.Hour
+		r.typ.OnStop = func(t *Turn, state []byte) ([]byte, []byte, error) {
+			begun.Add(1)
+			return r.gated(appending(""))(t, state)
+		}
+		calls := r.sendEach(8, "work")
+		calls[7].waits()
+		if begun.Load() != 2 {
+			t.Errorf("%d hooks run at once", begun.Load())
+		}
+		for range 8 {
+			r.release()
+		}
+		calls[7].gives("done")
+	})
+}
+
+func TestADrainDoesNotWaitForRoom(t *testing.T) {
+	run(t, func(r *rig) {
+		r.crowd(6, stopTimeout/2)
+		calls := r.sendEach(6, "work")
+		began := time.Now()
+		r.shard.Drain(r.t.Context())
+		if got := codes(calls); got["ok"] != 2 || got[errMoved.Code] != 4 || time.Since(began) > stopTimeout/2 {
+			t.Errorf("the answers are %v after %s", got, time.Since(began))
+		}
+	})
+}
+
+func TestAStuckEntityLeavesRoomForInputs(t *testing.T) {
+	run(t, func(r *rig) {
+		r.rt.load, r.typ.MailboxSize = room.NewInputs(100<<10), 1000
+		input := strings.Repeat("x", 4<<10)
+		var last *pending
+		for range 30 {
+			last = r.send("stuck", "block", input)
+		}
+		last.is(errMailbox)
+		r.send("other", "add", input).gives(input)
+	})
+}
