@@ -32,6 +32,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"sentinel":       sentinel,
 	"sizing":         sizing,
 	"conditions":     conditions,
+	"memory":         memory,
 	"scale":          scale,
 }
 
