@@ -45,6 +45,7 @@ type ledger struct {
 
 	// watchers has the messages that wait for a change, by the field that it concerns.
 	watchers    map[string][]*message
+	parked      map[string]int // their count, by entity
 	deadLetters int64
 
 	sequel
@@ -60,6 +61,7 @@ func (s *Shard) openLedger(journal FencedJournal) {
 		wakes:    wakes.(chan struct{}),
 		sender:   outbox.NewSender(s.typ.Name, s.policy.permanent, record.Fence{Token: s.token, Seq: journal.Seq()}),
 		watchers: map[string][]*message{},
+		parked:   map[string]int{},
 	}
 	l.alarm, l.delays = timers.NewAlarms(limits.scanPage())
 	l.outbox = outbox.New(limits.outbox(), l.sender, seed)

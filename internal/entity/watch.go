@@ -5,14 +5,19 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/eventlog"
+	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // maxWatches is how many calls may wait for an event or a command's end in one worker; more get "busy".
+// An entity takes no more once it has as many as are free, so it always leaves room for others.
 const maxWatches = 1 << 15
 
-var errWatches = call.Errorf(call.CodeBusy, "the entity's worker has too many event streams and waiting calls; try again later")
+var (
+	errWatches    = call.Errorf(call.CodeBusy, "the entity's worker has too many event streams and waiting calls; try again later")
+	errOwnWatches = call.Errorf(call.CodeBusy, "the entity has its share of its worker's event streams and waiting calls; try again later")
+)
 
 // follow is what is left of a Watch after its turn has passed the fence: to read
 // some stored events, or if it names none to wait for the next.
@@ -61,7 +66,7 @@ func (s *Shard) follow(m *message) {
 	default:
 		s.hold(m)
 		m.expiry.Reset(time.Until(m.env.Deadline))
-		s.ledger.get(fields, func(values [][]byte) { s.catchUp(m, values) })
+		s.ledger.get(append(fields, storage.PageEnd), func(values [][]byte) { s.catchUp(m, values) })
 	}
 	s.mu.Unlock()
 	if err != nil {
@@ -110,10 +115,14 @@ func (s *Shard) notify(id string, events []call.Event) {
 
 // park has a message wait for a change to a field. At its deadline it is answered with its result.
 func (s *Shard) park(m *message, field string) *call.Error {
-	if s.rt.watches.Load() >= maxWatches {
+	switch free := maxWatches - int(s.rt.watches.Load()); {
+	case free <= 0:
 		return errWatches
+	case s.ledger.parked[m.env.ID] >= free:
+		return errOwnWatches
 	}
 	s.rt.watches.Add(1)
+	s.ledger.parked[m.env.ID]++
 	s.ledger.watchers[field], m.parked = append(s.ledger.watchers[field], m), field
 	s.hold(m)
 	// The deadline may have passed while the message could not be given up.
@@ -125,6 +134,10 @@ func (s *Shard) unpark(m *message) {
 	watchers, field := s.ledger.watchers, m.parked
 	m.parked = ""
 	s.rt.watches.Add(-1)
+	s.ledger.parked[m.env.ID]--
+	if s.ledger.parked[m.env.ID] == 0 {
+		delete(s.ledger.parked, m.env.ID)
+	}
 	watchers[field] = slices.DeleteFunc(watchers[field], func(other *message) bool { return other == m })
 	if len(watchers[field]) == 0 {
 		delete(watchers, field)

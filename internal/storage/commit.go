@@ -45,6 +45,13 @@ const MaxGet = 1000
 // divide it among the batch's commits. The first read of a batch is never deferred.
 const LoadBudget = 8 << 20
 
+// PageEnd as the last field of a commit's Get makes that a page: its fields are read in order until
+// they have PageBytes, and the rest count as absent. So it need not know their sizes. No field has this name.
+const (
+	PageEnd   = "#page"
+	PageBytes = 512 << 10
+)
+
 // After is the shard's fence once the commit is applied.
 func (c *Commit) After() record.Fence {
 	if len(c.Writes) == 0 && len(c.Ops) == 0 && c.Floor <= c.Fence.Seq {
@@ -63,6 +70,8 @@ type Range struct {
 	// Before is not. An empty Before is no bound.
 	From, Before string
 	Limit        int
+	// Skip leaves out so many names of the schedule first. Only a Peek may set it.
+	Skip int
 }
 
 // Result answers a Commit.

@@ -14,9 +14,8 @@ import (
 )
 
 const (
-	// One answer takes no more stored events at either of these.
+	// One answer takes at most this many stored events. The store bounds their bytes as it reads them.
 	pageEvents = 256
-	pageBytes  = 512 << 10
 
 	// The cursors of an entity that has no log: because it is absent, and although it is stored.
 	absentCursor = "0"
@@ -78,14 +77,13 @@ func (l Log) End(stored bool) string {
 // Continue returns those of some stored events that continue a cursor. If there
 // are none, they were trimmed meanwhile or the cursor is not of this log.
 func Continue(cursor string, values [][]byte) call.Feed {
-	feed, bytes := call.Feed{Cursor: cursor}, 0
-	for i := 0; i < len(values) && bytes < pageBytes; i++ {
+	feed := call.Feed{Cursor: cursor}
+	for _, value := range values {
 		var event record.Event
-		if json.Unmarshal(values[i], &event) != nil || event.Prev != feed.Cursor && feed.Cursor != absentCursor && feed.Cursor != storedCursor {
+		if json.Unmarshal(value, &event) != nil || event.Prev != feed.Cursor && feed.Cursor != absentCursor && feed.Cursor != storedCursor {
 			break
 		}
 		feed.Events, feed.Cursor = append(feed.Events, event.Event), event.ID
-		bytes += len(values[i])
 	}
 	return feed
 }

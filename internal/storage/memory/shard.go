@@ -84,13 +84,25 @@ func (s *shard) get(fields []string, budget *int) storage.Got {
 		return storage.Got{Deferred: true}
 	}
 	got := storage.Got{Values: make([][]byte, len(fields))}
-	for i, field := range fields {
+	for i, field := range s.withinPage(fields) {
 		if value, stored := s.fields[field]; stored {
 			got.Values[i] = []byte(value)
 			*budget -= len(value)
 		}
 	}
 	return got
+}
+
+// withinPage returns those of a Get's fields that are read.
+func (s *shard) withinPage(fields []string) []string {
+	if len(fields) == 0 || fields[len(fields)-1] != storage.PageEnd {
+		return fields
+	}
+	n := 0
+	for bytes := 0; n < len(fields) && bytes < storage.PageBytes; n++ {
+		bytes += len(s.fields[fields[n]])
+	}
+	return fields[:n]
 }
 
 func (s *shard) read(gets [][]string, ranges []storage.Range, budget *int) (reads storage.Reads) {
@@ -123,7 +135,7 @@ func (s *shard) scheduled(r storage.Range) storage.Ranged {
 	from := sort.Search(s.due.Len(), func(i int) bool { return at(i).score >= r.Min })
 	to := sort.Search(s.due.Len(), func(i int) bool { return at(i).score > r.Max })
 	ranged := storage.Ranged{Total: max(to-from, 0), Next: at(to).score}
-	for i := from; i < to && i-from < r.Limit; i++ {
+	for i := from + r.Skip; i < to && len(ranged.Names) < r.Limit; i++ {
 		item := at(i)
 		ranged.Names, ranged.Scores = append(ranged.Names, item.name), append(ranged.Scores, item.score)
 	}

@@ -29,6 +29,18 @@ local function chunked(command, key, from, to)
   end
 end
 
+-- Reads some fields. Those of a page, which storage.PageEnd describes, count as absent beyond its bytes.
+local function get(key, from, to)
+  if ARGV[to] ~= '#page' then return redis.call('HMGET', key, unpack(ARGV, from, to)) end
+  local values, room = {}, 512 * 1024
+  for i = from, to do
+    local value = room > 0 and redis.call('HGET', key, ARGV[i])
+    values[i - from + 1] = value
+    if value then room = room - #value end
+  end
+  return values
+end
+
 -- Only a commit's first write can fail, for want of memory, and then none is made.
 local function first(command, key, from, to)
   local result = redis.pcall(command, key, unpack(ARGV, from, math.min(from + 999, to)))
@@ -110,7 +122,7 @@ while k <= #KEYS do
     while i < rest do
       local last, values = i + ARGV[i], 0
       if budget > 0 then
-        values = redis.call('HMGET', key, unpack(ARGV, i + 1, last))
+        values = get(key, i + 1, last)
         for v = 1, last - i do
           if values[v] then budget = budget - #values[v] else values[v] = 0 end
         end
