@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -18,12 +17,8 @@ const (
 	workPerPeek  = 128
 	bytesPerWork = 256
 
-	// A page begins with a glance at many shards at once, which is all that most of them need.
+	// A page glances at several shards at once, which is all that most of them need.
 	namesPerGlance = 8
-	namesPerStep   = 1024
-	// maxTies is how many names of one millisecond in one shard are listed. A range of the
-	// schedule cannot start at a name, so each step reads again those that it has passed.
-	maxTies = 1 << 15
 )
 
 // Sender is a type whose shards may hold waiting messages.
@@ -58,7 +53,7 @@ type WaitingPlace struct {
 	Prefix string `json:"p"`
 	Shard  int    `json:"s,omitempty"`
 	Range  int    `json:"r,omitempty"`
-	// Name is the last that was passed. In the schedule it has a Score, and is the last of Ties that have.
+	// Name is the last that was passed. In the schedule it has a Score, and Ties names of that score came before it.
 	Name  string `json:"n,omitempty"`
 	Score int64  `json:"c,omitempty"`
 	Ties  int    `json:"t,omitempty"`
@@ -68,8 +63,10 @@ type WaitingPlace struct {
 
 // Valid reports whether a listing can go on from the place.
 func (p WaitingPlace) Valid() bool {
-	return p.Shard >= 0 && p.Range >= 0 && p.Score >= 0 && p.Ties >= 0 && p.Ties <= maxTies+namesPerStep
+	return p.Shard >= 0 && p.Range >= 0 && p.Score >= 0 && p.Ties >= 0 && p.Ties <= maxTies
 }
+
+func (p WaitingPlace) bookmark() bookmark { return bookmark{p.Score, p.Name, p.Ties} }
 
 // Waiting is a message that is due and has not run.
 type Waiting struct {
@@ -120,13 +117,19 @@ type waitingWalk struct {
 	work   int
 	page   []Waiting
 	listed map[Waiting]bool
+	// These count the shards and the names that the page has passed.
+	shards, names int
 }
+
+// appetite is how many names to read next: enough to fill the page, or where few
+// match, as many again as it has passed. So a page uses most of what it reads.
+func (w *waitingWalk) appetite() int { return min(max(w.Limit-len(w.page)+1, w.names), namesPerStep) }
 
 func (w *waitingWalk) full() bool { return len(w.page) >= w.Limit || w.work >= pageWork }
 
 func (w *waitingWalk) shard(n int) record.ShardKey { return w.store.ShardKey(w.sender.Space.Prefix, n) }
 
-func (w *waitingWalk) peek(ctx context.Context, looks ...Look) ([]Reads, error) {
+func (w *waitingWalk) peek(ctx context.Context, looks []Look) ([]Reads, error) {
 	if len(looks) == 0 {
 		return nil, nil
 	}
@@ -171,13 +174,13 @@ func (w *waitingWalk) ranges(shard int) []Range {
 	return ranges
 }
 
-// someShards goes on until the page is full, or through up to shardsAtOnce shards.
+// someShards goes on until the page is full, or through a few times as many shards as it has passed.
 func (w *waitingWalk) someShards(ctx context.Context) error {
 	var looks []Look
-	for n := w.at.Shard; n < min(w.at.Shard+shardsAtOnce, len(w.sender.Space.Shards)); n++ {
+	for n := w.at.Shard; n < min(w.at.Shard+min(1+3*w.shards, shardsAtOnce), len(w.sender.Space.Shards)); n++ {
 		looks = append(looks, Look{Shard: w.shard(n), Ranges: w.ranges(n)})
 	}
-	glances, err := w.peek(ctx, looks...)
+	glances, err := w.peek(ctx, looks)
 	if err != nil {
 		return err
 	}
@@ -190,78 +193,50 @@ func (w *waitingWalk) someShards(ctx context.Context) error {
 			w.at = WaitingPlace{Prefix: w.at.Prefix, Shard: w.at.Shard, Range: w.at.Range + 1}
 		}
 		w.at = WaitingPlace{Prefix: w.at.Prefix, Shard: w.at.Shard + 1}
+		w.shards++
 	}
 	return nil
 }
 
 // oneRange goes on from the walk's place, given the first names of the range. It reports whether it got to the end.
-func (w *waitingWalk) oneRange(ctx context.Context, r Range, found Ranged) (ended bool, _ error) {
+func (w *waitingWalk) oneRange(ctx context.Context, r Range, glance Ranged) (ended bool, _ error) {
+	s := newScan(w.shard(w.at.Shard), r, bookmark{})
+	s.take(glance)
+	// A page that ended among an entity's timers goes on with that entity.
+	if w.at.Timer != "" {
+		if passed, err := w.visit(ctx, []lead{w.examine(w.at.bookmark())}); err != nil || !passed {
+			return false, err
+		}
+	}
 	for {
-		passed, err := w.visit(ctx, w.unvisited(found))
+		var leads []lead
+		for _, b := range s.found {
+			if b.compare(w.at.bookmark()) > 0 {
+				leads = append(leads, w.examine(b))
+			}
+		}
+		passed, err := w.visit(ctx, leads)
 		if err != nil || !passed {
 			return false, err
 		}
-		if len(found.Names) < r.Limit {
-			return true, nil
+		if !s.more || w.full() {
+			return !s.more, nil
 		}
-		if w.full() {
-			return false, nil
-		}
-		r.Limit = namesPerStep
-		switch {
-		case r.Place == record.Queue:
-			r.From = max(r.From, w.at.Name+"\x00")
-		case w.at.Ties >= maxTies:
-			r.Min = w.at.Score + 1
-		default:
-			r.Min, r.Limit = max(w.at.Score, r.Min), w.at.Ties+namesPerStep
-		}
-		reads, err := w.peek(ctx, Look{Shard: w.shard(w.at.Shard), Ranges: []Range{r}})
-		if err != nil {
+		r.Limit = w.appetite()
+		s = newScan(s.shard, r, w.at.bookmark())
+		if err := runScans(ctx, w.peek, s); err != nil {
 			return false, err
-		}
-		found = reads[0].Ranged[0]
-		w.recountTies(found)
-	}
-}
-
-// recountTies corrects the count of the names passed, since names come and go. It only
-// bounds the next read, and that must get beyond them.
-func (w *waitingWalk) recountTies(found Ranged) {
-	if w.at.Ties >= maxTies {
-		return
-	}
-	w.at.Ties = 0
-	for i, score := range found.Scores {
-		if score == w.at.Score && found.Names[i] <= w.at.Name {
-			w.at.Ties++
 		}
 	}
 }
 
 // A lead is a name in a shard's schedule or queue.
 type lead struct {
-	name  string
-	score int64 // zero in the queue
+	bookmark
 	// field holds the send, or the entity's timers. It is empty if the name is of no interest.
 	field string
 	entry record.Entry
 	found []Waiting
-}
-
-func (w *waitingWalk) unvisited(found Ranged) (leads []lead) {
-	for i, name := range found.Names {
-		l := lead{name: name}
-		if found.Scores != nil {
-			l.score = found.Scores[i]
-		}
-		order := cmp.Or(cmp.Compare(l.score, w.at.Score), strings.Compare(name, w.at.Name))
-		if order > 0 || order == 0 && w.at.Timer != "" {
-			w.examine(&l)
-			leads = append(leads, l)
-		}
-	}
-	return leads
 }
 
 // visit lists the messages of some leads, and reports whether the page had room for all.
@@ -289,15 +264,8 @@ func (w *waitingWalk) pass(l lead) bool {
 	if len(w.page) >= w.Limit {
 		return false
 	}
-	if l.score != w.at.Score || l.name != w.at.Name {
-		if l.score != w.at.Score {
-			w.at.Ties = 0
-		}
-		if l.score != 0 {
-			w.at.Ties = min(w.at.Ties+1, maxTies)
-		}
-		w.at.Name, w.at.Score, w.at.Timer = l.name, l.score, ""
-	}
+	w.at.Name, w.at.Score, w.at.Ties = l.name, l.score, l.ties
+	w.names++
 	for _, m := range l.found {
 		identity := Waiting{From: m.From, Target: m.Target}
 		if w.at.Timer != "" && m.Timer <= w.at.Timer || w.listed[identity] || w.Filter.Reason != "" && m.Reason != w.Filter.Reason {

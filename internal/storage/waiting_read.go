@@ -21,8 +21,9 @@ func (w *waitingWalk) address(id string) record.Address {
 	return record.Address{Type: w.sender.Type, ID: id, Singleton: w.sender.Space.Shape == record.Singleton}
 }
 
-// examine gives a lead its field, unless its name alone shows that it has nothing to list.
-func (w *waitingWalk) examine(l *lead) {
+// examine makes a lead of a name. It has no field if the name alone shows that it has nothing to list.
+func (w *waitingWalk) examine(b bookmark) lead {
+	l := lead{bookmark: b}
 	switch kind, id, _ := record.SplitField(l.name); {
 	case l.score == 0:
 		l.entry = record.Entry(l.name)
@@ -34,6 +35,7 @@ func (w *waitingWalk) examine(l *lead) {
 	if l.entry != "" && w.mayMatch(w.address(l.entry.From()), l.entry.To()) {
 		l.field = l.entry.Field()
 	}
+	return l
 }
 
 func (w *waitingWalk) mayMatch(from, to record.Address) bool {
@@ -64,7 +66,7 @@ func (w *waitingWalk) read(ctx context.Context, leads []lead) (n int, _ error) {
 	if len(wanted) == 0 {
 		return n, nil
 	}
-	reads, err := w.peek(ctx, Look{Shard: w.shard(w.at.Shard), Gets: [][]string{fields}})
+	reads, err := w.peek(ctx, []Look{{Shard: w.shard(w.at.Shard), Gets: [][]string{fields}}})
 	if err != nil {
 		return 0, err
 	}
@@ -124,7 +126,7 @@ func (w *waitingWalk) readReceipts(ctx context.Context, sends []*lead) error {
 			looks, asked = append(looks, Look{Shard: shard, Gets: [][]string{{record.ReceiptField(to.ID, l.entry.ID())}}}), append(asked, l)
 		}
 	}
-	reads, err := w.peek(ctx, looks...)
+	reads, err := w.peek(ctx, looks)
 	if err != nil {
 		return err
 	}
@@ -147,7 +149,7 @@ func (w *waitingWalk) ticks(ctx context.Context, l *lead, value []byte) (found [
 	self, now := w.address(id), w.Now.UnixMilli()
 	meta, damage := record.DecodeMeta(value)
 	if meta.Pages > 0 {
-		reads, err := w.peek(ctx, Look{Shard: w.shard(w.at.Shard), Gets: pagesOf(id, &meta)})
+		reads, err := w.peek(ctx, []Look{{Shard: w.shard(w.at.Shard), Gets: pagesOf(id, &meta)}})
 		if err != nil {
 			return nil, err
 		}

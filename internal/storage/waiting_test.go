@@ -18,7 +18,8 @@ type pile struct {
 	t     *testing.T
 	space *record.Space
 	now   int64
-	read  int
+	// read counts names and gets until it is reset, total all of those, and bytes the values.
+	read, total, bytes int
 }
 
 func newPile(t *testing.T, shards int) *pile {
@@ -37,12 +38,17 @@ func (p *pile) Space(record.Address) *record.Space { return p.space }
 
 func (p *pile) Peek(ctx context.Context, looks []storage.Look) ([]storage.Reads, error) {
 	found, err := p.Store.Peek(ctx, looks)
+	before := p.read
 	for _, reads := range found {
 		p.read += len(reads.Got)
+		for _, got := range reads.Got {
+			p.bytes += len(got.Values[0])
+		}
 		for _, ranged := range reads.Ranged {
 			p.read += len(ranged.Names)
 		}
 	}
+	p.total += p.read - before
 	return found, err
 }
 

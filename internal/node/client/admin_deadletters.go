@@ -24,7 +24,7 @@ func (c *Client) DeadLetters(ctx context.Context, typ string, page admin.Page) (
 		return list, unknownType(typ)
 	}
 	var after storage.DeadPlace
-	if page.Cursor != "" && (!unseal(page.Cursor, &after) || after.Died <= 0) {
+	if page.Cursor != "" && (!unseal(page.Cursor, &after) || !after.Valid()) {
 		return list, errBadCursor
 	}
 	senders := sendersByPrefix(v, typ)

@@ -116,7 +116,7 @@ func gotOf(values []any) storage.Got {
 func peekRange(ctx context.Context, pipe redis.Pipeliner, shard record.ShardKey, r storage.Range) func() storage.Ranged {
 	least, most := bounds(r)
 	// A count of zero would stand for all.
-	by := &redis.ZRangeBy{Min: least, Max: most, Count: int64(max(r.Limit, 1))}
+	by := &redis.ZRangeBy{Min: least, Max: most, Offset: int64(r.Skip), Count: int64(max(r.Limit, 1))}
 	if r.Place == record.Queue {
 		names := pipe.ZRangeByLex(ctx, queueKey(shard), by)
 		return func() (ranged storage.Ranged) {

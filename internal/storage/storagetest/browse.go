@@ -82,6 +82,13 @@ func testDeadLetters(f Fixture) {
 		f.Equal(fmt.Sprint("the letters by ", limit), got, want)
 	}
 
+	// The offset in a cursor is only a hint.
+	for _, ties := range []int{0, 2, 1000} {
+		after := storage.DeadPlace{Died: 1_800_000_000_002, Prefix: "a", Field: record.DeadField("sender", want[1]), Ties: ties}
+		letters, _ := list(after, 1, spaceOf("a", 4))
+		f.Equal(fmt.Sprint("the letter after an offset of ", ties), letters[0].Message.ID, want[2])
+	}
+
 	for i := range 3 {
 		m := record.Message{ID: fmt.Sprint(i), Died: 1, Input: []byte(`"` + strings.Repeat("x", 2<<20) + `"`)}
 		store("big", 0, m.Store()...)
@@ -93,6 +100,25 @@ func testDeadLetters(f Fixture) {
 	store("odd", 0, record.Put(field, []byte("{")), record.Schedule(field, -5), record.Schedule(record.DeadField("ann", "gone"), -4))
 	letters, _ = list(storage.DeadPlace{}, 100, spaceOf("odd", 1))
 	f.Equal("a damaged letter", letters, []storage.DeadLetter{{DeadPlace: storage.DeadPlace{Died: 5, Prefix: "odd", Field: field}, Sender: "ann", MessageID: "1"}})
+}
+
+func testPages(f Fixture) {
+	c := f.Own(0, 1)
+	f.apply(&c, record.Put("v:a", make([]byte, storage.PageBytes-1)), record.Put("v:b", []byte("1")), record.Put("v:c", []byte("22")))
+	for fields, want := range map[string][]int{
+		"v:b v:absent v:c": {1, 0, 2, 0},
+		"v:a v:b v:c":      {storage.PageBytes - 1, 1, 0, 0},
+		"v:a v:c v:b":      {storage.PageBytes - 1, 2, 0, 0},
+	} {
+		c.Gets = [][]string{append(strings.Fields(fields), storage.PageEnd)}
+		r := f.Send(c)
+		f.OK(r.Err)
+		var sizes []int
+		for _, value := range r.Got[0].Values {
+			sizes = append(sizes, len(value))
+		}
+		f.Equal("the sizes in the page "+fields, sizes, want)
+	}
 }
 
 func testInspect(f Fixture) {

@@ -46,6 +46,7 @@ func Run(t *testing.T, newCluster func() Cluster) {
 		{"run marks", testRunMarks},
 		{"ids", testIDs},
 		{"dead letters", testDeadLetters},
+		{"pages", testPages},
 		{"inspect", testInspect},
 		{"close", testClose},
 	} {

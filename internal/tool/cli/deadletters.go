@@ -26,6 +26,9 @@ func listDeadLetters(use, short string) *cobra.Command {
 		letters, err := pages(c, limit, func(cursor *string, size int) ([]admin.DeadLetter, *string, error) {
 			params := &admin.ListDeadLettersParams{Cursor: cursor, Limit: &size, Type: optional(typ)}
 			page, err := read[admin.DeadLetterList](c.admin.ListDeadLetters(ctx, params)) //nolint:bodyclose // read closes it
+			for i := 0; !c.json && i < len(page.DeadLetters); i++ {
+				page.DeadLetters[i].Input = nil // the table has none, and all pages are held until it is printed
+			}
 			return page.DeadLetters, page.Cursor, err
 		})
 		if err != nil {
