@@ -46,6 +46,7 @@ func Events(resp *http.Response, err error) iter.Seq2[Event, error] {
 		}
 		lines := bufio.NewScanner(resp.Body)
 		lines.Buffer(nil, maxLineBytes)
+		lines.Split(scanLinesOnce())
 		var e Event
 		for lines.Scan() {
 			// Only its blank line shows that an event is whole.
@@ -67,6 +68,19 @@ func Events(resp *http.Response, err error) iter.Seq2[Event, error] {
 		if err := lines.Err(); err != nil {
 			yield(Event{}, fmt.Errorf("read the event stream: %w", err))
 		}
+	}
+}
+
+// scanLinesOnce is bufio.ScanLines, but does not search a long line from its start after every read.
+func scanLinesOnce() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
 	}
 }
 

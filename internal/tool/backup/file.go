@@ -80,21 +80,52 @@ func (w *writer) finish(sequence uint64, running bool) error {
 	return w.out.Flush()
 }
 
+// lineReader looks at each byte once. A bufio.Scanner searches a long line again after every read.
+type lineReader struct {
+	source   io.LimitedReader
+	buffered *bufio.Reader
+	limit    int
+}
+
+func newLineReader(in io.Reader, limit int) *lineReader {
+	// A Windows shell that redirects an export to a file may make UTF-16 of it.
+	r := &lineReader{source: io.LimitedReader{R: transform.NewReader(in, unicode.BOMOverride(transform.Nop))}, limit: limit}
+	r.buffered = bufio.NewReaderSize(&r.source, bufferBytes)
+	return r
+}
+
+// next returns a line without the space around it, or io.EOF. It stops reading at the limit.
+func (r *lineReader) next() ([]byte, error) {
+	r.source.N = int64(r.limit) + 1
+	line, err := r.buffered.ReadBytes('\n')
+	switch {
+	case len(line) > r.limit:
+		return nil, fmt.Errorf("it is longer than %d bytes, which no export's is", r.limit)
+	case errors.Is(err, io.EOF) && len(line) > 0:
+		err = nil
+	}
+	return bytes.TrimSpace(line), err
+}
+
 // read visits every line between the header and the trailer. It returns those
 // two if the file is whole, so only then can what it visited be trusted.
 func read(ctx context.Context, in io.Reader, visit func(*row) error) (header, trailer *row, err error) {
-	// A Windows shell that redirects an export to a file may make UTF-16 of it.
-	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(make([]byte, bufferBytes), maxLineBytes)
+	lines := newLineReader(in, maxLineBytes)
 	t, number := newTally(), 0
-	for lines.Scan() && ctx.Err() == nil {
+	for ctx.Err() == nil {
+		line, err := lines.next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
 		number++
-		line := bytes.TrimSpace(lines.Bytes())
+		if err != nil {
+			return nil, nil, fmt.Errorf("line %d: %w", number, err)
+		}
 		if len(line) == 0 {
 			continue
 		}
 		r := new(row)
-		err := json.Unmarshal(line, r)
+		err = json.Unmarshal(line, r)
 		switch {
 		case header == nil:
 			header, err = r, checkHeader(r)
@@ -120,13 +151,9 @@ func read(ctx context.Context, in io.Reader, visit func(*row) error) (header, tr
 			t.add(r.Kind, line)
 		}
 	}
-	switch err := lines.Err(); {
+	switch {
 	case ctx.Err() != nil:
 		return nil, nil, ctx.Err()
-	case errors.Is(err, bufio.ErrTooLong):
-		return nil, nil, fmt.Errorf("line %d: it is longer than %d bytes, which no export's is", number+1, maxLineBytes)
-	case err != nil:
-		return nil, nil, fmt.Errorf("line %d: %w", number+1, err)
 	case header == nil:
 		return nil, nil, errors.New("the file is empty")
 	case trailer == nil:

@@ -8,8 +8,14 @@ const maxEventChars = 4000;
 async function* frames(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = '';
+  let last = '';
   for (let part = await reader.read(); !part.done; part = await reader.read()) {
-    const blocks = (rest + part.value).split('\n\n');
+    // A long event is searched once, and not again with each of its parts.
+    const ends = (last + part.value).includes('\n\n');
+    last = part.value.slice(-1);
+    rest += part.value;
+    if (!ends) continue;
+    const blocks = rest.split('\n\n');
     rest = blocks.pop();
     for (const block of blocks) {
       const values = (name) => block.split('\n').filter((line) => line.startsWith(`${name}:`)).map((line) => line.slice(name.length + 1).trim());
