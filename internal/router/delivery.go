@@ -38,6 +38,7 @@ type Delivery struct {
 
 	routee  *Routee
 	env     *call.Envelope
+	claim   claim
 	handler Handler
 	reply   func(call.Reply) // nil for a tell that was accepted
 	span    telemetry.Span
@@ -207,7 +208,7 @@ func (d *Delivery) failure(err error) *call.Error {
 
 func (d *Delivery) finish(r call.Reply) {
 	p := d.routee.pool
-	p.g.load.Leave(d.env.Input)
+	p.g.load.leave(d.claim)
 	p.g.Telemetry.Turn(p.service.Name, d.env.Method, r.Code(), time.Since(d.arrived))
 	if d.span.Recording() {
 		d.span.SetAttributes(attribute.String("shardkeel.service", p.service.Name),

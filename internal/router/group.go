@@ -36,7 +36,9 @@ func (r *Receptionist) NewGroup(service string, route Route) (*Group, *call.Erro
 	}
 	r.groups.Add(1)
 	r.groupsCreated.Add(1)
-	return &Group{r: r, service: service, route: route}, nil
+	g := &Group{r: r, service: service, route: route}
+	startAnywhere(&g.turn)
+	return g, nil
 }
 
 // Close is idempotent. Messages that are on their way are not recalled.
@@ -113,7 +115,7 @@ func (r *Receptionist) Deliver(ctx context.Context, req *call.Request, key strin
 	if route.Strategy != call.Rendezvous && route.Strategy != call.Random {
 		route.Strategy = call.RoundRobin
 	}
-	turn := new(atomic.Uint64)
+	var turn *atomic.Uint64
 	if s := l.byRole[""]; s != nil {
 		turn = &s.turn
 	}

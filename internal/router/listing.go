@@ -125,6 +125,7 @@ func (l *Listing) index(self string) {
 			s := l.byRole[role]
 			if s == nil {
 				s = new(subset)
+				startAnywhere(&s.turn)
 				l.byRole[role] = s
 			}
 			if s.all = append(s.all, ref); ref.Member.UID == self {

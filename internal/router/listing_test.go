@@ -54,6 +54,35 @@ func TestListingIsReplacedOnlyWhenItDiffers(t *testing.T) {
 	}
 }
 
+// This test and the next fail by chance once in 10^24 runs.
+func TestNewListingsBeginTheirRoundAnywhere(t *testing.T) {
+	first := map[string]bool{}
+	for range 200 {
+		listings, _ := buildListings(mixedView(), "", nil)
+		all := listings["work"].byRole[""]
+		first[pick(call.RoundRobin, all.all, &all.turn, "").Path] = true
+	}
+	if len(first) != 4 {
+		t.Errorf("200 listings began at %d of 4 routees", len(first))
+	}
+}
+
+func TestNewRoutersBeginTheirRoundAnywhere(t *testing.T) {
+	r, refs, first := NewReceptionist(nil, nil, nil), someRefs(4), map[string]bool{}
+	defer r.Close()
+	for range 200 {
+		g, err := r.NewGroup("work", Route{Strategy: call.RoundRobin})
+		if err != nil {
+			t.Fatal(err)
+		}
+		first[pick(call.RoundRobin, refs, &g.turn, "").Path] = true
+		g.Close()
+	}
+	if len(first) != 4 {
+		t.Errorf("200 routers began at %d of 4 routees", len(first))
+	}
+}
+
 func TestOneKeyedWorkerMakesTheServiceKeyed(t *testing.T) {
 	v := mixedView()
 	v.Offers[record.OfferKey("b", "work")].Service = record.Service{Name: "work", Strategy: call.Rendezvous, Methods: []string{"add", "do"}}

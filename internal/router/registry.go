@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -40,6 +41,8 @@ type RegistryOptions struct {
 	Suspects *suspect.Watch
 
 	MailboxSize int
+	// InputBytes bounds the inputs that all routees hold together. Zero is the default.
+	InputBytes int64
 	// CallTimeout is the least time that a handler gets before it counts as hung.
 	CallTimeout time.Duration
 	// StopTimeout is how long a stopping routee has to empty its mailbox.
@@ -54,7 +57,7 @@ type RegistryOptions struct {
 type Registry struct {
 	RegistryOptions
 	id   string // tells this worker's routees from others of the same name
-	load call.Load
+	load budget
 
 	mu       sync.RWMutex
 	offered  map[string]*offered // by service
@@ -72,12 +75,13 @@ type offered struct {
 	routees map[string]*Routee // by name
 	// listed is the names to publish, in order: those of the routees that are not stopping.
 	listed []string
+	held   holding
 }
 
 // NewRegistry returns an empty Registry.
 func NewRegistry(o RegistryOptions) *Registry {
 	return &Registry{
-		RegistryOptions: o, id: record.NewID(), load: call.Load{MaxCalls: 1 << 16, MaxBytes: 256 << 20},
+		RegistryOptions: o, id: record.NewID(), load: budget{maxMessages: maxMessages, maxBytes: cmp.Or(o.InputBytes, defaultInputBytes)},
 		offered: map[string]*offered{}, pools: map[*Pool]struct{}{}, modified: make(chan struct{}),
 	}
 }
@@ -86,7 +90,8 @@ func NewRegistry(o RegistryOptions) *Registry {
 func (g *Registry) Serve(env *call.Envelope, reply func(call.Reply)) {
 	var r *Routee
 	g.mu.RLock()
-	if o := g.offered[env.Prefix]; o != nil {
+	o := g.offered[env.Prefix]
+	if o != nil {
 		r = o.routees[env.ID]
 	}
 	g.mu.RUnlock()
@@ -94,7 +99,7 @@ func (g *Registry) Serve(env *call.Envelope, reply func(call.Reply)) {
 		reply(call.Reply{Err: errNoRoutee})
 		return
 	}
-	r.serve(env, reply)
+	r.serve(env, &o.held, reply)
 }
 
 // add registers all of a pool's routees, or none.

@@ -19,7 +19,6 @@ import (
 const lastWords = 250 * time.Millisecond
 
 var (
-	errWorkerBusy  = call.Errorf(call.CodeBusy, "the routee's worker holds too many messages; slow down and try again")
 	errMailboxFull = call.Errorf(call.CodeBusy, "the chosen routee's mailbox is full; slow down and try again")
 	errQueueFull   = call.Errorf(call.CodeBusy, "the chosen routee's dispatcher is full; slow down and try again")
 )
@@ -37,6 +36,7 @@ type Routee struct {
 	stopping   atomic.Bool
 	ending     sync.Once
 	ended      chan struct{} // closed once its state is
+	held       holding
 
 	mu         sync.Mutex
 	state      any
@@ -68,18 +68,19 @@ func (r *Routee) full() bool {
 	return len(r.mailbox) >= r.pool.mailboxSize
 }
 
-func (r *Routee) serve(env *call.Envelope, reply func(call.Reply)) {
+func (r *Routee) serve(env *call.Envelope, service *holding, reply func(call.Reply)) {
 	g := r.pool.g
-	d := &Delivery{Input: env.Input, routee: r, env: env, arrived: time.Now()}
+	d := &Delivery{Input: env.Input, routee: r, env: env, claim: claim{service, &r.held, int64(len(env.Input))}, arrived: time.Now()}
 	d.span = g.Telemetry.StartSpan(env.Trace, "deliver", trace.SpanKindServer)
 	if env.Kind == call.Ask {
 		d.reply = reply
 	}
-	err := errWorkerBusy
-	if g.load.Enter(env.Input) {
-		if err = d.admit(); err == nil {
-			err = r.enqueue(d)
-		}
+	err := g.load.enter(d.claim)
+	if err == nil {
+		err = d.admit()
+	}
+	if err == nil {
+		err = r.enqueue(d)
 	}
 	if err != nil {
 		if err.Code == call.CodeBusy {

@@ -19,6 +19,10 @@ func pick(strategy call.Strategy, refs []Ref, turn *atomic.Uint64, key string) *
 	return &refs[(turn.Add(1)-1)%uint64(len(refs))]
 }
 
+// startAnywhere gives a round robin its first turn. If all began at zero, routers that live for
+// a few messages, and listings that change often, would favour the first routees.
+func startAnywhere(turn *atomic.Uint64) { turn.Store(uint64(rand.Uint32())) }
+
 // Highest returns which of n paths has the highest rendezvous score for a key;
 // of equals, the first. Every process of a cluster must agree on it, whatever
 // its version, so the score never changes.
