@@ -62,6 +62,8 @@ type endpoint struct {
 	transport *http.Transport
 	log       *slog.Logger
 	warned    atomic.Int64 // the second of the last warning
+	// replies and inputs bound the large ones that are being read, and checked against a schema.
+	replies, inputs *budget
 }
 
 func newEndpoint(index int, cfg config.Remote, maxStateBytes int64, log *slog.Logger) *endpoint {
@@ -73,7 +75,7 @@ func newEndpoint(index int, cfg config.Remote, maxStateBytes int64, log *slog.Lo
 			MaxIdleConnsPerHost: cfg.RemoteConcurrency + 1, IdleConnTimeout: 30 * time.Second, TLSHandshakeTimeout: cfg.RemoteTimeout,
 			MaxResponseHeaderBytes: maxHeaderBytes, DisableCompression: true,
 		},
-		log: log.With("endpoint", url),
+		log: log.With("endpoint", url), replies: newBudget(replyBudget, smallReply), inputs: newBudget(inputBudget, smallInput),
 	}
 }
 
@@ -109,8 +111,8 @@ func (e *endpoint) sign(req *http.Request, path string, body []byte) {
 
 const tooSlow = "did not answer in time"
 
-// exchange makes one signed request, and returns the body of a 200.
-func (e *endpoint) exchange(ctx context.Context, method, path string, header http.Header, body []byte, limit int64) ([]byte, error) {
+// exchange makes one signed request, and has use read the body of a 200.
+func (e *endpoint) exchange(ctx context.Context, method, path string, header http.Header, body []byte, limit int64, use func([]byte) error) error {
 	timeout := e.timeout
 	if deadline, ok := ctx.Deadline(); ok {
 		// A turn that outlasts its deadline counts against its timer or send, and an outage must not.
@@ -129,46 +131,63 @@ func (e *endpoint) exchange(ctx context.Context, method, path string, header htt
 
 	req, err := http.NewRequestWithContext(ctx, method, e.url+path, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	req.Header = header
 	req.Header.Set("User-Agent", "shardkeel-worker")
 	e.sign(req, path, body)
 	resp, err := e.transport.RoundTrip(req)
 	if err != nil {
-		return nil, broken(err)
+		return broken(err)
 	}
 	defer func() { _ = resp.Body.Close() }()
 	switch status := resp.StatusCode; {
 	case status == http.StatusOK:
 	case status == http.StatusUnauthorized:
 		// Whoever checks a request does so before it is handled, and would have refused an earlier copy too.
-		return nil, &outage{"refuses this worker's signature", errors.New("status 401; check SHARDKEEL_REMOTE_SECRET and the clocks"), false}
+		return &outage{"refuses this worker's signature", errors.New("status 401; check SHARDKEEL_REMOTE_SECRET and the clocks"), false}
 	case mayPass(status):
-		return nil, &outage{"is busy or unavailable, or gave its proxy no answer", fmt.Errorf("status %d", status), true}
+		return &outage{"is busy or unavailable, or gave its proxy no answer", fmt.Errorf("status %d", status), true}
 	default:
 		start, _ := io.ReadAll(io.LimitReader(resp.Body, 200)) // only a hint for the log
-		return nil, fmt.Errorf("the endpoint answered with status %d and %q; a reply has status 200, and no redirect is followed", status, start)
+		return fmt.Errorf("the endpoint answered with status %d and %q; a reply has status 200, and no redirect is followed", status, start)
 	}
-	var data []byte
-	if resp.ContentLength <= limit {
-		data, err = io.ReadAll(io.LimitReader(resp.Body, limit+1))
+	tooLarge := func() error { return fmt.Errorf("the endpoint's answer has more than %d bytes", limit) }
+	if resp.ContentLength > limit {
+		return tooLarge()
 	}
-	if err != nil {
-		return nil, broken(err)
+	var data bytes.Buffer
+	rest := io.LimitReader(resp.Body, limit+1)
+	if _, err := data.ReadFrom(io.LimitReader(rest, smallReply+1)); err != nil {
+		return broken(err)
 	}
-	if max(resp.ContentLength, int64(len(data))) > limit {
-		return nil, fmt.Errorf("the endpoint's answer has more than %d bytes", limit)
+	if data.Len() > smallReply {
+		size := resp.ContentLength
+		if size < 0 { // not stated
+			size = limit
+		}
+		release, err := e.replies.take(ctx, size)
+		if err != nil {
+			return &outage{"gives more large replies at once than this worker reads", err, true}
+		}
+		defer release()
+		data.Grow(int(max(resp.ContentLength, 0)))
+		if _, err := data.ReadFrom(rest); err != nil {
+			return broken(err)
+		}
 	}
-	return data, nil
+	if int64(data.Len()) > limit {
+		return tooLarge()
+	}
+	return use(data.Bytes())
 }
 
-func (e *endpoint) manifest(ctx context.Context) (*manifest, error) {
-	data, err := e.exchange(ctx, http.MethodGet, manifestPath, http.Header{}, nil, maxManifestBytes)
-	if err != nil {
-		return nil, err
-	}
-	return parseManifest(data)
+func (e *endpoint) manifest(ctx context.Context) (m *manifest, err error) {
+	err = e.exchange(ctx, http.MethodGet, manifestPath, http.Header{}, nil, maxManifestBytes, func(data []byte) (err error) {
+		m, err = parseManifest(data)
+		return err
+	})
+	return m, err
 }
 
 // post runs a turn. A rejection, an outage and an unknown outcome come back as a
@@ -189,10 +208,10 @@ func (e *endpoint) post(ctx context.Context, t turn, now time.Time, durable bool
 		return nil, fmt.Errorf("encode the turn: %w", err)
 	}
 	var r *reply
-	data, err := e.exchange(ctx, http.MethodPost, turnPath, header, body, e.replyLimit)
-	if err == nil {
+	err = e.exchange(ctx, http.MethodPost, turnPath, header, body, e.replyLimit, func(data []byte) (err error) {
 		r, err = parseReply(data)
-	}
+		return err
+	})
 	if _, rejected := errors.AsType[*call.Error](err); err == nil || rejected {
 		return r, err
 	}

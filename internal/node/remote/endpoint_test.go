@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -25,11 +26,41 @@ func TestAnAnswerOfUnstatedLengthIsLimitedToo(t *testing.T) {
 	cfg := config.Remote{RemoteEndpoints: []string{server.URL}, RemoteTimeout: time.Minute}
 	e := newEndpoint(0, cfg, 0, slog.New(slog.DiscardHandler))
 
-	if got, err := e.exchange(t.Context(), http.MethodPost, turnPath, http.Header{}, nil, 10); string(got) != answer || err != nil {
+	var got []byte
+	keep := func(data []byte) error { got = data; return nil }
+	if err := e.exchange(t.Context(), http.MethodPost, turnPath, http.Header{}, nil, 10, keep); string(got) != answer || err != nil {
 		t.Errorf("at the limit: got %q, %v", got, err)
 	}
-	if _, err := e.exchange(t.Context(), http.MethodPost, turnPath, http.Header{}, nil, 9); err == nil || !strings.Contains(err.Error(), "more than 9 bytes") {
+	if err := e.exchange(t.Context(), http.MethodPost, turnPath, http.Header{}, nil, 9, keep); err == nil || !strings.Contains(err.Error(), "more than 9 bytes") {
 		t.Errorf("beyond the limit: got %v", err)
+	}
+}
+
+func TestLargeRepliesWaitForRoomAndSmallOnesPass(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, `{"result":"`+strings.Repeat("x", int(r.ContentLength)*100)+`"}`)
+	}))
+	defer server.Close()
+	e := newEndpoint(0, config.Remote{RemoteEndpoints: []string{server.URL}, RemoteTimeout: time.Minute}, 0, slog.New(slog.DiscardHandler))
+	post := func(id string, patience time.Duration) error {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		_, err := e.post(ctx, turn{Kind: kindCommand, ID: id}, time.Now(), false)
+		return err
+	}
+	large := strings.Repeat("x", smallReply/100)
+	release, _ := e.replies.take(t.Context(), replyBudget)
+	if err := post("small", time.Minute); err != nil {
+		t.Errorf("a small reply: %v", err)
+	}
+	if shown, ok := errors.AsType[*call.Error](post(large, 200*time.Millisecond)); !ok || shown.Code != call.CodeUnavailable {
+		t.Errorf("a large reply with no room: got %v", shown)
+	}
+	release()
+	for range 6 { // more than fit at once, since their length is not stated
+		if err := post(large, time.Minute); err != nil {
+			t.Fatalf("a large reply with room: %v", err)
+		}
 	}
 }
 

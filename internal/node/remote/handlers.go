@@ -64,7 +64,7 @@ func (e *endpoint) method(spec *typeSpec, name string, m *methodSpec) entity.Han
 			input, refusal = m.schema.fromQuery(input)
 		}
 		if refusal == nil {
-			input, refusal = m.schema.read(input, t.Stored)
+			input, refusal = e.readInput(t.Context(), m.schema, input, t.Stored)
 		}
 		if refusal != nil {
 			return nil, nil, refusal
@@ -125,7 +125,7 @@ func (e *endpoint) message(service, name string, m *messageSpec) router.Handler 
 			return nil
 		},
 		Run: func(d *router.Delivery, _ any) ([]byte, error) {
-			input, refusal := m.schema.read(d.Input, d.MessageID() != "")
+			input, refusal := e.readInput(d.Context(), m.schema, d.Input, d.MessageID() != "")
 			if refusal != nil {
 				return nil, refusal
 			}

@@ -49,8 +49,8 @@ type manifest struct {
 	Types    []*typeSpec    `json:"types"`
 	Services []*serviceSpec `json:"services"`
 
-	// canonical is the same for manifests that differ only in spacing and in the order of members.
-	canonical string
+	// digest is the same for manifests that differ only in spacing and in orders that have no meaning.
+	digest string
 }
 
 type typeSpec struct {
@@ -129,11 +129,11 @@ func parseManifest(data []byte) (*manifest, error) {
 			return nil, fmt.Errorf("service %.80q: %w", s.Name, err)
 		}
 	}
-	canonical := jsontext.Value(data).Clone()
-	if err := canonical.Format(jsontext.ReorderRawObjects(true)); err != nil {
+	digest, err := digestOf(data)
+	if err != nil {
 		return nil, err
 	}
-	m.canonical = string(canonical)
+	m.digest = digest
 	return m, checkDistinct(m)
 }
 

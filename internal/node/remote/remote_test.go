@@ -44,11 +44,34 @@ func TestBadManifestsAreNamed(t *testing.T) {
 	}
 }
 
-func TestSpacingAndOrderAreNoChange(t *testing.T) {
-	a, errA := parseManifest([]byte(`{"protocol":1,"types":[]}`))
-	b, errB := parseManifest([]byte("{\"types\": [],\n\"protocol\": 1}"))
-	if errA != nil || errB != nil || !same(a, b) {
-		t.Errorf("got %+v, %v and %+v, %v", a, errA, b, errB)
+func TestOnlyOrdersWithAMeaningAreAChange(t *testing.T) {
+	const methods = `"methods":{"m":{"kind":"command"}}`
+	input := func(schema string) string { return withType(`"methods":{"m":{"kind":"query","input":` + schema + `}}`) }
+	const text, number = `{"type":"string"}`, `{"type":"number"}`
+	for _, c := range []struct {
+		// The two parts take the place of @, in either order.
+		manifest, first, second string
+		same                    bool
+	}{
+		{"{@}", `"protocol":1`, "\n\"types\": []", true},
+		{`{"protocol":1,"types":[@]}`, `{"name":"a",` + methods + `}`, `{"name":"b",` + methods + `}`, true},
+		{`{"protocol":1,"services":[@]}`, `{"name":"a","methods":{"m":{}}}`, `{"name":"b","methods":{"m":{}}}`, true},
+		{withType(methods + `,"events":[@]`), `"x"`, `"y"`, true},
+		{withType(methods + `,"view":{"output":{"required":[@]}}`), `"x"`, `"y"`, true},
+		{input(`{"properties":{"default":{"items":{"enum":[@]}}}}`), `1`, `"1"`, true},
+		{input(`{"$defs":{"a":{"type":[@]}}}`), `"string"`, `"null"`, true},
+		{input(`{"dependentRequired":{"a":[@]}}`), `"x"`, `"y"`, true},
+		{input(`{"prefixItems":[{"anyOf":[@]}]}`), text, number, true},
+		{input(`{"prefixItems":[@]}`), text, number, false},
+		{input(`{"$defs":{"a":{"anyOf":[@]}},"$ref":"#/$defs/a/anyOf/0"}`), text, number, false},
+		{input(`{"const":{"required":[@]}}`), `"x"`, `"y"`, false},
+		{input(`{"enum":[[@]]}`), `9007199254740992`, `9007199254740993`, false},
+	} {
+		a, errA := parseManifest([]byte(strings.Replace(c.manifest, "@", c.first+","+c.second, 1)))
+		b, errB := parseManifest([]byte(strings.Replace(c.manifest, "@", c.second+","+c.first, 1)))
+		if errA != nil || errB != nil || same(a, b) != c.same {
+			t.Errorf("%s: the same is %t, want %t: %v, %v", c.manifest, same(a, b), c.same, errA, errB)
+		}
 	}
 }
 

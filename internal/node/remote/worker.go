@@ -188,7 +188,7 @@ func (s *source) complain(err error) {
 	}
 }
 
-func same(a, b *manifest) bool { return a != nil && b != nil && a.canonical == b.canonical }
+func same(a, b *manifest) bool { return a != nil && b != nil && a.digest == b.digest }
 
 // follow replaces a member for each manifest that has changed, one by one so that
 // a bad one holds up no other, and returns the member that then serves.
