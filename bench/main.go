@@ -28,6 +28,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"overload":       overload,
 	"effects":        effects,
 	"backup":         backup,
+	"listings":       listings,
 	"failover":       failover,
 	"sentinel":       sentinel,
 	"sizing":         sizing,

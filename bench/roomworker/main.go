@@ -37,8 +37,9 @@ type heap struct {
 }
 
 type word struct {
-	N  int       `json:"n"`
-	At time.Time `json:"at"`
+	N    int       `json:"n"`
+	At   time.Time `json:"at"`
+	Text string    `json:"text,omitempty"`
 }
 
 var (
