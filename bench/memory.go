@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
@@ -108,13 +109,18 @@ func (m *memoryRun) call(ctx context.Context, method, path, body, key string) in
 }
 
 func (m *memoryRun) seed(ctx context.Context, ids int, document string) error {
+	var puts errgroup.Group
+	puts.SetLimit(2)
 	for id := range ids {
-		if status := m.call(ctx, http.MethodPost, fmt.Sprintf("document/%d/put", id), document, ""); status != http.StatusOK {
-			return fmt.Errorf("a put got %d", status)
-		}
+		puts.Go(func() error {
+			if status := m.call(ctx, http.MethodPost, fmt.Sprintf("document/%d/put", id), document, ""); status != http.StatusOK {
+				return fmt.Errorf("a put got %d", status)
+			}
+			return nil
+		})
 	}
-	pause(ctx, 400*time.Millisecond)
-	return nil
+	defer pause(ctx, 400*time.Millisecond)
+	return puts.Wait()
 }
 
 func oneString(bytes int) string { return `{"text":"` + strings.Repeat("a", bytes-16) + `"}` }

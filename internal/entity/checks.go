@@ -11,6 +11,8 @@ import (
 // maxTimers is how many timers one entity may have.
 const maxTimers = 10000
 
+var errNoGrowth = call.Errorf(call.CodeBusy, "the worker holds twice SHARDKEEL_MAX_ACTIVE_BYTES, so no state that lives only in memory may grow; try again when some have ended")
+
 // checkConditions evaluates a request's preconditions in the order of RFC 9110.
 func checkConditions(r *call.Request, version string) (judged Change, ends bool) {
 	switch {
@@ -31,6 +33,10 @@ func checkConditions(r *call.Request, version string) (judged Change, ends bool)
 func (s *Shard) checkState(state, before []byte) *call.Error {
 	if limit := s.rt.limits.StateBytes; len(state) > max(limit, len(before)) {
 		return call.Errorf(call.CodeTooLarge, "the entity's state would have %d bytes, and the limit is %d; store less under one id", len(state), limit)
+	}
+	// Nothing evicts such states. The margin is for what other types hold until it is evicted.
+	if s.policy.volatile && len(state) > len(before) && s.rt.bytes.Load() > 2*s.rt.limits.Bytes {
+		return errNoGrowth
 	}
 	if call.TooDeep(state) && !call.TooDeep(before) {
 		return tooDeep("the state")

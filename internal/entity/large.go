@@ -7,6 +7,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity/room"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -43,7 +44,7 @@ type claims struct {
 // roomToStay reports whether what was loaded may be kept. Otherwise it is
 // let go, and loaded again once there is room, since only a load tells its size.
 func (s *Shard) roomToStay(e *entity, l storage.Loaded) bool {
-	bytes := len(l.State) + len(l.Meta)
+	bytes := len(l.State) + record.MetaBytes(l.Meta)
 	if bytes <= smallEntity || e.claims != nil {
 		return true
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/room"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -193,5 +195,31 @@ func TestAStuckEntityLeavesRoomForInputs(t *testing.T) {
 		}
 		last.is(errMailbox)
 		r.send("other", "add", input).gives(input)
+	})
+}
+
+func TestPagesOfTimersCountBeforeTheyAreRead(t *testing.T) {
+	run(t, func(r *rig) {
+		r.crowd(0, 0)
+		paged := storage.Loaded{Meta: (&record.Meta{Pages: 1000, Timers: []*record.Timer{record.Timer{Name: strings.Repeat("x", 200)}.Seal()}}).Encode()}
+		r.shard.mu.Lock()
+		defer r.shard.mu.Unlock()
+		for i, want := range []bool{true, true, false} {
+			e := &entity{shard: r.shard}
+			defer e.releaseClaims()
+			if r.shard.roomToStay(e, paged) != want {
+				t.Errorf("entity %d has room: %t", i, !want)
+			}
+		}
+	})
+}
+
+func TestStatesThatCannotBeEvictedStopGrowing(t *testing.T) {
+	run(t, func(r *rig) {
+		r.rt.limits.Bytes, r.typ.Shape = 2, record.Local
+		r.shard = r.open("local")
+		r.send("a", "add", "12345").gives("12345")
+		r.send("a", "add", "6").is(errNoGrowth)
+		r.send("a", "add", "").gives("12345")
 	})
 }

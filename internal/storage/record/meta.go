@@ -132,6 +132,15 @@ func DecodeMeta(value []byte) (m Meta, err error) {
 	return m, err
 }
 
+// MetaBytes estimates what a stored Meta takes with its other pages, by the size of its own. It decodes no timer.
+func MetaBytes(value []byte) int {
+	var m Meta
+	if head, _, _ := bytes.Cut(value, []byte{'\n'}); bytes.Contains(head, []byte(`"pages"`)) {
+		_ = json.Unmarshal(head, &m) // DecodeMeta reports damage
+	}
+	return len(value) * (1 + max(m.Pages, 0))
+}
+
 // EncodeTimers returns a page: a line for each timer.
 func EncodeTimers(timers []*Timer) []byte {
 	lines := make([][]byte, len(timers))
