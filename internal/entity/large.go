@@ -6,8 +6,6 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity/room"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/storage"
-	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -41,21 +39,43 @@ type claims struct {
 
 // The functions below are called under the shard's lock, unless they take it.
 
-// roomToStay reports whether what was loaded may be kept. Otherwise it is
-// let go, and loaded again once there is room, since only a load tells its size.
-func (s *Shard) roomToStay(e *entity, l storage.Loaded) bool {
-	bytes := len(l.State) + record.MetaBytes(l.Meta)
-	if bytes <= smallEntity || e.claims != nil {
+// roomToStay reports whether an entity whose size a load has told may be kept.
+// Otherwise that load is let go, and another is made once there is room.
+func (s *Shard) roomToStay(e *entity, bytes int) bool {
+	if e.claims != nil {
+		return e.claims.awaited == nil
+	} else if bytes <= smallEntity {
 		return true
 	}
 	claim, now := s.rt.loaded.Ask(s.laneOf(e.mailbox...), bytes, func(c *room.Claim) {
-		s.granted(e, c, func() { s.fetch(e, telemetry.Span{}) })
+		s.granted(e, c, func() {
+			s.fetch(e, telemetry.Span{})
+			s.watchLoad(e)
+		})
 	})
 	e.claims = &claims{stay: claim}
 	if !now {
 		s.await(e, claim)
 	}
 	return now
+}
+
+// watchLoad gives up an entity that has its room if Redis fails to load it. The
+// shards of one master that is away could otherwise hold the room of all.
+func (s *Shard) watchLoad(e *entity) {
+	time.AfterFunc(s.rt.limits.CallTimeout/10, func() {
+		var refused []*message
+		s.mu.Lock()
+		switch {
+		case e.loaded || s.entities[e.id] != e:
+		case refusal(s.journal.Admit()) == errStalled:
+			refused = s.drop(e)
+		default:
+			s.watchLoad(e)
+		}
+		s.mu.Unlock()
+		refuseAll(refused, errStalled)
+	})
 }
 
 // roomForTurn reports whether the first message of the mailbox may run. Otherwise the entity gets a task once it may.

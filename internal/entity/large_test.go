@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/room"
-	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -199,17 +198,20 @@ func TestAStuckEntityLeavesRoomForInputs(t *testing.T) {
 }
 
 func TestPagesOfTimersCountBeforeTheyAreRead(t *testing.T) {
+	page := (&record.Meta{Pages: 1000, Timers: []*record.Timer{record.Timer{Name: strings.Repeat("x", 200)}.Seal()}}).Encode()
+	if bytes := record.MetaBytes(page); bytes < 1000*200 {
+		t.Errorf("they count for %d bytes", bytes)
+	}
+}
+
+func TestLoadsThatRedisFailsGiveBackTheirRoom(t *testing.T) {
 	run(t, func(r *rig) {
-		r.crowd(0, 0)
-		paged := storage.Loaded{Meta: (&record.Meta{Pages: 1000, Timers: []*record.Timer{record.Timer{Name: strings.Repeat("x", 200)}.Seal()}}).Encode()}
-		r.shard.mu.Lock()
-		defer r.shard.mu.Unlock()
-		for i, want := range []bool{true, true, false} {
-			e := &entity{shard: r.shard}
-			defer e.releaseClaims()
-			if r.shard.roomToStay(e, paged) != want {
-				t.Errorf("entity %d has room: %t", i, !want)
-			}
+		r.crowd(8, time.Millisecond)
+		r.sendEach(8, "work", awaitedBy("log/x"))
+		r.store.set(failing)
+		pass(callTimeout / 4)
+		if !r.rt.loaded.Idle() {
+			t.Error("they hold it")
 		}
 	})
 }

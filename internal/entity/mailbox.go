@@ -124,7 +124,7 @@ func (s *Shard) fetch(e *entity, span telemetry.Span) {
 func (s *Shard) loaded(e *entity, l storage.Loaded) ([]*message, *call.Error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.entities[e.id] != e {
+	if s.entities[e.id] != e || e.loaded {
 		return nil, nil
 	}
 	if l.Err != nil {
@@ -134,7 +134,7 @@ func (s *Shard) loaded(e *entity, l storage.Loaded) ([]*message, *call.Error) {
 		}
 		return s.drop(e), errDamaged
 	}
-	if !s.roomToStay(e, l) {
+	if !s.roomToStay(e, len(l.State)+record.MetaBytes(l.Meta)) {
 		return nil, nil
 	}
 	e.loaded = true
