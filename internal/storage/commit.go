@@ -16,6 +16,8 @@ type Claim struct {
 // owns the shard under Fence, and no commit of an earlier owner can pass.
 type Acquisition struct {
 	Fence record.Fence
+	// Blank says that the shard's schedule and queue were empty then.
+	Blank bool
 	// Refused says that the record has a higher epoch, which is Epoch.
 	Refused bool
 	Epoch   uint64

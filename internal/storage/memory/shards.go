@@ -41,7 +41,7 @@ func (d *Data) acquire(c *storage.Claim) storage.Acquisition {
 		return storage.Acquisition{Fence: s.fence, Refused: true, Epoch: s.epoch}
 	}
 	s.fence.Token, s.epoch, s.generation = record.NewID(), c.Epoch, c.Generation
-	return storage.Acquisition{Fence: s.fence, Epoch: s.epoch}
+	return storage.Acquisition{Fence: s.fence, Epoch: s.epoch, Blank: s.due.Len()+s.queue.Len() == 0}
 }
 
 // Commit carries out a batch.

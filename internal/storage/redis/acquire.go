@@ -27,58 +27,88 @@ const (
 	otherToken
 	higherEpoch
 	reshaped
+	unreadable
 )
 
 // Acquire takes shards for an owner. Each call makes new tokens: one whose
 // reply was lost is never used, and the next call replaces it.
 func (s *Store) Acquire(ctx context.Context, owner string, claims []storage.Claim) []storage.Acquisition {
-	ctx, cancel := context.WithTimeout(ctx, acquireTimeout)
-	defer cancel()
-	results := make([]storage.Acquisition, len(claims))
-	open := make([]int, len(claims))
-	for i := range open {
-		open[i] = i
+	// The first round expects no record. That does for a new epoch, and else reads the token.
+	results := s.acquire(ctx, owner, claims, make([]string, len(claims)))
+	var contended []int
+	var again []storage.Claim
+	var tokens []string
+	for i, a := range results {
+		if errors.Is(a.Err, errContended) {
+			contended, again, tokens = append(contended, i), append(again, claims[i]), append(tokens, a.Fence.Token)
+		}
 	}
-	// The first round expects no record, and so reads the token where there is one.
-	for range 2 {
-		calls := make([]scriptCall, len(open))
-		for n, i := range open {
-			calls[n] = scriptCall{[]string{string(claims[i].Shard)}, []any{results[i].Fence.Token, record.NewID(), claims[i].Epoch, owner, claims[i].Generation}}
-		}
-		var again []int
-		for n, cmd := range s.runDurably(ctx, acquireScript, calls) {
-			i := open[n]
-			acquisition, status := readAcquisition(claims[i], cmd)
-			results[i] = acquisition
-			if status == otherToken {
-				again = append(again, i)
-			}
-		}
-		open = again
+	for n, a := range s.acquire(ctx, owner, again, tokens) {
+		results[contended[n]] = a
 	}
 	return results
 }
 
-var errContended = errors.New("another worker is acquiring it too")
+// acquire is one round, in which each claim names the token that was last read.
+func (s *Store) acquire(ctx context.Context, owner string, claims []storage.Claim, tokens []string) []storage.Acquisition {
+	if len(claims) == 0 {
+		return nil
+	}
+	size := len(claims)
+	if s.sliced {
+		size = 1
+	}
+	calls := make([]scriptCall, len(claims)/size)
+	for i, c := range claims {
+		call := &calls[i/size]
+		call.keys = append(call.keys, shardKeys(c.Shard)...)
+		call.args = append(call.args, tokens[i], record.NewID(), c.Epoch, owner, c.Generation)
+	}
+	p := via(s).paces.of("acquire " + s.Lane(claims[0].Shard))
+	cmds, err := paced(ctx, p, limit{usual: acquireTimeout}, func(ctx context.Context) ([]*redis.Cmd, error) {
+		cmds := s.runDurably(ctx, acquireScript, calls)
+		return cmds, cmds[0].Err()
+	})
+	results := make([]storage.Acquisition, 0, len(claims))
+	for n := range calls {
+		r := reply{err: err}
+		if cmds != nil {
+			r.values, r.err = cmds[n].Slice()
+		}
+		for _, c := range claims[n*size : (n+1)*size] {
+			results = append(results, readAcquisition(c, &r))
+		}
+	}
+	return results
+}
 
-func readAcquisition(claim storage.Claim, cmd *redis.Cmd) (storage.Acquisition, int64) {
-	values, err := cmd.Slice()
-	r := reply{values, err}
-	status := take[int64](&r)
+var (
+	errContended = errors.New("another worker is acquiring it too")
+	errReshaped  = errors.New("its type has been given another shape")
+)
+
+func readAcquisition(claim storage.Claim, r *reply) storage.Acquisition {
+	status := take[int64](r)
 	a := storage.Acquisition{
-		Fence:   record.Fence{Token: take[string](&r), Seq: takeSeq(&r)},
-		Epoch:   uint64(take[int64](&r)),
+		Fence:   record.Fence{Token: take[string](r), Seq: takeSeq(r)},
+		Epoch:   uint64(take[int64](r)),
+		Blank:   take[int64](r) == 1,
 		Refused: status == higherEpoch,
 	}
-	if r.err == nil && status == otherToken {
-		r.err = errContended
-	} else if r.err == nil && status == reshaped {
-		r.err = errors.New("its type has been given another shape")
+	err := r.err
+	switch {
+	case err != nil:
+	case status == otherToken:
+		err = errContended
+	case status == reshaped:
+		err = errReshaped
+	case status == unreadable:
+		err = errors.New(a.Fence.Token)
 	}
-	if r.err != nil {
-		a.Err = fmt.Errorf("acquire %s: %w", claim.Shard, r.err)
+	if err != nil {
+		a.Err = fmt.Errorf("acquire %s: %w", claim.Shard, err)
 	}
-	return a, status
+	return a
 }
 
 func takeSeq(r *reply) uint64 {

@@ -16,6 +16,7 @@ import (
 const (
 	// Each master is looked at every lookEvery, beside the commits. A verdict older
 	// than verdictLife is not used, so a worker that was frozen or cut off looks first.
+	// On a Redis so late that the looks cannot keep up, it lasts until the next is due.
 	lookEvery   = 250 * time.Millisecond
 	verdictLife = 2 * time.Second
 	// A master that hides INFO is asked for it again after hiddenFor, since Redis logs each denial.
@@ -41,6 +42,7 @@ type post struct {
 	dials   atomic.Uint64
 	verdict atomic.Pointer[verdict]
 	polling atomic.Bool
+	pace    pace
 	// refused says that the server's refusal of WAIT has been logged.
 	refused atomic.Bool
 }
@@ -51,6 +53,8 @@ type verdict struct {
 	// at and dials are from before the look, and factsAt from before its facts were read.
 	at, factsAt time.Time
 	dials       uint64
+	// took is how long the look took, and grace what that adds to the verdict's life.
+	took, grace time.Duration
 }
 
 func (v *verdict) sameServer(m *Master) bool {
@@ -81,7 +85,7 @@ func (l *lookout) post(addr string) *post {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.posts[addr] == nil {
-		l.posts[addr] = new(post)
+		l.posts[addr] = &post{pace: pace{beside: &via(l.store).paces.stream}}
 	}
 	return l.posts[addr]
 }
@@ -95,9 +99,10 @@ func (l *lookout) run(ctx context.Context) {
 			if p := l.post(server.Options().Addr); p.polling.CompareAndSwap(false, true) {
 				l.running.Go(func() {
 					defer p.polling.Store(false)
-					ctx, cancel := context.WithTimeout(ctx, verdictLife)
-					defer cancel()
-					_, _ = l.look(ctx, server, p, true) // the verdict lapses, and the next script reports the cause
+					// After a failure the verdict lapses, and the next script reports the cause.
+					_, _ = paced(ctx, &p.pace, limit{usual: verdictLife}, func(ctx context.Context) (*verdict, error) {
+						return l.look(ctx, server, p, true)
+					})
 				})
 			}
 		}
@@ -132,7 +137,7 @@ func (l *lookout) servers(ctx context.Context) (servers []*redis.Client) {
 // before returns the verdict under which to run a script. While the looks keep up, it asks Redis nothing.
 func (l *lookout) before(ctx context.Context, server *redis.Client) (*post, *verdict, error) {
 	p := l.post(server.Options().Addr)
-	if v := p.verdict.Load(); v != nil && v.dials == p.dials.Load() && time.Since(v.at) < verdictLife {
+	if v := p.verdict.Load(); v != nil && v.dials == p.dials.Load() && time.Since(v.at) < verdictLife+v.grace {
 		return p, v, nil
 	}
 	v, err := l.look(ctx, server, p, false)
@@ -194,6 +199,11 @@ func (l *lookout) look(ctx context.Context, server *redis.Client, p *post, polli
 	}
 	if err != nil {
 		return nil, err
+	}
+	// One slow look may be a pause of this process. Two in a row are a late Redis.
+	v.took = time.Since(now)
+	if last != nil && 2*min(v.took, last.took)+2*lookEvery > verdictLife {
+		v.grace = 2 * min(v.took, last.took)
 	}
 	l.publish(p, v)
 	return v, nil

@@ -10,7 +10,7 @@ import (
 
 // KeyNames returns the names of all gateways' API keys, each with the time at which one last announced it.
 func (s *Store) KeyNames(ctx context.Context) (map[string]time.Time, error) {
-	ctx, cancel := context.WithTimeout(ctx, livenessTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.Patience(livenessTimeout))
 	defer cancel()
 	// The documented ACL rule has no ZRANGE.
 	members, err := via(s).control.ZRangeByScoreWithScores(ctx, s.keys.callers(), &redis.ZRangeBy{Min: "-inf", Max: "+inf"}).Result()
@@ -26,7 +26,7 @@ func (s *Store) KeyNames(ctx context.Context) (map[string]time.Time, error) {
 
 // EditKeyNames announces some names, and forgets others.
 func (s *Store) EditKeyNames(ctx context.Context, now time.Time, announce, forget []string) error {
-	ctx, cancel := context.WithTimeout(ctx, livenessTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.Patience(livenessTimeout))
 	defer cancel()
 	pipe := via(s).control.Pipeline()
 	for _, name := range announce {

@@ -29,11 +29,10 @@ func encodeList(list []string) string {
 // Apply tries the change. Whether it applied or not, seq is the count of the
 // view that shows why.
 func (s *Store) Apply(ctx context.Context, c *record.ViewChange) (applied bool, seq uint64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
-	defer cancel()
-	values, err := run(ctx, via(s).control, changeScript, []string{s.keys.view(), s.keys.log(), s.keys.beats()},
-		record.NewID(), encodeList(c.Expected), encodeList(c.Edits), c.Joins, c.Ends, c.LastBeat)
-	r := reply{values, err}
+	r := runPaced(ctx, via(s).paces.of("change"), changeTimeout, via(s).control, changeScript, scriptCall{
+		[]string{s.keys.view(), s.keys.log(), s.keys.beats()},
+		[]any{record.NewID(), encodeList(c.Expected), encodeList(c.Edits), c.Joins, c.Ends, c.LastBeat},
+	})
 	applied, seq = take[int64](&r) == 1, record.HeadSeq(take[string](&r))
 	if r.err != nil {
 		return false, 0, fmt.Errorf("change the cluster's view: %w", r.err)

@@ -52,7 +52,8 @@ func TestNothingUnconfirmedIsAnswered(t *testing.T) {
 		{"a write", func() error { return f.Send(write).Err }},
 		{"its repeat", func() error { return f.Send(write).Err }},
 		{"a read of it", func() error { return f.Send(read).Err }},
-		{"a new owner's claim", func() error { return f.Claim(1, 2).Err }},
+		{"a new owner's claim", func() error { return f.Claim(2, 2).Err }},
+		{"a claim that first reads the token", func() error { return f.Claim(1, 1).Err }},
 		{"a local write", func() error { return f.LocalStep(0, storagetest.Swap("", "a.1")).Err }},
 		{"a local load", func() error { return f.LocalStep(0, storage.LocalOp{Load: true}).Err }},
 	} {

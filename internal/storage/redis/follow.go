@@ -17,16 +17,16 @@ const (
 	// followBlock is how long a reader waits on the stream before it compares heads.
 	followBlock = 500 * time.Millisecond
 	followCount = 256
-	// followSlack is how late Redis may answer before the connection counts as dead.
+	// followSlack is how late a Redis that has been prompt may answer before the connection counts as dead.
 	followSlack     = 2 * time.Second
 	snapshotTimeout = 5 * time.Second
 )
 
 // Snapshot reads the whole view.
 func (s *Store) Snapshot(ctx context.Context) (*record.View, error) {
-	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
-	defer cancel()
-	fields, err := via(s).control.HGetAll(ctx, s.keys.view()).Result()
+	fields, err := paced(ctx, via(s).paces.of("snapshot"), limit{usual: snapshotTimeout}, func(ctx context.Context) (map[string]string, error) {
+		return via(s).control.HGetAll(ctx, s.keys.view()).Result()
+	})
 	if err != nil {
 		return nil, fmt.Errorf("read the cluster's view: %w", err)
 	}
@@ -73,13 +73,10 @@ func (s *Store) Follow(ctx context.Context, v *record.View) (*record.View, error
 
 // readLog returns the entries after v. A negative block does not wait.
 func (s *Store) readLog(ctx context.Context, v *record.View, block time.Duration) ([]redis.XMessage, error) {
-	ctx, cancel := context.WithTimeout(ctx, followBlock+followSlack)
-	defer cancel()
-	streams, err := via(s).control.XRead(ctx, &redis.XReadArgs{
-		Streams: []string{s.keys.log(), cmp.Or(v.Cursor, "0-0")},
-		Count:   followCount,
-		Block:   block,
-	}).Result()
+	args := &redis.XReadArgs{Streams: []string{s.keys.log(), cmp.Or(v.Cursor, "0-0")}, Count: followCount, Block: block}
+	streams, err := paced(ctx, &via(s).paces.stream, limit{followBlock + followSlack, max(block, 0)}, func(ctx context.Context) ([]redis.XStream, error) {
+		return via(s).control.XRead(ctx, args).Result()
+	})
 	if errors.Is(err, redis.Nil) {
 		return nil, nil
 	}
@@ -90,9 +87,9 @@ func (s *Store) readLog(ctx context.Context, v *record.View, block time.Duration
 }
 
 func (s *Store) hasHead(ctx context.Context, v *record.View) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, followSlack)
-	defer cancel()
-	head, err := via(s).control.HGet(ctx, s.keys.view(), record.FieldHead).Result()
+	head, err := paced(ctx, &via(s).paces.stream, limit{usual: followSlack}, func(ctx context.Context) (string, error) {
+		return via(s).control.HGet(ctx, s.keys.view(), record.FieldHead).Result()
+	})
 	if err != nil && !errors.Is(err, redis.Nil) {
 		return false, err
 	}

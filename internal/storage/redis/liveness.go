@@ -28,10 +28,8 @@ const livenessTimeout = time.Second
 // Beat renews a member's lease. It returns the members whose last heartbeat is
 // at least late ago, each with the time of that heartbeat on Redis's clock.
 func (s *Store) Beat(ctx context.Context, uid string, late time.Duration) (map[string]int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, livenessTimeout)
-	defer cancel()
-	values, err := run(ctx, via(s).control, beatScript, []string{s.keys.beats()}, uid, max(late.Milliseconds(), 1))
-	r := reply{values, err}
+	r := runPaced(ctx, via(s).paces.of("beat"), livenessTimeout, via(s).control, beatScript,
+		scriptCall{[]string{s.keys.beats()}, []any{uid, max(late.Milliseconds(), 1)}})
 	if take[int64](&r) == 0 && r.err == nil {
 		return nil, storage.ErrNoLease
 	}
@@ -58,10 +56,8 @@ func (s *Store) Reports(ctx context.Context) ([]storage.Report, error) {
 }
 
 func (s *Store) runReport(ctx context.Context, observer, report string, ttl time.Duration) ([]storage.Report, error) {
-	ctx, cancel := context.WithTimeout(ctx, livenessTimeout)
-	defer cancel()
-	values, err := run(ctx, via(s).control, reportScript, []string{s.keys.reports()}, observer, report, ttl.Milliseconds())
-	r := reply{values, err}
+	r := runPaced(ctx, via(s).paces.of("report"), livenessTimeout, via(s).control, reportScript,
+		scriptCall{[]string{s.keys.reports()}, []any{observer, report, ttl.Milliseconds()}})
 	var reports []storage.Report
 	for r.more() {
 		report := storage.Report{Observer: take[string](&r)}

@@ -34,11 +34,24 @@ type masters struct {
 	running sync.WaitGroup
 
 	mu     sync.Mutex
-	probes map[string]*redis.Client // nil once closed
+	probes map[string]*nodeProbe // nil once closed
 	terms  map[string]*term
 	// cut is what the last roll call found, and calling says that one is under way.
 	cut     []string
 	calling bool
+}
+
+// nodeProbe is a client of one node that no other command uses.
+type nodeProbe struct {
+	client *redis.Client
+	pace   pace
+}
+
+func (p *nodeProbe) answers() bool {
+	_, err := paced(context.Background(), &p.pace, limit{usual: surveyTimeout}, func(ctx context.Context) (any, error) {
+		return p.client.Do(ctx, "command", "count").Result()
+	})
+	return err == nil
 }
 
 // watchMasters takes over the routing of clients that have not been used yet.
@@ -46,7 +59,7 @@ func watchMasters(clients ...*redis.ClusterClient) *masters {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &masters{
 		clients: clients, options: clients[0].Options(), doubts: make(chan struct{}, 1), stop: stop,
-		probes: map[string]*redis.Client{}, terms: map[string]*term{},
+		probes: map[string]*nodeProbe{}, terms: map[string]*term{},
 	}
 	m.slots.Store(newSlotMap(nil, ""))
 	for _, c := range clients {
@@ -65,7 +78,7 @@ func (m *masters) close() {
 	m.stop()
 	m.mu.Lock()
 	for _, probe := range m.probes {
-		_ = probe.Close()
+		_ = probe.client.Close()
 	}
 	m.probes = nil
 	m.mu.Unlock()
@@ -145,9 +158,9 @@ func (m *masters) ask(ctx context.Context, addr string) (*slotMap, error) {
 	if probe == nil {
 		return nil, redis.ErrClosed
 	}
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
-	defer cancel()
-	ranges, err := probe.ClusterSlots(ctx).Result() //nolint:staticcheck // the documented ACL rule allows CLUSTER SLOTS, which go-redis routes by too
+	ranges, err := paced(ctx, &probe.pace, limit{usual: surveyTimeout}, func(ctx context.Context) ([]redis.ClusterSlot, error) {
+		return probe.client.ClusterSlots(ctx).Result() //nolint:staticcheck // the documented ACL rule allows CLUSTER SLOTS, which go-redis routes by too
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -157,17 +170,18 @@ func (m *masters) ask(ctx context.Context, addr string) (*slotMap, error) {
 	return nil, errors.New("the Redis Cluster has no slots yet; create it with redis-cli --cluster create")
 }
 
-// probe returns a client of one node that no other command uses, or nil after close.
-func (m *masters) probe(addr string) *redis.Client {
+// probe returns a node's, or nil after close.
+func (m *masters) probe(addr string) *nodeProbe {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if o := m.options; m.probes != nil && m.probes[addr] == nil {
-		m.probes[addr] = redis.NewClient(&redis.Options{
+		client := redis.NewClient(&redis.Options{
 			Addr: addr, Username: o.Username, Password: o.Password, ClientName: o.ClientName, Dialer: o.Dialer,
 			Protocol: 2, DisableIdentity: true, MaintNotificationsConfig: noMaintenance(),
-			MaxRetries: noRetries, PoolSize: 2, ContextTimeoutEnabled: true, DialTimeout: dialTimeout,
+			MaxRetries: noRetries, PoolSize: 3, ContextTimeoutEnabled: true, DialTimeout: dialTimeout, ReadTimeout: ioTimeout,
 		})
-		m.probes[addr].AddHook(alwaysDial{})
+		client.AddHook(alwaysDial{})
+		m.probes[addr] = &nodeProbe{client: client}
 	}
 	return m.probes[addr]
 }
@@ -178,7 +192,7 @@ func (m *masters) adopt(next *slotMap) {
 	known := next.nodes(m.options.Addrs)
 	for addr, probe := range m.probes {
 		if !slices.Contains(known, addr) {
-			_ = probe.Close()
+			_ = probe.client.Close()
 			delete(m.probes, addr)
 		}
 	}
@@ -215,13 +229,11 @@ func (s *Store) CutMasters() []string {
 }
 
 func (m *masters) callRoll() {
-	ctx, cancel := context.WithTimeout(context.Background(), surveyTimeout)
-	defer cancel()
 	addrs := slices.Sorted(maps.Keys(m.slots.Load().masters))
 	var calls sync.WaitGroup
 	for i, addr := range addrs {
 		calls.Go(func() {
-			if probe := m.probe(addr); probe == nil || probe.Do(ctx, "command", "count").Err() == nil {
+			if probe := m.probe(addr); probe == nil || probe.answers() {
 				addrs[i] = ""
 			}
 		})

@@ -20,14 +20,12 @@ const runsTimeout = 2 * time.Second
 
 // MarkRuns takes steps with the marks of messages that are being handled.
 func (s *Store) MarkRuns(ctx context.Context, process string, steps []storage.RunStep) ([]int, error) {
-	ctx, cancel := context.WithTimeout(ctx, runsTimeout)
-	defer cancel()
 	args := argList{process, storage.RunMarkLife.Milliseconds()}
 	for _, step := range steps {
 		args.add(string(step.Verb), step.Message)
 	}
-	values, err := run(ctx, via(s).data, runsScript, []string{s.keys.runs()}, args...)
-	r, others := reply{values, err}, make([]int, len(steps))
+	r := runPaced(ctx, via(s).paces.of("runs"), runsTimeout, via(s).data, runsScript, scriptCall{[]string{s.keys.runs()}, args})
+	others := make([]int, len(steps))
 	for i := range others {
 		others[i] = int(take[int64](&r))
 	}

@@ -115,8 +115,9 @@ func (c *sentinelClient) poll(addr string, inURL bool) {
 	tick := time.NewTicker(sentinelPoll)
 	defer tick.Stop()
 	var discoveredAt time.Time
+	var p pace
 	for answeredAt := time.Now(); inURL || time.Since(answeredAt) < forgetAfter; {
-		if err := c.askForMaster(ctx, sentinel); err != nil {
+		if err := c.askForMaster(ctx, sentinel, &p); err != nil {
 			c.mu.Lock()
 			c.failure = fmt.Errorf("%s: %w", addr, err)
 			c.mu.Unlock()
@@ -124,7 +125,7 @@ func (c *sentinelClient) poll(addr string, inURL bool) {
 			answeredAt = time.Now()
 			if answeredAt.Sub(discoveredAt) >= discoverEvery {
 				discoveredAt = answeredAt
-				c.discover(ctx, sentinel)
+				c.discover(ctx, sentinel, &p)
 			}
 		}
 		select {
@@ -135,14 +136,15 @@ func (c *sentinelClient) poll(addr string, inURL bool) {
 	}
 }
 
-func (c *sentinelClient) askForMaster(ctx context.Context, sentinel *redis.Client) error {
-	ctx, cancel := context.WithTimeout(ctx, sentinelTimeout)
-	defer cancel()
+func (c *sentinelClient) askForMaster(ctx context.Context, sentinel *redis.Client, p *pace) error {
 	// The first answer has the epoch, but its address lags during a failover.
 	// In this order an old address is never paired with a new epoch.
 	state := redis.NewMapStringStringCmd(ctx, "sentinel", "master", c.name)
 	addr := redis.NewStringSliceCmd(ctx, "sentinel", "get-master-addr-by-name", c.name)
-	if _, err := sentinel.Pipelined(ctx, func(p redis.Pipeliner) error { return p.BatchProcess(ctx, state, addr) }); err != nil {
+	_, err := paced(ctx, p, limit{usual: sentinelTimeout}, func(ctx context.Context) ([]redis.Cmder, error) {
+		return sentinel.Pipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.BatchProcess(ctx, state, addr) })
+	})
+	if err != nil {
 		return err
 	}
 	epoch, err := strconv.ParseUint(state.Val()["config-epoch"], 10, 64)
@@ -156,8 +158,8 @@ func (c *sentinelClient) askForMaster(ctx context.Context, sentinel *redis.Clien
 	return nil
 }
 
-func (c *sentinelClient) discover(ctx context.Context, sentinel *redis.Client) {
-	ctx, cancel := context.WithTimeout(ctx, sentinelTimeout)
+func (c *sentinelClient) discover(ctx context.Context, sentinel *redis.Client, p *pace) {
+	ctx, cancel := context.WithTimeout(ctx, p.patience(sentinelTimeout))
 	defer cancel()
 	peers := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "sentinels", c.name)
 	_ = sentinel.Process(ctx, peers) // after a failure there are none until the next time

@@ -40,6 +40,7 @@ type connections struct {
 	masters *masters
 	// confirmer is nil unless a replica is required, or may come to be.
 	confirmer *confirmer
+	paces     paces
 }
 
 func via(s *Store) *connections { return s.connections.(*connections) }

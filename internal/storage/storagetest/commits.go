@@ -31,6 +31,14 @@ func testAcquire(f Fixture) {
 
 	several := f.S.Acquire(f.T.Context(), "w", []storage.Claim{{Shard: first.Shard, Epoch: 1}, {Shard: f.S.ShardKey("p", 1), Epoch: 1}})
 	f.Equal("refusals in a batch", []bool{several[0].Refused, several[1].Refused}, []bool{true, false})
+	for _, op := range []record.Op{{Place: record.Due, Name: "n", Score: 1}, {Place: record.Queue, Name: "n"}} {
+		for _, op.Remove = range []bool{false, true} {
+			c := f.Own(2, 1)
+			c.Ops = []record.Op{op}
+			f.Send(c)
+			f.Equal("whether the schedule and the queue are blank", f.Claim(2, 1).Blank, op.Remove)
+		}
+	}
 	f.Equal("a shard's name", first.Shard.Name(), "p:0")
 }
 

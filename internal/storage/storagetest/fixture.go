@@ -64,7 +64,7 @@ func (f Fixture) Own(shard int, epoch uint64) storage.Commit {
 func (f Fixture) own(claim storage.Claim) storage.Commit {
 	f.T.Helper()
 	a := f.S.Acquire(f.T.Context(), "w", []storage.Claim{claim})[0]
-	f.Equal("the acquisition", a, storage.Acquisition{Fence: a.Fence, Epoch: claim.Epoch})
+	f.Equal("the acquisition", a, storage.Acquisition{Fence: a.Fence, Epoch: claim.Epoch, Blank: a.Blank})
 	return storage.Commit{Shard: claim.Shard, Fence: a.Fence}
 }
 
