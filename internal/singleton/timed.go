@@ -19,6 +19,11 @@ const (
 	renewals = 10
 	windDown = 5
 
+	// A step that takes longer than the time between renewals has the next ones ask for lateRounds times
+	// as long on top of the lock's life, so that a late Redis leaves time to renew it.
+	lateRounds  = 4
+	maxLateness = 20 * time.Second
+
 	firstRestart = 100 * time.Millisecond
 	lastRestart  = 10 * time.Second
 )
@@ -66,13 +71,28 @@ func (b Background) Keep(ctx, process context.Context) {
 	}
 }
 
+// step takes a step with the lock, and returns until when the function may run, if the claim holds it.
+// It sets the life that the claim's next step asks for.
+func (b Background) step(ctx context.Context, step storage.LockStep, timed *storage.TimedClaim) (until time.Time, held bool, err error) {
+	// Time is counted from before the request, so it runs out here before it does in Redis.
+	asked := time.Now()
+	until = asked.Add(b.TTL - b.TTL/windDown + (timed.TTL - b.TTL))
+	held, err = b.Store.Timed(ctx, step, *timed)
+	if took := time.Since(asked); err == nil && took > b.TTL/renewals {
+		timed.TTL = b.TTL + lateRounds*min(took, maxLateness)
+	} else if err == nil {
+		timed.TTL = b.TTL
+	}
+	return until, held, err
+}
+
 func (b Background) once(ctx, process context.Context, timed storage.TimedClaim) (lapsed bool, err error) {
-	// Time is counted from before each request, so it runs out here before it does in Redis.
-	left := func(asked time.Time) time.Duration { return b.TTL - b.TTL/windDown - time.Since(asked) }
-	var asked time.Time
+	var until time.Time
 	for {
-		asked = time.Now()
-		if taken, _ := b.Store.Timed(ctx, storage.Take, timed); taken && left(asked) > 0 {
+		// There must be time for a renewal that is as slow as the take was.
+		asked, taken := time.Now(), false
+		until, taken, _ = b.step(ctx, storage.Take, &timed)
+		if taken && time.Until(until) > time.Since(asked)+b.TTL/renewals {
 			break
 		}
 		if !pause.For(ctx, takeEvery) {
@@ -82,16 +102,15 @@ func (b Background) once(ctx, process context.Context, timed storage.TimedClaim)
 
 	valid, lapse := context.WithCancel(ctx)
 	defer lapse()
-	expiry := time.AfterFunc(left(asked), lapse)
+	expiry := time.AfterFunc(time.Until(until), lapse)
 	defer expiry.Stop()
 	renewing, stop := context.WithCancel(process)
 	renewed := make(chan struct{})
 	go func() {
 		defer close(renewed)
 		for pause.For(renewing, b.TTL/renewals) {
-			asked := time.Now()
-			if held, err := b.Store.Timed(renewing, storage.Renew, timed); held {
-				expiry.Reset(left(asked))
+			if next, held, err := b.step(renewing, storage.Renew, &timed); held {
+				expiry.Reset(time.Until(next))
 			} else if err == nil {
 				lapse()
 			}

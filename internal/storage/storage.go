@@ -100,7 +100,7 @@ type LockStep string
 const (
 	// Take succeeds if the timed lock is free and the view's lock still stands.
 	Take LockStep = "take"
-	// Renew succeeds if nobody else has taken the lock since.
+	// Renew succeeds if nobody else has taken the lock since. Neither step shortens the time that a run has.
 	Renew LockStep = "renew"
 	// Release frees the lock, if the claim has it.
 	Release LockStep = "release"

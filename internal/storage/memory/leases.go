@@ -55,6 +55,8 @@ func (s *Store) Timed(_ context.Context, step storage.LockStep, claim storage.Ti
 		case step == storage.Take && (!inView || under != claim.Under.Stored()): // the view's lock has passed on
 		case step == storage.Release:
 			delete(d.timed, claim.Name)
+		case lock.value == claim.Run && time.Until(lock.until) > claim.TTL: // it is never shortened
+			held = true
 		default:
 			d.timed[claim.Name], held = lasting[string]{claim.Run, time.Now().Add(claim.TTL)}, true
 		}

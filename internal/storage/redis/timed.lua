@@ -20,5 +20,7 @@ redis.call('HDEL', KEYS[2], name)
 if op == 'release' then
   return {0}
 end
-redis.call('HSET', KEYS[2], name, string.format('%d', now + tonumber(ARGV[4])) .. ' ' .. run)
+-- A late copy of an earlier step must not shorten the time that the run counts on.
+expires = math.max(now + tonumber(ARGV[4]), holder == run and tonumber(expires) or 0)
+redis.call('HSET', KEYS[2], name, string.format('%d', expires) .. ' ' .. run)
 return {1}

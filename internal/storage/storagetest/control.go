@@ -206,6 +206,10 @@ func testTimed(f Fixture) {
 	f.Equal("a take", holds(storage.Take, first), true)
 	f.Equal("the same again", holds(storage.Take, first), true)
 
+	shorter := first
+	shorter.TTL = 0
+	f.Equal("a renewal for less time, which must not shorten it", holds(storage.Renew, shorter), true)
+
 	lock := pass("b")
 	brief := claim(lock, time.Millisecond)
 	f.Equal("the next holder must wait", holds(storage.Take, brief), false)
