@@ -40,7 +40,7 @@ func (d deletion) must(err error) {
 
 func (d deletion) join(uid, name string, shards int) membership.Terms {
 	d.Helper()
-	terms, err := membership.Join(d.ctx, d.w, uid, hosting(name, "cart"), map[string]int{"cart": shards})
+	terms, err := membership.Join(d.ctx, d.w, membership.Applicant{UID: uid, Profile: hosting(name, "cart"), Shards: map[string]int{"cart": shards}})
 	d.must(err)
 	return terms
 }

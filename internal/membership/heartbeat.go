@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage"
@@ -27,21 +28,30 @@ func Heartbeat(ctx context.Context, w *Watcher, uid string, interval time.Durati
 	j := judge{self: uid, interval: interval, gone: links.Gone}
 	tick := time.NewTicker(interval)
 	defer tick.Stop()
+	// Verdicts are written beside the heartbeats, which must not wait for them.
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	verdicts := make(chan []verdict)
+	defer close(verdicts)
+	writing.Go(func() {
+		for list := range verdicts {
+			markDown(ctx, w, list, log)
+		}
+	})
 	for {
-		v := w.View()
-		late, err := w.store.Beat(ctx, uid, lateAfter(v.Members))
+		began := time.Now()
+		late, err := w.store.Beat(ctx, uid, lateAfter(w.View().Members))
 		switch {
 		case errors.Is(err, storage.ErrNoLease):
 			return ErrDown
 		case err != nil:
 			log.Debug("a heartbeat failed", "error", err)
 		default:
-			for _, d := range j.observe(time.Now(), v.Members, late) {
-				var c record.ViewChange
-				c.DownSilent(d.member, d.lastBeat)
-				// After a failure or a conflict, the next heartbeat judges again.
-				if applied, _, _ := w.store.Apply(ctx, &c); applied {
-					log.Warn("marked a member down", "member", d.member.UID, "name", d.member.Name, "reason", d.reason)
+			j.answered(time.Since(began))
+			if list := j.observe(time.Now(), w.View().Members, late); len(list) > 0 {
+				select {
+				case verdicts <- list:
+				default: // the next heartbeat judges again
 				}
 			}
 		}
@@ -49,6 +59,21 @@ func Heartbeat(ctx context.Context, w *Watcher, uid string, interval time.Durati
 		case <-ctx.Done():
 			return nil
 		case <-tick.C:
+		}
+	}
+}
+
+func markDown(ctx context.Context, w *Watcher, verdicts []verdict, log *slog.Logger) {
+	// Each judge has them in an order of its own, so many deaths are written side by side.
+	for _, d := range verdicts {
+		if !w.View().Members[d.member.UID].Live() {
+			continue
+		}
+		var c record.ViewChange
+		c.DownSilent(d.member, d.lastBeat)
+		// After a failure or a conflict, the next heartbeat judges again.
+		if applied, _ := w.Send(ctx, &c); applied {
+			log.Warn("marked a member down", "member", d.member.UID, "name", d.member.Name, "reason", d.reason)
 		}
 	}
 }

@@ -21,11 +21,22 @@ type Terms struct {
 	Secret      string
 }
 
-// Join makes uid a member with the status joining, and publishes its types.
-// shards has the count that the worker is set to for each prefix, or zero to
-// take the stored one. The names of the services that it will offer are checked
-// with those of its types.
-func Join(ctx context.Context, w *Watcher, uid string, p record.Profile, shards map[string]int, services ...record.Service) (Terms, error) {
+// Applicant is a worker that is about to join.
+type Applicant struct {
+	UID     string
+	Profile record.Profile
+	// Shards has the count that the worker is set to for each prefix, or zero to take the stored one.
+	Shards map[string]int
+	// Services are those that it will offer. Their names are checked with those of its types.
+	Services []record.Service
+	// Admit, if set, is given the cluster's secret before each attempt. The others dial a member as soon as
+	// they see it, and take a refusal for a sign of its death, so it must let them in from the start.
+	Admit func(secret string)
+}
+
+// Join makes the applicant a member with the status joining, and publishes its types.
+func Join(ctx context.Context, w *Watcher, a Applicant) (Terms, error) {
+	uid, p := a.UID, a.Profile
 	terms := Terms{Shards: map[string]int{}, Generations: map[string]uint64{}}
 	err := w.Update(ctx, func(v *View, c *record.ViewChange) error {
 		if v.Import != "" {
@@ -37,15 +48,19 @@ func Join(ctx context.Context, w *Watcher, uid string, p record.Profile, shards 
 			if err := w.sweep(ctx, t.Prefix, v.Retired[t.Prefix]); err != nil {
 				return err
 			}
-			refusals = append(refusals, terms.agree(v, c, t, shards[t.Prefix]))
+			refusals = append(refusals, terms.agree(v, c, t, a.Shards[t.Prefix]))
 		}
 		// An earlier attempt may have been applied without an answer.
 		terms.Secret = v.Secret
 		if v.Members[uid] == nil {
-			refusals = append(refusals, checkNames(v, Own(p.Types, services)))
+			refusals = append(refusals, checkNames(v, Own(p.Types, a.Services)))
 			terms.Secret = c.Join(v.View, uid, p)
 		}
-		return errors.Join(refusals...)
+		refusal := errors.Join(refusals...)
+		if refusal == nil && a.Admit != nil {
+			a.Admit(terms.Secret)
+		}
+		return refusal
 	})
 	return terms, err
 }

@@ -53,12 +53,12 @@ func TestWorkersThatRaceToJoinAgreeOnOneShardCount(t *testing.T) {
 	var joins sync.WaitGroup
 	for i := range errs {
 		joins.Go(func() {
-			_, errs[i] = membership.Join(ctx, w, record.NewID(), hosting("cart", "cart"), map[string]int{"cart": i + 1})
+			_, errs[i] = membership.Join(ctx, w, membership.Applicant{UID: record.NewID(), Profile: hosting("cart", "cart"), Shards: map[string]int{"cart": i + 1}})
 		})
 	}
 	joins.Wait()
 
-	terms, err := membership.Join(ctx, w, "unset", hosting("cart", "cart"), nil)
+	terms, err := membership.Join(ctx, w, membership.Applicant{UID: "unset", Profile: hosting("cart", "cart")})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -71,10 +71,10 @@ func TestWorkersThatRaceToJoinAgreeOnOneShardCount(t *testing.T) {
 
 func TestATypeCannotChangeItsPrefix(t *testing.T) {
 	ctx, w := watch(t)
-	if _, err := membership.Join(ctx, w, "a", hosting("cart", "cart"), nil); err != nil {
+	if _, err := membership.Join(ctx, w, membership.Applicant{UID: "a", Profile: hosting("cart", "cart")}); err != nil {
 		t.Fatal(err)
 	}
-	_, err := membership.Join(ctx, w, "b", hosting("cart", "basket"), nil)
+	_, err := membership.Join(ctx, w, membership.Applicant{UID: "b", Profile: hosting("cart", "basket")})
 	if err == nil || !strings.Contains(err.Error(), `prefix "cart"`) || !strings.Contains(err.Error(), `"basket"`) {
 		t.Errorf("got %v, want a refusal that names both prefixes", err)
 	}
@@ -88,7 +88,7 @@ func (deadLinks) Failing() []string               { return nil }
 func TestDownIsFinal(t *testing.T) {
 	ctx, w := watch(t)
 	for _, uid := range []string{"judge", "dead"} {
-		if _, err := membership.Join(ctx, w, uid, hosting("cart", "cart"), nil); err != nil {
+		if _, err := membership.Join(ctx, w, membership.Applicant{UID: uid, Profile: hosting("cart", "cart")}); err != nil {
 			t.Fatal(err)
 		}
 	}

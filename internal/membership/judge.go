@@ -18,6 +18,16 @@ type judge struct {
 
 	lastOwnBeat time.Time
 	suspects    map[string]suspect
+	// late has how long its last two heartbeats took to be answered, or zero for one that kept the rhythm.
+	late [2]time.Duration
+}
+
+// answered notes how long a heartbeat took. It comes just before observe.
+func (j *judge) answered(took time.Duration) {
+	if took <= j.interval {
+		took = 0
+	}
+	j.late = [2]time.Duration{took, j.late[0]}
 }
 
 type suspect struct {
@@ -49,7 +59,11 @@ func lateAfter(members map[string]*record.Member) time.Duration {
 func (j *judge) observe(now time.Time, members map[string]*record.Member, late map[string]int64) []verdict {
 	gap := now.Sub(j.lastOwnBeat)
 	j.lastOwnBeat = now
-	unbroken := gap <= missedBeats*j.interval
+	// A late Redis spaces everybody's heartbeats. Two late answers in a row are that, and not an
+	// outage, so their time counts. One is enough for giving the others as much time as they need.
+	usualGap := missedBeats*j.interval + min(j.late[0], j.late[1])
+	lateness := max(j.late[0], j.late[1])
+	unbroken, listedAfter := gap <= usualGap, lateAfter(members)
 
 	var verdicts []verdict
 	suspects := make(map[string]suspect, len(late))
@@ -61,17 +75,18 @@ func (j *judge) observe(now time.Time, members map[string]*record.Member, late m
 		s, known := j.suspects[uid]
 		switch {
 		case known && s.lastBeat == lastBeat:
-			s.silence += min(gap, missedBeats*j.interval)
+			s.silence += min(gap, usualGap)
 		case unbroken:
-			s = suspect{lastBeat, lateAfter(members)}
+			s = suspect{lastBeat, listedAfter}
 		default:
 			s = suspect{lastBeat, 0}
 		}
 		suspects[uid] = s
 
-		if s.silence >= m.Lease {
+		// A member that needs a new connection loses several round trips.
+		if s.silence >= m.Lease+3*lateness {
 			verdicts = append(verdicts, verdict{m, lastBeat, "silent for a whole lease"})
-		} else if s.silence >= missedBeats*m.Heartbeat && j.gone(uid, m.Heartbeat) {
+		} else if s.silence >= missedBeats*m.Heartbeat+3*lateness/2 && j.gone(uid, m.Heartbeat) {
 			verdicts = append(verdicts, verdict{m, lastBeat, "missed heartbeats and closed its link"})
 		}
 	}

@@ -17,7 +17,7 @@ func TestDescriptionsFollowDeploys(t *testing.T) {
 	join := func(uid, version, typ, method string) error {
 		p := hosting(typ, typ)
 		p.Version, p.Types[0].API = version, record.NewAPI(describing(method))
-		_, err := membership.Join(ctx, w, uid, p, nil)
+		_, err := membership.Join(ctx, w, membership.Applicant{UID: uid, Profile: p})
 		return err
 	}
 	deploy := func(uid, version, method string, want ...string) {

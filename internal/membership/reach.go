@@ -25,6 +25,8 @@ const (
 func Report(ctx context.Context, w *Watcher, self storage.Report, interval time.Duration, links Links, log *slog.Logger) {
 	// Only a retraction is worth repeating when nothing fails.
 	standing := false
+	// A report must last until the next one arrives, which a late Redis puts off.
+	var took time.Duration
 	for {
 		self.Failing = links.Failing()
 		if !self.Gateway {
@@ -35,7 +37,11 @@ func Report(ctx context.Context, w *Watcher, self storage.Report, interval time.
 			self.Cut = cut
 		}
 		if accuses := len(self.Failing)+len(self.Cut) > 0; self.Gateway || accuses || standing {
-			err := w.store.Report(ctx, self, max(reportLife*interval, minReportLife))
+			began := time.Now()
+			err := w.store.Report(ctx, self, max(reportLife*interval, minReportLife)+2*took)
+			if err == nil {
+				took = time.Since(began)
+			}
 			standing = accuses || err != nil
 			if err != nil {
 				log.Debug("a report failed", "error", err)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -22,6 +23,8 @@ type View struct {
 	// Breaks counts the times that Redis came back after a failure or was seen to
 	// go back in time. After each it may lack what it had acknowledged.
 	Breaks uint64
+	// Roster grows whenever Members changes, so what is derived from them can be kept until then.
+	Roster uint64
 	// Outdated is closed when there is a newer view.
 	Outdated <-chan struct{}
 }
@@ -46,27 +49,29 @@ func (v *View) Live() []*record.Member {
 // newView indexes next. Most changes only move shards, and reuse the index of before.
 func newView(next *record.View, before *View, outdated <-chan struct{}) *View {
 	v := &View{View: next, Catalog: make(map[string]*Entry, len(next.Types)), Outdated: outdated}
-	same := before != nil && maps.Equal(before.Members, next.Members) && maps.Equal(before.Types, next.Types)
-	var live []*record.Member
-	if !same {
-		live = v.Live()
-	}
+	sameMembers := before != nil && maps.Equal(before.Members, next.Members)
+	hosts := sync.OnceValue(v.hostsByPrefix)
 	for name, t := range next.Types {
 		space := next.Spaces[t.Prefix]
 		if space == nil {
 			continue
 		}
-		var entry Entry
-		if same && before.Catalog[name] != nil {
-			entry = *before.Catalog[name]
-		} else {
-			entry = indexType(t, live)
+		var entry *Entry
+		if sameMembers {
+			entry = before.Catalog[name]
 		}
-		entry.Space = space
-		v.Catalog[name] = &entry
+		if entry == nil || entry.Type != t {
+			entry = indexType(t, space, hosts()[t.Prefix])
+		} else if entry.Space != space {
+			entry = &Entry{Type: t, Space: space, Methods: entry.Methods, Hosts: entry.Hosts}
+		}
+		v.Catalog[name] = entry
 	}
 	if before != nil {
-		v.Breaks, v.Lost = before.Breaks, map[string]bool{}
+		v.Breaks, v.Roster, v.Lost = before.Breaks, before.Roster, map[string]bool{}
+		if !sameMembers {
+			v.Roster++
+		}
 		for _, name := range slices.AppendSeq(slices.Collect(maps.Keys(before.Lost)), maps.Keys(before.Catalog)) {
 			if v.Catalog[name] == nil && next.Deleted[name] == "" {
 				v.Lost[name] = true
@@ -76,8 +81,25 @@ func newView(next *record.View, before *View, outdated <-chan struct{}) *View {
 	return v
 }
 
-func indexType(t *record.Type, live []*record.Member) Entry {
-	entry := Entry{Type: t, Methods: map[string]call.Method{}}
+// hosting is a live member, and the methods that it has for one prefix.
+type hosting struct {
+	member  *record.Member
+	methods []call.Method
+}
+
+func (v *View) hostsByPrefix() map[string][]hosting {
+	hosts := map[string][]hosting{}
+	for _, m := range v.Live() {
+		for i := range m.Types {
+			t := &m.Types[i]
+			hosts[t.Prefix] = append(hosts[t.Prefix], hosting{m, t.Methods})
+		}
+	}
+	return hosts
+}
+
+func indexType(t *record.Type, space *record.Space, hosts []hosting) *Entry {
+	entry := &Entry{Type: t, Space: space, Methods: map[string]call.Method{}}
 	add := func(methods []call.Method) {
 		for _, m := range methods {
 			// Where versions disagree, the owner decides on each call.
@@ -86,10 +108,10 @@ func indexType(t *record.Type, live []*record.Member) Entry {
 			}
 		}
 	}
-	for _, member := range live {
-		if hosted := member.Hosted(t.Prefix); hosted != nil {
-			entry.Hosts = append(entry.Hosts, member)
-			add(hosted.Methods)
+	for i, h := range hosts {
+		entry.Hosts = append(entry.Hosts, h.member)
+		if i == 0 || !slices.Equal(h.methods, hosts[i-1].methods) {
+			add(h.methods)
 		}
 	}
 	if len(entry.Hosts) == 0 {

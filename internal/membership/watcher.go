@@ -14,7 +14,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
-// catchUp is how long a writer waits to see its own change in the view.
+// catchUp is how long a writer waits to see its own change in the view, if Redis answers at once.
 const catchUp = time.Second
 
 // Store is what membership needs of the storage.
@@ -129,15 +129,22 @@ func (w *Watcher) Await(ctx context.Context, ok func(*View) bool) *View {
 	}
 }
 
+// Send tries a change once, and does not wait for the view.
+func (w *Watcher) Send(ctx context.Context, c *record.ViewChange) (applied bool, err error) {
+	applied, _, err = w.store.Apply(ctx, c)
+	return applied, err
+}
+
 // Apply tries a change once. Applied or not, it then waits for the view to show
 // why, so that the caller's next decision is not made on the same old one.
 func (w *Watcher) Apply(ctx context.Context, c *record.ViewChange) (applied bool, err error) {
-	before := w.View()
+	before, began := w.View(), time.Now()
 	applied, seq, err := w.store.Apply(ctx, c)
 	if err != nil {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, catchUp)
+	// The stream's reader may be two round trips behind.
+	ctx, cancel := context.WithTimeout(ctx, catchUp+2*time.Since(began))
 	defer cancel()
 	w.Await(ctx, func(v *View) bool {
 		if seq < before.Seq { // Redis went back in time, and the view is about to

@@ -67,7 +67,7 @@ func (o *office) watch(url string) *membership.Watcher {
 
 func (o *office) join(uid string, handOff time.Duration) {
 	profile := record.Profile{Version: "1.0.0", Lease: time.Hour, HandOff: handOff, Types: []record.Type{{Name: "cart", Prefix: "cart", StateVersion: 1}}}
-	_, err := membership.Join(o.ctx, o.Watcher, uid, profile, map[string]int{"cart": shards})
+	_, err := membership.Join(o.ctx, o.Watcher, membership.Applicant{UID: uid, Profile: profile, Shards: map[string]int{"cart": shards}})
 	o.must(err)
 	o.setStatus(uid, record.Up)
 }

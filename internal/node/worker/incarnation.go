@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
@@ -20,12 +21,16 @@ import (
 // goodbyeTimeout is how long a worker waits for its callers to read its last frame.
 const goodbyeTimeout = time.Second
 
+var errJoining = call.Resendf("the entity's worker is still joining; try again shortly")
+
 // incarnation is a worker's life under one UID.
 type incarnation struct {
 	*Worker
 	uid  string
 	log  *slog.Logger
 	host *shard.Host
+	// joined says that there is a host. The links are admitted before that.
+	joined atomic.Bool
 
 	endReign            context.CancelFunc
 	reigns, backgrounds sync.WaitGroup
@@ -40,8 +45,14 @@ func (w *Worker) incarnate(ctx, background context.Context) error {
 	}
 	in := &incarnation{Worker: w, uid: record.NewID()}
 	in.log = w.log.With("uid", in.uid)
-	terms, err := membership.Join(ctx, w.watcher, in.uid, w.profile(at), w.shards, w.spec.Services...)
+	terms, err := membership.Join(ctx, w.watcher, membership.Applicant{
+		UID: in.uid, Profile: w.profile(at), Shards: w.shards, Services: w.spec.Services,
+		Admit: func(secret string) {
+			w.server.Admit(link.Incarnation{UID: in.uid, Secret: secret, Mode: at.Mode, Target: in})
+		},
+	})
 	if err != nil {
+		in.sayGoodbye(background)
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -58,7 +69,7 @@ func (w *Worker) incarnate(ctx, background context.Context) error {
 	// life goes on through the drain, so the lease is renewed until the end.
 	life, end := context.WithCancelCause(background)
 	var loops sync.WaitGroup
-	w.server.Admit(link.Incarnation{UID: in.uid, Secret: terms.Secret, Mode: at.Mode, Target: in})
+	in.joined.Store(true)
 	in.start(life, end, &loops)
 	var reign context.Context
 	reign, in.endReign = context.WithCancel(life)
@@ -130,7 +141,9 @@ func (in *incarnation) Serve(env *call.Envelope, reply func(call.Reply)) {
 		body, _ := json.Marshal(in.Stats()) // plain data
 		reply(call.Reply{Body: body})
 	default:
-		if region := in.regions[env.Prefix]; region != nil {
+		if !in.joined.Load() {
+			reply(call.Reply{Err: errJoining})
+		} else if region := in.regions[env.Prefix]; region != nil {
 			region.Serve(env, reply)
 		} else {
 			in.host.Serve(env, reply)

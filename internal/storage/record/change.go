@@ -3,7 +3,6 @@ package record
 import (
 	"crypto/rand"
 	"encoding/json"
-	"slices"
 	"strconv"
 )
 
@@ -17,6 +16,9 @@ type ViewChange struct {
 	Joins, Ends string
 	// LastBeat, if set, is the last heartbeat that Ends must still have.
 	LastBeat string
+
+	// expectedSpace is the last space whose record Assign has expected.
+	expectedSpace *Space
 }
 
 // Len is the number of edits so far.
@@ -42,30 +44,41 @@ func encode(record any) string {
 	return string(b)
 }
 
-// Join adds a member, with its first heartbeat, and puts its types in the
-// catalog. It holds only if nothing has changed since v, so whatever the
-// member checked there is still true. It returns the cluster's secret, which it
-// makes if there is none.
+// Join adds a member, with its first heartbeat, and puts its types in the catalog. It
+// returns the cluster's secret, which it makes if there is none.
+//
+// Whatever the member checked in v must still be true. So a join that changes the catalog holds
+// only if nothing has changed since. Any other holds while the catalog stays, and
+// thus conflicts neither with its like nor with shards that move.
 func (c *ViewChange) Join(v *View, uid string, p Profile) (secret string) {
-	c.Expect(FieldHead, v.Head)
 	secret = v.Secret
 	if secret == "" {
 		secret = rand.Text()
 		c.Set(fieldSecret, secret)
 	}
-	c.Set(FieldFormat, strconv.Itoa(Format))
-	c.Set(sectionMember+"/"+uid, encode(p))
-	c.Set(sectionStatus+"/"+uid, encode(Standing{Status: Joining}))
+	names := make(map[string]bool, len(p.Types))
 	for _, t := range p.Types {
-		c.Set(sectionType+"/"+t.Name, encode(t))
+		names[t.Name] = true
+		if known, text := v.Types[t.Name], encode(t); known == nil || encode(known) != text {
+			c.Set(sectionType+"/"+t.Name, text)
+		}
 		c.publish(v, t.API)
 		if v.Deleted[t.Name] != "" {
 			c.Set(sectionDeleted+"/"+t.Name, "")
 		}
 	}
-	c.dropUnusedAPIs(v, p.Types, func(name string) bool {
-		return slices.ContainsFunc(p.Types, func(t Type) bool { return t.Name == name })
-	})
+	c.dropUnusedAPIs(v, p.Types, func(name string) bool { return names[name] })
+	if c.Len() > 0 || v.Edition == "" {
+		c.Expect(FieldHead, v.Head)
+		c.Set(FieldFormat, strconv.Itoa(Format))
+		c.Set(fieldEdition, NewID())
+	} else {
+		c.Expect(fieldEdition, v.Edition)
+		c.Expect(FieldFormat, strconv.Itoa(Format))
+		c.Expect(FieldImport, "")
+	}
+	c.Swap(sectionMember+"/"+uid, "", encode(p))
+	c.Set(sectionStatus+"/"+uid, encode(Standing{Status: Joining}))
 	c.Joins = uid
 	return secret
 }
@@ -95,6 +108,8 @@ func (c *ViewChange) Remove(v *View, m *Member) {
 	}
 	c.Swap(sectionStatus+"/"+m.UID, m.stored, "")
 	c.Set(sectionMember+"/"+m.UID, "")
+	// A late copy of its join must not bring it back.
+	c.Set(fieldEdition, NewID())
 }
 
 // AddSpace creates the shard space of a new prefix.
@@ -110,8 +125,9 @@ func (c *ViewChange) RaiseStateVersion(s *Space, version int) {
 // Assign replaces a shard's assignment.
 func (c *ViewChange) Assign(s *Space, shard int, to Assignment) {
 	// An absent assignment is also what a deleted space has.
-	if field := sectionSpace + "/" + s.Prefix; s.Shards[shard] == (Assignment{}) && !slices.Contains(c.Expected, field) {
-		c.Expect(field, s.stored)
+	if s.Shards[shard] == (Assignment{}) && c.expectedSpace != s {
+		c.Expect(sectionSpace+"/"+s.Prefix, s.stored)
+		c.expectedSpace = s
 	}
 	c.Swap(sectionShard+"/"+s.Prefix+"/"+strconv.Itoa(shard), s.Shards[shard].encode(), to.encode())
 }
@@ -129,6 +145,7 @@ func (c *ViewChange) UnderLock(name string, l Lock) { c.Expect(LockField(name), 
 // host can have joined. A singleton's lock stays, so that its token only grows.
 func (c *ViewChange) DeleteType(v *View, t *Type) {
 	c.Expect(FieldHead, v.Head)
+	c.Set(fieldEdition, NewID())
 	c.Set(sectionType+"/"+t.Name, "")
 	c.Set(sectionDeleted+"/"+t.Name, encode(t.Prefix))
 	c.dropUnusedAPIs(v, nil, func(name string) bool { return name == t.Name })

@@ -27,7 +27,8 @@ const (
 	sectionDeleted = "deleted"
 	sectionRetired = "retired"
 
-	fieldSecret = "secret"
+	fieldSecret  = "secret"
+	fieldEdition = "edition"
 )
 
 // The fields of the view's hash that drivers, imports and upgrades write themselves.

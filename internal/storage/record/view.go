@@ -29,6 +29,8 @@ type View struct {
 
 	// Secret admits its holders to the links. The first member makes it.
 	Secret string
+	// Edition is random, and new whenever a join or a deletion changes the catalog, or a member's record is removed.
+	Edition string
 	// Import is set while an import is unfinished, and no worker may join.
 	Import string
 	// Seq counts the changes so far. It falls when Redis goes back in time.
@@ -44,15 +46,40 @@ const maxShards = 1 << 20
 // viewBuilder makes a view from an earlier one, copying only what changes.
 type viewBuilder struct {
 	View
-	ownSpaces map[string]bool
+	// The maps of ownSections, and the spaces of ownSpaces, have been copied.
+	ownSections, ownSpaces map[string]bool
 }
 
 func (v *View) edit() *viewBuilder {
-	b := &viewBuilder{View: *v, ownSpaces: map[string]bool{}}
-	b.Members, b.Types, b.Spaces, b.Locks = cloned(v.Members), cloned(v.Types), cloned(v.Spaces), cloned(v.Locks)
-	b.Services, b.Offers, b.APIs = cloned(v.Services), cloned(v.Offers), cloned(v.APIs)
-	b.Deleted, b.Retired = cloned(v.Deleted), cloned(v.Retired)
-	return b
+	return &viewBuilder{View: *v, ownSections: map[string]bool{}, ownSpaces: map[string]bool{}}
+}
+
+// own copies the map that has a section's records, before its first edit.
+func (b *viewBuilder) own(section string) {
+	if b.ownSections[section] {
+		return
+	}
+	b.ownSections[section] = true
+	switch section {
+	case sectionMember, sectionStatus:
+		b.Members = cloned(b.Members)
+	case sectionType:
+		b.Types = cloned(b.Types)
+	case sectionSpace, sectionShard:
+		b.Spaces = cloned(b.Spaces)
+	case sectionLock:
+		b.Locks = cloned(b.Locks)
+	case sectionService:
+		b.Services = cloned(b.Services)
+	case sectionOffer:
+		b.Offers = cloned(b.Offers)
+	case sectionAPI:
+		b.APIs = cloned(b.APIs)
+	case sectionDeleted:
+		b.Deleted = cloned(b.Deleted)
+	case sectionRetired:
+		b.Retired = cloned(b.Retired)
+	}
 }
 
 func cloned[V any](m map[string]V) map[string]V {
@@ -65,6 +92,9 @@ func cloned[V any](m map[string]V) map[string]V {
 // DecodeView reads the whole hash.
 func DecodeView(fields map[string]string) (*View, error) {
 	b := new(View).edit()
+	for _, section := range []string{sectionMember, sectionType, sectionSpace, sectionLock, sectionService, sectionOffer, sectionAPI, sectionDeleted, sectionRetired} {
+		b.own(section) // so that no map is nil
+	}
 	if err := b.set(FieldFormat, fields[FieldFormat]); err != nil {
 		return nil, err
 	}
@@ -100,7 +130,9 @@ func HeadSeq(head string) uint64 {
 // set applies one field; an empty value removes it.
 func (b *viewBuilder) set(field, value string) error {
 	var err error
-	switch section, name, _ := strings.Cut(field, "/"); section {
+	section, name, _ := strings.Cut(field, "/")
+	b.own(section)
+	switch section {
 	case FieldFormat:
 		return checkFormat(value)
 	case FieldUpgrade:
@@ -109,6 +141,8 @@ func (b *viewBuilder) set(field, value string) error {
 		}
 	case fieldSecret:
 		b.Secret = value
+	case fieldEdition:
+		b.Edition = value
 	case FieldImport:
 		b.Import = value
 	case sectionMember:

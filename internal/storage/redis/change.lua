@@ -12,10 +12,18 @@ local view, log, beats = KEYS[1], KEYS[2], KEYS[3]
 local joins, ends, lastBeat = ARGV[4], ARGV[5], ARGV[6]
 local head = redis.call('HGET', view, 'head') or ''
 
+-- Fields go to Redis a few hundred at a time, since unpack fails at a few thousand values.
+local chunk = 500
+
 local expected = cjson.decode(ARGV[2])
-for i = 1, #expected, 2 do
-  if (redis.call('HGET', view, expected[i]) or '') ~= expected[i + 1] then
-    return {0, head}
+for from = 1, #expected, 2 * chunk do
+  local fields = {}
+  for i = from, math.min(from + 2 * chunk - 1, #expected), 2 do fields[#fields + 1] = expected[i] end
+  local found = redis.call('HMGET', view, unpack(fields))
+  for n = 1, #fields do
+    if (found[n] or '') ~= expected[from + 2 * n - 1] then
+      return {0, head}
+    end
   end
 end
 if lastBeat ~= '' and tonumber(redis.call('ZSCORE', beats, ends) or 0) ~= tonumber(lastBeat) then
@@ -27,14 +35,21 @@ end
 redis.call('ZREM', beats, ends)
 
 local id = string.format('%d', tonumber(string.match(head, '^%d+') or 0) + 1) .. ':' .. ARGV[1]
-local cursor = redis.call('XADD', log, 'MAXLEN', 1024, '*', 'id', id, 'prev', head, 'changes', ARGV[3])
+-- A large change leaves fewer entries. The n-th oldest then has at most 4 MiB / n,
+-- so all but the oldest have less than 27 MiB together.
+local keep = math.max(1, math.min(1024, math.floor(4194304 / #ARGV[3])))
+local cursor = redis.call('XADD', log, 'MAXLEN', keep, '*', 'id', id, 'prev', head, 'changes', ARGV[3])
 local changes = cjson.decode(ARGV[3])
-for i = 1, #changes, 2 do
-  if changes[i + 1] == '' then
-    redis.call('HDEL', view, changes[i])
+local from = 1
+while from < #changes do
+  local to = from + 1
+  if changes[to] == '' then
+    redis.call('HDEL', view, changes[from])
   else
-    redis.call('HSET', view, changes[i], changes[i + 1])
+    while to < #changes and to - from < 2 * chunk and changes[to + 2] ~= '' do to = to + 2 end
+    redis.call('HSET', view, unpack(changes, from, to))
   end
+  from = to + 1
 end
 redis.call('HSET', view, 'head', id, 'cursor', cursor)
 

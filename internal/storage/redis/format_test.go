@@ -52,7 +52,7 @@ func testStoredValues(f fixture) {
 	const stored = `{"name":"t","prefix":"p","role":"r","state_version":2,"methods":[{"name":"m","kind":2,"public":true}],"api":"44136fa355b3678a1146ad16f7e8649e"}`
 	v := f.View()
 	f.Equal("the view", f.hash(f.keys.view()), map[any]any{
-		"format": "2", "secret": v.Secret, "head": "2:" + v.Head[2:], "cursor": v.Cursor,
+		"format": "2", "secret": v.Secret, "edition": v.Edition, "head": "2:" + v.Head[2:], "cursor": v.Cursor,
 		"member/w": `{"name":"n","address":"a:1","roles":["r"],"version":"1.0.0","types":[` + stored +
 			`],"heartbeat_ns":1,"lease_ns":2,"hand_off_ns":3}`,
 		"status/w":  `{"status":"up","unreachable":true,"drained":true,"revision":1}`,

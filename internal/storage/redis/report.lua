@@ -9,8 +9,10 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 if observer ~= '' then
   -- Removing first lets the write through on a full Redis.
-  redis.call('HDEL', reports, observer)
+  local known = redis.call('HDEL', reports, observer) == 1
   redis.call('HSET', reports, observer, string.format('%d', now + tonumber(ARGV[3])) .. ' ' .. ARGV[2])
+  -- Only a new observer adds a field, so only it need look for those that have expired.
+  if known then return {} end
 end
 
 local out = {}
