@@ -1,7 +1,9 @@
 package shard
 
 import (
+	"cmp"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,6 +16,9 @@ import (
 const (
 	// keepDownLeases is for how many of its leases a down member stays listed.
 	keepDownLeases = 12
+	// maxDown is how many stay listed. Beyond it the oldest go at once: a new manager
+	// starts their time anew, so workers that keep crashing would pile up records.
+	maxDown = 128
 	// handOffSlack is added to a member's own bound before its hand-offs are forced.
 	handOffSlack = time.Second
 )
@@ -36,6 +41,52 @@ type agenda struct {
 	mixed             map[string]time.Duration // by prefix: its hosts' versions differ
 	handOffs          map[string]progress      // by UID
 	cuts              map[cut]time.Duration
+
+	// hosts, by prefix, are those of the view's roster, with the members in relieved.
+	hosts    map[string][]placement.Host
+	roster   uint64
+	relieved []string
+	// known has what was found in each space, so that one which has not changed is not walked again.
+	known map[string]*findings
+}
+
+// findings are about one value of a space.
+type findings struct {
+	space *record.Space
+	// moving lists the shards that are being handed off.
+	moving []int
+	// placed says that a plan for the present hosts had no moves, and balanced that a balancing one had none.
+	placed, balanced bool
+}
+
+func (a *agenda) findings(space *record.Space) *findings {
+	f := a.known[space.Prefix]
+	if f == nil || f.space != space {
+		f = &findings{space: space}
+		for i := range space.Shards {
+			if space.Shards[i].Moving {
+				f.moving = append(f.moving, i)
+			}
+		}
+		a.known[space.Prefix] = f
+	}
+	return f
+}
+
+// listHosts brings the hosts up to date. When they change, every space must be planned again.
+func (a *agenda) listHosts(v *membership.View) {
+	var relieved []string
+	for uid := range a.unreachable {
+		if m := v.Members[uid]; m.Live() && a.stance(m) == placement.Relieved {
+			relieved = append(relieved, uid)
+		}
+	}
+	slices.Sort(relieved)
+	if a.hosts != nil && a.roster == v.Roster && slices.Equal(relieved, a.relieved) {
+		return
+	}
+	a.hosts, a.roster, a.relieved = hostsByPrefix(v, a.stance, ""), v.Roster, relieved
+	clear(a.known)
 }
 
 // progress is the shards that a member has yet to hand off, and for how long it
@@ -60,7 +111,9 @@ func (p progress) completedSince(before progress) bool {
 	return false
 }
 
-func newAgenda(settings ManagerSettings) *agenda { return &agenda{settings: settings} }
+func newAgenda(settings ManagerSettings) *agenda {
+	return &agenda{settings: settings, known: map[string]*findings{}}
+}
 
 // tick advances the durations. It is called only when Redis has just answered.
 func (a *agenda) tick(now time.Time, v *membership.View) {
@@ -85,15 +138,14 @@ func (a *agenda) tick(now time.Time, v *membership.View) {
 	a.unreachable, a.down = unreachable, down
 
 	mixed, handOffs := map[string]time.Duration{}, map[string]progress{}
-	hosts := hostsByPrefix(v, a.stance, "")
+	a.listHosts(v)
+	maps.DeleteFunc(a.known, func(prefix string, _ *findings) bool { return v.Spaces[prefix] == nil })
 	for prefix, space := range v.Spaces {
-		if placement.VersionsDiffer(placement.Space{Hosts: hosts[prefix]}) {
+		if placement.VersionsDiffer(placement.Space{Hosts: a.hosts[prefix]}) {
 			extend(a.mixed, mixed, prefix)
 		}
-		for i, assigned := range space.Shards {
-			if !assigned.Moving {
-				continue
-			}
+		for _, i := range a.findings(space).moving {
+			assigned := space.Shards[i]
 			if _, known := handOffs[assigned.Owner]; !known {
 				handOffs[assigned.Owner] = progress{moving: map[handOff]bool{}}
 			}
@@ -119,12 +171,13 @@ func (a *agenda) standings(v *membership.View, reports []storage.Report) []*deci
 	unreachable := membership.Unreachable(v.Live(), reports)
 	// Those that are back go first, and alone, or more than half could be marked at once.
 	returning := slices.ContainsFunc(v.Live(), func(m *record.Member) bool { return m.Unreachable && !unreachable[m.UID] })
+	surplus := a.surplusDown()
 	for uid, m := range v.Members {
 		to := m.Standing
 		to.Unreachable = unreachable[uid]
 		switch {
 		case !m.Live():
-			if a.down[uid] >= keepDownLeases*m.Lease {
+			if a.down[uid] >= keepDownLeases*m.Lease || surplus[uid] {
 				add("removed a member's record", m, slog.LevelDebug).Remove(v.View, m)
 			}
 		case to.Unreachable && !m.Unreachable && !returning:
@@ -134,6 +187,16 @@ func (a *agenda) standings(v *membership.View, reports []storage.Report) []*deci
 		}
 	}
 	return decisions
+}
+
+// surplusDown returns the down members beyond maxDown.
+func (a *agenda) surplusDown() map[string]bool {
+	surplus := map[string]bool{}
+	newestFirst := slices.SortedFunc(maps.Keys(a.down), func(x, y string) int { return cmp.Compare(a.down[x], a.down[y]) })
+	for _, uid := range newestFirst[min(maxDown, len(newestFirst)):] {
+		surplus[uid] = true
+	}
+	return surplus
 }
 
 // overdue reports whether time alone has made some move due.
@@ -153,43 +216,60 @@ func (a *agenda) stuck(m *record.Member) bool {
 
 func (a *agenda) stance(m *record.Member) placement.Stance { return stance(m, a.unreachable[m.UID]) }
 
-// moves plans every sharded space.
+// moves plans the sharded spaces in which something may be left to do.
 func (a *agenda) moves(v *membership.View, balancing bool) []*decision {
-	var decisions []*decision
-	hosts := hostsByPrefix(v, a.stance, "")
+	a.listHosts(v)
+	var out assignments
 	var shards []placement.Shard
-	plan := placement.Plan
-	if a.relieving(v) {
+	plan, relieving := placement.Plan, a.relieving(v)
+	if relieving {
 		plan = func(s placement.Space, _ placement.Limits) []placement.Move { return a.planAroundCuts(v, s) }
 	}
 	for prefix, space := range v.Spaces {
 		if space.Shape != record.Sharded {
 			continue
 		}
-		shards = shards[:0]
-		for _, s := range space.Shards {
-			shards = append(shards, placement.Shard{Owner: s.Owner, Moving: s.Moving, Next: s.Next})
-		}
 		lasted, mixed := a.mixed[prefix]
-		moves := plan(
-			placement.Space{Name: prefix, Hosts: hosts[prefix], Shards: shards, StateVersion: space.StateVersion},
-			placement.Limits{Balance: balancing, Rate: a.settings.RebalanceRate, Mixed: mixed && lasted >= a.settings.RebalanceVersionWait},
-		)
-		decisions = append(decisions, a.assign(v, space, moves)...)
+		limits := placement.Limits{Balance: balancing, Rate: a.settings.RebalanceRate, Mixed: mixed && lasted >= a.settings.RebalanceVersionWait}
+		whole := placement.Space{Name: prefix, Hosts: a.hosts[prefix], StateVersion: space.StateVersion}
+		f, balances := a.findings(space), limits.Balances(whole)
+		var moves []placement.Move
+		if relieving || !f.placed || balances && !f.balanced {
+			shards = shards[:0]
+			for _, s := range space.Shards {
+				shards = append(shards, placement.Shard{Owner: s.Owner, Moving: s.Moving, Next: s.Next})
+			}
+			whole.Shards = shards
+			moves = plan(whole, limits)
+			f.placed = len(moves) == 0 && !relieving
+			f.balanced = f.placed && balances
+		}
+		a.assign(v, f, moves, &out)
 	}
-	return decisions
+	return out
+}
+
+// assignments packs those of many spaces into few changes.
+type assignments []*decision
+
+// open returns the change that takes the next one.
+func (out *assignments) open(prefix string) *record.ViewChange {
+	if n := len(*out); n == 0 || (*out)[n-1].change.Len() >= maxChange {
+		*out = append(*out, &decision{what: "assigned shards", subject: prefix, level: slog.LevelDebug})
+	}
+	return &(*out)[len(*out)-1].change
 }
 
 // assign turns a space's moves into changes, and completes the hand-offs of
 // stuck members for them. Taking a shard away is safe at any moment.
-func (a *agenda) assign(v *membership.View, space *record.Space, moves []placement.Move) []*decision {
-	next := map[int]record.Assignment{}
-	for i, s := range space.Shards {
-		if s.Moving && v.Members[s.Owner].Live() && a.stuck(v.Members[s.Owner]) {
+func (a *agenda) assign(v *membership.View, f *findings, moves []placement.Move, out *assignments) {
+	space, next := f.space, make(map[int]record.Assignment, len(moves))
+	for _, i := range f.moving {
+		if s := space.Shards[i]; v.Members[s.Owner].Live() && a.stuck(v.Members[s.Owner]) {
 			next[i] = s.PassedTo(s.Next)
 		}
 	}
-	stateVersion := space.StateVersion
+	takers := map[string]bool{}
 	for _, move := range moves {
 		switch s := space.Shards[move.Shard]; {
 		case !v.Members[s.Owner].Live(), move.To != s.Owner && a.cannotCommit(v, s.Owner, space.Prefix, move.Shard):
@@ -199,20 +279,25 @@ func (a *agenda) assign(v *membership.View, space *record.Space, moves []placeme
 		default:
 			next[move.Shard] = record.Assignment{Epoch: s.Epoch, Owner: s.Owner, Moving: true, Next: move.To}
 		}
-		if to := v.Members[move.To]; to != nil {
+		takers[move.To] = true
+	}
+	stateVersion := space.StateVersion
+	for uid := range takers {
+		if to := v.Members[uid]; to != nil {
 			stateVersion = max(stateVersion, to.Hosted(space.Prefix).StateVersion)
 		}
 	}
 
-	var decisions []*decision
+	raised := false
 	for shard, to := range next {
-		if len(decisions) == 0 || decisions[len(decisions)-1].change.Len() >= maxBatch {
-			decisions = append(decisions, &decision{what: "assigned shards", subject: space.Prefix, level: slog.LevelDebug})
+		c := out.open(space.Prefix)
+		if stateVersion > space.StateVersion && !raised {
+			raised = true
+			c.RaiseStateVersion(space, stateVersion)
 		}
-		decisions[len(decisions)-1].change.Assign(space, shard, to)
+		c.Assign(space, shard, to)
+		if raised && c.Len() >= maxChange {
+			return // the rest must not apply without the raise, and is planned again after it
+		}
 	}
-	if stateVersion > space.StateVersion {
-		decisions[0].change.RaiseStateVersion(space, stateVersion)
-	}
-	return decisions
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
@@ -13,14 +12,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
-)
-
-const (
-	// A worker holds at most maxHeld calls for shards that it is about to
-	// serve, each for at most maxHold. It refuses the rest, and their callers
-	// hold them.
-	maxHeld = 1 << 14
-	maxHold = time.Second
 )
 
 var (
@@ -49,16 +40,23 @@ type Host struct {
 	uid     string
 	regions map[string]*region // by prefix
 
-	// Run's goroutine owns the slots. Others send it work, or just wake it.
+	// Run's goroutine owns the slots. Others send it work, or leave it in the inbox.
 	events chan func()
-	wake   chan struct{}
 	tasks  sync.WaitGroup
+	inbox
 	ownership
+}
+
+// inbox is what Run has yet to hear from those who must not block.
+type inbox struct {
+	wake chan struct{}
 
 	mu      sync.Mutex
-	held    []heldCall
+	arrived []heldCall
+	lost    []*slot
+	// held counts the calls that have arrived and have not been passed on or refused.
+	held    burden
 	stopped bool
-	holding chan struct{} // signalled when a call is held
 }
 
 // region is one type's shards on this member.
@@ -66,30 +64,33 @@ type region struct {
 	typ        *entity.Type
 	slots      []slot
 	generation uint64
-	// yields says that this member should hand its singleton over.
-	yields bool
 	// opened is signalled by each acquisition.
 	opened chan struct{}
-}
+	held   burden // guarded by the inbox's lock
 
-type heldCall struct {
-	region *region
-	shard  int
-	env    *call.Envelope
-	reply  func(call.Reply)
-	until  time.Time
+	// space is what the slots' assignments were taken from, or nil where the view
+	// lacks it, as it does after Redis has lost its data.
+	space *record.Space
+	// lock is a singleton's, as it was then.
+	lock record.Lock
 }
 
 // NewHost returns the Host of a member's sharded types and singletons.
 func NewHost(uid string, types []*entity.Type, terms membership.Terms, o HostOptions) *Host {
 	h := &Host{
-		HostOptions: o, uid: uid, regions: map[string]*region{}, ownership: ownership{acquiring: map[string]bool{}},
-		events: make(chan func()), wake: make(chan struct{}, 1), holding: make(chan struct{}, 1),
+		HostOptions: o, uid: uid, regions: map[string]*region{}, events: make(chan func()),
+		inbox:     inbox{wake: make(chan struct{}, 1)},
+		ownership: ownership{lanes: map[string]*claims{}, holding: map[*slot]struct{}{}},
 	}
 	for _, t := range types {
-		if !t.Shape.IsLocal() {
-			h.regions[t.Prefix] = &region{typ: t, slots: make([]slot, terms.Shards[t.Prefix]), generation: terms.Generations[t.Prefix], opened: make(chan struct{}, 1)}
+		if t.Shape.IsLocal() {
+			continue
 		}
+		r := &region{typ: t, slots: make([]slot, terms.Shards[t.Prefix]), generation: terms.Generations[t.Prefix], opened: make(chan struct{}, 1)}
+		for i := range r.slots {
+			r.slots[i].region, r.slots[i].shard = r, i
+		}
+		h.regions[t.Prefix] = r
 	}
 	return h
 }
@@ -102,57 +103,57 @@ func (h *Host) Serve(env *call.Envelope, reply func(call.Reply)) {
 		return
 	}
 	// The shard is worked out here, so that no caller can give an id two homes.
-	shard := record.ShardOf(env.ID, len(r.slots))
-	if t := r.slots[shard].open.Load(); t != nil && env.Epoch <= t.epoch {
+	s := &r.slots[record.ShardOf(env.ID, len(r.slots))]
+	if t := s.open.Load(); t != nil && env.Epoch <= t.epoch {
 		t.entities.Serve(env, reply)
-		return
-	}
-
-	h.mu.Lock()
-	holds := !h.stopped && len(h.held) < maxHeld
-	if holds {
-		h.held = append(h.held, heldCall{r, shard, env, reply, time.Now().Add(min(maxHold, time.Until(env.Deadline)))})
-	}
-	h.mu.Unlock()
-	if holds {
-		signal(h.holding)
-	} else {
+	} else if !h.hold(s, env, reply) {
 		reply(call.Reply{Err: errNotOwner})
 	}
 }
 
-// Run follows the assignments until ctx ends, and then drops every shard.
+// Run follows the assignments until ctx ends, and then drops every shard. Each round
+// looks only at the slots that something has happened to.
 func (h *Host) Run(ctx context.Context) {
 	defer h.stop()
 	// The timer is the backstop for pauses that end and for held calls that expire.
 	const backstop = 20 * time.Millisecond
 	var again <-chan time.Time
-	v, rerouted := h.Watcher.View(), h.Store.Rerouted()
-	for reconcile := true; ; {
-		if reconcile {
-			v = h.Watcher.View()
-			h.reconcile(ctx, v)
-		}
-		if holding := h.sortHeld(v); again == nil && (holding || h.paused) {
+	for rerouted := h.Store.Rerouted(); ; {
+		h.follow(h.Watcher.View())
+		h.readInbox()
+		h.act(ctx)
+		if again == nil && len(h.holding)+len(h.paused.slots) > 0 {
 			again = time.After(backstop)
 		}
-		reconcile = true
 		select {
 		case <-ctx.Done():
 			return
-		case <-v.Outdated:
+		case <-h.view.Outdated:
 		case <-h.wake:
 		case <-rerouted:
 			rerouted = h.Store.Rerouted()
 			h.followMasters()
 		case <-again:
 			again = nil
+			h.endPauses()
+			h.expireHeld()
 		case event := <-h.events:
+			// A slot must not be opened, or a call refused, by a view that is known to be old.
+			h.follow(h.Watcher.View())
 			event()
-		case <-h.holding:
-			reconcile = false
 		}
 	}
+}
+
+func (h *Host) readInbox() {
+	h.mu.Lock()
+	arrived, lost := h.arrived, h.lost
+	h.arrived, h.lost = nil, nil
+	h.mu.Unlock()
+	for _, s := range lost {
+		h.review(s)
+	}
+	h.sortCalls(arrived)
 }
 
 // spawn runs work that may block, and then what it returns on Run's goroutine.
@@ -165,95 +166,28 @@ func (h *Host) spawn(ctx context.Context, work func() (then func())) {
 	})
 }
 
-// sortHeld passes on or refuses the held calls that need wait no longer, and
-// reports whether any are left.
-func (h *Host) sortHeld(v *membership.View) bool {
-	h.mu.Lock()
-	held := h.held
-	h.held = nil
-	h.mu.Unlock()
-
-	var kept []heldCall
-	now := time.Now()
-	for _, c := range held {
-		s, assigned := &c.region.slots[c.shard], c.region.assignment(v, c.shard)
-		behind := assigned.Epoch < c.env.Epoch
-		coming := assigned.Owner == h.uid && !assigned.Moving && !h.leaving
-		// A shard that is draining decides for itself on a call that a handler waits for.
-		if t := s.tenure; t != nil && c.env.Epoch <= t.epoch && (s.open.Load() != nil || len(c.env.Chain) > 0) {
-			t.entities.Serve(c.env, c.reply)
-		} else if (behind || coming) && now.Before(c.until) {
-			kept = append(kept, c)
-		} else if coming && s.unconfirmed {
-			c.reply(call.Reply{Err: errNoReplica})
-		} else {
-			c.reply(call.Reply{Err: errNotOwner})
+// eachSlot is for what concerns every shard, which a change of assignments does not.
+func (h *Host) eachSlot(do func(*slot)) {
+	for _, r := range h.regions {
+		for i := range r.slots {
+			do(&r.slots[i])
 		}
 	}
-
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.held = append(kept, h.held...)
-	return len(h.held) > 0
-}
-
-// assignment is the zero one where the view lacks the region's space, as it
-// does after Redis has lost its data.
-func (r *region) assignment(v *membership.View, shard int) record.Assignment {
-	if space := v.Spaces[r.typ.Prefix]; space != nil && len(space.Shards) == len(r.slots) && space.Shape == r.typ.Shape {
-		a := v.Assignment(space, shard)
-		a.Moving = a.Moving || r.yields
-		return a
-	}
-	return record.Assignment{}
 }
 
 func (h *Host) stop() {
-	for _, r := range h.regions {
-		for i := range r.slots {
-			r.slots[i].close()
-		}
-	}
+	h.eachSlot(h.close)
 	h.mu.Lock()
-	held := h.held
-	h.held, h.stopped = nil, true
+	held := h.arrived
+	h.arrived, h.stopped = nil, true
 	h.mu.Unlock()
+	for s := range h.holding {
+		held = append(held, s.calls...)
+	}
 	for _, c := range held {
 		c.reply(call.Reply{Err: errNotOwner})
 	}
 	h.tasks.Wait()
-}
-
-// slot is one shard's place in a region.
-type slot struct {
-	// open is the tenure while it takes calls. Only this is read outside Run.
-	open atomic.Pointer[tenure]
-
-	tenure    *tenure // open, or being handed off
-	acquiring bool
-	// unconfirmed says that the last acquisition failed for want of a Redis replica.
-	unconfirmed bool
-	// notBefore spaces acquisitions that fail, or that are lost again at once.
-	notBefore time.Time
-	// outranked is the record's epoch, where that refused the assignment's.
-	outranked uint64
-}
-
-// tenure is one acquisition of a shard.
-type tenure struct {
-	epoch    uint64
-	lane     string // where its fence was last checked
-	journal  *commit.Journal
-	entities *entity.Shard
-	lost     atomic.Bool // the fence has refused it
-}
-
-func (s *slot) close() {
-	s.open.Store(nil)
-	if s.tenure != nil {
-		s.tenure.entities.Close()
-		s.tenure = nil
-	}
 }
 
 func signal(c chan struct{}) {

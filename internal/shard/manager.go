@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/singleton"
+	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
@@ -56,9 +58,14 @@ type manager struct {
 }
 
 func (m *manager) run(ctx context.Context) error {
-	balance, reports := time.NewTicker(m.settings.RebalanceInterval), time.NewTicker(m.settings.ReviewEvery)
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	reports := make(chan []storage.Report)
+	reading.Go(func() { m.readReports(ctx, reports) })
+	balance := time.NewTicker(m.settings.RebalanceInterval)
 	defer balance.Stop()
-	defer reports.Stop()
 	// A round whose moves failed is held again after the retry interval.
 	var retry <-chan time.Time
 	retryBalancing := false
@@ -88,9 +95,9 @@ func (m *manager) run(ctx context.Context) error {
 			balancing, retryBalancing = retryBalancing, false
 		case <-balance.C:
 			balancing = true
-		case <-reports.C:
+		case read := <-reports:
 			due = false
-			if err := m.review(ctx); err != nil {
+			if err := m.review(ctx, read); err != nil {
 				return err
 			}
 		}
@@ -112,24 +119,34 @@ func (m *manager) inDoubt(v *membership.View) (doubt bool) {
 	return doubt
 }
 
-// review acts on what changes with time and not with the view.
-func (m *manager) review(ctx context.Context) error {
-	reports, err := m.watcher.Reports(ctx)
-	if err != nil {
-		m.log.Debug("reading the reports failed", "error", err)
-		return nil
+// readReports runs beside the manager, so that no move waits for a slow read.
+func (m *manager) readReports(ctx context.Context, to chan<- []storage.Report) {
+	for pause.For(ctx, m.settings.ReviewEvery) {
+		reports, err := m.watcher.Reports(ctx)
+		if err != nil {
+			m.log.Debug("reading the reports failed", "error", err)
+			continue
+		}
+		select {
+		case to <- reports:
+		case <-ctx.Done():
+		}
 	}
+}
+
+// review acts on what changes with time and not with the view.
+func (m *manager) review(ctx context.Context, reports []storage.Report) error {
 	v := m.watcher.View()
 	now := time.Now()
 	m.agenda.hearCuts(now, v, reports)
 	m.agenda.tick(now, v)
-	if _, err = m.write(ctx, m.agenda.standings(v, reports)); err != nil {
+	if _, err := m.write(ctx, m.agenda.standings(v, reports)); err != nil {
 		return err
 	}
-	v = m.watcher.View()
-	if m.agenda.overdue(v) {
-		_, err = m.write(ctx, m.agenda.moves(v, false))
+	if v = m.watcher.View(); !m.agenda.overdue(v) {
+		return nil
 	}
+	_, err := m.write(ctx, m.agenda.moves(v, false))
 	return err
 }
 
@@ -138,9 +155,14 @@ func (m *manager) review(ctx context.Context) error {
 // says that the retries are spent.
 func (m *manager) write(ctx context.Context, decisions []*decision) (bool, error) {
 	all := true
-	for _, d := range decisions {
+	for i, d := range decisions {
 		d.change.UnderLock(managerLock, m.lock)
-		applied, err := m.watcher.Apply(ctx, &d.change)
+		// They were all decided on one view, so only the last waits for the next.
+		apply := m.watcher.Send
+		if i == len(decisions)-1 {
+			apply = m.watcher.Apply
+		}
+		applied, err := apply(ctx, &d.change)
 		for retries := 0; err != nil; retries++ {
 			if retries == m.settings.PersistRetryCount {
 				return false, fmt.Errorf("write the shard manager's decisions, with %d retries: %w", retries, err)
@@ -148,7 +170,7 @@ func (m *manager) write(ctx context.Context, decisions []*decision) (bool, error
 			if !pause.For(ctx, m.settings.PersistRetryInterval) {
 				return false, nil
 			}
-			applied, err = m.watcher.Apply(ctx, &d.change)
+			applied, err = apply(ctx, &d.change)
 		}
 		all = all && applied
 		if applied {

@@ -8,16 +8,15 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
-	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 const (
-	// maxHandOffs is how many shards a member gives up at once. The others
+	// maxHandOffs is how many shards a member drains at once. The others
 	// serve until their turn comes, or until a leaving member runs short of time.
 	maxHandOffs = 32
-	// maxBatch is how many shards one acquisition or one change of the view covers.
-	maxBatch = 512
+	// maxChange is how many shards one change of the view covers. It takes Redis a few milliseconds.
+	maxChange = 2048
 
 	pauseAfterFailure = 100 * time.Millisecond
 	pauseAfterLoss    = 20 * time.Millisecond
@@ -27,180 +26,238 @@ const (
 // running turns, then the stop hooks, then their commit.
 func HandOffTimeout(t *entity.Type) time.Duration { return 2*t.StopTimeout + time.Second }
 
-// ownership is the part of a Host that only Run's goroutine touches.
+// ownership is the part of a Host that only Run's goroutine touches. Whatever changes
+// a slot is followed by its review, so each slot that has a need is in that need's queue.
 type ownership struct {
-	handOffs int
-	// One acquisition for each lane, and one change of the view, are in flight at a time.
-	acquiring map[string]bool
-	changing  bool
-	// paused says that a slot waits for its notBefore.
-	paused bool
-	// breaks is the view's count of them when the fences were last checked.
-	breaks uint64
-	// leaving says that every shard is to be given up, moved or not. empty is
-	// closed once none is left.
+	// view is the one that the slots have their assignments from.
+	view *membership.View
+	// owned counts the slots that are assigned to this member, and tenures those that have one.
+	owned, tenures, handOffs int
+
+	toHandOff, toReassign, paused queue
+	lanes                         map[string]*claims
+	// holding has the slots for which calls are held.
+	holding map[*slot]struct{}
+	// changing says that a change of the view is in flight. There is one at a time.
+	changing bool
+
+	// leaving says that every shard is to be given up, moved or not.
 	leaving bool
-	empty   chan struct{}
+	// disowned is closed once no shard is assigned to this member, and empty once it has no tenure.
+	disowned, empty chan struct{}
 }
 
-type claim struct {
-	region *region
-	shard  int
-	epoch  uint64
+// follow gives the slots the assignments of v. A view shares with the one before it
+// the spaces that have not changed, so only the others are compared.
+func (h *Host) follow(v *membership.View) {
+	before := h.view
+	if v == before {
+		return
+	}
+	h.view = v
+	for prefix, r := range h.regions {
+		space := v.Spaces[prefix]
+		if space != nil && (len(space.Shards) != len(r.slots) || space.Shape != r.typ.Shape) {
+			space = nil
+		}
+		same := space == r.space
+		r.space = space
+		if r.typ.Shape == record.Singleton {
+			lock := v.Locks[record.SingletonLock(prefix)]
+			same = same && lock == r.lock && before != nil && v.Roster == before.Roster
+			r.lock = lock
+		}
+		for i := 0; !same && i < len(r.slots); i++ {
+			h.assign(&r.slots[i], h.assignment(r, i))
+		}
+	}
+	if before != nil && v.Breaks != before.Breaks {
+		// Only a tenure knows what was acknowledged, so a loss is found now or never.
+		h.eachSlot(func(s *slot) {
+			if s.tenure != nil {
+				s.tenure.journal.Check()
+			}
+		})
+	}
 }
 
-// reconcile takes each slot one step towards what the view says. It goes by
-// levels, not edges, so it needs no account of how things came to be.
-func (h *Host) reconcile(ctx context.Context, v *membership.View) {
-	claims := map[string][]claim{} // by lane
-	var change record.ViewChange
-	now, occupied := time.Now(), false
-	h.paused = false
-	recheck := v.Breaks != h.breaks
-	h.breaks = v.Breaks
-	for _, r := range h.regions {
-		r.yields = false
-		if r.typ.Shape == record.Singleton && r.assignment(v, 0).Owner == h.uid {
-			_, r.yields = heir(v, v.Spaces[r.typ.Prefix], h.uid)
-		}
-		for i := range r.slots {
-			s, assigned := &r.slots[i], r.assignment(v, i)
-			mine := assigned.Owner == h.uid
-			if t := s.tenure; t != nil && (!mine || assigned.Epoch != t.epoch) {
-				s.close()
-			} else if t != nil && t.lost.Load() {
-				s.close()
-				s.notBefore = now.Add(pauseAfterLoss)
-			} else if t != nil && recheck {
-				// Only this tenure knows what was acknowledged, so a loss is found now or never.
-				t.journal.Check()
-			}
-			canChange := !h.changing && change.Len() < maxBatch
+func (h *Host) assignment(r *region, shard int) (a record.Assignment) {
+	if r.space != nil {
+		a = h.view.Assignment(r.space, shard)
+	}
+	if r.typ.Shape == record.Singleton && a.Owner == h.uid {
+		_, a.Moving = heir(h.view, r.space, h.uid)
+	}
+	return a
+}
 
-			switch {
-			case !mine:
-				s.outranked, s.unconfirmed = 0, false
-			case s.acquiring:
-			case s.tenure != nil:
-				if s.open.Load() != nil && (h.leaving || assigned.Moving && h.handOffs < maxHandOffs) {
-					h.handOff(ctx, r, s)
-				}
-			case assigned.Moving:
-				// The old owner completes the move, so a hand-off outlives its manager.
-				if canChange {
-					change.Reassign(v.View, v.Spaces[r.typ.Prefix], i, assigned.PassedTo(assigned.Next))
-				}
-			case h.leaving:
-			case s.outranked > assigned.Epoch:
-				// If the assignment still stands, it was Redis that lost the later ones.
-				if canChange {
-					change.Reassign(v.View, v.Spaces[r.typ.Prefix], i, record.Assignment{Epoch: s.outranked + 1, Owner: h.uid})
-				}
-			case now.Before(s.notBefore):
-				h.paused = true
-			default:
-				if lane := h.Store.Lane(h.Store.ShardKey(r.typ.Prefix, i)); !h.acquiring[lane] && len(claims[lane]) < maxBatch {
-					s.acquiring = true
-					claims[lane] = append(claims[lane], claim{r, i, assigned.Epoch})
-				}
-			}
-			occupied = occupied || s.tenure != nil
+func (h *Host) assign(s *slot, a record.Assignment) {
+	if a == s.assigned {
+		return
+	}
+	if s.assigned.Owner == h.uid {
+		h.owned--
+	}
+	if a.Owner == h.uid {
+		h.owned++
+	} else {
+		s.outranked, s.unconfirmed = 0, false
+	}
+	s.assigned = a
+	h.review(s)
+}
+
+// review ends a tenure that is over, queues the slot for its next step, and sees to its held calls.
+func (h *Host) review(s *slot) {
+	if t := s.tenure; t != nil && (s.assigned.Owner != h.uid || s.assigned.Epoch != t.epoch) {
+		h.close(s)
+	} else if t != nil && t.lost.Load() {
+		h.close(s)
+		s.notBefore = time.Now().Add(pauseAfterLoss)
+	}
+	switch n := h.needOf(s); n {
+	case needsNothing:
+	case needsHandOff:
+		h.toHandOff.add(s, n)
+	case needsReassigning:
+		h.toReassign.add(s, n)
+	case needsPause:
+		h.paused.add(s, n)
+	case needsClaim:
+		h.queueClaim(s)
+	}
+	h.sortHeld(s)
+}
+
+// needOf goes by levels, not edges, so it needs no account of how things came to be.
+func (h *Host) needOf(s *slot) need {
+	switch {
+	case s.assigned.Owner != h.uid, s.acquiring:
+	case s.tenure != nil:
+		if s.open.Load() != nil && (h.leaving || s.assigned.Moving) {
+			return needsHandOff
+		}
+	case s.assigned.Moving:
+		return needsReassigning
+	case h.leaving:
+	case s.outranked > s.assigned.Epoch:
+		return needsReassigning
+	case !s.notBefore.IsZero():
+		return needsPause
+	default:
+		return needsClaim
+	}
+	return needsNothing
+}
+
+// next takes from a queue the first slot that still has the need, or returns nil.
+func (h *Host) next(q *queue, n need) *slot {
+	for {
+		if s := q.take(n); s == nil || h.needOf(s) == n {
+			return s
 		}
 	}
-	for lane, batch := range claims {
-		h.acquire(ctx, lane, batch)
+}
+
+func (h *Host) endPauses() {
+	now := time.Now()
+	for range len(h.paused.slots) {
+		s := h.paused.take(needsPause)
+		if !now.Before(s.notBefore) {
+			s.notBefore = time.Time{}
+		}
+		h.review(s)
 	}
-	if change.Len() > 0 {
-		h.apply(ctx, &change)
+}
+
+func (h *Host) close(s *slot) {
+	s.open.Store(nil)
+	if s.tenure != nil {
+		s.tenure.entities.Close()
+		s.tenure = nil
+		h.tenures--
 	}
-	if h.empty != nil && !occupied {
+}
+
+// act starts what the queues hold, as far as there is room for it.
+func (h *Host) act(ctx context.Context) {
+	h.reassign(ctx)
+	// A drained shard serves nobody, so no more are drained than the next change can pass on.
+	for h.leaving || h.handOffs < maxHandOffs && h.handOffs+len(h.toReassign.slots) < maxChange {
+		s := h.next(&h.toHandOff, needsHandOff)
+		if s == nil {
+			break
+		}
+		h.handOff(ctx, s)
+	}
+	for lane, c := range h.lanes {
+		h.acquire(ctx, lane, c)
+	}
+	if h.disowned != nil && h.owned == 0 {
+		close(h.disowned)
+		h.disowned = nil
+	}
+	if h.empty != nil && h.tenures == 0 {
 		close(h.empty)
 		h.empty = nil
 	}
 }
 
-// followMasters checks the fence of each shard that has another master now. That
-// finds a rollback without waiting for a call, and moves the journal to its lane.
-func (h *Host) followMasters() {
-	for _, r := range h.regions {
-		for i := range r.slots {
-			if t := r.slots[i].tenure; t != nil {
-				if lane := h.Store.Lane(h.Store.ShardKey(r.typ.Prefix, i)); lane != t.lane {
-					t.lane = lane
-					t.journal.Check()
-				}
-			}
-		}
-	}
-}
-
-func (h *Host) acquire(ctx context.Context, lane string, claims []claim) {
-	asked := make([]storage.Claim, len(claims))
-	for i, c := range claims {
-		asked[i] = storage.Claim{Shard: h.Store.ShardKey(c.region.typ.Prefix, c.shard), Epoch: c.epoch, Generation: c.region.generation}
-	}
-	h.acquiring[lane] = true
-	h.spawn(ctx, func() func() {
-		results := h.Store.Acquire(ctx, h.uid, asked)
-		return func() {
-			delete(h.acquiring, lane)
-			for i, c := range claims {
-				h.acquired(c, lane, asked[i].Shard, results[i])
-			}
-		}
-	})
-}
-
-// acquired opens a shard. Should its assignment have changed meanwhile, the
-// reconcile that follows closes it again.
-func (h *Host) acquired(c claim, lane string, key record.ShardKey, a storage.Acquisition) {
-	s := &c.region.slots[c.shard]
-	s.acquiring, s.unconfirmed = false, errors.Is(a.Err, storage.ErrNoReplica)
-	switch {
-	case a.Err != nil:
-		h.Log.Debug("an acquisition failed and will be tried again", "error", a.Err)
-		s.notBefore = time.Now().Add(pauseAfterFailure)
-	case a.Refused:
-		s.outranked = a.Epoch
-	default:
-		t := &tenure{epoch: c.epoch, lane: lane}
-		t.journal = h.Committer.Open(key, a.Fence, func() {
-			t.lost.Store(true)
-			s.open.CompareAndSwap(t, nil)
-			signal(h.wake)
-		})
-		t.entities = h.Runtime.Open(c.region.typ, a.Fence.Token, t.journal)
-		s.tenure = t
-		s.open.Store(t)
-		signal(c.region.opened)
-	}
-}
-
-func (h *Host) handOff(ctx context.Context, r *region, s *slot) {
+func (h *Host) handOff(ctx context.Context, s *slot) {
 	t := s.tenure
 	s.open.Store(nil)
 	h.handOffs++
 	h.spawn(ctx, func() func() {
-		ctx, cancel := context.WithTimeout(ctx, HandOffTimeout(r.typ))
+		ctx, cancel := context.WithTimeout(ctx, HandOffTimeout(s.region.typ))
 		defer cancel()
 		t.entities.Drain(ctx)
 		return func() {
 			h.handOffs--
 			if s.tenure == t {
 				s.tenure = nil
+				h.tenures--
+				h.review(s)
 			}
 		}
 	})
 }
 
-func (h *Host) apply(ctx context.Context, change *record.ViewChange) {
+// reassign writes, in one change, the assignments that are this member's to write.
+func (h *Host) reassign(ctx context.Context) {
+	if h.changing || len(h.toReassign.slots) == 0 {
+		return
+	}
+	var change record.ViewChange
+	var slots []*slot
+	for len(slots) < maxChange {
+		s := h.next(&h.toReassign, needsReassigning)
+		if s == nil {
+			break
+		}
+		// The old owner completes the move, so a hand-off outlives its manager.
+		to := s.assigned.PassedTo(s.assigned.Next)
+		if !s.assigned.Moving {
+			// If the assignment still stands, it was Redis that lost the later ones.
+			to = record.Assignment{Epoch: s.outranked + 1, Owner: h.uid}
+		}
+		change.Reassign(h.view.View, s.region.space, s.shard, to)
+		slots = append(slots, s)
+	}
+	if len(slots) == 0 {
+		return
+	}
 	h.changing = true
-	before := h.Watcher.View()
+	before := h.view
 	h.spawn(ctx, func() func() {
-		if applied, _ := h.Watcher.Apply(ctx, change); !applied && h.Watcher.View() == before {
+		if applied, _ := h.Watcher.Apply(ctx, &change); !applied && h.Watcher.View() == before {
 			pause.For(ctx, pauseAfterFailure)
 		}
-		return func() { h.changing = false }
+		return func() {
+			h.changing = false
+			for _, s := range slots {
+				h.review(s)
+			}
+		}
 	})
 }
 
@@ -210,31 +267,28 @@ func (h *Host) apply(ctx context.Context, change *record.ViewChange) {
 func (h *Host) Leave(ctx context.Context, patience time.Duration) {
 	moved, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	h.Watcher.Await(moved, func(v *membership.View) bool { return !h.ownsAny(v) })
-
-	empty := make(chan struct{})
-	select {
-	case h.events <- func() { h.leaving, h.empty = true, empty }:
-	case <-ctx.Done():
-		return
-	}
-	select {
-	case <-empty:
-	case <-ctx.Done():
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			h.Log.Warn("SHARDKEEL_DRAIN_TIMEOUT is running out; dropping the remaining shards, and any stop hooks that have not finished")
-		}
+	h.await(moved, func(done chan struct{}) { h.disowned = done })
+	left := h.await(ctx, func(done chan struct{}) {
+		h.leaving, h.empty = true, done
+		h.eachSlot(h.review)
+	})
+	if !left && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		h.Log.Warn("SHARDKEEL_DRAIN_TIMEOUT is running out; dropping the remaining shards, and any stop hooks that have not finished")
 	}
 }
 
-func (h *Host) ownsAny(v *membership.View) bool {
-	for _, r := range h.regions {
-		space := v.Spaces[r.typ.Prefix]
-		for i := 0; space != nil && i < len(space.Shards); i++ {
-			if v.Assignment(space, i).Owner == h.uid {
-				return true
-			}
-		}
+// await gives Run a channel, and reports whether that was closed before ctx ended.
+func (h *Host) await(ctx context.Context, give func(chan struct{})) bool {
+	done := make(chan struct{})
+	select {
+	case h.events <- func() { give(done) }:
+	case <-ctx.Done():
+		return false
 	}
-	return false
+	select {
+	case <-done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

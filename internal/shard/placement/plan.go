@@ -19,7 +19,7 @@ import (
 // update each new worker inherits an old one's shards, so they move only once.
 func Plan(s Space, l Limits) []Move {
 	p := plan{roster: newRoster(s), shards: s.Shards}
-	balancing := l.Balance && (l.Mixed || !VersionsDiffer(s))
+	balancing := l.Balances(s)
 	p.place(p.survey(balancing))
 	if balancing {
 		p.balance(allowance(l.Rate, len(s.Shards)) - p.handOffs)

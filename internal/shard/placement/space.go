@@ -68,6 +68,9 @@ type Limits struct {
 	Mixed bool
 }
 
+// Balances reports whether a plan for the space's hosts evens out their load.
+func (l Limits) Balances(s Space) bool { return l.Balance && (l.Mixed || !VersionsDiffer(s)) }
+
 // Move gives a shard to a host, or to nobody where To is empty. Where the owner
 // is dead or there is none, To owns the shard at once. A living owner is told to
 // hand it to To, or, where it is To itself, to call its hand-off off.
