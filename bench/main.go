@@ -35,6 +35,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"conditions":     conditions,
 	"memory":         memory,
 	"scale":          scale,
+	"growth":         growth,
 }
 
 func main() {
