@@ -108,3 +108,43 @@ func TestDownIsFinal(t *testing.T) {
 		t.Errorf("it came back up (error %v)", err)
 	}
 }
+
+func TestAJoinThatAddsNoTypeConflictsOnlyWithTheCatalog(t *testing.T) {
+	ctx, w := watch(t)
+	join := func(uid, typ string) {
+		admitted := ""
+		terms, err := membership.Join(ctx, w, membership.Applicant{UID: uid, Profile: hosting(typ, typ), Admit: func(secret string) {
+			if admitted = secret; w.View().Members[uid] != nil {
+				t.Error("a member was listed before it admitted anyone")
+			}
+		}})
+		if err != nil || admitted != terms.Secret {
+			t.Fatalf("admitted with %q, and joined with %q: %v", admitted, terms.Secret, err)
+		}
+	}
+	decided := func(uid string) *record.ViewChange {
+		var c record.ViewChange
+		c.Join(w.View().View, uid, hosting("cart", "cart"))
+		return &c
+	}
+	try := func(what string, c *record.ViewChange, want bool) {
+		t.Helper()
+		if applied, err := w.Apply(ctx, c); applied != want || err != nil {
+			t.Fatalf("%s: applied: %t, %v", what, applied, err)
+		}
+	}
+	join("a", "cart")
+	b, c, d := decided("b"), decided("c"), decided("d")
+	try("a join", b, true)
+	try("another, decided on the same view", c, true)
+	try("its second run", c, false)
+	join("e", "basket")
+	try("a join decided before the catalog changed", d, false)
+
+	d = decided("d")
+	try("the same, decided again", d, true)
+	var removal record.ViewChange
+	removal.Remove(w.View().View, w.View().Members["d"])
+	try("a removal", &removal, true)
+	try("a late copy of the removed member's join", d, false)
+}

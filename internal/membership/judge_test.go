@@ -93,3 +93,41 @@ func TestAMemberIsJudgedByItsOwnInterval(t *testing.T) {
 		t.Errorf("down after %d heartbeats, want 19", n)
 	}
 }
+
+// Every member's heartbeats are then as far apart as the judge's own.
+func TestALateRedisDownsOnlyTheDead(t *testing.T) {
+	for _, late := range []time.Duration{300 * time.Millisecond, 1200 * time.Millisecond, 9 * time.Second} {
+		for _, dead := range []bool{false, true} {
+			tr := newTrial()
+			tr.dead = dead
+			hear := func(lastBeat int64) bool {
+				tr.answered(late)
+				return tr.beat(late, map[string]int64{"other": lastBeat})
+			}
+			// One whose rhythm differs a little is at times seen twice with the same heartbeat.
+			for n := range int64(50) {
+				if hear(n - n/5) {
+					t.Fatalf("late by %s: downed a member that beats", late)
+				}
+			}
+			limit := lease + 5*late
+			if dead {
+				limit = 3 * late
+			}
+			for began := tr.now; !hear(100); {
+				if tr.now.Sub(began) >= limit {
+					t.Fatalf("late by %s, link closed: %t: not down after %s", late, dead, limit)
+				}
+			}
+		}
+	}
+}
+
+func TestOneLateAnswerIsAnOutage(t *testing.T) {
+	tr := newTrial()
+	for _, took := range []time.Duration{0, 2 * lease, 0, 0, 0} {
+		if tr.answered(took); tr.beat(took+beat, map[string]int64{"other": 7}) {
+			t.Fatal("downed a member for silence while Redis was frozen")
+		}
+	}
+}
