@@ -68,7 +68,7 @@ func (f *fitness) pause() time.Duration {
 
 // judge asks every master once.
 func (f *fitness) judge(ctx context.Context) (unfit, silent error) {
-	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, f.store.Patience(inspectTimeout))
 	defer cancel()
 	masters, silent := f.store.Health(ctx, false)
 	unfit = f.store.CheckCommands(ctx)

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -23,7 +24,7 @@ const (
 	noRetries   = -1
 	ioTimeout   = 30 * time.Second
 	dialTimeout = time.Second
-	poolSize    = 8
+	poolSize    = 16
 )
 
 var (
@@ -142,8 +143,27 @@ func tlsDialer(fromURL *tls.Config, files *certs.Source) dialer {
 		if fromURL.InsecureSkipVerify && files == nil {
 			config.VerifyConnection = nil
 		}
-		return (&tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: config}).DialContext(ctx, network, addr)
+		conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		return &lazyTLS{Conn: tls.Client(conn, config)}, nil
 	}
+}
+
+// lazyTLS shakes hands in its first write. A late Redis is late with that too, so it
+// falls under the command's time-out, which allows for lateness, and not under the dial's.
+type lazyTLS struct {
+	*tls.Conn
+	begun atomic.Bool
+}
+
+// SetWriteDeadline also bounds the reads of the handshake.
+func (c *lazyTLS) SetWriteDeadline(t time.Time) error {
+	if c.begun.Swap(true) {
+		return c.Conn.SetWriteDeadline(t)
+	}
+	return c.SetDeadline(t)
 }
 
 // alwaysDial hides failed dials from the pool, which after a run of them would

@@ -204,7 +204,7 @@ func (s *Store) TidyExports(ctx context.Context) {
 }
 
 func (s *Store) tidyExport(ctx context.Context) error {
-	look, cancel := context.WithTimeout(ctx, tidyEvery)
+	look, cancel := context.WithTimeout(ctx, s.Patience(tidyEvery))
 	defer cancel()
 	if err := via(s).control.HGet(look, s.keys.export(), "lease").Err(); err != nil {
 		return err

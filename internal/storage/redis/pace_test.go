@@ -2,8 +2,12 @@ package redis
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -105,4 +109,21 @@ func TestTheStreamIsBoundedInBytes(t *testing.T) {
 	}
 	f.Equal("entries of 1 MiB", f.do("XLEN", f.keys.log()), int64(3))
 	f.Followed(v)
+}
+
+func TestATLSHandshakeHasItsCommandsTime(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	conn, err := tlsDialer(new(tls.Config), nil)(t.Context(), "tcp", silent.Addr().String())
+	if err != nil {
+		t.Fatalf("the dial waited for the handshake: %v", err)
+	}
+	defer conn.Close()
+	_ = conn.SetWriteDeadline(time.Now().Add(10 * time.Millisecond))
+	if _, err := conn.Write([]byte("x")); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the first write ended with %v, want its deadline", err)
+	}
 }

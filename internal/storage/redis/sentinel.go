@@ -142,7 +142,7 @@ func (c *sentinelClient) askForMaster(ctx context.Context, sentinel *redis.Clien
 	state := redis.NewMapStringStringCmd(ctx, "sentinel", "master", c.name)
 	addr := redis.NewStringSliceCmd(ctx, "sentinel", "get-master-addr-by-name", c.name)
 	_, err := paced(ctx, p, limit{usual: sentinelTimeout}, func(ctx context.Context) ([]redis.Cmder, error) {
-		return sentinel.Pipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.BatchProcess(ctx, state, addr) })
+		return sentinel.Pipelined(ctx, func(both redis.Pipeliner) error { return both.BatchProcess(ctx, state, addr) })
 	})
 	if err != nil {
 		return err

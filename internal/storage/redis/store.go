@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/shardkeel/shardkeel/internal/process/certs"
 	"github.com/shardkeel/shardkeel/internal/storage"
@@ -41,6 +42,12 @@ type connections struct {
 	// confirmer is nil unless a replica is required, or may come to be.
 	confirmer *confirmer
 	paces     paces
+	// timedSteps has a unit for each step with a timed lock that may be under way.
+	timedSteps *semaphore.Weighted
+}
+
+func newConnections(control, data redis.UniversalClient) *connections {
+	return &connections{control: control, data: data, timedSteps: semaphore.NewWeighted(maxTimedSteps)}
 }
 
 func via(s *Store) *connections { return s.connections.(*connections) }
@@ -55,14 +62,14 @@ func OpenTLS(redisURL, cluster string, files *certs.Source) (*Store, error) {
 		return nil, err
 	}
 	if c, ok := control.(*sentinelClient); ok {
-		return &Store{keys: keys{cluster}, connections: &connections{control: c, data: c.sibling()}}, nil
+		return &Store{keys: keys{cluster}, connections: newConnections(c, c.sibling())}, nil
 	}
 	data, err := newClient(redisURL, files)
 	if err != nil {
 		return nil, errors.Join(err, control.Close())
 	}
 	_, sliced := data.(*redis.ClusterClient)
-	s := &Store{keys: keys{cluster}, connections: &connections{control: control, data: data}, sliced: sliced}
+	s := &Store{keys: keys{cluster}, connections: newConnections(control, data), sliced: sliced}
 	if sliced {
 		via(s).masters = watchMasters(control.(*redis.ClusterClient), data.(*redis.ClusterClient))
 	}
