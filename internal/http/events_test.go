@@ -93,9 +93,13 @@ func TestStreamsAreCappedAndEndOnDrain(t *testing.T) {
 	stream := g.openStream()
 	g.do("GET", events, "").wantProblem(429, "busy", "SHARDKEEL_MAX_STREAMS")
 
+	const view = "id: c\nevent: view\ndata: null\n\n"
+	if text, err := io.ReadAll(io.LimitReader(stream, int64(len(view)))); err != nil || string(text) != view {
+		t.Errorf("got %q, %v, want the view", text, err)
+	}
 	drain()
-	if text, err := io.ReadAll(stream); err != nil || string(text) != "id: c\nevent: view\ndata: null\n\n" {
-		t.Errorf("got %q, %v, want the view and a clean end", text, err)
+	if text, err := io.ReadAll(stream); err != nil || len(text) > 0 {
+		t.Errorf("got %q, %v, want a clean end", text, err)
 	}
 	g.do("GET", events, "").wantProblem(503, "unavailable", "draining")
 }
