@@ -34,6 +34,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"sizing":         sizing,
 	"conditions":     conditions,
 	"memory":         memory,
+	"trouble":        trouble,
 	"scale":          scale,
 	"growth":         growth,
 }

@@ -70,7 +70,7 @@ var mayImport = map[string]string{
 	"tool/backup":   "storage/record storage/redis tool/doctor wire/call",
 	"tool/cli":      "./client ./client/admin process/certs process/config process/pause wire/codec",
 	"tool/dev":      ". ./builtin node/gateway node/remote process/config process/pause process/telemetry wire/admin",
-	"tool/doctor":   "process/certs process/config storage/record storage/redis wire/link",
+	"tool/doctor":   "process/certs process/config storage storage/record storage/redis wire/admin wire/call wire/link",
 	"tool/release":  "",
 	"tool/scaffold": "",
 

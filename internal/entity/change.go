@@ -73,6 +73,8 @@ type staged struct {
 	write    *record.Write
 	outbox.Edit
 	replyBytes int
+	// grows says that a full Redis may refuse it.
+	grows bool
 	// events are for the entity's watchers, who also hear that it is removed.
 	events  []call.Event
 	removed bool

@@ -48,10 +48,13 @@ func (s *Shard) prepare(e *entity, m *message, kind handling) (change Change, en
 	switch {
 	case !e.meta.expired(m.began) || m.aborted != nil:
 	case kind.removes || e.meta.dueTimer(m.began) == nil:
+		if err := s.refuse(e.id, upkeep); err != nil {
+			return failed(err), true
+		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.entities[e.id] == e {
-			s.commitAlone(e, Change{Remove: true})
+			s.commitAlone(e, Change{Remove: true}, upkeep)
 		}
 		if e.retiring && m.stage == running {
 			// The activation ends first, and the message begins the next one.
@@ -152,6 +155,12 @@ func (s *Shard) remove(e *entity, m *message) Change {
 // call is the turn of a command, a query, a view or a start.
 func (s *Shard) call(e *entity, m *message) Change {
 	env := m.env
+	if env.Kind == call.Command {
+		// Its handler is spared a run whose effects outside would stay.
+		if err := s.refuse(e.id, growth); err != nil {
+			return failed(err)
+		}
+	}
 	if env.Async {
 		return s.postpone(e, m)
 	}

@@ -75,6 +75,9 @@ func (s *Shard) accept(m *message) (err *call.Error) {
 		return errMoved
 	case kind.alone != nil:
 		err = refusal(s.journal.Admit())
+		if err == nil && !m.env.Kind.Reads() {
+			err = s.refuse(m.env.ID, upkeep)
+		}
 		if err == nil {
 			kind.alone(s, m)
 		}
@@ -156,6 +159,9 @@ func (s *Shard) proceed(m *message) *call.Error {
 	}
 	if s.entities == nil {
 		return errMoved
+	}
+	if err := s.refuse(m.env.ID, upkeep); err != nil {
+		return err
 	}
 	m.after = &staged{Edit: edit(s, m)}
 	m.wrote = len(m.after.Ops) > 0

@@ -20,6 +20,7 @@ type FencedJournal interface {
 	Journal
 	Get(fields []string, done func([][]byte))
 	Range(r storage.Range, done func(storage.Ranged))
+	AskBeforeLarge(wanted func(id string) bool)
 	Name() string
 	Seq() uint64
 }
@@ -37,6 +38,7 @@ type ledger struct {
 	// alarm attends to timers and to what lapses, and delays to delayed sends.
 	alarm, delays *timers.Alarm
 	wakes         chan struct{} // the type's places for them in the worker
+	nextScan      int64         // no scan is made before this time
 	waking        bool          // a goroutine is waking the alarm's entities
 
 	sender     *outbox.Sender
@@ -68,9 +70,25 @@ func (s *Shard) openLedger(journal FencedJournal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ledger = l
+	journal.AskBeforeLarge(s.wantsLoad)
 	s.countLetters()
 	s.scanSchedule(l.opened)
 	s.stepOutbox(outbox.Opened{})
+}
+
+// wantsLoad reports whether a message still waits for an entity that is being loaded, and else forgets the entity.
+func (s *Shard) wantsLoad(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.entities[id]
+	if e == nil || e.loaded {
+		return false
+	}
+	wanted := len(e.mailbox) > 0
+	if !wanted {
+		s.drop(e)
+	}
+	return wanted
 }
 
 // get and list read behind the turns handed in so far. done runs in the sequel, without the lock.

@@ -98,6 +98,8 @@ func (f *fakeStore) Commit(ctx context.Context, batch []storage.Commit) []storag
 	return results
 }
 
+func (*fakeStore) TryWrite(context.Context, record.ShardKey) error { return nil }
+
 func (f *fakeStore) apply(c storage.Commit) (r storage.Result) {
 	switch found := f.fences[c.Shard]; {
 	case len(c.Writes) > 0 && found == c.After(): // a repeat

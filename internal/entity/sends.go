@@ -53,7 +53,9 @@ func (s *Shard) tellOutbox(in outbox.Input) {
 // attempt delivers a message once, or has some receipts dropped.
 func (s *Shard) attempt(a *outbox.Attempt, age uint64) {
 	var reply call.Reply
-	if a.Message != nil {
+	if err := s.refuse("", attemptDemand(a.Message)); err != nil {
+		reply.Err = err
+	} else if a.Message != nil {
 		reply = s.deliver(a, age)
 	} else {
 		req := s.requestTo(a.To, call.Forget, cmp.Or(a.Age, age))

@@ -17,6 +17,8 @@ import (
 // calls back before it returns.
 type Journal interface {
 	Admit() error
+	// Refusal returns how Redis has lately refused writes where it stores an id, or nil.
+	Refusal(id string) error
 	Submit(p commit.Part, w commit.Waiter) bool
 	Load(id string, done func(storage.Loaded))
 	Close()
@@ -133,7 +135,7 @@ func (s *Shard) arm() {
 	if l := s.ledger; l != nil && s.serving.Err() == nil {
 		at = sooner(at, l.outboxWake)
 		if next := record.Sooner(l.alarm.Next(), l.delays.Next()); next != 0 {
-			at = sooner(at, time.UnixMilli(next))
+			at = sooner(at, time.UnixMilli(max(next, l.nextScan)))
 		}
 	}
 	if at.IsZero() || s.entities == nil || !s.armedFor.IsZero() && !at.Before(s.armedFor) {

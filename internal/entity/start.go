@@ -99,7 +99,9 @@ func (s *Shard) keepStart(e *entity, m *message, change Change) *call.Error {
 		s.setMeta(e, &meta{carried: change.Effects})
 		change.Effects = nil
 	}
-	s.keepHookChange(e, change)
+	if err := s.keepHookChange(e, change); err != nil {
+		return err
+	}
 	e.started = true
 	return nil
 }
@@ -113,8 +115,8 @@ func (s *Shard) checkStarted(state, before []byte) *call.Error {
 	return s.checkState(state, before)
 }
 
-// keepHookChange applies what a hook changed. The caller holds the lock.
-func (s *Shard) keepHookChange(e *entity, change Change) {
+// keepHookChange applies what a hook changed, unless Redis would refuse that. The caller holds the lock.
+func (s *Shard) keepHookChange(e *entity, change Change) *call.Error {
 	if e.Version != "" && bytes.Equal(change.State, e.State) {
 		change.State = nil
 	}
@@ -123,6 +125,14 @@ func (s *Shard) keepHookChange(e *entity, change Change) {
 	case e.Version == "" && change.Effects == nil:
 		s.setState(e, record.Entity{State: change.State})
 	default:
-		s.commitAlone(e, change)
+		needs := hookDemand(e, &change)
+		if needs == reading && s.refuse(e.id, upkeep) != nil {
+			return nil // it could still tidy what is stored, which the next turn does too
+		}
+		if err := s.refuse(e.id, needs); err != nil {
+			return err
+		}
+		s.commitAlone(e, change, needs)
 	}
+	return nil
 }

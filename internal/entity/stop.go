@@ -111,14 +111,13 @@ func (s *Shard) runStopHook(e *entity) {
 	run := &stopRun{entity: e, before: e.State, meta: e.meta, span: span, begun: make(chan *Turn, 1), done: make(chan Change, 1)}
 	change := run.await(s)
 	span.End(change.Answer.Err)
-	if change.Answer.Err != nil {
-		s.rt.Log.WarnContext(span.Into(s.ctx), "a stop hook's changes are discarded", "type", s.typ.Name, "id", e.id, "reason", change.Answer.Err.Detail)
-		return
-	}
-
+	err := change.Answer.Err
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if e.Version != "" {
-		s.keepHookChange(e, change)
+	if err == nil && e.Version != "" {
+		err = s.keepHookChange(e, change)
+	}
+	s.mu.Unlock()
+	if err != nil {
+		s.rt.Log.WarnContext(span.Into(s.ctx), "a stop hook's changes are discarded", "type", s.typ.Name, "id", e.id, "reason", err.Detail)
 	}
 }

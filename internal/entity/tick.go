@@ -13,6 +13,9 @@ import (
 // tick runs an entity's due timer. It is the entity's own turn that picks the
 // timer, so one that was cancelled or replaced meanwhile cannot run.
 func (s *Shard) tick(e *entity, m *message) Change {
+	if change, refused := s.putOffTick(e, m.began); refused {
+		return change
+	}
 	change := s.runDueTimer(e, m)
 	// Writing the schedule anew keeps a stale entry from waking the entity for ever.
 	if change.Effects != nil {

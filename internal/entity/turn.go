@@ -88,7 +88,12 @@ func (s *Shard) submit(e *entity, m *message, change Change) *call.Error {
 	} else if m.stage != running || m.unsound {
 		return errMoved
 	}
+	needs := demandOf(e, m, &change)
+	if err := s.refuse(e.id, needs); err != nil {
+		return err
+	}
 	st := s.apply(e, change)
+	st.grows = needs == growth
 	m.result = change.Answer
 	if m.result.Err == nil && !m.unrecorded {
 		m.result.Version = e.Version
@@ -114,7 +119,7 @@ func (s *Shard) submit(e *entity, m *message, change Change) *call.Error {
 // hand gives the journal what is staged, for an entity or for none. The caller
 // holds the lock, and its waiter calls publish and settled.
 func (s *Shard) hand(e *entity, st *staged, w commit.Waiter) bool {
-	part := commit.Part{Base: st.base, Write: st.write, Ops: st.Ops, ReplyBytes: st.replyBytes}
+	part := commit.Part{Base: st.base, Write: st.write, Ops: st.Ops, Forced: !st.grows, ReplyBytes: st.replyBytes}
 	if e != nil {
 		part.ID = e.id
 	}
@@ -141,8 +146,9 @@ type waiterFunc func(commit.Outcome)
 func (f waiterFunc) Settled(o commit.Outcome) { f(o) }
 
 // commitAlone applies and commits a change that has no caller to answer. The caller holds the lock.
-func (s *Shard) commitAlone(e *entity, change Change) {
+func (s *Shard) commitAlone(e *entity, change Change, needs demand) {
 	st := s.apply(e, change)
+	st.grows = needs == growth
 	s.hand(e, &st, waiterFunc(func(o commit.Outcome) {
 		s.publish(st.aftermath(), o)
 		s.settled(e, o)

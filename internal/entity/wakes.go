@@ -21,6 +21,10 @@ const (
 
 // scanSchedule asks what is due, if anything may be. The caller holds the lock.
 func (s *Shard) scanSchedule(now time.Time) {
+	if s.refuse("", upkeep) != nil {
+		s.ledger.nextScan = record.Millis(now.Add(pauseAfterRefusal))
+		return
+	}
 	for _, alarm := range []*timers.Alarm{s.ledger.alarm, s.ledger.delays} {
 		if scan, due := alarm.Scan(now); due {
 			s.ledger.list(scan, func(found storage.Ranged) { s.attend(alarm, found) })

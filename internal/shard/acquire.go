@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/commit"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
@@ -100,6 +101,9 @@ func (h *Host) acquire(ctx context.Context, lane string, c *claims) {
 // review that follows closes it again.
 func (h *Host) acquired(s *slot, c storage.Claim, a storage.Acquisition) {
 	s.acquiring, s.unconfirmed = false, errors.Is(a.Err, storage.ErrNoReplica)
+	if s.assigned.Owner == h.uid {
+		h.noteFailure(s, a.Err)
+	}
 	switch {
 	case a.Err != nil:
 		h.Log.Debug("an acquisition failed and will be tried again", "error", a.Err)
@@ -113,15 +117,59 @@ func (h *Host) acquired(s *slot, c storage.Claim, a storage.Acquisition) {
 		if a.Blank {
 			journal = &blankJournal{Journal: t.journal}
 		}
-		t.entities = h.Runtime.Open(s.region.typ, a.Fence.Token, journal)
-		s.tenure = t
-		h.tenures++
-		s.open.Store(t)
-		signal(s.region.opened)
+		h.open(s, t, a.Fence.Token, journal)
 	}
 }
 
-// lose has Run end a tenure whose journal has closed itself, and acquire the shard afresh. It does not block.
+func (h *Host) open(s *slot, t *tenure, token string, journal entity.FencedJournal) {
+	t.entities = h.Runtime.Open(s.region.typ, token, journal)
+	s.tenure = t
+	h.tenures++
+	s.open.Store(t)
+	signal(s.region.opened)
+}
+
+// reopen goes on from what is stored, if a tenure was lost only because Redis refused a write.
+// The fence stands, but versions and ids that were given out must not come again, so the token is new.
+func (h *Host) reopen(s *slot, lost *tenure) bool {
+	t := &tenure{epoch: lost.epoch}
+	t.journal = lost.journal.Reopen(func() { h.lose(s, t) })
+	if t.journal != nil {
+		h.open(s, t, record.NewID(), t.journal)
+	}
+	return t.journal != nil
+}
+
+// failure is why a slot's acquisitions keep failing.
+type failure struct {
+	slot *slot
+	err  error
+}
+
+// noteFailure takes the error of an acquisition, or nil once the slot needs none.
+func (h *Host) noteFailure(s *slot, err error) {
+	switch last := h.failure.Load(); {
+	case err == nil:
+		s.failingSince = time.Time{}
+		if last != nil && last.slot == s {
+			h.failure.Store(nil) // any other that is failing comes up with its next try
+		}
+	case s.failingSince.IsZero():
+		s.failingSince = time.Now()
+	case time.Since(s.failingSince) >= commit.TroubleAfter:
+		h.failure.Store(&failure{s, err})
+	}
+}
+
+// Trouble returns why some shard that is assigned to the member cannot be acquired, or nil.
+func (h *Host) Trouble() error {
+	if f := h.failure.Load(); f != nil {
+		return f.err
+	}
+	return nil
+}
+
+// lose has Run end a tenure whose journal has closed itself, and open the shard afresh. It does not block.
 func (h *Host) lose(s *slot, t *tenure) {
 	t.lost.Store(true)
 	s.open.CompareAndSwap(t, nil)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
@@ -39,6 +40,7 @@ type Host struct {
 	HostOptions
 	uid     string
 	regions map[string]*region // by prefix
+	failure atomic.Pointer[failure]
 
 	// Run's goroutine owns the slots. Others send it work, or leave it in the inbox.
 	events chan func()

@@ -102,6 +102,7 @@ func (h *Host) assign(s *slot, a record.Assignment) {
 		h.owned++
 	} else {
 		s.outranked, s.unconfirmed = 0, false
+		h.noteFailure(s, nil)
 	}
 	s.assigned = a
 	h.review(s)
@@ -113,7 +114,9 @@ func (h *Host) review(s *slot) {
 		h.close(s)
 	} else if t != nil && t.lost.Load() {
 		h.close(s)
-		s.notBefore = time.Now().Add(pauseAfterLoss)
+		if !h.reopen(s, t) {
+			s.notBefore = time.Now().Add(pauseAfterLoss)
+		}
 	}
 	switch n := h.needOf(s); n {
 	case needsNothing:

@@ -29,6 +29,8 @@ type slot struct {
 	lane string
 	// notBefore spaces acquisitions that fail, or that are lost again at once.
 	notBefore time.Time
+	// failingSince is zero unless its acquisitions have failed since then.
+	failingSince time.Time
 	// outranked is the record's epoch, where that refused the assignment's.
 	outranked uint64
 	// queued has a bit for each need in whose queue the slot stands.

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"errors"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
@@ -34,18 +35,30 @@ type Commit struct {
 	Ops    []record.Op
 	// Floor makes the sequence at least this.
 	Floor uint64
+	// Forced lets the changes into a store that is full. It is for those that free memory, or take next to none.
+	Forced bool
 	// Loads are of entities, by id. Each of Gets is 1 to MaxGet fields.
-	Loads  []string
-	Gets   [][]string
+	Loads []string
+	Gets  [][]string
+	// Budget is the most bytes that Loads and Gets return, or zero for no limit. What does not fit is deferred.
+	Budget int
+	// Sized are like Gets, but outside the budget, since the caller has learnt their size.
+	Sized  [][]string
 	Ranges []Range
 }
 
 // MaxGet is the most fields that are read at one moment.
 const MaxGet = 1000
 
-// LoadBudget is how many bytes one batch loads and gets before it defers the rest. A driver may
-// divide it among the batch's commits. The first read of a batch is never deferred.
-const LoadBudget = 8 << 20
+// The ways in which a store refuses to write. It has not done what was asked, but another copy of the request may still land.
+var (
+	// ErrNoMemory refuses all but removals and forced commits.
+	ErrNoMemory = errors.New("Redis is full")        //nolint:staticcheck // a name
+	ErrNoWrites = errors.New("Redis refuses writes") //nolint:staticcheck // a name
+)
+
+// IsRefusal reports whether err is one of those.
+func IsRefusal(err error) bool { return errors.Is(err, ErrNoMemory) || errors.Is(err, ErrNoWrites) }
 
 // PageEnd as the last field of a commit's Get makes that a page: its fields are read in order until
 // they have PageBytes, and the rest count as absent. So it need not know their sizes. No field has this name.
@@ -78,8 +91,8 @@ type Range struct {
 
 // Result answers a Commit.
 type Result struct {
-	// Err says that there is no answer: the commit may have been applied, or
-	// may be later. It is safe to send it again, unchanged.
+	// Err says that there is no answer, or a refusal: the commit may have been applied,
+	// or may be later. It is safe to send it again, unchanged.
 	Err error
 	// Fenced says that the record holds Found, which is not the commit's fence.
 	Fenced bool
@@ -89,6 +102,7 @@ type Result struct {
 	Held, Repeated bool
 	// The rest answers a commit that passed.
 	Loaded []Loaded
+	Sized  []Got
 	Reads
 }
 
@@ -103,8 +117,7 @@ type Loaded struct {
 	record.Entity
 	// Meta is the entity's, as stored, or nil.
 	Meta []byte
-	// Deferred says that the batch had loaded too much already; ask again.
-	Deferred bool
+	Deferral
 	// Err says that the stored value is damaged.
 	Err error
 }
@@ -113,13 +126,20 @@ type Loaded struct {
 type Got struct {
 	// Values has nil for a field that is absent.
 	Values [][]byte
-	// Deferred says that the batch had loaded too much already; ask again.
+	Deferral
+}
+
+// Deferral is what a read gets that is over its budget.
+type Deferral struct {
+	// Deferred says to ask again.
 	Deferred bool
+	// Size is the bytes of the values, or zero if the store has not looked.
+	Size int
 }
 
 // Loaded reads the values of an entity's field and its meta field.
 func (g Got) Loaded() Loaded {
-	l := Loaded{Deferred: g.Deferred}
+	l := Loaded{Deferral: g.Deferral}
 	if !g.Deferred && g.Values[0] != nil {
 		l.Entity, l.Err = record.DecodeEntity(string(g.Values[0]))
 		l.Meta = g.Values[1]
@@ -144,15 +164,17 @@ type LocalOp struct {
 	Shard record.ShardKey
 	ID    string
 	Load  bool
-	Base  string
-	Write *record.Write
+	// Budget defers a load of more bytes, unless it is zero.
+	Budget int
+	Base   string
+	Write  *record.Write
 	// Repeated says that an earlier copy of the write may have been applied.
 	Repeated bool
 }
 
 // LocalResult answers a LocalOp.
 type LocalResult struct {
-	// Err says that there is no answer: a write may have been applied, or may be later.
+	// Err says that there is no answer, or a refusal: a write may have been applied, or may be later.
 	Err error
 	// Conflict says that another version is stored, and Reshaped that the type has
 	// another shape by now. Nothing was written.

@@ -36,6 +36,8 @@ type Shards interface {
 	Commit(ctx context.Context, batch []Commit) []Result
 	// Local runs steps of different entities that no fence guards, under the generation of their space.
 	Local(ctx context.Context, generation uint64, ops []LocalOp) []LocalResult
+	// TryWrite makes a write beside a shard's data that leaves nothing behind, and returns why it failed.
+	TryWrite(ctx context.Context, shard record.ShardKey) error
 	// Lane names the server that has a shard, where there are several. It does not block.
 	Lane(shard record.ShardKey) string
 	// Rerouted is closed when some shard may have another Lane. It is nil where none ever will.

@@ -15,9 +15,9 @@ func TestAFullRedisServesReadsAndFailsOver(t *testing.T) {
 	r := newRig(t, redistest.Real(t)).up(2)
 	defer r.verify()
 	g, victim := r.gateway(0), r.manager()
-	uid, written, deleted := victim.UID(), idIn(0, "full"), idIn(1, "full")
+	uid, written := victim.UID(), idIn(0, "full")
 	moved := r.idOn(victim)
-	for _, id := range []string{written, deleted, moved} {
+	for _, id := range []string{written, moved} {
 		r.mustAppend(g, id)
 	}
 
@@ -25,25 +25,19 @@ func TestAFullRedisServesReadsAndFailsOver(t *testing.T) {
 	r.mustRead(g, moved)
 	r.kill(victim)
 	r.awaitRelieved(uid)
-	for _, id := range []string{written, deleted, moved} {
+	for _, id := range []string{written, moved} {
 		r.mustRead(g, id)
 	}
 
 	refused, resp := r.append(0, r.gateway(1), written, "")
-	resp.Want(t, http.StatusGatewayTimeout)
-	if op := r.read(0, g, written); op.Outcome == history.OK {
-		t.Errorf("%v passed a commit that Redis refuses", op)
-	}
-	r.mustRead(g, deleted) // Another shard is not stalled.
-	if resp := g.Delete("list", deleted); resp.Status < http.StatusInternalServerError {
-		t.Errorf("got %v from a full Redis", resp)
-	}
+	resp.WantRefusal(t, http.StatusServiceUnavailable, "unavailable")
+	r.mustRead(g, written)
 
 	free()
-	if list := r.mustAppend(g, written).List; !slices.Contains(list, refused.Value) {
-		t.Errorf("%s is %v, without the commit that was waiting for memory", written, list)
-	}
 	r.awaitService()
+	if list := r.mustAppend(g, written).List; slices.Contains(list, refused.Value) {
+		t.Errorf("%s is %v, with a write that was refused", written, list)
+	}
 }
 
 func TestARedisSetBackIsNoticed(t *testing.T) {

@@ -21,6 +21,8 @@ const (
 	// A batch takes no more at these.
 	batchOps   = 256
 	batchBytes = 4 << 20
+	// loadBudget is the most that a load returns before its size is known, and counted in its batch.
+	loadBudget = 8 << 10
 
 	pauseAfterFailure = 100 * time.Millisecond
 	pauseWhileHeld    = 10 * time.Millisecond
@@ -32,15 +34,25 @@ var errReshaped = errors.New("the type has been given another shape since this w
 // that is all; with one, each turn is a compare-and-set on its entity's version.
 type journal struct {
 	store  storage.Shards
+	redis  Condition
 	prefix string
 	log    *slog.Logger
 	layout atomic.Pointer[layout]
 	wake   chan struct{}
+	// misses counts the batches in a row that ran out of time. Only run uses it.
+	misses int
 
 	mu      sync.Mutex
 	queue   []step
 	bytes   int
 	stopped bool
+}
+
+// Condition is what a worker knows of how its Redis fares; commit.Committer says how.
+type Condition interface {
+	Patience(bytes, misses int) time.Duration
+	Refusal(record.ShardKey) error
+	Refused(record.ShardKey, error)
 }
 
 type layout struct {
@@ -70,6 +82,17 @@ func (j *journal) Admit() error {
 	return nil
 }
 
+func (j *journal) Refusal(id string) error {
+	if l := j.layout.Load(); j.store != nil && l != nil {
+		return j.redis.Refusal(j.shardOf(l, id))
+	}
+	return nil
+}
+
+func (j *journal) shardOf(l *layout, id string) record.ShardKey {
+	return j.store.ShardKey(j.prefix, record.ShardOf(id, l.shards))
+}
+
 func (j *journal) Submit(p commit.Part, w commit.Waiter) bool {
 	s := step{LocalOp: storage.LocalOp{ID: p.ID, Base: p.Base, Write: p.Write}, bytes: p.ReplyBytes, waiter: w}
 	if p.Write != nil {
@@ -79,7 +102,7 @@ func (j *journal) Submit(p commit.Part, w commit.Waiter) bool {
 }
 
 func (j *journal) Load(id string, done func(storage.Loaded)) {
-	j.push(step{LocalOp: storage.LocalOp{ID: id, Load: true}, loaded: done})
+	j.push(step{LocalOp: storage.LocalOp{ID: id, Load: true, Budget: loadBudget}, loaded: done})
 }
 
 // Close does nothing: the region's stripes share the journal, which ends with run.
@@ -155,28 +178,48 @@ func (j *journal) putBack(steps []step) {
 	j.queue = append(steps, j.queue...)
 }
 
-func (j *journal) send(ctx context.Context, batch []step) {
-	results := make([]storage.LocalResult, len(batch))
-	if j.store != nil {
-		l, ops := j.layout.Load(), make([]storage.LocalOp, len(batch))
-		for i, s := range batch {
-			ops[i] = s.LocalOp
-			ops[i].Shard = j.store.ShardKey(j.prefix, record.ShardOf(s.ID, l.shards))
-		}
-		results = j.store.Local(ctx, l.generation, ops)
+// ask takes a batch to Redis, if the region has one.
+func (j *journal) ask(ctx context.Context, batch []step) []storage.LocalResult {
+	if j.store == nil {
+		return make([]storage.LocalResult, len(batch))
 	}
+	l, ops, bytes := j.layout.Load(), make([]storage.LocalOp, len(batch)), 0
+	for i, s := range batch {
+		ops[i] = s.LocalOp
+		ops[i].Shard, bytes = j.shardOf(l, s.ID), bytes+s.bytes+s.Budget
+	}
+	deadline := time.Now().Add(j.redis.Patience(bytes, j.misses))
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	results := j.store.Local(ctx, l.generation, ops)
+	j.misses++
+	if time.Now().Before(deadline) {
+		j.misses = 0
+	}
+	for i, r := range results {
+		if storage.IsRefusal(r.Err) {
+			j.redis.Refused(ops[i].Shard, r.Err)
+		}
+	}
+	return results
+}
 
+func (j *journal) send(ctx context.Context, batch []step) {
+	results := j.ask(ctx, batch)
 	var failure error
 	var held []step
 	for i, s := range batch {
 		r := results[i]
 		if r.Reshaped {
 			failure, r.Loaded.Err = errReshaped, errReshaped
-		} else if r.Err != nil {
+		} else if r.Err != nil && !storage.IsRefusal(r.Err) {
 			failure = r.Err
 		}
 		switch {
 		case s.Load && r.Err != nil:
+			j.push(s)
+		case r.Loaded.Deferred:
+			s.bytes, s.Budget = r.Loaded.Size, 0
 			j.push(s)
 		case s.Load:
 			s.loaded(r.Loaded)

@@ -24,8 +24,8 @@ type Region struct {
 }
 
 // Open starts a region, whose calls are answered only while it is run.
-func Open(t *entity.Type, rt *entity.Runtime, s storage.Shards, log *slog.Logger) *Region {
-	r := &Region{journal: &journal{prefix: t.Prefix, log: log.With("type", t.Name), wake: make(chan struct{}, 1)}}
+func Open(t *entity.Type, rt *entity.Runtime, s storage.Shards, redis Condition, log *slog.Logger) *Region {
+	r := &Region{journal: &journal{redis: redis, prefix: t.Prefix, log: log.With("type", t.Name), wake: make(chan struct{}, 1)}}
 	if t.Shape == record.LocalPersistent {
 		r.journal.store = s
 	}

@@ -17,8 +17,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-var errNotUp = call.Errorf(call.CodeUnavailable, "the worker is not up: it is joining or leaving, or waiting for Redis or for a remote endpoint's manifest")
-
 // ServeAdmin serves a process's health, metrics and profiles, if it has an admin
 // address. current returns the process's worker, or nil while it has none.
 func ServeAdmin(cfg config.Worker, log *slog.Logger, current func() *Worker) (address string, stop func(), err error) {
@@ -71,12 +69,10 @@ func healthy(rw http.ResponseWriter, _ *http.Request) {
 }
 
 func (h health) ready(rw http.ResponseWriter, r *http.Request) {
-	if w := h.current(); w != nil && w.IsUp() {
-		healthy(rw, r)
-	} else if w != nil && w.watcher.Waiting() != "" {
-		h.refuse(rw, r, call.Errorf(call.CodeUnavailable, "%s", w.watcher.Waiting()))
+	if why := h.current().unready(); why != nil {
+		h.refuse(rw, r, why)
 	} else {
-		h.refuse(rw, r, errNotUp)
+		healthy(rw, r)
 	}
 }
 

@@ -109,6 +109,7 @@ func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, 
 		in.Receptionist().SetSelf(in.uid, in)
 	}
 	in.Caller().SetLocal(in.host)
+	in.lastHost.Store(in.host)
 	in.member.Store(&in.uid)
 	in.dispatchers.Control(loops, func() { in.host.Run(life) })
 	in.dispatchers.Control(loops, func() { in.stayUp(life) })

@@ -18,7 +18,7 @@ func (w *Worker) openLocalRegions() {
 	direct := map[string]call.Server{}
 	for _, t := range w.types {
 		if t.Shape.IsLocal() {
-			w.regions[t.Prefix] = local.Open(t, w.runtime, w.deps.Storage, w.log)
+			w.regions[t.Prefix] = local.Open(t, w.runtime, w.deps.Storage, w.committer, w.log)
 			direct[t.Name] = w.regions[t.Prefix]
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/entity/local"
@@ -21,6 +23,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
@@ -54,6 +57,10 @@ type Worker struct {
 	shards map[string]int
 	member atomic.Pointer[string] // its UID, or nil unless it is a member and not leaving
 	up     chan struct{}
+	// lastHost is that of the latest incarnation, or nil.
+	lastHost atomic.Pointer[shard.Host]
+	// tries lets any number of probes at once share one write.
+	tries singleflight.Group
 
 	// What one incarnation leaves to the next.
 	predecessor string
@@ -81,6 +88,7 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	w.watcher.Upgrade = deps.Upgrade
 	w.suspects = suspect.New(deps.Storage, 2*cfg.CallTimeout)
 	w.committer = commit.New(deps.Storage, tel, log)
+	w.committer.LimitBytes(int(budgets.Commits))
 	w.runtime = entity.NewRuntime(entity.Limits{
 		Entities: budgets.Entities, Bytes: budgets.States, StateBytes: int(cfg.MaxStateBytes),
 		InputBytes: budgets.Inputs, LoadedBytes: budgets.Loaded, TurnBytes: budgets.Turns,
@@ -104,6 +112,9 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	w.AddStats(func(s *admin.Stats) {
 		w.registry.AddStats(s)
 		s.Dispatchers = dispatchers.Stats()
+		if err := w.trouble(); err != nil {
+			s.Trouble = err.Error()
+		}
 	})
 	return w, nil
 }

@@ -32,6 +32,7 @@ type rig struct {
 
 	eventsMu sync.Mutex
 	events   []string
+	refusal  error
 }
 
 func test(t *testing.T, body func(*rig)) {
@@ -59,6 +60,13 @@ func (r *rig) Commit(ctx context.Context, batch []storage.Commit) []storage.Resu
 	case <-ctx.Done():
 		return slices.Repeat([]storage.Result{failed}, len(batch))
 	}
+}
+
+// TryWrite meets the refusal that the test has set.
+func (r *rig) TryWrite(context.Context, record.ShardKey) error {
+	r.eventsMu.Lock()
+	defer r.eventsMu.Unlock()
+	return r.refusal
 }
 
 func (r *rig) equal(what string, got, want any) {
@@ -248,7 +256,7 @@ func TestDeferredLoadIsAskedAgain(t *testing.T) {
 		}
 		r.answer(passed)
 		r.equal("loads", (<-r.batches)[0].Loads, []string{"x", "y"})
-		r.answer(storage.Result{Loaded: []storage.Loaded{{Entity: record.Entity{Version: "1"}}, {Deferred: true}}})
+		r.answer(storage.Result{Loaded: []storage.Loaded{{Entity: record.Entity{Version: "1"}}, {Deferral: storage.Deferral{Deferred: true}}}})
 		r.equal("loads", (<-r.batches)[0].Loads, []string{"y"})
 		r.answer(storage.Result{Loaded: []storage.Loaded{{Entity: record.Entity{Version: "2"}}}})
 		r.expect("1 applied", "x=1", "y=2")
@@ -276,6 +284,7 @@ func TestFullBatchesKeepOrderAndTakeTurns(t *testing.T) {
 }
 
 func TestAdmitStopsAtTheCaps(t *testing.T) {
+	shardLimit := shardPart(workerLimit)
 	for _, tc := range []struct{ turns, bytes, shards int }{
 		{shardLimit.turns, 0, workerLimit.turns / shardLimit.turns},
 		{1, shardLimit.bytes, workerLimit.bytes / shardLimit.bytes},

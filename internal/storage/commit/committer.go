@@ -1,15 +1,17 @@
 // Package commit is the fenced group commit. It gathers the turns of all of a
 // worker's shards, sends them in one script call, and tells each turn its
 // outcome. No timer delays a lone write: a batch is whatever gathered while the
-// one before it was on its way. On a Redis Cluster each master has a lane, with
-// a batch of its own.
+// one before it was on its way. Each master has a lane, with a batch of its own,
+// and a second for commits that move many bytes.
 package commit
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
@@ -26,17 +28,14 @@ func (u usage) reaches(limit usage) bool { return u.turns >= limit.turns || u.by
 var (
 	// A group or a batch that reaches batchLimit takes no more.
 	batchLimit = usage{turns: 1024, bytes: 4 << 20}
-	// At these two, Admit refuses new turns.
-	shardLimit  = usage{turns: 8192, bytes: 64 << 20}
+	// Admit refuses new turns at workerLimit, or where one shard has its part of that.
 	workerLimit = usage{turns: 65536, bytes: 256 << 20}
 )
 
-const (
-	// A batch is sent again after attemptTimeout, and a second more for each
-	// slowBytes that it writes.
-	attemptTimeout = 2 * time.Second
-	slowBytes      = 4 << 20
+// shardPart is what one shard may hold of a worker's limit.
+func shardPart(limit usage) usage { return usage{turns: limit.turns / 8, bytes: limit.bytes / 4} }
 
+const (
 	firstRetry = 5 * time.Millisecond
 	lastRetry  = 200 * time.Millisecond
 	// lastHeldRetry takes the place of lastRetry while only an export makes commits wait.
@@ -48,6 +47,7 @@ const (
 // Store is where commits go.
 type Store interface {
 	Commit(ctx context.Context, batch []storage.Commit) []storage.Result
+	TryWrite(ctx context.Context, shard record.ShardKey) error
 }
 
 // Laned is a Store with several masters, each of which gets a lane.
@@ -63,28 +63,42 @@ type Committer struct {
 	tel    *telemetry.Telemetry
 	log    *slog.Logger
 
-	mu    sync.Mutex
-	lanes map[string]*lane // those with an open journal
-	start func(*lane)      // nil unless Run runs
-	held  usage
+	limit usage
+
+	// refusing counts the masters that have a refusal, so that a turn needs no lock to learn that none has.
+	refusing atomic.Int32
+
+	mu      sync.Mutex
+	lanes   map[laneName]*lane // those with an open journal
+	masters map[string]*master
+	stalled map[*Journal]struct{}
+	start   func(func(context.Context)) // nil unless Run runs
+	held    usage
 }
 
 // New returns a Committer, which sends nothing until it is run.
 func New(s Store, tel *telemetry.Telemetry, log *slog.Logger) *Committer {
-	c := &Committer{store: s, laneOf: func(record.ShardKey) string { return "" }, tel: tel, log: log, lanes: map[string]*lane{}}
+	c := &Committer{
+		store: s, laneOf: func(record.ShardKey) string { return "" }, tel: tel, log: log, limit: workerLimit,
+		lanes: map[laneName]*lane{}, masters: map[string]*master{}, stalled: map[*Journal]struct{}{},
+	}
 	if laned, ok := s.(Laned); ok {
 		c.laneOf = laned.Lane
 	}
 	return c
 }
 
-// Open starts the journal of a shard just acquired under fence. If the fence
-// ever refuses it, the journal closes and calls onLost, which must not block.
+// LimitBytes sets how many bytes may wait for Redis. Call it before Open.
+func (c *Committer) LimitBytes(n int) { c.limit.bytes = n }
+
+// Open starts the journal of a shard just acquired under fence. If the fence ever refuses it,
+// or Redis one of its writes, the journal closes and calls onLost, which must not block.
 func (c *Committer) Open(shard record.ShardKey, fence record.Fence, onLost func()) *Journal {
 	j, name := &Journal{c: c, shard: shard, fence: fence, onLost: onLost}, c.laneOf(shard)
+	j.open, j.end = context.WithCancel(context.Background())
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	j.enter(name)
+	j.enter(laneName{master: name})
 	return j
 }
 
@@ -92,9 +106,9 @@ func (c *Committer) Open(shard record.ShardKey, fence record.Fence, onLost func(
 func (c *Committer) Run(ctx context.Context) {
 	var lanes sync.WaitGroup
 	c.mu.Lock()
-	c.start = func(l *lane) { lanes.Go(func() { c.runLane(ctx, l) }) }
+	c.start = func(loop func(context.Context)) { lanes.Go(func() { loop(ctx) }) }
 	for _, l := range c.lanes {
-		c.start(l)
+		c.start(l.run)
 	}
 	c.mu.Unlock()
 	<-ctx.Done()
@@ -107,15 +121,17 @@ func (c *Committer) Run(ctx context.Context) {
 // send sends one batch, and returns the longest pause for the journals that
 // now wait to try again, or zero if none does.
 func (c *Committer) send(ctx context.Context, l *lane) (longestPause time.Duration) {
-	journals, batch, size := c.take(l)
+	journals, batch, load := c.take(l)
 	if len(batch) > 0 {
-		ctx, cancel := context.WithTimeout(ctx, attemptTimeout+time.Duration(size.bytes/slowBytes)*time.Second)
 		began := time.Now()
+		deadline := began.Add(c.Patience(load.moved, load.misses))
+		ctx, cancel := context.WithDeadline(ctx, deadline)
 		results := c.store.Commit(ctx, batch)
 		cancel()
-		c.tel.Batch(size.turns, time.Since(began))
+		c.tel.Batch(load.turns, time.Since(began))
+		missed := l.pace.after(deadline, results)
 		for i, j := range journals {
-			c.finish(l, j, results[i])
+			c.finish(l, j, results[i], missed)
 		}
 	}
 	c.mu.Lock()
@@ -123,61 +139,79 @@ func (c *Committer) send(ctx context.Context, l *lane) (longestPause time.Durati
 	switch {
 	case len(l.failed) == 0:
 		return 0
-	case slices.ContainsFunc(l.failed, func(j *Journal) bool { return j.stalled }):
+	case slices.ContainsFunc(l.failed, func(j *Journal) bool { return j.stalled() }):
 		return lastRetry
 	}
 	return lastHeldRetry
 }
 
+// batchLoad is what a batch asks of Redis.
+type batchLoad struct {
+	usage
+	// moved is the bytes that are known to travel, and misses the most attempts that any of its commits has run out of time in.
+	moved, misses int
+}
+
 // take makes a batch of the first group of each journal that is ready.
-func (c *Committer) take(l *lane) (journals []*Journal, batch []storage.Commit, size usage) {
+func (c *Committer) take(l *lane) (journals []*Journal, batch []storage.Commit, load batchLoad) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	waiting := l.ready
+	waiting, readers := l.ready, 0
 	l.ready = make([]*Journal, 0, len(waiting))
 	journals, batch = waiting[:0], make([]storage.Commit, 0, len(waiting))
 	for _, j := range waiting {
 		switch {
 		case j.closed:
-		case size.reaches(batchLimit):
+		case !l.name.bulk && j.groups[0].moved() >= bulkBytes:
+			j.moveTo(laneName{l.name.master, true})
+			j.schedule()
+		case load.reaches(l.pace.batchLimit(max(load.misses, j.groups[0].misses))):
 			j.schedule()
 		default:
 			g := j.groups[0]
-			g.sent, j.inFlight = true, true
-			size.add(g.usage())
-			journals = append(journals, j)
-			g.Shard, g.Fence = j.shard, j.fence
-			batch = append(batch, g.Commit)
+			if !g.sent {
+				g.seal(j)
+			}
+			j.inFlight = true
+			load.add(g.usage())
+			load.moved, load.misses = load.moved+g.moved(), max(load.misses, g.misses)
+			journals, batch = append(journals, j), append(batch, g.attempt())
+			if g.hasUnsizedReads() {
+				readers++
+			}
 		}
 	}
-	return journals, batch, size
+	for i, j := range journals {
+		if j.groups[0].hasUnsizedReads() {
+			batch[i].Budget = l.pace.readBudget(readers, load.misses)
+		}
+	}
+	return journals, batch, load
 }
 
-// finish acts on the answer to a journal's first group.
-func (c *Committer) finish(l *lane, j *Journal, result storage.Result) {
-	name := c.laneOf(j.shard)
+// finish acts on the answer to a journal's first group. missed says that its batch ran out of time.
+func (c *Committer) finish(l *lane, j *Journal, result storage.Result, missed bool) {
+	name := laneName{master: c.laneOf(j.shard)}
+	if storage.IsRefusal(result.Err) {
+		c.Refused(j.shard, result.Err)
+	}
 	c.mu.Lock()
 	j.inFlight = false
-	fence, wasClosed := j.fence, j.closed
-	if !result.Held || result.Repeated {
-		j.groups[0].unsure = true
-	}
+	g, fence, wasClosed := j.groups[0], j.fence, j.closed
+	g.unsure = g.unsure || !result.Held || result.Repeated
+	passed := result.Err == nil && !result.Fenced && !result.Held
 	switch {
-	case result.Err == nil && !result.Fenced && !result.Held:
-		g, stays := j.pop(), name == l.name
-		if stays {
-			j.resume(name)
-		}
+	case passed && !g.voiding():
+		c.accept(l, j, name, result)
+	case !wasClosed && g.afterRefusal(result):
+		j.stall(cmp.Or(result.Err, j.failure))
+		j.resume(name)
 		c.mu.Unlock()
-		g.settle(Applied)
-		j.answer(g, result)
-		if !stays {
-			// No sooner, or the other lane's goroutine could settle the next group before this one.
-			c.mu.Lock()
-			j.resume(name)
-			c.mu.Unlock()
+	case passed || result.Fenced || wasClosed || g.cannotVoid(result):
+		if !wasClosed && !result.Fenced {
+			j.bequeath(g, passed)
 		}
-	case result.Fenced || wasClosed:
+		g.unsure = g.unsure && !passed
 		ended := j.close()
 		c.mu.Unlock()
 		if result.Fenced {
@@ -188,33 +222,47 @@ func (c *Committer) finish(l *lane, j *Journal, result storage.Result) {
 		}
 		abandon(ended)
 	default:
+		if missed {
+			g.misses++
+		}
 		// A held shard goes on taking turns, which wait behind this commit.
-		j.stalled = !result.Held
+		j.stall(result.Err)
 		j.moveTo(name)
 		j.lane.failed = append(j.lane.failed, j)
 		if j.lane != l {
 			j.lane.signal()
 		}
+		warns := !result.Held && !g.voiding() && j.lane.master.mayWarn()
 		c.mu.Unlock()
-		if !result.Held && time.Since(l.warnedAt) >= logEvery {
-			l.warnedAt = time.Now()
+		if warns {
 			c.log.Warn("a commit failed and will be sent again", "error", result.Err)
 		}
 	}
 }
 
-// pop removes the first group, which Redis has accepted.
-func (j *Journal) pop() *group {
-	g := j.groups[0]
+// accept settles a journal's first group, which has passed. It is called under the lock, and releases it.
+func (c *Committer) accept(l *lane, j *Journal, name laneName, result storage.Result) {
+	g, stays := j.groups[0], name == l.name
 	j.groups = slices.Delete(j.groups, 0, 1)
 	j.release(g)
 	j.fence = g.After()
-	j.stalled = false
-	return g
+	j.stall(nil)
+	if stays {
+		j.resume(name)
+	}
+	c.mu.Unlock()
+	g.settle(Applied)
+	j.answer(g, result)
+	if !stays {
+		// No sooner, or the other lane's goroutine could settle the next group before this one.
+		c.mu.Lock()
+		j.resume(name)
+		c.mu.Unlock()
+	}
 }
 
-// resume is called after pop. It moves the journal to the named lane, and schedules its next group there.
-func (j *Journal) resume(name string) {
+// resume moves a journal whose attempt has ended to the named lane, and schedules its first group there.
+func (j *Journal) resume(name laneName) {
 	j.moveTo(name)
 	j.scheduled = false
 	if len(j.groups) > 0 {

@@ -1,6 +1,8 @@
 package commit
 
 import (
+	"time"
+
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
@@ -16,15 +18,36 @@ type group struct {
 	waiters []Waiter
 	loads   []func(storage.Loaded)
 	gets    []func([][]byte)
+	sized   []func(storage.Got)
 	ranges  []func(storage.Ranged)
-	bytes   int
-	sent    bool
+	// bytes counts replyBytes too, which wait here and do not travel.
+	bytes, replyBytes int
+	// grows says that some part's changes are not forced.
+	grows bool
+	sent  bool
 	// unsure says that some attempt may have been applied, or may be later.
 	unsure bool
+	// misses counts the attempts that ran out of time.
+	misses int
+	// refusedAt is set while the group is being voided, and is when Redis refused it.
+	refusedAt time.Time
 }
 
+// seal fixes what a group is sent as.
+func (g *group) seal(j *Journal) {
+	g.sent, g.Shard, g.Fence = true, j.shard, j.fence
+	if g.After() != g.Fence {
+		g.Forced, g.Floor = !g.grows, max(g.Floor, j.floor)
+	}
+}
+
+// moved is how many bytes an attempt is known to send and receive.
+func (g *group) moved() int { return g.bytes - g.replyBytes }
+
+func (g *group) hasUnsizedReads() bool { return len(g.loads)+len(g.gets) > 0 && !g.voiding() }
+
 func (g *group) usage() usage {
-	return usage{turns: len(g.waiters) + len(g.loads) + len(g.gets) + len(g.ranges), bytes: g.bytes}
+	return usage{turns: len(g.waiters) + len(g.loads) + len(g.gets) + len(g.sized) + len(g.ranges), bytes: g.bytes}
 }
 
 // put adds an item to a list, in place of an earlier one of its name, and returns
@@ -77,7 +100,7 @@ func (g *group) settle(o Outcome) {
 }
 
 // abandon settles groups that will not be sent again. A group that was sent is Unknown even if the
-// fence refused it, since an earlier attempt may have passed. It is Dropped if an export held every attempt.
+// fence refused it, since an earlier attempt may have passed. It is Dropped if an export held every attempt, or it is void.
 func abandon(groups []*group) {
 	for _, g := range groups {
 		if g.unsure {

@@ -1,9 +1,10 @@
 package commit
 
 import (
+	"context"
 	"errors"
+	"time"
 
-	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
@@ -38,6 +39,11 @@ type Journal struct {
 	c      *Committer
 	shard  record.ShardKey
 	onLost func()
+	// open ends when the journal closes.
+	open context.Context
+	end  context.CancelFunc
+	// wanted is that of AskBeforeLarge, or nil.
+	wanted func(id string) bool
 
 	// The rest is guarded by c.mu.
 	lane   *lane
@@ -46,7 +52,27 @@ type Journal struct {
 	held   usage
 	// scheduled says that the journal is ready, failed or in flight in its lane, or on its way to another.
 	scheduled, inFlight bool
-	stalled, closed     bool
+	closed              bool
+	// failure is why its commits have been failing since failingSince, or nil.
+	failure      error
+	failingSince time.Time
+	// floor is above the sequence of every refused commit that may still land.
+	floor uint64
+	// heir is set if a refusal has closed it, and left its fence standing.
+	heir *heir
+}
+
+func (j *Journal) stalled() bool { return j.failure != nil }
+
+// stall notes why a commit has failed, or with nil that none has.
+func (j *Journal) stall(failure error) {
+	if failure != nil && j.failure == nil {
+		j.failingSince = time.Now()
+		j.c.stalled[j] = struct{}{}
+	} else if failure == nil && j.failure != nil {
+		delete(j.c.stalled, j)
+	}
+	j.failure = failure
 }
 
 // Admit returns the reason why no new turn should start now, or nil.
@@ -56,9 +82,9 @@ func (j *Journal) Admit() error {
 	switch {
 	case j.closed:
 		return ErrClosed
-	case j.stalled:
+	case j.stalled():
 		return ErrStalled
-	case j.held.reaches(shardLimit), j.c.held.reaches(workerLimit), j.c.crowds(j.lane):
+	case j.held.reaches(shardPart(j.c.limit)), j.c.held.reaches(j.c.limit), j.c.crowds(j.lane):
 		return ErrFull
 	}
 	return nil
@@ -72,6 +98,8 @@ type Part struct {
 	Ops      []record.Op
 	// Floor makes the shard's sequence at least this.
 	Floor uint64
+	// Forced is that of storage.Commit. A commit is forced only if all its parts are that change anything.
+	Forced bool
 	// ReplyBytes is what the waiter holds on to meanwhile.
 	ReplyBytes int
 }
@@ -79,7 +107,8 @@ type Part struct {
 // Submit hands in a part, whose waiter may be nil. It returns false, and never calls w, if the journal is closed.
 func (j *Journal) Submit(p Part, w Waiter) bool {
 	return j.join(func(g *group) {
-		g.bytes += p.ReplyBytes
+		g.bytes, g.replyBytes = g.bytes+p.ReplyBytes, g.replyBytes+p.ReplyBytes
+		g.grows = g.grows || !p.Forced && (p.Write != nil || len(p.Ops) > 0)
 		if p.Write != nil {
 			g.bytes += put(&g.Writes, &g.writeAt, *p.Write, describeWrite)
 		}
@@ -120,43 +149,6 @@ func (j *Journal) Seq() uint64 {
 // has set back is lost now and not under its next write.
 func (j *Journal) Check() { j.Submit(Part{}, nil) }
 
-// Load reads an entity in the shard's next commit, so it sees the turns handed in so far.
-// done must not block. After Close it is called only if that commit had been sent.
-func (j *Journal) Load(id string, done func(storage.Loaded)) {
-	j.join(func(g *group) { g.Loads, g.loads = append(g.Loads, id), append(g.loads, done) })
-}
-
-// Get is Load for fields, whose values are nil where they are absent.
-func (j *Journal) Get(fields []string, done func([][]byte)) {
-	j.join(func(g *group) { g.Gets, g.gets = append(g.Gets, fields), append(g.gets, done) })
-}
-
-// Range is Load for a part of the schedule or the queue. It is never put off to a later commit.
-func (j *Journal) Range(r storage.Range, done func(storage.Ranged)) {
-	j.join(func(g *group) { g.Ranges, g.ranges = append(g.Ranges, r), append(g.ranges, done) })
-}
-
-// answer passes on what a group has read, after its turns have settled.
-func (j *Journal) answer(g *group, result storage.Result) {
-	for i, loaded := range result.Loaded {
-		if loaded.Deferred {
-			j.Load(g.Loads[i], g.loads[i])
-		} else {
-			g.loads[i](loaded)
-		}
-	}
-	for i, got := range result.Got {
-		if got.Deferred {
-			j.Get(g.Gets[i], g.gets[i])
-		} else {
-			g.gets[i](got.Values)
-		}
-	}
-	for i, ranged := range result.Ranged {
-		g.ranges[i](ranged)
-	}
-}
-
 // Close drops the turns that were never sent and stops resending. An attempt
 // that is on its way still gets its answer.
 func (j *Journal) Close() {
@@ -170,7 +162,9 @@ func (j *Journal) Close() {
 func (j *Journal) close() []*group {
 	if !j.closed {
 		j.leave()
+		j.end()
 	}
+	j.stall(nil)
 	j.closed = true
 	keep := 0
 	if j.inFlight {

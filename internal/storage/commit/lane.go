@@ -6,12 +6,23 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
-// lane is the way to one master. It has one batch in flight, and lasts while
+type laneName struct {
+	master string
+	// bulk is for the commits that move bulkBytes or more, so that no small one waits for them.
+	bulk bool
+}
+
+// lane is one way to a master. It has one batch in flight, and lasts while
 // an open journal uses it.
 type lane struct {
-	name  string
+	c      *Committer
+	name   laneName
+	master *master
+	// shard is the first that entered it.
+	shard record.ShardKey
 	wake  chan struct{}
 	ended chan struct{}
 
@@ -21,7 +32,7 @@ type lane struct {
 	journals int
 	held     usage
 
-	warnedAt time.Time // used by runLane alone
+	pace pace // used by run alone
 }
 
 func (l *lane) signal() {
@@ -31,7 +42,8 @@ func (l *lane) signal() {
 	}
 }
 
-func (c *Committer) runLane(ctx context.Context, l *lane) {
+func (l *lane) run(ctx context.Context) {
+	c := l.c
 	var retry <-chan time.Time
 	backoff := pause.Doubling(firstRetry, lastRetry)
 	for {
@@ -64,7 +76,7 @@ func (c *Committer) runLane(ctx context.Context, l *lane) {
 // crowds reports whether a lane, one of several, holds as much as is still free of the worker's
 // limit. Such a lane admits no turn, so any number of stalled masters leave room for the others.
 func (c *Committer) crowds(l *lane) bool {
-	return len(c.lanes) > 1 && l.held.reaches(usage{workerLimit.turns - c.held.turns, workerLimit.bytes - c.held.bytes})
+	return len(c.lanes) > 1 && l.held.reaches(usage{c.limit.turns - c.held.turns, c.limit.bytes - c.held.bytes})
 }
 
 func (j *Journal) schedule() {
@@ -74,21 +86,21 @@ func (j *Journal) schedule() {
 }
 
 // moveTo puts a journal in the lane of its shard's master. Call it only while its
-// commit's result is being handled, since only then is it in no lane's list.
-func (j *Journal) moveTo(name string) {
+// commit is being taken or its result handled, since only then is it in no lane's list.
+func (j *Journal) moveTo(name laneName) {
 	if name != j.lane.name && !j.closed {
 		j.leave()
 		j.enter(name)
 	}
 }
 
-func (j *Journal) enter(name string) {
+func (j *Journal) enter(name laneName) {
 	l := j.c.lanes[name]
 	if l == nil {
-		l = &lane{name: name, wake: make(chan struct{}, 1), ended: make(chan struct{})}
+		l = &lane{c: j.c, name: name, shard: j.shard, master: j.c.master(name.master), wake: make(chan struct{}, 1), ended: make(chan struct{})}
 		j.c.lanes[name] = l
 		if j.c.start != nil {
-			j.c.start(l)
+			j.c.start(l.run)
 		}
 	}
 	j.lane = l

@@ -22,6 +22,8 @@ func (m *masters) Lane(shard record.ShardKey) string {
 	return home.(string)
 }
 
+func (*masters) TryWrite(context.Context, record.ShardKey) error { return nil }
+
 func (m *masters) Commit(ctx context.Context, batch []storage.Commit) []storage.Result {
 	results := make([]storage.Result, len(batch))
 	for i, c := range batch {
@@ -73,7 +75,7 @@ func TestAFrozenMasterHoldsUpOnlyItsLane(t *testing.T) {
 		synctest.Wait()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if l := c.lanes["promoted"]; len(c.lanes) != 2 || l == nil || l.held != (usage{}) || c.held != (usage{}) {
+		if l := c.lanes[laneName{master: "promoted"}]; len(c.lanes) != 2 || l == nil || l.held != (usage{}) || c.held != (usage{}) {
 			t.Errorf("got the lanes %v holding %v, want two that hold nothing", c.lanes, c.held)
 		}
 	})
@@ -100,8 +102,8 @@ func TestTurnsSettleInOrderAcrossAChangeOfLane(t *testing.T) {
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if j.lane.name != "new" {
-			t.Errorf("the journal is in the lane %q", j.lane.name)
+		if j.lane.name.master != "new" {
+			t.Errorf("the journal is in the lane %q", j.lane.name.master)
 		}
 	})
 }

@@ -80,16 +80,17 @@ func (s *shard) apply(op record.Op) {
 
 // get reads fields, and takes their bytes from a budget.
 func (s *shard) get(fields []string, budget *int) storage.Got {
-	if *budget <= 0 {
-		return storage.Got{Deferred: true}
-	}
-	got := storage.Got{Values: make([][]byte, len(fields))}
+	got, size := storage.Got{Values: make([][]byte, len(fields))}, 0
 	for i, field := range s.withinPage(fields) {
 		if value, stored := s.fields[field]; stored {
 			got.Values[i] = []byte(value)
-			*budget -= len(value)
+			size += len(value)
 		}
 	}
+	if size > *budget {
+		return storage.Got{Deferral: storage.Deferral{Deferred: true, Size: size}}
+	}
+	*budget -= size
 	return got
 }
 

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,11 +47,13 @@ func (d *Data) acquire(c *storage.Claim) storage.Acquisition {
 
 // Commit carries out a batch.
 func (s *Store) Commit(_ context.Context, batch []storage.Commit) []storage.Result {
-	budget := storage.LoadBudget
-	return each(s, batch, func(d *Data, c *storage.Commit) storage.Result { return d.commit(c, &budget) }, func(err error) storage.Result { return storage.Result{Err: err} })
+	return each(s, batch, (*Data).commit, func(err error) storage.Result { return storage.Result{Err: err} })
 }
 
-func (d *Data) commit(c *storage.Commit, budget *int) (result storage.Result) {
+// TryWrite fails only once the store is closed.
+func (s *Store) TryWrite(context.Context, record.ShardKey) error { return s.with(func(*Data) {}) }
+
+func (d *Data) commit(c *storage.Commit) (result storage.Result) {
 	s := d.shard(c.Shard)
 	if s.fence.Token == "" {
 		return storage.Result{Fenced: true} // nobody has acquired it
@@ -71,6 +74,10 @@ func (d *Data) commit(c *storage.Commit, budget *int) (result storage.Result) {
 	default:
 		return storage.Result{Fenced: true, Found: s.fence}
 	}
+	for _, fields := range c.Sized {
+		result.Sized = append(result.Sized, s.get(fields, new(math.MaxInt)))
+	}
+	budget := new(cmp.Or(c.Budget, math.MaxInt))
 	for _, id := range c.Loads {
 		result.Loaded = append(result.Loaded, s.get([]string{record.EntityField(id), record.MetaField(id)}, budget).Loaded())
 	}
@@ -100,6 +107,8 @@ func (s *shard) local(generation uint64, op *storage.LocalOp) (result storage.Lo
 	}
 	value := s.fields[record.EntityField(op.ID)]
 	switch version, _, _ := strings.Cut(value, " "); {
+	case op.Load && op.Budget > 0 && len(value) > op.Budget:
+		result.Loaded.Deferral = storage.Deferral{Deferred: true, Size: len(value)}
 	case op.Load && value != "":
 		result.Loaded.Entity, result.Loaded.Err = record.DecodeEntity(value)
 	case op.Load:

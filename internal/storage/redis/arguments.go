@@ -1,7 +1,9 @@
 package redis
 
 import (
+	"cmp"
 	_ "embed"
+	"math"
 	"slices"
 	"strconv"
 
@@ -25,13 +27,13 @@ func (a *argList) add(values ...any) { *a = append(*a, values...) }
 var sortedSets = [...]record.Place{record.Due, record.Queue}
 
 // commitCall lays a batch out as commit.lua reads it. A plain write names one key.
-func commitCall(batch []storage.Commit, budget int) scriptCall {
-	keys, args := make([]string, 0, len(batch)), make(argList, 1, 1+10*len(batch))
-	args[0] = budget
+func commitCall(batch []storage.Commit, looks int) scriptCall {
+	keys, args := make([]string, 0, len(batch)), make(argList, 1, 1+11*len(batch))
+	args[0] = looks
 	for i := range batch {
 		c, head := &batch[i], len(args)
 		keys = append(keys, string(c.Shard))
-		args.add(c.Fence.Encode(), 0, 0, 0, 0)
+		args.add(c.Fence.Encode(), 0, 0, 0, 0, c.Forced)
 		args.list(head+1, func() { args.addSets(c) })
 		args.list(head+2, func() { args.addRemovals(c) })
 		args.list(head+3, func() { args.addLoads(c) })
@@ -93,10 +95,19 @@ func (a *argList) addRemoved(c *storage.Commit, place record.Place) {
 }
 
 func (a *argList) addLoads(c *storage.Commit) {
+	if len(c.Sized)+len(c.Loads)+len(c.Gets) == 0 {
+		return
+	}
+	a.add(cmp.Or(c.Budget, math.MaxInt32), len(c.Sized))
+	a.addGets(c.Sized)
 	for _, id := range c.Loads {
 		a.add(2, record.EntityField(id), record.MetaField(id))
 	}
-	for _, fields := range c.Gets {
+	a.addGets(c.Gets)
+}
+
+func (a *argList) addGets(gets [][]string) {
+	for _, fields := range gets {
 		a.add(len(fields))
 		for _, f := range fields {
 			a.add(f)

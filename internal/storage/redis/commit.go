@@ -3,6 +3,7 @@ package redis
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -21,10 +22,15 @@ var commitScript = redis.NewScript(commitSource)
 
 // The statuses of commit.lua.
 const (
-	passed = 0
-	fenced = 1
-	held   = 3 // of local.lua too
+	passed    = 0
+	fenced    = 1
+	held      = 3 // of local.lua too
+	unwritten = 4 // of local.lua too
 )
+
+// lookBytes is how much one batch reads inside Redis only to learn its size. A script can
+// tell the size of a value only by copying it, and every other client waits meanwhile.
+const lookBytes = 32 << 20
 
 // Commit sends a batch, which names no shard twice, and returns a result for
 // each of its commits.
@@ -37,18 +43,18 @@ func (s *Store) Commit(ctx context.Context, batch []storage.Commit) []storage.Re
 		size = 1
 	}
 	calls := make([]scriptCall, 0, len(batch)/size)
-	budget := storage.LoadBudget * size / len(batch)
+	looks := lookBytes * size / len(batch)
 	for i := 0; i < len(batch); i += size {
-		calls = append(calls, commitCall(batch[i:i+size], budget))
+		calls = append(calls, commitCall(batch[i:i+size], looks))
 	}
 	// A Redis Cluster's client may resend a call. Its first argument counts how often.
-	var budgets []counted
+	var firsts []counted
 	if s.sliced {
-		budgets = make([]counted, len(calls))
-		text := strconv.Itoa(budget)
+		firsts = make([]counted, len(calls))
+		text := strconv.Itoa(looks)
 		for n := range calls {
-			budgets[n].text = text
-			calls[n].args[0] = &budgets[n]
+			firsts[n].text = text
+			calls[n].args[0] = &firsts[n]
 		}
 	}
 	results := make([]storage.Result, 0, len(batch))
@@ -57,7 +63,7 @@ func (s *Store) Commit(ctx context.Context, batch []storage.Commit) []storage.Re
 		r := reply{values, err}
 		for _, c := range batch[n*size : (n+1)*size] {
 			result := readResult(&r, c)
-			result.Repeated = result.Held && s.sliced && budgets[n].sent.Load() > 1
+			result.Repeated = result.Held && s.sliced && firsts[n].sent.Load() > 1
 			results = append(results, result)
 		}
 	}
@@ -68,6 +74,9 @@ func readResult(r *reply, c storage.Commit) storage.Result {
 	var result storage.Result
 	switch take[int64](r) {
 	case passed:
+		for _, fields := range c.Sized {
+			result.Sized = append(result.Sized, readGot(r, len(fields)))
+		}
 		for range c.Loads {
 			result.Loaded = append(result.Loaded, readGot(r, 2).Loaded())
 		}
@@ -89,6 +98,8 @@ func readResult(r *reply, c storage.Commit) storage.Result {
 	case held:
 		result.Held = true
 		r.next()
+	case unwritten:
+		result.Err = fmt.Errorf("commit to %s: %w", c.Shard, asRefusal(errors.New(take[string](r))))
 	default:
 		result.Err = fmt.Errorf("commit to %s: %s", c.Shard, take[string](r))
 	}
@@ -101,16 +112,19 @@ func readResult(r *reply, c storage.Commit) storage.Result {
 // readGot reports a reply that it does not understand as deferred, so that the
 // fields are read again and are never taken for absent.
 func readGot(r *reply, n int) storage.Got {
-	values, _ := r.next().([]any)
+	answer := r.next()
+	values, _ := answer.([]any)
+	size, _ := answer.(int64)
+	deferred := storage.Got{Deferral: storage.Deferral{Deferred: true, Size: int(size)}}
 	if len(values) != n {
-		return storage.Got{Deferred: true}
+		return deferred
 	}
 	f := storage.Got{Values: make([][]byte, n)}
 	for i, v := range values {
 		if text, ok := v.(string); ok {
 			f.Values[i] = []byte(text)
 		} else if v != int64(0) {
-			return storage.Got{Deferred: true}
+			return deferred
 		}
 	}
 	return f

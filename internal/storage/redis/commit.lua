@@ -2,9 +2,10 @@
 -- It follows export_shared.lua.
 --
 -- KEYS: each shard, followed by its schedule and its queue where its commit uses them
--- ARGV: the most bytes to load, then for each shard:
---         the fence expected; the lengths of the four lists that follow;
+-- ARGV: the most bytes to read only for their size, then for each shard:
+--         the fence expected; the lengths of the four lists that follow; 1 if it is forced, else 0;
 --         the fields and values to set; the fields to remove;
+--         nothing, or the most bytes to return, how many loads are outside that budget, and
 --         the loads, each a count and so many fields;
 --         nothing, or the length of the schedule's part, that part, and the queue's.
 --       Such a part is empty, or: the lengths of the two lists that follow; the scores
@@ -12,15 +13,18 @@
 --       A commit that writes sets '#fence' first, to a later sequence. One that
 --       sets nothing only checks the fence.
 -- Returns, for each shard, one of:
---       0, then for each load its values (0 for an absent one), or 0 if over the bytes,
---          then for each range its names, their total and the next score or '' (0 and '' for the queue);
+--       0, then for each load its values (0 for an absent one), or if it is over the budget
+--          its size, or 0 for an unknown one; then for each range its names, their total and the next score or '' (0 and '' for the queue);
 --       1, and the fence found, which is not the caller's;
 --       2, and the error of a command that changed nothing;
---       3, and '', if an export holds the shard and nothing was done.
+--       3, and '', if an export holds the shard and nothing was done;
+--       4, and the error of its first write.
 -- On a replica it fails as a whole.
-local budget = tonumber(ARGV[1])
+local looks = tonumber(ARGV[1])
 local out, n = {}, 0
 local at, k, wrote = 2, 1, false
+-- full is the error with which Redis has refused a write for want of memory.
+local full
 
 -- unpack fails at a few thousand values.
 local function chunked(command, key, from, to)
@@ -65,9 +69,21 @@ local function drop(p)
   if p and p.ranges > p.drops then chunked('ZREM', p.key, p.drops, p.ranges - 1) end
 end
 
+-- Makes a commit's writes that can be refused. Returns true if it is held, and what kept it from being made.
+local function grow(key, record, sets, removes, loads, schedule, queue)
+  if record[2] then
+    local fields = {}
+    for i = sets + 2, removes - 1, 2 do fields[#fields + 1] = ARGV[i] end
+    for i = removes, loads - 1 do fields[#fields + 1] = ARGV[i] end
+    local held, refusal = marks().obey(key, record[2], record[1], ARGV[sets + 1], fields)
+    if held or refusal then return held, refusal or '' end
+  end
+  return false, schedule and add(schedule) or queue and add(queue) or first('HSET', key, sets, removes - 1)
+end
+
 while k <= #KEYS do
   local key, expected = KEYS[k], ARGV[at]
-  local sets = at + 5
+  local sets = at + 6
   local removes = sets + ARGV[at + 1]
   local loads = removes + ARGV[at + 2]
   local rest = loads + ARGV[at + 3]
@@ -85,17 +101,20 @@ while k <= #KEYS do
   local fence, held = record[1], false
   if fence == expected then
     if removes > sets then
-      if record[2] then
-        local fields = {}
-        for i = sets + 2, removes - 1, 2 do fields[#fields + 1] = ARGV[i] end
-        for i = removes, loads - 1 do fields[#fields + 1] = ARGV[i] end
-        held, detail = marks().obey(key, record[2], fence, ARGV[sets + 1], fields)
-        if held then detail = '' end
+      if not full then
+        held, detail = grow(key, record, sets, removes, loads, schedule, queue)
+        full = detail and string.find(detail, 'OOM command not allowed', 1, true) and detail
       end
-      if at > rest then detail = detail or add(schedule) or add(queue) end
-      detail = detail or first('HSET', key, sets, removes - 1)
+      -- A full Redis refuses only a script's first write, and never a removal. So one
+      -- lets a forced commit in, and from then on the script itself must refuse the others.
+      if full and ARGV[sets - 1] == '1' then
+        redis.pcall('HDEL', key, '#none')
+        held, detail = grow(key, record, sets, removes, loads, schedule, queue)
+      elseif full then
+        detail = full
+      end
       if detail then
-        status = held and 3 or 2
+        status = held and 3 or 4
       else
         wrote = true
         if loads > removes then chunked('HDEL', key, removes, loads - 1) end
@@ -118,17 +137,27 @@ while k <= #KEYS do
     n = n + 1
     out[n] = detail
   else
-    local i = loads
-    while i < rest do
-      local last, values = i + ARGV[i], 0
-      if budget > 0 then
-        values = get(key, i + 1, last)
-        for v = 1, last - i do
-          if values[v] then budget = budget - #values[v] else values[v] = 0 end
+    if rest > loads then
+      local budget, sized, i = tonumber(ARGV[loads]), tonumber(ARGV[loads + 1]), loads + 2
+      while i < rest do
+        local last, values = i + ARGV[i], 0
+        if sized > 0 or looks > 0 then
+          local size = 0
+          values = get(key, i + 1, last)
+          for v = 1, last - i do
+            if values[v] then size = size + #values[v] else values[v] = 0 end
+          end
+          if sized > 0 then
+            sized = sized - 1
+          elseif size <= budget then
+            budget = budget - size
+          else
+            values, looks = size, looks - size
+          end
         end
+        n, i = n + 1, last + 1
+        out[n] = values
       end
-      n, i = n + 1, last + 1
-      out[n] = values
     end
     if schedule then
       for s = schedule.ranges, schedule.to - 1, 3 do

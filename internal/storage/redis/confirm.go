@@ -22,9 +22,10 @@ var confirmSource string
 
 // confirmable has, for each script that answers for entities, the form that WAIT can follow.
 var confirmable = map[*redis.Script]*redis.Script{
-	commitScript:  withConfirmation(commitSource),
-	acquireScript: withConfirmation(acquireSource),
-	localScript:   withConfirmation(localSource),
+	commitScript:   withConfirmation(commitSource),
+	acquireScript:  withConfirmation(acquireSource),
+	localScript:    withConfirmation(localSource),
+	tryWriteScript: withConfirmation(tryWriteSource),
 
 	transferWriteScript: withConfirmation(transferWriteSource),
 }

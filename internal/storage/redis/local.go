@@ -5,8 +5,8 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -21,12 +21,11 @@ var localSource = exportSharedSource + localOwnSource
 
 var localScript = redis.NewScript(localSource)
 
-const localTimeout = 2 * time.Second
-
-// The statuses of local.lua, beside passed and held.
+// The statuses of local.lua, beside passed, held and unwritten.
 const (
 	otherVersion    = 1
 	laterGeneration = 2
+	overBudget      = 5
 )
 
 // counted is an argument that knows how often it was sent. A Redis Cluster's
@@ -43,8 +42,6 @@ func (c *counted) MarshalBinary() ([]byte, error) {
 
 // Local runs steps of different entities, under the generation of their space.
 func (s *Store) Local(ctx context.Context, generation uint64, ops []storage.LocalOp) []storage.LocalResult {
-	ctx, cancel := context.WithTimeout(ctx, localTimeout)
-	defer cancel()
 	calls, names := make([]scriptCall, len(ops)), make([]counted, len(ops))
 	for i, op := range ops {
 		name, version, value := "check", "", []byte{}
@@ -57,7 +54,7 @@ func (s *Store) Local(ctx context.Context, generation uint64, ops []storage.Loca
 			}
 		}
 		names[i].text = name
-		calls[i] = scriptCall{[]string{string(op.Shard)}, []any{generation, record.EntityField(op.ID), &names[i], op.Base, version, value}}
+		calls[i] = scriptCall{[]string{string(op.Shard)}, []any{generation, record.EntityField(op.ID), &names[i], op.Base, version, value, op.Budget}}
 	}
 	results := make([]storage.LocalResult, len(ops))
 	for i, cmd := range s.runDurably(ctx, localScript, calls) {
@@ -65,7 +62,9 @@ func (s *Store) Local(ctx context.Context, generation uint64, ops []storage.Loca
 		r := reply{values, err}
 		status, value := take[int64](&r), take[string](&r)
 		repeated := ops[i].Repeated || names[i].sent.Load() > 1
-		if r.err == nil && status != passed && status != held && ops[i].Write != nil && repeated {
+		if r.err == nil && status == unwritten {
+			r.err = asRefusal(errors.New(value))
+		} else if r.err == nil && status != passed && status != held && ops[i].Write != nil && repeated {
 			r.err = errors.New("a write was refused when it was sent again, so the first may have been applied")
 		}
 		result := storage.LocalResult{Conflict: status == otherVersion, Reshaped: status == laterGeneration}
@@ -74,6 +73,9 @@ func (s *Store) Local(ctx context.Context, generation uint64, ops []storage.Loca
 		}
 		if r.err != nil {
 			result = storage.LocalResult{Err: fmt.Errorf("reach a local entity in %s: %w", ops[i].Shard, r.err)}
+		} else if status == overBudget {
+			result.Loaded.Deferred = true
+			result.Loaded.Size, _ = strconv.Atoi(value) // zero stands for an unknown size
 		} else if value != "" {
 			result.Loaded.Entity, result.Loaded.Err = record.DecodeEntity(value)
 		}

@@ -3,9 +3,11 @@
 --
 -- KEYS: the shard
 -- ARGV: the region's generation; the entity's field; 'load', 'check' or 'swap';
---       the version expected, or '' for absent; the new version and value, or '' and '' to remove
+--       the version expected, or '' for absent; the new version and value, or '' and '' to remove;
+--       the most bytes to load, or 0
 -- Returns: 0 and, for a load, the value or ''; 1 for another version; 2 for a later generation;
---          3 if an export holds the shard and nothing was changed.
+--          3 if an export holds the shard and nothing was changed; 4 and the error of a write;
+--          5 and the size of a value that is too large to load.
 local key, generation, field, op = KEYS[1], tonumber(ARGV[1]), ARGV[2], ARGV[3]
 local record = redis.call('HMGET', key, '#generation', '#fence', field, '#export')
 local stored, value = tonumber(record[1] or 0), record[3] or ''
@@ -15,11 +17,15 @@ if stored > generation then
 elseif stored < generation then
   -- From here on no owner of the former shape can commit to the shard, or acquire it.
   local seq = string.match(record[2] or ':0', ':(%d+)$')
+  -- Removing first lets the write through on a full Redis, so reads go on there.
+  redis.call('HDEL', key, '#none')
   redis.call('HSET', key, '#generation', ARGV[1], '#fence', 'local:' .. seq)
 end
 
 local version = string.match(value, '^[^ ]*')
-if op == 'load' then
+if op == 'load' and ARGV[7] ~= '0' and #value > tonumber(ARGV[7]) then
+  return {5, string.format('%d', #value)}
+elseif op == 'load' then
   return {0, value}
 elseif op == 'swap' and version ~= '' and version == ARGV[5] then
   -- This very change is applied already.
@@ -30,13 +36,16 @@ end
 
 if op == 'swap' and record[4] then
   -- A full Redis lets a removal through, and so must let its value be saved.
-  if ARGV[5] == '' then redis.call('HDEL', key, '#none') end
+  if ARGV[5] == '' then redis.pcall('HDEL', key, '#none') end
   local held, refusal = marks().obey(key, record[4], record[2], record[2], {field})
-  if held then return {3, ''} elseif refusal then error(refusal) end
+  if held then return {3, ''} elseif refusal then return {4, refusal} end
 end
+local result
 if op == 'swap' and ARGV[5] == '' then
-  redis.call('HDEL', key, field)
+  result = redis.pcall('HDEL', key, field)
 elseif op == 'swap' then
-  redis.call('HSET', key, field, ARGV[6])
+  result = redis.pcall('HSET', key, field, ARGV[6])
 end
-return {0, ''}
+if type(result) ~= 'table' then return {0, ''} end
+-- As an error, READONLY makes the client dial anew.
+return string.find(result.err, 'READONLY', 1, true) and result or {4, result.err}

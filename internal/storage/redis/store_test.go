@@ -134,11 +134,14 @@ func testFull(f fixture) {
 	write, other := a, b
 	write.Writes, other.Writes = []record.Write{put("x", "2"), {ID: "y"}}, []record.Write{put("x", "2")}
 	other.Ops = []record.Op{record.Schedule("x:x", 5), record.Append("entry")}
-	results := f.Commit(f.T.Context(), []storage.Commit{f.Own(2, 1), write, other})
-	f.Equal("a check beside refused writes", results[0], storage.Result{})
-	for _, r := range results[1:] {
-		if r.Err == nil || !strings.Contains(r.Err.Error(), "OOM") {
-			f.T.Fatalf("a write gave %+v, want OOM", r)
+	check, forced := f.Own(2, 1), f.Own(3, 1)
+	forced.Forced, forced.Writes, forced.Ops = true, []record.Write{put("x", "3")}, other.Ops
+	// Redis itself would let everything through that follows the forced commit.
+	results := f.Commit(f.T.Context(), []storage.Commit{check, forced, write, other})
+	f.Equal("a check and a forced commit beside refused writes", results[:2], []storage.Result{{}, {}})
+	for _, err := range []error{results[2].Err, results[3].Err, f.TryWrite(f.T.Context(), a.Shard)} {
+		if !errors.Is(err, storage.ErrNoMemory) {
+			f.T.Fatalf("a write gave %v, want a refusal for memory", err)
 		}
 	}
 	f.Equal("states", f.States(a, "x", "y"), []string{"1", "1"})

@@ -224,24 +224,23 @@ func testBigCommits(f Fixture) {
 
 func testLoadBudget(f Fixture) {
 	c := f.Own(0, 1)
-	f.Pass(&c, Put("x", strings.Repeat("1", storage.LoadBudget/2)))
-	for loads, want := range map[int][]bool{1: {false, false, true, true}, 3: {false, false, true, true, true, true}} {
-		c.Loads, c.Gets = slices.Repeat([]string{"x"}, loads), [][]string{{"e:x"}, {"e:x"}, {"e:absent"}}
-		c.Ranges = []storage.Range{wholeQueue}
-		r := f.Send(c)
-		f.OK(r.Err)
-		var deferred []bool
-		for _, l := range r.Loaded {
-			deferred = append(deferred, l.Deferred)
-		}
-		for _, g := range r.Got {
-			deferred = append(deferred, g.Deferred)
-		}
-		f.Equal("deferred", deferred, want)
-		f.Equal("the size", len(r.Loaded[0].State), storage.LoadBudget/2)
-		f.Equal("a range is never deferred", len(r.Ranged), 1)
+	f.apply(&c, record.Put("k:small", make([]byte, 40)), record.Put("k:large", make([]byte, 101)), record.Put("e:x", []byte("v 1 "+strings.Repeat("1", 196))))
+	c.Budget, c.Loads, c.Sized = 100, []string{"x"}, [][]string{{"k:large", "k:small"}}
+	c.Gets = [][]string{{"k:large"}, {"k:small"}, {"k:small"}, {"k:small"}, {"k:absent"}}
+	c.Ranges = []storage.Range{wholeQueue}
+	r := f.Send(c)
+	f.OK(r.Err)
+	deferrals := []storage.Deferral{r.Loaded[0].Deferral}
+	for _, g := range r.Got {
+		deferrals = append(deferrals, g.Deferral)
 	}
-	f.Equal("a peek is deferred", f.peek(storage.Look{Shard: c.Shard, Gets: c.Gets}).Got[2].Deferred, false)
+	over := func(size int) storage.Deferral { return storage.Deferral{Deferred: true, Size: size} }
+	f.Equal("deferrals", deferrals, []storage.Deferral{over(200), over(101), {}, {}, over(40), {}})
+	f.Equal("a sized read", r.Sized, []storage.Got{{Values: [][]byte{make([]byte, 101), make([]byte, 40)}}})
+	f.Equal("a range is never deferred", len(r.Ranged), 1)
+	f.Equal("a local load", f.LocalStep(0, storage.LocalOp{Load: true, Budget: 199}).Loaded.Deferral, over(200))
+	f.Equal("a local load that fits", len(f.LocalStep(0, storage.LocalOp{Load: true, Budget: 200}).Loaded.State), 196)
+	f.OK(f.S.TryWrite(f.T.Context(), c.Shard))
 }
 
 func testDamagedEntities(f Fixture) {

@@ -13,8 +13,8 @@ import (
 // weather is the faults that are in force, other than a process's own. The numbers count overlapping faults.
 type weather struct {
 	// parted has the pairs of processes that no frame passes between, both ways round.
-	parted               map[[2]*process]int
-	away, full, unsteady int
+	parted                         map[[2]*process]int
+	away, full, refusing, unsteady int
 	// changed is closed and replaced when a fault begins or ends.
 	changed chan struct{}
 	// streams ends when all links are reset.
@@ -73,6 +73,9 @@ var faults = []fault{
 	{"lost, late and doubled requests", func(s strike) { s.during(func(n int) { s.unsteady += n }) }},
 	{"store away", func(s strike) { s.during(func(n int) { s.away += n }) }},
 	{"store full", func(s strike) { s.during(func(n int) { s.full += n }) }},
+	{"store refuses writes", func(s strike) { s.during(func(n int) { s.refusing += n }) }},
+	{"store at its limit, with late copies", func(s strike) { s.flicker(&s.full) }},
+	{"store refuses writes now and then, with late copies", func(s strike) { s.flicker(&s.refusing) }},
 	{"deposed owner", strike.depose},
 	{"owner replaced before it hears of its commit", strike.replaceUnheard},
 	{"deploy", strike.deploy},
@@ -150,6 +153,17 @@ func (s strike) during(count func(n int)) {
 	s.change(func() { count(1) })
 	s.sleep(s.lasts)
 	s.change(func() { count(-1) })
+}
+
+// flicker has a refusal come and go while requests are doubled, so that a copy of a refused commit can land.
+func (s strike) flicker(refusal *int) {
+	s.change(func() { s.unsteady++ })
+	defer s.change(func() { s.unsteady-- })
+	for range 4 {
+		s.lasts = s.roll(time.Millisecond, time.Second)
+		s.during(func(n int) { *refusal += n })
+		s.sleep(s.roll(100*time.Millisecond, 400*time.Millisecond))
+	}
 }
 
 // crash is called under the lock.

@@ -34,6 +34,9 @@ var mutants = []struct {
 	{"a commit in doubt counts as not applied", []Guarantee{HonestErrors, OneWriter}, []edit{
 		{"storage/commit/group.go", "g.settle(Unknown)", "g.settle(Dropped)"},
 	}},
+	{"a refused commit is not voided", []Guarantee{HonestErrors, OneWriter, NoEarlyAnswer, KeyedOnce, OneCommit}, []edit{
+		{"storage/commit/refusal.go", "Floor: g.After().Seq + 1, Forced", "Forced"},
+	}},
 	{"a rejection is not recorded", []Guarantee{KeyedOnce, OneReply, SendOnce}, []edit{
 		{"entity/dedupe/answers.go", "	case err.Rejected:\n", "	case err.Rejected && req.Delivery.ID == \"\":\n return reply, nil\n case err.Rejected:\n"},
 	}},

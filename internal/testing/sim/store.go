@@ -13,7 +13,6 @@ import (
 
 var (
 	errNoAnswer = errors.New("the store did not answer")
-	errFull     = errors.New("the store is full")
 	errDamaged  = errors.New("the stored state is damaged")
 )
 
@@ -100,8 +99,9 @@ func each[In, Out any](ctx context.Context, c *connection, items []In, do func(*
 func (c *connection) Commit(ctx context.Context, batch []storage.Commit) []storage.Result {
 	w := c.world
 	return each(ctx, c, batch, func(s *memory.Store, commit storage.Commit) storage.Result {
-		if w.full > 0 && commit.After() != commit.Fence {
-			return storage.Result{Err: errFull}
+		// The store looks at the fence first, so a repeat of a commit that has landed is never refused.
+		if err := w.refusal(commit.Forced); err != nil && commit.After() != commit.Fence && stands(ctx, s, commit) {
+			return storage.Result{Err: err}
 		}
 		result := s.Commit(ctx, []storage.Commit{commit})[0]
 		if result.Fenced && w.Unfenced {
@@ -123,10 +123,31 @@ func (c *connection) Commit(ctx context.Context, batch []storage.Commit) []stora
 	}, func(err error) storage.Result { return storage.Result{Err: err} })
 }
 
+// refusal is what the store says to a write. The caller holds the lock.
+func (w *world) refusal(forced bool) error {
+	switch {
+	case w.refusing > 0:
+		return storage.ErrNoWrites
+	case w.full > 0 && !forced:
+		return storage.ErrNoMemory
+	}
+	return nil
+}
+
+// stands reports whether a commit's fence is the shard's.
+func stands(ctx context.Context, s *memory.Store, c storage.Commit) bool {
+	return !s.Commit(ctx, []storage.Commit{{Shard: c.Shard, Fence: c.Fence}})[0].Fenced
+}
+
+func (c *connection) TryWrite(ctx context.Context, _ record.ShardKey) error {
+	_, err := request(ctx, c, func(*memory.Store) (struct{}, error) { return struct{}{}, c.world.refusal(false) })
+	return err
+}
+
 func (c *connection) Local(ctx context.Context, generation uint64, ops []storage.LocalOp) []storage.LocalResult {
 	return each(ctx, c, ops, func(s *memory.Store, op storage.LocalOp) storage.LocalResult {
-		if c.world.full > 0 && op.Write != nil {
-			return storage.LocalResult{Err: errFull}
+		if err := c.world.refusal(op.Write != nil && op.Write.Version == ""); err != nil && op.Write != nil {
+			return storage.LocalResult{Err: err}
 		}
 		result := s.Local(ctx, generation, []storage.LocalOp{op})[0]
 		if op.Write != nil && result.Err == nil && !result.Conflict && !result.Reshaped {
@@ -138,6 +159,9 @@ func (c *connection) Local(ctx context.Context, generation uint64, ops []storage
 
 func (c *connection) Acquire(ctx context.Context, owner string, claims []storage.Claim) []storage.Acquisition {
 	return each(ctx, c, claims, func(s *memory.Store, claim storage.Claim) storage.Acquisition {
+		if err := c.world.refusal(true); err != nil {
+			return storage.Acquisition{Err: err}
+		}
 		return s.Acquire(ctx, owner, []storage.Claim{claim})[0]
 	}, func(err error) storage.Acquisition { return storage.Acquisition{Err: err} })
 }

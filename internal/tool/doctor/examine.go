@@ -30,7 +30,7 @@ type Options struct {
 	Timeout time.Duration
 }
 
-// Examine runs every check, and writes nothing. Its error is one of the settings.
+// Examine runs every check, and leaves nothing behind. Its error is one of the settings.
 func Examine(ctx context.Context, o Options) (Report, error) {
 	log := slog.New(slog.DiscardHandler)
 	linkTLS, err := certs.Open(o.LinkFiles(), log)
@@ -72,6 +72,9 @@ func (o Options) examineRedis(ctx context.Context, s *redis.Store) (findings []F
 			return []Finding{fail("this is a node of a Redis Cluster", "begin SHARDKEEL_REDIS_URL with redis+cluster://").of("connection", redisAt(m.Address))}, false
 		}
 		findings, usable = append(findings, examineMaster(m, o.Durability)...), usable || m.Err == nil
+		if m.Err == nil && m.Facts["role"] != "slave" {
+			findings = append(findings, writes(s.TryWriteOn(ctx, m)).of("writes", redisAt(m.Address)))
+		}
 	}
 	if usable && s.CheckCommands(ctx) != nil {
 		findings = append(findings, fail(redis.ErrDenied.Error(), "add +zrangebylex to its ACL rule on every Redis server").of("commands", "Redis user"))
@@ -106,18 +109,22 @@ func (o Options) examineCluster(ctx context.Context, s *redis.Store, security li
 		return append(findings, warn("no worker is running", "start one").of("workers", subject))
 	}
 	slices.SortFunc(members, func(a, b *record.Member) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID)) })
-	links := make([]Finding, len(members))
+	workers := make([][]Finding, len(members))
 	var probes sync.WaitGroup
 	slots := make(chan struct{}, maxProbes)
 	for i, m := range members {
 		slots <- struct{}{}
 		probes.Go(func() {
-			links[i] = o.probe(ctx, security, v.Secret, m).of("link", fmt.Sprintf("Worker %s (%s)", m.Name, m.UID))
+			subject := fmt.Sprintf("Worker %s (%s)", m.Name, m.UID)
+			workers[i] = []Finding{o.probe(ctx, security, v.Secret, m).of("link", subject)}
+			if workers[i][0].Level != Fail && m.Is(record.Up) {
+				workers[i] = append(workers[i], o.commits(ctx, security, v.Secret, m).of("commits", subject))
+			}
 			<-slots
 		})
 	}
 	probes.Wait()
-	return append(findings, links...)
+	return append(findings, slices.Concat(workers...)...)
 }
 
 // upgrade only warns, since this version's workers can take such a cluster over.

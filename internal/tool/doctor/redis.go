@@ -18,6 +18,7 @@ const (
 	// The seconds without a word after which a replica does not count as online.
 	maxReplicaLag = 3
 
+	aclFix   = "give the Redis user the ACL rule in docs/security.md"
 	showInfo = "allow the Redis user INFO, or "
 )
 
@@ -56,7 +57,7 @@ func away(err error) verdict {
 	case strings.Contains(text, "NOAUTH"), strings.Contains(text, "WRONGPASS"):
 		fix = "correct the user and password in SHARDKEEL_REDIS_URL"
 	case strings.Contains(text, "NOPERM"):
-		fix = "give the Redis user the ACL rule in docs/security.md"
+		fix = aclFix
 	case strings.Contains(text, "LOADING"):
 		fix = "wait until Redis has loaded its data"
 	case strings.Contains(text, "tls:"):
@@ -138,7 +139,6 @@ func latency(m redis.Master) verdict {
 }
 
 func memory(m redis.Master) verdict {
-	const fix = "raise maxmemory, or add masters; a full Redis refuses deletes too"
 	// Redis holds the limit against its memory without some buffers.
 	used, limit := number(m, "used_memory")-number(m, "mem_not_counted_for_evict"), number(m, "maxmemory")
 	if limit == 0 {
@@ -147,9 +147,9 @@ func memory(m redis.Master) verdict {
 	detail := fmt.Sprintf("%.1f of %.1f MiB used (%.0f%%)", used/(1<<20), limit/(1<<20), 100*used/limit)
 	switch {
 	case used >= limit:
-		return fail(detail, fix)
+		return fail(detail, freeMemory)
 	case used >= nearlyFull*limit:
-		return warn(detail, fix)
+		return warn(detail, freeMemory)
 	default:
 		return ok(detail)
 	}

@@ -6,6 +6,8 @@ type Stats struct {
 	Routers     RouterStats       `json:"routers"`
 	Pools       []PoolStats       `json:"pools"`
 	Dispatchers []DispatcherStats `json:"dispatchers"`
+	// Trouble is why some of a worker's shards cannot commit, or empty.
+	Trouble string `json:"trouble,omitempty"`
 }
 
 // RouterStats sums a process's group routers and pools. The first three are

@@ -1,0 +1,116 @@
+package entity
+
+import (
+	"errors"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// A commit that Redis refuses ends its shard's memory. So once Redis has refused one, a shard
+// refuses whatever would meet the same fate before it is applied, and goes on with the rest.
+
+// demand is what a change asks of Redis.
+type demand uint8
+
+const (
+	reading demand = iota
+	// upkeep frees memory, or takes next to none. A full Redis is made to take it.
+	upkeep
+	growth
+)
+
+const (
+	// hookGrowth is how many bytes a hook may add as upkeep, so that an entity can still be read.
+	hookGrowth = 256
+	// While Redis is full, a due timer is put off by a quarter of its lateness, within these.
+	leastTickPause, longestTickPause = time.Second, 30 * time.Second
+)
+
+var (
+	errRedisFull    = call.Errorf(call.CodeUnavailable, "Redis is full, so only reads and deletes are served; try again when keys have expired, entities are deleted, or it has more memory")
+	errRedisRefuses = call.Errorf(call.CodeUnavailable, `Redis refuses writes, so only reads are served; "shardkeel doctor" says why`)
+)
+
+// refuse returns why Redis would not take what an entity demands just now, or nil.
+func (s *Shard) refuse(id string, d demand) *call.Error {
+	if d == reading {
+		return nil
+	}
+	switch err := s.journal.Refusal(id); {
+	case err == nil:
+		return nil
+	case !errors.Is(err, storage.ErrNoMemory):
+		return errRedisRefuses
+	case d == growth:
+		return errRedisFull
+	}
+	return nil
+}
+
+// demandOf judges a message's change.
+func demandOf(e *entity, m *message, c *Change) demand {
+	fx := c.Effects
+	switch {
+	case c.Remove && e.Version != "":
+		return upkeep // its key's answer is small, and there is one for each entity at most
+	case c.State != nil, m.record != nil && !m.unrecorded:
+		return growth
+	case fx == nil:
+		return reading
+	case m.env.Kind == call.GiveUpTick, fx.onlySchedules():
+		return upkeep
+	}
+	return growth
+}
+
+func (fx *Effects) onlySchedules() bool {
+	return len(fx.Timers)+len(fx.Sends)+len(fx.Events) == 0 && fx.Expiry == nil
+}
+
+// hookDemand judges a hook's change to a stored entity.
+func hookDemand(e *entity, c *Change) demand {
+	grown := max(len(c.State)-len(e.State), 0)
+	if fx := c.Effects; fx != nil {
+		if len(fx.Sends)+len(fx.Events) > 0 {
+			return growth
+		}
+		for _, change := range fx.Timers {
+			if change.Timer != nil && e.meta.timers.Get(change.Name) == nil {
+				return growth
+			}
+		}
+	}
+	switch {
+	case grown > hookGrowth:
+		return growth
+	case c.State == nil && (c.Effects == nil || c.Effects.onlySchedules()):
+		return reading
+	}
+	return upkeep
+}
+
+// putOffTick returns what a wake does in place of a timer whose commit Redis would refuse. It moves the
+// entity back in the schedule, since the keys whose expiry would free memory may lie behind it.
+func (s *Shard) putOffTick(e *entity, now time.Time) (change Change, refused bool) {
+	timer := e.meta.dueTimer(now)
+	if timer == nil {
+		return change, false
+	}
+	err := s.refuse(e.id, growth)
+	if err == nil {
+		return change, false
+	}
+	wait := min(max(now.Sub(time.UnixMilli(timer.Due))/4, leastTickPause), longestTickPause)
+	return Change{Answer: call.Reply{Err: err}, Effects: &Effects{WakeAt: record.Millis(now.Add(wait))}}, true
+}
+
+// attemptDemand is what the end of an attempt will ask of Redis. Only a reply can be larger than the message that it replaces.
+func attemptDemand(m *record.Message) demand {
+	if m != nil && m.ReplyTo != "" {
+		return growth
+	}
+	return upkeep
+}

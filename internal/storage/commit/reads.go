@@ -1,0 +1,134 @@
+package commit
+
+import (
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+)
+
+// The size of a read is not known beforehand. So each commit has a small budget for its reads, and Redis gives
+// only the size of one that does not fit. That one is asked for again, and then counts as so many bytes of its batch.
+const (
+	// largeRead is the most that a commit's budget is. A larger read waits outside its journal, where it holds up no turn.
+	largeRead = 256 << 10
+	// largeAtOnce is how many bytes of those have entered the journals of one master.
+	largeAtOnce = 8 << 20
+)
+
+// Load reads an entity in the shard's next commit, so it sees the turns handed in so far.
+// done must not block. After Close it is called only if that commit had been sent.
+func (j *Journal) Load(id string, done func(storage.Loaded)) {
+	j.join(func(g *group) { g.Loads, g.loads = append(g.Loads, id), append(g.loads, done) })
+}
+
+// Get is Load for fields, whose values are nil where they are absent.
+func (j *Journal) Get(fields []string, done func([][]byte)) {
+	j.join(func(g *group) { g.Gets, g.gets = append(g.Gets, fields), append(g.gets, done) })
+}
+
+// Range is Load for a part of the schedule or the queue. It is never put off to a later commit.
+func (j *Journal) Range(r storage.Range, done func(storage.Ranged)) {
+	j.join(func(g *group) { g.Ranges, g.ranges = append(g.Ranges, r), append(g.ranges, done) })
+}
+
+// AskBeforeLarge has a large load given up, and never answered, unless wanted says that somebody
+// still waits for it when its turn comes. Call it before the first Load.
+func (j *Journal) AskBeforeLarge(wanted func(id string) bool) { j.wanted = wanted }
+
+// answer passes on what a group has read, after its turns have settled.
+func (j *Journal) answer(g *group, result storage.Result) {
+	for i, got := range result.Sized {
+		g.sized[i](got)
+	}
+	for i, loaded := range result.Loaded {
+		if loaded.Deferred {
+			j.loadAgain(g.Loads[i], loaded.Size, g.loads[i])
+		} else {
+			g.loads[i](loaded)
+		}
+	}
+	for i, got := range result.Got {
+		if got.Deferred {
+			j.getAgain(g.Gets[i], got.Size, g.gets[i])
+		} else {
+			g.gets[i](got.Values)
+		}
+	}
+	for i, ranged := range result.Ranged {
+		g.ranges[i](ranged)
+	}
+}
+
+func (j *Journal) loadAgain(id string, size int, done func(storage.Loaded)) {
+	if size == 0 {
+		j.Load(id, done)
+		return
+	}
+	j.readSized(sizedRead{
+		fields: []string{record.EntityField(id), record.MetaField(id)}, size: size,
+		done:   func(got storage.Got) { done(got.Loaded()) },
+		wanted: func() bool { return j.wanted == nil || j.wanted(id) },
+	})
+}
+
+func (j *Journal) getAgain(fields []string, size int, done func([][]byte)) {
+	if size == 0 {
+		j.Get(fields, done)
+		return
+	}
+	j.readSized(sizedRead{fields: fields, size: size, done: func(got storage.Got) { done(got.Values) }, wanted: func() bool { return true }})
+}
+
+type sizedRead struct {
+	fields []string
+	size   int
+	done   func(storage.Got)
+	wanted func() bool
+}
+
+func (j *Journal) readSized(r sizedRead) {
+	if r.size <= largeRead {
+		j.joinSized(r, func() {})
+		return
+	}
+	j.c.mu.Lock()
+	defer j.c.mu.Unlock()
+	// It counts as a turn meanwhile, so Admit bounds these goroutines.
+	j.hold(usage{turns: 1})
+	go j.readLarge(j.lane.master, r)
+}
+
+func (j *Journal) readLarge(m *master, r sizedRead) {
+	weight := int64(min(r.size, largeAtOnce))
+	err := m.large.Acquire(j.open, weight)
+	j.c.mu.Lock()
+	j.hold(usage{turns: -1})
+	j.c.mu.Unlock()
+	if err != nil {
+		return
+	}
+	defer m.large.Release(weight)
+	if !r.wanted() {
+		return
+	}
+	answered := make(chan struct{})
+	j.joinSized(r, func() { close(answered) })
+	select {
+	case <-answered:
+	case <-j.open.Done():
+	}
+}
+
+func (j *Journal) joinSized(r sizedRead, answered func()) {
+	j.join(func(g *group) {
+		g.bytes += r.size
+		g.Sized = append(g.Sized, r.fields)
+		g.sized = append(g.sized, func(got storage.Got) {
+			answered()
+			if got.Deferred { // the driver did not understand the reply
+				j.readSized(r)
+			} else {
+				r.done(got)
+			}
+		})
+	})
+}
