@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -13,6 +14,8 @@ import (
 // Server is a worker's end of its links. It outlives the worker's incarnations,
 // and admits streams for one of them at a time.
 type Server struct {
+	unread atomic.Int64 // bytes of replies, in all sessions
+
 	mu       sync.Mutex
 	member   Incarnation // zero between incarnations
 	sessions map[*session]struct{}
@@ -81,6 +84,7 @@ func (s *Server) Accept(hello Hello, stream WorkerStream) error {
 		return errNoPass
 	}
 	session := newSession(stream, s.member.Target)
+	session.unread.all = &s.unread
 	s.sessions[session] = struct{}{}
 	s.mu.Unlock()
 

@@ -3,18 +3,12 @@ package link
 import (
 	"context"
 	"runtime"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/link/linkpb"
-)
-
-// A stream whose caller has left this much unread is cut.
-const (
-	maxUnreadReplies = 1 << 17
-	maxUnreadBytes   = 512 << 20
 )
 
 // session is the worker's end of one stream.
@@ -28,22 +22,15 @@ type session struct {
 	frame entries[linkpb.Reply]
 
 	mu        sync.Mutex
-	replies   []numbered
-	bytes     int // of replies
+	unread    backlog
 	running   int // calls passed on and not yet answered
 	pong      bool
 	dismissed bool
 }
 
-// numbered is a reply with the number of its call.
-type numbered struct {
-	call.Reply
-	number uint64
-}
-
 func newSession(stream WorkerStream, target call.Server) *session {
 	// The first pong is the frame that accepts the stream.
-	s := &session{stream: stream, target: target, wake: make(chan struct{}, 1), pong: true}
+	s := &session{stream: stream, target: target, unread: backlog{all: new(atomic.Int64)}, wake: make(chan struct{}, 1), pong: true}
 	s.ctx, s.cut = context.WithCancel(stream.Context())
 	signal(s.wake)
 	return s
@@ -55,6 +42,9 @@ func (s *session) run() {
 	go s.receive()
 	go s.send()
 	<-s.ctx.Done()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unread.close()
 }
 
 func (s *session) dismiss() {
@@ -86,23 +76,21 @@ func (s *session) receive() {
 
 		now := time.Now()
 		for _, c := range frame.Calls {
-			number := c.Number
-			s.target.Serve(decodeCall(c, now), func(r call.Reply) { s.answer(numbered{sendable(r), number}) })
+			number, kind := c.Number, call.Kind(c.Kind)
+			s.target.Serve(decodeCall(c, now), func(r call.Reply) { s.answer(numbered{sendable(r), number}, kind) })
 		}
 	}
 }
 
-func (s *session) answer(reply numbered) {
+func (s *session) answer(reply numbered, kind call.Kind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.replies) >= maxUnreadReplies || s.bytes >= maxUnreadBytes {
+	if !s.unread.add(reply, kind) {
 		s.cut() // the call stays counted as running, so no goodbye can deny it
 		return
 	}
 	s.running--
-	s.bytes += replySize(&reply.Reply)
-	s.replies = append(s.replies, reply)
-	if len(s.replies) == 1 {
+	if s.unread.len() == 1 {
 		signal(s.wake)
 	}
 }
@@ -134,18 +122,13 @@ func (s *session) send() {
 func (s *session) nextFrame() *linkpb.Replies {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	n := frameLen(len(s.replies), func(i int) int { return replySize(&s.replies[i].Reply) })
-	for i := range n {
-		r := &s.replies[i]
-		encodeReply(s.frame.next(), r.number, &r.Reply)
-		s.bytes -= replySize(&r.Reply)
-	}
+	s.unread.fill(&s.frame)
 	frame := &linkpb.Replies{Replies: s.frame, Pong: s.pong}
-	s.replies, s.pong = slices.Delete(s.replies, 0, n), false
-	if len(s.replies) > 0 {
+	s.pong = false
+	if s.unread.len() > 0 {
 		signal(s.wake)
 	} else {
-		frame.Goodbye = s.dismissed && s.running == 0
+		frame.Goodbye = s.dismissed && s.running == 0 && !s.unread.closed // closing drops replies to calls that ran
 	}
 	return frame
 }
