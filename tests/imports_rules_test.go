@@ -35,11 +35,12 @@ var mayImport = map[string]string{
 	"entity/suspect":  "process/pause storage storage/record wire/call",
 	"entity/timers":   "entity/cron storage storage/record",
 
-	"http":            "http/auth http/console http/watch process/config process/telemetry wire/admin wire/call wire/codec wire/openapi",
+	"http":            "http/auth http/budget http/console http/watch process/config process/telemetry wire/admin wire/call wire/codec wire/openapi",
 	"http/auth":       "process/config wire/call",
+	"http/budget":     "wire/call",
 	"http/console":    "",
 	"http/openapigen": "",
-	"http/watch":      "process/pause wire/call",
+	"http/watch":      "http/budget process/pause wire/call",
 
 	"membership": "process/pause process/telemetry storage storage/record wire/call wire/openapi",
 

@@ -8,13 +8,13 @@ import (
 	"os"
 	"strings"
 
+	"github.com/shardkeel/shardkeel/internal/http/budget"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
 
-// A declared length is believed only this far. Beyond it memory grows with
-// what arrives, so a header alone cannot reserve a megabyte.
-const trustedLength = 16 << 10
+var errBodyCut = call.Errorf(call.CodeBusy,
+	"this gateway has its limit of bodies that are still arriving, and this one was among the slowest; wait and send it again")
 
 // readJSON returns the request's body in memory of its own, or nil if it is blank.
 func (x *exchange) readJSON() ([]byte, *call.Error) {
@@ -22,7 +22,12 @@ func (x *exchange) readJSON() ([]byte, *call.Error) {
 		x.w.Header().Set("Accept-Encoding", "identity")
 		return nil, call.Errorf(call.CodeUnsupportedEncoding, "the body has a Content-Encoding; send it uncompressed, without that header")
 	}
-	body, err := x.readBody()
+	u := upload{x: x}
+	defer u.release()
+	body, err := u.read()
+	if !u.release() {
+		err = errBodyCut
+	}
 	if err != nil {
 		// The rest of the body is still on the connection, and is not worth reading.
 		x.w.Header().Set("Connection", "close")
@@ -52,31 +57,53 @@ func (x *exchange) hasBody() bool {
 	return n > 0
 }
 
-func (x *exchange) readBody() (body []byte, refusal *call.Error) {
-	var err error
-	switch declared, limit := x.r.ContentLength, x.opts.MaxBodyBytes; {
-	case declared > limit:
+// An upload is a body that is arriving. Its memory grows with what has come, so headers alone reserve none.
+type upload struct {
+	x    *exchange
+	hold *budget.Hold // nil while it is small
+}
+
+// release reports whether the upload kept its place to the end.
+func (u *upload) release() bool { return u.hold == nil || u.hold.Release() }
+
+func (u *upload) read() ([]byte, *call.Error) {
+	x := u.x
+	declared, limit := x.r.ContentLength, x.opts.MaxBodyBytes
+	if declared > limit {
 		return nil, call.Errorf(call.CodeTooLarge, "the body has %d bytes; send at most %d", declared, limit)
-	case declared >= 0:
-		body, err = readDeclared(x.r.Body, int(declared))
-	default:
-		body, err = io.ReadAll(http.MaxBytesReader(x.w, x.r.Body, limit))
 	}
-	if err != nil {
-		return nil, bodyError(err, len(body))
+	from, most, size := x.r.Body, int(declared), min(int(declared), budget.Free)
+	if declared < 0 {
+		// The one byte more is what shows a body to be too large.
+		from, most, size = http.MaxBytesReader(x.w, from, limit), int(limit)+1, min(int(limit)+1, bytes.MinRead)
+	}
+	body := make([]byte, 0, size)
+	for len(body) < most {
+		if len(body) == cap(body) {
+			body = u.grow(body, min(2*len(body), most))
+		}
+		n, err := from.Read(body[len(body):cap(body)])
+		body = body[:len(body)+n]
+		switch {
+		case u.hold != nil && !u.hold.Moved(n):
+			return nil, errBodyCut
+		case errors.Is(err, io.EOF) && declared < 0:
+			return body, nil
+		case err != nil && len(body) < most:
+			return nil, bodyError(err, len(body))
+		}
 	}
 	return body, nil
 }
 
-// readDeclared reads length bytes, with one allocation for up to trustedLength.
-func readDeclared(r io.Reader, length int) (body []byte, err error) {
-	for size := min(length, trustedLength); len(body) < length && err == nil; size = min(4*size, length) {
-		body = append(make([]byte, 0, size), body...)
-		var n int
-		n, err = io.ReadFull(r, body[len(body):size])
-		body = body[:len(body)+n]
+func (u *upload) grow(body []byte, size int) []byte {
+	if size > budget.Free {
+		if u.hold == nil {
+			u.hold = &budget.Hold{Pool: u.x.opts.Memory.bodies}
+		}
+		u.hold.Transfer(size, u.x.cutBody)
 	}
-	return body, err
+	return append(make([]byte, 0, size), body...)
 }
 
 // bodyError leaves out the text of err, which can hold the gateway's address.

@@ -43,7 +43,7 @@ func commonRoutes(doc document, scope config.Scope) []route {
 				return err
 			}
 			x.w.Header()["Cache-Control"] = noStore
-			x.write(http.StatusOK, jsonType, text)
+			x.writeShared(jsonType, text)
 			return nil
 		})},
 	}
@@ -60,13 +60,4 @@ func readiness(x *exchange) *call.Error {
 		return call.Errorf(call.CodeUnavailable, "%s", why)
 	}
 	return health(x)
-}
-
-// mount serves a route with a plain handler, which answers its own errors.
-func mount(h http.Handler) handler {
-	return func(x *exchange) *call.Error {
-		x.status = http.StatusOK // from here on the response may have begun
-		h.ServeHTTP(x.w, x.r)
-		return nil
-	}
 }

@@ -24,8 +24,10 @@ func (l lazyListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	member, _ := c.(*crowdConn)
 	return &lazyConn{
 		Conn:   c,
+		member: member,
 		reads:  deadline{apply: c.SetReadDeadline},
 		writes: deadline{apply: c.SetWriteDeadline},
 		wake:   make(chan struct{}, 1),
@@ -52,7 +54,8 @@ func (d *deadline) passed() bool { return !d.wanted.IsZero() && time.Until(d.wan
 
 type lazyConn struct {
 	net.Conn
-	wake chan struct{} // ends a pause
+	member *crowdConn    // nil outside a Crowd
+	wake   chan struct{} // ends a pause
 
 	mu            sync.Mutex
 	reads, writes deadline
@@ -61,8 +64,14 @@ type lazyConn struct {
 }
 
 func (c *lazyConn) Read(p []byte) (int, error) {
-	if err := c.prepareRead(len(p)); err != nil {
+	timed, err := c.prepareRead(len(p))
+	if err != nil {
 		return 0, err
+	}
+	// A read with no deadline only watches for a hang-up, while a request is served.
+	if timed && c.member != nil {
+		c.member.wait()
+		defer c.member.served()
 	}
 	for {
 		if n, err := c.Conn.Read(p); n > 0 || !c.early(&c.reads, err) {
@@ -72,6 +81,10 @@ func (c *lazyConn) Read(p []byte) (int, error) {
 }
 
 func (c *lazyConn) Write(p []byte) (written int, _ error) {
+	if c.member != nil {
+		c.member.wait()
+		defer c.member.served()
+	}
 	for {
 		n, err := c.Conn.Write(p[written:])
 		if written += n; !c.early(&c.writes, err) {
@@ -97,7 +110,8 @@ func (c *lazyConn) early(d *deadline, err error) bool {
 
 // prepareRead pauses a read of one byte with no deadline, which is how net/http
 // watches for a hang-up, until it gets a deadline or hangUpDelay has passed.
-func (c *lazyConn) prepareRead(size int) error {
+// It reports whether the read has a deadline.
+func (c *lazyConn) prepareRead(size int) (timed bool, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if size == 1 && c.reads.wanted.IsZero() && !c.paused {
@@ -109,10 +123,10 @@ func (c *lazyConn) prepareRead(size int) error {
 		<-c.wake
 		c.mu.Lock()
 		if c.reads.passed() {
-			return os.ErrDeadlineExceeded
+			return true, os.ErrDeadlineExceeded
 		}
 	}
-	return c.reads.tighten()
+	return !c.reads.wanted.IsZero(), c.reads.tighten()
 }
 
 func (c *lazyConn) tick() {

@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"net/http"
 	"path"
 
 	"github.com/shardkeel/shardkeel/internal/http/console"
@@ -25,6 +24,6 @@ func (x *exchange) writeConsole(name string) *call.Error {
 	h.Set("Content-Security-Policy", console.Policy)
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "no-referrer")
-	x.write(http.StatusOK, []string{contentType}, body)
+	x.writeShared([]string{contentType}, body)
 	return nil
 }

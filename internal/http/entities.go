@@ -108,7 +108,7 @@ func hasInput(rawQuery string) bool {
 func (x *exchange) forward() *call.Error {
 	kind, async := x.req.Kind, x.req.Async
 	x.acted = !kind.Reads()
-	reply := x.opts.Caller.Call(x.r.Context(), &x.req)
+	reply := x.call(x.r.Context(), &x.req, 1)
 	if reply.Replayed {
 		x.w.Header().Set("Idempotent-Replayed", "true")
 	}

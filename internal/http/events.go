@@ -13,9 +13,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-// A reader has StreamWriteTimeout to make room for each piece of this size.
-const streamPieceBytes = 64 << 10
-
 var errDraining = call.Errorf(call.CodeUnavailable, "this gateway is draining; open the stream on another")
 
 func streamEvents(hub *watch.Hub) handler {
@@ -41,6 +38,7 @@ func streamEvents(hub *watch.Hub) handler {
 			return err
 		}
 		defer viewer.Close()
+		viewer.Cut = x.cutAnswer
 
 		h := x.w.Header()
 		h.Set("Content-Type", "text/event-stream")
@@ -77,30 +75,34 @@ func (x *exchange) prepareWatch() *call.Error {
 // it cuts short does no harm, since a reader discards one without its blank line.
 func (x *exchange) stream(ctx context.Context, viewer *watch.Viewer) error {
 	out := http.NewResponseController(x.w)
-	// This replaces the server's deadline for the whole response. It fails only
-	// on a closed connection, which the next write reports.
-	allowTime := func() { _ = out.SetWriteDeadline(time.Now().Add(x.opts.StreamWriteTimeout)) }
+	// allowTime gives the reader StreamWriteTimeout to make room for the next piece, in place of the server's
+	// deadline for the whole response. It could undo a cut, so the place is checked afterwards.
+	allowTime := func(moved int) error {
+		_ = out.SetWriteDeadline(time.Now().Add(x.opts.StreamWriteTimeout)) // the next write reports a closed connection
+		return viewer.Moved(moved)
+	}
 	write := func(frames [][]byte) error {
-		allowTime()
+		if err := allowTime(0); err != nil {
+			return err
+		}
 		written := 0
 		for _, frame := range frames {
-			for piece := range slices.Chunk(frame, streamPieceBytes) {
-				written += len(piece)
-				if written > streamPieceBytes {
-					if ctx.Err() != nil {
-						return ctx.Err()
+			for piece := range slices.Chunk(frame, pieceBytes) {
+				if written+len(piece) > pieceBytes {
+					if err := cmp.Or(ctx.Err(), allowTime(written)); err != nil {
+						return err
 					}
-					allowTime()
-					written = len(piece)
+					written = 0
 				}
 				if _, err := x.w.Write(piece); err != nil {
 					return err
 				}
+				written += len(piece)
 			}
 		}
-		return out.Flush()
+		return cmp.Or(out.Flush(), viewer.Moved(written))
 	}
-	defer allowTime() // for the end of the body, which net/http writes
+	defer func() { _ = allowTime(0) }() // for the end of the body, which net/http writes
 
 	// A resumed stream may have nothing to say, and its client waits for the headers.
 	if err := write(nil); err != nil {

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/shardkeel/shardkeel/internal/http/auth"
+	"github.com/shardkeel/shardkeel/internal/http/budget"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -41,6 +42,9 @@ type exchange struct {
 
 	span   telemetry.Span
 	traced bool // span is set
+
+	places *places // those in which its calls are made
+	answer budget.Hold
 
 	req  call.Request
 	etag [1]string
@@ -81,6 +85,7 @@ func (x *exchange) finish() {
 	if x.err != nil && !cutOff {
 		x.writeProblem()
 	}
+	x.answer.Release()
 	if x.traced {
 		x.record()
 	}
@@ -137,13 +142,24 @@ func (x *exchange) writeStatus(status int) {
 const bufferedBytes = 2048
 
 func (x *exchange) write(status int, contentType []string, body []byte) {
+	x.writeHeader(status, contentType, len(body))
+	x.send(body)
+}
+
+// writeShared answers with a body that stays in memory anyway, so a slow client costs nothing.
+func (x *exchange) writeShared(contentType []string, body []byte) {
+	x.answer.Release()
+	x.writeHeader(http.StatusOK, contentType, len(body))
+	_, _ = x.w.Write(body) // a failure means that the client has gone
+}
+
+func (x *exchange) writeHeader(status int, contentType []string, length int) {
 	h := x.w.Header()
 	h["Content-Type"] = contentType
-	if len(body) >= bufferedBytes || x.skipsBody {
-		h["Content-Length"] = []string{strconv.Itoa(len(body))}
+	if length >= bufferedBytes || x.skipsBody {
+		h["Content-Length"] = []string{strconv.Itoa(length)}
 	}
 	x.writeStatus(status)
-	_, _ = x.w.Write(body) // a failure means that the client has gone
 }
 
 // writeValue answers with v as JSON, and forbids caching it.

@@ -4,17 +4,13 @@ import (
 	"cmp"
 	"io"
 	"net/http"
-	"net/netip"
-	"sync"
+	"strings"
 
 	"github.com/shardkeel/shardkeel/internal/http/auth"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 const (
-	// The bodies in flight may add up to this, or to leastBodies of the largest size if that is more.
-	bytesInFlight = 256 << 20
-	leastBodies   = 64
 	// Up to this length, dropping a refused body is cheaper than a new connection.
 	skippedBytes = 16 << 10
 	// maxWaits is how many requests may wait for the end of an async command.
@@ -26,21 +22,24 @@ var (
 	errWaits = call.Errorf(call.CodeBusy, "this gateway has its limit of requests that wait; ask without Prefer: wait, or use another gateway")
 )
 
-// limits keep one caller, or all together, from taking more than a gateway has.
+// limits keep one caller or one destination, or all together, from taking more than a gateway has.
 // They come after authentication, so that unauthenticated requests count against no limit.
 type limits struct {
 	rate    *auth.Limiter // nil where there is no limit
 	errRate *call.Error
-	waits   chan struct{} // has an element for each request that waits
+	// A long wait is counted apart, so that waits never crowd out the calls that they wait for.
+	calls, waits places
+}
 
-	mu sync.Mutex
-	// What is still free.
-	calls int
-	bytes int64
+// places count requests while the cluster has them. One whose body is still
+// arriving, or whose answer is being written, holds none, so a slow client keeps none.
+type places struct {
+	call.Shares
+	refusal *call.Error
 }
 
 func newLimits(o *Options) *limits {
-	l := &limits{calls: o.MaxInFlight, bytes: max(bytesInFlight, leastBodies*o.MaxBodyBytes), waits: make(chan struct{}, maxWaits)}
+	l := &limits{calls: places{call.Shares{Limit: int64(o.MaxInFlight)}, errFull}, waits: places{call.Shares{Limit: maxWaits}, errWaits}}
 	if o.RateLimit > 0 {
 		// The rate is at least one a second, so the usual Retry-After of 1 is enough.
 		l.rate = auth.NewLimiter(o.RateLimit, cmp.Or(o.RateBurst, o.RateLimit))
@@ -52,67 +51,42 @@ func newLimits(o *Options) *limits {
 // serve runs e, or refuses with the body unread. Nothing waits for a place: a
 // queue would only make every answer late.
 func (l *limits) serve(x *exchange, e endpoint) *call.Error {
-	if l.rate != nil && !l.rate.Allow(x.limitedAs()) {
+	if l.rate != nil && !l.rate.Allow(auth.Identity{Name: x.callerOrAddress(), Issued: x.caller.Issued}) {
 		x.skipBodyAfterAnswer()
 		return l.errRate
 	}
 	if e.stream {
 		return e.serve(x) // MaxStreams bounds these
 	}
+	x.places = &l.calls
 	if e.waits {
 		if seconds, _ := preferredWait(x.r.Header["Prefer"]); seconds > 0 { // the handler refuses a malformed one
-			return l.serveWait(x, e)
+			x.places = &l.waits
 		}
 	}
-	size := x.r.ContentLength
-	if size < 0 {
-		size = x.opts.MaxBodyBytes
-	} else if size > x.opts.MaxBodyBytes {
-		size = 0 // it is refused unread
-	}
-	if !l.enter(size) {
+	if !x.places.Admits(1, x.party) {
 		x.skipBodyAfterAnswer()
-		return errFull
+		return x.places.refusal
 	}
-	defer l.leave(size)
 	return e.serve(x)
 }
 
-// serveWait counts a long wait apart, so that waits never crowd out the calls that they wait for.
-func (l *limits) serveWait(x *exchange, e endpoint) *call.Error {
-	select {
-	case l.waits <- struct{}{}:
-		defer func() { <-l.waits }()
-		return e.serve(x)
-	default:
-		x.skipBodyAfterAnswer()
-		return errWaits
+// party names the caller, and where the path leads.
+func (x *exchange) party() call.Party {
+	req := call.Request{Caller: x.callerOrAddress(), Type: x.typ, ID: x.id, Method: x.method}
+	if x.service != "" {
+		req.Type, req.Kind = x.service, call.Ask
 	}
+	return x.opts.Party(&req)
 }
 
-func (l *limits) enter(size int64) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.calls == 0 || l.bytes < size {
-		return false
-	}
-	l.calls, l.bytes = l.calls-1, l.bytes-size
-	return true
-}
-
-func (l *limits) leave(size int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.calls, l.bytes = l.calls+1, l.bytes+size
-}
-
-// limitedAs is the caller, or on a gateway without credentials the address that it calls from.
-func (x *exchange) limitedAs() auth.Identity {
+// callerOrAddress is the caller's name, or on a gateway without credentials the address that it calls from.
+func (x *exchange) callerOrAddress() string {
 	if x.caller.Name != "" {
-		return x.caller
+		return x.caller.Name
 	}
-	peer, _ := netip.ParseAddrPort(x.r.RemoteAddr) // all that have no address share the zero one
-	return auth.Identity{Name: peer.Addr().String()}
+	peer := x.r.RemoteAddr
+	return peer[:max(strings.LastIndexByte(peer, ':'), 0)] // all that have no address share the empty one
 }
 
 // closeAfterAnswer lets a refusal go out with the body unread. To keep the

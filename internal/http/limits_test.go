@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -95,12 +96,77 @@ func TestAFullGatewayRefusesBeforeTheBody(t *testing.T) {
 	second.send("{}"+postHeaders(0, ""), 200)
 }
 
-func TestBodiesInFlightAreBounded(t *testing.T) {
-	const mebibyte, expect = 1 << 20, "Expect: 100-continue\r\n"
-	g := servePublic(t, httpapi.Options{MaxBodyBytes: 4 * mebibyte})
-	for range 64 {
-		dialRaw(g).send(postHeaders(4*mebibyte, expect), 100)
+func TestStalledUploadsTakeNoPlace(t *testing.T) {
+	const expect = "Expect: 100-continue\r\n"
+	memory := httpapi.SmallMemory(1 << 20)
+	g := servePublic(t, httpapi.Options{MaxInFlight: 1, Memory: memory})
+	for range 130 {
+		dialRaw(g).send(postHeaders(1<<20, expect), 100)
+		dialRaw(g).send("POST "+add+" HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n"+expect+"\r\n", 100)
 	}
-	dialRaw(g).send(postHeaders(1, expect), 429)
+	if used := memory.Used(); used != 0 {
+		t.Errorf("headers alone hold %d bytes", used)
+	}
+	g.do("POST", add, text(1<<20)).wantSuccess("a writer")
 	g.do("GET", entity, "").wantSuccess("a reader")
+}
+
+func TestBodiesInFlightAreBounded(t *testing.T) {
+	const size = 256 << 10
+	memory := httpapi.SmallMemory(2 * size)
+	g := servePublic(t, httpapi.Options{Memory: memory})
+	stalled := []rawClient{dialRaw(g), dialRaw(g)}
+	for i, c := range stalled {
+		_, _ = io.WriteString(c, postHeaders(size, "")+strings.Repeat(" ", size-1))
+		eventually(t, func() bool { return memory.Used() == int64(i+1)*size })
+	}
+	g.do("POST", add, text(size)).wantSuccess("a writer")
+	g.called()
+	// One made room, and the other is served however slow.
+	answered := map[int]int{}
+	for _, c := range stalled {
+		_, _ = io.WriteString(c, " ")
+		resp, err := http.ReadResponse(c.answers, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = resp.Body.Close()
+		answered[resp.StatusCode]++
+	}
+	if answered[200] != 1 || answered[429] != 1 {
+		t.Errorf("the stalled ones got %v", answered)
+	}
+	g.called()
+}
+
+func TestAStuckWorkerLeavesPlacesForTheOthers(t *testing.T) {
+	const limit = 16
+	entered := make(chan struct{})
+	g := servePublic(t, httpapi.Options{
+		MaxInFlight: limit,
+		Party:       func(req *call.Request) call.Party { return call.Party{Worker: req.Type} },
+		Caller: callerFunc(func(req *call.Request) call.Reply {
+			if req.Type == "counter" {
+				entered <- struct{}{}
+				<-t.Context().Done()
+			}
+			return answerAnything(req)
+		}),
+	})
+	for range limit {
+		_, _ = io.WriteString(dialRaw(g), postHeaders(0, ""))
+		<-entered
+	}
+	g.do("POST", add, "{}").wantProblem(429, "busy", "in flight")
+	g.do("POST", "/v1/entities/other/a/add", "{}").wantSuccess("a call to another worker")
+	g.do("POST", "/v1/services/other/add", "{}").wantSuccess("a call to a service")
+}
+
+func eventually(t *testing.T, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the condition never held")
+		}
+	}
 }

@@ -18,6 +18,9 @@ import (
 // maxWaitSeconds stands in for any longer wait that a request prefers.
 const maxWaitSeconds = 60
 
+// statusCopies is how many copies of a result there are while its status is decoded and encoded again.
+const statusCopies = 4
+
 // commandStatus is a call.Progress as HTTP shows it.
 type commandStatus struct {
 	Status  string          `json:"status"`
@@ -63,7 +66,9 @@ func showCommand(x *exchange) *call.Error {
 		until = expires
 	}
 	// A gateway that drains answers at once, and the client asks another.
-	follower := call.Follower{Status: x.req, Call: x.opts.Caller.Call}
+	follower := call.Follower{Status: x.req, Call: func(ctx context.Context, req *call.Request) call.Reply {
+		return x.call(ctx, req, statusCopies)
+	}}
 	progress, err := follower.Await(x.r.Context(), until, x.opts.Serving.Done())
 	if err != nil {
 		return err
@@ -103,7 +108,7 @@ func cancelCommand(x *exchange) *call.Error {
 		return err
 	}
 	x.acted = true
-	err := x.opts.Caller.Call(x.r.Context(), &x.req).Err
+	err := x.call(x.r.Context(), &x.req, 1).Err
 	if err == nil {
 		x.writeStatus(http.StatusNoContent)
 	}

@@ -86,6 +86,7 @@ func newRouter(o Options, routes []route) *router {
 
 func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{opts: &rr.Options, w: w, r: r}
+	x.answer.Pool = rr.Memory.answers
 	defer x.finish()
 
 	x.route = rr.find(r.URL, &x.params)
@@ -111,11 +112,20 @@ func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.closeAfterAnswer()
 		return
 	}
-	if e.open || e.scope == config.ScopeAdmin {
-		x.err = e.serve(x)
-		return
+	x.answer.Caller = x.callerOrAddress()
+	x.err = rr.serve(x, e)
+}
+
+func (rr *router) serve(x *exchange, e endpoint) *call.Error {
+	if !e.open && e.scope != config.ScopeAdmin {
+		return rr.limits.serve(x, e)
 	}
-	x.err = rr.limits.serve(x, e)
+	if !e.open && (x.r.Method == http.MethodGet || x.r.Method == http.MethodHead) {
+		if err := x.reserve(summaryBytes); err != nil {
+			return err
+		}
+	}
+	return e.serve(x)
 }
 
 // find returns the route of u, or nil, and fills in p.

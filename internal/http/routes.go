@@ -26,7 +26,9 @@ func Public(o Options) http.Handler {
 // callRoutes call methods, and follow events and async commands. The admin address
 // has them for the console, and under the same scopes, which admin does not include.
 func callRoutes(o Options, maxStreams int) []route {
-	events := needs(config.ScopeRead, streamEvents(watch.NewHub(o.Caller, o.Authorizes, maxStreams))).streaming()
+	hub := watch.NewHub(o.Caller, o.Authorizes, maxStreams)
+	hub.Answers = o.Memory.answers
+	events := needs(config.ScopeRead, streamEvents(hub)).streaming()
 	get, post := needs(config.ScopeRead, query), needs(config.ScopeWrite, command)
 	status, cancel := needs(config.ScopeRead, showCommand).waiting(), needs(config.ScopeWrite, cancelCommand)
 	return []route{

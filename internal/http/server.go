@@ -52,6 +52,8 @@ type Options struct {
 	Document func(context.Context) ([]byte, *call.Error)
 	// Authorizes reports whether a type may refuse a caller. Nil means that every type may.
 	Authorizes func(typ string) bool
+	// Party names where a request would go, for the shares of MaxInFlight. Nil means by its type and id alone.
+	Party func(*call.Request) call.Party
 	// Unready is why /readyz fails, or empty. Nil means that it never does.
 	Unready   func() string
 	Telemetry *telemetry.Telemetry
@@ -77,6 +79,8 @@ type Options struct {
 	// Pprof adds Go's profiles to the admin API.
 	Pprof bool
 
+	// Memory is shared by the handlers that are given it. Nil means one of its own.
+	Memory       *Memory
 	MaxBodyBytes int64
 	MaxBodyDepth int
 	// CallTimeout bounds an admin request and sizes the server's write timeout.
@@ -97,6 +101,9 @@ func (o Options) withDefaults() Options {
 	if o.Authorizes == nil {
 		o.Authorizes = func(string) bool { return true }
 	}
+	if o.Party == nil {
+		o.Party = func(req *call.Request) call.Party { return call.Party{Caller: req.Caller, Type: req.Type, ID: req.ID} }
+	}
 	if o.Telemetry == nil {
 		o.Telemetry = telemetry.Off()
 	}
@@ -116,6 +123,9 @@ func (o Options) withDefaults() Options {
 	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 1<<20)
 	o.MaxBodyDepth = cmp.Or(o.MaxBodyDepth, 64)
 	o.CallTimeout = cmp.Or(o.CallTimeout, 10*time.Second)
+	if o.Memory == nil {
+		o.Memory = NewMemory(o.MaxBodyBytes)
+	}
 	return o
 }
 

@@ -43,8 +43,9 @@ func callService(x *exchange) *call.Error {
 		return err
 	}
 
+	x.req.Input = req.Input // so that it is counted while the answer is written
 	x.acted = true
-	switch reply := x.opts.Routing.Route(x.r.Context(), req); {
+	switch reply := x.routeCall(req); {
 	case reply.Err != nil:
 		return reply.Err
 	case reply.Broadcast:
@@ -53,6 +54,16 @@ func callService(x *exchange) *call.Error {
 		x.writeResult(reply.Body)
 	}
 	return nil
+}
+
+// routeCall is exchange.call for a service.
+func (x *exchange) routeCall(req *call.Routed) call.RoutedReply {
+	share, ok := x.places.Take(1, x.party)
+	if !ok {
+		return call.RoutedReply{Reply: call.Reply{Err: x.places.refusal}}
+	}
+	defer x.places.Return(share)
+	return x.opts.Routing.Route(x.r.Context(), req)
 }
 
 // With one of these headers a call would succeed, and yet not do what its sender meant.

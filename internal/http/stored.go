@@ -85,6 +85,9 @@ func discardDeadLetter(x *exchange) *call.Error {
 }
 
 func show[T any](x *exchange, read func(context.Context) (T, *call.Error)) *call.Error {
+	if err := x.reserve(storedBytes); err != nil {
+		return err
+	}
 	ctx, cancel := x.adminContext()
 	defer cancel()
 	value, err := read(ctx)

@@ -85,6 +85,22 @@ func (c *Caller) Labels(req *call.Request) (typ, method string) {
 	return typ, method
 }
 
+// Party names who makes a request, and where it would go now.
+func (c *Caller) Party(req *call.Request) call.Party {
+	p := call.Party{Caller: req.Caller, Type: req.Type, ID: req.ID}
+	v := c.watcher.View()
+	if v == nil || c.regions[req.Type] != nil {
+		return p
+	}
+	if entry := v.Catalog[req.Type]; entry != nil {
+		p.Worker = c.assignment(v, entry, req.ID).Owner
+		if !entry.Space.Shape.IsLocal() {
+			p.Shard = record.ShardOf(req.ID, len(entry.Space.Shards))
+		}
+	}
+	return p
+}
+
 // Call takes a request, whose deadline is set, to its entity, holding it between
 // attempts. It sends it again only where that is safe: it was provably not
 // applied, or it is a read, or it has a key.
@@ -166,24 +182,30 @@ func (c *Caller) attempt(ctx context.Context, v *membership.View, env *call.Enve
 	if refusal != nil {
 		return call.Reply{Err: refusal}
 	}
-	self, host := "", c.local.Load()
-	if host != nil {
-		self = host.uid
-	}
-	var assigned record.Assignment
+	assigned := c.assignment(v, entry, env.ID)
 	if entry.Space.Shape.IsLocal() {
-		assigned.Owner, env.Key = affinity(entry.Hosts, self, env.ID), localKey(env.Key)
-	} else {
-		assigned = v.Assignment(entry.Space, record.ShardOf(env.ID, len(entry.Space.Shards)))
+		env.Key = localKey(env.Key)
 	}
 	if !v.Members[assigned.Owner].Live() {
 		return call.Reply{Err: errNoOwner}
 	}
 	env.Prefix, env.Epoch = entry.Space.Prefix, assigned.Epoch
-	if assigned.Owner == self && !c.remote && !entry.Space.Shape.IsLocal() {
-		return c.send(ctx, host, self, env, until)
+	if host := c.local.Load(); host != nil && assigned.Owner == host.uid && !c.remote && !entry.Space.Shape.IsLocal() {
+		return c.send(ctx, host, host.uid, env, until)
 	}
 	return c.send(ctx, nil, assigned.Owner, env, until)
+}
+
+// assignment names the member that serves an id.
+func (c *Caller) assignment(v *membership.View, entry *membership.Entry, id string) record.Assignment {
+	if !entry.Space.Shape.IsLocal() {
+		return v.Assignment(entry.Space, record.ShardOf(id, len(entry.Space.Shards)))
+	}
+	self := ""
+	if host := c.local.Load(); host != nil {
+		self = host.uid
+	}
+	return record.Assignment{Owner: affinity(entry.Hosts, self, id)}
 }
 
 // affinity picks the host of a local entity: this member, else by the id among

@@ -166,8 +166,8 @@ func bubble(t *testing.T, test func(t *testing.T, o *owner, h *Hub)) {
 		h := NewHub(o, o.mayRefuse, 1000)
 		t.Cleanup(func() {
 			synctest.Wait()
-			if h.streams != 0 || len(h.topics) != 0 || h.ringBytes.Load() != 0 {
-				t.Errorf("%d streams, %d topics and %d bytes are left", h.streams, len(h.topics), h.ringBytes.Load())
+			if !h.places.Idle() || !h.entities.Idle() || h.Answers.Used() != 0 || len(h.topics) != 0 || h.ringBytes.Load() != 0 {
+				t.Errorf("streams, or %d topics, or %d bytes are left", len(h.topics), h.ringBytes.Load()+h.Answers.Used())
 			}
 		})
 		test(t, o, h)
@@ -241,11 +241,11 @@ func TestAViewerAheadOfTheRingSeesNothingTwice(t *testing.T) {
 
 func TestANewRingWakesTheViewersThatFoundNone(t *testing.T) {
 	bubble(t, func(t *testing.T, o *owner, h *Hub) {
-		topic, err := h.join(address{typ: "t", id: "a"})
+		topic, place, err := h.join(address{typ: "t", id: "a"}, "")
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer h.leave(topic)
+		defer h.leave(topic, place)
 		_, _, _, changed := topic.after("0")
 		o.emit(1)
 		watch(t, h, "", "", nil) // its ring begins after that event
@@ -307,5 +307,31 @@ func TestTextCannotBreakAFrame(t *testing.T) {
 	got := frame(call.Event{ID: "1\n\nid: 2", Name: "a\rdata: b", Data: []byte("{\r\n\n\"a\":\"\\n\"}\n")})
 	if want := "id: 1id: 2\nevent: adata: b\ndata: {\"a\":\"\\n\"}\n\n"; string(got) != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestLargeEventsPassFullRings(t *testing.T) {
+	bubble(t, func(t *testing.T, o *owner, h *Hub) {
+		o.data = strings.Repeat("1", 32<<10)
+		r := watch(t, h, "", "0", nil)
+		h.ringBytes.Add(mostAllRingBytes) // those of other entities
+		defer h.ringBytes.Add(-mostAllRingBytes)
+		o.emit(3)
+		r.want(t, o.run(1, 3))
+		if kept := h.ringBytes.Load() - mostAllRingBytes; kept > leastRingBytes {
+			t.Errorf("the ring keeps %d bytes", kept)
+		}
+	})
+}
+
+func TestOneCallerCannotTakeEveryStream(t *testing.T) {
+	h := NewHub(nil, nil, 100)
+	for i := range 101 {
+		if _, _, err := h.join(address{id: strconv.Itoa(i)}, "greedy"); (err == nil) != (i < 100) {
+			t.Fatalf("stream %d: %v", i, err)
+		}
+	}
+	if _, _, err := h.join(address{}, "modest"); err != nil {
+		t.Error(err)
 	}
 }

@@ -12,11 +12,13 @@ package watch
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/http/budget"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -27,6 +29,9 @@ const (
 	maxEntities = 20_000
 	// At most this many viewers call one entity at once, so that they cannot fill its mailbox.
 	maxAsking = 16
+
+	// feedCopies is how many copies of an answer there are while it is decoded and laid out as frames.
+	feedCopies = 3
 
 	firstPause = 100 * time.Millisecond
 	lastPause  = 2 * time.Second
@@ -39,14 +44,19 @@ type Caller interface {
 
 // Hub holds the streams of one gateway.
 type Hub struct {
+	// Answers bounds what is fetched for viewers, and what they have yet to write.
+	// It may be replaced before the first stream, and bounds nothing until then.
+	Answers *budget.Pool
+
 	caller     Caller
 	authorizes func(typ string) bool
-	maxStreams int
-	ringBytes  atomic.Int64 // of all rings
+	// A stream counts in places, and the one that opens a topic in entities too, while that lasts.
+	// Both are shared among callers alone, since one entity may well have every viewer.
+	places, entities call.Shares
+	ringBytes        atomic.Int64 // of all rings
 
-	mu      sync.Mutex
-	streams int
-	topics  map[address]*topic
+	mu     sync.Mutex
+	topics map[address]*topic
 }
 
 type address struct {
@@ -57,36 +67,43 @@ type address struct {
 // NewHub returns a hub that refuses more than maxStreams viewers at once.
 // authorizes reports whether a type may refuse a caller, and must not block.
 func NewHub(caller Caller, authorizes func(typ string) bool, maxStreams int) *Hub {
-	return &Hub{caller: caller, authorizes: authorizes, maxStreams: maxStreams, topics: map[address]*topic{}}
+	return &Hub{
+		Answers: budget.NewPool(math.MaxInt64 / 8), caller: caller, authorizes: authorizes, topics: map[address]*topic{},
+		places: call.Shares{Limit: int64(maxStreams)}, entities: call.Shares{Limit: maxEntities},
+	}
 }
 
-func (h *Hub) join(a address) (*topic, *call.Error) {
+func (h *Hub) join(a address, caller string) (*topic, call.Share, *call.Error) {
+	party := func() call.Party { return call.Party{Caller: caller} }
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.streams >= h.maxStreams {
-		return nil, call.Errorf(call.CodeBusy,
-			"this gateway has its limit of %d event streams open; use another gateway, or raise SHARDKEEL_MAX_STREAMS", h.maxStreams)
+	place, ok := h.places.Take(1, party)
+	if !ok {
+		return nil, place, call.Errorf(call.CodeBusy,
+			"this gateway has its limit of %d event streams open; use another gateway, or raise SHARDKEEL_MAX_STREAMS", h.places.Limit)
 	}
 	t := h.topics[a]
 	if t == nil {
-		if len(h.topics) >= maxEntities {
-			return nil, call.Errorf(call.CodeBusy, "this gateway follows its limit of %d entities; use another gateway", maxEntities)
+		share, ok := h.entities.Take(1, party)
+		if !ok {
+			h.places.Return(place)
+			return nil, share, call.Errorf(call.CodeBusy, "this gateway follows its limit of %d entities; use another gateway", maxEntities)
 		}
 		t = newTopic(h, a)
-		h.topics[a] = t
+		t.share, h.topics[a] = share, t
 	}
-	h.streams++
 	t.viewers++
-	return t, nil
+	return t, place, nil
 }
 
-func (h *Hub) leave(t *topic) {
+func (h *Hub) leave(t *topic, place call.Share) {
 	h.mu.Lock()
-	h.streams--
+	h.places.Return(place)
 	t.viewers--
 	last := t.viewers == 0
 	if last {
 		delete(h.topics, t.address)
+		h.entities.Return(t.share)
 	}
 	h.mu.Unlock()
 	if last {
@@ -94,10 +111,9 @@ func (h *Hub) leave(t *topic) {
 	}
 }
 
-// watch makes one call. The request is a copy, since the Caller may keep and change it.
-func (h *Hub) watch(ctx context.Context, req call.Request) (call.Feed, *call.Error) {
+// readFeed reads the reply to a Watch.
+func readFeed(reply call.Reply) (call.Feed, *call.Error) {
 	var feed call.Feed
-	reply := h.caller.Call(ctx, &req)
 	if reply.Err != nil {
 		return feed, reply.Err
 	}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/http/budget"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -57,24 +58,29 @@ func (t *topic) returnPermit(caller string) {
 	}
 }
 
-// watch makes a call in the caller's name. The type's Authorize judges each
-// such call, so an answer extends the permit.
-func (p *permit) watch(ctx context.Context, req call.Request) (call.Feed, *call.Error) {
+// watch makes a call in the caller's name, and has hold reserve room for the answer.
+func (p *permit) watch(ctx context.Context, req call.Request, hold *budget.Hold) call.Reply {
+	return hold.Fetch(ctx, &req, feedCopies, func() call.Reply { return p.call(ctx, req) })
+}
+
+// call makes one call, with a copy of the request, since the Caller may keep and change it.
+// The type's Authorize judges each such call, so an answer extends the permit.
+func (p *permit) call(ctx context.Context, req call.Request) call.Reply {
 	t := p.topic
 	select {
 	case t.asking <- struct{}{}:
 		defer func() { <-t.asking }()
 	case <-ctx.Done():
-		return call.Feed{}, call.Errorf(call.CodeUnavailable, "the entity did not get to this viewer in time; try again shortly")
+		return call.Reply{Err: call.Errorf(call.CodeUnavailable, "the entity did not get to this viewer in time; try again shortly")}
 	}
 	until := time.Now().Add(permitLife)
-	feed, err := t.hub.watch(ctx, req)
+	reply := t.hub.caller.Call(ctx, &req)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err == nil && until.After(p.until) {
+	if reply.Err == nil && until.After(p.until) {
 		p.until = until
 	}
-	return feed, err
+	return reply
 }
 
 // await returns nil while the permit holds, and otherwise the renewal to wait
@@ -100,10 +106,10 @@ func (p *permit) await(req call.Request) *renewal {
 
 // renew asks until the entity consents or refuses, and so outlasts a failover.
 func (p *permit) renew(r *renewal, req call.Request) {
-	_, err := p.watch(p.life, req)
+	err := p.call(p.life, req).Err
 	backoff := newBackoff()
 	for err != nil && retryable(err) && pause.For(p.life, backoff.NextBackOff()) {
-		_, err = p.watch(p.life, req)
+		err = p.call(p.life, req).Err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

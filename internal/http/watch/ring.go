@@ -1,6 +1,10 @@
 package watch
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/shardkeel/shardkeel/internal/http/budget"
+)
 
 // A ring holds an unbroken run of an entity's latest events, ready to be written.
 type ring struct {
@@ -35,7 +39,8 @@ func (r *ring) dropOldest() {
 }
 
 // after returns the frames that follow cursor and the cursor after them, or
-// false if the ring lacks it.
+// false if the ring lacks it. A viewer that stalls keeps them after the ring has
+// dropped them, so they are as few as cost nothing, or else just one.
 func (r *ring) after(cursor string) (frames [][]byte, next string, ok bool) {
 	place, ok := r.places[cursor]
 	if !ok {
@@ -43,7 +48,7 @@ func (r *ring) after(cursor string) (frames [][]byte, next string, ok bool) {
 	}
 	from := place - r.dropped
 	to := from
-	for size := 0; to < len(r.frames) && size < maxBatchBytes; to++ {
+	for size := 0; to < len(r.frames) && (to == from || size+len(r.frames[to]) <= budget.Free); to++ {
 		size += len(r.frames[to])
 	}
 	return slices.Clone(r.frames[from:to]), r.cursors[to], true

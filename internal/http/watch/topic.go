@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/http/budget"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -13,16 +14,22 @@ const (
 	pollTimeout = 30 * time.Second
 
 	// Past any of these a ring drops its oldest events. It keeps those of the
-	// latest answer whatever their size, or every viewer would have to ask for them.
+	// latest answer, or every viewer would have to ask for them.
 	maxRingEvents   = 1024
 	maxRingBytes    = 1 << 20
 	maxAllRingBytes = 64 << 20
+	// Past this it drops those too, down to leastRingBytes. A ring that has kept them beyond
+	// maxAllRingBytes gives them back after crowdedPoll of quiet, so that the room goes round.
+	mostAllRingBytes = 96 << 20
+	leastRingBytes   = 1 << 10
+	crowdedPoll      = 2 * time.Second
 )
 
 // A topic is an entity that has viewers.
 type topic struct {
 	address
 	hub     *Hub
+	share   call.Share    // of hub.entities
 	viewers int           // guarded by hub.mu
 	asking  chan struct{} // has an element for each viewer's own call
 
@@ -84,12 +91,16 @@ func (t *topic) followFrom(cursor string) {
 // asks for its own.
 func (t *topic) follow(cursor string) {
 	backoff := newBackoff()
-	for t.life.Err() == nil {
+	// All the viewers depend on the follower, so it does not wait behind some of them.
+	hold := budget.Hold{Pool: t.hub.Answers, Urgent: true}
+	defer hold.Release()
+	for timeout := pollTimeout; t.life.Err() == nil; {
 		began := time.Now()
-		feed, err := t.hub.watch(t.life, call.Request{
+		req := call.Request{
 			Type: t.typ, ID: t.id, Singleton: t.singleton, Kind: call.Watch, Method: call.EventsMethod,
-			Cursor: cursor, Wait: true, Deadline: began.Add(pollTimeout),
-		})
+			Cursor: cursor, Wait: true, Deadline: began.Add(timeout),
+		}
+		feed, err := readFeed(hold.Fetch(t.life, &req, feedCopies, func() call.Reply { return t.hub.caller.Call(t.life, new(req)) }))
 		switch {
 		case err != nil && retryable(err):
 			pause.For(t.life, backoff.NextBackOff())
@@ -97,7 +108,12 @@ func (t *topic) follow(cursor string) {
 			return
 		default:
 			cursor = t.publish(feed.Events)
+			hold.Release()
 			backoff.Reset()
+			timeout = pollTimeout
+			if len(feed.Events) > 0 && t.hub.ringBytes.Load() > maxAllRingBytes {
+				timeout = crowdedPoll
+			}
 			if len(feed.Events) == 0 {
 				pause.For(t.life, firstPause-time.Since(began))
 			}
@@ -125,8 +141,12 @@ func (t *topic) publish(events []call.Event) string {
 	for i, e := range events {
 		r.push(e.ID, frames[i])
 	}
-	room := min(maxRingBytes, maxAllRingBytes-int(t.hub.ringBytes.Load())+before)
+	others := int(t.hub.ringBytes.Load()) - before
+	room := min(maxRingBytes, maxAllRingBytes-others)
 	for len(r.frames) > len(events) && (len(r.frames) > maxRingEvents || r.bytes > room) {
+		r.dropOldest()
+	}
+	for r.bytes > max(mostAllRingBytes-others, leastRingBytes) {
 		r.dropOldest()
 	}
 	t.hub.ringBytes.Add(int64(r.bytes - before))

@@ -2,11 +2,13 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"time"
 	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/shardkeel/shardkeel/internal/http/budget"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -21,9 +23,16 @@ const (
 	maxCursorBytes = 256
 )
 
+var errCut = errors.New("the gateway needed the memory that this slow reader held")
+
 // Viewer is one stream. It belongs to one goroutine.
 type Viewer struct {
+	// Cut may be set before Stream. It interrupts a write, from another goroutine.
+	Cut func()
+
 	topic  *topic
+	place  call.Share
+	hold   budget.Hold // on pending
 	permit *permit
 	// req is the viewer's own call. Its Cursor is the one after pending.
 	req     call.Request
@@ -38,11 +47,12 @@ type Viewer struct {
 // last id that the client saw, if any. Its Deadline bounds that call alone.
 // Unless Open fails, Close must follow.
 func (h *Hub) Open(ctx context.Context, req call.Request) (*Viewer, *call.Error) {
-	t, err := h.join(address{req.Type, req.ID, req.Singleton})
+	t, place, err := h.join(address{req.Type, req.ID, req.Singleton}, req.Caller)
 	if err != nil {
 		return nil, err
 	}
-	v := &Viewer{topic: t, permit: t.permitFor(req.Caller), req: req}
+	v := &Viewer{Cut: func() {}, topic: t, place: place, permit: t.permitFor(req.Caller), req: req}
+	v.hold.Pool, v.hold.Caller = h.Answers, req.Caller
 	opened := false
 	defer func() {
 		if !opened {
@@ -68,8 +78,33 @@ func (h *Hub) Open(ctx context.Context, req call.Request) (*Viewer, *call.Error)
 
 // Close gives up the viewer's place. The last of an entity waits for its follower to end.
 func (v *Viewer) Close() {
+	v.hold.Release()
 	v.topic.returnPermit(v.req.Caller)
-	v.topic.hub.leave(v.topic)
+	v.topic.hub.leave(v.topic, v.place)
+}
+
+// Moved notes that the reader has taken n bytes, and fails if it has lost its place.
+func (v *Viewer) Moved(n int) error {
+	if !v.hold.Moved(n) {
+		return errCut
+	}
+	return nil
+}
+
+// holdPending counts the pending frames until they are written. One frame from the ring is counted once for all viewers.
+func (v *Viewer) holdPending(fromRing bool) {
+	size := 0
+	for _, f := range v.pending {
+		size += len(f)
+	}
+	switch {
+	case size <= budget.Free:
+		v.hold.Release()
+	case fromRing:
+		v.hold.TransferShared(v.pending[0], v.Cut)
+	default:
+		v.hold.Transfer(size, v.Cut)
+	}
 }
 
 // Stream hands frames to write, which must not change them, until ctx ends,
@@ -78,6 +113,7 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 	quiet := time.NewTimer(keepAliveInterval)
 	defer quiet.Stop()
 	v.topic.followFrom(v.req.Cursor)
+	v.holdPending(false)
 
 	backoff := newBackoff()
 	for ctx.Err() == nil {
@@ -88,9 +124,11 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 		frames, next, shared, changed := v.topic.after(v.req.Cursor)
 		if shared && (v.exact || len(frames) == 0) {
 			v.pending, v.req.Cursor, v.exact = frames, next, true
+			v.holdPending(true)
 		} else {
 			switch err := v.ask(ctx, resetEvent); {
 			case err == nil:
+				v.holdPending(false)
 				// If nothing came, the viewer is ahead of the ring, which is about to change.
 				v.topic.followFrom(v.req.Cursor)
 				backoff.Reset()
@@ -119,7 +157,7 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 // deliver writes all that is pending. While the caller has no permit it holds
 // the frames back, and keeps the connection open.
 func (v *Viewer) deliver(ctx context.Context, write func(frames [][]byte) error, quiet *time.Timer) error {
-	for len(v.pending) > 0 && ctx.Err() == nil {
+	for len(v.pending) > 0 && ctx.Err() == nil && v.hold.Moved(0) {
 		if r := v.permit.await(v.req); r != nil {
 			select {
 			case <-r.done:
@@ -145,6 +183,9 @@ func (v *Viewer) deliver(ctx context.Context, write func(frames [][]byte) error,
 		quiet.Reset(keepAliveInterval)
 	}
 	v.pending = nil
+	if !v.hold.Release() {
+		return errCut
+	}
 	return ctx.Err()
 }
 
@@ -155,7 +196,7 @@ func keepOpen(write func(frames [][]byte) error, quiet *time.Timer) error {
 
 // ask fills pending from the entity's owner. A view that comes is sent under viewName.
 func (v *Viewer) ask(ctx context.Context, viewName string) *call.Error {
-	feed, err := v.permit.watch(ctx, v.req)
+	feed, err := readFeed(v.permit.watch(ctx, v.req, &v.hold))
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,8 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-// A process answers "busy" while it has this many calls in flight or held, or this much input.
+// A process answers "busy" while it has this many calls in flight or held, or this much input,
+// unless the call's destination has little of that.
 const (
 	maxCalls      = 1 << 15
 	maxInputBytes = 256 << 20
@@ -81,7 +82,7 @@ func (c *Client) Deliver(ctx context.Context, to record.Address, req *call.Reque
 
 // Route takes a REST call to a routee of its service.
 func (c *Client) Route(ctx context.Context, asked *call.Routed) call.RoutedReply {
-	req := &call.Request{Type: asked.Service, Method: asked.Method, Input: asked.Input, Caller: asked.Caller, Trace: asked.Trace}
+	req := &call.Request{Type: asked.Service, Method: asked.Method, Kind: call.Ask, Input: asked.Input, Caller: asked.Caller, Trace: asked.Trace}
 	if c.watcher.View() == nil {
 		return call.RoutedReply{Reply: call.Reply{Err: errNoView}}
 	}
@@ -106,6 +107,14 @@ func (c *Client) routed(ctx context.Context, req *call.Request, send func() call
 	return reply
 }
 
+// Party names who makes a request, and where it would go now.
+func (c *Client) Party(req *call.Request) call.Party {
+	if req.Kind == call.Ask || req.Kind == call.Tell {
+		return call.Party{Caller: req.Caller, Worker: req.Type, Type: req.Method}
+	}
+	return c.caller.Party(req)
+}
+
 // Admit completes a request and runs send, unless some limit refuses. A handler
 // that is calling gives up its dispatcher's slot meanwhile, and has its say on
 // when the call leaves.
@@ -120,14 +129,17 @@ func (c *Client) Admit(ctx context.Context, now time.Time, req *call.Request, se
 	if !req.Trace.IsValid() {
 		req.Trace = trace.SpanContextFromContext(ctx)
 	}
-	room := c.load.Enter(req.Input)
-	defer c.load.Leave(req.Input)
+	party := func() call.Party { return c.Party(req) }
+	place, hasPlace := c.calls.Take(1, party)
+	defer c.calls.Return(place)
+	input, hasRoom := c.inputBytes.Take(int64(len(req.Input)), party)
+	defer c.inputBytes.Return(input)
 	switch {
 	case c.stopped.Load():
 		return errStopped
 	case len(req.Input) > call.MaxPayloadBytes:
 		return call.Errorf(call.CodeTooLarge, "the input has %d bytes, and the limit is %d", len(req.Input), call.MaxPayloadBytes)
-	case !room:
+	case !hasPlace || !hasRoom:
 		return errTooMany
 	}
 	var held *call.Error
@@ -151,7 +163,7 @@ func (c *Client) StopCalling(ctx context.Context) {
 	c.receptionist.Close()
 	c.stopped.Store(true)
 	c.caller.Stop()
-	for !c.load.Idle() {
+	for !c.calls.Idle() {
 		if !pause.For(ctx, 2*time.Millisecond) {
 			return
 		}

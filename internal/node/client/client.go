@@ -57,8 +57,8 @@ type Client struct {
 	caller       *shard.Caller
 	receptionist *router.Receptionist
 
-	load    call.Load
-	stopped atomic.Bool
+	calls, inputBytes call.Shares
+	stopped           atomic.Bool
 	// moreStats adds what only a worker has.
 	moreStats atomic.Pointer[func(*admin.Stats)]
 }
@@ -80,7 +80,7 @@ func New(spec Spec, deps Deps) *Client {
 	cfg, log, tel := spec.Settings, spec.Log, cmp.Or(deps.Telemetry, telemetry.Off())
 	c := &Client{
 		cfg: cfg, id: spec.Identity, amendRequest: spec.Amend, log: log, tel: tel, store: deps.Storage,
-		load:  call.Load{MaxCalls: maxCalls, MaxBytes: maxInputBytes},
+		calls: call.Shares{Limit: maxCalls}, inputBytes: call.Shares{Limit: maxInputBytes},
 		links: link.NewPool(link.PoolOptions{Network: deps.Network, PingEvery: deps.PingEvery, PingTimeout: cfg.PingTimeout, Log: log}),
 	}
 	c.watcher = membership.NewWatcher(c.store, cfg.RefreshAssignmentsRetryInterval, tel, log)

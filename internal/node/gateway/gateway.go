@@ -27,15 +27,15 @@ type Gateway struct {
 	log           *slog.Logger
 	client        *client.Client
 	names         nameStore
-	https         *certs.Source // nil for plain HTTP
-	public, admin net.Listener  // admin is nil where there is no admin address
+	https         *certs.Source    // nil for plain HTTP
+	public, admin *net.TCPListener // admin is nil where there is no admin address
 }
 
 // Listen takes the gateway's addresses. Only Run releases them, so it must be run.
 func Listen(cfg config.Gateway, log *slog.Logger) (_ *Gateway, err error) {
 	g := &Gateway{cfg: cfg, log: log}
 	defer func() {
-		for _, l := range []net.Listener{g.public, g.admin} {
+		for _, l := range []*net.TCPListener{g.public, g.admin} {
 			if err != nil && l != nil {
 				_ = l.Close() // err says what went wrong
 			}
@@ -95,6 +95,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 		Serving: ctx, MaxStreams: g.cfg.MaxStreams, Pprof: g.cfg.Pprof,
 		JWT: verifier(g.cfg, g.log), TicketSecret: g.client.Secret, CORSOrigins: g.cfg.CORSOrigins,
 		RateLimit: g.cfg.RateLimit, RateBurst: g.cfg.RateBurst, MaxInFlight: g.cfg.MaxInFlight, HostNames: g.cfg.AllowedHosts,
+		Party: g.client.Party, Memory: httpapi.NewMemory(int64(g.cfg.MaxBodyBytes)),
 	}
 
 	var loops sync.WaitGroup
@@ -103,14 +104,15 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 		o.IsKey = names.has
 		loops.Go(func() { names.run(ctx, g.log) })
 	}
+	crowd := httpapi.NewCrowd(o)
 	var servers []*http.Server
 	failures := make([]error, 2)
-	start := func(listener net.Listener, handler http.Handler) {
+	start := func(listener *net.TCPListener, handler http.Handler) {
 		server, n := httpapi.NewServer(handler, o), len(servers)
 		server.ErrorLog = certs.ErrorLog(g.log)
 		servers = append(servers, server)
 		loops.Go(func() {
-			if err := server.Serve(g.https.Listener(httpapi.Listener(listener))); !errors.Is(err, http.ErrServerClosed) {
+			if err := server.Serve(g.https.Listener(crowd.Listener(listener))); !errors.Is(err, http.ErrServerClosed) {
 				failures[n] = fmt.Errorf("serve on %s: %w", listener.Addr(), err)
 				fail()
 			}

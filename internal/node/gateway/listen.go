@@ -13,7 +13,7 @@ import (
 // listen takes the address in the named setting, unless that would open the
 // gateway to the network by oversight. It judges what the address resolves
 // to, and binds that, since a name does not say whether it is loopback.
-func listen(cfg config.Gateway, setting, addr string) (net.Listener, error) {
+func listen(cfg config.Gateway, setting, addr string) (*net.TCPListener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", addr)
 	if err != nil {
 		return nil, fmt.Errorf("listen on %s: %w", setting, err)

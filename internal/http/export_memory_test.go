@@ -1,0 +1,18 @@
+package httpapi
+
+import "github.com/shardkeel/shardkeel/internal/http/budget"
+
+// SmallMemory returns a Memory with size bytes for bodies and as many for answers.
+func SmallMemory(size int64) *Memory {
+	return &Memory{bodies: budget.NewPool(size), answers: budget.NewPool(size)}
+}
+
+// Used is how many bytes are held.
+func (m *Memory) Used() int64 { return m.bodies.Used() + m.answers.Used() }
+
+// SmallCrowd returns a Crowd of at most limit connections.
+func SmallCrowd(limit int) *Crowd {
+	c := NewCrowd(Options{})
+	c.limit = limit
+	return c
+}
