@@ -37,6 +37,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"trouble":        trouble,
 	"scale":          scale,
 	"growth":         growth,
+	"neighbours":     neighbours,
 }
 
 func main() {
