@@ -18,7 +18,7 @@ import (
 
 const (
 	bulkyPackage = "github.com/shardkeel/shardkeel/bench/bulky"
-	nonReaders   = 600
+	crowdSize   = 600
 	// The clients that do not read are spread over this many entities.
 	bulkyEntities = 8
 )
@@ -36,7 +36,7 @@ type neighbourhood struct {
 func neighbours(ctx context.Context, args []string) (err error) {
 	n := &neighbourhood{client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4096}, Timeout: hangAfter}}
 	flags := flag.NewFlagSet("go run ./bench neighbours", flag.ExitOnError)
-	flags.DurationVar(&n.duration, "duration", 4*time.Second, "how long the clients that do not read stay, on each route")
+	flags.DurationVar(&n.duration, "duration", 2*time.Second, "how long the clients that do not read stay, on each route")
 	flags.StringVar(&n.only, "only", "", "run only the cases whose title has this text")
 	_ = flags.Parse(args) // It exits on an error.
 	if flags.NArg() > 0 {
@@ -56,7 +56,7 @@ func neighbours(ctx context.Context, args []string) (err error) {
 	if err := n.resize(ctx, 3); err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{n.stallUploads, n.leaveUnread, n.freezeWorker} {
+	for _, step := range []func(context.Context) error{n.stallUploads, n.leaveUnread, n.readAtOnce, n.freezeWorker} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -214,12 +214,12 @@ func (n *neighbourhood) leaveUnread(ctx context.Context) error {
 		{what: "a stream's events", request: "GET /v1/entities/bulky/e{id}/_events", emit: true},
 		{what: "an inspection", request: "GET /v1/cluster/types/bulky/entities/{id}", admin: true},
 	} {
-		err := n.measure(ctx, fmt.Sprintf("%d clients do not read 4 MiB of %s", nonReaders, c.what), func() (string, error) {
+		err := n.measure(ctx, fmt.Sprintf("%d clients do not read 4 MiB of %s", crowdSize, c.what), func() (string, error) {
 			url := n.gateway.URL
 			if c.admin {
 				url = n.gateway.AdminURL
 			}
-			hangUp, err := stall(ctx, url, nonReaders, func(i int) string {
+			hangUp, err := stall(ctx, url, crowdSize, func(i int) string {
 				return strings.ReplaceAll(c.request, "{id}", fmt.Sprint(i%bulkyEntities)) + " HTTP/1.1\r\nHost: localhost\r\n\r\n"
 			})
 			defer hangUp()
@@ -232,6 +232,30 @@ func (n *neighbourhood) leaveUnread(ctx context.Context) error {
 			}()
 			large := n.keepCalling(ctx, n.duration, http.MethodGet, fmt.Sprint("/v1/entities/bulky/", bulkyEntities), "")
 			return "small answers: " + <-small + "; of 4 MiB: " + large, err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readAtOnce shows what the budget costs a crowd that does read.
+func (n *neighbourhood) readAtOnce(ctx context.Context) error {
+	for _, c := range [][3]string{{"a view", http.MethodGet, "/v1/entities/bulky/%d"}, {"a command", http.MethodPost, "/v1/entities/bulky/c%d/give"}} {
+		err := n.measure(ctx, fmt.Sprintf("%d clients at once read 4 MiB of %s", crowdSize, c[0]), func() (string, error) {
+			var served atomic.Int64
+			var calls sync.WaitGroup
+			began := time.Now()
+			for i := range crowdSize {
+				calls.Go(func() {
+					if n.status(ctx, c[1], fmt.Sprintf(c[2], i%bulkyEntities), "") == http.StatusOK {
+						served.Add(1)
+					}
+				})
+			}
+			calls.Wait()
+			return fmt.Sprintf("%d served, within %.1f s", served.Load(), time.Since(began).Seconds()), nil
 		})
 		if err != nil {
 			return err

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// answerBytes bounds the answers that clients have yet to read.
-	answerBytes = 192 << 20
+	// answerBytes bounds the answers that clients have yet to read. Garbage and the links make the process about four times that.
+	answerBytes = 144 << 20
 	// The bodies that are arriving may add up to bodyBytes, or to leastBodies of the largest size if that is more.
 	bodyBytes   = 256 << 20
 	leastBodies = 64

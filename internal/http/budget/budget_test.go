@@ -10,7 +10,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-const limit = 192 << 20
+const limit = 144 << 20
 
 var answer = make([]byte, 4<<20)
 
