@@ -94,7 +94,7 @@ func TestACrowdThatReadsIsServedInTurn(t *testing.T) {
 
 func TestTheSlowestReaderIsServedWhileThereIsRoom(t *testing.T) {
 	bubble(t, func(t *testing.T, p *Pool, clients *sync.WaitGroup) {
-		for range 30 {
+		for range limit * 2 / 3 / len(answer) {
 			clients.Go(func() {
 				if !download(t, p, "", true, 10<<10) {
 					t.Error("a reader was cut")
