@@ -56,7 +56,7 @@ func neighbours(ctx context.Context, args []string) (err error) {
 	if err := n.resize(ctx, 3); err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{n.stallUploads, n.leaveUnread, n.readAtOnce, n.freezeWorker} {
+	for _, step := range []func(context.Context) error{n.stallUploads, n.leaveUnread, n.freezeWorker} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -100,13 +100,17 @@ func (n *neighbourhood) measure(ctx context.Context, title string, run func() (o
 	return err
 }
 
-// status makes a call and reads all of its answer. It returns zero if that fails.
 func (n *neighbourhood) status(ctx context.Context, method, path, body string) int {
 	req, err := http.NewRequestWithContext(ctx, method, n.gateway.URL+path, strings.NewReader(body))
 	if err != nil {
 		return 0
 	}
-	resp, err := n.client.Do(req)
+	return statusOf(n.client, req)
+}
+
+// statusOf sends a request and reads all of its answer. It returns zero if that fails.
+func statusOf(client *http.Client, req *http.Request) int {
+	resp, err := client.Do(req)
 	if err != nil {
 		return 0
 	}
@@ -232,30 +236,6 @@ func (n *neighbourhood) leaveUnread(ctx context.Context) error {
 			}()
 			large := n.keepCalling(ctx, n.duration, http.MethodGet, fmt.Sprint("/v1/entities/bulky/", bulkyEntities), "")
 			return "small answers: " + <-small + "; of 4 MiB: " + large, err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// readAtOnce shows what the budget costs a crowd that does read.
-func (n *neighbourhood) readAtOnce(ctx context.Context) error {
-	for _, c := range [][3]string{{"a view", http.MethodGet, "/v1/entities/bulky/%d"}, {"a command", http.MethodPost, "/v1/entities/bulky/c%d/give"}} {
-		err := n.measure(ctx, fmt.Sprintf("%d clients at once read 4 MiB of %s", crowdSize, c[0]), func() (string, error) {
-			var served atomic.Int64
-			var calls sync.WaitGroup
-			began := time.Now()
-			for i := range crowdSize {
-				calls.Go(func() {
-					if n.status(ctx, c[1], fmt.Sprintf(c[2], i%bulkyEntities), "") == http.StatusOK {
-						served.Add(1)
-					}
-				})
-			}
-			calls.Wait()
-			return fmt.Sprintf("%d served, within %.1f s", served.Load(), time.Since(began).Seconds()), nil
 		})
 		if err != nil {
 			return err

@@ -12,12 +12,11 @@ import (
 const (
 	// A reply of more than this is large. It lets the small ones pass, and may be dropped.
 	smallReplyBytes = 16 << 10
-	// Behind this much on its stream, a large reply to a read is dropped, and its caller asks again.
-	maxBehindReads = 64 << 20
-	// Any large reply is dropped if its stream holds as much as all streams have left of
-	// maxUnreadBytes. So one stream gets half, and several that are stuck still leave some.
-	maxUnreadBytes = 512 << 20
-	// A stream is cut if it alone holds maxUnreadBytes, or this many replies.
+	// defaultUnreadBytes is the limit on the replies that wait on all of a worker's streams.
+	defaultUnreadBytes = 512 << 20
+	// Behind this part of the limit on its stream, a large reply to a read is dropped, and its caller asks again.
+	readsPart = 8
+	// A stream is cut if it alone holds the whole limit, or this many replies.
 	maxUnreadReplies = 1 << 17
 )
 
@@ -36,11 +35,18 @@ type numbered struct {
 	number uint64
 }
 
+// unreadBytes counts the replies in all of a worker's backlogs. A large reply is dropped if its stream
+// holds as much as is left of the limit. So one stream gets half, and several that are stuck still leave some.
+type unreadBytes struct {
+	atomic.Int64
+	limit int64
+}
+
 // A backlog holds the replies that wait to be sent on one stream.
 type backlog struct {
 	small, large []numbered
 	bytes        int64
-	all          *atomic.Int64 // the bytes of all the worker's backlogs
+	all          *unreadBytes
 	closed       bool
 }
 
@@ -48,14 +54,14 @@ func (b *backlog) len() int { return len(b.small) + len(b.large) }
 
 // add queues a reply, or an error in its place. It reports false if the stream must be cut.
 func (b *backlog) add(r numbered, kind call.Kind) bool {
-	if b.closed || b.len() >= maxUnreadReplies || b.bytes >= maxUnreadBytes {
+	if b.closed || b.len() >= maxUnreadReplies || b.bytes >= b.all.limit {
 		return false
 	}
 	queue := &b.small
 	if replySize(&r.Reply) > smallReplyBytes {
-		full := b.bytes > 0 && b.bytes >= maxUnreadBytes-b.all.Load()
+		full := b.bytes > 0 && b.bytes >= b.all.limit-b.all.Load()
 		switch {
-		case kind.Reads() && (full || b.bytes >= maxBehindReads):
+		case kind.Reads() && (full || b.bytes >= b.all.limit/readsPart):
 			r.Reply = call.Reply{Err: errReadDropped}
 		case full:
 			r.Reply = call.Reply{Err: errReplyDropped}

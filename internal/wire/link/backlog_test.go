@@ -1,7 +1,6 @@
 package link
 
 import (
-	"sync/atomic"
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -15,9 +14,9 @@ func TestUnreadLargeRepliesAreDroppedHonestly(t *testing.T) {
 		bytes   int
 		outcome string
 	}{
-		call.View: {maxBehindReads, call.NotApplied}, call.Command: {maxUnreadBytes / 2, call.Unknown}, call.Ask: {maxUnreadBytes / 2, call.Unknown},
+		call.View: {defaultUnreadBytes / readsPart, call.NotApplied}, call.Command: {defaultUnreadBytes / 2, call.Unknown}, call.Ask: {defaultUnreadBytes / 2, call.Unknown},
 	} {
-		b := backlog{all: new(atomic.Int64)}
+		b := backlog{all: &unreadBytes{limit: defaultUnreadBytes}}
 		for range 600 {
 			equal(t, b.add(largeReply, kind), true)
 		}
@@ -29,7 +28,7 @@ func TestUnreadLargeRepliesAreDroppedHonestly(t *testing.T) {
 }
 
 func TestStuckStreamsLeaveRoomForAnother(t *testing.T) {
-	all := new(atomic.Int64)
+	all := &unreadBytes{limit: defaultUnreadBytes}
 	streams := make([]backlog, 5)
 	for i := range streams {
 		streams[i].all = all
@@ -38,7 +37,7 @@ func TestStuckStreamsLeaveRoomForAnother(t *testing.T) {
 		}
 		equal(t, len(streams[i].large) > 1, true)
 	}
-	equal(t, all.Load() <= maxUnreadBytes, true)
+	equal(t, all.Load() <= defaultUnreadBytes, true)
 	for i := range streams {
 		streams[i].close()
 	}
@@ -46,7 +45,7 @@ func TestStuckStreamsLeaveRoomForAnother(t *testing.T) {
 }
 
 func TestASmallReplyPassesLargeOnes(t *testing.T) {
-	b := backlog{all: new(atomic.Int64)}
+	b := backlog{all: &unreadBytes{limit: defaultUnreadBytes}}
 	for range 10 {
 		b.add(largeReply, call.View)
 	}

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -14,7 +13,7 @@ import (
 // Server is a worker's end of its links. It outlives the worker's incarnations,
 // and admits streams for one of them at a time.
 type Server struct {
-	unread atomic.Int64 // bytes of replies, in all sessions
+	unread unreadBytes
 
 	mu       sync.Mutex
 	member   Incarnation // zero between incarnations
@@ -31,7 +30,12 @@ type Incarnation struct {
 }
 
 // NewServer returns a Server that admits nobody yet.
-func NewServer() *Server { return &Server{sessions: map[*session]struct{}{}} }
+func NewServer() *Server {
+	return &Server{unread: unreadBytes{limit: defaultUnreadBytes}, sessions: map[*session]struct{}{}}
+}
+
+// LimitUnread sets how many bytes of replies may wait on all streams together. It is called before Admit.
+func (s *Server) LimitUnread(bytes int64) { s.unread.limit = bytes }
 
 // Admit lets in the streams that ask for the member and prove that they hold its
 // secret, and passes their calls to its target.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -30,7 +29,7 @@ type session struct {
 
 func newSession(stream WorkerStream, target call.Server) *session {
 	// The first pong is the frame that accepts the stream.
-	s := &session{stream: stream, target: target, unread: backlog{all: new(atomic.Int64)}, wake: make(chan struct{}, 1), pong: true}
+	s := &session{stream: stream, target: target, unread: backlog{all: &unreadBytes{limit: defaultUnreadBytes}}, wake: make(chan struct{}, 1), pong: true}
 	s.ctx, s.cut = context.WithCancel(stream.Context())
 	signal(s.wake)
 	return s
