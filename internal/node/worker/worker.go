@@ -78,6 +78,7 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 		spec: spec, deps: deps, cfg: cfg, log: log, releases: []func(){dispatchers.Close},
 		server: link.NewServer(), dispatchers: dispatchers, shards: map[string]int{}, up: make(chan struct{}),
 	}
+	w.server.LimitUnread(budgets.Replies)
 	if err := w.takeOn(spec.Types); err != nil {
 		dispatchers.Close()
 		return nil, err

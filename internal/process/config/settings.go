@@ -36,7 +36,7 @@ var meanings = map[string]string{
 	"DRAIN_TIMEOUT":  "How long a graceful stop may take. Keep it below the time after which your supervisor kills the process.",
 	"MAX_BODY_BYTES": "The largest request body. A larger one gets 413.",
 	"MAX_BODY_DEPTH": "The deepest nesting of a JSON body. A deeper one is refused.",
-	"MAX_STREAMS":    "How many event streams may be open at once. One more gets 429. Each takes a file descriptor.",
+	"MAX_STREAMS":    "How many event streams may be open at once. One more gets 429, unless its caller has few of them. Each takes a file descriptor.",
 	"API_KEYS":       "The keys that callers must present. Beyond loopback, each secret needs 16 bytes. They are secret, so they can also come from the file that SHARDKEEL_API_KEYS_FILE names.",
 	"JWT_JWKS_URL":   "Where the issuer of JWTs publishes its keys. With it, the issuer and the audience, a JWT serves as a bearer token.",
 	"JWT_ISSUER":     "What a JWT's iss must be, exactly.",
@@ -45,7 +45,7 @@ var meanings = map[string]string{
 	"CORS_ORIGINS":   "The web pages that may call the public API from a browser.",
 	"RATE_LIMIT":     "How many requests a second each caller may make to this gateway's public API. More get 429. With 0 there is no limit.",
 	"RATE_BURST":     "How many requests a caller that has been quiet may make at once.",
-	"MAX_IN_FLIGHT":  "How many requests to the public API may be under way at once, event streams apart. One more gets 429 before its body is read. Lower keeps answers quick under overload; higher lets more calls wait for a shard that is moving.",
+	"MAX_IN_FLIGHT":  "How many calls of the public API may be with the cluster at once, event streams apart. One more gets 429 before its body is read, unless its destination or its caller has few of them. Lower keeps answers quick under overload; higher lets more calls wait for a shard that is moving.",
 	"AUTH":           "With none, a gateway that has no keys and no JWT settings may listen beyond loopback, open to all who can reach it. Credentials that are set are required all the same.",
 
 	"LINK_ADDR":      "Where gateways and other workers connect. Loopback serves only a cluster on one machine; beyond it, the link has mutual TLS.",
