@@ -253,3 +253,11 @@ func (l linkAddress) Handle(_ context.Context, r slog.Record) error {
 	}
 	return nil
 }
+
+func TestBudgetsFollowTheMemoryLimitUnlessTheyAreSet(t *testing.T) {
+	w := newCluster(t, "GOMEMLIMIT=512MiB", set("MAX_ACTIVE_ENTITIES", 77)).join()
+	got := w.AwaitRecord("memory budgets")
+	if got.Text("active_bytes") != "128 MiB" || got.Text("turns") != "4.0 MiB" || fmt.Sprint(got["active_entities"]) != "77" {
+		t.Errorf("the worker logged %v", got)
+	}
+}
