@@ -20,7 +20,7 @@ type FencedJournal interface {
 	Journal
 	Get(fields []string, done func([][]byte))
 	Range(r storage.Range, done func(storage.Ranged))
-	AskBeforeLarge(wanted func(id string) bool)
+	AskBeforeLarge(wanted func(id string, size int) bool)
 	Name() string
 	Seq() uint64
 }
@@ -77,7 +77,8 @@ func (s *Shard) openLedger(journal FencedJournal) {
 }
 
 // wantsLoad reports whether a message still waits for an entity that is being loaded, and else forgets the entity.
-func (s *Shard) wantsLoad(id string) bool {
+// One that has no room is not read until it has.
+func (s *Shard) wantsLoad(id string, size int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := s.entities[id]
@@ -88,7 +89,7 @@ func (s *Shard) wantsLoad(id string) bool {
 	if !wanted {
 		s.drop(e)
 	}
-	return wanted
+	return wanted && s.roomToStay(e, size)
 }
 
 // get and list read behind the turns handed in so far. done runs in the sequel, without the lock.

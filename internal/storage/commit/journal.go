@@ -43,7 +43,7 @@ type Journal struct {
 	open context.Context
 	end  context.CancelFunc
 	// wanted is that of AskBeforeLarge, or nil.
-	wanted func(id string) bool
+	wanted func(id string, size int) bool
 
 	// The rest is guarded by c.mu.
 	lane   *lane

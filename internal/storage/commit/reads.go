@@ -31,8 +31,8 @@ func (j *Journal) Range(r storage.Range, done func(storage.Ranged)) {
 }
 
 // AskBeforeLarge has a large load given up, and never answered, unless wanted says that somebody
-// still waits for it when its turn comes. Call it before the first Load.
-func (j *Journal) AskBeforeLarge(wanted func(id string) bool) { j.wanted = wanted }
+// waits for it: once its size is known, and again when its turn comes. Call it before the first Load.
+func (j *Journal) AskBeforeLarge(wanted func(id string, size int) bool) { j.wanted = wanted }
 
 // answer passes on what a group has read, after its turns have settled.
 func (j *Journal) answer(g *group, result storage.Result) {
@@ -63,10 +63,14 @@ func (j *Journal) loadAgain(id string, size int, done func(storage.Loaded)) {
 		j.Load(id, done)
 		return
 	}
+	wanted := func() bool { return j.wanted == nil || j.wanted(id, size) }
+	if size > largeRead && !wanted() {
+		return
+	}
 	j.readSized(sizedRead{
 		fields: []string{record.EntityField(id), record.MetaField(id)}, size: size,
 		done:   func(got storage.Got) { done(got.Loaded()) },
-		wanted: func() bool { return j.wanted == nil || j.wanted(id) },
+		wanted: wanted,
 	})
 }
 

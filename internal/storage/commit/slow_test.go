@@ -98,7 +98,7 @@ func TestReadsPassASlowLink(t *testing.T) {
 func TestALargeLoadThatNobodyWantsIsNotMade(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, journals := slowShards(t, 1<<20, 1, 1<<20)
-		journals[1].AskBeforeLarge(func(string) bool { return false })
+		journals[1].AskBeforeLarge(func(string, int) bool { return false })
 		journals[1].Load("x", func(storage.Loaded) { t.Error("it was answered") })
 		time.Sleep(time.Minute)
 		if s.sent.Load() > 0 {
