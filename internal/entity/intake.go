@@ -74,7 +74,7 @@ func (s *Shard) accept(m *message) (err *call.Error) {
 	case s.refuses(m):
 		return errMoved
 	case kind.alone != nil:
-		err = refusal(s.journal.Admit())
+		err = s.admit(m.env.ID)
 		if err == nil && !m.env.Kind.Reads() {
 			err = s.refuse(m.env.ID, upkeep)
 		}
@@ -106,7 +106,7 @@ func (s *Shard) pin(m *message, fields []string) *call.Error {
 	unread := !l.records.Has(fields[0])
 	if !l.records.Ready(fields[0]) {
 		// While Redis is away, repeats would otherwise pile up behind the one read.
-		if err := refusal(s.journal.Admit()); err != nil {
+		if err := s.admit(m.env.ID); err != nil {
 			return err
 		}
 	}

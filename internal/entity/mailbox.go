@@ -76,7 +76,7 @@ func (s *Shard) enqueue(m *message) *call.Error {
 	e := s.entities[m.env.ID]
 	switch {
 	case e == nil:
-		if err := refusal(s.journal.Admit()); err != nil {
+		if err := s.admit(m.env.ID); err != nil {
 			return err
 		}
 		if s.policy.volatile && s.rt.over(0) {

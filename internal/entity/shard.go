@@ -17,6 +17,7 @@ import (
 // calls back before it returns.
 type Journal interface {
 	Admit() error
+	AdmitSpare() error
 	// Refusal returns how Redis has lately refused writes where it stores an id, or nil.
 	Refusal(id string) error
 	Submit(p commit.Part, w commit.Waiter) bool

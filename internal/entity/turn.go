@@ -17,7 +17,13 @@ func (s *Shard) turn(e *entity, m *message) {
 		s.giveUp(m, errNotStarted)
 		return
 	}
-	if err := refusal(s.journal.Admit()); err != nil {
+	err := refusal(s.journal.Admit())
+	if err == errCommitsBusy {
+		s.mu.Lock()
+		err = s.admit(e.id)
+		s.mu.Unlock()
+	}
+	if err != nil {
 		s.giveUp(m, err)
 		return
 	}
@@ -26,6 +32,14 @@ func (s *Shard) turn(e *entity, m *message) {
 	}
 	m.handler = s.startStep(m, "handler")
 	s.perform(e, m)
+}
+
+// admit returns why the journal takes nothing more of an entity. The caller holds the lock.
+func (s *Shard) admit(id string) *call.Error {
+	if e := s.entities[id]; e != nil && e.unsettled > 0 {
+		return refusal(s.journal.Admit())
+	}
+	return refusal(s.journal.AdmitSpare())
 }
 
 // restartClock gives the handler of a timer or a send its whole time, however long the

@@ -68,7 +68,11 @@ type step struct {
 	loaded func(storage.Loaded)
 }
 
-func (j *journal) Admit() error {
+func (j *journal) Admit() error { return j.admit(maxQueued, maxQueuedBytes) }
+
+func (j *journal) AdmitSpare() error { return j.admit(maxQueued/4*5, maxQueuedBytes/4*5) }
+
+func (j *journal) admit(steps, bytes int) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	switch {
@@ -76,7 +80,7 @@ func (j *journal) Admit() error {
 		return commit.ErrClosed
 	case j.store != nil && j.layout.Load() == nil:
 		return commit.ErrStalled
-	case len(j.queue) >= maxQueued || j.bytes >= maxQueuedBytes:
+	case len(j.queue) >= steps || j.bytes >= bytes:
 		return commit.ErrFull
 	}
 	return nil

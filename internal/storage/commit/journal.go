@@ -76,7 +76,15 @@ func (j *Journal) stall(failure error) {
 }
 
 // Admit returns the reason why no new turn should start now, or nil.
-func (j *Journal) Admit() error {
+func (j *Journal) Admit() error { return j.admit(j.c.limit) }
+
+// AdmitSpare is Admit for an entity that has nothing waiting here. A quarter
+// beyond the limits is kept for those, so that a few others cannot shut them out.
+func (j *Journal) AdmitSpare() error {
+	return j.admit(usage{j.c.limit.turns / 4 * 5, j.c.limit.bytes / 4 * 5})
+}
+
+func (j *Journal) admit(limit usage) error {
 	j.c.mu.Lock()
 	defer j.c.mu.Unlock()
 	switch {
@@ -84,7 +92,7 @@ func (j *Journal) Admit() error {
 		return ErrClosed
 	case j.stalled():
 		return ErrStalled
-	case j.held.reaches(shardPart(j.c.limit)), j.c.held.reaches(j.c.limit), j.c.crowds(j.lane):
+	case j.held.reaches(shardPart(limit)), j.c.held.reaches(limit), j.c.crowds(j.lane):
 		return ErrFull
 	}
 	return nil
