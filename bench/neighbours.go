@@ -18,7 +18,7 @@ import (
 
 const (
 	bulkyPackage = "github.com/shardkeel/shardkeel/bench/bulky"
-	crowdSize   = 600
+	crowdSize    = 600
 	// The clients that do not read are spread over this many entities.
 	bulkyEntities = 8
 )
