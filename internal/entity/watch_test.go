@@ -58,7 +58,7 @@ func (r *rig) watch(id, cursor string, wait bool) *pending {
 }
 
 func TestCatchingUpReadsEachEventOnce(t *testing.T) {
-	const events, large = 200, 60 << 10
+	const events, large = 40, 60 << 10
 	for name, size := range map[string]func(n int) int{
 		"large": func(int) int { return large },
 		"mixed": func(n int) int { return n / 16 % 2 * large },

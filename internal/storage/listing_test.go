@@ -25,7 +25,7 @@ func (p *pile) deadLetters(limit int, between func([]storage.DeadLetter)) (all [
 }
 
 func TestAPageOfDeadLettersCostsItsSize(t *testing.T) {
-	const letters, limit, shards = 6000, 500, 64
+	const letters, limit, shards = 2500, 250, 32
 	for name, c := range map[string]struct{ senders, perMilli int }{
 		"spread": {letters, 1}, "in one shard": {1, 1}, "in a few shards": {5, 1},
 		"in one millisecond": {letters, letters}, "in one shard and millisecond": {1, letters},

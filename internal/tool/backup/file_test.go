@@ -30,21 +30,18 @@ func TestALineIsReadNoFurtherThanTheLimit(t *testing.T) {
 	}
 }
 
-// Searching this line again after each read of 4 KiB would search 512 GiB.
-func TestALongLineCostsWhatShortOnesDo(t *testing.T) {
-	const size = 64 << 20
-	took := func(lineBytes int) time.Duration {
-		lines := newLineReader(strings.NewReader(strings.Repeat(strings.Repeat("x", lineBytes-1)+"\n", size/lineBytes)), maxLineBytes)
-		began := time.Now()
-		for range size / lineBytes {
-			if line, err := lines.next(); len(line) != lineBytes-1 || err != nil {
-				t.Fatalf("got %d bytes, %v", len(line), err)
-			}
-		}
-		return time.Since(began)
-	}
-	if short, long := took(4<<10), took(size); long > 20*short+5*time.Second {
-		t.Errorf("one line took %v, and the same bytes in short lines %v", long, short)
+// trickle gives a little at a time.
+type trickle struct{ io.Reader }
+
+func (r trickle) Read(b []byte) (int, error) { return r.Reader.Read(b[:min(len(b), 32)]) }
+
+// Searching this line again after each read would search 1 TiB.
+func TestALongLineIsSearchedOnce(t *testing.T) {
+	const size = 8 << 20
+	began := time.Now()
+	line, err := newLineReader(trickle{strings.NewReader(strings.Repeat("x", size) + "\n")}, maxLineBytes).next()
+	if took := time.Since(began); len(line) != size || err != nil || took > 10*time.Second {
+		t.Errorf("got %d of %d bytes in %v: %v", len(line), size, took, err)
 	}
 }
 
