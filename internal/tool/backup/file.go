@@ -82,29 +82,32 @@ func (w *writer) finish(sequence uint64, running bool) error {
 
 // lineReader looks at each byte once. A bufio.Scanner searches a long line again after every read.
 type lineReader struct {
-	source   io.LimitedReader
-	buffered *bufio.Reader
-	limit    int
+	in    *bufio.Reader
+	limit int
 }
 
-func newLineReader(in io.Reader, limit int) *lineReader {
+func newLineReader(in io.Reader, limit int) lineReader {
 	// A Windows shell that redirects an export to a file may make UTF-16 of it.
-	r := &lineReader{source: io.LimitedReader{R: transform.NewReader(in, unicode.BOMOverride(transform.Nop))}, limit: limit}
-	r.buffered = bufio.NewReaderSize(&r.source, bufferBytes)
-	return r
+	return lineReader{bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), bufferBytes), limit}
 }
 
 // next returns a line without the space around it, or io.EOF. It stops reading at the limit.
-func (r *lineReader) next() ([]byte, error) {
-	r.source.N = int64(r.limit) + 1
-	line, err := r.buffered.ReadBytes('\n')
-	switch {
-	case len(line) > r.limit:
-		return nil, fmt.Errorf("it is longer than %d bytes, which no export's is", r.limit)
-	case errors.Is(err, io.EOF) && len(line) > 0:
-		err = nil
+func (r lineReader) next() ([]byte, error) {
+	var parts [][]byte
+	for size := 0; ; {
+		part, err := r.in.ReadSlice('\n')
+		size += len(part)
+		switch {
+		case size > r.limit:
+			return nil, fmt.Errorf("it is longer than %d bytes, which no export's is", r.limit)
+		case errors.Is(err, bufio.ErrBufferFull):
+			parts = append(parts, bytes.Clone(part))
+		case err == nil, errors.Is(err, io.EOF) && size > 0:
+			return bytes.TrimSpace(bytes.Join(append(parts, part), nil)), nil
+		default:
+			return nil, err
+		}
 	}
-	return bytes.TrimSpace(line), err
 }
 
 // read visits every line between the header and the trailer. It returns those
