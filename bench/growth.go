@@ -58,7 +58,7 @@ func growth(ctx context.Context, args []string) error {
 	for _, g := range []grown{
 		{"200 types of 256 shards", 200, defaultShards, (*growthTrial).stopAndKill},
 		{"one type of 16,384 shards", 1, 16384, (*growthTrial).stopAndKill},
-		{"joins of 30 workers at once", 5, defaultShards, (*growthTrial).joinAtOnce},
+		{"joins of 30 workers at once", 200, defaultShards, (*growthTrial).joinAtOnce},
 		{fmt.Sprint("late Redis, by ", *lateness), 1, defaultShards, (*growthTrial).killWhileLate},
 	} {
 		if err != nil || !strings.HasPrefix(g.name, *prefix) {
@@ -234,6 +234,9 @@ func (t *growthTrial) awaitMembers(ctx context.Context, status string, n int) er
 func timesDowned(workers []*proc.Process) (n int) {
 	for _, w := range workers {
 		n += strings.Count(w.Output(), "this member is down")
+		for _, r := range w.Records("marked a member down") {
+			progress("a member was marked down: %s", r.Text("reason"))
+		}
 	}
 	return n
 }
