@@ -149,6 +149,8 @@ func stall(ctx context.Context, url string, count int, text func(i int) string) 
 			return hangUp, err
 		}
 		conns = append(conns, conn)
+		// With its usual buffers, loopback would take a whole answer that nobody reads.
+		_ = conn.(*net.TCPConn).SetReadBuffer(4096)
 		_ = conn.SetDeadline(time.Now().Add(time.Second))
 		_, _ = io.WriteString(conn, text(i)) // the gateway may refuse it early
 	}
