@@ -22,7 +22,7 @@ func bubble(t *testing.T, test func(t *testing.T, p *Pool, clients *sync.WaitGro
 		test(t, p, &clients)
 		clients.Wait()
 		time.Sleep(lookEvery)
-		if p.used != 0 || len(p.holds)+len(p.sharers)+len(p.byCaller)+len(p.waiters) > 0 {
+		if p.used != 0 || p.reserved != 0 || len(p.holds)+len(p.sharers)+len(p.byCaller)+len(p.waiters) > 0 {
 			t.Errorf("the pool still has %+v", p)
 		}
 	})
@@ -142,6 +142,22 @@ func TestASharedBufferCountsOnce(t *testing.T) {
 		}
 		if used := p.Used(); used != int64(len(answer)) {
 			t.Errorf("%d bytes are held", used)
+		}
+	})
+}
+
+func TestAFloodOfUnreadCommandsStarvesNoRead(t *testing.T) {
+	bubble(t, func(t *testing.T, p *Pool, clients *sync.WaitGroup) {
+		var served atomic.Bool
+		for i := range 600 {
+			if i == 100 {
+				clients.Go(func() { served.Store(download(t, p, "", true, 100<<20)) })
+			}
+			clients.Go(func() { download(t, p, "", false, 0) })
+			time.Sleep(5 * time.Millisecond) // so none is there long enough to fall due
+		}
+		if !served.Load() {
+			t.Error("it still waits")
 		}
 	})
 }

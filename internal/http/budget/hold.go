@@ -46,6 +46,7 @@ type Hold struct {
 	// These are guarded by the pool's lock.
 	size       int64 // zero unless it is among the pool's holds
 	index      int
+	reserved   bool // it began as a reservation
 	shared     *byte
 	began, due time.Time
 	cut        func() // nil for a reservation
@@ -136,13 +137,15 @@ func (h *Hold) transfer(size int64, shared *byte, cut func()) {
 	if h.lost {
 		return
 	}
+	reserved := h.reserved && h.size > 0
 	p.remove(h)
+	h.reserved = reserved
 	if h.cut == nil {
 		h.began = time.Now()
 		h.due = h.began.Add(patience)
 	}
-	for p.used > 0 && p.used+size > p.limit && p.sharers[shared] == 0 {
-		p.evict()
+	if p.sharers[shared] == 0 {
+		p.makeRoom(size)
 	}
 	h.active, h.cut, h.shared = true, cut, shared
 	p.add(h, size, h.due)

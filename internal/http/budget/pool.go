@@ -22,6 +22,7 @@ type Pool struct {
 
 	mu       sync.Mutex
 	used     int64
+	reserved int64 // the part of used that began as reservations
 	holds    byDue
 	sharers  map[*byte]int // how many holds there are on each shared buffer
 	byCaller map[string]int64
@@ -53,6 +54,9 @@ func (p *Pool) add(h *Hold, size int64, due time.Time) {
 	h.size, h.due = size, due
 	heap.Push(&p.holds, h)
 	p.byCaller[h.Caller] += size
+	if h.reserved {
+		p.reserved += size
+	}
 	if h.shared != nil {
 		p.sharers[h.shared]++
 		if p.sharers[h.shared] > 1 {
@@ -70,6 +74,9 @@ func (p *Pool) remove(h *Hold) {
 	h.size, h.shared = 0, nil
 	heap.Remove(&p.holds, h.index)
 	subtract(p.byCaller, h.Caller, size)
+	if h.reserved {
+		p.reserved -= size
+	}
 	if shared == nil || subtract(p.sharers, shared, 1) == 0 {
 		p.used -= size
 	}
@@ -94,20 +101,30 @@ func (p *Pool) evict() {
 	}
 }
 
-// reserve gives h size bytes, if there is room or holds that are overdue can make it.
+// reserve gives h size bytes, if there is room or holds that are overdue can make it. Only other
+// reservations keep it waiting, or a flood of answers that cannot wait would shut out every read.
 func (p *Pool) reserve(h *Hold, size int64) bool {
 	limit, now := p.limit*2/3, time.Now()
 	if h.Urgent || size <= smallBytes {
 		limit = p.limit * 5 / 6
 	}
-	for p.used > 0 && p.used+size > limit {
+	for p.reserved > 0 && p.reserved+size > limit {
 		if p.holds[0].due.After(now) {
 			return false
 		}
 		p.evict()
 	}
+	p.makeRoom(size)
+	h.reserved = true
 	p.add(h, size, now.Add(maxCredit))
 	return true
+}
+
+// makeRoom takes the places of those that are due first, overdue or not.
+func (p *Pool) makeRoom(size int64) {
+	for p.used > 0 && p.used+size > p.limit {
+		p.evict()
+	}
 }
 
 // grant serves those who wait: first the caller who holds least, and of its requests the
