@@ -22,7 +22,7 @@ var (
 )
 
 // runReports has room for three large results of one entity.
-func runReports(t *testing.T, test func(*testing.T, *Kit)) {
+func runReports(t *testing.T, test func(*testing.T, *Kit), options ...sk.Option) {
 	t.Helper()
 	Run(t, func(app *sk.App) {
 		render.Handle(app, func(_ *sk.Turn, n *int, padding int) (string, error) {
@@ -33,7 +33,7 @@ func runReports(t *testing.T, test func(*testing.T, *Kit)) {
 			render.Send(t, "a", resultBytes)
 			return in, nil
 		})
-	}, test, sk.Config{MaxKeptResultBytes: 3*resultBytes + 100})
+	}, test, append(options, sk.Config{MaxKeptResultBytes: 3*resultBytes + 100})...)
 }
 
 func (k *Kit) wantCount(want, id string, padding int, options ...sk.CallOption) {
@@ -116,21 +116,19 @@ func TestLargeResultsThatNobodyCanAskForAgainAreNotKept(t *testing.T) {
 	})
 }
 
-func TestAsyncCommandsFailBeyondTheLimitOnResults(t *testing.T) {
+func TestAsyncCommandsWaitBeyondTheLimitOnResults(t *testing.T) {
 	runReports(t, func(t *testing.T, k *Kit) {
-		for i := range 5 {
-			started, err := render.Start(t.Context(), k.Cluster(), "a", resultBytes)
-			if err != nil {
+		for range 5 {
+			if _, err := render.Start(t.Context(), k.Cluster(), "a", resultBytes); err != nil {
 				t.Fatal(err)
 			}
-			result, err := started.Wait(t.Context())
-			if i < 3 && len(result) < resultBytes || i >= 3 && !strings.Contains(fmt.Sprint(err), "SHARDKEEL_MAX_KEPT_RESULT_BYTES") {
-				t.Fatalf("command %d gave %d bytes, %v", i, len(result), err)
-			}
 		}
+		k.Advance(time.Minute)
 		k.wantCount("4", "a", 0)
-		k.Advance(25 * time.Hour)
-		k.Retry(k.DeadLetters()[0])
-		k.wantCount("6", "a", 0)
-	})
+		k.Advance(2 * time.Minute)
+		k.wantCount("7", "a", 0)
+		if letters := k.DeadLetters(); len(letters) > 0 {
+			t.Errorf("there are the dead letters %v", letters)
+		}
+	}, sk.Config{IdempotencyTTL: 2 * time.Minute})
 }

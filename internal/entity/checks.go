@@ -81,11 +81,10 @@ func (s *Shard) countResult(m *message, change Change) Change {
 	if err != nil {
 		return failed(err)
 	}
-	ops, refusal := policy.Count(time.Now(), req, stored[0], int64(len(change.Answer.Body)))
-	if refusal.Err != nil {
-		return Change{Answer: refusal}
+	change.Tally, err = policy.Count(time.Now(), req, stored[0], int64(len(change.Answer.Body)))
+	if err != nil {
+		return failed(err)
 	}
-	change.Tally = ops
 	return change
 }
 

@@ -29,7 +29,7 @@ func (p Policy) Keeps(req *call.Request) time.Duration {
 
 // Count adds a large result to the stored tally of the request's entity, and returns what stores that.
 // It refuses a result that would pass the limit, unless it would be the only one.
-func (p Policy) Count(now time.Time, req *call.Request, stored []byte, bytes int64) ([]record.Op, call.Reply) {
+func (p Policy) Count(now time.Time, req *call.Request, stored []byte, bytes int64) ([]record.Op, *call.Error) {
 	tally, _ := record.DecodeTally(stored) // one that is damaged begins anew
 	tally = slices.DeleteFunc(tally, func(h record.Held) bool { return h.Until <= now.UnixMilli() })
 	var held int64
@@ -37,7 +37,7 @@ func (p Policy) Count(now time.Time, req *call.Request, stored []byte, bytes int
 		held += h.Bytes
 	}
 	if held > 0 && held+bytes > p.ResultBytes {
-		return nil, p.full(req, held, time.UnixMilli(tally[len(tally)-1].Until))
+		return nil, p.full(held, time.UnixMilli(tally[len(tally)-1].Until))
 	}
 	keeps := p.Keeps(req)
 	step := max(keeps.Milliseconds()/tallySteps, 1)
@@ -48,17 +48,12 @@ func (p Policy) Count(now time.Time, req *call.Request, stored []byte, bytes int
 	}
 	tally[at].Bytes += bytes
 	field := record.TallyField(req.ID)
-	return []record.Op{record.Put(field, tally.Encode()), record.Schedule(field, tally[0].Until)}, call.Reply{}
+	return []record.Op{record.Put(field, tally.Encode()), record.Schedule(field, tally[0].Until)}, nil
 }
 
-// full refuses a call for now. An async command fails for good, since it would
-// hold up its entity's later ones for as long as keys last.
-func (p Policy) full(req *call.Request, held int64, frees time.Time) call.Reply {
-	code, async := call.CodeBusy, req.Delivery.ID != ""
-	if async {
-		code = call.CodeTooLarge
-	}
-	return call.Reply{Receipt: call.Receipt{Final: async}, Err: call.Errorf(code,
+// full refuses a call for now. An async command has been accepted, so it waits and uses no attempt.
+func (p Policy) full(held int64, frees time.Time) *call.Error {
+	return call.Errorf(call.CodeBusy,
 		"the entity keeps %d bytes of large results for idempotency keys and async commands, and SHARDKEEL_MAX_KEPT_RESULT_BYTES is %d; "+
-			"the first expire at %s, and a plain call with no key needs none", held, p.ResultBytes, frees.UTC().Format(time.RFC3339))}
+			"the first expire at %s, and a plain call with no key needs none", held, p.ResultBytes, frees.UTC().Format(time.RFC3339))
 }

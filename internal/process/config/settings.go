@@ -62,7 +62,7 @@ var meanings = map[string]string{
 	"LEASE_TTL":          "The silence after which a worker is downed; at least 3 heartbeats. Shorter replaces a frozen worker sooner, and mistakes more pauses for death.",
 
 	"IDEMPOTENCY_TTL":            "How long the answer to a call with an idempotency key is kept, though never for less time than the runtime may resend the call. Longer costs Redis memory.",
-	"MAX_KEPT_RESULT_BYTES":      "How much Redis keeps, for one entity's idempotency keys and async commands, of results that are each over 64KiB. Until some expire, a keyed call with one more gets 429, and an async command fails.",
+	"MAX_KEPT_RESULT_BYTES":      "How much Redis keeps, for one entity's idempotency keys and async commands, of results that are each over 64KiB. Until some expire, a keyed call with one more gets 429, and an async command waits.",
 	"DELIVERY_ATTEMPTS":          "How often the handler of a timer or a send may fail before that becomes a dead letter.",
 	"DELIVERY_RETRY_INTERVAL":    "The wait after such a failure. It doubles with each further one, up to 64 times this.",
 	"MAX_BACKLOG":                "How many due sends may wait in one shard for one destination type. Beyond it a call that sends more gets 429 and a timer waits, unless its entity or its receiver has less than an even share.",
