@@ -86,7 +86,7 @@ func hookDemand(e *entity, c *Change) demand {
 	switch {
 	case grown > hookGrowth:
 		return growth
-	case c.State == nil && (c.Effects == nil || c.Effects.onlySchedules()):
+	case c.State == nil && (c.Effects == nil || c.onlySchedules()):
 		return reading
 	}
 	return upkeep

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"errors"
+
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
