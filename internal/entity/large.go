@@ -19,6 +19,8 @@ const (
 
 	// stopDepth is the room.Lane's depth for stop hooks. A handler of any depth may be waiting behind one.
 	stopDepth = -1
+	// aheadDepth is that for a turn which has no room at its own, and is ahead of a handler's call. Nothing waits for it.
+	aheadDepth = -2
 )
 
 var (
@@ -30,6 +32,7 @@ var (
 // claims is what a busy entity has of the worker's budgets. The shard's lock guards it.
 type claims struct {
 	stay, turn *room.Claim
+	turnDepth  int // of turn's lane
 	// awaited is the one of those that the entity waits for, or nil. patience runs meanwhile.
 	awaited  *room.Claim
 	patience *time.Timer
@@ -79,29 +82,69 @@ func (s *Shard) watchLoad(e *entity) {
 }
 
 // roomForTurn reports whether the first message of the mailbox may run. Otherwise the entity gets a task once it may.
+//
+// A message must not hold the room of a depth beyond its own, since its handler's calls wait for that.
 func (s *Shard) roomForTurn(e *entity) bool {
-	bytes := len(e.State) + len(e.mailbox[0].env.Input)
+	if c := e.claims; c != nil && c.awaited != nil {
+		return false
+	}
+	now := s.claimTurn(e)
+	if c := e.claims; c != nil {
+		c.stay.Surface(len(e.mailbox[0].env.Chain))
+	}
+	return now
+}
+
+func (s *Shard) claimTurn(e *entity) bool {
+	first := e.mailbox[0].env
+	bytes, depth := len(e.State)+len(first.Input), len(first.Chain)
 	if c := e.claims; c != nil && c.turn != nil {
-		if c.awaited != nil || bytes <= c.turn.Bytes() {
-			return c.awaited == nil
+		if bytes <= c.turn.Bytes() && c.turnDepth <= depth {
+			return true
 		}
 		e.releaseTurn() // the message that it was for has gone
 	}
 	if bytes <= smallTurn {
 		return true
 	}
-	claim, now := s.rt.turns.Ask(s.laneOf(e.mailbox...), bytes, func(c *room.Claim) {
-		// It has been through the dispatcher's queue, and others wait for what it now holds.
-		s.granted(e, c, func() { s.typ.Dispatcher.Expedite(e) })
-	})
 	if e.claims == nil {
 		e.claims = new(claims)
 	}
-	e.claims.turn = claim
-	if !now {
-		s.await(e, claim)
+	c, lane := e.claims, s.laneOf(e.mailbox...)
+	ask := func(depth int) (now bool) {
+		e.releaseTurn()
+		c.turnDepth = depth
+		c.turn, now = s.rt.turns.Ask(room.Lane{Owner: lane.Owner, Depth: depth, Background: lane.Background}, bytes, func(c *room.Claim) {
+			// It has been through the dispatcher's queue, and others wait for what it now holds.
+			s.granted(e, c, func() { s.typ.Dispatcher.Expedite(e) })
+		})
+		return now
 	}
-	return now
+	switch {
+	case ask(depth):
+		return true
+	case lane.Depth == depth:
+		s.await(e, c.turn)
+		return false
+	case ask(aheadDepth):
+		return true
+	}
+	// The handler that waits may hold what the first message needs, so its call goes ahead.
+	e.releaseTurn()
+	at := slices.IndexFunc(e.mailbox, func(m *message) bool { return len(m.env.Chain) == lane.Depth })
+	deepest := e.mailbox[at]
+	e.mailbox = slices.Insert(slices.Delete(e.mailbox, at, at+1), 0, deepest)
+	return s.claimTurn(e)
+}
+
+// hasten takes an entity that waits for room, and a message that is about to join its mailbox.
+func (s *Shard) hasten(e *entity, m *message) {
+	if c := e.claims; c.awaited == c.turn && len(m.env.Chain) > c.turnDepth {
+		e.releaseTurn()
+		s.typ.Dispatcher.Resubmit(e) // to claim anew
+	} else {
+		c.awaited.Hasten(s.laneOf(m))
+	}
 }
 
 // laneOf goes by the most urgent of an entity's messages, since that waits behind the others.

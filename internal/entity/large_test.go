@@ -1,12 +1,15 @@
 package entity
 
 import (
+	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/entity/room"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -133,6 +136,41 @@ func TestACallThatAHandlerWaitsForHasRoomOfItsOwn(t *testing.T) {
 			}
 		}
 	})
+}
+
+// Each entity has a message of its own ahead of the call that its neighbour's handler waits for.
+func TestLargeEntitiesThatCallEachOtherDoNotWaitForEachOthersRoom(t *testing.T) {
+	const entities = 40
+	for name, loaded := range map[string]int{"for turns": 2 * entities, "for loads": 4} {
+		t.Run(name, func(t *testing.T) {
+			run(t, func(r *rig) {
+				r.crowd(entities+1, time.Millisecond)
+				r.rt.loaded = room.NewBudget(loaded * largeBytes)
+				var decoded, most atomic.Int32
+				r.typ.Methods["relay"] = Method{Kind: call.Command, Run: func(t *Turn, state []byte) ([]byte, []byte, error) {
+					most.Store(max(most.Load(), decoded.Add(1)))
+					defer decoded.Add(-1)
+					time.Sleep(time.Millisecond)
+					id, _ := strconv.Atoi(t.ID)
+					next, replies := new(call.Envelope), make(chan call.Reply, 1)
+					next.Request = call.Request{ID: fmt.Sprint(id + 1), Kind: call.Command, Method: "work", Deadline: t.deadline}
+					awaitedBy("log/" + t.ID)(next)
+					r.shard.Serve(next, func(reply call.Reply) { replies <- reply })
+					var reply call.Reply
+					if err := dispatch.Wait(t.Context(), func() { reply = <-replies }); err != nil || reply.Err != nil {
+						return nil, nil, errors.New("the call failed")
+					}
+					return state, nil, nil
+				}}
+				n := 0
+				sends := r.sendEach(entities, "relay", func(e *call.Envelope) { n++; e.Delivery.ID = fmt.Sprint("m", n) })
+				pass(2 * callTimeout)
+				if got := codes(sends); got["ok"] != entities || most.Load() > 6 {
+					t.Errorf("the sends got %v, and %d ran at once", got, most.Load())
+				}
+			})
+		})
+	}
 }
 
 func TestALargeEntityRefusesEarlyWhatItCannotReach(t *testing.T) {

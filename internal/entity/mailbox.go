@@ -88,7 +88,7 @@ func (s *Shard) enqueue(m *message) *call.Error {
 	case room.Crowds(s.rt.load, len(m.env.Input), e.mailbox, func(m *message) int { return len(m.env.Input) }):
 		return errMailbox
 	case e.claims != nil && e.claims.awaited != nil:
-		e.claims.awaited.Hasten(s.laneOf(m))
+		s.hasten(e, m)
 	case e.loaded && !e.busy:
 		if err := s.schedule(e, m.durable()); err != nil {
 			return err

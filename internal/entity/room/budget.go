@@ -96,6 +96,25 @@ func (c *Claim) Hasten(to Lane) {
 	}
 }
 
+// Surface moves a claim that is held to a lesser depth, unless it would take that past twice the budget.
+// It may be called on nil.
+func (c *Claim) Surface(depth int) {
+	if c == nil {
+		return
+	}
+	b := c.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if c.queue == nil || c.place != nil || c.queue.Depth <= depth || b.level(depth).held+c.weight() > 2*b.size {
+		return
+	}
+	lane := c.queue.Lane
+	lane.Depth = depth
+	c.leave()
+	c.join(lane)
+	c.hold(c.weight())
+}
+
 // Release gives the bytes back, or stops waiting for them. It may be called again, or on nil.
 func (c *Claim) Release() {
 	if c == nil {
@@ -159,13 +178,17 @@ func (c *Claim) hold(bytes int) {
 	c.queue.level.held += bytes
 }
 
-// enter reports whether the claim is granted at once.
-func (c *Claim) enter(lane Lane) bool {
-	l := c.budget.levels[lane.Depth]
+func (b *Budget) level(depth int) *level {
+	l := b.levels[depth]
 	if l == nil {
 		l = &level{queues: map[queueName]*queue{}}
-		c.budget.levels[lane.Depth] = l
+		b.levels[depth] = l
 	}
+	return l
+}
+
+func (c *Claim) join(lane Lane) {
+	l := c.budget.level(lane.Depth)
 	name := queueName{lane, bits.Len(uint(c.bytes)) / 3} // sizes within a factor of eight
 	q := l.queues[name]
 	if q == nil {
@@ -173,6 +196,12 @@ func (c *Claim) enter(lane Lane) bool {
 		l.queues[name] = q
 	}
 	c.queue = q
+}
+
+// enter reports whether the claim is granted at once.
+func (c *Claim) enter(lane Lane) bool {
+	c.join(lane)
+	q, l := c.queue, c.queue.level
 	if q.waiting.Len() == 0 {
 		if c.fits() {
 			c.hold(c.weight())

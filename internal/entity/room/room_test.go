@@ -14,13 +14,15 @@ func TestABudgetKeepsItsBoundAndLeavesNobodyWaitingInVain(t *testing.T) {
 			return Lane{rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "owner"), rapid.IntRange(0, 1).Draw(t, "depth"), rapid.Bool().Draw(t, "background")}
 		}
 		for range 60 {
-			switch c := rapid.SampledFrom(claims).Draw(t, "claim"); rapid.IntRange(0, 3).Draw(t, "step") {
+			switch c := rapid.SampledFrom(claims).Draw(t, "claim"); rapid.IntRange(0, 4).Draw(t, "step") {
 			case 0:
 				c.Release()
 			case 1:
 				if c != nil {
 					c.Hasten(lane())
 				}
+			case 2:
+				c.Surface(0)
 			default:
 				c, _ = b.Ask(lane(), rapid.IntRange(1, 2*size).Draw(t, "bytes"), func(*Claim) {})
 				claims = append(claims, c)
