@@ -210,6 +210,30 @@ func TestStopHooksWaitForRoomAndHoldBackLoads(t *testing.T) {
 	})
 }
 
+func TestAHandOffWaitsForRoomWhileStopHooksEndInTime(t *testing.T) {
+	for hook, want := range map[time.Duration]int{stopTimeout * 2 / 5: 12, 2 * stopTimeout: 0} {
+		run(t, func(r *rig) {
+			r.crowd(12, 0)
+			r.rt.limits.Bytes = 1 << 30
+			r.typ.OnStop = func(*Turn, []byte) ([]byte, []byte, error) {
+				time.Sleep(hook)
+				return []byte("stopped"), nil, nil
+			}
+			r.sendEach(12, "work")
+			began, stopped := time.Now(), 0
+			r.shard.Drain(r.t.Context())
+			for i := range 12 {
+				if string(r.store.get(fmt.Sprint(i)).State) == "stopped" {
+					stopped++
+				}
+			}
+			if took := time.Since(began); stopped != want || took > 3*stopTimeout {
+				t.Errorf("%d hooks of %s took effect in %s", stopped, hook, took)
+			}
+		})
+	}
+}
+
 func TestADrainDoesNotWaitForRoom(t *testing.T) {
 	run(t, func(r *rig) {
 		r.crowd(6, stopTimeout/2)

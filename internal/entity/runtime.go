@@ -99,6 +99,9 @@ type Runtime struct {
 	loaded, turns   *room.Budget
 	entities, bytes atomic.Int64 // active: those being passivated do not count
 
+	// largeHooks counts the stop hooks that had claimed room, and ended in time.
+	largeHooks atomic.Uint64
+
 	watches atomic.Int64
 	// wakes has a channel for each *Type, with an element for each wake under way.
 	wakes sync.Map

@@ -45,7 +45,7 @@ func (r *stopRun) Run(slot *dispatch.Slot) {
 
 // begin waits for the hook to get its room, unless that is nil, and a slot, and returns nil if it
 // never will. An idle entity's hook waits its turn. In a hand-off it goes ahead of the queue,
-// and waits no longer than the stop timeout.
+// and waits no longer than the stop timeout for a slot. For room it waits while other large hooks end in time.
 func (r *stopRun) begin(s *Shard, room <-chan struct{}) *Turn {
 	select {
 	case <-s.draining:
@@ -55,6 +55,8 @@ func (r *stopRun) begin(s *Shard, room <-chan struct{}) *Turn {
 		}
 	}
 	var timeout <-chan time.Time
+	var ended uint64
+	restart := func() { timeout, ended = time.After(s.typ.StopTimeout), s.rt.largeHooks.Load() }
 	for draining := s.draining; ; {
 		select {
 		case t := <-r.begun:
@@ -62,14 +64,22 @@ func (r *stopRun) begin(s *Shard, room <-chan struct{}) *Turn {
 		case <-room:
 			room = nil
 			s.typ.Dispatcher.Expedite(r) // others wait for what it now holds
+			if timeout != nil {
+				restart()
+			}
 			continue
 		case <-draining:
 			if room == nil {
 				s.typ.Dispatcher.Expedite(r)
 			}
-			draining, timeout = nil, time.After(s.typ.StopTimeout)
+			draining = nil
+			restart()
 			continue
 		case <-timeout:
+			if room != nil && s.rt.largeHooks.Load() != ended {
+				restart()
+				continue
+			}
 		case <-s.ctx.Done():
 		}
 		if r.taken.Swap(true) {
@@ -91,6 +101,9 @@ func (r *stopRun) await(s *Shard) Change {
 	select {
 	case change := <-r.done:
 		if time.Now().Before(t.deadline) {
+			if len(r.before) > smallTurn {
+				s.rt.largeHooks.Add(1)
+			}
 			change.Answer.Err = cmp.Or(change.Answer.Err, s.checkTimers(r.entity, change.Effects))
 			return change
 		}
