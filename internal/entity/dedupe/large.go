@@ -12,15 +12,17 @@ import (
 // tallySteps is how many parts a tally has for one lifetime of keys. So a result counts for up to that share of it too long.
 const tallySteps = 64
 
-// Keeps returns how long the result of a request stays stored, or zero if a large one is let go as
-// soon as it has been received. A sender drops a receipt, and a client trims the answer under a key that it made.
+// Keeps returns how long a large result of a request counts, or zero if it does not. One that is let go as soon as it
+// has been received does not: a sender drops a receipt, and a client trims the answer under a key that it made.
 func (p Policy) Keeps(req *call.Request) time.Duration {
 	switch key := req.Key; {
 	case req.Delivery.ID != "" && req.Target != "":
 		return p.KeyTTL // in the status of an async command
 	case req.Delivery.ID != "", key.Own && !key.Derived:
 		return 0
-	case key.Own && !key.Lasting && key.Keep < p.KeyTTL:
+	case key.Own && key.Lasting:
+		return 0 // a refusal would use up the attempts of a timer or a send, which has been accepted
+	case key.Own && key.Keep < p.KeyTTL:
 		return 0 // it derives from a key that a client made, and ends soon after that call
 	default:
 		return p.Lasts(key)
