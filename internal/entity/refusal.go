@@ -25,6 +25,8 @@ const (
 const (
 	// hookGrowth is how many bytes a hook may add as upkeep, so that an entity can still be read.
 	hookGrowth = 256
+	// sendOverhead is about what a stored send takes beside its input.
+	sendOverhead = 256
 	// While Redis is full, a due timer is put off by a quarter of its lateness, within these.
 	leastTickPause, longestTickPause = time.Second, 30 * time.Second
 )
@@ -56,6 +58,8 @@ func demandOf(e *entity, m *message, c *Change) demand {
 	switch {
 	case c.Remove && e.Version != "":
 		return upkeep // its key's answer is small, and there is one for each entity at most
+	case leadsToExpiry(e, m, c):
+		return upkeep
 	case c.State != nil, m.record != nil && !m.unrecorded:
 		return growth
 	case fx == nil:
@@ -64,6 +68,28 @@ func demandOf(e *entity, m *message, c *Change) demand {
 		return upkeep
 	}
 	return growth
+}
+
+// leadsToExpiry reports whether a change is the tick that an expired entity's removal waits for, and leaves
+// less than that removal frees. A Redis that is full of such entities would otherwise stay full.
+func leadsToExpiry(e *entity, m *message, c *Change) bool {
+	if m.env.Kind != call.Wake || !e.meta.expired(m.began) || c.Answer.Err != nil || c.Effects == nil {
+		return false
+	}
+	if c.Expiry != nil && (c.Expiry.At == 0 || c.Expiry.At > e.meta.Expires) {
+		return false
+	}
+	for _, change := range c.Timers {
+		if change.Timer != nil && change.Timer.Due < e.meta.Expires {
+			return false
+		}
+	}
+	// Only sends outlast the entity, and each of its timers may make some.
+	sent := 0
+	for _, send := range c.Sends {
+		sent += len(send.Input) + sendOverhead
+	}
+	return sent*e.meta.timers.After(nil).Timers <= len(e.State)+e.meta.bytes
 }
 
 func (fx *Effects) onlySchedules() bool {

@@ -13,10 +13,14 @@ import (
 // tick runs an entity's due timer. It is the entity's own turn that picks the
 // timer, so one that was cancelled or replaced meanwhile cannot run.
 func (s *Shard) tick(e *entity, m *message) Change {
-	if change, refused := s.putOffTick(e, m.began); refused {
-		return change
+	putOff, refused := s.putOffTick(e, m.began)
+	if refused && (!e.meta.expired(m.began) || s.refuse(e.id, upkeep) != nil) {
+		return putOff
 	}
 	change := s.runDueTimer(e, m)
+	if refused && !leadsToExpiry(e, m, &change) {
+		return putOff
+	}
 	// Writing the schedule anew keeps a stale entry from waking the entity for ever.
 	if change.Effects != nil {
 		change.Reschedule = true
