@@ -227,7 +227,8 @@ func (c *Committer) finish(l *lane, j *Journal, result storage.Result, missed bo
 		}
 		// A held shard goes on taking turns, which wait behind this commit.
 		j.stall(result.Err)
-		j.moveTo(name)
+		// It waits in the lane that sends it, whose pauses grow with the failures.
+		j.moveTo(laneName{name.master, l.name.bulk})
 		j.lane.failed = append(j.lane.failed, j)
 		if j.lane != l {
 			j.lane.signal()

@@ -106,3 +106,20 @@ func TestALargeLoadThatNobodyWantsIsNotMade(t *testing.T) {
 		}
 	})
 }
+
+func TestALargeCommitThatKeepsFailingIsSentSeldom(t *testing.T) {
+	test(t, func(r *rig) {
+		j := r.open("a")
+		r.turn(j, "x", string(make([]byte, bulkBytes)))
+		attempts := 0
+		for end := time.Now().Add(10 * lastRetry); time.Now().Before(end); attempts++ {
+			<-r.batches
+			r.answer(failed)
+		}
+		if attempts > 20 {
+			t.Errorf("it was sent %d times in %v", attempts, 10*lastRetry)
+		}
+		<-r.batches
+		r.answer(passed)
+	})
+}
