@@ -45,7 +45,7 @@ local function get(key, from, to)
   return values
 end
 
--- Only a commit's first write can fail, for want of memory, and then none is made.
+-- Only a commit's first write can fail, for want of memory or of permission, and then none is made.
 local function first(command, key, from, to)
   local result = redis.pcall(command, key, unpack(ARGV, from, math.min(from + 999, to)))
   if type(result) ~= 'number' then return result.err end
@@ -69,8 +69,24 @@ local function drop(p)
   if p and p.ranges > p.drops then chunked('ZREM', p.key, p.drops, p.ranges - 1) end
 end
 
+-- An ACL can deny a single command, and a commit must not end halfway. So those that follow its
+-- first write are tried beforehand, once in a run and to no effect. Returns the error of one.
+local tried = {}
+local function try(command, ...)
+  local result = tried[command] or redis.pcall(command, ...)
+  if type(result) == 'table' then return result.err end
+  tried[command] = true
+end
+
 -- Makes a commit's writes that can be refused. Returns true if it is held, and what kept it from being made.
 local function grow(key, record, sets, removes, loads, schedule, queue)
+  if loads > removes or schedule or queue then
+    local drops = schedule and schedule.ranges > schedule.drops and schedule or queue and queue.ranges > queue.drops and queue
+    -- Growth comes first, or a full Redis would let the commit in.
+    local denial = try('HSET', key, '#fence', record[1]) or loads > removes and try('HDEL', key, '#none')
+      or drops and try('ZREM', drops.key, '#none')
+    if denial then return false, denial end
+  end
   if record[2] then
     local fields = {}
     for i = sets + 2, removes - 1, 2 do fields[#fields + 1] = ARGV[i] end

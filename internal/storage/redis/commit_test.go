@@ -1,12 +1,14 @@
 package redis
 
 import (
+	"reflect"
 	"strconv"
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/storage/storagetest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
 func testAcquireAgain(f fixture) {
@@ -86,4 +88,28 @@ func TestAPlainWriteNamesOneKey(t *testing.T) {
 	call := commitCall([]storage.Commit{{Shard: "s", Fence: record.Fence{Token: "t"}, Writes: []record.Write{put("x", "1")}}}, 9)
 	f := fixture{Fixture: storagetest.Fixture{T: t}}
 	f.Equal("the call", call, scriptCall{[]string{"s"}, []any{9, "t:0", 4, 0, 0, 0, false, "#fence", "t:1", "e:x", []byte("v.1 1 1")}})
+}
+
+func TestACommitWithOneCommandDeniedChangesNothing(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	f := open(t, server, server.URL)
+	for n, command := range []string{"hset", "hdel", "zadd", "zrem"} {
+		c := f.Own(n, 1)
+		c.Writes, c.Ops = []record.Write{put("x", "1"), put("y", "1")}, []record.Op{record.Schedule("x:x", 5), record.Schedule("x:y", 5)}
+		f.Equal("the first commit", f.Send(c), storage.Result{})
+		stored := func() []any {
+			return []any{f.do("HMGET", c.Shard, "#fence", "e:x", "e:y"), f.do("ZRANGE", scheduleKey(c.Shard), 0, -1, "WITHSCORES")}
+		}
+		before := stored()
+
+		c.Fence = c.After()
+		c.Writes, c.Ops = []record.Write{put("x", "2"), {ID: "y"}}, []record.Op{record.Schedule("x:x", 500), record.Unschedule("x:y")}
+		f.do("ACL", "SETUSER", "default", "-"+command)
+		err := f.Send(c).Err
+		f.do("ACL", "SETUSER", "default", "+"+command)
+		if after := stored(); !storage.IsRefusal(err) || !reflect.DeepEqual(after, before) {
+			t.Errorf("without %s the commit gave %v, and made %v of %v", command, err, after, before)
+		}
+	}
 }
