@@ -66,6 +66,8 @@ type step struct {
 	bytes  int
 	waiter commit.Waiter
 	loaded func(storage.Loaded)
+	// misses is the journal's count after a load's last attempt. The small batches between its attempts reset that.
+	misses int
 }
 
 func (j *journal) Admit() error { return j.admit(maxQueued, maxQueuedBytes) }
@@ -191,6 +193,7 @@ func (j *journal) ask(ctx context.Context, batch []step) []storage.LocalResult {
 	for i, s := range batch {
 		ops[i] = s.LocalOp
 		ops[i].Shard, bytes = j.shardOf(l, s.ID), bytes+s.bytes+s.Budget
+		j.misses = max(j.misses, s.misses)
 	}
 	deadline := time.Now().Add(j.redis.Patience(bytes, j.misses))
 	ctx, cancel := context.WithDeadline(ctx, deadline)
@@ -221,6 +224,7 @@ func (j *journal) send(ctx context.Context, batch []step) {
 		}
 		switch {
 		case s.Load && r.Err != nil:
+			s.misses = j.misses
 			j.push(s)
 		case r.Loaded.Deferred:
 			s.bytes, s.Budget = r.Loaded.Size, 0
