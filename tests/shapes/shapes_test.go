@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
@@ -137,4 +138,17 @@ func TestTheCatalogShowsShapes(t *testing.T) {
 	if !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
+}
+
+func TestAWorkerWithOnlyLocalRegionsIsNotReadyWhileTheyCannotCommit(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Real(t)
+	w := harness.New(t, redis, harness.Quick()...).WorkerFrom(probePackage)
+	harness.Eventually(t, "the worker to be ready", w.Ready)
+	redis.MustDo("CONFIG", "SET", "maxmemory", 1)
+	if err := w.Ready(t.Context()); err == nil || !strings.Contains(err.Error(), "Redis is full") {
+		t.Errorf("on a full Redis /readyz gave %v", err)
+	}
+	redis.MustDo("CONFIG", "SET", "maxmemory", 0)
+	harness.Eventually(t, "the worker to be ready again", w.Ready)
 }

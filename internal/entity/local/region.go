@@ -40,6 +40,16 @@ func (r *Region) Joined(shards int, generation uint64) {
 	r.journal.layout.Store(&layout{shards, generation})
 }
 
+// Stored lists the shards that hold a persistent region's data.
+func (r *Region) Stored() (shards []record.ShardKey) {
+	if j, l := r.journal, r.journal.layout.Load(); j.store != nil && l != nil {
+		for n := range l.shards {
+			shards = append(shards, j.store.ShardKey(j.prefix, n))
+		}
+	}
+	return shards
+}
+
 // Serve takes a call for one of the region's entities. It does not block.
 func (r *Region) Serve(env *call.Envelope, reply func(call.Reply)) {
 	r.shards[record.ShardOf(env.ID, stripes)].Serve(env, reply)

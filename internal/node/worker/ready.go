@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -54,7 +55,11 @@ func (w *Worker) tryWrites() error {
 	_, err, _ := w.tries.Do("", func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), tryTimeout)
 		defer cancel()
-		return nil, w.committer.TryWrites(ctx)
+		var unowned []record.ShardKey
+		for _, r := range w.regions {
+			unowned = append(unowned, r.Stored()...)
+		}
+		return nil, w.committer.TryWrites(ctx, unowned)
 	})
 	return err
 }

@@ -120,12 +120,16 @@ func (c *Committer) Trouble() error {
 	return nil
 }
 
-// TryWrites finds the trouble that no commit has met yet, by a write on each master that has one of the worker's shards.
-func (c *Committer) TryWrites(ctx context.Context) error {
-	var shards []record.ShardKey
+// TryWrites finds the trouble that no commit has met yet, by a write on each master that has one of the worker's shards,
+// or of those that it writes without a journal.
+func (c *Committer) TryWrites(ctx context.Context, unowned []record.ShardKey) error {
+	shards := map[string]record.ShardKey{}
+	for _, shard := range unowned {
+		shards[c.laneOf(shard)] = shard
+	}
 	c.mu.Lock()
 	for _, l := range c.lanes {
-		shards = append(shards, l.shard)
+		shards[l.name.master] = l.shard
 	}
 	c.mu.Unlock()
 	failures := make(chan error, len(shards))
