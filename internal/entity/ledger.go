@@ -93,7 +93,6 @@ func (s *Shard) wantsLoad(id string, size int) bool {
 }
 
 // get and list read behind the turns handed in so far. done runs in the sequel, without the lock.
-
 func (l *ledger) get(fields []string, done func([][]byte)) {
 	l.journal.Get(fields, func(values [][]byte) { l.inOrder(func() { done(values) }) })
 }

@@ -37,7 +37,7 @@ func WithdrawUnhosted(ctx context.Context, store storage.Shards, v *membership.V
 	receipt, _ := records.Pin(fields[0], struct{}{})
 	records.Step(receipt, read.Got[0].Values)
 	reply, ops := entity.Withdraw(time.Now(), receipt, req)
-	if _, passed := commit(storage.Commit{Ops: ops}); !passed {
+	if _, passed := commit(storage.Commit{Ops: ops, Forced: true}); !passed {
 		return call.Reply{Err: call.Errorf(call.CodeOutcomeUnknown, "the message may have been withdrawn; it is safe to repeat the request")}
 	}
 	return reply

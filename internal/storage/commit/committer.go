@@ -225,6 +225,7 @@ func (c *Committer) finish(l *lane, j *Journal, result storage.Result, missed bo
 		if missed {
 			g.misses++
 		}
+		hopeless := j.shedSized(g)
 		// A held shard goes on taking turns, which wait behind this commit.
 		j.stall(result.Err)
 		// It waits in the lane that sends it, whose pauses grow with the failures.
@@ -237,6 +238,9 @@ func (c *Committer) finish(l *lane, j *Journal, result storage.Result, missed bo
 		c.mu.Unlock()
 		if warns {
 			c.log.Warn("a commit failed and will be sent again", "error", result.Err)
+		}
+		for _, done := range hopeless {
+			done(storage.Got{Deferral: storage.Deferral{Deferred: true}})
 		}
 	}
 }

@@ -20,8 +20,8 @@ type group struct {
 	gets    []func([][]byte)
 	sized   []func(storage.Got)
 	ranges  []func(storage.Ranged)
-	// bytes counts replyBytes too, which wait here and do not travel.
-	bytes, replyBytes int
+	// bytes includes replyBytes, which wait here and do not travel, and the sizedBytes that are to be read.
+	bytes, replyBytes, sizedBytes int
 	// grows says that some part's changes are not forced.
 	grows bool
 	sent  bool

@@ -124,15 +124,27 @@ func (j *Journal) readLarge(m *master, r sizedRead) {
 
 func (j *Journal) joinSized(r sizedRead, answered func()) {
 	j.join(func(g *group) {
-		g.bytes += r.size
+		g.bytes, g.sizedBytes = g.bytes+r.size, g.sizedBytes+r.size
 		g.Sized = append(g.Sized, r.fields)
 		g.sized = append(g.sized, func(got storage.Got) {
 			answered()
-			if got.Deferred { // the driver did not understand the reply
+			if got.Deferred {
 				j.readSized(r)
 			} else {
 				r.done(got)
 			}
 		})
 	})
+}
+
+// shedSized takes the sized reads out of a group that has run out of time with all the patience there is.
+// Deferred, they wait again if they are still wanted, and the shard goes on. The caller holds the lock.
+func (j *Journal) shedSized(g *group) (shed []func(storage.Got)) {
+	if g.misses <= mostMisses || len(g.sized) == 0 {
+		return nil
+	}
+	j.hold(usage{turns: -len(g.sized), bytes: -g.sizedBytes})
+	shed, g.bytes = g.sized, g.bytes-g.sizedBytes
+	g.Sized, g.sized, g.sizedBytes = nil, nil, 0
+	return shed
 }

@@ -123,3 +123,18 @@ func TestALargeCommitThatKeepsFailingIsSentSeldom(t *testing.T) {
 		r.answer(passed)
 	})
 }
+
+func TestAReadThatCannotPassDoesNotWedgeItsShard(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, journals := slowShards(t, 16<<10, 1, 3<<20)
+		callerLeaves := time.Now().Add(10 * time.Second)
+		journals[1].AskBeforeLarge(func(string, int) bool { return time.Now().Before(callerLeaves) })
+		journals[1].Load("x", func(storage.Loaded) { t.Error("it was answered") })
+		time.Sleep(2 * time.Minute)
+		sent := s.sent.Load()
+		time.Sleep(2 * time.Minute)
+		if err := journals[1].Admit(); err != nil || s.sent.Load() > sent {
+			t.Errorf("the shard says %v, and has read %d bytes more", err, s.sent.Load()-sent)
+		}
+	})
+}
