@@ -137,3 +137,22 @@ func TestReadsGoOnWhileRedisRefusesWrites(t *testing.T) {
 		})
 	}
 }
+
+func TestReadsOnAMasterThatRefusesWritesStillNeedItsReplica(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Real(t)
+	replica := redis.AddReplica()
+	g := harness.New(t, redis, harness.Quick("SHARDKEEL_DURABILITY=replica", "SHARDKEEL_CALL_TIMEOUT=5s")...).Up(1, 1).Gateways[0]
+	g.Command("counter", "c", "add", `{"by":1}`).Want(t, 200)
+	redis.MustDo("CONFIG", "SET", "min-replicas-to-write", 2)
+	g.Command("counter", "c", "add", `{"by":10}`).Want(t, 504)
+	g.View("counter", "c").WantBody(t, `{"value":1}`)
+	g.Command("counter", "c", "add", `{"by":100}`).WantRefusal(t, 503, "unavailable")
+
+	// The master lists it as online still, with the offset of the last read.
+	replica.Freeze()
+	g.View("counter", "c").WantRefusal(t, 503, "unavailable")
+	replica.Thaw()
+	redis.MustDo("CONFIG", "SET", "min-replicas-to-write", 0)
+	awaitAdd(t, g, "c").WantBody(t, `{"value":2}`)
+}

@@ -144,6 +144,7 @@ func (c *confirmer) on(ctx context.Context, server *redis.Client, runs []*confir
 // A pipeline keeps to one connection, and WAIT knows only of its own connection's writes.
 func (c *confirmer) send(ctx context.Context, server *redis.Client, runs []*confirmedRun, advice string) {
 	waits := advice != ""
+	var refused []*confirmedRun
 	for withSource := false; len(runs) > 0; withSource = true {
 		pipe := server.Pipeline().(*redis.Pipeline)
 		for _, r := range runs {
@@ -161,9 +162,14 @@ func (c *confirmer) send(ctx context.Context, server *redis.Client, runs []*conf
 				r.cmd.SetErr(c.judge(wait, advice))
 			} else if err != nil && !withSource && redis.HasErrorPrefix(err, "NOSCRIPT") {
 				unloaded = append(unloaded, r)
+			} else if waits && r.mayRead() && errors.Is(asRefusal(err), storage.ErrNoWrites) {
+				refused = append(refused, r)
 			}
 		}
 		runs = unloaded
+	}
+	if len(refused) > 0 {
+		runUnwritable(ctx, server, refused)
 	}
 }
 
