@@ -114,13 +114,8 @@ func withSeekable(ctx context.Context, path string, use func(*io.SectionReader) 
 	_ = os.Remove(spool.Name())
 
 	// A read of standard input cannot be interrupted, so it is left to end with the program.
-	var size int64
 	copied := make(chan error, 1)
-	go func() {
-		var err error
-		size, err = io.Copy(spool, in)
-		copied <- err
-	}()
+	go func() { copied <- backup.Spool(spool, in) }()
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -128,6 +123,10 @@ func withSeekable(ctx context.Context, path string, use func(*io.SectionReader) 
 		if err != nil {
 			return fmt.Errorf("copy the input to a temporary file in %s: %w", os.TempDir(), err)
 		}
-		return use(io.NewSectionReader(spool, 0, size))
 	}
+	size, err := spool.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	return use(io.NewSectionReader(spool, 0, size))
 }

@@ -110,6 +110,20 @@ func (r lineReader) next() ([]byte, error) {
 	}
 }
 
+// Spool copies an export that can be read only once. It stops at a line that is too long.
+func Spool(to io.Writer, from io.Reader) error { return spool(to, from, maxLineBytes) }
+
+func spool(to io.Writer, from io.Reader, limit int) error {
+	lines := newLineReader(io.TeeReader(from, to), limit)
+	for number := 1; ; number++ {
+		if _, err := lines.next(); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+}
+
 // read visits every line between the header and the trailer. It returns those
 // two if the file is whole, so only then can what it visited be trusted.
 func read(ctx context.Context, in io.Reader, visit func(*row) error) (header, trailer *row, err error) {

@@ -64,3 +64,16 @@ func TestAFileSurvivesAWindowsShell(t *testing.T) {
 		}
 	}
 }
+
+func TestSpoolingStopsAtALineThatIsTooLong(t *testing.T) {
+	const limit, short = 1 << 20, "\xff\xfea\x00\r\x00\n\x00b\x00"
+	var copied strings.Builder
+	if err := spool(&copied, strings.NewReader(short), limit); err != nil || copied.String() != short {
+		t.Errorf("copied %q, %v; want the same bytes", copied.String(), err)
+	}
+	copied.Reset()
+	err := spool(&copied, strings.NewReader("first\n"+strings.Repeat("x", 8*limit)), limit)
+	if err == nil || !strings.HasPrefix(err.Error(), "line 2: it is longer") || copied.Len() > 2*limit {
+		t.Errorf("copied %d bytes, %v", copied.Len(), err)
+	}
+}
