@@ -209,11 +209,13 @@ func (n *neighbourhood) leaveUnread(ctx context.Context) error {
 	}
 	for _, c := range []struct {
 		what, request string // {id} stands for one of the entities
+		body          string
 		admin, emit   bool
 	}{
 		{what: "a view", request: "GET /v1/entities/bulky/{id}"},
 		{what: "a query", request: "GET /v1/entities/bulky/q{id}/read"},
 		{what: "a command", request: "POST /v1/entities/bulky/c{id}/give"},
+		{what: "a command whose body has 900 KB", request: "POST /v1/entities/bulky/c{id}/give", body: "{" + strings.Repeat(" ", 900_000) + "}"},
 		{what: "a service", request: "POST /v1/services/bulk/give"},
 		{what: "an async status", request: "GET " + status},
 		{what: "a stream's first view", request: "GET /v1/entities/bulky/{id}/_events"},
@@ -226,7 +228,8 @@ func (n *neighbourhood) leaveUnread(ctx context.Context) error {
 				url = n.gateway.AdminURL
 			}
 			hangUp, err := stall(ctx, url, crowdSize, func(i int) string {
-				return strings.ReplaceAll(c.request, "{id}", fmt.Sprint(i%bulkyEntities)) + " HTTP/1.1\r\nHost: localhost\r\n\r\n"
+				return strings.ReplaceAll(c.request, "{id}", fmt.Sprint(i%bulkyEntities)) +
+					fmt.Sprintf(" HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(c.body), c.body)
 			})
 			defer hangUp()
 			for i := 0; c.emit && i < bulkyEntities && pause(ctx, 50*time.Millisecond); i++ {

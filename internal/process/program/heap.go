@@ -1,6 +1,11 @@
 package program
 
-import "os"
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
 
 // headroom is memory that is never touched, and so takes none. The collector
 // counts it as live, and lets that much more garbage gather between two runs.
@@ -10,7 +15,26 @@ var headroom []byte //nolint:unused // only the collector reads it
 // times a second under load. A higher GOGC would do that too, but would also
 // multiply a large heap. It does nothing where GOGC or GOMEMLIMIT is set.
 func spaceCollections() {
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+	if !collectorIsSet() {
 		headroom = make([]byte, 32<<20)
 	}
+}
+
+func collectorIsSet() bool { return os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" }
+
+// easyMemory is how much a process may take before CapGarbage has it collect more often.
+const easyMemory = 512 << 20
+
+// CapGarbage keeps a large heap from doubling between two collections, which would undo a
+// budget in bytes. A fixed limit would have a process that really needs more collect without
+// pause, so the limit follows what is live. It does nothing where GOGC or GOMEMLIMIT is set.
+func CapGarbage() {
+	if collectorIsSet() {
+		return
+	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(live)
+	debug.SetMemoryLimit(max(easyMemory, int64(live[0].Value.Uint64()+live[1].Value.Uint64())/3*4))
+	// The object is garbage at once, so this runs again after the next collection.
+	runtime.AddCleanup(new([64]byte), func(struct{}) { CapGarbage() }, struct{}{})
 }
