@@ -99,7 +99,7 @@ type execution struct {
 	// aborted is the failure of user code that will not return to the turn.
 	aborted *call.Error
 	// cleared, if set, tells the watch over suspects that the process has outlived the run.
-	cleared func()
+	cleared func(ran bool)
 
 	// putBack says that the turn has returned the message to its mailbox, to run in a new activation.
 	putBack bool

@@ -63,7 +63,8 @@ func (s *Shard) perform(e *entity, m *message) {
 		return
 	}
 	if m.cleared != nil {
-		m.cleared()
+		// These two refuse a message before its handler runs, so they prove nothing about it.
+		m.cleared(change.Answer.Err != errRedisFull && change.Answer.Err != errRedisRefuses)
 	}
 	if m.env.Delivery.Life != "" {
 		s.noteReply(e, m, &change)

@@ -151,13 +151,13 @@ func (d *Delivery) run(slot *dispatch.Slot) {
 	}, func(err error) {
 		p.running.Add(-1)
 		cancel()
-		cleared()
+		cleared(true)
 		d.conclude(call.Reply{Body: result, Err: d.failure(err)}, deadline)
 	})
 }
 
 // clear returns why the handler must not run, or else what to call once it has.
-func (d *Delivery) clear() (cleared func(), refusal call.Reply) {
+func (d *Delivery) clear() (cleared func(ran bool), refusal call.Reply) {
 	switch {
 	case d.env.Kind == call.Ask && !time.Now().Before(d.env.Deadline):
 		// Its caller has given up, and was told that the outcome is unknown.
@@ -165,7 +165,7 @@ func (d *Delivery) clear() (cleared func(), refusal call.Reply) {
 	case d.env.Delivery.Suspect:
 		return d.routee.pool.g.Suspects.Enter(d.routee.ctx, d.env.Delivery.ID)
 	}
-	return func() {}, refusal
+	return func(bool) {}, refusal
 }
 
 func (d *Delivery) conclude(reply call.Reply, deadline time.Time) {

@@ -83,8 +83,8 @@ func New(store storage.Runs, longest time.Duration) *Watch {
 }
 
 // Enter marks a message whose handler is about to run. The caller calls leave once that has
-// ended, in whatever way. A refusal is final for a message that is set aside.
-func (w *Watch) Enter(ctx context.Context, message string) (leave func(), refusal call.Reply) {
+// ended, in whatever way. If it did not run after all, the marks of other processes stay. A refusal is final for a message that is set aside.
+func (w *Watch) Enter(ctx context.Context, message string) (leave func(ran bool), refusal call.Reply) {
 	marks, leave, err := w.mark(ctx, storage.TryRun, message, 1)
 	if err != nil {
 		return nil, call.Reply{Err: err}
@@ -114,7 +114,7 @@ func (w *Watch) judge(message string, marks int) call.Reply {
 }
 
 // mark takes one step with a weight held. leave is nil unless the handler may run.
-func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, weight int64) (others int, leave func(), _ *call.Error) {
+func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, weight int64) (others int, leave func(ran bool), _ *call.Error) {
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if w.running.Acquire(waiting, weight) != nil {
@@ -150,11 +150,16 @@ func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, 
 		release()
 		return others, nil, nil
 	}
-	end := sync.OnceFunc(func() { remove(storage.EndRun) })
-	hung := time.AfterFunc(w.longest, end)
-	return others, func() {
+	var once sync.Once
+	end := func(verb storage.RunVerb) { once.Do(func() { remove(verb) }) }
+	hung := time.AfterFunc(w.longest, func() { end(storage.EndRun) })
+	return others, func(ran bool) {
 		hung.Stop()
-		end()
+		if ran {
+			end(storage.EndRun)
+		} else {
+			end(storage.UndoRun)
+		}
 	}, nil
 }
 

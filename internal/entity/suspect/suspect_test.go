@@ -18,7 +18,7 @@ func process(t *testing.T, data *memory.Data) *Watch {
 func TestOnlyTheMessageThatKeepsEndingItsProcessIsSetAside(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		data := memory.New()
-		enter := func(w *Watch, message, want string) func() {
+		enter := func(w *Watch, message, want string) func(bool) {
 			t.Helper()
 			leave, refusal := w.Enter(t.Context(), message)
 			if refusal.Code() != want || refusal.Receipt.Final != (want == Code) {
@@ -36,7 +36,9 @@ func TestOnlyTheMessageThatKeepsEndingItsProcessIsSetAside(t *testing.T) {
 		enter(second, "newcomer", call.CodeBusy)
 
 		third := process(t, data)
-		enter(third, "bystander", "ok")()
+		enter(third, "bystander", "ok")(true)
+		// A turn that is refused before its handler runs acquits nobody.
+		enter(third, "killer", "ok")(false)
 		enter(third, "killer", "ok")
 
 		fourth := process(t, data)
@@ -47,17 +49,17 @@ func TestOnlyTheMessageThatKeepsEndingItsProcessIsSetAside(t *testing.T) {
 		time.Sleep(grace)
 		enter(fourth, "killer", Code)
 		leave := enter(fourth, "bystander", "ok")
-		enter(fourth, "newcomer", "ok")()
-		leave()
+		enter(fourth, "newcomer", "ok")(true)
+		leave(true)
 		fourth.Acquit("killer")
-		enter(fourth, "killer", "ok")()
+		enter(fourth, "killer", "ok")(true)
 	})
 }
 
 func TestTheMarkOfAProcessThatIsOnlySlowSetsNothingAside(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		data := memory.New()
-		var leave func()
+		var leave func(bool)
 		for range maxMarks {
 			leave, _ = process(t, data).Enter(t.Context(), "unlucky")
 		}
@@ -65,7 +67,7 @@ func TestTheMarkOfAProcessThatIsOnlySlowSetsNothingAside(t *testing.T) {
 		if _, refusal := w.Enter(t.Context(), "unlucky"); refusal.Err == nil || refusal.Receipt.Final {
 			t.Fatalf("with its last run under way it got %+v", refusal)
 		}
-		leave()
+		leave(true)
 		synctest.Wait()
 		if _, refusal := w.Enter(t.Context(), "unlucky"); refusal.Err != nil {
 			t.Error(refusal.Err)
