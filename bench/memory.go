@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -97,15 +96,7 @@ func (m *memoryRun) call(ctx context.Context, method, path, body, key string) in
 	if key != "" {
 		req.Header.Set("Idempotency-Key", key)
 	}
-	resp, err := m.http.Do(req)
-	if err != nil {
-		return 0
-	}
-	defer func() { _ = resp.Body.Close() }()
-	if _, err := io.Copy(io.Discard, resp.Body); err != nil {
-		return 0
-	}
-	return resp.StatusCode
+	return statusOf(m.http, req)
 }
 
 func (m *memoryRun) seed(ctx context.Context, ids int, document string) error {
