@@ -246,8 +246,8 @@ func (s *Shard) postpone(e *entity, m *message) Change {
 	}
 	sender := s.ledger.sender
 	sends := []*record.Message{sender.Stamp(&record.Message{
-		To: sender.Address(e.id), Method: env.Method, Input: input, Async: true, External: env.External, Caller: env.Caller, Trace: m.handler.Origin(),
-		Baggage: telemetry.StoredBaggage(env.Baggage),
+		To: sender.Address(e.id), Method: env.Method, Input: input, Async: true, External: env.External, Caller: env.Caller, Claims: env.Claims,
+		Trace: m.handler.Origin(), Baggage: telemetry.StoredBaggage(env.Baggage),
 	}, e.id, m.began, env.Delay)}
 	if err := s.admitSends(sends); err != nil {
 		return failed(err)

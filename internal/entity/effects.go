@@ -38,6 +38,14 @@ func (t *Turn) Caller() string {
 	return t.message.env.Caller
 }
 
+// Claims are those of that caller's JWT, as a JSON object, or empty.
+func (t *Turn) Claims() string {
+	if t.message == nil || t.hook {
+		return ""
+	}
+	return t.message.env.Claims
+}
+
 // baggage is that of the turn's message. A hook has none, since it runs for whoever happens to call first.
 func (t *Turn) baggage() string {
 	if t.message == nil || t.hook {

@@ -38,7 +38,7 @@ func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 		m.serve.SetAttributes(attribute.String("shardkeel.type", s.typ.Name), attribute.String("shardkeel.method", env.Method))
 	}
 	m.step = s.startStep(m, "mailbox")
-	err := s.countInput(m, len(env.Input)+len(env.Baggage))
+	err := s.countInput(m, len(env.Input)+len(env.Baggage)+len(env.Claims))
 	if err == nil {
 		err = s.accept(m)
 	}
@@ -151,7 +151,7 @@ func (s *Shard) proceed(m *message) *call.Error {
 		if recorded := len(m.record.Value); recorded > smallTurn {
 			// A repeat holds its first answer while it waits in the mailbox.
 			s.rt.load.Leave(s.typ.Name, m.counted)
-			if err := s.countInput(m, len(m.env.Input)+len(m.env.Baggage)+recorded); err != nil {
+			if err := s.countInput(m, len(m.env.Input)+len(m.env.Baggage)+len(m.env.Claims)+recorded); err != nil {
 				return err
 			}
 		}

@@ -53,7 +53,7 @@ const (
 
 // backoff is the pause after so many failures.
 func (l *Limits) backoff(failures int) time.Duration {
-	return l.RetryInterval << min(failures-1, record.RetryDoublings)
+	return l.RetryInterval << min(failures-1, call.RetryDoublings)
 }
 
 func (l *Limits) outbox() outbox.Limits {

@@ -83,7 +83,7 @@ func (s *Shard) deliver(a *outbox.Attempt, age uint64) call.Reply {
 	}
 	req := s.requestTo(m.To, call.Command, age)
 	req.Method, req.Input, req.Caller, req.Trace = m.Method, m.Input, m.Caller, span.Context()
-	req.Baggage = m.Baggage
+	req.Baggage, req.Claims = m.Baggage, m.Claims
 	d := &req.Delivery
 	d.ID, d.Intent, d.Round, d.Trail = m.ID, m.MessageID(), m.Round, m.Trail
 	d.Awaited, d.External, d.Suspect = m.ReplyTo != "", m.External, a.Suspect

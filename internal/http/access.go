@@ -151,7 +151,7 @@ func (x *exchange) callerName() string {
 
 // nameCaller tells the entity who calls.
 func (x *exchange) nameCaller() {
-	x.req.Caller = x.callerName()
+	x.req.Caller, x.req.Claims = x.callerName(), x.caller.Claims
 	if !x.caller.Issued || x.req.Key.Value == "" {
 		return
 	}

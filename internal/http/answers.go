@@ -51,12 +51,21 @@ func (x *exchange) call(ctx context.Context, req *call.Request, copies int) call
 			return call.Reply{Err: x.places.refusal}
 		}
 		defer x.places.Return(share)
+		x.allowTime(x.opts.OwnTimeout(req))
 		return x.opts.Caller.Call(ctx, req)
 	}
 	if !req.Kind.Reads() {
 		return once()
 	}
 	return x.answer.Fetch(ctx, req, copies, once)
+}
+
+// allowTime moves the deadline of the whole response, for a call that may take so much longer than usual.
+func (x *exchange) allowTime(more time.Duration) {
+	if more > 0 {
+		// This fails only on a closed connection.
+		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(more + x.opts.CallTimeout + sendTimeout))
+	}
 }
 
 // reserve waits for room in which to build an admin answer.

@@ -67,10 +67,7 @@ func showCommand(x *exchange) *call.Error {
 	if expires := x.caller.Expires; !expires.IsZero() && expires.Before(until) {
 		until = expires
 	}
-	if seconds > 0 {
-		// The wait would use up the time for the whole response. This fails only on a closed connection.
-		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(time.Duration(seconds)*time.Second + x.opts.CallTimeout + sendTimeout))
-	}
+	x.allowTime(time.Duration(seconds) * time.Second)
 	// A gateway that drains answers at once, and the client asks another.
 	follower := call.Follower{Status: x.req, Call: func(ctx context.Context, req *call.Request) call.Reply {
 		return x.call(ctx, req, statusCopies)

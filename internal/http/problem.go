@@ -1,7 +1,9 @@
 package httpapi
 
 import (
+	"math"
 	"net/http"
+	"strconv"
 )
 
 func (x *exchange) writeProblem() {
@@ -24,7 +26,7 @@ func (x *exchange) writeProblem() {
 		h.Set("Allow", x.allowed())
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		// The header counts whole seconds. A full mailbox or a shard's move usually takes less.
-		h.Set("Retry-After", "1")
+		h.Set("Retry-After", strconv.Itoa(max(1, int(math.Ceil(x.err.After.Seconds())))))
 	}
 	x.writeValue(p.Status, problemType, p)
 }

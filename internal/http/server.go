@@ -54,6 +54,8 @@ type Options struct {
 	Authorizes func(typ string) bool
 	// Party names where a request would go, for the shares of MaxInFlight. Nil means by its type and id alone.
 	Party func(*call.Request) call.Party
+	// OwnTimeout is what a request's method has declared beyond CallTimeout. Nil means that none has any.
+	OwnTimeout func(*call.Request) time.Duration
 	// Unready is why /readyz fails, or empty. Nil means that it never does.
 	Unready   func() string
 	Telemetry *telemetry.Telemetry
@@ -103,6 +105,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.Party == nil {
 		o.Party = func(req *call.Request) call.Party { return call.Party{Caller: req.Caller, Type: req.Type, ID: req.ID} }
+	}
+	if o.OwnTimeout == nil {
+		o.OwnTimeout = func(*call.Request) time.Duration { return 0 }
 	}
 	if o.Telemetry == nil {
 		o.Telemetry = telemetry.Off()

@@ -33,7 +33,7 @@ func callService(x *exchange) *call.Error {
 			return call.Errorf(call.CodeInvalidRequest, "a service takes no %s, because %s; remove the header", h.name, h.because)
 		}
 	}
-	req := &call.Routed{Service: x.service, Method: x.method, Caller: x.callerName(), Trace: x.span.Context(), Baggage: x.baggage()}
+	req := &call.Routed{Service: x.service, Method: x.method, Caller: x.callerName(), Claims: x.caller.Claims, Trace: x.span.Context(), Baggage: x.baggage()}
 	err := parseRoute(x.r.URL.RawQuery, req)
 	if err != nil {
 		return err
@@ -63,6 +63,7 @@ func (x *exchange) routeCall(req *call.Routed) call.RoutedReply {
 		return call.RoutedReply{Reply: call.Reply{Err: x.places.refusal}}
 	}
 	defer x.places.Return(share)
+	x.allowTime(x.opts.OwnTimeout(&call.Request{Type: req.Service, Method: req.Method, Kind: call.Ask}))
 	return x.opts.Routing.Route(x.r.Context(), req)
 }
 

@@ -103,9 +103,13 @@ func indexType(t *record.Type, space *record.Space, hosts []hosting) *Entry {
 	add := func(methods []call.Method) {
 		for _, m := range methods {
 			// Where versions disagree, the owner decides on each call.
-			if !entry.Methods[m.Name].Public {
-				entry.Methods[m.Name] = m
+			known := entry.Methods[m.Name]
+			timeout := max(known.Timeout, m.Timeout)
+			if known.Public {
+				m = known
 			}
+			m.Timeout = timeout
+			entry.Methods[m.Name] = m
 		}
 	}
 	for i, h := range hosts {

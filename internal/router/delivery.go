@@ -73,6 +73,9 @@ func (d *Delivery) MessageID() string { return d.env.Delivery.Intent }
 // Caller is who made the call through the REST API, if anyone is known.
 func (d *Delivery) Caller() string { return d.env.Caller }
 
+// Claims are those of that caller's JWT, as a JSON object, or empty.
+func (d *Delivery) Claims() string { return d.env.Claims }
+
 // Routee is the receiver.
 func (d *Delivery) Routee() *Routee { return d.routee }
 

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -119,7 +120,7 @@ func (r *Receptionist) Deliver(ctx context.Context, req *call.Request, key strin
 	if s := l.byRole[""]; s != nil {
 		turn = &s.turn
 	}
-	req.Kind, req.Deadline = call.Ask, sendDeadline(time.Until(req.Deadline))
+	req.Kind, req.Deadline = call.Ask, sendDeadline(cmp.Or(l.Service.Timeouts[req.Method], time.Until(req.Deadline)))
 	return r.route(ctx, l, route, turn, req, key).Reply
 }
 

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -98,9 +99,12 @@ func declared(recorded record.Service, offers []*record.Offer) record.Service {
 	if len(offers) == 0 {
 		return recorded
 	}
-	s := record.Service{Name: recorded.Name, Strategy: offers[0].Service.Strategy}
+	s := record.Service{Name: recorded.Name, Strategy: offers[0].Service.Strategy, Timeouts: map[string]time.Duration{}}
 	for _, o := range offers {
 		s.Public, s.Methods = s.Public || o.Service.Public, append(s.Methods, o.Service.Methods...)
+		for method, timeout := range o.Service.Timeouts {
+			s.Timeouts[method] = max(s.Timeouts[method], timeout)
+		}
 		if o.Service.Strategy == call.Rendezvous {
 			s.Strategy = call.Rendezvous
 		}
@@ -111,7 +115,7 @@ func declared(recorded record.Service, offers []*record.Offer) record.Service {
 }
 
 func sameService(a, b record.Service) bool {
-	return a.Strategy == b.Strategy && a.Public == b.Public && slices.Equal(a.Methods, b.Methods)
+	return a.Strategy == b.Strategy && a.Public == b.Public && slices.Equal(a.Methods, b.Methods) && maps.Equal(a.Timeouts, b.Timeouts)
 }
 
 func (l *Listing) equal(other *Listing) bool {

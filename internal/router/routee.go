@@ -70,7 +70,7 @@ func (r *Routee) full() bool {
 
 func (r *Routee) serve(env *call.Envelope, service *holding, reply func(call.Reply)) {
 	g := r.pool.g
-	d := &Delivery{Input: env.Input, routee: r, env: env, claim: claim{service, &r.held, int64(len(env.Input) + len(env.Baggage))}, arrived: time.Now()}
+	d := &Delivery{Input: env.Input, routee: r, env: env, claim: claim{service, &r.held, int64(len(env.Input) + len(env.Baggage) + len(env.Claims))}, arrived: time.Now()}
 	d.span = g.Telemetry.StartSpan(env.Trace, "deliver", trace.SpanKindServer)
 	if env.Kind == call.Ask {
 		d.reply = reply

@@ -41,6 +41,8 @@ type Identity struct {
 	// Issued marks a JWT's subject, which is not the key of the same name.
 	Issued bool
 	Grants config.Grants
+	// Claims are a JWT's, as a JSON object.
+	Claims string
 	// Expires is zero for a key.
 	Expires time.Time
 	// Credential is the digest of a key's secret, or of the JWT settings and a JWT's

@@ -14,7 +14,7 @@ import (
 
 const (
 	// A tick is put off by at most this many retry intervals. Its other pauses are under a minute.
-	longestRetry = 1 << record.RetryDoublings
+	longestRetry = 1 << call.RetryDoublings
 	// clockMargin allows for a worker's clock that is ahead of this one.
 	clockMargin = 10 * time.Second
 )

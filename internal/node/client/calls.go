@@ -77,12 +77,25 @@ func (c *Client) Deliver(ctx context.Context, to record.Address, req *call.Reque
 			return shard.WithdrawUnhosted(ctx, c.store, v, entry.Space, req)
 		}
 	}
+	req.Deadline = req.Deadline.Add(c.OwnTimeout(req))
 	return c.caller.Call(ctx, req)
+}
+
+// OwnTimeout is the time that a request's method has declared for its handler, or zero.
+// A call with no deadline of its own gets that beside the call timeout, which is for the way there and back.
+func (c *Client) OwnTimeout(req *call.Request) time.Duration {
+	if req.Kind == call.Ask || req.Kind == call.Tell {
+		return c.receptionist.Find(req.Type).Service.Timeouts[req.Method]
+	}
+	if v := c.watcher.View(); v != nil && !req.Async && v.Catalog[req.Type] != nil {
+		return v.Catalog[req.Type].Methods[req.Method].Timeout
+	}
+	return 0
 }
 
 // Route takes a REST call to a routee of its service.
 func (c *Client) Route(ctx context.Context, asked *call.Routed) call.RoutedReply {
-	req := &call.Request{Type: asked.Service, Method: asked.Method, Kind: call.Ask, Input: asked.Input, Caller: asked.Caller, Trace: asked.Trace, Baggage: asked.Baggage}
+	req := &call.Request{Type: asked.Service, Method: asked.Method, Kind: call.Ask, Input: asked.Input, Caller: asked.Caller, Claims: asked.Claims, Trace: asked.Trace, Baggage: asked.Baggage}
 	if c.watcher.View() == nil {
 		return call.RoutedReply{Reply: call.Reply{Err: errNoView}}
 	}
@@ -123,7 +136,7 @@ func (c *Client) Admit(ctx context.Context, now time.Time, req *call.Request, se
 		var set bool
 		req.Deadline, set = ctx.Deadline()
 		if !set {
-			req.Deadline = now.Add(c.cfg.CallTimeout)
+			req.Deadline = now.Add(c.cfg.CallTimeout + c.OwnTimeout(req))
 		}
 	}
 	if !req.Trace.IsValid() {

@@ -46,7 +46,7 @@ func (m *Message) Entry() Entry {
 	if m.Done {
 		destination, place = toForget+m.To.Type, Stamp(m.Age)
 	}
-	return Entry(destination + "\t" + m.To.Receiver() + "\t" + m.From + "\t" + place + "\t" + m.ID + "\t" + strconv.Itoa(len(m.Input)+len(m.Baggage)))
+	return Entry(destination + "\t" + m.To.Receiver() + "\t" + m.From + "\t" + place + "\t" + m.ID + "\t" + strconv.Itoa(len(m.Input)+len(m.Baggage)+len(m.Claims)))
 }
 
 // Part returns the nth part, from 0, or nothing if the entry lacks it.

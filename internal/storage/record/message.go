@@ -38,8 +38,10 @@ type Message struct {
 	// External says that it was asked for through the REST API, and Caller by whom.
 	External bool   `json:"external,omitempty"`
 	Caller   string `json:"caller,omitempty"`
-	Trace    string `json:"trace,omitempty"`
-	Baggage  string `json:"baggage,omitempty"`
+	// Claims are those of that caller's JWT, as they were when it asked.
+	Claims  string `json:"claims,omitempty"`
+	Trace   string `json:"trace,omitempty"`
+	Baggage string `json:"baggage,omitempty"`
 
 	// Async says that the message is an async command, whose end is kept as a Progress.
 	Async bool `json:"async,omitempty"`

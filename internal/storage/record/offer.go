@@ -1,6 +1,10 @@
 package record
 
-import "github.com/shardkeel/shardkeel/internal/wire/call"
+import (
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
 
 // Service is a service in the catalog.
 type Service struct {
@@ -9,6 +13,8 @@ type Service struct {
 	Public   bool          `json:"public,omitempty"`
 	Methods  []string      `json:"methods"`
 	API      API           `json:"api,omitzero"`
+	// Timeouts has those of the methods that have their own.
+	Timeouts map[string]time.Duration `json:"timeouts_ns,omitempty"`
 }
 
 // Offer is the routees that one member has registered for one service. It is

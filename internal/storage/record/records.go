@@ -122,9 +122,6 @@ type Type struct {
 // UsualRetryInterval is the longest that a Type with no RetryInterval can have.
 const UsualRetryInterval = time.Second
 
-// RetryDoublings is how often the pause after a failure doubles.
-const RetryDoublings = 6
-
 // Space is the shards of one storage prefix.
 type Space struct {
 	Prefix string

@@ -15,6 +15,8 @@ type Method struct {
 	Name   string `json:"name"`
 	Kind   Kind   `json:"kind"`
 	Public bool   `json:"public,omitempty"`
+	// Timeout is the handler's own, or zero.
+	Timeout time.Duration `json:"timeout_ns,omitempty"`
 }
 
 // Request is one call to one entity.
@@ -35,6 +37,8 @@ type Request struct {
 	External bool
 	// Caller is who made it there, if the gateway knows.
 	Caller string
+	// Claims are those of the caller's JWT, as a JSON object, or empty.
+	Claims string
 
 	// Key is for a command or a delete.
 	Key Key

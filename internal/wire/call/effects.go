@@ -53,6 +53,12 @@ type Delivery struct {
 	Trail uint64
 	// Suspect says that an earlier attempt may have been running when a worker ended.
 	Suspect bool
+	// Failures counts the failed runs of a send to a service, of which the first was FailingFor ago.
+	Failures   int
+	FailingFor time.Duration
+	// Timer is set where an operator has retried a tick, which was due at TimerDue, in Unix milliseconds.
+	Timer    string
+	TimerDue int64
 }
 
 // Receipt is what the receiver of a Delivery has recorded of it.
@@ -67,6 +73,8 @@ type Receipt struct {
 	// Behind, if set, says that the receiver has too many sends of its own waiting. It
 	// names that entity, and those whose backlogs it waits for in turn.
 	Behind []string
+	// Pause, if set, is the wait after a failure by the method's own policy, which then also decides Final.
+	Pause time.Duration
 }
 
 // Cause is a rejection or a failure, as it is stored.

@@ -3,6 +3,7 @@ package call
 import (
 	"fmt"
 	"net/http"
+	"time"
 )
 
 // The runtime's own error codes. Handlers add theirs, so the set is open.
@@ -18,6 +19,7 @@ const (
 	CodeMethodNotAllowed    = "method_not_allowed"
 	CodeConflict            = "conflict"
 	CodeAlreadyStarted      = "already_started"
+	CodeAlreadyExists       = "already_exists"
 	CodeCallCycle           = "call_cycle"
 	CodePreconditionFailed  = "precondition_failed"
 	CodeTooLarge            = "too_large"
@@ -42,6 +44,7 @@ var statuses = map[string]int{
 	CodeMethodNotAllowed:    http.StatusMethodNotAllowed,
 	CodeConflict:            http.StatusConflict,
 	CodeAlreadyStarted:      http.StatusConflict,
+	CodeAlreadyExists:       http.StatusConflict,
 	CodeCallCycle:           http.StatusConflict,
 	CodePreconditionFailed:  http.StatusPreconditionFailed,
 	CodeTooLarge:            http.StatusRequestEntityTooLarge,
@@ -75,6 +78,10 @@ type Error struct {
 	Issued bool
 	// Acted says the same of a call whose own repeat would not. A handler that made that call must not be repeated lightly.
 	Acted bool
+	// After, if set, is when a busy message is worth trying again. Its receiver is not busy for others.
+	After time.Duration
+	// Final says that the handler wants no other run. It does not cross a link, as Receipt.Final does.
+	Final bool
 }
 
 // Errorf returns an error with one of the runtime's codes and its status.

@@ -22,6 +22,7 @@ type Routed struct {
 	Method  string
 	Input   []byte
 	Caller  string
+	Claims  string
 
 	// Strategy is empty for the service's own.
 	Strategy Strategy

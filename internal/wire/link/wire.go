@@ -51,7 +51,7 @@ func signal(c chan struct{}) {
 func callSize(env *call.Envelope) int {
 	const framing = 4
 	size := len(env.Input) + len(env.Prefix) + len(env.ID) + len(env.Method) +
-		len(env.Caller) + len(env.Key.Value) + len(env.Cursor) + len(env.Target) + len(env.Baggage)
+		len(env.Caller) + len(env.Key.Value) + len(env.Cursor) + len(env.Target) + len(env.Baggage) + len(env.Claims)
 	for _, condition := range [...][]string{env.IfMatch, env.IfNoneMatch, env.Chain} {
 		for _, version := range condition {
 			size += len(version) + framing
@@ -125,7 +125,7 @@ func encodeCall(into *linkpb.Call, number uint64, env *call.Envelope, now time.T
 }
 
 func encodeRare(r *call.Request) *linkpb.Rare {
-	if !r.Async && r.Delivery.ID == "" && r.Delivery.Source == "" && r.Kind != call.Watch && r.Target == "" && r.Key.Scope == "" && !r.Key.Derived && r.Key.Age == 0 && r.Baggage == "" {
+	if !r.Async && r.Delivery.ID == "" && r.Delivery.Source == "" && r.Kind != call.Watch && r.Target == "" && r.Key.Scope == "" && !r.Key.Derived && r.Key.Age == 0 && r.Baggage == "" && r.Claims == "" {
 		return nil
 	}
 	return &linkpb.Rare{
@@ -133,7 +133,8 @@ func encodeRare(r *call.Request) *linkpb.Rare {
 		MessageId: []byte(r.Delivery.ID), Source: []byte(r.Delivery.Source), Age: r.Delivery.Age,
 		Cursor: []byte(r.Cursor), Wait: r.Wait, Target: []byte(r.Target),
 		Intent: []byte(r.Delivery.Intent), Round: r.Delivery.Round, Awaited: r.Delivery.Awaited, Life: []byte(r.Delivery.Life), StoredExternal: r.Delivery.External,
-		Trail: r.Delivery.Trail, Suspect: r.Delivery.Suspect, Baggage: []byte(r.Baggage),
+		Trail: r.Delivery.Trail, Suspect: r.Delivery.Suspect, Baggage: []byte(r.Baggage), Claims: []byte(r.Claims),
+		Failures: uint32(r.Delivery.Failures), FailingMicros: r.Delivery.FailingFor.Microseconds(), Timer: []byte(r.Delivery.Timer), TimerDue: r.Delivery.TimerDue,
 		KeyScope: []byte(r.Key.Scope), DerivedKey: r.Key.Derived, LastingKey: r.Key.Lasting, KeyRound: r.Key.Round, KeyAgeMicros: r.Key.Age.Microseconds(),
 	}
 }
@@ -158,6 +159,7 @@ func decodeCall(c *linkpb.Call, now time.Time) *call.Envelope {
 			Trace:       decodeTrace(c.Trace, c.TraceState),
 			Baggage:     string(c.Rare.GetBaggage()),
 			Caller:      string(c.Caller),
+			Claims:      string(c.Rare.GetClaims()),
 			Key:         decodeKey(c),
 			Async:       c.Rare.GetAsync(),
 			Delay:       micros(c.Rare.GetDelayMicros()),
@@ -182,6 +184,7 @@ func decodeDelivery(r *linkpb.Rare) call.Delivery {
 		ID: string(r.GetMessageId()), Intent: string(r.GetIntent()), Source: string(r.GetSource()), Age: r.GetAge(),
 		Round: r.GetRound(), Awaited: r.GetAwaited(), Life: string(r.GetLife()), External: r.GetStoredExternal(),
 		Trail: r.GetTrail(), Suspect: r.GetSuspect(),
+		Failures: int(r.GetFailures()), FailingFor: micros(r.GetFailingMicros()), Timer: string(r.GetTimer()), TimerDue: r.GetTimerDue(),
 	}
 }
 
@@ -210,6 +213,7 @@ func encodeReply(into *linkpb.Reply, number uint64, r *call.Reply) {
 		into.Error = &linkpb.Error{
 			Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted,
 			Failures: uint32(r.Receipt.Failures), Final: r.Receipt.Final, Floor: r.Receipt.Floor, Behind: convert[[]byte](r.Receipt.Behind),
+			PauseMicros: r.Receipt.Pause.Microseconds(), AfterMicros: e.After.Microseconds(),
 		}
 	}
 }
@@ -217,8 +221,11 @@ func encodeReply(into *linkpb.Reply, number uint64, r *call.Reply) {
 func decodeReply(r *linkpb.Reply) call.Reply {
 	if e := r.Error; e != nil {
 		return call.Reply{
-			Err:      &call.Error{Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted},
-			Replayed: r.Replayed, Receipt: call.Receipt{Failures: int(e.Failures), Final: e.Final, Floor: e.Floor, Behind: convert[string](e.Behind)},
+			Err: &call.Error{
+				Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail),
+				Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted, After: micros(e.AfterMicros),
+			},
+			Replayed: r.Replayed, Receipt: call.Receipt{Failures: int(e.Failures), Final: e.Final, Floor: e.Floor, Behind: convert[string](e.Behind), Pause: micros(e.PauseMicros)},
 		}
 	}
 	return call.Reply{Body: r.Body, Version: string(r.Version), NotModified: r.NotModified, Replayed: r.Replayed}

@@ -361,6 +361,11 @@ type Rare struct {
 	Suspect        bool                   `protobuf:"varint,20,opt,name=suspect,proto3" json:"suspect,omitempty"`
 	// As in the W3C's header.
 	Baggage       []byte `protobuf:"bytes,21,opt,name=baggage,proto3" json:"baggage,omitempty"`
+	Claims        []byte `protobuf:"bytes,22,opt,name=claims,proto3" json:"claims,omitempty"`
+	Failures      uint32 `protobuf:"varint,23,opt,name=failures,proto3" json:"failures,omitempty"`
+	FailingMicros int64  `protobuf:"varint,24,opt,name=failing_micros,json=failingMicros,proto3" json:"failing_micros,omitempty"`
+	Timer         []byte `protobuf:"bytes,25,opt,name=timer,proto3" json:"timer,omitempty"`
+	TimerDue      int64  `protobuf:"varint,26,opt,name=timer_due,json=timerDue,proto3" json:"timer_due,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -542,6 +547,41 @@ func (x *Rare) GetBaggage() []byte {
 	return nil
 }
 
+func (x *Rare) GetClaims() []byte {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
+}
+
+func (x *Rare) GetFailures() uint32 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
+func (x *Rare) GetFailingMicros() int64 {
+	if x != nil {
+		return x.FailingMicros
+	}
+	return 0
+}
+
+func (x *Rare) GetTimer() []byte {
+	if x != nil {
+		return x.Timer
+	}
+	return nil
+}
+
+func (x *Rare) GetTimerDue() int64 {
+	if x != nil {
+		return x.TimerDue
+	}
+	return 0
+}
+
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
@@ -640,6 +680,8 @@ type Error struct {
 	Issued        bool     `protobuf:"varint,9,opt,name=issued,proto3" json:"issued,omitempty"`
 	Acted         bool     `protobuf:"varint,10,opt,name=acted,proto3" json:"acted,omitempty"`
 	Behind        [][]byte `protobuf:"bytes,11,rep,name=behind,proto3" json:"behind,omitempty"`
+	PauseMicros   int64    `protobuf:"varint,12,opt,name=pause_micros,json=pauseMicros,proto3" json:"pause_micros,omitempty"`
+	AfterMicros   int64    `protobuf:"varint,13,opt,name=after_micros,json=afterMicros,proto3" json:"after_micros,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -751,6 +793,20 @@ func (x *Error) GetBehind() [][]byte {
 	return nil
 }
 
+func (x *Error) GetPauseMicros() int64 {
+	if x != nil {
+		return x.PauseMicros
+	}
+	return 0
+}
+
+func (x *Error) GetAfterMicros() int64 {
+	if x != nil {
+		return x.AfterMicros
+	}
+	return 0
+}
+
 var File_link_proto protoreflect.FileDescriptor
 
 const file_link_proto_rawDesc = "" +
@@ -787,7 +843,7 @@ const file_link_proto_rawDesc = "" +
 	"\aown_key\x18\x12 \x01(\bR\x06ownKey\x12\x1f\n" +
 	"\vkeep_micros\x18\x13 \x01(\x03R\n" +
 	"keepMicros\x12+\n" +
-	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\xbd\x04\n" +
+	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\xcb\x05\n" +
 	"\x04Rare\x12\x14\n" +
 	"\x05async\x18\x01 \x01(\bR\x05async\x12!\n" +
 	"\fdelay_micros\x18\x02 \x01(\x03R\vdelayMicros\x12\x1d\n" +
@@ -813,14 +869,19 @@ const file_link_proto_rawDesc = "" +
 	"\x0fstored_external\x18\x12 \x01(\bR\x0estoredExternal\x12\x14\n" +
 	"\x05trail\x18\x13 \x01(\x06R\x05trail\x12\x18\n" +
 	"\asuspect\x18\x14 \x01(\bR\asuspect\x12\x18\n" +
-	"\abaggage\x18\x15 \x01(\fR\abaggage\"\xbc\x01\n" +
+	"\abaggage\x18\x15 \x01(\fR\abaggage\x12\x16\n" +
+	"\x06claims\x18\x16 \x01(\fR\x06claims\x12\x1a\n" +
+	"\bfailures\x18\x17 \x01(\rR\bfailures\x12%\n" +
+	"\x0efailing_micros\x18\x18 \x01(\x03R\rfailingMicros\x12\x14\n" +
+	"\x05timer\x18\x19 \x01(\fR\x05timer\x12\x1b\n" +
+	"\ttimer_due\x18\x1a \x01(\x03R\btimerDue\"\xbc\x01\n" +
 	"\x05Reply\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\fR\aversion\x12!\n" +
 	"\fnot_modified\x18\x04 \x01(\bR\vnotModified\x12.\n" +
 	"\x05error\x18\x05 \x01(\v2\x18.shardkeel.link.v1.ErrorR\x05error\x12\x1a\n" +
-	"\breplayed\x18\x06 \x01(\bR\breplayed\"\x8d\x02\n" +
+	"\breplayed\x18\x06 \x01(\bR\breplayed\"\xd3\x02\n" +
 	"\x05Error\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\fR\x04code\x12\x16\n" +
@@ -833,7 +894,9 @@ const file_link_proto_rawDesc = "" +
 	"\x06issued\x18\t \x01(\bR\x06issued\x12\x14\n" +
 	"\x05acted\x18\n" +
 	" \x01(\bR\x05acted\x12\x16\n" +
-	"\x06behind\x18\v \x03(\fR\x06behind2K\n" +
+	"\x06behind\x18\v \x03(\fR\x06behind\x12!\n" +
+	"\fpause_micros\x18\f \x01(\x03R\vpauseMicros\x12!\n" +
+	"\fafter_micros\x18\r \x01(\x03R\vafterMicros2K\n" +
 	"\x04Link\x12C\n" +
 	"\aConnect\x12\x18.shardkeel.link.v1.Calls\x1a\x1a.shardkeel.link.v1.Replies(\x010\x01B:Z8github.com/shardkeel/shardkeel/internal/wire/link/linkpbb\x06proto3"
 
