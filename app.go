@@ -90,7 +90,7 @@ func (a *App) hosting(d *typeDecl) *hosting {
 	i := slices.IndexFunc(a.hosted, func(h *hosting) bool { return h.decl == d })
 	if i < 0 {
 		i = len(a.hosted)
-		a.hosted = append(a.hosted, &hosting{decl: d, handlers: map[slot]entity.Handler{}})
+		a.hosted = append(a.hosted, &hosting{app: a, decl: d, handlers: map[slot]entity.Handler{}})
 	}
 	return a.hosted[i]
 }

@@ -22,6 +22,8 @@ func (o sendOption) applyToStart(r *call.Request) *call.Error {
 	switch {
 	case s.key != "":
 		return call.Errorf(call.CodeInvalidRequest, "only a send to a service takes a RoutingKey; remove it")
+	case s.named:
+		return call.Errorf(call.CodeInvalidRequest, "only a handler's send can be Named; cancel an async command with Async.Cancel")
 	case s.delay > call.MaxDelay:
 		return call.Errorf(call.CodeInvalidRequest, "the delay is %v; use at most %dh", s.delay, call.MaxDelay/time.Hour)
 	}
@@ -134,7 +136,9 @@ func (a *Async[Out]) Wait(ctx context.Context) (out Out, _ error) {
 	case progress.Status == call.Cancelled:
 		return out, callError(&call.Error{Status: http.StatusGone, Code: call.Cancelled, Detail: "the command was cancelled before it ran"}, nil)
 	case progress.Problem != nil:
-		return out, callError(progress.Problem.Err(), nil)
+		err := callError(progress.Problem.Err(), nil)
+		err.rejected = progress.Status == call.Rejected
+		return out, err
 	case refusal == nil:
 		refusal = call.Errorf(call.CodeOutcomeUnknown, "the wait ended before the command did; it may still run")
 	}

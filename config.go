@@ -116,6 +116,7 @@ type Config struct {
 	// MaxKeptResultBytes caps the results over 64 KiB that one entity's keys and async commands keep.
 	MaxKeptResultBytes int64 `env:"MAX_KEPT_RESULT_BYTES"`
 	// DeliveryAttempts is how often the handler of a timer or a send may fail before that is a dead letter.
+	// Where it is not set, an entity's gets 10, and a service's is tried for 25 hours. A method's own [Retry] wins.
 	DeliveryAttempts int `env:"DELIVERY_ATTEMPTS"`
 	// DeliveryRetryInterval is the wait after the first such failure. It doubles, up to 64 times this.
 	DeliveryRetryInterval time.Duration `env:"DELIVERY_RETRY_INTERVAL"`

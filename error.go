@@ -1,8 +1,11 @@
 package shardkeel
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
 	"strings"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -28,8 +31,11 @@ type Error struct {
 	// Detail is for people.
 	Detail  string
 	Outcome Outcome
+	// RetryAfter is set where the handler has asked for that, with [RetryAfter].
+	RetryAfter time.Duration
 
-	cause error
+	cause    error
+	rejected bool
 }
 
 func (e *Error) Error() string {
@@ -39,8 +45,14 @@ func (e *Error) Error() string {
 // Unwrap returns the cause in this process, if any, such as the context's error.
 func (e *Error) Unwrap() error { return e.cause }
 
+// Is matches an error from [Reject] that has the same status and code, whatever its detail.
+func (e *Error) Is(target error) bool {
+	r, ok := target.(*rejection)
+	return ok && r.err.Status == e.Status && r.err.Code == e.Code
+}
+
 func callError(e *call.Error, cause error) *Error {
-	return &Error{Status: e.Status, Code: e.Code, Detail: e.Detail, Outcome: Outcome(e.Outcome()), cause: cause}
+	return &Error{Status: e.Status, Code: e.Code, Detail: e.Detail, Outcome: Outcome(e.Outcome()), RetryAfter: e.After, cause: cause, rejected: e.Rejected}
 }
 
 // maxDetailBytes keeps a rejection small enough to be stored, and sent back as a reply.
@@ -54,6 +66,8 @@ const maxDetailBytes = 1 << 20
 // The status is from 400 to 499, and the code is a fixed word that programs can
 // match, such as "insufficient_funds": up to 64 printable ASCII characters with
 // no space. Anything else gives an ordinary error that says so. The detail is cut at 1 MiB.
+//
+// Kept in a variable, it is what callers match with [errors.Is], and what [Rejects] declares.
 func Reject(status int, code, detail string) error {
 	if status < 400 || status > 499 {
 		return fmt.Errorf("shardkeel: the rejection %q has status %d; use 400 to 499", code, status)
@@ -63,6 +77,22 @@ func Reject(status int, code, detail string) error {
 		return fmt.Errorf("shardkeel: %q cannot be a rejection's code; use a word such as insufficient_funds", code)
 	}
 	return &rejection{Error{Status: status, Code: code, Detail: strings.ToValidUTF8(detail[:min(len(detail), maxDetailBytes)], "\uFFFD"), Outcome: NotApplied}}
+}
+
+// ErrNotFound is the rejection of a [MustExist] method, and also matches the view of an absent entity.
+// ErrAlreadyExists is that of a [MustNotExist] method. A handler may return either.
+var (
+	ErrNotFound      = Reject(http.StatusNotFound, call.CodeNotFound, "nothing is stored under this id")
+	ErrAlreadyExists = Reject(http.StatusConflict, call.CodeAlreadyExists, "an entity with this id exists already")
+)
+
+// PassOn makes the rejection of a call that a handler has made the handler's own. It returns
+// any other error, and nil, as it is, so a failure of that call still fails the turn.
+func PassOn(err error) error {
+	if e, ok := errors.AsType[*Error](err); ok && (e.rejected || e.Is(ErrNotFound)) {
+		return Reject(e.Status, e.Code, e.Detail)
+	}
+	return err
 }
 
 // A rejection is a type of its own so that no call can return one.

@@ -45,3 +45,9 @@ func (f *faultList) checkHandler(label string, set bool, in, out *codec.Codec) {
 		f.fault("the result of %s cannot be encoded: %s", label, fault)
 	}
 }
+
+func (f *faultList) checkPolicy(label string, p *policy) {
+	for _, fault := range p.faults {
+		f.fault("%s: %s", label, fault)
+	}
+}

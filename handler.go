@@ -4,19 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
-
-// viewHandler is methodHandler for a handler with no input.
-func viewHandler[S, Out any](app *App, m *methodDecl, handler func(*Turn, *S) (Out, error)) entity.Handler {
-	if handler == nil {
-		return nil
-	}
-	return methodHandler(app, m, func(t *Turn, state *S, _ None) (Out, error) { return handler(t, state) })
-}
 
 // methodHandler turns a typed handler into one on bytes, and nil into nil.
 func methodHandler[S, In, Out any](app *App, m *methodDecl, handler func(*Turn, *S, In) (Out, error)) entity.Handler {
@@ -45,7 +38,7 @@ func methodHandler[S, In, Out any](app *App, m *methodDecl, handler func(*Turn, 
 			return nil, nil, err
 		}
 		if v.out, err = handler(&v.turn, &v.state, v.in); err != nil {
-			return nil, nil, handlerError(err)
+			return nil, nil, m.judge(err)
 		}
 		if result, err = m.out.Encode(&v.out); err != nil {
 			return nil, nil, fmt.Errorf("encode the result: %w", err)
@@ -129,12 +122,15 @@ func (d *typeDecl) encodeState(state any, from codec.Origin) ([]byte, error) {
 	return stored, nil
 }
 
-// handlerError lets only a rejection through to the caller. An *Error from a
+// handlerError lets only a rejection or a RetryAfter through to the caller. An *Error from a
 // call that the handler made describes that call, not this one, except that a
 // cycle is the fault of every call in it.
 func handlerError(err error) error {
 	if r, ok := errors.AsType[*rejection](err); ok {
 		return &call.Error{Status: r.err.Status, Code: r.err.Code, Detail: r.err.Detail, Rejected: true}
+	}
+	if pause, ok := errors.AsType[later](err); ok {
+		return call.Later(time.Duration(pause))
 	}
 	if e, ok := errors.AsType[*Error](err); ok && e.Code == call.CodeCallCycle {
 		return call.Errorf(call.CodeCallCycle, "%s", e.Detail)

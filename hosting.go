@@ -36,6 +36,7 @@ func (m *methodDecl) label() string {
 // A hosting is one App's handlers for one type.
 type hosting struct {
 	faultList
+	app        *App
 	decl       *typeDecl
 	handlers   map[slot]entity.Handler
 	background func(ctx context.Context, token uint64) error
@@ -108,11 +109,16 @@ func (h *hosting) entityType() *entity.Type {
 		if _, taken := t.Methods[m.name]; taken {
 			h.fault("%s is declared twice; keep one", m.label())
 		}
-		h.checkMethod(m)
+		run := h.handlers[m]
+		if run == nil && m.defined != nil {
+			run = m.defined(h.app)
+		}
+		h.checkMethod(m, run != nil)
 		input, output := m.schemas()
 		t.Methods[m.name] = entity.Method{
-			Kind: m.kind, Public: m.public, Run: h.handlers[m], Check: m.check, WithoutNulls: m.in.WithoutNulls,
+			Kind: m.kind, Public: m.public, Run: run, Check: m.check, WithoutNulls: m.in.WithoutNulls,
 			MayVary: true, Input: input, Output: output,
+			Timeout: m.timeout, Retry: m.retry, Needs: m.needs, Rejections: m.rejections,
 		}
 	}
 	h.checkEvents()
@@ -126,14 +132,15 @@ func (h *hosting) entityType() *entity.Type {
 	return t
 }
 
-func (h *hosting) checkMethod(m *methodDecl) {
+func (h *hosting) checkMethod(m *methodDecl, handled bool) {
 	switch {
 	case !call.ValidName(m.name):
 		h.fault("the name of %s must match %s", m.label(), call.NamePattern)
 	case m.kind != call.View && slices.Contains(reservedMethods, m.name):
 		h.fault("the name of %s is reserved; choose another", m.label())
 	}
-	h.checkHandler(m.label(), h.handlers[m] != nil, m.in, m.out)
+	h.checkHandler(m.label(), handled, m.in, m.out)
+	h.checkPolicy(m.label(), &m.policy)
 	if m.kind == call.Query && m.public {
 		for _, fault := range m.in.CheckQuery() {
 			h.fault("the input of %s cannot come from a query string: %s", m.label(), fault)

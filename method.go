@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"reflect"
 
+	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
@@ -53,6 +54,10 @@ type methodDecl struct {
 	public  bool
 	inType  reflect.Type
 	in, out *codec.Codec
+	needs   entity.Presence
+	policy
+	// defined makes the handler that it was declared with, if any.
+	defined func(*App) entity.Handler
 }
 
 func declare[In, Out any](d *typeDecl, name string, kind call.Kind, options ...MethodOption) *methodDecl {
@@ -85,7 +90,7 @@ func (m *CommandMethod[ID, S, In, Out]) Handle(app *App, handler func(t *Turn, s
 }
 
 // Call runs the command on an entity, and returns once its effect is durable.
-// An error is an [*Error]. Without a deadline in ctx, [Config.CallTimeout] holds.
+// An error is an [*Error]. Without a deadline in ctx, [Config.CallTimeout] holds, plus any [Timeout].
 // Until then the call is carried through any failover, and takes effect once.
 func (m *CommandMethod[ID, S, In, Out]) Call(ctx context.Context, c *Cluster, id ID, in In, options ...CallOption) (Out, error) {
 	return invoke[Out](ctx, c, m.decl, string(id), &in, options...)
@@ -151,7 +156,7 @@ func View[Out any, ID ~string, S any](e *Type[ID, S]) *ViewMethod[ID, S, Out] {
 // for a stored entity. The state's version is its ETag, so a view that reads
 // [Turn.Now], [Turn.Caller] or another entity is never answered with 304.
 func (m *ViewMethod[ID, S, Out]) Handle(app *App, handler func(t *Turn, state *S) (Out, error)) {
-	app.register(m.decl.owner, m.decl, viewHandler(app, m.decl, handler))
+	app.register(m.decl.owner, m.decl, methodHandler(app, m.decl, NoInput(handler)))
 }
 
 // Get returns an entity's view, or an [*Error], whose code is "not_found" if

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -34,6 +35,9 @@ type Pool[S any] struct {
 // the cluster, and fails if that does. See [ServiceType.StartPool] for the factory.
 func (s *ServiceType[S]) Pool(app *App, config PoolConfig, factory func(index int) (*S, error)) {
 	defer app.beforeRun(fmt.Sprintf("a pool of service %q was declared", s.decl.name))()
+	if slices.ContainsFunc(s.decl.declared(), func(m *messageDecl) bool { return m.defined != nil }) {
+		app.offer(s.decl)
+	}
 	app.pools = append(app.pools, func(g *router.Registry) error {
 		spec, err := s.spec(app, config, factory)
 		if err == nil && len(config.Router) > 0 {
@@ -122,7 +126,7 @@ func (s *ServiceType[S]) start(ctx context.Context, app *App, config PoolConfig,
 func (s *ServiceType[S]) spec(app *App, config PoolConfig, factory func(int) (*S, error)) (router.PoolSpec, error) {
 	o := app.offering(s.decl)
 	if o == nil {
-		return router.PoolSpec{}, errors.New("its messages have no handlers; call their Handle before Run")
+		return router.PoolSpec{}, errors.New("its messages have no handlers; call their Handle, or App.Host, before Run")
 	}
 	return router.PoolSpec{
 		Service: o.service(), Size: config.Size, Prefix: cmp.Or(config.Name, s.decl.name),

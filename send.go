@@ -3,6 +3,7 @@ package shardkeel
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -20,6 +21,16 @@ type Reply[In, Out any] struct {
 	// Result is zero where Rejection is set.
 	Result    Out        `json:"result,omitzero"`
 	Rejection *Rejection `json:"rejection,omitempty"`
+}
+
+// Err returns nil for a result, and else the rejection as an [*Error], for [errors.Is] and [PassOn].
+func (r Reply[In, Out]) Err() error {
+	if r.Rejection == nil {
+		return nil
+	}
+	return callError(&call.Error{
+		Status: r.Rejection.Status, Code: r.Rejection.Code, Detail: r.Rejection.Detail, Rejected: r.Rejection.Status < http.StatusInternalServerError,
+	}, nil)
 }
 
 // Rejection is what a handler gave to [Reject]. A request that was given up has
@@ -55,6 +66,17 @@ func Delay(delay time.Duration) SendOption { return sendOption(func(s *sending) 
 // RoutingKey gives the key of a send to a [Rendezvous] service.
 func RoutingKey(key string) SendOption { return sendOption(func(s *sending) { s.key = key }) }
 
+// Named gives a send a name of up to 256 bytes, for [Turn.CancelSend]. As with a timer, it takes
+// the place of any send of that name which its entity has made: that one is cancelled.
+func Named(name string) SendOption {
+	return sendOption(func(s *sending) { s.name, s.named = name, true })
+}
+
+// CancelSend keeps the entity's send that is [Named] so from running, unless it has begun. It is part
+// of the turn's commit, and does nothing if no such send is waiting. A request that is cancelled in time
+// has the [Rejection] 410 "cancelled" as its one reply, and is no dead letter. Only a command can cancel.
+func (t *Turn) CancelSend(name string) { t.inner.CancelSend(name) }
+
 // sending is a send that is being put together.
 type sending struct {
 	to      record.Address
@@ -66,6 +88,8 @@ type sending struct {
 
 	delay time.Duration
 	key   string
+	name  string
+	named bool
 }
 
 func (m *methodDecl) sending(id string) sending {
@@ -99,11 +123,14 @@ func (t *Turn) send(s sending, in any, options []SendOption) string {
 	for _, option := range options {
 		option.applyToSend(&s)
 	}
-	m, err := &record.Message{To: s.to, Method: s.method}, s.err
+	m, err := &record.Message{To: s.to, Method: s.method, Name: s.name}, s.err
 	if s.keyed != (s.key != "") {
 		err = errors.New("a Rendezvous service needs a RoutingKey, and nothing else takes one")
 	} else if s.keyed {
 		m.To.ID = s.key
+	}
+	if s.named && s.name == "" {
+		err = errors.New("its name is empty")
 	}
 	if err == nil && s.replyTo != nil {
 		m.ReplyTo, err = s.replyTo.name, t.checkOwn(s.replyTo)

@@ -2,15 +2,14 @@ package shardkeel
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"log/slog"
 	"reflect"
 	"slices"
 	"sync"
 
-	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/router"
-	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/router/throttle"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
@@ -24,12 +23,13 @@ type serviceDecl struct {
 	stateType reflect.Type
 	strategy  Strategy
 	public    bool
+	limits    throttle.Limits
 
 	mu       sync.Mutex
 	messages []*messageDecl
 }
 
-// A ServiceOption adjusts the declaration of a service: it is [Public] or a [Strategy].
+// A ServiceOption adjusts the declaration of a service: it is [Public], a [Strategy] or a [Throttle].
 type ServiceOption interface{ applyToService(*serviceDecl) }
 
 func (p public) applyToService(d *serviceDecl) { d.public = bool(p) }
@@ -60,12 +60,20 @@ type MessageMethod[S, In, Out any] struct{ decl *messageDecl }
 type messageDecl struct {
 	owner   *serviceDecl
 	name    string
+	inType  reflect.Type
 	in, out *codec.Codec
+	policy
+	limitKey any // nil, or a func(In) string
+	// defined makes the handler that it was declared with, if any.
+	defined func() router.Handler
 }
 
 // Message declares a message of a service. Its input is read as a command's is.
-func Message[In, Out, S any](s *ServiceType[S], name string) *MessageMethod[S, In, Out] {
-	m := &messageDecl{owner: s.decl, name: name, in: codec.For(reflect.TypeFor[In]()), out: codec.For(reflect.TypeFor[Out]())}
+func Message[In, Out, S any](s *ServiceType[S], name string, options ...MessageOption) *MessageMethod[S, In, Out] {
+	m := &messageDecl{owner: s.decl, name: name, inType: reflect.TypeFor[In](), in: codec.For(reflect.TypeFor[In]()), out: codec.For(reflect.TypeFor[Out]())}
+	for _, option := range options {
+		option.applyToMessage(m)
+	}
 	s.decl.mu.Lock()
 	defer s.decl.mu.Unlock()
 	s.decl.messages = append(s.decl.messages, m)
@@ -75,7 +83,7 @@ func Message[In, Out, S any](s *ServiceType[S], name string) *MessageMethod[S, I
 // Delivery is one message to a routee. It is valid until the handler returns.
 type Delivery struct{ inner *router.Delivery }
 
-// Context ends at an ask's deadline, when a stopping routee's time is up, or with
+// Context ends at an ask's deadline or the message's [Timeout], when a stopping routee's time is up, or with
 // the handler. It carries the message's span and the caller's baggage.
 func (d *Delivery) Context() context.Context { return d.inner.Context() }
 
@@ -88,6 +96,9 @@ func (d *Delivery) MessageID() string { return d.inner.MessageID() }
 // Caller is as [Turn.Caller].
 func (d *Delivery) Caller() string { return d.inner.Caller() }
 
+// Logger returns the worker's logger, with the service, the routee, the method, the message's id and the trace.
+func (d *Delivery) Logger() *slog.Logger { return d.inner.Logger() }
+
 // Path returns the routee's path.
 func (d *Delivery) Path() string { return d.inner.Routee().Path() }
 
@@ -98,23 +109,42 @@ func (d *Delivery) Stop() { d.inner.Stop() }
 // Handle sets the message's handler for app's routees. A routee handles one
 // message at a time. Its state is not rolled back after an error or a panic.
 func (m *MessageMethod[S, In, Out]) Handle(app *App, handler func(d *Delivery, state *S, in In) (Out, error)) {
+	defer app.beforeRun(fmt.Sprintf("message %q of service %q got its handler", m.decl.name, m.decl.owner.name))()
+	o := app.offer(m.decl.owner)
+	if _, taken := o.handlers[m.decl.name]; taken {
+		o.fault("message %q has two handlers; keep one", m.decl.name)
+	}
+	o.handlers[m.decl.name] = messageHandler(m.decl, handler)
+}
+
+// messageHandler turns a typed handler into one on bytes. For nil, that has no Run.
+func messageHandler[S, In, Out any](m *messageDecl, handler func(*Delivery, *S, In) (Out, error)) router.Handler {
 	decode := func(input []byte, stored bool) (in In, err error) {
 		if stored {
-			err = m.decl.in.DecodeStored(input, &in)
+			err = m.in.DecodeStored(input, &in)
 		} else {
-			err = m.decl.in.DecodeInput(input, &in)
+			err = m.in.DecodeInput(input, &in)
 		}
 		if err != nil {
 			return in, call.Errorf(call.CodeInvalidInput, "%v", err)
 		}
 		return in, nil
 	}
-	h := router.Handler{Check: func(input []byte) error {
+	h := router.Handler{Timeout: m.timeout, Retry: m.retry, Rejections: m.rejections, Check: func(input []byte) error {
 		_, err := decode(input, false)
 		return err
 	}}
-	if m.decl.owner.public {
-		h.Input, h.Output = m.decl.in.InputSchema(), m.decl.out.ResultSchema()
+	if m.owner.public {
+		h.Input, h.Output = m.in.InputSchema(), m.out.ResultSchema()
+	}
+	if key, keyed := m.limitKey.(func(In) string); keyed {
+		h.LimitKey = func(d *router.Delivery) (string, error) {
+			in, err := decode(d.Input, d.MessageID() != "")
+			if err != nil {
+				return "", err
+			}
+			return key(in), nil
+		}
 	}
 	if handler != nil {
 		h.Run = func(d *router.Delivery, state any) ([]byte, error) {
@@ -124,83 +154,10 @@ func (m *MessageMethod[S, In, Out]) Handle(app *App, handler func(d *Delivery, s
 			}
 			out, err := handler(&Delivery{d}, state.(*S), in)
 			if err != nil {
-				return nil, handlerError(err)
+				return nil, m.judge(err)
 			}
-			return m.decl.out.Encode(&out)
+			return m.out.Encode(&out)
 		}
 	}
-
-	defer app.beforeRun(fmt.Sprintf("message %q of service %q got its handler", m.decl.name, m.decl.owner.name))()
-	o := app.offering(m.decl.owner)
-	if o == nil {
-		o = &offering{decl: m.decl.owner, handlers: map[string]router.Handler{}}
-		app.offered = append(app.offered, o)
-	}
-	if _, taken := o.handlers[m.decl.name]; taken {
-		o.fault("message %q has two handlers; keep one", m.decl.name)
-	}
-	o.handlers[m.decl.name] = h
-}
-
-// An offering is one App's handlers for one service.
-type offering struct {
-	faultList
-	decl     *serviceDecl
-	handlers map[string]router.Handler
-}
-
-// offering needs the lock until Run, after which the list is fixed.
-func (a *App) offering(d *serviceDecl) *offering {
-	if i := slices.IndexFunc(a.offered, func(o *offering) bool { return o.decl == d }); i >= 0 {
-		return a.offered[i]
-	}
-	return nil
-}
-
-func (o *offering) service() *router.Service {
-	s := &router.Service{
-		Service:  record.Service{Name: o.decl.name, Strategy: call.Strategy(o.decl.strategy), Public: o.decl.public},
-		Handlers: o.handlers,
-	}
-	for name := range o.handlers {
-		s.Methods = append(s.Methods, name)
-	}
-	slices.Sort(s.Methods)
-	s.API, _ = worker.DescribeService(s) // Run refuses one that is too large.
-	return s
-}
-
-// checkOfferings returns an error with a line for every fault.
-func checkOfferings(offered []*offering) error {
-	var faults []error
-	for i, o := range offered {
-		o.check(offered[:i])
-		for _, fault := range o.faults {
-			faults = append(faults, fmt.Errorf("service %q: %s", o.decl.name, fault))
-		}
-	}
-	return errors.Join(faults...)
-}
-
-func (o *offering) check(earlier []*offering) {
-	d := o.decl
-	o.checkName("name", d.name, d.stateType)
-	if !d.strategy.valid() {
-		o.fault("%q is not a strategy", d.strategy)
-	}
-	if slices.ContainsFunc(earlier, func(other *offering) bool { return other.decl.name == d.name }) {
-		o.fault("two services have this name; rename one")
-	}
-	seen := map[string]bool{}
-	for _, m := range d.declared() {
-		label := fmt.Sprintf("message %q", m.name)
-		if seen[m.name] {
-			o.fault("%s is declared twice; keep one", label)
-		}
-		seen[m.name] = true
-		if !call.ValidName(m.name) {
-			o.fault("the name of %s must match %s", label, call.NamePattern)
-		}
-		o.checkHandler(label, o.handlers[m.name].Run != nil, m.in, m.out)
-	}
+	return h
 }

@@ -110,7 +110,7 @@ func SingletonView[Out, S any](s *SingletonType[S]) *SingletonViewMethod[S, Out]
 
 // Handle sets the view's handler: see [ViewMethod.Handle].
 func (m *SingletonViewMethod[S, Out]) Handle(app *App, handler func(t *Turn, state *S) (Out, error)) {
-	app.register(m.decl.owner, m.decl, viewHandler(app, m.decl, handler))
+	app.register(m.decl.owner, m.decl, methodHandler(app, m.decl, NoInput(handler)))
 }
 
 // Get returns the view, or an [*Error], whose code is "not_found" until a command has stored a state.

@@ -3,8 +3,11 @@ package shardkeel
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"strings"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/entity/timers"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -56,6 +59,56 @@ func Cron(expression string) Schedule {
 	}}
 }
 
+// In gives a [Cron] schedule its zone, by a name such as "Asia/Tokyo".
+func (s Schedule) In(zone string) Schedule {
+	return Schedule{func(timer *record.Timer, now time.Time) error {
+		if err := s.set(timer, now); err != nil {
+			return err
+		} else if timer.Cron == "" || strings.Contains(timer.Cron, "TZ=") {
+			return errors.New("only a cron expression that names no zone can be given one")
+		} else if _, err := Zone(zone); err != nil {
+			return errors.New(unknownZone(zone))
+		}
+		timer.Cron = "CRON_TZ=" + zone + " " + timer.Cron
+		return nil
+	}}
+}
+
+func (s Schedule) set(timer *record.Timer, now time.Time) error {
+	if s.apply == nil {
+		return errors.New("it has no schedule; use After, At, Every or Cron")
+	}
+	return s.apply(timer, now)
+}
+
+// Check returns nil if a timer can be set by the schedule, and else the rejection 400 "invalid_schedule",
+// which names the cause. Return that from a handler whose caller has given the expression or the zone.
+func (s Schedule) Check() error {
+	var timer record.Timer
+	err := s.set(&timer, time.Now())
+	if err == nil && timer.Cron != "" {
+		_, err = timers.NextCron(timer.Cron, time.Now())
+	}
+	if err != nil {
+		return Reject(http.StatusBadRequest, "invalid_schedule", err.Error())
+	}
+	return nil
+}
+
+// Zone returns the time zone that a user has named, such as "Europe/Berlin", or the rejection 400 "invalid_zone".
+func Zone(name string) (*time.Location, error) {
+	zone, err := time.LoadLocation(name)
+	// These two would be UTC, and whatever zone each worker happens to have.
+	if err != nil || name == "" || name == "Local" {
+		return nil, Reject(http.StatusBadRequest, "invalid_zone", unknownZone(name))
+	}
+	return zone, nil
+}
+
+func unknownZone(name string) string {
+	return fmt.Sprintf("unknown time zone %.80q; use a name such as Europe/Berlin", name)
+}
+
 // SetTimer has the command run later on the turn's own entity, in place of any
 // timer of that name. It is part of the turn's commit, wakes the entity if need
 // be, and takes effect once for each tick. A mistake in it fails the turn.
@@ -74,11 +127,8 @@ func (m *SingletonMethod[S, In, Out]) SetTimer(t *Turn, name string, when Schedu
 func (t *Turn) setTimer(m *methodDecl, name string, when Schedule, in any) {
 	timer := record.Timer{Name: name, Method: m.name}
 	err := t.checkOwn(m)
-	if err == nil && when.apply == nil {
-		err = errors.New("it has no schedule; use After, At, Every or Cron")
-	}
 	if err == nil {
-		err = when.apply(&timer, t.inner.Now())
+		err = when.set(&timer, t.inner.Now())
 	}
 	if err == nil {
 		timer.Input, err = m.in.EncodeStored(in)
@@ -104,3 +154,7 @@ func (t *Turn) CancelTimer(name string) { t.inner.CancelTimer(name) }
 // HasTimer reports whether a timer of that name is set. In its own handler a
 // one-shot timer no longer is.
 func (t *Turn) HasTimer(name string) bool { return t.inner.HasTimer(name) }
+
+// Timer returns the name of the timer whose tick the turn runs, and when that was due, in UTC. Both are
+// the same on every run of the tick, however late. In any other turn the name is empty.
+func (t *Turn) Timer() (name string, due time.Time) { return t.inner.Tick() }

@@ -2,6 +2,7 @@ package shardkeel
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
@@ -44,6 +45,16 @@ func (t *Turn) Caller() string {
 	t.inner.Vary()
 	return t.inner.Caller()
 }
+
+// Exists reports whether the entity was stored when the turn began. See also [MustExist].
+func (t *Turn) Exists() bool { return t.inner.Exists() }
+
+// Delete has a command remove its own entity, with its timers and events, in place of storing
+// the state. The turn's result and its sends still go out. The type need not be [Deletable].
+func (t *Turn) Delete() { t.inner.Delete() }
+
+// Logger returns the worker's logger, with the type, the id, the method, the message's id and the trace.
+func (t *Turn) Logger() *slog.Logger { return t.inner.Logger() }
 
 // ExpireAt has the entity removed at a time, with its timers and events, or never
 // for the zero time. That holds until it is called again, or until the next

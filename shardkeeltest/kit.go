@@ -4,7 +4,7 @@
 // The worker is the real one, from the mailboxes to the fenced commit; only Redis
 // and the network are replaced. It runs in a [testing/synctest] bubble, so time.Now, time.Sleep and
 // contexts follow the test's clock too, which starts at midnight UTC on
-// 1 January 2000.
+// 1 January 2000, or as [StartAt] says.
 //
 //	func TestHoldExpires(t *testing.T) {
 //		shardkeeltest.Run(t, boxoffice.Register, func(t *testing.T, k *shardkeeltest.Kit) {
@@ -58,7 +58,7 @@ type Kit struct {
 // the worker. It fails t if the worker does not start. Tests that use it can be
 // parallel, but test itself cannot call t.Run or t.Parallel.
 //
-// The options are those of [sk.NewApp], and SHARDKEEL_* variables are ignored.
+// The options are those of [sk.NewApp], and [StartAt]. SHARDKEEL_* variables are ignored.
 // Warnings and errors, such as why a handler failed, go to the test's log.
 func Run(t *testing.T, register func(*sk.App), test func(t *testing.T, k *Kit), options ...sk.Option) {
 	t.Helper()
@@ -71,6 +71,7 @@ func Run(t *testing.T, register func(*sk.App), test func(t *testing.T, k *Kit), 
 		}
 		k.data.OnPut = k.noteEvent
 		t.Cleanup(func() { k.stop() })
+		k.setClock()
 		k.start()
 		test(t, k)
 	})

@@ -3,7 +3,7 @@ package tests
 // mayImport has a rule for each package of the product, by its exact path: the packages of
 // this module that it may import. A path is below internal/, unless it starts with a dot.
 var mayImport = map[string]string{
-	".":                          "entity entity/dispatch membership node/client node/worker process/config process/telemetry router storage/record wire/admin wire/call wire/codec wire/openapi",
+	".":                          "entity entity/dispatch entity/timers membership node/client node/worker process/config process/program process/telemetry router router/throttle storage/record wire/admin wire/call wire/codec wire/openapi",
 	"./builtin":                  ". ./builtin/internal/jsondoc",
 	"./builtin/internal/jsondoc": "",
 	"./client":                   "./client/internal/redirect ./client/internal/request",
@@ -48,7 +48,7 @@ var mayImport = map[string]string{
 	"node/client":  "entity/dispatch membership process/certs process/config process/pause process/telemetry router shard storage storage/record storage/redis wire/admin wire/call wire/link wire/openapi",
 	"node/gateway": "http http/auth node/client process/certs process/config process/pause process/telemetry wire/call",
 	"node/remote":  ". entity entity/dispatch node/worker process/config process/telemetry router storage/record wire/call",
-	"node/worker":  "entity entity/dispatch entity/local entity/suspect membership node/client process/certs process/config process/guard process/memory process/pause process/telemetry router shard storage storage/commit storage/record storage/redis tool/doctor wire/admin wire/call wire/link wire/openapi",
+	"node/worker":  "entity entity/dispatch entity/local entity/suspect membership node/client process/certs process/config process/guard process/memory process/pause process/telemetry router router/throttle shard storage storage/commit storage/record storage/redis tool/doctor wire/admin wire/call wire/link wire/openapi",
 
 	"process/certs":     "",
 	"process/config":    "process/certs wire/call wire/codec",
@@ -58,7 +58,8 @@ var mayImport = map[string]string{
 	"process/program":   "process/config",
 	"process/telemetry": "process/pause wire/admin wire/call",
 
-	"router":          "entity/dispatch entity/suspect membership process/guard process/pause process/telemetry storage/record wire/admin wire/call wire/link",
+	"router":          "entity/dispatch entity/suspect membership process/guard process/pause process/telemetry router/throttle storage/record wire/admin wire/call wire/link",
+	"router/throttle": "process/pause storage storage/record",
 	"shard":           "entity entity/dedupe membership process/pause process/telemetry router shard/placement singleton storage storage/commit storage/record wire/call wire/link",
 	"shard/placement": "",
 	"singleton":       "membership process/guard process/pause storage storage/record",

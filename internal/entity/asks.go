@@ -56,7 +56,7 @@ func (t *Turn) deriveKey(req *call.Request) {
 	m, limits := t.message, &t.entity.shard.rt.limits
 	key := call.Key{Lasting: m.env.Key.Lasting, Round: m.env.Key.Round, Keep: t.entity.shard.ledger.policy.Lasts(m.env.Key)}
 	if m.durable() {
-		key = call.Key{Lasting: true, Round: m.env.Delivery.Round, Keep: max(limits.KeyTTL, keepAfterCrash)}
+		key = call.Key{Lasting: true, Round: m.env.Delivery.Round, Keep: max(limits.KeyTTL, keepAfterCrash) + m.retrySpan()}
 	}
 	// A key that the handler made of its message's id must last as long as a derived one.
 	given := req.Key.Value != ""
@@ -67,7 +67,7 @@ func (t *Turn) deriveKey(req *call.Request) {
 		t.asks = &asks{count: map[string]int{}, unanswered: map[string][]string{}, lasting: map[string]call.Request{}, answered: map[string]bool{}}
 	}
 	if given {
-		req.Key.Keep = max(req.Key.Keep, keepAfterCrash)
+		req.Key.Keep = max(req.Key.Keep, keepAfterCrash, key.Keep)
 	} else {
 		key.Value, key.Own, key.Derived = t.asks.nextKey(parent, req), true, true
 		req.Key = key
@@ -77,6 +77,15 @@ func (t *Turn) deriveKey(req *call.Request) {
 			Type: req.Type, ID: req.ID, Singleton: req.Singleton, Kind: call.Keep, Method: call.Keep.Method(), Key: req.Key,
 		}
 	}
+}
+
+// retrySpan is how long a message's own policy may go on running it. Later runs
+// can fail before they come to a call, so they cannot be counted on to renew its key.
+func (m *message) retrySpan() time.Duration {
+	if m.method.Retry == (call.Retrying{}) {
+		return 0
+	}
+	return m.shard.rt.limits.retryOf(m.method).Span(m.allowance())
 }
 
 // nextKey counts a command, unless the handler is trying one again that got no answer.
@@ -123,13 +132,14 @@ func (s *Shard) keepAsks(t *Turn, failure *call.Error) {
 	}
 	// The goroutine may last a day, so it keeps nothing else of the turn.
 	left, answered := maps.Clone(t.asks.lasting), t.asks.answered
+	afterFailure := keepAfterFailure + t.message.retrySpan()
 	go func() {
 		// A receiver that has gone away since it answered is asked until its key would lapse.
 		again := pause.Doubling(firstKeepPause, lastKeepPause)
 		for end := time.Now().Add(keepAfterCrash); len(left) > 0 && time.Now().Before(end); {
 			maps.DeleteFunc(left, func(name string, req call.Request) bool {
 				if !last {
-					req.Key.Keep = max(req.Key.Keep, keepAfterFailure)
+					req.Key.Keep = max(req.Key.Keep, afterFailure)
 				}
 				req.Deadline = time.Now().Add(s.rt.limits.CallTimeout)
 				reply := s.rt.Courier(context.WithoutCancel(s.ctx), record.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)

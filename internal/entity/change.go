@@ -18,11 +18,13 @@ type Change struct {
 	// ID is the entity, and Base the version that the turn began from.
 	ID   string `json:"id"`
 	Base string `json:"base,omitempty"`
-	// State is the new one, or nil for no change. Remove ends the entity instead.
+	// State is the new one, or nil for no change. Remove ends the entity instead, and leaves only its sends.
 	State  []byte `json:"state,omitempty"`
 	Remove bool   `json:"remove,omitempty"`
 	// Effects is nil for none.
 	*Effects
+	// Cancelled has the stored sends that CancelSends names. The turn holds a claim on each.
+	Cancelled []*record.Message `json:"cancelled,omitempty"`
 	// Tally counts a large result that will be kept.
 	Tally  []record.Op `json:"tally,omitempty"`
 	Answer call.Reply  `json:"answer"`
@@ -34,6 +36,8 @@ type Effects struct {
 	// Sends may hold dead letters too.
 	Sends  []*record.Message `json:"sends,omitempty"`
 	Events []call.Event      `json:"events,omitempty"`
+	// CancelSends has names. It applies to the sends of earlier turns.
+	CancelSends []string `json:"cancel_sends,omitempty"`
 	// Expiry is nil unless the turn sets it.
 	Expiry *Expiry `json:"expiry,omitempty"`
 
@@ -64,7 +68,16 @@ func (fx *Effects) then(later *Effects) *Effects {
 	return &Effects{
 		Timers: slices.Concat(fx.Timers, later.Timers), Sends: slices.Concat(fx.Sends, later.Sends),
 		Events: slices.Concat(fx.Events, later.Events), Expiry: cmp.Or(later.Expiry, fx.Expiry),
+		CancelSends: slices.Concat(fx.CancelSends, later.CancelSends),
 	}
+}
+
+// outlasting returns those of a handler's effects that a removal leaves, or nil.
+func (fx *Effects) outlasting() *Effects {
+	if fx == nil || len(fx.Sends)+len(fx.CancelSends) == 0 {
+		return nil
+	}
+	return &Effects{Sends: fx.Sends, CancelSends: fx.CancelSends}
 }
 
 // staged is what a change that has been applied in memory leaves to commit, and to do once that is durable.
@@ -92,9 +105,16 @@ func (st *staged) aftermath() *staged {
 // caller holds the lock, and hands the result to the journal before it lets go.
 func (s *Shard) apply(e *entity, c Change) staged {
 	st := staged{id: e.id, base: e.Version, Edit: outbox.Edit{Ops: c.Tally}}
+	if c.Effects != nil && len(c.CancelSends) > 0 {
+		s.ledger.outbox.Cancel(&st.Edit, e.id, c.CancelSends, c.Cancelled)
+	}
 	switch {
 	case c.Remove:
 		s.applyRemoval(e, &st)
+		if c.Effects != nil {
+			new(meta).countRequests(c.Effects) // so that no later entity of this id takes the replies
+			st.Keep(c.Sends...)
+		}
 		return st
 	case c.State != nil:
 		s.turns++
@@ -123,7 +143,7 @@ func (s *Shard) applyRemoval(e *entity, st *staged) {
 		st.write = &record.Write{ID: e.id}
 	}
 	if e.meta.bytes > 0 {
-		st.Ops = record.Removal(e.id, &e.meta.Meta)
+		st.Ops = append(st.Ops, record.Removal(e.id, &e.meta.Meta)...)
 	}
 	st.removed = s.policy.fenced
 	s.setState(e, record.Entity{})
@@ -142,9 +162,7 @@ func (s *Shard) applyEffects(e *entity, fx *Effects, st *staged) {
 	for _, id := range fx.DropLetters {
 		st.DropLetter(record.DeadField(e.id, id))
 	}
-	for _, m := range fx.Sends {
-		st.Keep(m)
-	}
+	st.Keep(fx.Sends...)
 	if e.Version == "" { // an async command, or a wake, for an entity that is absent
 		if fx.Reschedule {
 			st.Ops = append(st.Ops, record.Unschedule(field))

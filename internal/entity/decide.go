@@ -110,7 +110,7 @@ func (s *Shard) recall(m *message) (reply call.Reply, found bool) {
 	defer s.mu.Unlock()
 	reply, found = m.record.Recall(m.began, &m.request)
 	if !found {
-		reply, found = s.ledger.policy.Resting(m.began, &m.request)
+		reply, found = m.request.Resting(m.began)
 	}
 	m.record.Running = !found
 	if reply.Err == dedupe.ErrDamaged {
@@ -124,7 +124,7 @@ func (s *Shard) watchSuspect(m *message, id string) call.Reply {
 	if m.cleared != nil {
 		return call.Reply{}
 	}
-	cleared, refusal := s.rt.Suspects.Enter(s.ctx, id)
+	cleared, refusal := s.rt.Suspects.Enter(s.ctx, id, m.method.Timeout)
 	if refusal.Err == nil {
 		m.cleared = cleared
 		s.restartClock(m, time.Now())
@@ -200,12 +200,17 @@ func sameResult(m *message, t *Turn) bool {
 // run runs a method's handler, and checks what it leaves against the limits.
 func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 	m := t.message
+	if method.Needs == Present && !t.existed || method.Needs == Absent && t.existed {
+		return failed(method.Needs.Refusal())
+	}
 	state, result, err := s.invoke(name, method.Run, t, e.State)
 	if m.durable() && !time.Now().Before(t.deadline) {
-		err = s.tooSlow(name)
+		err = m.tooSlow(name)
 	}
 	change := Change{Answer: call.Reply{Body: result}}
-	if err == nil && method.Kind == call.Command {
+	if err == nil && t.removes {
+		change.Remove, change.Effects = true, t.before.then(t.effects).outlasting()
+	} else if err == nil && method.Kind == call.Command {
 		if e.Version == "" || !bytes.Equal(state, e.State) {
 			change.State = state
 		}
@@ -218,6 +223,9 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 		change = Change{Answer: refusal}
 	} else if len(result) > call.LargeResult && m.record != nil {
 		change = s.countResult(m, change)
+	}
+	if change.Effects != nil && len(change.CancelSends) > 0 {
+		change = s.claimSends(m, change)
 	}
 	m.passivate = change.Answer.Err == nil && t.passivate.Load()
 	s.keepAsks(t, change.Answer.Err)
@@ -257,7 +265,7 @@ func (s *Shard) postpone(e *entity, m *message) Change {
 
 // noteReply adds to the last run of a reply that its request is no longer open.
 func (s *Shard) noteReply(e *entity, m *message, change *Change) {
-	if m.unrecorded || m.env.Delivery.Life != e.meta.Asked.Life || !s.ledger.policy.Ends(&m.request, change.Answer) {
+	if m.unrecorded || m.env.Delivery.Life != e.meta.Asked.Life || !m.request.Ends(change.Answer) {
 		return
 	}
 	change.Effects = new(Effects).then(change.Effects)

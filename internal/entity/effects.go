@@ -21,38 +21,8 @@ const (
 	maxEffects     = 1024
 	maxEffectBytes = 8 << 20
 	maxEventBytes  = 64 << 10
-	maxTimerName   = 256
+	maxName        = 256
 )
-
-// Now is when the turn began.
-func (t *Turn) Now() time.Time { return t.now }
-
-// Vary records that the result may differ from an earlier one of the same state.
-func (t *Turn) Vary() { t.varies.Store(true) }
-
-// Caller is who made the call through the REST API, if anyone is known.
-func (t *Turn) Caller() string {
-	if t.message == nil || t.hook {
-		return ""
-	}
-	return t.message.env.Caller
-}
-
-// Claims are those of that caller's JWT, as a JSON object, or empty.
-func (t *Turn) Claims() string {
-	if t.message == nil || t.hook {
-		return ""
-	}
-	return t.message.env.Claims
-}
-
-// baggage is that of the turn's message. A hook has none, since it runs for whoever happens to call first.
-func (t *Turn) baggage() string {
-	if t.message == nil || t.hook {
-		return ""
-	}
-	return t.message.env.Baggage
-}
 
 // Fail makes the turn fail once its handler has returned.
 func (t *Turn) Fail(err error) {
@@ -100,7 +70,7 @@ func (t *Turn) ask(what string, value []byte, limit int) bool {
 		t.fail(call.Errorf(call.CodeTooLarge, "the handler made %s of %d bytes, and the limit is %d", what, len(value), limit))
 	case call.TooDeep(value):
 		t.fail(tooDeep(what))
-	case t.effectBytes > maxEffectBytes || len(fx.Timers)+len(fx.Sends)+len(fx.Events) >= maxEffects:
+	case t.effectBytes > maxEffectBytes || len(fx.Timers)+len(fx.Sends)+len(fx.Events)+len(fx.CancelSends) >= maxEffects:
 		t.fail(call.Errorf(call.CodeTooLarge, "one turn may have %d timers, sends and events, of %d bytes together; spread the work over several", maxEffects, maxEffectBytes))
 	}
 	return t.mistake == nil
@@ -110,12 +80,17 @@ func tooDeep(what string) *call.Error {
 	return call.Errorf(call.CodeTooLarge, "%s is nested more than %d levels deep; make it flatter", what, call.MaxDepth)
 }
 
+func checkName(what, name string) error {
+	if name == "" || len(name) > maxName || !utf8.ValidString(name) {
+		return fmt.Errorf("%s's name is 1 to %d bytes of UTF-8, and %.40q is not", what, maxName, name)
+	}
+	return nil
+}
+
 // SetTimer sets a timer, in place of any of its name. One with a Cron needs no Due.
 func (t *Turn) SetTimer(timer record.Timer) {
-	var err error
-	if timer.Name == "" || len(timer.Name) > maxTimerName || !utf8.ValidString(timer.Name) {
-		err = fmt.Errorf("a timer's name is 1 to %d bytes of UTF-8, and %.40q is not", maxTimerName, timer.Name)
-	} else if timer.Cron != "" {
+	err := checkName("a timer", timer.Name)
+	if err == nil && timer.Cron != "" {
 		timer.Due, err = timers.NextCron(timer.Cron, t.now)
 	}
 	t.mu.Lock()
@@ -159,8 +134,11 @@ func (t *Turn) HasTimer(name string) bool {
 }
 
 // Send sends a message with the turn's commit, and returns its id. The caller
-// gives its destination, method, input and ReplyTo.
+// gives its destination, method, input, ReplyTo and Name.
 func (t *Turn) Send(m *record.Message, delay time.Duration) string {
+	if m.Name != "" {
+		t.CancelSend(m.Name)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err := call.CheckID(m.To.ID); err != nil && !m.To.Singleton && !m.To.Service {
@@ -173,6 +151,46 @@ func (t *Turn) Send(m *record.Message, delay time.Duration) string {
 		t.effects.Sends = append(t.effects.Sends, t.entity.shard.ledger.sender.Stamp(m, t.ID, t.now, delay))
 	}
 	return m.MessageID()
+}
+
+// CancelSend keeps the send of that name from running, if there is one and it has not begun.
+func (t *Turn) CancelSend(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err := checkName("a send", name); err != nil {
+		t.fail(err)
+		return
+	} else if t.message == nil || t.hook {
+		t.fail(errors.New("a hook can neither name a send nor cancel one; do that in a command"))
+		return
+	} else if !t.ask("a send", nil, 0) {
+		return
+	}
+	fx := t.effects
+	i := slices.IndexFunc(fx.Sends, func(m *record.Message) bool { return m.Name == name && m.HoldsName() })
+	switch {
+	case i < 0 && !slices.Contains(fx.CancelSends, name):
+		fx.CancelSends = append(fx.CancelSends, name)
+	case i < 0:
+	case fx.Sends[i].ReplyTo == "":
+		fx.Sends = slices.Delete(fx.Sends, i, i+1)
+	default:
+		outbox.CancelUnsent(fx.Sends[i]) // it is still owed its reply
+	}
+}
+
+// Delete has the turn remove its entity, in place of storing the state.
+func (t *Turn) Delete() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.entity.shard.policy.permanent:
+		t.fail(errors.New("a singleton cannot be deleted; reset its state"))
+	case t.message == nil || t.hook || t.reads():
+		t.fail(errors.New("only a command can delete its entity"))
+	case t.inTime():
+		t.removes = true
+	}
 }
 
 // trail is that of the turn's sends. Only a delivery's turn continues one.

@@ -32,6 +32,7 @@ type Turn struct {
 	entity    *entity
 	message   *message // nil in a stop hook
 	hook      bool
+	existed   bool // the entity was stored when the turn began
 	judging   bool // the turn is an Authorize
 	tenure    context.Context
 	endTenure context.CancelFunc // set in a singleton's start hook
@@ -57,6 +58,7 @@ type Turn struct {
 	returned    bool
 	effects     *Effects // the handler's own, or nil
 	effectBytes int
+	removes     bool
 	mistake     error          // fails the turn, unless the handler has an error of its own
 	made        map[string]int // how many like effects have a derived id
 	lateOnce    sync.Once
@@ -141,7 +143,10 @@ var ended = func() context.Context {
 // newTurn returns a turn of a message that is running.
 func (m *message) newTurn() *Turn {
 	e := m.entity
-	return &Turn{ID: e.id, entity: e, message: m, meta: e.meta, tenure: e.shard.ctx, now: m.began, deadline: m.deadline, span: m.handler, slot: m.slot}
+	return &Turn{
+		ID: e.id, entity: e, existed: e.Version != "", message: m, meta: e.meta,
+		tenure: e.shard.ctx, now: m.began, deadline: m.deadline, span: m.handler, slot: m.slot,
+	}
 }
 
 // invoke runs user code, and keeps its errors and panics from the caller. It does not
@@ -198,7 +203,8 @@ func (s *Shard) failure(name string, t *Turn, err error) *call.Error {
 		s.rt.Log.ErrorContext(t.span.Into(s.ctx), "a handler failed", "type", s.typ.Name, "id", t.ID, "method", name, "error", err)
 	}
 	if shown == nil {
-		return call.Errorf(call.CodeHandlerFailed, "%s of %s failed and changed nothing; the worker's log has the cause under this trace id", name, s.typ.Name)
+		shown = call.Errorf(call.CodeHandlerFailed, "%s of %s failed and changed nothing; the worker's log has the cause under this trace id", name, s.typ.Name)
+		shown.Final = call.IsFinal(err)
 	}
 	return shown
 }

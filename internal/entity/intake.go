@@ -29,6 +29,9 @@ func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 	}
 	m := &message{shard: s, env: env, method: method, reply: reply, arrived: s.rt.now()}
 	m.request = dedupe.Request{Request: &env.Request, WithoutNulls: method.WithoutNulls}
+	if env.Delivery.ID != "" {
+		m.request.Retry = new(s.rt.limits.retryOf(method))
+	}
 	if env.Kind == call.Wake {
 		m.serve = s.rt.Telemetry.StartSpan(env.Trace, "timer", trace.SpanKindConsumer)
 	} else {

@@ -59,7 +59,7 @@ func (s *Shard) openLedger(journal FencedJournal) {
 	wakes, _ := s.rt.wakes.LoadOrStore(s.typ, make(chan struct{}, limits.wakes()))
 	l := &ledger{
 		journal: journal, name: journal.Name(), opened: time.Now(),
-		policy:   dedupe.Policy{KeyTTL: limits.KeyTTL, ResultBytes: limits.ResultBytes, Attempts: limits.Attempts, Backoff: limits.backoff, Phase: int64(seed % dedupe.ExpiryStep)},
+		policy:   dedupe.Policy{KeyTTL: limits.KeyTTL, ResultBytes: limits.ResultBytes, Phase: int64(seed % dedupe.ExpiryStep)},
 		wakes:    wakes.(chan struct{}),
 		sender:   outbox.NewSender(s.typ.Name, s.policy.permanent, record.Fence{Token: s.token, Seq: journal.Seq()}),
 		watchers: map[string][]*message{},
@@ -139,6 +139,9 @@ func (s *Shard) publish(st *staged, o commit.Outcome) {
 		s.mu.Lock()
 		if st.Matters() {
 			s.stepOutbox(&st.Edit)
+		}
+		for _, m := range st.Cancelled {
+			go s.hastenCancel(m.From, m.ID, s.ledger.journal.Seq())
 		}
 		if st.LettersChanged {
 			s.countLetters()

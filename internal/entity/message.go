@@ -65,6 +65,7 @@ type message struct {
 	shard  *Shard
 	entity *entity // nil for one that needs none
 	env    *call.Envelope
+	// method is that of the timer, once a wake has picked one.
 	method Method
 	reply  func(call.Reply)
 
@@ -144,7 +145,7 @@ func (m *message) afterCalls(r call.Reply) call.Reply {
 	case r.Err != m.result.Err && err.Outcome() == call.NotApplied:
 		// Running it again would repeat those calls.
 		return call.Reply{Err: errIssuedLost}
-	case err.IsFailure() && !m.repeatable():
+	case (err.IsFailure() || err.After > 0) && !m.repeatable():
 		err.Issued = true
 		err.Detail += "; but a call that its handler had made may have taken effect, so check before you repeat it"
 	default:

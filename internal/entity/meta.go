@@ -54,15 +54,13 @@ func (s *Shard) readMeta(e *entity, m *message) *call.Error {
 	}
 	stored, err := record.DecodeMeta(e.meta.unread)
 	pages := [][]*record.Timer{stored.Timers}
-	for fields := range slices.Chunk(stored.PageFields(e.id), storage.MaxGet) {
-		values, refusal := s.readInTurn(m, fields)
-		if refusal != nil {
-			return refusal
-		}
-		for _, value := range values {
-			page, damage := record.DecodeTimers(value)
-			pages, err = append(pages, page), cmp.Or(err, damage)
-		}
+	values, refusal := s.readAllInTurn(m, stored.PageFields(e.id))
+	if refusal != nil {
+		return refusal
+	}
+	for _, value := range values {
+		page, damage := record.DecodeTimers(value)
+		pages, err = append(pages, page), cmp.Or(err, damage)
 	}
 	read := &meta{Meta: underTTL(stored, s.typ.TTL), timers: timers.Load(pages)}
 	read.outdated = read.Expires != stored.Expires
@@ -91,6 +89,18 @@ func (s *Shard) readInTurn(m *message, fields []string) (values [][]byte, refusa
 		s.restartClock(m, time.Now())
 	}
 	return values, refusal
+}
+
+// readAllInTurn is readInTurn for any number of fields, which are then not of one moment.
+func (s *Shard) readAllInTurn(m *message, fields []string) (all [][]byte, _ *call.Error) {
+	for some := range slices.Chunk(fields, storage.MaxGet) {
+		values, err := s.readInTurn(m, some)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, values...)
+	}
+	return all, nil
 }
 
 // underTTL returns x as the type's TTL of today has it. A deploy can put an expiry off

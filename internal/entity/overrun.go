@@ -23,7 +23,7 @@ func (s *Shard) overrun(m *message) {
 	s.rt.Log.WarnContext(m.serve.Into(s.ctx), "a handler has passed its deadline, so its changes will be discarded",
 		"type", s.typ.Name, "id", m.env.ID, "method", m.env.Method)
 	m.slot.Abandon()
-	time.AfterFunc(max(time.Until(m.began.Add(s.rt.limits.CallTimeout)), 0)+overrunGrace, func() { s.leaveBehind(m) })
+	time.AfterFunc(max(time.Until(m.began.Add(m.allowance())), 0)+overrunGrace, func() { s.leaveBehind(m) })
 }
 
 // leaveBehind ends a turn without its handler, which can no longer change anything.
@@ -47,11 +47,15 @@ func (s *Shard) leaveBehind(m *message) {
 	}
 	s.rt.Log.ErrorContext(m.serve.Into(s.ctx), "a handler ignores its context and has not returned; its entity goes on without it",
 		"type", s.typ.Name, "id", e.id, "method", t.Method())
-	s.abort(t, s.tooSlow(t.Method()))
+	s.abort(t, m.tooSlow(t.Method()))
 }
 
-func (s *Shard) tooSlow(method string) *call.Error {
-	return call.Errorf(call.CodeHandlerFailed, "%s of %s did not finish within SHARDKEEL_CALL_TIMEOUT", method, s.typ.Name)
+func (m *message) tooSlow(method string) *call.Error {
+	limit := "SHARDKEEL_CALL_TIMEOUT"
+	if own := m.method.Timeout; own > 0 {
+		limit = "its time-out of " + own.String()
+	}
+	return call.Errorf(call.CodeHandlerFailed, "%s of %s did not finish within %s", method, m.shard.typ.Name, limit)
 }
 
 // abort ends the turn of user code that will not return to it. The turn goes the

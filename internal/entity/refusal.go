@@ -56,12 +56,14 @@ func (s *Shard) refuse(id string, d demand) *call.Error {
 func demandOf(e *entity, m *message, c *Change) demand {
 	fx := c.Effects
 	switch {
-	case c.Remove && e.Version != "":
+	case c.Remove && e.Version != "" && m.env.Kind != call.Command && m.env.Kind != call.Wake:
 		return upkeep // its key's answer is small, and there is one for each entity at most
 	case leadsToExpiry(e, m, c):
 		return upkeep
 	case c.State != nil, m.record != nil && !m.unrecorded:
 		return growth
+	case c.Remove && fx == nil:
+		return upkeep
 	case fx == nil:
 		return reading
 	case m.env.Kind == call.GiveUpTick, fx.onlySchedules():
@@ -87,13 +89,13 @@ func leadsToExpiry(e *entity, m *message, c *Change) bool {
 	// Only sends outlast the entity, and each of its timers may make some.
 	sent := 0
 	for _, send := range c.Sends {
-		sent += len(send.Input) + len(send.Baggage) + sendOverhead
+		sent += len(send.Input) + len(send.Baggage) + len(send.Name) + sendOverhead
 	}
 	return sent*e.meta.timers.After(nil).Timers <= len(e.State)+e.meta.bytes
 }
 
 func (fx *Effects) onlySchedules() bool {
-	return len(fx.Timers)+len(fx.Sends)+len(fx.Events) == 0 && fx.Expiry == nil
+	return len(fx.Timers)+len(fx.Sends)+len(fx.Events)+len(fx.CancelSends) == 0 && fx.Expiry == nil
 }
 
 // hookDemand judges a hook's change to a stored entity.

@@ -34,8 +34,8 @@ type Limits struct {
 	KeyTTL time.Duration
 	// ResultBytes caps the large results that one entity's keys and statuses keep.
 	ResultBytes int64
-	// The handler of a timer or a send gets CallTimeout, and may fail Attempts
-	// times, with pauses that begin at RetryInterval.
+	// The handler of a timer or a send gets CallTimeout, and may fail Attempts times, with pauses
+	// that begin at RetryInterval, unless its method says otherwise. Attempts is zero where it is not set.
 	CallTimeout, RetryInterval time.Duration
 	Attempts                   int
 	// Backlog caps a shard's due sends to one destination type.
@@ -47,20 +47,35 @@ type Limits struct {
 
 const (
 	defaultWindow = 2048
+	// defaultAttempts is for an entity's handler, which fails for a fault of its own. A service's fails
+	// while the outside is away, so that goes on for defaultOutage: a day, and the attempt after it.
+	defaultAttempts = 10
+	defaultOutage   = 25 * time.Hour
 	// maxBacklogBytes is to bytes what Limits.Backlog is to messages.
 	maxBacklogBytes = 16 << 20
 )
 
-// backoff is the pause after so many failures.
-func (l *Limits) backoff(failures int) time.Duration {
-	return l.RetryInterval << min(failures-1, call.RetryDoublings)
+// EntityRetry is the policy of an entity's method that has none of its own.
+func (l *Limits) EntityRetry() call.Retrying {
+	return call.Retrying{Attempts: cmp.Or(l.Attempts, defaultAttempts), First: l.RetryInterval, Longest: l.RetryInterval << call.RetryDoublings}
 }
+
+// ServiceRetry is that of a service's message.
+func (l *Limits) ServiceRetry() call.Retrying {
+	r := l.EntityRetry()
+	if l.Attempts == 0 {
+		r.Attempts, r.For, r.Jitter = 0, defaultOutage, true
+	}
+	return r
+}
+
+func (l *Limits) retryOf(m Method) call.Retrying { return m.Retry.Or(l.EntityRetry()) }
 
 func (l *Limits) outbox() outbox.Limits {
 	return outbox.Limits{
 		Backlog: int64(l.Backlog), BacklogBytes: maxBacklogBytes,
 		Window: l.Window, Run: max(l.Window/64, 2), Places: max(l.Window/32, 2), FlightBytes: l.Window << 11, CacheBytes: l.Window << 8,
-		Attempts: l.Attempts, Backoff: l.backoff, KeepStatus: l.KeyTTL,
+		Retry: l.ServiceRetry(), MisfitAttempts: l.EntityRetry().Attempts, KeepStatus: l.KeyTTL,
 	}
 }
 

@@ -55,6 +55,8 @@ func (s *Shard) attempt(a *outbox.Attempt, age uint64) {
 	var reply call.Reply
 	if err := s.refuse("", attemptDemand(a.Message)); err != nil {
 		reply.Err = err
+	} else if a.Cancelled {
+		reply = s.deliverCancelled(a, age)
 	} else if a.Message != nil {
 		reply = s.deliver(a, age)
 	} else {
@@ -87,6 +89,10 @@ func (s *Shard) deliver(a *outbox.Attempt, age uint64) call.Reply {
 	d := &req.Delivery
 	d.ID, d.Intent, d.Round, d.Trail = m.ID, m.MessageID(), m.Round, m.Trail
 	d.Awaited, d.External, d.Suspect = m.ReplyTo != "", m.External, a.Suspect
+	d.Timer, d.TimerDue = m.Timer, m.TimerDue
+	if m.To.Service {
+		d.Failures, d.FailingFor = m.Failures, a.FailingFor
+	}
 	if m.Async {
 		req.Target = m.MessageID()
 	}

@@ -16,10 +16,11 @@ var errExited = call.Errorf(call.CodeHandlerFailed, "it ended its goroutine")
 
 // A stopRun is one run of a stop hook, as a task of the dispatcher.
 type stopRun struct {
-	entity *entity
-	before []byte
-	meta   *meta
-	span   telemetry.Span
+	entity  *entity
+	before  []byte
+	existed bool
+	meta    *meta
+	span    telemetry.Span
 	// taken is set by the first task to run it, or by whoever gives it up first.
 	taken atomic.Bool
 	begun chan *Turn
@@ -32,7 +33,7 @@ func (r *stopRun) Run(slot *dispatch.Slot) {
 	}
 	s := r.entity.shard
 	now := time.Now()
-	t := &Turn{ID: r.entity.id, entity: r.entity, meta: r.meta, tenure: s.ctx, now: now, deadline: now.Add(s.typ.StopTimeout), span: r.span, slot: slot}
+	t := &Turn{ID: r.entity.id, entity: r.entity, existed: r.existed, meta: r.meta, tenure: s.ctx, now: now, deadline: now.Add(s.typ.StopTimeout), span: r.span, slot: slot}
 	r.begun <- t
 	change := failed(errExited)
 	defer func() { r.done <- change }()
@@ -121,7 +122,7 @@ func (r *stopRun) await(s *Shard) Change {
 // runStopHook has the dispatcher run the stop hook, and keeps what it changed.
 func (s *Shard) runStopHook(e *entity) {
 	span := s.rt.Telemetry.StartSpan(trace.SpanContext{}, "stop hook", trace.SpanKindInternal)
-	run := &stopRun{entity: e, before: e.State, meta: e.meta, span: span, begun: make(chan *Turn, 1), done: make(chan Change, 1)}
+	run := &stopRun{entity: e, before: e.State, existed: e.Version != "", meta: e.meta, span: span, begun: make(chan *Turn, 1), done: make(chan Change, 1)}
 	change := run.await(s)
 	span.End(change.Answer.Err)
 	err := change.Answer.Err

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
@@ -34,6 +35,7 @@ func (s *Shard) runDueTimer(e *entity, m *message) Change {
 	now := m.began
 	var refusal call.Reply
 	if timer := e.meta.dueTimer(now); timer != nil {
+		s.adopt(m, timer)
 		// One that was due when the shard was acquired may have ended the last owner, however often it has been put off since.
 		if timer.Suspect || timer.Due <= s.ledger.opened.UnixMilli() {
 			refusal = s.watchSuspect(m, timer.ID)
@@ -47,8 +49,8 @@ func (s *Shard) runDueTimer(e *entity, m *message) Change {
 		return Change{Effects: new(Effects)}
 	}
 	m.serve.LinkTo(timer.Trace)
-	method := s.typ.Methods[timer.Method]
-	if refusal.Err == nil && method.Kind != call.Command {
+	s.adopt(m, timer)
+	if refusal.Err == nil && m.method.Kind != call.Command {
 		refusal.Err = errNoMethod
 	}
 	if refusal.Err != nil {
@@ -61,26 +63,38 @@ func (s *Shard) runDueTimer(e *entity, m *message) Change {
 	t.Input, t.Stored, t.tick = timer.Input, true, timer
 	// The tick ends first, so a timer that its own handler sets again is kept.
 	t.before = &Effects{Timers: []timers.Change{timers.Ticked(timer, now)}}
-	change := s.run(e, timer.Method, method, t)
+	change := s.run(e, timer.Method, m.method, t)
 	if change.Answer.Err != nil {
 		return s.afterFailure(e, timer, change.Answer, now)
 	}
 	return change
 }
 
+// adopt gives a wake the method of a timer, and with it that method's time.
+func (s *Shard) adopt(m *message, timer *record.Timer) {
+	before := m.method.Timeout
+	s.mu.Lock()
+	m.method = s.typ.Methods[timer.Method]
+	s.mu.Unlock()
+	if m.method.Timeout != before {
+		s.restartClock(m, time.Now())
+	}
+}
+
 // afterFailure postpones a tick that did not succeed, or makes it a dead letter.
 func (s *Shard) afterFailure(e *entity, timer *record.Timer, answer call.Reply, now time.Time) Change {
 	err, expired := answer.Err, e.meta.expired(now)
-	if expired && !err.Rejected && !err.IsFailure() && err != errNoMethod {
+	if expired && !err.Rejected && !err.IsFailure() && err != errNoMethod && err.After == 0 {
 		// The tick has had no fair run, and needs the state that the expiry would remove.
 		return Change{Answer: answer, Effects: &Effects{WakeAt: record.Millis(now.Add(pauseAfterRefusal))}}
 	}
-	failures, wait := timer.Failures, timers.Patience(timer, now)
+	failures, wait, last := timer.Failures, cmp.Or(err.After, timers.Patience(timer, now)), err.Rejected || answer.Receipt.Final || expired
 	if err.IsFailure() {
+		retry := s.rt.limits.retryOf(s.typ.Methods[timer.Method])
 		failures++
-		wait = s.rt.limits.backoff(failures)
+		wait, last = retry.Pause(timer.ID, failures), last || err.Final || retry.Ends(failures, timers.FailingFor(timer, now))
 	}
-	if err.Rejected || answer.Receipt.Final || failures >= s.rt.limits.Attempts || expired {
+	if last {
 		return Change{Answer: answer, Effects: s.buryTick(e, timer, failures, err, now)}
 	}
 	return Change{Answer: answer, Effects: &Effects{Timers: []timers.Change{timers.Postponed(timer, time.Now(), failures, wait)}}}
@@ -89,7 +103,7 @@ func (s *Shard) afterFailure(e *entity, timer *record.Timer, answer call.Reply, 
 func (s *Shard) buryTick(e *entity, timer *record.Timer, failures int, cause *call.Error, now time.Time) *Effects {
 	letter := outbox.Letter(time.Now(), record.Message{
 		ID: timer.TickID(timer.Due), From: e.id, To: s.ledger.sender.Address(e.id), Method: timer.Method, Input: timer.Input,
-		Timer: timer.Name, Trace: timer.Trace, Failures: failures,
+		Timer: timer.Name, TimerDue: timer.Due, Trace: timer.Trace, Failures: failures,
 	}, cause)
 	ticked, replaced := timers.Buried(timer, now, cause.Code == suspect.Code && !cause.Rejected)
 	return &Effects{Timers: []timers.Change{ticked}, Sends: []*record.Message{letter}, DropLetters: replaced}

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
@@ -29,6 +30,8 @@ func (s *Shard) turn(e *entity, m *message) {
 	}
 	if m.durable() {
 		s.restartClock(m, m.began)
+	} else if own := m.method.Timeout; own > 0 && m.began.Add(own).Before(m.deadline) {
+		s.restartClock(m, m.began)
 	}
 	m.handler = s.startStep(m, "handler")
 	s.perform(e, m)
@@ -48,10 +51,15 @@ func (s *Shard) admit(id string) *call.Error {
 func (s *Shard) restartClock(m *message, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m.deadline = now.Add(s.rt.limits.CallTimeout)
+	m.deadline = now.Add(m.allowance())
 	if m.stage == running {
-		m.expiry.Reset(s.rt.limits.CallTimeout)
+		m.expiry.Reset(m.allowance())
 	}
+}
+
+// allowance is the time that a message's handler has, if no caller's deadline comes first.
+func (m *message) allowance() time.Duration {
+	return cmp.Or(m.method.Timeout, m.shard.rt.limits.CallTimeout)
 }
 
 // perform decides a message's change, and submits it.
@@ -71,6 +79,7 @@ func (s *Shard) perform(e *entity, m *message) {
 	}
 	err := s.submit(e, m, change)
 	if err != nil {
+		s.releaseSends(change.Cancelled)
 		s.giveUp(m, err)
 	} else if m.env.Kind == call.Wake && ticked(change.Answer) {
 		s.wakeAgain(e, m.began)

@@ -9,6 +9,7 @@ package entity
 import (
 	"context"
 	"encoding/json"
+	"net/http"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
@@ -71,8 +72,33 @@ type Method struct {
 	WithoutNulls func(input []byte) []byte
 	// MayVary says that a read's handler calls Turn.Vary if it reads more than the state.
 	MayVary bool
+	// Timeout and Retry are zero where the worker's settings hold.
+	Timeout time.Duration
+	Retry   call.Retrying
+	Needs   Presence
+	// Rejections are those that it declares.
+	Rejections []call.Cause
 	// Input and Output are self-contained JSON Schemas. Nil means any JSON.
 	Input, Output json.RawMessage
+}
+
+// Presence is what a method requires of its entity.
+type Presence uint8
+
+// The zero Presence requires nothing.
+const (
+	Present Presence = iota + 1
+	Absent
+)
+
+var (
+	errAbsent  = &call.Error{Status: http.StatusNotFound, Code: call.CodeNotFound, Detail: "nothing is stored under this id", Rejected: true}
+	errPresent = &call.Error{Status: http.StatusConflict, Code: call.CodeAlreadyExists, Detail: "an entity with this id exists already", Rejected: true}
+)
+
+// Refusal is the rejection of a call that does not meet the requirement, or nil if there is none.
+func (p Presence) Refusal() *call.Error {
+	return [...]*call.Error{Present: errAbsent, Absent: errPresent}[p]
 }
 
 // policy is what a hosting shape means for a type's entities.

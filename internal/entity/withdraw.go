@@ -121,6 +121,12 @@ func (s *Shard) withdraw(ctx context.Context, from, id string, refusal *call.Err
 	if !claimed {
 		return errClaimed
 	}
+	return s.withdrawClaimed(ctx, from, id, age, refusal)
+}
+
+// withdrawClaimed ends the claim, whatever it returns. age is the shard's sequence at some time under that claim.
+func (s *Shard) withdrawClaimed(ctx context.Context, from, id string, age uint64, refusal *call.Error) *call.Error {
+	l := s.ledger
 	last, err := s.lastAnswer(ctx, record.MessageField(from, id), age, refusal)
 	if err != nil {
 		s.tellOutbox(outbox.Released{ID: id})
@@ -164,21 +170,27 @@ func (s *Shard) lastAnswer(ctx context.Context, field string, age uint64, refusa
 	if m.To.Service { // a routee keeps no receipt
 		return last, s.awaitAttempt(ctx, m)
 	}
+	last.Reply, err = s.askToRefuse(ctx, m, age, refusal)
+	return last, err
+}
+
+// askToRefuse has an entity record a refusal of a message, and returns the message's last answer, which may be an earlier one.
+func (s *Shard) askToRefuse(ctx context.Context, m *record.Message, age uint64, refusal *call.Error) (call.Reply, *call.Error) {
 	req := s.requestTo(m.To, call.Withdraw, age)
 	req.Delivery.ID, req.Delivery.Awaited, req.Target = m.ID, m.ReplyTo != "", refusal.Code
 	req.Deadline, _ = ctx.Deadline()
 	switch reply := s.rt.Courier(ctx, m.To, req); {
 	case reply.Err == nil || reply.Err.Rejected || reply.Receipt.Final:
-		last.Reply = reply
+		return reply, nil
 	case reply.Err.Code == call.CodeUnknownType || reply.Err.Code == call.CodeInvalidRequest:
 		// Nothing that could keep a receipt has that name, so nothing has taken the message.
+		return call.Reply{Err: refusal, Receipt: call.Receipt{Final: true}}, nil
 	case reply.Receipt.Floor > 0:
-		s.journal.Submit(commit.Part{Floor: reply.Receipt.Floor}, nil)
-		return last, errClaimed
+		s.ledger.journal.Submit(commit.Part{Floor: reply.Receipt.Floor}, nil)
+		return call.Reply{}, errClaimed
 	default:
-		return last, reply.Err
+		return call.Reply{}, reply.Err
 	}
-	return last, nil
 }
 
 // awaitAttempt refuses a claimed message to a pool that has run or is running. It gives an attempt

@@ -3,6 +3,10 @@ package router
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +16,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/process/guard"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/router/throttle"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -20,6 +25,17 @@ import (
 type Service struct {
 	record.Service
 	Handlers map[string]Handler
+	Limits   throttle.Limits
+}
+
+// NoteHandlers fills in what the cluster is told of the handlers.
+func (s *Service) NoteHandlers() {
+	s.Methods, s.Timeouts = slices.Sorted(maps.Keys(s.Handlers)), map[string]time.Duration{}
+	for name, h := range s.Handlers {
+		if h.Timeout > 0 {
+			s.Timeouts[name] = h.Timeout
+		}
+	}
 }
 
 // Handler is one method of a service. An error that is a *call.Error reaches the
@@ -28,6 +44,13 @@ type Handler struct {
 	// Check decodes an input and does nothing else.
 	Check func(input []byte) error
 	Run   func(d *Delivery, state any) (result []byte, err error)
+	// LimitKey, if set, gives a message's key for the service's limits.
+	LimitKey func(d *Delivery) (string, error)
+	// Timeout and Retry are zero where the settings hold.
+	Timeout time.Duration
+	Retry   call.Retrying
+	// Rejections are those that it declares.
+	Rejections []call.Cause
 	// Input and Output are self-contained JSON Schemas. Nil means any JSON.
 	Input, Output json.RawMessage
 }
@@ -50,6 +73,8 @@ type Delivery struct {
 	// patience, if set, takes a send out of the mailbox that has waited too long.
 	patience *time.Timer
 	answered atomic.Bool
+	// permit is nil unless the service's limits apply.
+	permit atomic.Pointer[throttle.Permit]
 	// Whoever sets the second of these retires the routee.
 	stop, over atomic.Bool
 
@@ -76,6 +101,12 @@ func (d *Delivery) Caller() string { return d.env.Caller }
 // Claims are those of that caller's JWT, as a JSON object, or empty.
 func (d *Delivery) Claims() string { return d.env.Claims }
 
+// Logger returns the worker's, with what tells this message from others.
+func (d *Delivery) Logger() *slog.Logger {
+	p := d.routee.pool
+	return telemetry.InSpan(p.g.Log, d.span.Context()).With("service", p.service.Name, "routee", d.routee.name, "method", d.env.Method, "message_id", d.MessageID())
+}
+
 // Routee is the receiver.
 func (d *Delivery) Routee() *Routee { return d.routee }
 
@@ -98,8 +129,15 @@ func (d *Delivery) Depart(_ context.Context, req *call.Request) *call.Error {
 	if req.Kind != call.Tell && d.ctx.Err() == nil {
 		req.Chain = d.env.Chain.With(d.chainName())
 	}
+	// A key that the handler made of its message's id must last for as long as that may run again.
+	if d.durable() && strings.Contains(req.Key.Value, d.MessageID()) {
+		req.Key.Keep = max(req.Key.Keep, d.retry().Span(d.allowed())+keepAfterLastRun)
+	}
 	return nil
 }
+
+// keepAfterLastRun covers the waits that no policy counts, as for a worker that is away.
+const keepAfterLastRun = 24 * time.Hour
 
 // admit finds the handler. Nobody hears how a tell ends, so one from outside is
 // checked now, while its sender can still learn of a mistake.
@@ -123,77 +161,6 @@ func (d *Delivery) admit() *call.Error {
 // durable reports whether the message is a send, which its sender tries again.
 func (d *Delivery) durable() bool { return d.env.Delivery.ID != "" }
 
-// run handles the message. The handler may end the goroutine, and the message is concluded even so.
-func (d *Delivery) run(slot *dispatch.Slot) {
-	r, p := d.routee, d.routee.pool
-	cleared, refusal := d.clear()
-	if refusal.Err != nil {
-		d.finish(refusal)
-		return
-	}
-	now := time.Now()
-	p.started.Add(1)
-	p.waited.Add(int64(now.Sub(d.arrived)))
-	d.slot = slot
-	ctx, deadline := call.WithOrigin(d.span.Into(telemetry.WithBaggage(r.ctx, d.env.Baggage)), d), d.env.Deadline
-	if d.durable() {
-		deadline = now.Add(d.allowance()) // its time begins when it starts
-	}
-	var cancel context.CancelFunc
-	if d.env.Kind == call.Ask {
-		d.ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer time.AfterFunc(deadline.Sub(now), func() { d.overrun(now) }).Stop()
-	} else {
-		d.ctx, cancel = context.WithCancel(ctx)
-	}
-	var result []byte
-	p.running.Add(1)
-	guard.Run(func() (err error) {
-		result, err = d.handler.Run(d, d.state)
-		return err
-	}, func(err error) {
-		p.running.Add(-1)
-		cancel()
-		cleared(true)
-		d.conclude(call.Reply{Body: result, Err: d.failure(err)}, deadline)
-	})
-}
-
-// clear returns why the handler must not run, or else what to call once it has.
-func (d *Delivery) clear() (cleared func(ran bool), refusal call.Reply) {
-	switch {
-	case d.env.Kind == call.Ask && !time.Now().Before(d.env.Deadline):
-		// Its caller has given up, and was told that the outcome is unknown.
-		return nil, call.Reply{Err: errNoAnswer}
-	case d.env.Delivery.Suspect:
-		return d.routee.pool.g.Suspects.Enter(d.routee.ctx, d.env.Delivery.ID)
-	}
-	return func(bool) {}, refusal
-}
-
-func (d *Delivery) conclude(reply call.Reply, deadline time.Time) {
-	r, p, asked := d.routee, d.routee.pool, d.env.Kind == call.Ask
-	d.lend.Do(func() { d.lending = d.ctx }) // too late to get at the slot
-	switch err := reply.Err; {
-	case err == nil:
-	case !asked && err.Code != call.CodeHandlerFailed:
-		p.g.Log.WarnContext(d.ctx, "a routee refused a tell, whose sender cannot hear of it",
-			"service", p.service.Name, "method", d.env.Method, "error", err)
-	case asked && r.ctx.Err() != nil:
-		// A routee's work is not rolled back, so one that was cut short may have done some. A stop is not its fault.
-		reply.Err = errNoAnswer
-	case asked && !time.Now().Before(deadline):
-		reply = overran
-	case err.IsFailure() || err.Outcome() == call.Unknown:
-		reply.Receipt.Failures = 1
-	}
-	d.finish(reply)
-	d.over.Store(true)
-	if d.stop.Load() {
-		go r.retire()
-	}
-}
-
 // failure turns a handler's error into what its caller may see.
 func (d *Delivery) failure(err error) *call.Error {
 	if err == nil {
@@ -206,7 +173,9 @@ func (d *Delivery) failure(err error) *call.Error {
 	p := d.routee.pool
 	p.g.Log.ErrorContext(d.span.Into(context.Background()), "a handler failed",
 		"service", p.service.Name, "routee", d.routee.name, "method", d.env.Method, "error", err)
-	return call.Errorf(call.CodeHandlerFailed, "%s of %s failed; the worker's log has the cause under this trace id", d.env.Method, p.service.Name)
+	shown := call.Errorf(call.CodeHandlerFailed, "%s of %s failed; the worker's log has the cause under this trace id", d.env.Method, p.service.Name)
+	shown.Final = call.IsFinal(err)
+	return shown
 }
 
 func (d *Delivery) finish(r call.Reply) {

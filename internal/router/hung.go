@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -17,15 +18,15 @@ const (
 )
 
 // overran is the answer to a run that outlasts its deadline. It counts against a send.
-var overran = call.Reply{Err: errNoAnswer, Receipt: call.Receipt{Failures: 1}}
+func (d *Delivery) overran() call.Reply { return d.failed(call.Reply{Err: errNoAnswer}) }
 
 // overrun takes a delivery whose handler is running at its deadline. A short deadline
 // of its caller's does not make a handler count as hung.
 func (d *Delivery) overrun(began time.Time) {
 	if d.durable() {
-		d.answer(overran)
+		d.answer(d.overran())
 	}
-	timeout := d.routee.pool.g.CallTimeout
+	timeout := cmp.Or(d.handler.Timeout, d.routee.pool.g.CallTimeout)
 	time.AfterFunc(max(timeout-time.Since(began), 0)+hungAfter, func() { d.routee.sideline(d) })
 }
 
@@ -74,6 +75,7 @@ func (r *Routee) leaveBehind(d *Delivery) {
 	}
 	r.mu.Unlock()
 	if replaced {
+		d.permit.Load().End() // or a few hung handlers would stop the whole service for good
 		r.pool.g.relist(r)
 	} else {
 		r.closeState(state)

@@ -15,6 +15,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/router/throttle"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -39,6 +40,10 @@ type RegistryOptions struct {
 	Log          *slog.Logger
 
 	Suspects *suspect.Watch
+	// Throttle may be nil where no service has limits. The Registry closes it.
+	Throttle *throttle.Gate
+	// Retry completes the handlers' own policies.
+	Retry call.Retrying
 
 	MailboxSize int
 	// InputBytes bounds the inputs that all routees hold together. Zero is the default.
@@ -265,4 +270,7 @@ func (g *Registry) Close(ctx context.Context) {
 		closing.Go(func() { p.Close(ctx) })
 	}
 	closing.Wait()
+	if g.Throttle != nil {
+		g.Throttle.Close(ctx)
+	}
 }

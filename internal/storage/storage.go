@@ -20,6 +20,7 @@ type Store interface {
 	Leases
 	Locks
 	Runs
+	Permits
 	Browser
 	// Close ends the connection, and with it every request that is waiting.
 	Close()

@@ -1,6 +1,7 @@
 package dedupe
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
@@ -29,13 +30,10 @@ var (
 
 // Policy is how a shard keeps answers.
 type Policy struct {
-	// KeyTTL is how long a caller's key is kept, and Attempts how often a delivery may fail.
-	KeyTTL   time.Duration
-	Attempts int
+	// KeyTTL is how long a caller's key is kept.
+	KeyTTL time.Duration
 	// ResultBytes caps the large results that are kept for one entity.
 	ResultBytes int64
-	// Backoff is the pause after so many failures.
-	Backoff func(failures int) time.Duration
 	// Phase, below ExpiryStep, keeps the shards from removing their keys all at once.
 	Phase int64
 }
@@ -53,6 +51,8 @@ func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found boo
 		return call.Reply{Err: ErrDamaged}, true
 	case a.Status == 0:
 		req.Failures, req.Acted, req.failedAt = a.Failures, a.Code == actedMark, time.UnixMilli(a.Expires)
+		req.failing = time.UnixMilli(cmp.Or(int64(number([]byte(a.Print))), a.Expires))
+		req.failingFor = now.Sub(req.failing)
 		return reply, false
 	case a.Expires != 0 && a.Expires <= now.Add(-req.Key.Age).UnixMilli():
 		return reply, false
@@ -76,17 +76,21 @@ func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found boo
 
 // Resting refuses a delivery that comes too soon after its last failure, as it does when
 // that answer was lost or late, or when its sender has a new owner. It follows Recall.
-func (p Policy) Resting(now time.Time, req *Request) (reply call.Reply, resting bool) {
-	if since := now.Sub(req.failedAt); req.Failures == 0 || since < 0 || since >= p.Backoff(req.Failures) {
+func (r *Request) Resting(now time.Time) (reply call.Reply, resting bool) {
+	if r.Failures == 0 || now.Before(r.failedAt) {
 		return reply, false
 	}
-	return call.Reply{Err: errResting}, true
+	left := r.Retry.Pause(r.Delivery.ID, r.Failures) - now.Sub(r.failedAt)
+	if left <= 0 {
+		return reply, false
+	}
+	return call.Reply{Err: errResting, Receipt: call.Receipt{Pause: left}}, true
 }
 
 // Ends reports whether an answer is a delivery's last.
-func (p Policy) Ends(req *Request, reply call.Reply) bool {
+func (r *Request) Ends(reply call.Reply) bool {
 	err := reply.Err
-	return err == nil || err.Rejected || err.IsFailure() && (reply.Receipt.Final || req.Failures+1 >= p.Attempts)
+	return err == nil || err.Rejected || err.IsFailure() && (reply.Receipt.Final || err.Final || r.Retry.Ends(r.Failures+1, r.failingFor))
 }
 
 // Remember records a turn's answer, unless it is one of the runtime's passing errors. It returns
@@ -103,20 +107,21 @@ func (p Policy) Remember(now time.Time, r *Record, req *Request, reply call.Repl
 	case req.Delivery.ID == "" || !err.IsFailure():
 		return reply, nil
 	default:
-		reply.Receipt = call.Receipt{Failures: req.Failures + 1, Final: p.Ends(req, reply)}
+		reply.Receipt = call.Receipt{Failures: req.Failures + 1, Final: req.Ends(reply)}
 		a = record.Answer{Failures: reply.Receipt.Failures}
 		acted = acted || req.Acted
 		if acted && req.Delivery.Awaited && reply.Receipt.Final {
 			// Told that nothing happened, the sender would refund what those calls have paid.
 			reply.Err = call.Errorf(call.CodeOutcomeUnknown, "its handler made calls that may have taken effect, and kept failing with %s: %s", err.Code, err.Detail)
 		}
-		switch {
-		case reply.Receipt.Final:
+		if reply.Receipt.Final {
 			a.Status, a.Code, a.Body = reply.Err.Status, reply.Err.Code, []byte(reply.Err.Detail)
-		case acted:
-			a.Expires, a.Code = now.UnixMilli(), actedMark
-		default:
-			a.Expires = now.UnixMilli()
+			break
+		}
+		reply.Receipt.Pause = req.Retry.Pause(req.Delivery.ID, a.Failures)
+		a.Expires, a.Print = now.UnixMilli(), strconv.FormatInt(cmp.Or(req.failing, now).UnixMilli(), 10)
+		if acted {
+			a.Code = actedMark
 		}
 	}
 	if req.Delivery.ID == "" {

@@ -11,9 +11,11 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
+var thrice = call.Retrying{Attempts: 3}
+
 // Copies of one delivery come in any order, between failures, a withdrawal and the dropping of its receipt.
 func TestADeliveryTakesEffectOnceOrIsWithdrawn(t *testing.T) {
-	policy, now := Policy{Attempts: 3}, time.Now()
+	policy, now := Policy{}, time.Now()
 	refusal := &call.Error{Status: 410, Code: "cancelled"}
 	run := func(seed uint64) (trace []record.Op) {
 		random, fields := rand.New(rand.NewPCG(seed, 0)), map[string][]byte{}
@@ -32,7 +34,7 @@ func TestADeliveryTakesEffectOnceOrIsWithdrawn(t *testing.T) {
 			table.Unpin(r)
 		}
 		for range 12 {
-			req := &Request{Request: &call.Request{ID: "a", Delivery: call.Delivery{ID: "m", Source: "s", Age: 5}}}
+			req := &Request{Retry: &thrice, Request: &call.Request{ID: "a", Delivery: call.Delivery{ID: "m", Source: "s", Age: 5}}}
 			var reply call.Reply
 			switch pick := random.IntN(8); {
 			case pick == 0 && last != nil:
@@ -66,7 +68,7 @@ func TestADeliveryTakesEffectOnceOrIsWithdrawn(t *testing.T) {
 				last = &reply
 			}
 		}
-		if runs > policy.Attempts || effects > 1 || (effects == 1) != (last != nil && last.Err == nil) {
+		if runs > thrice.Attempts || effects > 1 || (effects == 1) != (last != nil && last.Err == nil) {
 			t.Fatalf("seed %d: %d runs and %d effects, with the last answer %+v", seed, runs, effects, last)
 		}
 		return trace
@@ -79,9 +81,9 @@ func TestADeliveryTakesEffectOnceOrIsWithdrawn(t *testing.T) {
 }
 
 func TestADeliveryThatIsRunningOrHasActedIsNotCancelled(t *testing.T) {
-	policy, now, refusal := Policy{Attempts: 3}, time.Now(), &call.Error{Status: 410, Code: "cancelled"}
+	policy, now, refusal := Policy{}, time.Now(), &call.Error{Status: 410, Code: "cancelled"}
 	request := func() *Request {
-		return &Request{Request: &call.Request{Delivery: call.Delivery{ID: "m", Awaited: true}}}
+		return &Request{Retry: &thrice, Request: &call.Request{Delivery: call.Delivery{ID: "m", Awaited: true}}}
 	}
 	if reply, _ := policy.Withdraw(now, &Record{Running: true}, request(), refusal, true); reply.Err != ErrStarted {
 		t.Errorf("while it runs: %v", reply.Err)

@@ -19,13 +19,18 @@ type Request struct {
 	// WithoutNulls drops the nulls that mean no more than an absent field. Nil means all that are members of objects.
 	WithoutNulls func(input []byte) []byte
 
+	// Retry is the policy of a delivery that is to run.
+	Retry *call.Retrying
+
 	// Failures counts the earlier runs of a delivery, and Acted says that one of them made
 	// a call that may have had an effect. Recall sets both.
 	Failures int
 	Acted    bool
 
-	failedAt time.Time
-	print    string
+	// The first and the last of those failures, and how long before this run the first was.
+	failing, failedAt time.Time
+	failingFor        time.Duration
+	print             string
 }
 
 // Fields names what must be read before a request can run, if anything. The first is its record.

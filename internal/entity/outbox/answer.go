@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"container/heap"
 	"slices"
 	"time"
@@ -16,6 +17,8 @@ const (
 	lastPause  = 4 * time.Second
 	// crowdedPause is the least pause of a pair that will make way, and so forget how long it has waited.
 	crowdedPause = time.Second
+	// longestRest is how long a pair keeps its room in the window without a look at whether others need it.
+	longestRest = 80 * time.Second
 )
 
 func newBackoff() pause.Backoff { return pause.Doubling(firstPause, lastPause) }
@@ -50,21 +53,23 @@ func (in Answered) apply(o *Outbox) {
 		o.wait(p, r)
 	case !slices.Contains(p.items, a.items[0]): // withdrawn meanwhile
 		o.carryOn(p)
-	case r.Err == nil || r.Err.Rejected || r.Receipt.Final || m.To.Service && m.Failures+r.Receipt.Failures >= o.limits.Attempts:
+	case r.Err == nil || r.Err.Rejected || r.Receipt.Final || o.usedUp(a, r):
 		entry := a.items[0].entry
 		if c := o.claims[m.ID]; c != nil {
 			c.concluded = true
 		}
 		o.out.Edit.dequeue(entry)
-		o.conclude(*m, r, in.Seq)
+		o.conclude(o.current(a), r, in.Seq)
 		p.discard(entry)
 		p.proven = p.proven || !m.To.Service && !r.Replayed
 		o.advance(p)
 	case r.Receipt.Failures > 0:
-		o.retry(a, r.Receipt.Failures)
+		o.retry(a, r.Receipt)
+	case r.Err.After > 0:
+		o.putOff(a, o.current(a), r.Err.After)
 	default:
 		if d := p.receiver.destination; r.Err.Outcome() == call.Unknown {
-			p.proven, d.doubt = false, max(d.doubt, m.Since())
+			p.proven, d.doubt, d.lost = false, max(d.doubt, m.Since()), max(d.lost, m.Since())
 		}
 		// The floor is above the sequence only if the store has set this shard back.
 		o.out.Floor = r.Receipt.Floor
@@ -82,33 +87,67 @@ func (o *Outbox) advance(p *pair) {
 	o.carryOn(p)
 }
 
-// retry follows a run that failed. An entity counts those in its receipt. A routee records nothing, so the sender counts.
-func (o *Outbox) retry(a *Attempt, failures int) {
-	if a.To.Service {
-		m, it := *a.Message, a.items[0]
-		m.Failures++
-		failures = m.Failures
-		o.out.Edit.Ops = append(o.out.Edit.Ops, record.Put(m.Field(), record.Line(&m)))
-		if it.message != nil {
-			it.message = &m
-		}
+// usedUp reports whether a run at a pool was the last that the usual policy allows, where the handler has none of its own.
+func (o *Outbox) usedUp(a *Attempt, r call.Reply) bool {
+	usual := o.limits.Retry
+	if r.Err.Code == call.CodeInvalidInput {
+		usual.Attempts = o.limits.MisfitAttempts
 	}
-	o.rest(a.pair, o.limits.Backoff(failures))
+	return a.To.Service && r.Receipt.Failures > 0 && r.Receipt.Pause == 0 && usual.Ends(a.Message.Failures+1, a.FailingFor)
+}
+
+// retry follows a run that failed. An entity counts those in its receipt. A routee records nothing, so the sender counts.
+func (o *Outbox) retry(a *Attempt, r call.Receipt) {
+	if !a.To.Service && r.Pause <= longestRest {
+		o.rest(a.pair, r.Pause)
+		return
+	}
+	m := o.current(a)
+	if a.To.Service {
+		m.Failures, m.Failing = m.Failures+1, cmp.Or(m.Failing, o.now.UnixMilli())
+	}
+	o.putOff(a, m, cmp.Or(r.Pause, o.limits.Retry.Pause(m.ID, m.Failures)))
+}
+
+// putOff stores a message with the time of its next attempt, which so outlasts its place in the window, and this owner.
+func (o *Outbox) putOff(a *Attempt, m record.Message, d time.Duration) {
+	m.Retry = record.Millis(o.now.Add(d))
+	o.out.Edit.Ops = append(o.out.Edit.Ops, record.Put(m.Field(), record.Line(&m)))
+	if it := a.items[0]; it.message != nil {
+		it.message = &m
+	}
+	if c := o.claims[m.ID]; c != nil {
+		c.latest = &m
+	}
+	if m.Cancelled && !hasBegun(&m) {
+		d = 0
+	}
+	o.doze(a.pair, d)
+}
+
+// doze rests a pair for some of a pause that is stored.
+func (o *Outbox) doze(p *pair, d time.Duration) {
+	if o.makesWay(p.receiver) {
+		d = min(d, lastPause)
+	}
+	o.rest(p, min(d, longestRest))
 }
 
 // wait follows an attempt that was not run. That is never a failure. The receiver keeps
 // the places that it is using, and one that is busy with others' messages is asked seldom.
 func (o *Outbox) wait(p *pair, refusal call.Reply) {
-	r := p.receiver
-	r.places = max(1, r.inFlight)
-	if refusal.Err.Code == call.CodeBusy && refusal.Receipt.Behind == nil && r.inFlight == 0 && !r.paused {
+	r, alone := p.receiver, refusal.Receipt.Pause > 0
+	if !alone {
+		r.places = max(1, r.inFlight)
+	}
+	if refusal.Err.Code == call.CodeBusy && !alone && refusal.Receipt.Behind == nil && r.inFlight == 0 && !r.paused {
 		r.paused = true
 		o.after(o.jittered(&r.backoff), func() {
 			r.paused = false
 			o.rotate(r)
 		})
 	}
-	d := o.jittered(&p.backoff)
+	d := max(o.jittered(&p.backoff), min(refusal.Receipt.Pause, longestRest))
 	if o.makesWay(r) {
 		d = max(d, crowdedPause)
 	}
@@ -145,6 +184,8 @@ func (o *Outbox) conclude(m record.Message, r call.Reply, seq uint64) {
 	switch {
 	case m.ReplyTo != "" && (r.Err == nil || r.Err.Rejected):
 		edit.Keep(o.sender.reply(o.now, &m, r))
+	case m.ReplyTo != "" && cancelled(r.Err):
+		edit.Keep(o.sender.reply(o.now, &m, o.cancelledReply(&m)))
 	case m.ReplyTo != "":
 		letter := Letter(o.now, m, r.Err)
 		letter.Replied = true
@@ -152,6 +193,9 @@ func (o *Outbox) conclude(m record.Message, r call.Reply, seq uint64) {
 		edit.Keep(o.sender.reply(o.now, &m, givenUp(letter)))
 	case r.Err != nil && !cancelled(r.Err):
 		edit.Keep(Letter(o.now, m, r.Err))
+	}
+	if m.HoldsName() {
+		edit.Ops = append(edit.Ops, record.Delete(record.NameField(m.From, m.Name)))
 	}
 	if m.Async {
 		o.keepStatus(&m, r)

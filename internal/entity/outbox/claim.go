@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"container/heap"
 	"net/http"
 	"slices"
@@ -19,7 +20,9 @@ var (
 	ErrGivenUp   = &call.Error{Status: http.StatusGone, Code: "given_up", Detail: "an operator gave the message up"}
 )
 
-func cancelled(err *call.Error) bool { return !err.Rejected && err.Code == ErrCancelled.Code }
+func cancelled(err *call.Error) bool {
+	return err != nil && !err.Rejected && err.Code == ErrCancelled.Code
+}
 
 // Withdrew reports whether an answer says that its message was withdrawn.
 func Withdrew(r call.Reply) bool {
@@ -29,6 +32,8 @@ func Withdrew(r call.Reply) bool {
 type claim struct {
 	// queued says that the message's entry is in the queue, and concluded that an attempt has ended the message.
 	queued, concluded bool
+	// latest is the message, if it has been stored anew under the claim.
+	latest *record.Message
 }
 
 func (o *Outbox) claimed(e record.Entry) bool {
@@ -76,7 +81,9 @@ type Withdrawn struct {
 
 func (in Withdrawn) apply(o *Outbox) {
 	c, entry := o.claims[in.Message.ID], in.Message.Entry()
-	if c.concluded {
+	m := cmp.Or(c.latest, in.Message)
+	// A run at a pool may have begun while the cancel waited for an attempt to end.
+	if c.concluded || hasBegun(m) && cancelled(in.Reply.Err) {
 		delete(o.claims, in.Message.ID)
 		return
 	}
@@ -91,7 +98,7 @@ func (in Withdrawn) apply(o *Outbox) {
 	edit := &o.out.Edit
 	edit.Ops = append(edit.Ops, record.Dequeue(entry), record.Unschedule(entry.Delayed()))
 	edit.withdrawn = append(edit.withdrawn, entry)
-	o.conclude(*in.Message, in.Reply, in.Seq)
+	o.conclude(*m, in.Reply, in.Seq)
 }
 
 // endRest spares a pair's next message the pause that a withdrawn one has earned.

@@ -11,19 +11,27 @@ type Edit struct {
 	// Ended has the status fields of the async commands that end.
 	Ended []string
 
+	// Cancelled are the messages that it marks so. Each is still claimed.
+	Cancelled []*record.Message
+
 	added     []*item
 	removed   []record.Entry
 	withdrawn []record.Entry
 }
 
-// Keep stores a message.
-func (e *Edit) Keep(m *record.Message) {
-	index := m.Index()
-	e.Ops = append(e.Ops, record.Put(m.Field(), record.Line(m)), index)
-	if m.Queued() {
-		e.added = append(e.added, &item{entry: record.Entry(index.Name), message: m})
-	} else if m.Died != 0 {
-		e.Letters, e.LettersChanged = append(e.Letters, m), true
+// Keep stores messages.
+func (e *Edit) Keep(messages ...*record.Message) {
+	for _, m := range messages {
+		index := m.Index()
+		e.Ops = append(e.Ops, record.Put(m.Field(), record.Line(m)), index)
+		if m.HoldsName() {
+			e.Ops = append(e.Ops, record.Put(record.NameField(m.From, m.Name), []byte(m.ID)))
+		}
+		if m.Queued() {
+			e.added = append(e.added, &item{entry: record.Entry(index.Name), message: m})
+		} else if m.Died != 0 {
+			e.Letters, e.LettersChanged = append(e.Letters, m), true
+		}
 	}
 }
 
@@ -43,7 +51,9 @@ func (e *Edit) dequeue(entry record.Entry) {
 }
 
 // Matters reports whether the outbox needs the edit as an input.
-func (e *Edit) Matters() bool { return len(e.added)+len(e.removed)+len(e.withdrawn) > 0 }
+func (e *Edit) Matters() bool {
+	return len(e.added)+len(e.removed)+len(e.withdrawn)+len(e.Cancelled) > 0
+}
 
 func (e *Edit) apply(o *Outbox) {
 	for _, entry := range e.removed {
@@ -61,5 +71,8 @@ func (e *Edit) apply(o *Outbox) {
 		}
 		o.count(it.entry, 1)
 		o.add(it)
+	}
+	for _, m := range e.Cancelled {
+		o.noteCancelled(m.Entry())
 	}
 }

@@ -69,6 +69,10 @@ type Attempt struct {
 	Message *record.Message
 	// Suspect says that the message may have been running when a worker ended.
 	Suspect bool
+	// Cancelled says that the message is to be withdrawn, unless its receiver has begun it.
+	Cancelled bool
+	// FailingFor is the time since a message to a service first failed.
+	FailingFor time.Duration
 	// Receipts are message ids, and Age is a sequence that no delivery of those had, or zero for the present one.
 	Receipts []string
 	Age      uint64
@@ -119,6 +123,15 @@ func (o *Outbox) vacate(a *Attempt) {
 
 func (o *Outbox) send(a *Attempt, m *record.Message) {
 	a.Message, a.Suspect = m, !a.pair.proven && m.Since() <= a.pair.receiver.destination.doubt
+	a.Cancelled = o.current(a).Cancelled && !hasBegun(m)
+	if wait := time.UnixMilli(m.Retry).Sub(o.now); wait > 0 && !a.Cancelled {
+		o.vacate(a)
+		o.doze(a.pair, wait)
+		return
+	}
+	if m.Failing != 0 {
+		a.FailingFor = o.now.Sub(time.UnixMilli(m.Failing))
+	}
 	o.out.Attempts = append(o.out.Attempts, a)
 }
 

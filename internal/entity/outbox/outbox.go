@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // Limits bound one shard's outbox. All but the last three are for each destination type.
@@ -29,9 +30,10 @@ type Limits struct {
 	// from leaving, and CacheBytes bounds the inputs of those that wait in memory.
 	Places, FlightBytes, CacheBytes int
 
-	// A pool's handler may fail Attempts times, and Backoff gives the pause after so many failures.
-	Attempts int
-	Backoff  func(failures int) time.Duration
+	// Retry is the policy of a send to a service whose handler has none of its own.
+	Retry call.Retrying
+	// MisfitAttempts takes its place where the message itself is at fault, as its input is after a rename.
+	MisfitAttempts int
 	// KeepStatus is how long the end of an async command is kept.
 	KeepStatus time.Duration
 }

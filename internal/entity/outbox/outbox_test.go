@@ -166,7 +166,7 @@ func TestANeighbourDoesNotWaitForAFullWindow(t *testing.T) {
 					arrived = true
 					return call.Reply{}, true
 				}
-				return call.Reply{Err: call.Errorf(call.CodeHandlerFailed, "no"), Receipt: call.Receipt{Failures: 6}}, a.To.ID != "stuck"
+				return call.Reply{Err: call.Errorf(call.CodeHandlerFailed, "no"), Receipt: call.Receipt{Failures: 6, Pause: 64 * time.Second}}, a.To.ID != "stuck"
 			}
 			for n := range 1000 {
 				from, to := stuck(n)
@@ -284,7 +284,7 @@ func TestAFanOutDoesNotWaitBehindALargerOneThatIsStuck(t *testing.T) {
 			away := true
 			w.answer = func(a *Attempt) (call.Reply, bool) {
 				if a.Message.From == "hog" {
-					return call.Reply{Err: call.Errorf(call.CodeHandlerFailed, "no"), Receipt: call.Receipt{Failures: 6}}, hog == "fails"
+					return call.Reply{Err: call.Errorf(call.CodeHandlerFailed, "no"), Receipt: call.Receipt{Failures: 6, Pause: 64 * time.Second}}, hog == "fails"
 				} else if !away {
 					arrived++
 				}

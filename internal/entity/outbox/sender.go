@@ -25,12 +25,14 @@ type Sender struct {
 	typ       string
 	singleton bool
 	token     string
-	last      atomic.Uint64
+	// first is the sequence at which it began. All its stamps are above that.
+	first uint64
+	last  atomic.Uint64
 }
 
 // NewSender returns the Sender of a shard that was acquired under a fence.
 func NewSender(typ string, singleton bool, fence record.Fence) *Sender {
-	s := &Sender{typ: typ, singleton: singleton, token: fence.Token}
+	s := &Sender{typ: typ, singleton: singleton, token: fence.Token, first: fence.Seq}
 	s.last.Store(fence.Seq)
 	return s
 }
@@ -54,6 +56,14 @@ func (s *Sender) Stamp(m *record.Message, from string, now time.Time, delay time
 		m.Order = stamp
 	}
 	return m
+}
+
+// stampOf undoes the making of an id.
+func stampOf(m *record.Message) string { return m.ID[:min(len(m.ID), len(record.Stamp(0)))] }
+
+// made reports whether this very Sender has stamped a message.
+func (s *Sender) made(m *record.Message) bool {
+	return m.ID == stampOf(m)+s.token && record.ReadStamp(stampOf(m)) > s.first
 }
 
 func (s *Sender) next(least uint64) string {
@@ -89,6 +99,7 @@ func (s *Sender) reply(now time.Time, m *record.Message, r call.Reply) *record.M
 // Letter makes a dead letter of a message.
 func Letter(now time.Time, m record.Message, cause *call.Error) *record.Message {
 	m.Order, m.Died, m.Cause = "", now.UnixMilli(), cause.Cause()
+	m.Failing, m.Retry, m.Name, m.Cancelled = 0, 0, "", false
 	return &m
 }
 

@@ -50,6 +50,8 @@ type destination struct {
 	cachedBytes           int
 	// doubt is the time up to which its messages may have been running when a worker ended.
 	doubt int64
+	// lost is the time up to which an attempt at one of its messages may have had no answer, in this tenure.
+	lost int64
 
 	shares  shares
 	touched bool
@@ -113,6 +115,8 @@ type item struct {
 	message *record.Message
 	// notBefore holds back the dropping of a receipt.
 	notBefore time.Time
+	// cancelled says that its sender has cancelled it since a copy of the message was read.
+	cancelled bool
 }
 
 func (o *Outbox) destination(name string) *destination {

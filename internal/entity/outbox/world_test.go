@@ -50,8 +50,8 @@ var (
 )
 
 func newWorld(t *testing.T, seed uint64, limits Limits) *world {
-	limits.Backlog, limits.BacklogBytes, limits.Attempts, limits.KeepStatus = 100, 16<<20, 3, time.Hour
-	limits.Backoff = func(failures int) time.Duration { return time.Second << failures }
+	limits.Backlog, limits.BacklogBytes, limits.KeepStatus = 100, 16<<20, time.Hour
+	limits.Retry = call.Retrying{Attempts: 3, First: 2 * time.Second, Longest: time.Minute}
 	w := &world{
 		t: t, random: rand.New(rand.NewPCG(seed, 1)), limits: limits, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), data: memory.New(),
 		trace: xxhash.New(), reads: map[string]int{}, puts: map[string]int{},

@@ -74,7 +74,7 @@ type step struct {
 	others chan int
 }
 
-// New returns a Watch. A run that outlasts longest has hung, and has not ended its process.
+// New returns a Watch. A run that outlasts its own time-out by longest has hung, and has not ended its process.
 func New(store storage.Runs, longest time.Duration) *Watch {
 	return &Watch{
 		store: store, process: record.NewID(), longest: longest, running: semaphore.NewWeighted(everyone),
@@ -84,8 +84,10 @@ func New(store storage.Runs, longest time.Duration) *Watch {
 
 // Enter marks a message whose handler is about to run. The caller calls leave once that has
 // ended, in whatever way. If it did not run after all, the marks of other processes stay. A refusal is final for a message that is set aside.
-func (w *Watch) Enter(ctx context.Context, message string) (leave func(ran bool), refusal call.Reply) {
-	marks, leave, err := w.mark(ctx, storage.TryRun, message, 1)
+// timeout is the handler's own, or zero.
+func (w *Watch) Enter(ctx context.Context, message string, timeout time.Duration) (leave func(ran bool), refusal call.Reply) {
+	longest := w.longest + timeout
+	marks, leave, err := w.mark(ctx, storage.TryRun, message, 1, longest)
 	if err != nil {
 		return nil, call.Reply{Err: err}
 	}
@@ -93,7 +95,7 @@ func (w *Watch) Enter(ctx context.Context, message string) (leave func(ran bool)
 		return nil, verdict
 	}
 	if marks > 0 {
-		_, leave, err = w.mark(ctx, storage.BeginRun, message, everyone)
+		_, leave, err = w.mark(ctx, storage.BeginRun, message, everyone, longest)
 	}
 	return leave, call.Reply{Err: err}
 }
@@ -114,7 +116,7 @@ func (w *Watch) judge(message string, marks int) call.Reply {
 }
 
 // mark takes one step with a weight held. leave is nil unless the handler may run.
-func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, weight int64) (others int, leave func(ran bool), _ *call.Error) {
+func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, weight int64, longest time.Duration) (others int, leave func(ran bool), _ *call.Error) {
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if w.running.Acquire(waiting, weight) != nil {
@@ -152,7 +154,7 @@ func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, 
 	}
 	var once sync.Once
 	end := func(verb storage.RunVerb) { once.Do(func() { remove(verb) }) }
-	hung := time.AfterFunc(w.longest, func() { end(storage.EndRun) })
+	hung := time.AfterFunc(longest, func() { end(storage.EndRun) })
 	return others, func(ran bool) {
 		hung.Stop()
 		if ran {

@@ -20,7 +20,7 @@ func TestOnlyTheMessageThatKeepsEndingItsProcessIsSetAside(t *testing.T) {
 		data := memory.New()
 		enter := func(w *Watch, message, want string) func(bool) {
 			t.Helper()
-			leave, refusal := w.Enter(t.Context(), message)
+			leave, refusal := w.Enter(t.Context(), message, 0)
 			if refusal.Code() != want || refusal.Receipt.Final != (want == Code) {
 				t.Fatalf("%s got %+v, want %s", message, refusal, want)
 			}
@@ -61,15 +61,15 @@ func TestTheMarkOfAProcessThatIsOnlySlowSetsNothingAside(t *testing.T) {
 		data := memory.New()
 		var leave func(bool)
 		for range maxMarks {
-			leave, _ = process(t, data).Enter(t.Context(), "unlucky")
+			leave, _ = process(t, data).Enter(t.Context(), "unlucky", 0)
 		}
 		w := process(t, data)
-		if _, refusal := w.Enter(t.Context(), "unlucky"); refusal.Err == nil || refusal.Receipt.Final {
+		if _, refusal := w.Enter(t.Context(), "unlucky", 0); refusal.Err == nil || refusal.Receipt.Final {
 			t.Fatalf("with its last run under way it got %+v", refusal)
 		}
 		leave(true)
 		synctest.Wait()
-		if _, refusal := w.Enter(t.Context(), "unlucky"); refusal.Err != nil {
+		if _, refusal := w.Enter(t.Context(), "unlucky", 0); refusal.Err != nil {
 			t.Error(refusal.Err)
 		}
 	})
@@ -78,11 +78,11 @@ func TestTheMarkOfAProcessThatIsOnlySlowSetsNothingAside(t *testing.T) {
 func TestAHungSuspectHoldsUpTheOthersOnlyForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		data := memory.New()
-		process(t, data).Enter(t.Context(), "hung")
+		process(t, data).Enter(t.Context(), "hung", 0)
 		w := process(t, data)
-		w.Enter(t.Context(), "hung")
+		w.Enter(t.Context(), "hung", 0)
 		time.Sleep(time.Minute)
-		if _, refusal := w.Enter(t.Context(), "other"); refusal.Err != nil {
+		if _, refusal := w.Enter(t.Context(), "other", 0); refusal.Err != nil {
 			t.Error(refusal.Err)
 		}
 	})

@@ -21,7 +21,7 @@ const (
 func Ticked(t *record.Timer, now time.Time) Change {
 	c := Change{Name: t.Name}
 	next := *t
-	next.Failures, next.Retry, next.Suspect = 0, 0, false
+	next.Failures, next.Failing, next.Retry, next.Suspect = 0, 0, 0, false
 	switch every := t.Every.Milliseconds(); {
 	case t.Then != nil:
 		c.Timer = t.Then.Seal()
@@ -41,7 +41,18 @@ func Ticked(t *record.Timer, now time.Time) Change {
 func Postponed(t *record.Timer, now time.Time, failures int, pause time.Duration) Change {
 	again := *t
 	again.Failures, again.Retry = failures, record.Millis(now.Add(pause))
+	if failures > 0 && again.Failing == 0 {
+		again.Failing = now.UnixMilli()
+	}
 	return Change{t.Name, again.Seal()}
+}
+
+// FailingFor is the time since a tick first failed, or zero if it has not.
+func FailingFor(t *record.Timer, now time.Time) time.Duration {
+	if t.Failing == 0 {
+		return 0
+	}
+	return now.Sub(time.UnixMilli(t.Failing))
 }
 
 // Patience is the pause of a tick that only has to wait.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/router"
@@ -22,16 +23,28 @@ func (w *Worker) profile(at link.Endpoint) record.Profile {
 	}
 	for _, t := range w.types {
 		published := record.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion, Shape: t.Shape, Authorizes: t.Authorize != nil}
-		if w.cfg.DeliveryRetryInterval > record.UsualRetryInterval {
-			published.RetryInterval = w.cfg.DeliveryRetryInterval
+		if interval := w.retryInterval(t); interval > record.UsualRetryInterval {
+			published.RetryInterval = interval
 		}
 		published.API, _ = DescribeType(t) // The SDK has refused one that is too large.
 		for _, name := range slices.Sorted(maps.Keys(t.Methods)) {
-			published.Methods = append(published.Methods, call.Method{Name: name, Kind: t.Methods[name].Kind, Public: t.Methods[name].Public})
+			m := t.Methods[name]
+			published.Methods = append(published.Methods, call.Method{Name: name, Kind: m.Kind, Public: m.Public, Timeout: m.Timeout})
 		}
 		p.Types, p.HandOff = append(p.Types, published), max(p.HandOff, shard.HandOffTimeout(t))
 	}
 	return p
+}
+
+// retryInterval is the first pause that would double to the longest of a type's.
+func (w *Worker) retryInterval(t *entity.Type) time.Duration {
+	interval := w.cfg.DeliveryRetryInterval
+	for _, m := range t.Methods {
+		if m.Retry != (call.Retrying{}) {
+			interval = max(interval, m.Retry.Or(call.Retrying{First: w.cfg.DeliveryRetryInterval}).LongestPause()>>call.RetryDoublings+1)
+		}
+	}
+	return interval
 }
 
 // DescribeType returns what a worker publishes of a type's public methods.
@@ -42,7 +55,11 @@ func DescribeType(t *entity.Type) (record.API, error) {
 	}
 	for name, m := range t.Methods {
 		if m.Public {
-			d.Methods[name] = openapi.NewMethod(m.Kind, m.Input, m.Output)
+			rejections := m.Rejections
+			if refusal := m.Needs.Refusal(); refusal != nil {
+				rejections = append(slices.Clip(rejections), *refusal.Cause())
+			}
+			d.Methods[name] = openapi.NewMethod(m.Kind, m.Input, m.Output, rejections...)
 		}
 	}
 	text, err := d.Encode()
@@ -59,7 +76,7 @@ func DescribeService(s *router.Service) (record.API, error) {
 	}
 	d := openapi.Description{Family: openapi.Service, Keyed: s.Strategy == call.Rendezvous, Methods: map[string]openapi.Method{}}
 	for name, h := range s.Handlers {
-		d.Methods[name] = openapi.NewMethod(call.Ask, h.Input, h.Output)
+		d.Methods[name] = openapi.NewMethod(call.Ask, h.Input, h.Output, h.Rejections...)
 	}
 	text, err := d.Encode()
 	if err != nil {

@@ -23,6 +23,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/router/throttle"
 	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -90,13 +91,14 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	w.suspects = suspect.New(deps.Storage, 2*cfg.CallTimeout)
 	w.committer = commit.New(deps.Storage, tel, log)
 	w.committer.LimitBytes(int(budgets.Commits))
-	w.runtime = entity.NewRuntime(entity.Limits{
+	limits := entity.Limits{
 		Entities: budgets.Entities, Bytes: budgets.States, StateBytes: int(cfg.MaxStateBytes),
 		InputBytes: budgets.Inputs, LoadedBytes: budgets.Loaded, TurnBytes: budgets.Turns,
 		KeyTTL: cfg.IdempotencyTTL, ResultBytes: int64(cfg.MaxKeptResultBytes),
 		CallTimeout: cfg.CallTimeout, RetryInterval: cfg.DeliveryRetryInterval, Attempts: cfg.DeliveryAttempts,
 		Backlog: cfg.MaxBacklog, Window: spec.Window,
-	}, entity.Deps{
+	}
+	w.runtime = entity.NewRuntime(limits, entity.Deps{
 		Courier: w.Deliver, Suspects: w.suspects, Telemetry: tel, Log: log,
 		Seed: deps.Rand, ClockCheck: deps.Cadence.ClockCheck, Broken: deps.Broken,
 	})
@@ -104,7 +106,7 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	w.registry = router.NewRegistry(router.RegistryOptions{
 		Watcher: w.watcher, Receptionist: w.Receptionist(), Dispatchers: dispatchers, Telemetry: tel, Log: log, Suspects: w.suspects,
 		CallTimeout: cfg.CallTimeout, MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout, Linger: deps.Cadence.Linger,
-		InputBytes: budgets.Routees,
+		InputBytes: budgets.Routees, Throttle: throttle.New(deps.Storage), Retry: limits.ServiceRetry(),
 	})
 	if cfg.SimulateRemote {
 		w.Caller().SimulateRemote()

@@ -113,7 +113,7 @@ type Worker struct {
 
 	IdempotencyTTL        time.Duration `env:"IDEMPOTENCY_TTL" envDefault:"24h" min:"1s" max:"8760h"`
 	MaxKeptResultBytes    Bytes         `env:"MAX_KEPT_RESULT_BYTES" envDefault:"32MiB" min:"1" max:"16TiB"`
-	DeliveryAttempts      int           `env:"DELIVERY_ATTEMPTS" envDefault:"10" min:"1" max:"1000000"`
+	DeliveryAttempts      int           `env:"DELIVERY_ATTEMPTS" min:"1" max:"1000000" unset:"10; for a send to a service, as many as fit in 25h"`
 	DeliveryRetryInterval time.Duration `env:"DELIVERY_RETRY_INTERVAL" envDefault:"1s" min:"1ms" max:"1h"`
 	MaxBacklog            int           `env:"MAX_BACKLOG" envDefault:"10000" min:"1" max:"1000000"`
 

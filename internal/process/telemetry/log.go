@@ -37,10 +37,18 @@ func WithTraceIDs(log *slog.Logger) *slog.Logger {
 	return slog.New(&traceHandler{Handler: log.Handler()})
 }
 
+// InSpan is WithTraceIDs for a logger whose records belong to a span, unless their context has another.
+func InSpan(log *slog.Logger, span trace.SpanContext) *slog.Logger {
+	h := *WithTraceIDs(log).Handler().(*traceHandler)
+	h.span = span
+	return slog.New(&h)
+}
+
 // traceHandler keeps the ids out of groups, since log stores look for them at
 // the top of a record.
 type traceHandler struct {
 	slog.Handler
+	span trace.SpanContext
 	// top is the handler before its first group, and steps lead from there to
 	// Handler. Both are nil while no group is open.
 	top   slog.Handler
@@ -49,6 +57,9 @@ type traceHandler struct {
 
 func (h *traceHandler) Handle(ctx context.Context, r slog.Record) error {
 	sc := trace.SpanContextFromContext(ctx)
+	if !sc.IsValid() {
+		sc = h.span
+	}
 	if !sc.IsValid() {
 		return h.Handler.Handle(ctx, r)
 	}
@@ -67,7 +78,7 @@ func (h *traceHandler) Handle(ctx context.Context, r slog.Record) error {
 
 func (h *traceHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 	if h.top == nil {
-		return &traceHandler{Handler: h.Handler.WithAttrs(attrs)}
+		return &traceHandler{Handler: h.Handler.WithAttrs(attrs), span: h.span}
 	}
 	return h.then(func(next slog.Handler) slog.Handler { return next.WithAttrs(slices.Clone(attrs)) })
 }
@@ -81,5 +92,5 @@ func (h *traceHandler) then(step func(slog.Handler) slog.Handler) slog.Handler {
 	if top == nil {
 		top = h.Handler
 	}
-	return &traceHandler{Handler: step(h.Handler), top: top, steps: append(slices.Clip(h.steps), step)}
+	return &traceHandler{Handler: step(h.Handler), span: h.span, top: top, steps: append(slices.Clip(h.steps), step)}
 }

@@ -34,7 +34,7 @@ type metrics struct {
 	calls, turns                                  metric.Int64ObservableCounter
 	fenced, rollbacks                             metric.Int64Counter
 	callTime, mailboxWait, batchSize, commitTime  metric.Float64Histogram
-	timerLag                                      metric.Float64Histogram
+	timerLag, throttleWait                        metric.Float64Histogram
 	entities, bytes, shards, backlog, deadLetters metric.Int64ObservableGauge
 
 	mu      sync.Mutex
@@ -65,21 +65,22 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		return g
 	}
 	m := &metrics{
-		labels:      newLabels(),
-		calls:       total("shardkeel.calls", "{call}", "Calls ended, as their caller saw them."),
-		callTime:    histogram("shardkeel.call.duration", "s", "Time from a call to its answer, at the caller.", timeBuckets),
-		turns:       total("shardkeel.turns", "{call}", "Calls answered by this worker."),
-		mailboxWait: histogram("shardkeel.mailbox.wait", "s", "Time that a call waited for its turn.", timeBuckets),
-		batchSize:   histogram("shardkeel.commit.batch_size", "{turn}", "Turns in one batch of commits.", sizeBuckets),
-		commitTime:  histogram("shardkeel.commit.duration", "s", "Time that Redis took over one batch.", timeBuckets),
-		fenced:      counter("shardkeel.commits.fenced", "{commit}", "Commits that the fence refused."),
-		rollbacks:   counter("shardkeel.redis.rollbacks", "{rollback}", "Times that a shard found Redis gone back in time."),
-		entities:    gauge("shardkeel.entities.active", "{entity}", "Entities in memory."),
-		bytes:       gauge("shardkeel.entities.state", "By", "Encoded state in memory."),
-		shards:      gauge("shardkeel.shards.owned", "{shard}", "Shards that this worker owns."),
-		timerLag:    histogram("shardkeel.timer.lag", "s", "Time from when a timer was due to its turn.", timeBuckets),
-		backlog:     gauge("shardkeel.backlog", "{message}", "Sends that are due and not yet delivered."),
-		deadLetters: gauge("shardkeel.dead_letters", "{message}", "Dead letters in this worker's shards."),
+		labels:       newLabels(),
+		calls:        total("shardkeel.calls", "{call}", "Calls ended, as their caller saw them."),
+		callTime:     histogram("shardkeel.call.duration", "s", "Time from a call to its answer, at the caller.", timeBuckets),
+		turns:        total("shardkeel.turns", "{call}", "Calls answered by this worker."),
+		mailboxWait:  histogram("shardkeel.mailbox.wait", "s", "Time that a call waited for its turn.", timeBuckets),
+		batchSize:    histogram("shardkeel.commit.batch_size", "{turn}", "Turns in one batch of commits.", sizeBuckets),
+		commitTime:   histogram("shardkeel.commit.duration", "s", "Time that Redis took over one batch.", timeBuckets),
+		fenced:       counter("shardkeel.commits.fenced", "{commit}", "Commits that the fence refused."),
+		rollbacks:    counter("shardkeel.redis.rollbacks", "{rollback}", "Times that a shard found Redis gone back in time."),
+		entities:     gauge("shardkeel.entities.active", "{entity}", "Entities in memory."),
+		bytes:        gauge("shardkeel.entities.state", "By", "Encoded state in memory."),
+		shards:       gauge("shardkeel.shards.owned", "{shard}", "Shards that this worker owns."),
+		timerLag:     histogram("shardkeel.timer.lag", "s", "Time from when a timer was due to its turn.", timeBuckets),
+		throttleWait: histogram("shardkeel.throttle.wait", "s", "Time that a message waited in its routee for the service's limits.", timeBuckets),
+		backlog:      gauge("shardkeel.backlog", "{message}", "Sends that are due and not yet delivered."),
+		deadLetters:  gauge("shardkeel.dead_letters", "{message}", "Dead letters in this worker's shards."),
 	}
 	stats, err := newStatsMetrics(meter)
 	m.stats, errs = stats, append(errs, err)
@@ -152,6 +153,13 @@ func (t *Telemetry) MailboxWait(typ string, d time.Duration) {
 func (t *Telemetry) TimerLag(typ string, d time.Duration) {
 	if m := t.metrics; m != nil {
 		m.timerLag.Record(context.Background(), d.Seconds(), m.labels.ofType(typ)...)
+	}
+}
+
+// ThrottleWait records how long a message waited for its service's limits.
+func (t *Telemetry) ThrottleWait(service string, d time.Duration) {
+	if m := t.metrics; m != nil {
+		m.throttleWait.Record(context.Background(), d.Seconds(), m.labels.ofType(service)...)
 	}
 }
 

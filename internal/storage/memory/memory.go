@@ -28,15 +28,16 @@ type Data struct {
 	changed chan struct{} // closed and replaced when the view changes
 }
 
-// contents is all that is stored. No value in it is changed in place.
+// contents is all that is stored. No value in it is changed in place, other than a shard or a counter.
 type contents struct {
-	shards  map[record.ShardKey]*shard
-	view    map[string]string
-	log     []record.Logged
-	beats   map[string]int64
-	reports map[string]lasting[storage.Report]
-	timed   map[string]lasting[string]
-	runs    map[string]lasting[[]string]
+	shards   map[record.ShardKey]*shard
+	view     map[string]string
+	log      []record.Logged
+	beats    map[string]int64
+	reports  map[string]lasting[storage.Report]
+	timed    map[string]lasting[string]
+	runs     map[string]lasting[[]string]
+	counters map[string]holds
 }
 
 // lasting is a value that holds until a time.
@@ -52,6 +53,7 @@ func New() *Data {
 	return &Data{changed: make(chan struct{}), contents: contents{
 		shards: map[record.ShardKey]*shard{}, view: map[string]string{}, beats: map[string]int64{},
 		reports: map[string]lasting[storage.Report]{}, timed: map[string]lasting[string]{}, runs: map[string]lasting[[]string]{},
+		counters: map[string]holds{},
 	}}
 }
 
@@ -60,7 +62,11 @@ func (c *contents) clone() contents {
 	for key, s := range c.shards {
 		shards[key] = s.clone()
 	}
-	return contents{shards, maps.Clone(c.view), slices.Clone(c.log), maps.Clone(c.beats), maps.Clone(c.reports), maps.Clone(c.timed), maps.Clone(c.runs)}
+	counters := make(map[string]holds, len(c.counters))
+	for name, h := range c.counters {
+		counters[name] = maps.Clone(h)
+	}
+	return contents{shards, maps.Clone(c.view), slices.Clone(c.log), maps.Clone(c.beats), maps.Clone(c.reports), maps.Clone(c.timed), maps.Clone(c.runs), counters}
 }
 
 // Checkpoint returns the way to set the data back to how it is now, as a failover to a replica that lags does.

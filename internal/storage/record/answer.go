@@ -12,7 +12,7 @@ type Answer struct {
 	// Expires is in Unix milliseconds. A receipt is dropped by its sender, and has
 	// here the time of its last failure, if it is to run again.
 	Expires int64
-	// Print stands for the method and the input.
+	// Print stands for the method and the input. A receipt that is to run again has here the time of its first failure.
 	Print string
 	// A result has a Version, and a rejection the Round of its call.Key.
 	Version string

@@ -20,6 +20,7 @@ const (
 	KindEvent   = 'v'
 	KindMessage = 'm'
 	KindDead    = 'd'
+	KindName    = 'n'
 	KindStatus  = 's'
 	KindKey     = 'k'
 	KindTally   = 'a'
@@ -53,6 +54,7 @@ var FieldKinds = []FieldKind{
 	{Letter: KindEvent, Export: "event", Named: true, owned: ownedEvents, index: indexEvent},
 	{Letter: KindMessage, Export: "send", Named: true, index: indexMessage},
 	{Letter: KindDead, Export: "dead_letter", Named: true, index: indexMessage},
+	{Letter: KindName, Export: "send_name", Named: true, index: func(string, []byte) ([]Op, error) { return nil, nil }},
 	{Letter: KindStatus, Export: "status", Named: true, Lapses: true, index: indexStatus},
 	{Letter: KindKey, Export: "key", Named: true, Lapses: true, index: indexAnswer},
 	{Letter: KindTally, Export: "large_results", Lapses: true, index: indexTally},
@@ -175,6 +177,9 @@ func MessageField(id, message string) string { return field(KindMessage, id, mes
 
 // DeadField holds a Message that has become a dead letter.
 func DeadField(id, message string) string { return field(KindDead, id, message) }
+
+// NameField holds the id of the send to which an entity has given a name, until that ends.
+func NameField(id, name string) string { return field(KindName, id, Digest(name)) }
 
 // StatusField holds the Progress of an async command.
 func StatusField(id, message string) string { return field(KindStatus, id, message) }

@@ -54,15 +54,22 @@ type Message struct {
 	Order string `json:"order,omitempty"`
 	// Failures counts the failed runs of its handler.
 	Failures int `json:"failures,omitempty"`
+	// Failing is the time of the first of those at a service, and Retry the earliest for the next attempt.
+	Failing int64 `json:"failing,omitempty"`
+	Retry   int64 `json:"retry,omitempty"`
+	// Name is what its sender can cancel it by. Cancelled says that it has, which also frees the name.
+	Name      string `json:"name,omitempty"`
+	Cancelled bool   `json:"cancelled,omitempty"`
 	// Done says that it is delivered, and stays only until its receipt is dropped.
 	Done bool `json:"done,omitempty"`
 	// Age is a sequence of the shard that no delivery of a message that is done has had.
 	Age uint64 `json:"age,omitempty"`
 
-	// A dead letter has these, and Timer if it was one's tick.
-	Died  int64       `json:"died,omitempty"`
-	Cause *call.Cause `json:"cause,omitempty"`
-	Timer string      `json:"timer,omitempty"`
+	// A dead letter has these, and Timer and TimerDue if it was one's tick.
+	Died     int64       `json:"died,omitempty"`
+	Cause    *call.Cause `json:"cause,omitempty"`
+	Timer    string      `json:"timer,omitempty"`
+	TimerDue int64       `json:"timer_due,omitempty"`
 	// Replied says that the dead letter is a request whose sender has been told so.
 	Replied bool `json:"replied,omitempty"`
 }
@@ -89,6 +96,9 @@ func DecodeMessage(value []byte) (*Message, error) {
 
 // Since is when the message became due, or will.
 func (m *Message) Since() int64 { return cmp.Or(m.Due, int64(ReadStamp(m.Order)/1000)) }
+
+// HoldsName reports whether the NameField of its name leads to the message.
+func (m *Message) HoldsName() bool { return m.Name != "" && !m.Cancelled }
 
 // Queued reports whether storing the message puts it straight in the queue.
 func (m *Message) Queued() bool { return m.Died == 0 && (m.Done || m.Order != "") }

@@ -62,8 +62,9 @@ type Timer struct {
 	// At most one of these two is set, and makes the timer repeat.
 	Every time.Duration `json:"every_ns,omitempty"`
 	Cron  string        `json:"cron,omitempty"`
-	// Failures counts the failed runs of this tick, and Retry is when it runs next.
+	// Failures counts the failed runs of this tick, of which the first was at Failing. Retry is when it runs next.
 	Failures int    `json:"failures,omitempty"`
+	Failing  int64  `json:"failing,omitempty"`
 	Retry    int64  `json:"retry,omitempty"`
 	Trace    string `json:"trace,omitempty"`
 	// Then takes the timer's place after this tick.

@@ -18,6 +18,10 @@ func (k keys) reports() string { return k.cluster + ":{control}:reports" }
 func (k keys) callers() string { return k.cluster + ":{control}:callers" }
 func (k keys) runs() string    { return k.cluster + ":{control}:runs" }
 
+// holds and counters have what limits the services.
+func (k keys) holds() string    { return k.cluster + ":{control}:holds" }
+func (k keys) counters() string { return k.cluster + ":{control}:counters" }
+
 // marks names a hash in which masters store whether they have had a replica.
 func (k keys) marks(tag string) string { return k.cluster + ":{" + tag + "}:replicas" }
 

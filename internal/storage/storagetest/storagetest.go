@@ -44,6 +44,7 @@ func Run(t *testing.T, newCluster func() Cluster) {
 		{"reports", testReports},
 		{"timed locks", testTimed},
 		{"run marks", testRunMarks},
+		{"permits", testPermits},
 		{"ids", testIDs},
 		{"dead letters", testDeadLetters},
 		{"pages", testPages},

@@ -234,3 +234,7 @@ func (c *connection) MarkRuns(ctx context.Context, process string, steps []stora
 		return others, err
 	})
 }
+
+func (c *connection) StepPermits(ctx context.Context, steps []storage.PermitStep) ([]int, error) {
+	return request(ctx, c, func(s *memory.Store) ([]int, error) { return s.StepPermits(ctx, steps) })
+}

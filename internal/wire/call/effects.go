@@ -73,7 +73,8 @@ type Receipt struct {
 	// Behind, if set, says that the receiver has too many sends of its own waiting. It
 	// names that entity, and those whose backlogs it waits for in turn.
 	Behind []string
-	// Pause, if set, is the wait after a failure by the method's own policy, which then also decides Final.
+	// Pause, if set, is the wait before the next attempt at this message, and at no other. After a
+	// failure it comes from the receiver's policy, which has then decided Final too.
 	Pause time.Duration
 }
 

@@ -14,8 +14,9 @@ const (
 	MaxTimeout = time.Hour
 	// MaxPause is the longest that a policy or a handler can put a message off at a time.
 	MaxPause = 30 * 24 * time.Hour
-	// MaxRetrying is the longest that a policy can go on for by time, and MaxAttempts by count.
+	// MaxRetrying is the longest that a policy can go on for by time.
 	MaxRetrying = 366 * 24 * time.Hour
+	// MaxAttempts is the same by count.
 	MaxAttempts = 1_000_000
 	// RetryDoublings is how often a pause doubles, unless a policy has its own longest.
 	RetryDoublings = 6

@@ -40,20 +40,21 @@ type Description struct {
 // Method is one public method. A schema that is nil allows any JSON. The Output
 // of the events has a property for each event.
 type Method struct {
-	Kind   call.Kind       `json:"kind"`
-	Input  json.RawMessage `json:"input,omitempty"`
-	Output json.RawMessage `json:"output,omitempty"`
+	Kind       call.Kind       `json:"kind"`
+	Input      json.RawMessage `json:"input,omitempty"`
+	Output     json.RawMessage `json:"output,omitempty"`
+	Rejections []call.Cause    `json:"rejections,omitempty"`
 }
 
 // NewMethod returns a Method without those of the schemas that are not JSON.
-func NewMethod(kind call.Kind, input, output json.RawMessage) Method {
+func NewMethod(kind call.Kind, input, output json.RawMessage, rejections ...call.Cause) Method {
 	valid := func(schema json.RawMessage) json.RawMessage {
 		if !json.Valid(schema) {
 			return nil
 		}
 		return schema
 	}
-	return Method{kind, valid(input), valid(output)}
+	return Method{kind, valid(input), valid(output), rejections}
 }
 
 // Encode returns the text to publish, which is empty if nothing is public.

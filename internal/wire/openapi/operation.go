@@ -81,6 +81,7 @@ func (b *builder) operation(owner string, d Description, name string) *operation
 		at(op.body, "responses")["200"] = withSchema(at(generic, "responses", "200"), output)
 	}
 
+	b.addRejections(op, m.Rejections)
 	if d.Local {
 		op.drop("IdempotencyKey", "Prefer", "Delay")
 	}
