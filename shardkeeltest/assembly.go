@@ -27,9 +27,12 @@ type assembly struct {
 }
 
 // assembled returns the options for a worker, or for a client that calls as a gateway does for caller.
-func (k *Kit) assembled(caller string) []sk.Option {
+func (k *Kit) assembled(caller string) []sk.Option { return k.assembledWith(caller, "") }
+
+// assembledWith is assembled for a caller that has claims.
+func (k *Kit) assembledWith(caller, claims string) []sk.Option {
 	own := worker.Assembly{Env: config.Env{}, Worker: k.newWorker, Client: func(_ context.Context, spec client.Spec) (*client.Client, error) {
-		spec.Amend = func(r *call.Request) { r.External, r.Caller = true, caller }
+		spec.Amend = func(r *call.Request) { r.External, r.Caller, r.Claims = true, caller, claims }
 		return client.New(spec, client.Deps{Storage: k.data.Connect(), Network: k.net.At("client"), PingEvery: seldom}), nil
 	}}
 	return append([]sk.Option{assembly{Assembly: own}}, k.options...)

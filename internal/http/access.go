@@ -1,10 +1,8 @@
 package httpapi
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
-	"slices"
 	"strings"
 
 	"github.com/shardkeel/shardkeel/internal/http/auth"
@@ -47,10 +45,6 @@ func (e endpoint) waiting() endpoint {
 	return e
 }
 
-// documentPattern is the one route that a scope reaches however far it is
-// narrowed, because every caller needs the document to make a client.
-const documentPattern = "/openapi.json"
-
 // None of these quotes the request, which may hold a secret in the wrong place.
 var (
 	errNoToken = unauthenticated("this request needs an API key's secret or a JWT; send it in one header, as Authorization: Bearer <secret>")
@@ -88,7 +82,7 @@ func (x *exchange) admit(e endpoint) *call.Error {
 	return x.markSubject()
 }
 
-func (o *Options) authenticates() bool { return len(o.Keys) > 0 || o.JWT != nil }
+func (o *Options) authenticates() bool { return len(o.Keyring.Keys()) > 0 || o.JWT != nil }
 
 // identify sets x.caller from the bearer token.
 func (x *exchange) identify() (err *call.Error) {
@@ -96,7 +90,7 @@ func (x *exchange) identify() (err *call.Error) {
 	if !ok {
 		return errNoToken
 	}
-	if key := findKey(x.opts.Keys, token); key != nil {
+	if key := findKey(x.opts.Keyring.Keys(), token); key != nil {
 		x.caller = auth.Identity{Name: key.Name, Grants: key.Grants, Credential: key.Digest}
 		return nil
 	}
@@ -107,17 +101,15 @@ func (x *exchange) identify() (err *call.Error) {
 	return err
 }
 
-// authorize judges the decoded name and id, which are those that the handler passes on.
 func (x *exchange) authorize(scope config.Scope) *call.Error {
-	grants := x.caller.Grants
-	if grants.Cover(scope, cmp.Or(x.typ, x.service), x.id) || grants.Include(scope) && x.route.pattern == documentPattern {
+	if x.covered(scope) {
 		return nil
 	}
 	x.lacks = scope
-	if !grants.Include(scope) {
+	if !x.caller.Grants.Include(scope) {
 		return forbidden("this token lacks the scope " + x.scopeName(scope) + "; use one that has it")
 	}
-	return forbidden("this token's scope " + x.scopeName(scope) + " is narrowed to other names or ids; use one that covers this path")
+	return forbidden("this token's scope " + x.scopeName(scope) + " is narrowed to other names, ids or methods; use one that covers this path")
 }
 
 // scopeName is a scope as the caller must ask for it.
@@ -134,7 +126,7 @@ func (x *exchange) markSubject() (err *call.Error) {
 		return nil
 	}
 	bare := x.caller.Bare()
-	x.marked = slices.ContainsFunc(x.opts.Keys, func(key config.Key) bool { return key.Name == bare })
+	x.marked = x.opts.Keyring.Keys().HasName(bare)
 	if !x.marked && x.opts.IsKey != nil {
 		x.marked, err = x.opts.IsKey(x.r.Context(), bare)
 	}

@@ -26,7 +26,7 @@ func TestAdmissionAllocatesNothing(t *testing.T) {
 	r := httptest.NewRequest("POST", "http://127.0.0.1:8080/", nil)
 	r.Header.Set("Authorization", "Bearer "+secret)
 	for _, o := range []Options{{Keys: keys}, {Loopback: true}} {
-		x := &exchange{opts: &o, r: r}
+		x := &exchange{opts: new(o.withDefaults()), r: r, route: &route{pattern: "/v1/entities/{type}/{id}/{method}"}}
 		if n := testing.AllocsPerRun(100, func() {
 			if err := x.admit(needs(config.ScopeWrite, nil)); err != nil {
 				t.Fatal(err)

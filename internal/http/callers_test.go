@@ -54,6 +54,13 @@ func need(adminAPI bool, method, pattern string) string {
 	for _, s := range [][2]string{
 		{"/openapi.json", "document"},
 		{"{type}/{id}/_events", "events"},
+		{"{type}/{id}/_ticket", "ticket"},
+		{"{type}/{id}/_messages", "message"},
+		{"{type}/{id}/{method}", "method"},
+		{"{name}/_events", "singleton-events"},
+		{"{name}/_ticket", "singleton-events"},
+		{"{name}/_messages", "singleton-message"},
+		{"{name}/{method}", "singleton-method"},
 		{"{type}/{id}", "entity"},
 		{"{type}/entities/{id}", "entity"},
 		{"{type}", "type"},
@@ -71,22 +78,26 @@ func need(adminAPI bool, method, pattern string) string {
 func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 	t.Parallel()
 	const (
-		readEntity = "read:document read:entity read:events "
-		readAll    = readEntity + "read:singleton "
-		writeAll   = readAll + "write:entity write:singleton write:service "
-		adminAll   = "admin:document admin:entity admin:type admin:singleton admin:cluster "
+		readEntity     = "read:document read:entity read:events read:ticket read:message read:method "
+		writeEntity    = readEntity + "write:entity write:message write:method "
+		readSingleton  = "read:document read:singleton read:singleton-events read:singleton-message read:singleton-method "
+		writeSingleton = readSingleton + "write:singleton-message write:singleton-method "
+		writeMethod    = "read:document read:method write:method read:message write:message"
+		readAll        = readEntity + readSingleton
+		writeAll       = writeEntity + writeSingleton + "write:service "
+		adminAll       = "admin:document admin:entity admin:type admin:singleton admin:cluster "
 	)
-	// What each scope reaches, where the entity is counter/a, the singleton sequence and the service echo.
+	// What each scope reaches, where the entity is counter/a, the singleton sequence, the service echo and the method add.
 	reach := map[string]string{
 		"read": readAll, "write": writeAll, "admin": adminAll, "write admin": writeAll + adminAll,
 		"read@counter": readEntity, "read@counter/a": readEntity,
-		"write@counter/":            readEntity + "write:entity",
-		"write@counter/%61":         readEntity + "write:entity",
+		"write@counter/":            writeEntity,
+		"write@counter/%61":         writeEntity,
 		"write@counter/ab":          "read:document",
 		"write@counter/A":           "read:document",
 		"write@count":               "read:document",
 		"read write@counter/b":      readAll,
-		"write@sequence":            "read:document read:singleton write:singleton",
+		"write@sequence":            writeSingleton,
 		"write@sequence/a":          "read:document",
 		"write@echo":                "read:document write:service",
 		"read@echo write@echo/a":    "read:document",
@@ -94,6 +105,23 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 		"admin@counter/a":           "admin:document admin:entity",
 		"admin@counter/b admin@seq": "admin:document",
 		"admin@sequence":            "admin:document admin:singleton",
+
+		"write@counter=%61":                writeEntity,
+		"write@counter.add":                writeMethod,
+		"write@counter.add/a":              writeMethod,
+		"write@counter.add=a":              writeMethod,
+		"read@counter.add":                 "read:document read:method",
+		"write@counter.ad":                 "read:document read:message write:message",
+		"write@counter.view":               "read:document read:entity",
+		"write@counter.delete=a":           "read:document write:entity",
+		"write@counter.events":             "read:document read:events read:ticket",
+		"write@sequence.add":               "read:document read:singleton-method write:singleton-method read:singleton-message write:singleton-message",
+		"read@sequence.view":               "read:document read:singleton",
+		"read@sequence.events":             "read:document read:singleton-events",
+		"write@echo.add":                   "read:document write:service",
+		"admin@counter=a admin@sequence=a": "admin:document admin:entity",
+
+		"write@counter=ab write@counter.add=b write@counter.add/b write@sequence=a write@echo.say write@echo.add=a": "read:document",
 	}
 	o, sign := withJWTs(t)
 	type caller struct {

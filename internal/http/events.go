@@ -9,7 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/http/auth"
 	"github.com/shardkeel/shardkeel/internal/http/watch"
+	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -32,8 +34,15 @@ func streamEvents(hub *watch.Hub) handler {
 		if expires := x.caller.Expires; !expires.IsZero() {
 			defer time.AfterFunc(time.Until(expires), cancel).Stop()
 		}
+		// It also ends when a change of the keys takes away what it was opened with.
+		caller, marked, stream := x.caller, x.marked, x.eventStream()
+		defer x.opts.Keyring.Follow(func(keys config.Keys) {
+			if !stillOpens(keys, caller, marked, stream) {
+				cancel()
+			}
+		})()
 
-		viewer, err := hub.Open(ctx, x.req)
+		viewer, err := hub.Open(ctx, x.req, stream.ShowsView(caller.Grants) || !x.opts.authenticates())
 		if err != nil {
 			return err
 		}
@@ -47,6 +56,21 @@ func streamEvents(hub *watch.Hub) handler {
 		}
 		return nil
 	}
+}
+
+// stillOpens reports whether who would get the same stream, or more, with these keys in force.
+func stillOpens(keys config.Keys, who auth.Identity, marked bool, s auth.Stream) bool {
+	if who.Issued {
+		// Otherwise the subject would go on under the name of a new key.
+		return marked || !keys.HasName(who.Bare())
+	}
+	if who.Name == "" {
+		return true // the gateway asks for no credentials
+	}
+	return slices.ContainsFunc(keys, func(key config.Key) bool {
+		return key.Digest == who.Credential && key.Name == who.Name &&
+			s.OpensTo(key.Grants) && (s.ShowsView(key.Grants) || !s.ShowsView(who.Grants))
+	})
 }
 
 func (x *exchange) prepareWatch() *call.Error {

@@ -64,6 +64,8 @@ type Options struct {
 	// Keys and JWT are the callers that are admitted. With neither, everyone is admitted except foreign web pages.
 	Keys config.Keys
 	JWT  *auth.Verifier
+	// Keyring stands in place of Keys where they can change. Nil means one that keeps Keys.
+	Keyring *auth.Keyring
 	// IsKey reports whether another gateway has a key of some name. Nil means that none has.
 	IsKey func(ctx context.Context, name string) (bool, *call.Error)
 	// TicketSecret signs the tickets of event streams. It is the same on all gateways, or empty while unknown.
@@ -117,6 +119,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.Serving == nil {
 		o.Serving = context.Background()
+	}
+	if o.Keyring == nil {
+		o.Keyring = auth.NewKeyring(o.Keys)
 	}
 	if o.TicketSecret == nil {
 		o.TicketSecret = sync.OnceValue(rand.Text)

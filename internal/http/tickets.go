@@ -42,7 +42,7 @@ func (x *exchange) redeemTicket() (err *call.Error) {
 	if secret == "" {
 		return errNoTicketSecret
 	}
-	admitted := auth.Credentials{Keys: x.opts.Keys, JWT: x.opts.JWT}
+	admitted := auth.Credentials{Keys: x.opts.Keyring.Keys(), JWT: x.opts.JWT}
 	x.caller, err = admitted.Redeem(x.r.Context(), secret, tickets[0], x.eventStream())
 	return err
 }

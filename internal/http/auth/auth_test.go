@@ -100,7 +100,7 @@ func TestTokens(t *testing.T) {
 		if (err != nil || c.want != nil) && error(err) != c.want { //nolint:errorlint // these very values
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
-		if err == nil && (who.Name != "ann" || len(who.Grants) != 1 || !who.Grants.Cover(config.ScopeRead, "cart", "a")) {
+		if err == nil && (who.Name != "ann" || len(who.Grants) != 1 || !who.Grants.Cover(config.ScopeRead, "cart", "a", "view")) {
 			t.Errorf("%s: got %+v", name, who)
 		}
 	}

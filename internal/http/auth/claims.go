@@ -32,26 +32,10 @@ var (
 	errSubject  = refusal("the JWT needs a sub of 1 to 255 bytes with no control characters")
 )
 
-// An object is a token's claims, or one of them that has members. They are
-// decoded only on demand, so an odd claim that no setting names fails nothing.
-type object map[string]json.RawMessage
+// An object is a token's claims. They are decoded only on demand, so an odd claim that no setting names fails nothing.
+type object call.ClaimSet
 
-// find returns a claim's value, or nil. A dot may be part of a name, so the longest name is tried first.
-func (o object) find(path string) json.RawMessage {
-	if value := o[path]; value != nil && string(value) != "null" {
-		return value
-	}
-	for dot := strings.LastIndexByte(path, '.'); dot > 0; dot = strings.LastIndexByte(path[:dot], '.') {
-		var inner object
-		if json.Unmarshal(o[path[:dot]], &inner) != nil {
-			continue
-		}
-		if value := inner.find(path[dot+1:]); value != nil {
-			return value
-		}
-	}
-	return nil
-}
+func (o object) find(path string) []byte { return call.ClaimSet(o).Find(path) }
 
 func (o object) hasAny(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return o.find(name) != nil })
@@ -69,14 +53,11 @@ func (o object) texts(path string) (list []string, ok bool) {
 	return list, value == nil || json.Unmarshal(value, (*jwt.Audience)(&list)) == nil
 }
 
-// isScopeClaim reports whether a claim is one that OAuth has for scopes, and no ID token has.
-func isScopeClaim(path string) bool { return path == "scope" || path == "scp" }
-
 // scopes returns those in a claim. Only scope and scp separate them with spaces.
 // Any other text is whole, or the role "site admin" would grant admin.
 func (o object) scopes(path string) (scopes []string, ok bool) {
 	list, ok := o.texts(path)
-	if !isScopeClaim(path) {
+	if !call.IsScopeClaim(path) {
 		return list, ok
 	}
 	return strings.FieldsFunc(strings.Join(list, " "), func(r rune) bool { return r == ' ' }), ok
@@ -86,12 +67,14 @@ func (o object) scopes(path string) (scopes []string, ok bool) {
 type claims struct {
 	jwt.Claims
 	all object
+	// text is the whole payload, as the issuer wrote it.
+	text json.RawMessage
 	// typ is from the token's header.
 	typ string
 }
 
 func readClaims(token *jwt.JSONWebToken) (c claims, err *call.Error) {
-	if token.UnsafeClaimsWithoutVerification(&c.Claims, &c.all) != nil {
+	if token.UnsafeClaimsWithoutVerification(&c.Claims, &c.all, &c.text) != nil {
 		return c, errClaims
 	}
 	c.typ, _ = token.Headers[0].ExtraHeaders[jose.HeaderType].(string)
@@ -107,7 +90,7 @@ func (c claims) check(s config.JWT) *call.Error {
 	}
 	switch {
 	// An ID token has no scope or scp, so it can grant something only under these settings.
-	case (s.JWTAudienceClaim != "" || slices.ContainsFunc(s.JWTScopeClaims, func(name string) bool { return !isScopeClaim(name) })) && c.isIDToken():
+	case (s.JWTAudienceClaim != "" || slices.ContainsFunc(s.JWTScopeClaims, func(name string) bool { return !call.IsScopeClaim(name) })) && c.isIDToken():
 		return errIDToken
 	case c.Expiry == nil:
 		return errNoExpiry

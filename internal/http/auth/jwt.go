@@ -25,8 +25,8 @@ const (
 	maxTokenBytes = 28 << 10
 	// Beyond this many, the least recently used token is verified again when it returns.
 	cachedTokens = 10_000
-	// A token whose grants take more memory is verified each time.
-	cachedGrantBytes = 16 << 10
+	// A token whose grants and claims take more memory is verified each time.
+	cachedTokenBytes = 16 << 10
 )
 
 // With a symmetric algorithm, whoever can read the key set could sign.
@@ -109,7 +109,7 @@ func (v *Verifier) Verify(ctx context.Context, token string) (Identity, *call.Er
 		if err != nil {
 			return Identity{}, err
 		}
-		if sizeOf(known.Grants) <= cachedGrantBytes {
+		if sizeOf(known.Identity) <= cachedTokenBytes {
 			v.verified.Add(digest, known)
 		}
 	}
@@ -119,10 +119,11 @@ func (v *Verifier) Verify(ctx context.Context, token string) (Identity, *call.Er
 	return known.Identity, nil
 }
 
-func sizeOf(grants config.Grants) (bytes int) {
-	const overhead = 64 // the struct, and the scope's own text
-	for _, g := range grants {
-		bytes += overhead + len(g.Name) + len(g.Prefix)
+func sizeOf(who Identity) int {
+	const overhead = 88 // a grant's struct, and the scope's own text
+	bytes := len(who.Claims)
+	for _, g := range who.Grants {
+		bytes += overhead + len(g.Name) + len(g.Method) + len(g.Prefix)
 	}
 	return bytes
 }
@@ -160,7 +161,7 @@ func (v *Verifier) identify(token *jwt.JSONWebToken) (Identity, *call.Error) {
 		return Identity{}, err
 	}
 	grants, err := c.grants(v.settings)
-	return Identity{Name: c.Subject, Issued: true, Grants: grants, Expires: c.Expiry.Time()}, err
+	return Identity{Name: c.Subject, Issued: true, Grants: grants, Claims: string(c.text), Expires: c.Expiry.Time()}, err
 }
 
 // credential covers the settings, since a gateway that reads other claims might not have given the ticket.

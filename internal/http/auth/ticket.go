@@ -14,11 +14,16 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-// ticketLife limits how long a ticket that leaks into a proxy's log can be used.
-const ticketLife = 15 * time.Minute
+const (
+	// ticketLife limits how long a ticket that leaks into a proxy's log can be used.
+	ticketLife = 15 * time.Minute
+	// A ticket is about as long as its JWT, so every token that is admitted gets one within this.
+	maxTicketBytes = maxTokenBytes + 2<<10
+)
 
 var (
 	errTicket          = refusal("the ticket is not one for this stream; get one from GET …/_ticket beside it")
+	errTicketTooLong   = refusal("the ticket is longer than 30 KiB, which none is; send the one from GET …/_ticket as it is")
 	errTicketExpired   = refusal("the ticket has expired; get a new one from GET …/_ticket")
 	errTicketWithdrawn = refusal("the key or JWT that got this ticket no longer opens this stream; get a new ticket with one that does")
 
@@ -31,15 +36,42 @@ type Stream struct {
 	Singleton bool
 }
 
+// OpensTo reports whether grants cover the stream.
+func (s Stream) OpensTo(grants config.Grants) bool {
+	return grants.Cover(config.ScopeRead, s.Type, s.ID, call.EventsMethod)
+}
+
+// ShowsView reports whether grants cover the view, with which the stream begins.
+func (s Stream) ShowsView(grants config.Grants) bool {
+	return grants.Cover(config.ScopeRead, s.Type, s.ID, call.ViewMethod)
+}
+
+// grants covers the stream, and nothing else but perhaps its view.
+func (s Stream) grants(withView bool) config.Grants {
+	g := config.Grant{Scopes: config.ScopeRead, Name: s.Type, Method: call.EventsMethod, Prefix: s.ID, Exact: !s.Singleton}
+	grants := config.Grants{g}
+	if withView {
+		g.Method = call.ViewMethod
+		grants = append(grants, g)
+	}
+	return grants
+}
+
 // Ticket returns a text that lets its holder follow s as who, and do nothing
 // else. It is stored nowhere, so any gateway that has the secret, and still
 // admits who, honours it.
+//
+// A key's ticket is head.signature. A JWT's is head.sealed.signature, since a
+// gateway cannot look up what the token said, as it can a key's scopes.
 func Ticket(secret string, who Identity, s Stream) (ticket string, expires time.Time) {
 	expires = time.Now().Add(ticketLife).Truncate(time.Second)
 	if !who.Expires.IsZero() && who.Expires.Before(expires) {
 		expires = who.Expires
 	}
 	payload := inURL.EncodeToString(fmt.Appendf(nil, "%d %t %s %s", expires.Unix(), who.Issued, tag(secret, who.Credential), who.Name))
+	if who.Issued {
+		payload += "." + seal(secret, payload, fmt.Sprintf("%t %s", s.ShowsView(who.Grants), who.Claims))
+	}
 	return payload + "." + signature(secret, payload, s), expires
 }
 
@@ -50,13 +82,17 @@ type Credentials struct {
 }
 
 // Redeem returns who a ticket for s was given to, if what that caller showed
-// would still open s. The identity has no grants.
+// would still open s. The identity's grants tell whether it may see the view.
 func (c Credentials) Redeem(ctx context.Context, secret, ticket string, s Stream) (Identity, *call.Error) {
-	payload, mark, _ := strings.Cut(ticket, ".")
-	if !hmac.Equal([]byte(mark), []byte(signature(secret, payload, s))) {
+	if len(ticket) > maxTicketBytes {
+		return Identity{}, errTicketTooLong
+	}
+	dot := strings.LastIndexByte(ticket, '.')
+	if dot < 0 || !hmac.Equal([]byte(ticket[dot+1:]), []byte(signature(secret, ticket[:dot], s))) {
 		return Identity{}, errTicket
 	}
-	text, err := inURL.DecodeString(payload)
+	head, sealed, _ := strings.Cut(ticket[:dot], ".")
+	text, err := inURL.DecodeString(head)
 	parts := strings.SplitN(string(text), " ", 4)
 	if err != nil || len(parts) != 4 {
 		return Identity{}, errTicket
@@ -69,13 +105,21 @@ func (c Credentials) Redeem(ctx context.Context, secret, ticket string, s Stream
 
 	matches := func(credential [sha256.Size]byte) bool { return tag(secret, credential) == parts[2] }
 	if who.Issued && c.JWT != nil {
+		// A ticket without claims is refused, or Authorize would judge the subject by none.
+		token, ok := unseal(secret, head, sealed)
+		if !ok {
+			return Identity{}, errTicket
+		}
 		if err := c.JWT.checkCredential(ctx, matches); err != nil {
 			return Identity{}, err
 		}
+		withView, claims, _ := strings.Cut(token, " ")
+		who.Grants, who.Claims = s.grants(withView == "true"), claims
 		return who, nil
 	}
 	for _, key := range c.Keys {
-		if !who.Issued && key.Name == who.Name && matches(key.Digest) && key.Grants.Cover(config.ScopeRead, s.Type, s.ID) {
+		if !who.Issued && key.Name == who.Name && matches(key.Digest) && s.OpensTo(key.Grants) {
+			who.Grants, who.Credential = s.grants(s.ShowsView(key.Grants)), key.Digest
 			return who, nil
 		}
 	}

@@ -65,7 +65,7 @@ func (o *owner) Call(ctx context.Context, req *call.Request) call.Reply {
 	at, err := strconv.Atoi(req.Cursor)
 	if req.External {
 		o.own++
-		refusal, delay := o.refusals[req.Caller], o.delay
+		refusal, delay := o.refusals[req.Caller+req.Claims], o.delay
 		o.mu.Unlock()
 		pause.For(ctx, delay)
 		o.mu.Lock()
@@ -110,9 +110,13 @@ type reader struct {
 }
 
 func watch(t *testing.T, h *Hub, caller, cursor string, stall chan struct{}) *reader {
+	return watchAs(t, h, holder{caller: caller}, cursor, stall)
+}
+
+func watchAs(t *testing.T, h *Hub, who holder, cursor string, stall chan struct{}) *reader {
 	v, err := h.Open(t.Context(), call.Request{
-		Type: "t", ID: "a", Kind: call.Watch, External: true, Caller: caller, Cursor: cursor, Deadline: time.Now().Add(time.Second),
-	})
+		Type: "t", ID: "a", Kind: call.Watch, External: true, Caller: who.caller, Claims: who.claims, Cursor: cursor, Deadline: time.Now().Add(time.Second),
+	}, true)
 	if err != nil {
 		t.Fatal(err)
 	}

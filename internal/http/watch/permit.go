@@ -14,13 +14,19 @@ import (
 // asked. It leaves a second of the 5 s after which a refused caller gets nothing.
 const permitLife = 4 * time.Second
 
-// A permit is an entity's consent to one caller, which all that caller's viewers
+// A holder is all that Authorize can see of a caller. Two tokens of one subject
+// may have different claims, and consent to one is no consent to the other.
+type holder struct{ caller, claims string }
+
+func holderOf(req call.Request) holder { return holder{req.Caller, req.Claims} }
+
+// A permit is an entity's consent to one holder, which all that holder's viewers
 // share. Only a viewer with something to write renews it, so a quiet stream costs nothing.
 type permit struct {
 	topic   *topic
 	viewers int // guarded by topic.mu
 
-	life context.Context // ends when the caller's last viewer leaves
+	life context.Context // ends when the holder's last viewer leaves
 	end  context.CancelFunc
 
 	mu      sync.Mutex
@@ -33,28 +39,28 @@ type renewal struct {
 	refusal *call.Error // is set before done is closed
 }
 
-// permitFor returns the caller's permit. returnPermit must follow.
-func (t *topic) permitFor(caller string) *permit {
+// permitFor returns the holder's permit. returnPermit must follow.
+func (t *topic) permitFor(h holder) *permit {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p := t.permits[caller]
+	p := t.permits[h]
 	if p == nil {
 		p = &permit{topic: t}
 		p.life, p.end = context.WithCancel(t.life)
-		t.permits[caller] = p
+		t.permits[h] = p
 	}
 	p.viewers++
 	return p
 }
 
-func (t *topic) returnPermit(caller string) {
+func (t *topic) returnPermit(h holder) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p := t.permits[caller]
+	p := t.permits[h]
 	p.viewers--
 	if p.viewers == 0 {
 		p.end()
-		delete(t.permits, caller)
+		delete(t.permits, h)
 	}
 }
 

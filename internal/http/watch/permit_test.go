@@ -49,6 +49,20 @@ func TestARefusedCallerGetsNothingMore(t *testing.T) {
 	}
 }
 
+func TestConsentToOneTokenIsNoneToAnotherOfItsSubject(t *testing.T) {
+	bubble(t, func(t *testing.T, o *owner, h *Hub) {
+		o.authorizes = true
+		guest, staff := holder{"ann", `{"role":"guest"}`}, holder{"ann", `{"role":"staff"}`}
+		refused := watchAs(t, h, guest, "0", nil)
+		o.refuse(guest.caller+guest.claims, errRefused)
+		time.Sleep(promised)
+		admitted := watchAs(t, h, staff, "0", nil)
+		o.emit(1)
+		refused.wantRefused(t)
+		admitted.want(t, o.run(1, 1))
+	})
+}
+
 func TestChecksAreSharedAndMadeOnlyForEvents(t *testing.T) {
 	bubble(t, func(t *testing.T, o *owner, h *Hub) {
 		o.authorizes = true

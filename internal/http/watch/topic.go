@@ -38,14 +38,14 @@ type topic struct {
 	loops sync.WaitGroup // the follower, and the renewals of permits
 
 	mu      sync.Mutex
-	ring    *ring              // nil unless a follower runs
-	changed chan struct{}      // is closed and replaced when a follower starts, has an answer or ends
-	began   time.Time          // when the latest follower made its first call
-	permits map[string]*permit // by caller
+	ring    *ring         // nil unless a follower runs
+	changed chan struct{} // is closed and replaced when a follower starts, has an answer or ends
+	began   time.Time     // when the latest follower made its first call
+	permits map[holder]*permit
 }
 
 func newTopic(h *Hub, a address) *topic {
-	t := &topic{address: a, hub: h, asking: make(chan struct{}, maxAsking), changed: make(chan struct{}), permits: map[string]*permit{}}
+	t := &topic{address: a, hub: h, asking: make(chan struct{}, maxAsking), changed: make(chan struct{}), permits: map[holder]*permit{}}
 	t.life, t.end = context.WithCancel(context.Background())
 	return t
 }

@@ -34,6 +34,8 @@ type Viewer struct {
 	place  call.Share
 	hold   budget.Hold // on pending
 	permit *permit
+	// showsView says that the caller may read the view, with which a stream begins and resets.
+	showsView bool
 	// req is the viewer's own call. Its Cursor is the one after pending.
 	req     call.Request
 	pending [][]byte
@@ -45,13 +47,14 @@ type Viewer struct {
 
 // Open makes the viewer's first call, which is req: a Watch whose Cursor is the
 // last id that the client saw, if any. Its Deadline bounds that call alone.
+// Without showsView the stream is as that of a type that has no view.
 // Unless Open fails, Close must follow.
-func (h *Hub) Open(ctx context.Context, req call.Request) (*Viewer, *call.Error) {
+func (h *Hub) Open(ctx context.Context, req call.Request, showsView bool) (*Viewer, *call.Error) {
 	t, place, err := h.join(address{req.Type, req.ID, req.Singleton}, req.Caller)
 	if err != nil {
 		return nil, err
 	}
-	v := &Viewer{Cut: func() {}, topic: t, place: place, permit: t.permitFor(req.Caller), req: req}
+	v := &Viewer{Cut: func() {}, topic: t, place: place, permit: t.permitFor(holderOf(req)), req: req, showsView: showsView}
 	v.hold.Pool, v.hold.Caller = h.Answers, req.Caller
 	opened := false
 	defer func() {
@@ -79,7 +82,7 @@ func (h *Hub) Open(ctx context.Context, req call.Request) (*Viewer, *call.Error)
 // Close gives up the viewer's place. The last of an entity waits for its follower to end.
 func (v *Viewer) Close() {
 	v.hold.Release()
-	v.topic.returnPermit(v.req.Caller)
+	v.topic.returnPermit(holderOf(v.req))
 	v.topic.hub.leave(v.topic, v.place)
 }
 
@@ -199,6 +202,9 @@ func (v *Viewer) ask(ctx context.Context, viewName string) *call.Error {
 	feed, err := readFeed(v.permit.watch(ctx, v.req, &v.hold))
 	if err != nil {
 		return err
+	}
+	if !v.showsView {
+		feed.View = nil
 	}
 	if feed.Fresh {
 		feed.Events = []call.Event{{ID: feed.Cursor, Name: viewName, Data: feed.View}}

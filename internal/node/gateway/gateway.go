@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
+	"github.com/shardkeel/shardkeel/internal/http/auth"
 	"github.com/shardkeel/shardkeel/internal/node/client"
 	"github.com/shardkeel/shardkeel/internal/process/certs"
 	"github.com/shardkeel/shardkeel/internal/process/config"
@@ -89,7 +90,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 	defer fail()
 	o := httpapi.Options{
 		Caller: g.client, Routing: g.client, Cluster: g.client, Document: g.client.OpenAPI(), Authorizes: g.client.Authorizes,
-		Telemetry: g.client.Telemetry(), Log: g.log, Keys: g.cfg.APIKeys,
+		Telemetry: g.client.Telemetry(), Log: g.log, Keyring: auth.NewKeyring(g.cfg.APIKeys),
 		Unready:      func() string { return g.unready(ctx) },
 		MaxBodyBytes: int64(g.cfg.MaxBodyBytes), MaxBodyDepth: g.cfg.MaxBodyDepth, CallTimeout: g.cfg.CallTimeout,
 		Serving: ctx, MaxStreams: g.cfg.MaxStreams, Pprof: g.cfg.Pprof,
@@ -99,10 +100,14 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 	}
 
 	var loops sync.WaitGroup
-	if len(o.Keys) > 0 || o.JWT != nil {
-		names := newKeyNames(g.names, o.Keys, o.CallTimeout)
+	if g.cfg.HasCredentials() {
+		names := newKeyNames(g.names, o.Keyring, o.CallTimeout)
 		o.IsKey = names.has
 		loops.Go(func() { names.run(ctx, g.log) })
+	}
+	if g.cfg.APIKeysFile != "" {
+		file := keysFile{cfg: g.cfg, ring: o.Keyring, exposed: beyondLoopback(g.public) || g.admin != nil && beyondLoopback(g.admin), log: g.log}
+		loops.Go(func() { file.run(ctx) })
 	}
 	crowd := httpapi.NewCrowd(o)
 	var servers []*http.Server

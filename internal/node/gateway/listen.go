@@ -25,9 +25,8 @@ func listen(cfg config.Gateway, setting, addr string) (*net.TCPListener, error) 
   set %[1]s=127.0.0.1:%[3]d, to serve only this machine
   set SHARDKEEL_AUTH=none, to trust everyone who can reach the address`, setting, addr, resolved.Port)
 	}
-	if i := slices.IndexFunc(cfg.APIKeys, func(k config.Key) bool { return k.Short }); i >= 0 && !resolved.IP.IsLoopback() {
-		return nil, fmt.Errorf(`%s=%q listens beyond loopback, and key %d of SHARDKEEL_API_KEYS could be guessed: `+
-			`give it a secret of at least 16 bytes, such as the output of "openssl rand -hex 24"`, setting, addr, i+1)
+	if err := checkSecrets(cfg.APIKeys); err != nil && !resolved.IP.IsLoopback() {
+		return nil, fmt.Errorf("%s=%q listens beyond loopback, and %w", setting, addr, err)
 	}
 	l, err := net.ListenTCP("tcp", resolved)
 	if err != nil {
@@ -36,9 +35,20 @@ func listen(cfg config.Gateway, setting, addr string) (*net.TCPListener, error) 
 	return l, nil
 }
 
+// checkSecrets refuses keys that are fit only for a gateway on loopback.
+func checkSecrets(keys config.Keys) error {
+	if i := slices.IndexFunc(keys, func(k config.Key) bool { return k.Short }); i >= 0 {
+		return fmt.Errorf(`key %d of SHARDKEEL_API_KEYS could be guessed: `+
+			`give it a secret of at least 16 bytes, such as the output of "openssl rand -hex 24"`, i+1)
+	}
+	return nil
+}
+
+func beyondLoopback(l net.Listener) bool { return !l.Addr().(*net.TCPAddr).IP.IsLoopback() }
+
 // on returns the options for a listener that was made from addr.
 func on(l net.Listener, addr string, o httpapi.Options) httpapi.Options {
-	o.Loopback = l.Addr().(*net.TCPAddr).IP.IsLoopback()
+	o.Loopback = !beyondLoopback(l)
 	host, _, _ := net.SplitHostPort(addr) // listen has accepted it
 	o.HostNames = append(slices.Clone(o.HostNames), strings.ToLower(strings.TrimSuffix(host, ".")))
 	return o

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/http/auth"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -31,7 +32,7 @@ type nameStore interface {
 // JWT's subject passes for no key, whichever gateway has that.
 type keyNames struct {
 	store nameStore
-	own   []string
+	keys  *auth.Keyring
 	// patience is how long a caller waits for the first reading.
 	patience time.Duration
 
@@ -40,12 +41,8 @@ type keyNames struct {
 	taken atomic.Pointer[map[string]time.Time]
 }
 
-func newKeyNames(store nameStore, keys config.Keys, patience time.Duration) *keyNames {
-	n := &keyNames{store: store, patience: patience, read: make(chan struct{})}
-	for _, key := range keys {
-		n.own = append(n.own, key.Name)
-	}
-	return n
+func newKeyNames(store nameStore, keys *auth.Keyring, patience time.Duration) *keyNames {
+	return &keyNames{store: store, keys: keys, patience: patience, read: make(chan struct{})}
 }
 
 // run keeps the names current until ctx ends. While Redis is away, the last ones stand.
@@ -71,11 +68,14 @@ func (n *keyNames) exchange(ctx context.Context, forgets bool) error {
 		close(n.read)
 	}
 	var announce, forget []string
-	if slices.ContainsFunc(n.own, func(name string) bool { return time.Since(taken[name]) > announceEvery }) {
-		announce = n.own
+	own := n.keys.Keys()
+	if slices.ContainsFunc(own, func(key config.Key) bool { return time.Since(taken[key.Name]) > announceEvery }) {
+		for _, key := range own {
+			announce = append(announce, key.Name)
+		}
 	}
 	for name, at := range taken {
-		if forgets && time.Since(at) > forgetAfter && !slices.Contains(n.own, name) {
+		if forgets && time.Since(at) > forgetAfter && !own.HasName(name) {
 			forget = append(forget, name)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/http/auth"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 )
 
@@ -49,7 +50,7 @@ func (f *fakeNames) setAway(away bool) {
 func TestAKeysNameIsTakenWhileAnyGatewayHasIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, log := &fakeNames{names: map[string]time.Time{}, away: true}, slog.New(slog.DiscardHandler)
-		keyless := newKeyNames(store, nil, time.Second)
+		keyless := newKeyNames(store, auth.NewKeyring(nil), time.Second)
 		go keyless.run(t.Context(), log)
 		if _, err := keyless.has(t.Context(), "billing"); err == nil {
 			t.Error("it judged a name before it had read any")
@@ -66,8 +67,11 @@ func TestAKeysNameIsTakenWhileAnyGatewayHasIt(t *testing.T) {
 		after(0, false)
 
 		keyed, stop := context.WithCancel(t.Context())
-		go newKeyNames(store, config.Keys{{Name: "billing"}}, time.Second).run(keyed, log)
-		after(time.Second, true)
+		ring := auth.NewKeyring(config.Keys{{Name: "shop"}})
+		go newKeyNames(store, ring, time.Second).run(keyed, log)
+		after(time.Second, false)
+		ring.Replace(config.Keys{{Name: "billing"}})
+		after(3*namesPoll, true)
 		after(2*forgetAfter, true)
 		store.setAway(true)
 		after(2*forgetAfter, true)

@@ -49,6 +49,8 @@ type Gateway struct {
 	MaxStreams   int `env:"MAX_STREAMS" envDefault:"20000" min:"1" max:"1000000"`
 
 	APIKeys Keys `env:"API_KEYS" form:"keys" secret:"true" unset:"none"`
+	// APIKeysFile is where APIKeys came from, or empty.
+	APIKeysFile string
 	JWT
 
 	CORSOrigins []string `env:"CORS_ORIGINS" form:"origins" unset:"none"`

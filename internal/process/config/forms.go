@@ -48,7 +48,7 @@ var forms = map[string]form{
 	"builtins":       {"all, none, or some of " + strings.Join(call.Builtins, ", "), cleanBuiltins},
 	"sizes":          {"comma-separated name:size, such as storage:64,cpu:4, with sizes from 1 to 1000000 and each of " + strings.Join(sizedDispatchers, ", ") + " at most once", cleanSizes},
 	"share":          {"a number above 0 and at most 1, such as 0.25", cleanShare},
-	"keys":           {"comma-separated name:secret:scope+scope, with the scopes read, write and admin, each whole or narrowed as in write@cart/id-prefix, and no colon or comma in a secret", cleanKeys},
+	"keys":           {"comma-separated name:secret:scope+scope, with the scopes read, write and admin, each whole or narrowed as in write@cart/id-prefix, write@cart=id or write@cart.method, and no colon or comma in a secret", cleanKeys},
 	"jwks":           {"an https:// URL, or http:// on a network that you trust", cleanJWKSURL},
 	"claim":          {"the name of one claim, of at most 253 bytes", cleanAudienceClaim},
 	"claims":         {"comma-separated names of claims, such as scp,roles or realm_access.roles, of at most 253 bytes together", cleanClaims},

@@ -22,6 +22,11 @@ type Key struct {
 // Keys is the value of API_KEYS.
 type Keys []Key
 
+// HasName reports whether some key has that name.
+func (ks Keys) HasName(name string) bool {
+	return slices.ContainsFunc(ks, func(k Key) bool { return k.Name == name })
+}
+
 var (
 	keyName = regexp.MustCompile(`^[A-Za-z0-9._@-]{1,64}$`)
 	// Only these characters pass through an HTTP header unchanged.
@@ -58,7 +63,7 @@ func (ks *Keys) UnmarshalText(text []byte) error {
 func parseKey(entry string) (Key, error) {
 	parts := strings.Split(entry, ":")
 	if len(parts) != 3 {
-		return Key{}, errors.New("does not have three parts between colons (in an id prefix, write a colon as %3A)")
+		return Key{}, errors.New("does not have three parts between colons (in an id or a prefix, write a colon as %3A)")
 	}
 	name, secret := strings.TrimSpace(parts[0]), strings.TrimSpace(parts[1])
 	switch {
@@ -79,6 +84,19 @@ func parseKey(entry string) (Key, error) {
 		key.Grants = append(key.Grants, grant)
 	}
 	return key, nil
+}
+
+// ReadAPIKeys returns the keys that APIKeysFile holds now, checked as at the start.
+func (g Gateway) ReadAPIKeys() (Keys, error) {
+	all := fields(g)
+	f := all[slices.IndexFunc(all, func(f field) bool { return f.name == Prefix+"API_KEYS" })]
+	text, err := f.read(Env{f.name + fileSuffix: g.APIKeysFile})
+	if err != nil {
+		return nil, err
+	}
+	var keys Keys
+	err = keys.UnmarshalText([]byte(text))
+	return keys, err
 }
 
 func keysFault(s string) error { return new(Keys).UnmarshalText([]byte(s)) }

@@ -11,7 +11,7 @@ import (
 func TestKeys(t *testing.T) {
 	want := Keys{
 		{"app", sha256.Sum256([]byte("Old+/=")), Grants{{Scopes: ScopeRead | ScopeWrite}}, true},
-		{"app", sha256.Sum256([]byte("n@w")), Grants{{Scopes: ScopeRead}, {ScopeAdmin, "cart", "A:/"}}, true},
+		{"app", sha256.Sum256([]byte("n@w")), Grants{{Scopes: ScopeRead}, {Scopes: ScopeAdmin, Name: "cart", Prefix: "A:/"}}, true},
 		{"ops", sha256.Sum256([]byte("hunter2")), Grants{{Scopes: ScopeAdmin}}, true},
 	}
 	for _, set := range []string{
@@ -42,6 +42,16 @@ func TestBadKeysAreExplainedAndNotShown(t *testing.T) {
 		"API_KEYS=app:hunter2:write@":                    "after the @",
 		"API_KEYS=app:hunter2:write@/a":                  "after the @",
 		"API_KEYS=app:hunter2:write@cart/5%":             "not percent-encoded",
+		"API_KEYS=app:hunter2:write@cart=":               "an id after the =",
+		"API_KEYS=app:hunter2:write@cart.add=":           "an id after the =",
+		"API_KEYS=app:hunter2:write@cart=%00":            "an id after the =",
+		"API_KEYS=app:hunter2:write@cart=5%":             "not percent-encoded",
+		"API_KEYS=app:hunter2:write@=a":                  "after the @",
+		"API_KEYS=app:hunter2:write@.add":                "after the @",
+		"API_KEYS=app:hunter2:write@cart.":               "after the dot",
+		"API_KEYS=app:hunter2:write@cart.a.b":            "after the dot",
+		"API_KEYS=app:hunter2:read@cart._events":         "after the dot",
+		"API_KEYS=app:hunter2:admin@cart.view":           "admin to a method",
 		"JWT_JWKS_URL=https://me:hunter2@127.0.0.1/keys": "no user or password",
 		"JWT_JWKS_URL=keys.json":                         "an https:// URL",
 		"JWT_ISSUER=urn:id":                              "set SHARDKEEL_JWT_JWKS_URL",

@@ -34,6 +34,7 @@ func LoadClient(e Env) (Client, error) {
 func LoadGateway(e Env) (Gateway, error) {
 	return load(e, func(g *Gateway) error {
 		g.resolve(e)
+		g.APIKeysFile = unquote(e[Prefix+"API_KEYS"+fileSuffix])
 		return errors.Join(g.checkAccess(), checkApart(g.AdminAddr, "HTTP_ADDR", g.HTTPAddr))
 	})
 }

@@ -38,7 +38,7 @@ var meanings = map[string]string{
 	"MAX_BODY_BYTES": "The largest request body. A larger one gets 413.",
 	"MAX_BODY_DEPTH": "The deepest nesting of a JSON body. A deeper one is refused.",
 	"MAX_STREAMS":    "How many event streams may be open at once. One more gets 429, unless its caller has few of them. Each takes a file descriptor.",
-	"API_KEYS":       "The keys that callers must present. Beyond loopback, each secret needs 16 bytes. They are secret, so they can also come from the file that SHARDKEEL_API_KEYS_FILE names.",
+	"API_KEYS":       "The keys that callers must present. Beyond loopback, each secret needs 16 bytes. They are secret, so they can also come from the file that SHARDKEEL_API_KEYS_FILE names. A change to that file needs no restart.",
 	"ALLOWED_HOSTS":  "Further names by which a gateway with no keys and no JWT settings may be called, such as its proxy's. It refuses a Host that a web page could have pointed at it.",
 	"CORS_ORIGINS":   "The web pages that may call the public API from a browser.",
 	"RATE_LIMIT":     "How many requests a second each caller may make to this gateway's public API. More get 429. With 0 there is no limit.",

@@ -1,0 +1,35 @@
+package httpapi
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// covered reports whether the caller holds scope on what the request addresses. It
+// judges the decoded name, id and method, which are those that the handler passes on.
+// A route that has no {method} and is not listed here is closed to a scope for one method.
+func (x *exchange) covered(scope config.Scope) bool {
+	grants, name, method := x.caller.Grants, cmp.Or(x.typ, x.service), x.method
+	switch x.route.pattern {
+	case "/openapi.json":
+		// Every caller needs the document to make a client, however far its scope is narrowed.
+		return grants.Include(scope)
+	case "/v1/entities/{type}/{id}", "/v1/singletons/{name}":
+		method = call.ViewMethod
+		if x.r.Method == http.MethodDelete {
+			method = call.DeleteMethod
+		}
+	case "/v1/entities/{type}/{id}/_events", "/v1/singletons/{name}/_events",
+		"/v1/entities/{type}/{id}/_ticket", "/v1/singletons/{name}/_ticket":
+		method = call.EventsMethod
+	case "/v1/entities/{type}/{id}/_messages/{message_id}", "/v1/singletons/{name}/_messages/{message_id}":
+		// The path names no method. The entity answers only the caller that made the command.
+		if grants.CoverSomeCommand(name, x.id) {
+			return true
+		}
+	}
+	return grants.Cover(scope, name, x.id, method)
+}
