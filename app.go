@@ -24,12 +24,13 @@ type App struct {
 
 	children children // those that singletons' turns have started
 
-	mu      sync.Mutex
-	hosted  []*hosting
-	offered []*offering
-	pools   []func(*router.Registry) error
-	tasks   []worker.Task
-	ran     bool
+	mu       sync.Mutex
+	hosted   []*hosting
+	offered  []*offering
+	webhooks []*webhookDecl
+	pools    []func(*router.Registry) error
+	tasks    []worker.Task
+	ran      bool
 }
 
 // NewApp returns a worker with the settings of the environment and the options.
@@ -115,7 +116,7 @@ func (a *App) Run(ctx context.Context) error {
 func (a *App) run(ctx context.Context) error {
 	cfg, settingsErr := config.LoadWorker(a.settings.env)
 	types, typesErr := assemble(a.hosted)
-	if err := errors.Join(settingsErr, typesErr, checkOfferings(a.offered)); err != nil {
+	if err := errors.Join(settingsErr, typesErr, checkOfferings(a.offered), checkWebhooks(a.webhooks)); err != nil {
 		return err
 	}
 	services, err := checkAPI(types, a.offered)

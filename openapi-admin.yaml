@@ -1011,6 +1011,45 @@ components:
         - method
         - name
       type: object
+    Webhook:
+      additionalProperties: true
+      description: One webhook of the catalog.
+      properties:
+        hosts:
+          description: The UIDs of the members that handle it now.
+          items:
+            type: string
+          type: array
+        keep_keys_seconds:
+          description: The least time for which a redelivery is known for one.
+          format: double
+          type: number
+        max_bytes:
+          description: The largest body.
+          type: integer
+        name:
+          type: string
+        per_second:
+          description: How many requests each gateway takes in a second.
+          type: integer
+      required:
+        - hosts
+        - keep_keys_seconds
+        - max_bytes
+        - name
+        - per_second
+      type: object
+    WebhookList:
+      additionalProperties: true
+      description: The webhooks, by name.
+      properties:
+        webhooks:
+          items:
+            $ref: '#/components/schemas/Webhook'
+          type: array
+      required:
+        - webhooks
+      type: object
     WorkerPressure:
       additionalProperties: true
       description: How busy one worker is.
@@ -1741,6 +1780,27 @@ paths:
         - cluster
     parameters:
       - $ref: '#/components/parameters/Type'
+  /v1/cluster/webhooks:
+    get:
+      operationId: listWebhooks
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/WebhookList'
+          description: The webhooks, as this gateway last saw them.
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the webhooks and their limits
+      tags:
+        - cluster
   /v1/entities/{type}/{id}/_events:
     get:
       description: As in the public API, whose document has the details. It needs the scope `read`.

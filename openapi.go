@@ -12,6 +12,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 	"github.com/shardkeel/shardkeel/internal/wire/openapi"
+	"github.com/shardkeel/shardkeel/internal/wire/webhook"
 )
 
 // OpenAPI returns the document that a gateway would serve at /openapi.json if the
@@ -35,10 +36,13 @@ func (a *App) OpenAPI() ([]byte, error) {
 		offered = append(offered, &own)
 	}
 	types, err := assemble(hosted)
-	if err := errors.Join(err, checkOfferings(offered)); err != nil {
+	if err := errors.Join(err, checkOfferings(offered), checkWebhooks(a.webhooks)); err != nil {
 		return nil, err
 	}
 	own, _, err := describe(types, offered)
+	for _, d := range a.webhooks {
+		own = append(own, openapi.Published{Name: webhook.Service(d.name), Service: true})
+	}
 	document, collisions := openapi.Build(own)
 	if err := errors.Join(err, collisions); err != nil {
 		return nil, err

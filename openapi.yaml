@@ -909,6 +909,68 @@ paths:
       summary: Run a command
       tags:
         - entities
+  /v1/hooks/{name}:
+    parameters:
+      - description: The webhook's name.
+        in: path
+        name: name
+        required: true
+        schema:
+          type: string
+    post:
+      description: >-
+        It takes no bearer token. The webhook's handler gets the exact bytes, the headers and the
+        query string, and rejects a request whose signature is wrong with 401 `invalid_signature`.
+        The answer is 404 unless a worker has declared the webhook, and 503 while none of those is up.
+        It is safe to repeat.
+      operationId: deliverWebhook
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              format: binary
+              type: string
+        description: Any bytes, of any `Content-Type`. By default it can have 256 KiB.
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                additionalProperties: true
+                properties:
+                  status:
+                    description: >-
+                      `stored`: a command is stored, and will take effect once. `duplicate`: one was
+                      stored under this event's key before. `ignored`: the handler wants none.
+                    type: string
+                required:
+                  - status
+                type: object
+          description: The request needs no redelivery.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '413':
+          $ref: '#/components/responses/TooLarge'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      security: []
+      summary: Deliver to a webhook
+      tags:
+        - gateway
   /v1/services/{service}/{method}:
     parameters:
       - $ref: '#/components/parameters/Service'
@@ -1288,7 +1350,7 @@ servers:
 tags:
   - description: Commands, queries, views, deletes and events.
     name: entities
-  - description: The gateway process itself.
+  - description: The gateway process itself, and the webhooks that it receives.
     name: gateway
   - description: Calls through a router.
     name: services

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -358,6 +359,13 @@ type RunCommandParams struct {
 	ShardkeelDelay *Delay `json:"Shardkeel-Delay,omitempty"`
 }
 
+// DeliverWebhook200JSONResponseBody defines the 200 response body for DeliverWebhook for application/json ContentType.
+type DeliverWebhook200JSONResponseBody struct {
+	// Status `stored`: a command is stored, and will take effect once. `duplicate`: one was stored under this event's key before. `ignored`: the handler wants none.
+	Status               string         `json:"status"`
+	AdditionalProperties map[string]any `json:"-"`
+}
+
 // CallServiceParams defines parameters for CallService.
 type CallServiceParams struct {
 	// Role Only routees on workers with this role are chosen.
@@ -438,6 +446,72 @@ type CallServiceJSONRequestBody = Value
 
 // RunSingletonCommandJSONRequestBody defines body for RunSingletonCommand for application/json ContentType.
 type RunSingletonCommandJSONRequestBody = Value
+
+// Getter for additional properties for DeliverWebhook200JSONResponseBody. Returns the specified
+// element and whether it was found
+func (a DeliverWebhook200JSONResponseBody) Get(fieldName string) (value any, found bool) {
+	if a.AdditionalProperties != nil {
+		value, found = a.AdditionalProperties[fieldName]
+	}
+	return
+}
+
+// Setter for additional properties for DeliverWebhook200JSONResponseBody
+func (a *DeliverWebhook200JSONResponseBody) Set(fieldName string, value any) {
+	if a.AdditionalProperties == nil {
+		a.AdditionalProperties = make(map[string]any)
+	}
+	a.AdditionalProperties[fieldName] = value
+}
+
+// Override default JSON handling for DeliverWebhook200JSONResponseBody to handle AdditionalProperties
+func (a *DeliverWebhook200JSONResponseBody) UnmarshalJSON(b []byte) error {
+	object := make(map[string]json.RawMessage)
+	err := runtime.JSONUnmarshal(b, &object)
+	if err != nil {
+		return err
+	}
+
+	if raw, found := object["status"]; found {
+		err = runtime.JSONUnmarshal(raw, &a.Status)
+		if err != nil {
+			return fmt.Errorf("error reading 'status': %w", err)
+		}
+		delete(object, "status")
+	}
+
+	if len(object) != 0 {
+		a.AdditionalProperties = make(map[string]any)
+		for fieldName, fieldBuf := range object {
+			var fieldVal any
+			err := runtime.JSONUnmarshal(fieldBuf, &fieldVal)
+			if err != nil {
+				return fmt.Errorf("error unmarshaling field %s: %w", fieldName, err)
+			}
+			a.AdditionalProperties[fieldName] = fieldVal
+		}
+	}
+	return nil
+}
+
+// Override default JSON handling for DeliverWebhook200JSONResponseBody to handle AdditionalProperties
+func (a DeliverWebhook200JSONResponseBody) MarshalJSON() ([]byte, error) {
+	var err error
+	object := make(map[string]json.RawMessage)
+
+	object["status"], err = runtime.JSONMarshal(a.Status)
+	if err != nil {
+		return nil, fmt.Errorf("error marshaling 'status': %w", err)
+	}
+
+	for fieldName, field := range a.AdditionalProperties {
+		object[fieldName], err = runtime.JSONMarshal(field)
+		if err != nil {
+			return nil, fmt.Errorf("error marshaling '%s': %w", fieldName, err)
+		}
+	}
+	return runtime.JSONMarshal(object)
+}
 
 // RequestEditorFn is the function signature for the RequestEditor callback function
 type RequestEditorFn func(ctx context.Context, req *http.Request) error
@@ -598,6 +672,15 @@ type ClientInterface interface {
 	//
 	// Corresponds with POST /v1/entities/{type}/{id}/{method} (the `RunCommand` operationId).
 	RunCommand(ctx context.Context, pType Type, id ID, method Method, params *RunCommandParams, body RunCommandJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// DeliverWebhookWithBody Deliver to a webhook
+	//
+	// It takes no bearer token. The webhook's handler gets the exact bytes, the headers and the query string, and rejects a request whose signature is wrong with 401 `invalid_signature`. The answer is 404 unless a worker has declared the webhook, and 503 while none of those is up. It is safe to repeat.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/hooks/{name} (the `DeliverWebhook` operationId).
+	DeliverWebhookWithBody(ctx context.Context, name string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// CallServiceWithBody Call a service
 	//
@@ -874,6 +957,25 @@ func (c *Client) RunCommandWithBody(ctx context.Context, pType Type, id ID, meth
 // Corresponds with POST /v1/entities/{type}/{id}/{method} (the `RunCommand` operationId).
 func (c *Client) RunCommand(ctx context.Context, pType Type, id ID, method Method, params *RunCommandParams, body RunCommandJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewRunCommandRequest(c.Server, pType, id, method, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
+// DeliverWebhookWithBody Deliver to a webhook
+//
+// It takes no bearer token. The webhook's handler gets the exact bytes, the headers and the query string, and rejects a request whose signature is wrong with 401 `invalid_signature`. The answer is 404 unless a worker has declared the webhook, and 503 while none of those is up. It is safe to repeat.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/hooks/{name} (the `DeliverWebhook` operationId).
+func (c *Client) DeliverWebhookWithBody(ctx context.Context, name string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewDeliverWebhookRequestWithBody(c.Server, name, contentType, body)
 	if err != nil {
 		return nil, err
 	}
@@ -1756,6 +1858,42 @@ func NewRunCommandRequestWithBody(server string, pType Type, id ID, method Metho
 	return req, nil
 }
 
+// NewDeliverWebhookRequestWithBody constructs an http.Request for the DeliverWebhook method, with any body, and a specified content type
+func NewDeliverWebhookRequestWithBody(server string, name string, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/hooks/" + pathParam0
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	return req, nil
+}
+
 // NewCallServiceRequest calls the generic CallService builder with application/json body
 func NewCallServiceRequest(server string, service Service, method Method, params *CallServiceParams, body CallServiceJSONRequestBody) (*http.Request, error) {
 	var bodyReader io.Reader
@@ -2496,6 +2634,15 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /v1/entities/{type}/{id}/{method} (the `RunCommand` operationId).
 	RunCommandWithResponse(ctx context.Context, pType Type, id ID, method Method, params *RunCommandParams, body RunCommandJSONRequestBody, reqEditors ...RequestEditorFn) (*RunCommandResponse, error)
+
+	// DeliverWebhookWithBodyWithResponse Deliver to a webhook
+	//
+	// It takes no bearer token. The webhook's handler gets the exact bytes, the headers and the query string, and rejects a request whose signature is wrong with 401 `invalid_signature`. The answer is 404 unless a worker has declared the webhook, and 503 while none of those is up. It is safe to repeat.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/hooks/{name} (the `DeliverWebhook` operationId).
+	DeliverWebhookWithBodyWithResponse(ctx context.Context, name string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*DeliverWebhookResponse, error)
 
 	// CallServiceWithBodyWithResponse Call a service
 	//
@@ -3985,6 +4132,145 @@ func (r RunCommandResponse) ContentType() string {
 	return ""
 }
 
+// DeliverWebhookResponse405Headers the declared response headers of an HTTP 405 response for DeliverWebhook
+type DeliverWebhookResponse405Headers struct {
+	Allow *string
+}
+
+// DeliverWebhookResponse429Headers the declared response headers of an HTTP 429 response for DeliverWebhook
+type DeliverWebhookResponse429Headers struct {
+	RetryAfter int
+}
+
+// DeliverWebhookResponse4XXHeaders the declared response headers of an HTTP 4XX response for DeliverWebhook
+type DeliverWebhookResponse4XXHeaders struct {
+	IdempotentReplayed *bool
+}
+
+// DeliverWebhookResponse503Headers the declared response headers of an HTTP 503 response for DeliverWebhook
+type DeliverWebhookResponse503Headers struct {
+	RetryAfter int
+}
+
+type DeliverWebhookResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *DeliverWebhook200JSONResponseBody
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON405 the response for an HTTP 405 `application/problem+json` response
+	ApplicationProblemJSON405 *MethodNotAllowed
+	// ApplicationProblemJSON413 the response for an HTTP 413 `application/problem+json` response
+	ApplicationProblemJSON413 *TooLarge
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON4XX the response for an HTTP 4XX `application/problem+json` response
+	ApplicationProblemJSON4XX *Rejected
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// ApplicationProblemJSON504 the response for an HTTP 504 `application/problem+json` response
+	ApplicationProblemJSON504 *OutcomeUnknown
+	// Headers405 the parsed response headers for an HTTP 405 response
+	Headers405 *DeliverWebhookResponse405Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *DeliverWebhookResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *DeliverWebhookResponse4XXHeaders
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *DeliverWebhookResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r DeliverWebhookResponse) GetJSON200() *DeliverWebhook200JSONResponseBody {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r DeliverWebhookResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r DeliverWebhookResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r DeliverWebhookResponse) GetApplicationProblemJSON404() *NotFound {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON405 returns the response for an HTTP 405 `application/problem+json` response
+func (r DeliverWebhookResponse) GetApplicationProblemJSON405() *MethodNotAllowed {
+	return r.ApplicationProblemJSON405
+}
+
+// GetApplicationProblemJSON413 returns the response for an HTTP 413 `application/problem+json` response
+func (r DeliverWebhookResponse) GetApplicationProblemJSON413() *TooLarge {
+	return r.ApplicationProblemJSON413
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r DeliverWebhookResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON4XX returns the response for an HTTP 4XX `application/problem+json` response
+func (r DeliverWebhookResponse) GetApplicationProblemJSON4XX() *Rejected {
+	return r.ApplicationProblemJSON4XX
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r DeliverWebhookResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r DeliverWebhookResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetApplicationProblemJSON504 returns the response for an HTTP 504 `application/problem+json` response
+func (r DeliverWebhookResponse) GetApplicationProblemJSON504() *OutcomeUnknown {
+	return r.ApplicationProblemJSON504
+}
+
+// GetBody returns the raw response body bytes
+func (r DeliverWebhookResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r DeliverWebhookResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r DeliverWebhookResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r DeliverWebhookResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // CallServiceResponse401Headers the declared response headers of an HTTP 401 response for CallService
 type CallServiceResponse401Headers struct {
 	WWWAuthenticate string
@@ -5358,6 +5644,21 @@ func (c *ClientWithResponses) RunCommandWithResponse(ctx context.Context, pType 
 		return nil, err
 	}
 	return ParseRunCommandResponse(rsp)
+}
+
+// DeliverWebhookWithBodyWithResponse Deliver to a webhook
+//
+// It takes no bearer token. The webhook's handler gets the exact bytes, the headers and the query string, and rejects a request whose signature is wrong with 401 `invalid_signature`. The answer is 404 unless a worker has declared the webhook, and 503 while none of those is up. It is safe to repeat.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/hooks/{name} (the `DeliverWebhook` operationId).
+func (c *ClientWithResponses) DeliverWebhookWithBodyWithResponse(ctx context.Context, name string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*DeliverWebhookResponse, error) {
+	rsp, err := c.DeliverWebhookWithBody(ctx, name, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseDeliverWebhookResponse(rsp)
 }
 
 // CallServiceWithBodyWithResponse Call a service
@@ -6966,6 +7267,145 @@ func ParseRunCommandResponse(rsp *http.Response) (*RunCommandResponse, error) {
 		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers RunCommandResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseDeliverWebhookResponse parses an HTTP response from a DeliverWebhookWithResponse call
+func ParseDeliverWebhookResponse(rsp *http.Response) (*DeliverWebhookResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &DeliverWebhookResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest DeliverWebhook200JSONResponseBody
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest NotFound
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 405:
+		var dest MethodNotAllowed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON405 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest TooLarge
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode/100 == 4:
+		var dest Rejected
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON4XX = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 504:
+		var dest OutcomeUnknown
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON504 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 405:
+		var headers DeliverWebhookResponse405Headers
+		if values := rsp.Header.Values("Allow"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Allow", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.Allow = &value
+		}
+		response.Headers405 = &headers
+	case rsp.StatusCode == 429:
+		var headers DeliverWebhookResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers DeliverWebhookResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
+	case rsp.StatusCode == 503:
+		var headers DeliverWebhookResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

@@ -22,7 +22,16 @@ func (x *exchange) readJSON() ([]byte, *call.Error) {
 		x.w.Header().Set("Accept-Encoding", "identity")
 		return nil, call.Errorf(call.CodeUnsupportedEncoding, "the body has a Content-Encoding; send it uncompressed, without that header")
 	}
-	u := upload{x: x}
+	body, err := x.readBody(x.opts.MaxBodyBytes, x.opts.Memory.bodies)
+	if err != nil {
+		return nil, err
+	}
+	return x.decodeBody(body)
+}
+
+// readBody returns up to limit bytes as they were sent. They count against pool while they arrive.
+func (x *exchange) readBody(limit int64, pool *budget.Pool) ([]byte, *call.Error) {
+	u := upload{x: x, limit: limit, pool: pool}
 	defer u.release()
 	body, err := u.read()
 	if !u.release() {
@@ -33,7 +42,7 @@ func (x *exchange) readJSON() ([]byte, *call.Error) {
 		x.closeAfterAnswer()
 		return nil, err
 	}
-	return x.decodeBody(body)
+	return body, nil
 }
 
 func isIdentity(lines []string) bool {
@@ -59,8 +68,10 @@ func (x *exchange) hasBody() bool {
 
 // An upload is a body that is arriving. Its memory grows with what has come, so headers alone reserve none.
 type upload struct {
-	x    *exchange
-	hold *budget.Hold // nil while it is small
+	x     *exchange
+	limit int64
+	pool  *budget.Pool
+	hold  *budget.Hold // nil while it is small
 }
 
 // release reports whether the upload kept its place to the end.
@@ -68,7 +79,7 @@ func (u *upload) release() bool { return u.hold == nil || u.hold.Release() }
 
 func (u *upload) read() ([]byte, *call.Error) {
 	x := u.x
-	declared, limit := x.r.ContentLength, x.opts.MaxBodyBytes
+	declared, limit := x.r.ContentLength, u.limit
 	if declared > limit {
 		return nil, call.Errorf(call.CodeTooLarge, "the body has %d bytes; send at most %d", declared, limit)
 	}
@@ -99,7 +110,7 @@ func (u *upload) read() ([]byte, *call.Error) {
 func (u *upload) grow(body []byte, size int) []byte {
 	if size > budget.Free {
 		if u.hold == nil {
-			u.hold = &budget.Hold{Pool: u.x.opts.Memory.bodies}
+			u.hold = &budget.Hold{Pool: u.pool}
 		}
 		u.hold.Transfer(size, u.x.cutBody)
 	}

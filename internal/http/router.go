@@ -25,6 +25,8 @@ type route struct {
 	allow func(x *exchange) ([]string, bool)
 	// untraced keeps probes and scrapes from burying the real traces.
 	untraced bool
+	// forProviders marks the route of the webhooks, whose {name} is no singleton's.
+	forProviders bool
 
 	// spanNames has an entry for each HTTP method that has a handler.
 	spanNames map[string]string
@@ -46,7 +48,7 @@ func (rt *route) endpoint(method string) endpoint {
 
 // params are the decoded variables of a path.
 type params struct {
-	typ, id, service, method, message, uid string
+	typ, id, service, method, message, uid, webhook string
 	// singleton says that typ names one, and that there is no id.
 	singleton bool
 	// idInQuery says that id has come from the query string.
@@ -110,7 +112,7 @@ func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	x.err = x.readID()
-	if x.err == nil {
+	if x.err == nil && !x.fromProvider() {
 		x.err = x.admit(e)
 	}
 	if x.err != nil {
@@ -167,7 +169,11 @@ func (rr *router) find(u *url.URL, p *params) *route {
 		case "type":
 			p.typ = value
 		case "name":
-			p.typ, p.singleton = value, true
+			if rt.forProviders {
+				p.webhook = value
+			} else {
+				p.typ, p.singleton = value, true
+			}
 		case "id":
 			p.id = value
 		case "service":

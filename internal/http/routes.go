@@ -20,6 +20,7 @@ func Public(o Options) http.Handler {
 		{pattern: "/v1/singletons/{name}/_ticket", get: needs(config.ScopeRead, giveTicket)},
 		{pattern: "/v1/singletons/{name}", allow: allowedOnEntity, get: needs(config.ScopeRead, view)},
 		{pattern: "/v1/services/{service}/{method}", post: needs(config.ScopeWrite, callService)},
+		webhookRoute(),
 	}))
 }
 
@@ -72,5 +73,6 @@ func Admin(o Options) http.Handler {
 		route{pattern: "/v1/cluster/types/{type}/entities", get: needs(config.ScopeAdmin, listEntities)},
 		route{pattern: "/v1/cluster/types/{type}/entities/{id}", get: needs(config.ScopeAdmin, inspectStored), delete: needs(config.ScopeAdmin, removeStored)},
 		route{pattern: "/v1/cluster/types/{type}/shards", get: needs(config.ScopeAdmin, listShards)},
+		route{pattern: "/v1/cluster/webhooks", get: needs(config.ScopeAdmin, listWebhooks)},
 	))
 }

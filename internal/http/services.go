@@ -14,6 +14,7 @@ import (
 
 // Routing takes requests to services, and shows them. What it returns is not modified.
 type Routing interface {
+	Webhooks
 	// Route checks the service, the method, the strategy, the key and the role,
 	// applies the deadline, and may keep the request and its input.
 	Route(ctx context.Context, req *call.Routed) call.RoutedReply

@@ -102,6 +102,7 @@ func declared(recorded record.Service, offers []*record.Offer) record.Service {
 	s := record.Service{Name: recorded.Name, Strategy: offers[0].Service.Strategy, Timeouts: map[string]time.Duration{}}
 	for _, o := range offers {
 		s.Public, s.Methods = s.Public || o.Service.Public, append(s.Methods, o.Service.Methods...)
+		s.Webhook = s.Webhook.Widest(o.Service.Webhook)
 		for method, timeout := range o.Service.Timeouts {
 			s.Timeouts[method] = max(s.Timeouts[method], timeout)
 		}
@@ -115,7 +116,8 @@ func declared(recorded record.Service, offers []*record.Offer) record.Service {
 }
 
 func sameService(a, b record.Service) bool {
-	return a.Strategy == b.Strategy && a.Public == b.Public && slices.Equal(a.Methods, b.Methods) && maps.Equal(a.Timeouts, b.Timeouts)
+	return a.Strategy == b.Strategy && a.Public == b.Public && a.Webhook == b.Webhook &&
+		slices.Equal(a.Methods, b.Methods) && maps.Equal(a.Timeouts, b.Timeouts)
 }
 
 func (l *Listing) equal(other *Listing) bool {

@@ -12,6 +12,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
+	"github.com/shardkeel/shardkeel/internal/wire/webhook"
 )
 
 // maxSubscribers is how many routers and subscriptions a process may have open.
@@ -102,15 +103,19 @@ func (r *Receptionist) listings() map[string]*Listing {
 	return next.byService
 }
 
-// Find returns a service's listing, which is empty for an unknown one.
+// Find returns a service's listing, which is empty for an unknown one. Every
+// router, send and REST call goes by it, so none of them reaches a webhook's routees.
 func (r *Receptionist) Find(service string) *Listing {
+	if _, hidden := webhook.Name(service); hidden {
+		return noListing
+	}
 	if l := r.listings()[service]; l != nil {
 		return l
 	}
 	return noListing
 }
 
-// All returns every listing, by the service's name.
+// All returns every listing, the webhooks' too, by the service's name.
 func (r *Receptionist) All() []*Listing {
 	byService := r.listings()
 	var all []*Listing

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/webhook"
 )
 
 // statsTimeout is how long a gateway waits for a worker's statistics.
@@ -54,6 +55,9 @@ func (c *Client) Services() ([]admin.Service, *call.Error) {
 	}
 	services := []admin.Service{}
 	for _, l := range c.receptionist.All() {
+		if _, is := webhook.Name(l.Service.Name); is {
+			continue
+		}
 		s := admin.Service{
 			Name: l.Service.Name, Strategy: string(l.Service.Strategy), Public: l.Service.Public,
 			Methods: append([]string{}, l.Service.Methods...), Routees: []admin.Routee{},

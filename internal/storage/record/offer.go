@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/webhook"
 )
 
 // Service is a service in the catalog.
@@ -15,6 +16,8 @@ type Service struct {
 	API      API           `json:"api,omitzero"`
 	// Timeouts has those of the methods that have their own.
 	Timeouts map[string]time.Duration `json:"timeouts_ns,omitempty"`
+	// Webhook is set where the routees are a webhook's, under the name that webhook.Service gives.
+	Webhook webhook.Limits `json:"webhook,omitzero"`
 }
 
 // Offer is the routees that one member has registered for one service. It is

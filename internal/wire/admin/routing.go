@@ -85,6 +85,16 @@ type Service struct {
 	Routees  []Routee `json:"routees"`
 }
 
+// Webhook is one webhook of the catalog.
+type Webhook struct {
+	Name            string  `json:"name"`
+	MaxBytes        int     `json:"max_bytes"`
+	PerSecond       int     `json:"per_second"`
+	KeepKeysSeconds float64 `json:"keep_keys_seconds"`
+	// Hosts are the UIDs of the members that handle it now.
+	Hosts []string `json:"hosts"`
+}
+
 // Routee is one entry of a listing.
 type Routee struct {
 	Path   string   `json:"path"`

@@ -110,6 +110,7 @@ func (b *builder) addYielding(all []Published) {
 			b.addMessages(p.Name, p.merged())
 		}
 	}
+	b.addWebhooks(all)
 }
 
 // add puts an operation in the document whole, or not at all.

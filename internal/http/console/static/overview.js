@@ -43,10 +43,11 @@ function pressureTable(workers) {
   ]), 'No worker has joined.');
 }
 
-function routers({ services, processes }) {
+function routers({ services, processes }, { webhooks }) {
   const sum = (name) => processes.reduce((n, p) => n + p.routers[name], 0);
   return [
     table(['Service', 'Strategy', 'Routees'], services.map((s) => [s.name, s.strategy, s.routees.length]), 'No services.'),
+    ...webhooks.length ? [table(['Webhook', 'Limit a second', 'Workers'], webhooks.map((w) => [w.name, w.per_second, w.hosts.length]))] : [],
     el('p', { class: 'quiet' }, `${sum('routed_messages')} routed, ${sum('unavailable_selections')} found no routee`),
   ];
 }
@@ -74,8 +75,8 @@ export function overview(signal) {
   // These ask every worker, so they go apart: a dead one must not hold up the map.
   poll(signal, 2000, async (limit) => calls.update(await get('v1/cluster/calls', limit)));
   poll(signal, 2000, async (limit) => {
-    const [s, d] = await Promise.all([get('v1/cluster/services', limit), get('v1/cluster/dispatchers', limit)]);
-    show(services, ...routers(s));
+    const [s, d, w] = await Promise.all(['services', 'dispatchers', 'webhooks'].map((what) => get(`v1/cluster/${what}`, limit)));
+    show(services, ...routers(s, w));
     show(pressure, pressureTable(d.workers));
   });
   return [
