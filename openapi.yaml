@@ -936,7 +936,6 @@ paths:
           content:
             application/json:
               schema:
-                additionalProperties: true
                 properties:
                   status:
                     description: >-

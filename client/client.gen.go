@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -359,13 +358,6 @@ type RunCommandParams struct {
 	ShardkeelDelay *Delay `json:"Shardkeel-Delay,omitempty"`
 }
 
-// DeliverWebhook200JSONResponseBody defines the 200 response body for DeliverWebhook for application/json ContentType.
-type DeliverWebhook200JSONResponseBody struct {
-	// Status `stored`: a command is stored, and will take effect once. `duplicate`: one was stored under this event's key before. `ignored`: the handler wants none.
-	Status               string         `json:"status"`
-	AdditionalProperties map[string]any `json:"-"`
-}
-
 // CallServiceParams defines parameters for CallService.
 type CallServiceParams struct {
 	// Role Only routees on workers with this role are chosen.
@@ -446,72 +438,6 @@ type CallServiceJSONRequestBody = Value
 
 // RunSingletonCommandJSONRequestBody defines body for RunSingletonCommand for application/json ContentType.
 type RunSingletonCommandJSONRequestBody = Value
-
-// Getter for additional properties for DeliverWebhook200JSONResponseBody. Returns the specified
-// element and whether it was found
-func (a DeliverWebhook200JSONResponseBody) Get(fieldName string) (value any, found bool) {
-	if a.AdditionalProperties != nil {
-		value, found = a.AdditionalProperties[fieldName]
-	}
-	return
-}
-
-// Setter for additional properties for DeliverWebhook200JSONResponseBody
-func (a *DeliverWebhook200JSONResponseBody) Set(fieldName string, value any) {
-	if a.AdditionalProperties == nil {
-		a.AdditionalProperties = make(map[string]any)
-	}
-	a.AdditionalProperties[fieldName] = value
-}
-
-// Override default JSON handling for DeliverWebhook200JSONResponseBody to handle AdditionalProperties
-func (a *DeliverWebhook200JSONResponseBody) UnmarshalJSON(b []byte) error {
-	object := make(map[string]json.RawMessage)
-	err := runtime.JSONUnmarshal(b, &object)
-	if err != nil {
-		return err
-	}
-
-	if raw, found := object["status"]; found {
-		err = runtime.JSONUnmarshal(raw, &a.Status)
-		if err != nil {
-			return fmt.Errorf("error reading 'status': %w", err)
-		}
-		delete(object, "status")
-	}
-
-	if len(object) != 0 {
-		a.AdditionalProperties = make(map[string]any)
-		for fieldName, fieldBuf := range object {
-			var fieldVal any
-			err := runtime.JSONUnmarshal(fieldBuf, &fieldVal)
-			if err != nil {
-				return fmt.Errorf("error unmarshaling field %s: %w", fieldName, err)
-			}
-			a.AdditionalProperties[fieldName] = fieldVal
-		}
-	}
-	return nil
-}
-
-// Override default JSON handling for DeliverWebhook200JSONResponseBody to handle AdditionalProperties
-func (a DeliverWebhook200JSONResponseBody) MarshalJSON() ([]byte, error) {
-	var err error
-	object := make(map[string]json.RawMessage)
-
-	object["status"], err = runtime.JSONMarshal(a.Status)
-	if err != nil {
-		return nil, fmt.Errorf("error marshaling 'status': %w", err)
-	}
-
-	for fieldName, field := range a.AdditionalProperties {
-		object[fieldName], err = runtime.JSONMarshal(field)
-		if err != nil {
-			return nil, fmt.Errorf("error marshaling '%s': %w", fieldName, err)
-		}
-	}
-	return runtime.JSONMarshal(object)
-}
 
 // RequestEditorFn is the function signature for the RequestEditor callback function
 type RequestEditorFn func(ctx context.Context, req *http.Request) error
@@ -4156,7 +4082,10 @@ type DeliverWebhookResponse struct {
 	Body         []byte
 	HTTPResponse *http.Response
 	// JSON200 the response for an HTTP 200 `application/json` response
-	JSON200 *DeliverWebhook200JSONResponseBody
+	JSON200 *struct {
+		// Status `stored`: a command is stored, and will take effect once. `duplicate`: one was stored under this event's key before. `ignored`: the handler wants none.
+		Status string `json:"status"`
+	}
 	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
 	ApplicationProblemJSON400 *BadRequest
 	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
@@ -4188,7 +4117,10 @@ type DeliverWebhookResponse struct {
 }
 
 // GetJSON200 returns the response for an HTTP 200 `application/json` response
-func (r DeliverWebhookResponse) GetJSON200() *DeliverWebhook200JSONResponseBody {
+func (r DeliverWebhookResponse) GetJSON200() *struct {
+	// Status `stored`: a command is stored, and will take effect once. `duplicate`: one was stored under this event's key before. `ignored`: the handler wants none.
+	Status string `json:"status"`
+} {
 	return r.JSON200
 }
 
@@ -7295,7 +7227,10 @@ func ParseDeliverWebhookResponse(rsp *http.Response) (*DeliverWebhookResponse, e
 
 	switch {
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
-		var dest DeliverWebhook200JSONResponseBody
+		var dest struct {
+			// Status `stored`: a command is stored, and will take effect once. `duplicate`: one was stored under this event's key before. `ignored`: the handler wants none.
+			Status string `json:"status"`
+		}
 		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
 			return nil, err
 		}

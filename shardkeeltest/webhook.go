@@ -17,6 +17,10 @@ import (
 // The status is that of the REST API's answer: "stored", "duplicate" or "ignored". An error is an [*sk.Error].
 func (k *Kit) Webhook(name string, header http.Header, body []byte) (status string, _ error) {
 	defer k.Settle()
+	return k.deliverWebhook(name, header, body)
+}
+
+func (k *Kit) deliverWebhook(name string, header http.Header, body []byte) (status string, _ error) {
 	name, query, _ := strings.Cut(name, "?")
 	request := webhook.Request{RawQuery: query, Header: header, Body: body}
 	got, err := k.worker.DeliverWebhook(context.Background(), name, request.Encode())
