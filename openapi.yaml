@@ -936,6 +936,7 @@ paths:
           content:
             application/json:
               schema:
+                additionalProperties: true
                 properties:
                   status:
                     description: >-

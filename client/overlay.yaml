@@ -3,5 +3,5 @@ overlay: 1.0.0
 info: {title: Go clients, version: "1"}
 actions:
   # Go ignores a new field by itself. With this, each struct would gain a map and could not be compared.
-  - target: $.components.schemas[?(@.additionalProperties == true)].additionalProperties
+  - target: $..[?(@.additionalProperties == true && @.properties)].additionalProperties
     remove: true

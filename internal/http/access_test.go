@@ -87,7 +87,8 @@ func TestForeignPagesWithoutKeys(t *testing.T) {
 				"Host: g.ns.svc.cluster.local": loopback,
 				"Host: host.docker.internal":   loopback,
 			} {
-				if a := g.do(method, path, "", header); refused {
+				tunnelled := strings.HasPrefix(path, "/v1/hooks/") && strings.HasPrefix(header, "Host: ")
+				if a := g.do(method, path, "", header); refused && !tunnelled {
 					a.wantProblem(403, "forbidden", "without API keys")
 					g.wantNoCall()
 				} else {

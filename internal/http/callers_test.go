@@ -42,7 +42,7 @@ func (g *gateway) ticket(path, header string) string {
 
 // need names what an operation asks of its caller, as scope:subject, or gives "open".
 func need(adminAPI bool, method, pattern string) string {
-	if slices.Contains([]string{"/healthz", "/readyz", "/metrics", "/", "/console/{file}"}, pattern) {
+	if slices.Contains([]string{"/healthz", "/readyz", "/metrics", "/", "/console/{file}", "/v1/hooks/{name}"}, pattern) {
 		return "open"
 	}
 	scope := "write"

@@ -114,7 +114,8 @@ func (d *webhookDoor) deliver(x *exchange, request []byte, party func() call.Par
 // POST an Origin, as a URL or "null", so a page that has pointed its own name here is still refused.
 // Some providers send their bare name in that header.
 func (x *exchange) fromProvider() bool {
-	return x.route.forProviders && !slices.ContainsFunc(x.r.Header["Origin"], func(origin string) bool {
+	h := x.r.Header
+	return x.route.forProviders && h["Sec-Fetch-Site"] == nil && !slices.ContainsFunc(h["Origin"], func(origin string) bool {
 		return origin == "null" || strings.Contains(origin, "://")
 	})
 }

@@ -53,6 +53,10 @@ func (*large) Shards(string) (shards []admin.Shard, _ *call.Error) {
 func (*large) Singletons() ([]admin.Singleton, *call.Error) { return nil, nil }
 func (*large) Services() ([]admin.Service, *call.Error)     { return nil, nil }
 
+func (*large) Webhooks() ([]admin.Webhook, *call.Error) {
+	return []admin.Webhook{{Name: "cards", PerSecond: 100, Hosts: []string{"u1"}}}, nil
+}
+
 func (*large) Processes(context.Context) (processes []admin.Process, _ *call.Error) {
 	for i := range 100 {
 		p := admin.Process{UID: fmt.Sprint("u", i), Answered: i != 2}

@@ -22,7 +22,7 @@ func TestAWebhookThroughAGateway(t *testing.T) {
 	harness.Eventually(t, "the gateway", g.Ready)
 	var headers []string
 	for name, values := range shardkeeltest.SignWebhook(secret, "e1", []byte(body)) {
-		headers = append(headers, name+": "+values[0])
+		headers = append(headers, name, values[0])
 	}
 	awaitWebhook := func(part string) {
 		harness.Eventually(t, "the webhook's listing", func(context.Context) error {
@@ -73,7 +73,7 @@ func TestAWebhookThroughAGateway(t *testing.T) {
 		t.Errorf("the webhook is listed as a service: %v", r)
 	}
 	printed, err := app.OpenAPI()
-	if served := string(g.Do("GET", "/openapi.json", "").Body); err != nil || served != string(printed) || !strings.Contains(served, `"`+path+`"`) {
+	if served := string(g.Do("GET", "/openapi.json", "").Body); err != nil || strings.TrimSpace(served) != strings.TrimSpace(string(printed)) || !strings.Contains(served, `"`+path+`"`) {
 		t.Errorf("the served document lacks the webhook, or is not the App's: %v", err)
 	}
 
