@@ -3,7 +3,7 @@ package tests
 // mayImport has a rule for each package of the product, by its exact path: the packages of
 // this module that it may import. A path is below internal/, unless it starts with a dot.
 var mayImport = map[string]string{
-	".":                          "entity entity/dispatch entity/timers membership node/client node/worker process/config process/program process/telemetry router router/throttle storage/record wire/admin wire/call wire/codec wire/openapi",
+	".":                          "entity entity/dispatch entity/timers membership node/client node/worker process/config process/program process/telemetry router router/throttle storage/record wire/admin wire/call wire/codec wire/openapi wire/webhook",
 	"./builtin":                  ". ./builtin/internal/jsondoc",
 	"./builtin/internal/jsondoc": "",
 	"./client":                   "./client/internal/redirect ./client/internal/request",
@@ -23,7 +23,7 @@ var mayImport = map[string]string{
 	"./examples/wallet/bank":       ".",
 
 	"./shardkeelcontainers": "wire/admin",
-	"./shardkeeltest":       ". node/client node/worker process/config storage storage/memory storage/record wire/admin wire/call wire/codec wire/link/memnet",
+	"./shardkeeltest":       ". node/client node/worker process/config storage storage/memory storage/record wire/admin wire/call wire/codec wire/link/memnet wire/webhook",
 
 	"entity":          "entity/dedupe entity/dispatch entity/eventlog entity/outbox entity/room entity/suspect entity/timers process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/call wire/codec",
 	"entity/cron":     "",
@@ -36,7 +36,7 @@ var mayImport = map[string]string{
 	"entity/suspect":  "process/pause storage storage/record wire/call",
 	"entity/timers":   "entity/cron storage storage/record",
 
-	"http":            "http/auth http/budget http/console http/watch process/config process/telemetry wire/admin wire/call wire/codec wire/idpath wire/openapi",
+	"http":            "http/auth http/budget http/console http/watch process/config process/telemetry wire/admin wire/call wire/codec wire/idpath wire/openapi wire/webhook",
 	"http/auth":       "process/config wire/call",
 	"http/budget":     "wire/call",
 	"http/console":    "",
@@ -45,7 +45,7 @@ var mayImport = map[string]string{
 
 	"membership": "process/pause process/telemetry storage storage/record wire/call wire/openapi",
 
-	"node/client":  "entity/dispatch membership process/certs process/config process/pause process/telemetry router shard storage storage/record storage/redis wire/admin wire/call wire/link wire/openapi",
+	"node/client":  "entity/dispatch membership process/certs process/config process/pause process/telemetry router shard storage storage/record storage/redis wire/admin wire/call wire/link wire/openapi wire/webhook",
 	"node/gateway": "http http/auth node/client process/certs process/config process/pause process/telemetry wire/call",
 	"node/remote":  ". entity entity/dispatch node/worker process/config process/telemetry router storage/record wire/call",
 	"node/worker":  "entity entity/dispatch entity/local entity/suspect membership node/client process/certs process/config process/guard process/memory process/pause process/telemetry router router/throttle shard storage storage/commit storage/record storage/redis tool/doctor wire/admin wire/call wire/link wire/openapi",
@@ -58,7 +58,7 @@ var mayImport = map[string]string{
 	"process/program":   "process/config",
 	"process/telemetry": "process/pause wire/admin wire/call",
 
-	"router":          "entity/dispatch entity/suspect membership process/guard process/pause process/telemetry router/throttle storage/record wire/admin wire/call wire/link",
+	"router":          "entity/dispatch entity/suspect membership process/guard process/pause process/telemetry router/throttle storage/record wire/admin wire/call wire/link wire/webhook",
 	"router/throttle": "process/pause storage storage/record",
 	"shard":           "entity entity/dedupe membership process/pause process/telemetry router shard/placement singleton storage storage/commit storage/record wire/call wire/link",
 	"shard/placement": "",
@@ -67,7 +67,7 @@ var mayImport = map[string]string{
 	"storage":        "storage/record wire/admin",
 	"storage/commit": "process/pause process/telemetry storage storage/record",
 	"storage/memory": "storage storage/record",
-	"storage/record": "wire/call",
+	"storage/record": "wire/call wire/webhook",
 	"storage/redis":  "entity/cron process/certs process/config process/pause storage storage/record",
 
 	"tool/backup":   "storage/record storage/redis tool/doctor wire/call",
@@ -84,5 +84,6 @@ var mayImport = map[string]string{
 	"wire/link":        "process/certs process/pause wire/call wire/link/linkpb",
 	"wire/link/linkpb": "",
 	"wire/link/memnet": "wire/link wire/link/linkpb",
-	"wire/openapi":     "wire/call",
+	"wire/webhook":     "wire/call",
+	"wire/openapi":     "wire/call wire/webhook",
 }
