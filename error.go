@@ -86,10 +86,10 @@ var (
 	ErrAlreadyExists = Reject(http.StatusConflict, call.CodeAlreadyExists, "an entity with this id exists already")
 )
 
-// PassOn makes the rejection of a call that a handler has made the handler's own. It returns
-// any other error, and nil, as it is, so a failure of that call still fails the turn.
+// PassOn makes the rejection of a call that a handler has made the handler's own, and so too the
+// 400 for an id that cannot be one. It returns any other error, and nil, as it is, so a failed call fails the turn.
 func PassOn(err error) error {
-	if e, ok := errors.AsType[*Error](err); ok && (e.rejected || e.Is(ErrNotFound)) {
+	if e, ok := errors.AsType[*Error](err); ok && (e.rejected || e.Is(ErrNotFound) || e.Code == call.CodeInvalidID) {
 		return Reject(e.Status, e.Code, e.Detail)
 	}
 	return err

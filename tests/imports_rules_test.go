@@ -15,6 +15,7 @@ var mayImport = map[string]string{
 	"./cmd/shardkeel": "process/config process/program storage/redis tool/backup tool/cli tool/dev tool/doctor tool/scaffold",
 	"./cmd/worker":    ". ./builtin node/remote process/config process/program",
 
+	"./examples/billing":           ".",
 	"./examples/downloads":         ".",
 	"./examples/pipeline":          ".",
 	"./examples/tickets":           ". ./examples/tickets/boxoffice",

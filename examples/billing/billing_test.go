@@ -1,0 +1,136 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/shardkeeltest"
+)
+
+const secret = "whsec_c2VjcmV0LW9mLXRoZS10ZXN0cw=="
+
+var newYear = time.Date(2031, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// cards stands in for the provider. It takes 15 s, and answers with its status.
+type cards struct {
+	status int
+	// keys has the idempotency key of each request, and charges what was accepted.
+	keys    []string
+	charges []Payment
+}
+
+func (c *cards) RoundTrip(r *http.Request) (*http.Response, error) {
+	c.keys = append(c.keys, r.Header.Get("Idempotency-Key"))
+	time.Sleep(15 * time.Second)
+	var p Payment
+	err := errors.Join(r.Context().Err(), json.NewDecoder(r.Body).Decode(&p))
+	if c.status == http.StatusAccepted && err == nil {
+		c.charges = append(c.charges, p)
+	}
+	return &http.Response{StatusCode: c.status, Header: http.Header{"Retry-After": {"3600"}}, Body: http.NoBody}, err
+}
+
+// run starts a day before the new year, with the tenant acme in Tokyo, which has used 100 units.
+func run(t *testing.T, test func(*testing.T, *shardkeeltest.Kit, *cards)) {
+	t.Parallel()
+	c := &cards{status: http.StatusAccepted}
+	provider := Provider{URL: "http://cards.example", Secret: secret, Client: &http.Client{Transport: c}}
+	shardkeeltest.Run(t, provider.Register, func(t *testing.T, k *shardkeeltest.Kit) {
+		wants(t, nil)(SignUp.Call(t.Context(), k.Cluster(), "acme", Application{Email: "Ann@acme.example", Card: "visa", Zone: "Asia/Tokyo"}))
+		wants(t, nil)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{100}))
+		test(t, k, c)
+	}, shardkeeltest.StartAt(newYear.AddDate(0, 0, -1)), sk.Config{Logger: slog.New(slog.DiscardHandler)})
+}
+
+func wants(t *testing.T, want error) func(any, error) {
+	return func(_ any, err error) {
+		t.Helper()
+		if !errors.Is(err, want) {
+			t.Fatalf("got %v, want %v", err, want)
+		}
+	}
+}
+
+func notify(k *shardkeeltest.Kit, secret, id string, paid bool) (string, error) {
+	body := fmt.Appendf(nil, `{"tenant":"acme","invoice":0,"paid":%t}`, paid)
+	return k.Webhook("cards", shardkeeltest.SignWebhook(secret, id, body), body)
+}
+
+func TestAMonthIsBilledAsItEndsInTheTenantsZone(t *testing.T) {
+	run(t, func(t *testing.T, k *shardkeeltest.Kit, c *cards) {
+		k.Outage(24 * time.Hour)
+		k.Advance(time.Minute)
+		wants(t, ErrUnpaid)(Leave.Call(t.Context(), k.Cluster(), "acme", sk.None{}))
+		wants(t, sk.Reject(401, "invalid_signature", ""))(notify(k, "whsec_Zm9yZ2VkLWJ5LWEtc3RyYW5nZXI=", "evt", true))
+		wants(t, nil)(notify(k, secret, "evt", true))
+
+		want := Invoice{Until: newYear.Add(-9 * time.Hour), Cents: 200, Paid: true}
+		if got := shardkeeltest.States(k, Tenant)["acme"].Invoices; len(got) != 1 || got[0] != want || len(c.charges) != 1 || c.charges[0].Cents != 200 {
+			t.Errorf("the invoices are %v, and the charges %v", got, c.charges)
+		}
+	})
+}
+
+func TestAChargeOutlastsTheProvidersOutage(t *testing.T) {
+	run(t, func(t *testing.T, k *shardkeeltest.Kit, c *cards) {
+		for _, c.status = range []int{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusAccepted} {
+			k.Advance(36 * time.Hour)
+		}
+		if len(c.charges) != 1 || len(c.keys) < 100 || strings.Count(fmt.Sprint(c.keys), c.keys[0]) != len(c.keys) || len(k.DeadLetters()) > 0 {
+			t.Errorf("%d requests made the charges %v, and the dead letters %v", len(c.keys), c.charges, k.DeadLetters())
+		}
+	})
+}
+
+func TestADeclinedCardIsTriedThreeTimes(t *testing.T) {
+	run(t, func(t *testing.T, k *shardkeeltest.Kit, c *cards) {
+		k.Advance(24 * time.Hour)
+		for n := range maxDeclines {
+			for range 2 { // the provider repeats itself
+				wants(t, nil)(notify(k, secret, fmt.Sprint("evt", n), false))
+			}
+			k.Advance(dunningPause + time.Minute)
+		}
+		if len(c.keys) != maxDeclines || c.keys[0] == c.keys[1] {
+			t.Errorf("the charges have the keys %v", c.keys)
+		}
+		wants(t, ErrSuspended)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{1}))
+	})
+}
+
+func TestAnAddressHasOneTenantAtATime(t *testing.T) {
+	run(t, func(t *testing.T, k *shardkeeltest.Kit, _ *cards) {
+		ctx, c := t.Context(), k.Cluster()
+		wants(t, ErrEmailTaken)(SignUp.Call(ctx, c, "bolt", Application{Email: "ann@ACME.example"}))
+		wants(t, sk.ErrAlreadyExists)(SignUp.Call(ctx, c, "acme", Application{Email: "bob@bolt.example"}))
+		wants(t, sk.Reject(400, "invalid_schedule", ""))(SignUp.Call(ctx, c, "bolt", Application{Email: "bob@bolt.example", Zone: "Tokyo"}))
+		wants(t, sk.Reject(400, "invalid_id", ""))(SignUp.Call(ctx, c, "bolt", Application{}))
+		wants(t, sk.ErrNotFound)(Use.Call(ctx, c, "bolt", Usage{1}))
+
+		wants(t, nil)(SignUp.Call(ctx, c, "bolt", Application{Email: "bob@bolt.example"}))
+		wants(t, nil)(Leave.Call(ctx, c, "bolt", sk.None{}))
+		if got := fmt.Sprint(k.Entities(Email)); got != `["ann@acme.example": "acme"]` || len(k.Entities(Tenant)) != 1 {
+			t.Errorf("the addresses are %s, and the tenants %v", got, k.Entities(Tenant))
+		}
+	})
+}
+
+func TestAUserReachesOnlyItsOwnTenant(t *testing.T) {
+	run(t, func(t *testing.T, k *shardkeeltest.Kit, _ *cards) {
+		ctx, forbidden := t.Context(), sk.Reject(403, "forbidden", "")
+		clerk, owner := k.AsUser("cat", map[string]any{"tenant": "acme"}), k.AsUser("ann", map[string]any{"tenant": "acme", "roles": []string{"owner"}})
+		wants(t, nil)(Show.Get(ctx, clerk, "acme"))
+		wants(t, nil)(Show.Get(ctx, k.As("back-end"), "acme"))
+		wants(t, forbidden)(Show.Get(ctx, owner, "acme2"))
+		wants(t, forbidden)(Show.Get(ctx, k.AsUser("eve", nil), "acme"))
+		wants(t, forbidden)(Leave.Call(ctx, clerk, "acme", sk.None{}))
+		wants(t, ErrUnpaid)(Leave.Call(ctx, owner, "acme", sk.None{}))
+	})
+}

@@ -1,0 +1,30 @@
+package main
+
+import sk "github.com/shardkeel/shardkeel"
+
+// Address is an e-mail address in lower case. Each is an entity whose state is its owner.
+type Address string
+
+// The type that keeps an address to one tenant, and its methods.
+var (
+	ErrEmailTaken = sk.Reject(409, "email_taken", "another tenant has this e-mail address")
+
+	Email   = sk.Entity[Address, TenantID]("email")
+	Claim   = sk.DefineCommand(Email, "claim", sk.NoResult(claim))
+	Release = sk.DefineCommand(Email, "release", sk.NoResult(release))
+)
+
+func claim(t *sk.Turn, owner *TenantID, by TenantID) error {
+	if t.Exists() && *owner != by {
+		return ErrEmailTaken
+	}
+	*owner = by
+	return nil
+}
+
+func release(t *sk.Turn, owner *TenantID, by TenantID) error {
+	if !t.Exists() || *owner == by {
+		t.Delete()
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	sk "github.com/shardkeel/shardkeel"
+)
+
+// TenantID names a tenant.
+type TenantID string
+
+// Account is a tenant's state.
+type Account struct {
+	Email     Address   `json:"email"`
+	Card      string    `json:"card"`
+	Units     int64     `json:"units"`
+	Invoices  []Invoice `json:"invoices"`
+	Suspended bool      `json:"suspended"`
+}
+
+// Application is a sign-up. Invoices are made as each month begins in the zone, and when a trial ends.
+type Application struct {
+	Email     string    `json:"email"`
+	Card      string    `json:"card"`
+	Zone      string    `json:"zone,omitempty"`
+	TrialEnds time.Time `json:"trial_ends,omitzero"`
+}
+
+// Usage is what a tenant has used.
+type Usage struct {
+	Units uint32 `json:"units"`
+}
+
+// The tenant, and what its users can do.
+var (
+	ErrSuspended = sk.Reject(402, "suspended", "an invoice could not be collected")
+	ErrUnpaid    = sk.Reject(409, "unpaid", "there is usage that has not been paid for")
+
+	Tenant = sk.Entity[TenantID, Account]("tenant")
+	SignUp = sk.DefineCommand(Tenant, "sign_up", sk.NoResult(signUp), sk.Public, sk.MustNotExist, sk.Rejects(ErrEmailTaken))
+	Use    = sk.DefineCommand(Tenant, "use", sk.NoResult(use), sk.Public, sk.MustExist, sk.Rejects(ErrSuspended))
+	Leave  = sk.DefineCommand(Tenant, "leave", sk.Bare(leave), sk.Public, sk.MustExist, sk.Rejects(ErrUnpaid))
+	Show   = sk.DefineView(Tenant, func(_ *sk.Turn, a *Account) (Account, error) { return *a, nil })
+)
+
+// authorize keeps a user to its own tenant, and lets only an owner leave. An API key has no claims.
+func authorize(t *sk.Turn, _ *Account, method string) error {
+	user := t.Claims()
+	if user.String("sub") != "" && (!user.Has("tenant", string(Tenant.ID(t))) || method == "leave" && !user.Has("roles", "owner")) {
+		return sk.Reject(403, "forbidden", "this user may not do that here")
+	}
+	return nil
+}
+
+func signUp(t *sk.Turn, a *Account, in Application) error {
+	monthly := sk.Cron("@monthly").In(cmp.Or(in.Zone, "UTC"))
+	if err := monthly.Check(); err != nil {
+		return err
+	}
+	a.Email, a.Card = Address(strings.ToLower(strings.TrimSpace(in.Email))), in.Card
+	if _, err := Claim.Ask(t, a.Email, Tenant.ID(t)); err != nil {
+		return sk.PassOn(err)
+	}
+	Bill.SetTimer(t, "monthly", monthly, sk.None{})
+	if !in.TrialEnds.IsZero() {
+		Bill.SetTimer(t, "trial", sk.At(in.TrialEnds), sk.None{})
+	}
+	return nil
+}
+
+func use(_ *sk.Turn, a *Account, in Usage) error {
+	if a.Suspended {
+		return ErrSuspended
+	}
+	a.Units += int64(in.Units)
+	return nil
+}
+
+func leave(t *sk.Turn, a *Account) error {
+	if a.Units > 0 || slices.ContainsFunc(a.Invoices, func(i Invoice) bool { return !i.Paid }) {
+		return ErrUnpaid
+	}
+	Release.Send(t, a.Email, Tenant.ID(t))
+	t.Delete()
+	return nil
+}
