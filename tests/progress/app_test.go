@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"testing"
 
 	sk "github.com/shardkeel/shardkeel"
@@ -27,8 +28,10 @@ type (
 type app struct {
 	*testing.T
 	*shardkeeltest.Kit
-	node    *nodeType
-	work    *command
+	node *nodeType
+	work *command
+	// own is work with the options of a test, which serve has too.
+	own     *command
 	count   *sk.QueryMethod[string, int, sk.None, int]
 	replied *sk.CommandMethod[string, int, sk.Reply[job, sk.None], sk.None]
 	service *sk.ServiceType[routee]
@@ -38,6 +41,8 @@ type app struct {
 	jobs    map[string]func(t *sk.Turn, n int) error
 	served  func(d *sk.Delivery, j job) error
 	onReply error
+	mu      sync.Mutex
+	replies []sk.Reply[job, sk.None]
 	routees int
 	// never is closed when the test ends.
 	never chan struct{}
@@ -56,16 +61,46 @@ func newApp(options ...sk.TypeOption) *app {
 	return a
 }
 
+// with declares own, and the service anew, with some options.
+func (a *app) with(options ...sk.HandlerOption) *app {
+	var ofMethod []sk.MethodOption
+	var ofMessage []sk.MessageOption
+	for _, o := range options {
+		ofMethod, ofMessage = append(ofMethod, o), append(ofMessage, o)
+	}
+	a.own = sk.Command[job, sk.None](a.node, "own", ofMethod...)
+	a.service = sk.Service[routee]("provider")
+	a.serve = sk.Message[job, sk.None](a.service, "serve", ofMessage...)
+	return a
+}
+
+func (a *app) router() *sk.Router[routee] {
+	router, err := a.service.Router(a.Context(), a.Cluster())
+	if err != nil {
+		a.Fatal(err)
+	}
+	return router
+}
+
 func (a *app) register(app *sk.App) {
-	a.work.Handle(app, func(t *sk.Turn, n *int, j job) (_ sk.None, err error) {
+	work := func(t *sk.Turn, n *int, j job) (_ sk.None, err error) {
 		*n++
 		if do := a.jobs[j.Do]; do != nil {
 			err = do(t, j.N)
 		}
 		return sk.None{}, err
-	})
+	}
+	a.work.Handle(app, work)
+	if a.own != nil {
+		a.own.Handle(app, work)
+	}
 	a.count.Handle(app, func(_ *sk.Turn, n *int, _ sk.None) (int, error) { return *n, nil })
-	a.replied.Handle(app, func(*sk.Turn, *int, sk.Reply[job, sk.None]) (sk.None, error) { return sk.None{}, a.onReply })
+	a.replied.Handle(app, sk.NoResult(func(_ *sk.Turn, _ *int, r sk.Reply[job, sk.None]) error {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.replies = append(a.replies, r)
+		return a.onReply
+	}))
 	a.serve.Handle(app, func(d *sk.Delivery, _ *routee, j job) (sk.None, error) { return sk.None{}, a.served(d, j) })
 	a.service.Pool(app, sk.PoolConfig{Size: a.routees}, nil)
 }
