@@ -22,6 +22,8 @@
 //	...
 //	err := app.Run(ctx)
 //
+// [DefineCommand] and its like declare and handle in one, and [Main] is a whole main function.
+//
 // Callers use a gateway's REST API, or a [Cluster] from [Connect] or
 // [App.Cluster]:
 //

@@ -479,7 +479,7 @@ components:
     bearer:
       description: >-
         The secret of an API key, or a JWT. A GET needs the scope `read`, and a POST or DELETE
-        `write`, which includes `read`; either may be narrowed to a name and an id prefix. A gateway
+        `write`, which includes `read`; either may be narrowed to a name, a method, and an id or its prefix. A gateway
         with neither keys nor JWT settings ignores it.
       scheme: bearer
       type: http
