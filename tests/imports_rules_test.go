@@ -26,11 +26,12 @@ var mayImport = map[string]string{
 	"./shardkeelcontainers": "wire/admin",
 	"./shardkeeltest":       ". node/client node/worker process/config storage storage/memory storage/record wire/admin wire/call wire/codec wire/link/memnet wire/webhook",
 
-	"entity":          "entity/dedupe entity/dispatch entity/eventlog entity/outbox entity/room entity/suspect entity/timers process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/call wire/codec",
+	"entity":          "entity/dedupe entity/dispatch entity/eventlog entity/keep entity/outbox entity/room entity/suspect entity/timers process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/call wire/codec",
 	"entity/cron":     "",
 	"entity/dedupe":   "storage/record wire/call wire/codec",
 	"entity/dispatch": "wire/admin wire/call",
 	"entity/eventlog": "storage/record wire/call",
+	"entity/keep":     "process/pause storage/record wire/call",
 	"entity/local":    "entity process/pause storage storage/commit storage/record wire/call",
 	"entity/outbox":   "process/pause storage storage/record wire/call",
 	"entity/room":     "",
@@ -59,7 +60,7 @@ var mayImport = map[string]string{
 	"process/program":   "process/config",
 	"process/telemetry": "process/pause wire/admin wire/call",
 
-	"router":          "entity/dispatch entity/suspect membership process/guard process/pause process/telemetry router/throttle storage/record wire/admin wire/call wire/link wire/webhook",
+	"router":          "entity/dispatch entity/keep entity/suspect membership process/guard process/pause process/telemetry router/throttle storage/record wire/admin wire/call wire/link wire/webhook",
 	"router/throttle": "process/pause storage storage/record",
 	"shard":           "entity entity/dedupe membership process/pause process/telemetry router shard/placement singleton storage storage/commit storage/record wire/call wire/link",
 	"shard/placement": "",

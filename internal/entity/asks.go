@@ -1,29 +1,13 @@
 package entity
 
 import (
-	"context"
-	"maps"
-	"net/http"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/entity/keep"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
-)
-
-// A timer or a send runs again however much later, so the keys of its handler's
-// commands do not go by the setting for callers' keys alone.
-const (
-	// keepAfterCrash covers a run that ended with its worker.
-	keepAfterCrash = 24 * time.Hour
-	// keepAfterFailure covers a run that is known to have failed, whose message waits
-	// for its next attempt or for an operator.
-	keepAfterFailure = 365 * 24 * time.Hour
-
-	// A receiver that is away is asked to keep a key again after a pause between these.
-	firstKeepPause, lastKeepPause = 10 * time.Millisecond, time.Minute
 )
 
 // asks is the commands that one run of a handler has made under keys that follow from its
@@ -32,14 +16,10 @@ type asks struct {
 	count map[string]int // by the target's type, method and id
 	// unanswered has the keys of the commands that got no result or rejection, by target and input.
 	unanswered map[string][]string
-	// lasting has a Keep request for each command, by key, if a timer or a send is at the root.
-	lasting map[string]call.Request
-	// answered has those of their keys that a receiver is known to have recorded.
-	answered map[string]bool
-	// replayed says that an earlier run had made one of them, and differs that it had
-	// given one another input.
-	replayed bool
-	differs  *call.Error
+	// lasting has the keys of all the commands, if a timer or a send is at the root.
+	lasting keep.Keys
+	// differs says that an earlier run had given one of them another input.
+	differs *call.Error
 }
 
 func askTarget(req *call.Request) string { return req.Type + " " + req.Method + " " + req.ID }
@@ -56,7 +36,7 @@ func (t *Turn) deriveKey(req *call.Request) {
 	m, limits := t.message, &t.entity.shard.rt.limits
 	key := call.Key{Lasting: m.env.Key.Lasting, Round: m.env.Key.Round, Keep: t.entity.shard.ledger.policy.Lasts(m.env.Key)}
 	if m.durable() {
-		key = call.Key{Lasting: true, Round: m.env.Delivery.Round, Keep: max(limits.KeyTTL, keepAfterCrash) + m.retrySpan()}
+		key = call.Key{Lasting: true, Round: m.env.Delivery.Round, Keep: max(limits.KeyTTL, keep.AfterCrash) + m.retrySpan()}
 	}
 	// A key that the handler made of its message's id must last as long as a derived one.
 	given := req.Key.Value != ""
@@ -64,18 +44,16 @@ func (t *Turn) deriveKey(req *call.Request) {
 		return
 	}
 	if t.asks == nil {
-		t.asks = &asks{count: map[string]int{}, unanswered: map[string][]string{}, lasting: map[string]call.Request{}, answered: map[string]bool{}}
+		t.asks = &asks{count: map[string]int{}, unanswered: map[string][]string{}}
 	}
 	if given {
-		req.Key.Keep = max(req.Key.Keep, keepAfterCrash, key.Keep)
+		req.Key.Keep = max(req.Key.Keep, keep.AfterCrash, key.Keep)
 	} else {
 		key.Value, key.Own, key.Derived = t.asks.nextKey(parent, req), true, true
 		req.Key = key
 	}
 	if key.Lasting {
-		t.asks.lasting[askTarget(req)+req.Key.Value] = call.Request{
-			Type: req.Type, ID: req.ID, Singleton: req.Singleton, Kind: call.Keep, Method: call.Keep.Method(), Key: req.Key,
-		}
+		t.asks.lasting.Add(req)
 	}
 }
 
@@ -105,11 +83,9 @@ func (a *asks) nextKey(parent string, req *call.Request) string {
 
 // note takes the answer to a call of the handler.
 func (a *asks) note(req *call.Request, reply call.Reply) {
-	a.replayed = a.replayed || reply.Replayed
+	a.lasting.Note(req, reply)
 	switch err := reply.Err; {
-	case err == nil || err.Rejected:
-		a.answered[askTarget(req)+req.Key.Value] = true
-	case !req.Key.Derived:
+	case err == nil || err.Rejected || !req.Key.Derived:
 	case err.Code != call.CodeIdempotencyMismatch:
 		same := askPrint(req)
 		a.unanswered[same] = append(a.unanswered[same], req.Key.Value)
@@ -120,34 +96,10 @@ func (a *asks) note(req *call.Request, reply call.Reply) {
 	}
 }
 
-// keepAsks has the keys of a run's commands outlast the wait for the next run, and
-// lets them go again after a run that needs none.
+// keepAsks follows the end of a run, with its failure or nil.
 func (s *Shard) keepAsks(t *Turn, failure *call.Error) {
-	if t.asks == nil || len(t.asks.lasting) == 0 {
-		return
+	if t.asks != nil {
+		last := failure == nil || failure.Rejected && t.message.env.Delivery.Awaited
+		t.asks.lasting.Renew(s.ctx, s.rt.Courier, keep.End{Last: last, Span: t.message.retrySpan(), Timeout: s.rt.limits.CallTimeout})
 	}
-	last := failure == nil || failure.Rejected && t.message.env.Delivery.Awaited
-	if last && !t.asks.replayed {
-		return
-	}
-	// The goroutine may last a day, so it keeps nothing else of the turn.
-	left, answered := maps.Clone(t.asks.lasting), t.asks.answered
-	afterFailure := keepAfterFailure + t.message.retrySpan()
-	go func() {
-		// A receiver that has gone away since it answered is asked until its key would lapse.
-		again := pause.Doubling(firstKeepPause, lastKeepPause)
-		for end := time.Now().Add(keepAfterCrash); len(left) > 0 && time.Now().Before(end); {
-			maps.DeleteFunc(left, func(name string, req call.Request) bool {
-				if !last {
-					req.Key.Keep = max(req.Key.Keep, afterFailure)
-				}
-				req.Deadline = time.Now().Add(s.rt.limits.CallTimeout)
-				reply := s.rt.Courier(context.WithoutCancel(s.ctx), record.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)
-				return reply.Err == nil || reply.Err.Status < http.StatusTooManyRequests || last || !answered[name]
-			})
-			if len(left) > 0 && !pause.For(s.ctx, again.NextBackOff()) {
-				return
-			}
-		}
-	}()
 }

@@ -2,7 +2,6 @@ package entity
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -11,12 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/entity/keep"
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
 	"github.com/shardkeel/shardkeel/internal/entity/room"
 	"github.com/shardkeel/shardkeel/internal/entity/suspect"
 	"github.com/shardkeel/shardkeel/internal/process/memory"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
-	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -85,12 +84,9 @@ func (l *Limits) scanPage() int { return max(l.Window/8, 1) }
 // wakes is how many entities of one type are being woken for their timers at once, in a worker.
 func (l *Limits) wakes() int { return max(l.Window/4, 1) }
 
-// Courier makes one attempt to take a request, whose deadline is set, to an address.
-type Courier func(ctx context.Context, to record.Address, req *call.Request) call.Reply
-
 // Deps is what a Runtime works with.
 type Deps struct {
-	Courier   Courier
+	Courier   keep.Courier
 	Suspects  *suspect.Watch
 	Telemetry *telemetry.Telemetry
 	Log       *slog.Logger

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,6 +72,7 @@ type Delivery struct {
 	// patience, if set, takes a send out of the mailbox that has waited too long.
 	patience *time.Timer
 	answered atomic.Bool
+	lasting  lasting
 	// permit is nil unless the service's limits apply.
 	permit atomic.Pointer[throttle.Permit]
 	// Whoever sets the second of these retires the routee.
@@ -129,15 +129,11 @@ func (d *Delivery) Depart(_ context.Context, req *call.Request) *call.Error {
 	if req.Kind != call.Tell && d.ctx.Err() == nil {
 		req.Chain = d.env.Chain.With(d.chainName())
 	}
-	// A key that the handler made of its message's id must last for as long as that may run again.
-	if d.durable() && strings.Contains(req.Key.Value, d.MessageID()) {
-		req.Key.Keep = max(req.Key.Keep, d.retry().Span(d.allowed())+keepAfterLastRun)
+	if d.isLasting(req) {
+		d.keepKey(req)
 	}
 	return nil
 }
-
-// keepAfterLastRun covers the waits that no policy counts, as for a worker that is away.
-const keepAfterLastRun = 24 * time.Hour
 
 // admit finds the handler. Nobody hears how a tell ends, so one from outside is
 // checked now, while its sender can still learn of a mistake.

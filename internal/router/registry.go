@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/entity/keep"
 	"github.com/shardkeel/shardkeel/internal/entity/suspect"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
@@ -43,7 +44,8 @@ type RegistryOptions struct {
 	// Throttle may be nil where no service has limits. The Registry closes it.
 	Throttle *throttle.Gate
 	// Retry completes the handlers' own policies.
-	Retry call.Retrying
+	Retry   call.Retrying
+	Courier keep.Courier
 
 	MailboxSize int
 	// InputBytes bounds the inputs that all routees hold together. Zero is the default.

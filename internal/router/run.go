@@ -114,6 +114,7 @@ func (d *Delivery) conclude(reply call.Reply, deadline time.Time) {
 	case err.IsFailure() || err.Outcome() == call.Unknown:
 		reply = d.failed(reply)
 	}
+	d.renewKeys(reply.Err)
 	d.finish(reply)
 	d.over.Store(true)
 	if d.stop.Load() {

@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -252,6 +253,45 @@ func TestKeysOutlastAPolicy(t *testing.T) {
 		if a.wantEnded(nil, 0, 0); runs["timer"] != 30 || runs["service"] != 30 {
 			a.Fatalf("the runs are %v", runs)
 		}
+		a.want("asked", 1)
+		a.want("called", 1)
+	})
+}
+
+func TestKeysOutlastAHandlersOwnPauses(t *testing.T) {
+	a := newApp()
+	start := map[string]time.Time{}
+	var mu sync.Mutex
+	// Each run makes its call, and then waits for something that takes two years.
+	polls := func(way string, err error) error {
+		mu.Lock()
+		defer mu.Unlock()
+		start[way] = cmp.Or(start[way], time.Now())
+		if err == nil && time.Since(start[way]) < 730*day {
+			return sk.RetryAfter(30 * day)
+		}
+		return err
+	}
+	a.jobs["begin"] = func(t *sk.Turn, _ int) error {
+		a.work.SetTimer(t, "try", sk.After(0), job{Do: "try"})
+		a.serve.Send(t, job{})
+		return nil
+	}
+	a.jobs["try"] = func(t *sk.Turn, _ int) error {
+		_, err := a.work.Ask(t, "asked", job{})
+		return polls("timer", err)
+	}
+	a.served = func(d *sk.Delivery, _ job) error {
+		_, err := a.work.Call(d.Context(), a.Cluster(), "called", job{}, sk.IdempotencyKey(d.MessageID()))
+		return polls("service", err)
+	}
+	a.run(t, sk.Config{}, func() {
+		a.do("a", "begin", 0)
+		for range 25 {
+			a.Outage(30 * day)
+			a.Advance(time.Minute)
+		}
+		a.wantEnded(nil, 0, 0)
 		a.want("asked", 1)
 		a.want("called", 1)
 	})

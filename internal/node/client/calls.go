@@ -67,7 +67,7 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 	return reply
 }
 
-// Deliver is the entity.Courier. The outboxes bound its calls, so the client's limit does not apply.
+// Deliver is the keep.Courier. The outboxes bound its calls, so the client's limit does not apply.
 func (c *Client) Deliver(ctx context.Context, to record.Address, req *call.Request) call.Reply {
 	if to.Service {
 		return c.receptionist.Deliver(ctx, req, to.ID)

@@ -106,7 +106,7 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	w.registry = router.NewRegistry(router.RegistryOptions{
 		Watcher: w.watcher, Receptionist: w.Receptionist(), Dispatchers: dispatchers, Telemetry: tel, Log: log, Suspects: w.suspects,
 		CallTimeout: cfg.CallTimeout, MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout, Linger: deps.Cadence.Linger,
-		InputBytes: budgets.Routees, Throttle: throttle.New(deps.Storage), Retry: limits.ServiceRetry(),
+		InputBytes: budgets.Routees, Throttle: throttle.New(deps.Storage), Retry: limits.ServiceRetry(), Courier: w.Deliver,
 	})
 	if cfg.SimulateRemote {
 		w.Caller().SimulateRemote()

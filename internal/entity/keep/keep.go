@@ -1,0 +1,92 @@
+// Package keep has the keys of a handler's calls last for as long as its timer or its send may run again.
+// The answers under those keys lie in the shards of the entities that were called, and would expire there.
+package keep
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+const (
+	// AfterCrash covers a run that ended with its worker.
+	AfterCrash = 24 * time.Hour
+	// afterFailure covers a run that is known to have failed, whose message waits
+	// for its next attempt or for an operator.
+	afterFailure = 365 * 24 * time.Hour
+
+	// A receiver that is away is asked again after a pause between these.
+	firstPause, lastPause = 10 * time.Millisecond, time.Minute
+)
+
+// Courier makes one attempt to take a request, whose deadline is set, to an address.
+type Courier func(ctx context.Context, to record.Address, req *call.Request) call.Reply
+
+// Keys are those of one run. The zero value has none.
+type Keys struct {
+	// requests has a Keep for each, and answered those that a receiver is known to have recorded.
+	requests map[string]call.Request
+	answered map[string]bool
+	// replayed says that an earlier run had made one of the calls.
+	replayed bool
+}
+
+func nameOf(req *call.Request) string {
+	return req.Type + " " + req.Method + " " + req.ID + req.Key.Value
+}
+
+// Add takes a call that is leaving.
+func (k *Keys) Add(req *call.Request) {
+	if k.requests == nil {
+		k.requests, k.answered = map[string]call.Request{}, map[string]bool{}
+	}
+	k.requests[nameOf(req)] = call.Request{Type: req.Type, ID: req.ID, Singleton: req.Singleton, Kind: call.Keep, Method: call.Keep.Method(), Key: req.Key}
+}
+
+// Note takes the answer to any call of the run.
+func (k *Keys) Note(req *call.Request, reply call.Reply) {
+	k.replayed = k.replayed || reply.Replayed
+	if k.requests != nil && (reply.Err == nil || reply.Err.Rejected) {
+		k.answered[nameOf(req)] = true
+	}
+}
+
+// End is how a run has ended.
+type End struct {
+	// Last says that its message needs no other run. Span is how long its policy may go on otherwise.
+	Last bool
+	Span time.Duration
+	// Timeout is that of one request.
+	Timeout time.Duration
+}
+
+// Renew has the keys outlast the wait for the next run, and lets them go again after a run that
+// needs none. It goes on by itself until that is done or ctx ends, and the Keys must not change meanwhile.
+func (k Keys) Renew(ctx context.Context, courier Courier, end End) {
+	if len(k.requests) == 0 || end.Last && !k.replayed {
+		return
+	}
+	left := maps.Clone(k.requests)
+	go func() {
+		// A receiver that has gone away since it answered is asked until its key would lapse.
+		again := pause.Doubling(firstPause, lastPause)
+		for until := time.Now().Add(AfterCrash); len(left) > 0 && time.Now().Before(until); {
+			maps.DeleteFunc(left, func(name string, req call.Request) bool {
+				if !end.Last {
+					req.Key.Keep = max(req.Key.Keep, afterFailure+end.Span)
+				}
+				req.Deadline = time.Now().Add(end.Timeout)
+				reply := courier(context.WithoutCancel(ctx), record.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)
+				return reply.Err == nil || reply.Err.Status < http.StatusTooManyRequests || end.Last || !k.answered[name]
+			})
+			if len(left) > 0 && !pause.For(ctx, again.NextBackOff()) {
+				return
+			}
+		}
+	}()
+}
