@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
@@ -35,7 +36,7 @@ type typeDecl struct {
 	deletable            bool
 	dispatcher           Dispatcher
 	stateVersion         int
-	migrate              func(from int, state []byte) ([]byte, error)
+	migrate              func(t *entity.Turn, from int, state []byte) ([]byte, error)
 	// Declarations are package variables and cannot return errors, so their
 	// faults wait here for App.Run.
 	faults []string
@@ -175,7 +176,7 @@ func StateVersion[S any](version int, migrate func(from int, stored []byte) (S, 
 		case migrate == nil && version > 1:
 			d.faults = append(d.faults, fmt.Sprintf("state version %d has no migration from older versions", version))
 		case migrate != nil:
-			d.migrate = func(from int, stored []byte) ([]byte, error) {
+			d.migrate = func(_ *entity.Turn, from int, stored []byte) ([]byte, error) {
 				state, err := migrate(from, stored)
 				if err != nil {
 					return nil, err

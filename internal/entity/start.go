@@ -47,7 +47,7 @@ func (s *Shard) migrate(e *entity, m *message) *call.Error {
 	from, t := e.StateVersion, m.newTurn()
 	t.hook = true
 	state, _, err := s.invoke("the state migration", func(_ *Turn, old []byte) ([]byte, []byte, error) {
-		state, err := s.typ.Migrate(from, old)
+		state, err := s.typ.Migrate(t, from, old)
 		if err == nil && state == nil {
 			// Handlers would take it for an absent entity, and write over it.
 			err = errors.New("it returned no state")

@@ -45,8 +45,9 @@ type Type struct {
 
 	// StateVersion, from 1, is stored with every state that this code writes.
 	StateVersion int
-	// Migrate brings a state of an older version straight to StateVersion.
-	Migrate func(from int, state []byte) ([]byte, error)
+	// Migrate brings a state of an older version straight to StateVersion. Its turn
+	// is as a start hook's, but takes no effects, and its errors are as a Handler's.
+	Migrate func(t *Turn, from int, state []byte) ([]byte, error)
 
 	// Methods holds the view, delete and events too, under their names in
 	// package call, where the type offers them.
