@@ -3,11 +3,11 @@ info:
   title: Shardkeel remote handlers
   version: "1"
   description: |
-    What you serve so that the stock worker can host your entity types, singletons and services. The worker is the
-    client, and the paths follow a base URL from `SHARDKEEL_REMOTE_ENDPOINTS`.
+    What you serve so that the stock worker can host your entity types, singletons, services and webhooks. The
+    worker is the client, and the paths follow a base URL from `SHARDKEEL_REMOTE_ENDPOINTS`.
 
     Within protocol 1 a turn may gain members, so ignore those that you do not know. The worker refuses unknown members
-    in a manifest and in a reply.
+    in a manifest and in a reply, and posts only the kinds of turn that the manifest asks for.
   license:
     name: Apache-2.0
 security:
@@ -16,7 +16,7 @@ paths:
   /v1/manifest:
     get:
       operationId: getManifest
-      summary: Describe the types and services
+      summary: Describe the types, services and webhooks
       parameters:
         - $ref: "#/components/parameters/Timestamp"
       responses:
@@ -42,7 +42,7 @@ paths:
             schema: {$ref: "#/components/schemas/Turn"}
       responses:
         "200":
-          description: A result or a rejection.
+          description: A result, a rejection, a pause or a failure.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Reply"}
@@ -85,6 +85,7 @@ components:
         protocol: {type: integer, enum: [1]}
         types: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Type"}}
         services: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Service"}}
+        webhooks: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Webhook"}}
     Type:
       type: object
       additionalProperties: false
@@ -104,12 +105,21 @@ components:
           additionalProperties: false
           properties:
             output: {$ref: "#/components/schemas/Schema"}
+            varies: {type: boolean, description: "It reads more than the state, so it gets the claims, and runs in place of a 304."}
         events: {type: array, items: {$ref: "#/components/schemas/Name"}}
         event_history: {type: integer, minimum: 1, maximum: 16384, default: 1024}
         deletable: {type: boolean}
         authorize: {type: boolean, description: Asks for a turn of the kind authorize before every call from the REST API.}
         ttl_ms: {$ref: "#/components/schemas/Millis"}
         shards: {type: integer, minimum: 1, maximum: 16384, description: In place of SHARDKEEL_SHARDS. It cannot change.}
+        on_start: {type: boolean, description: Asks for a turn of the kind start before an activation's first message.}
+        on_stop: {type: boolean, description: Asks for a turn of the kind stop after its last.}
+        state_version:
+          type: integer
+          minimum: 1
+          maximum: 1000000
+          default: 1
+          description: A state that is stored under a lower one first gets a turn of the kind migrate.
     Method:
       type: object
       additionalProperties: false
@@ -119,6 +129,32 @@ components:
         public: {type: boolean, description: Gives the method a route in the REST API.}
         input: {$ref: "#/components/schemas/Schema"}
         output: {$ref: "#/components/schemas/Schema"}
+        must_exist: {type: boolean, description: "An absent entity gives 404 not_found, with no turn."}
+        must_not_exist: {type: boolean, description: "A stored entity gives 409 already_exists, with no turn."}
+        timeout_ms: {$ref: "#/components/schemas/Timeout"}
+        retry: {$ref: "#/components/schemas/Retry"}
+        rejections: {$ref: "#/components/schemas/Rejections"}
+    Timeout:
+      type: integer
+      minimum: 1
+      maximum: 3600000
+      description: The handler's time, in place of SHARDKEEL_REMOTE_TIMEOUT and SHARDKEEL_CALL_TIMEOUT.
+    Retry:
+      type: object
+      description: |
+        How a timer, a send or an async command is tried again after a failure. A query has none. With neither attempts
+        nor for_ms, the worker's settings say when it is given up.
+      additionalProperties: false
+      properties:
+        attempts: {type: integer, minimum: 1, maximum: 1000000}
+        for_ms: {type: integer, format: int64, minimum: 1, maximum: 31622400000, description: From the first failure.}
+        first_ms: {type: integer, format: int64, minimum: 1, maximum: 2592000000, description: "The first pause, which doubles. Jitter adds up to a quarter."}
+        longest_ms: {type: integer, format: int64, minimum: 1, maximum: 2592000000, description: By default 64 times the first.}
+    Rejections:
+      type: array
+      description: Those that the gateway's OpenAPI document lists. A handler may give others.
+      maxItems: 64
+      items: {$ref: "#/components/schemas/Rejection"}
     Service:
       type: object
       additionalProperties: false
@@ -128,6 +164,15 @@ components:
         public: {type: boolean}
         strategy: {type: string, enum: [round_robin, random], default: round_robin}
         routees: {type: integer, minimum: 1, maximum: 1024, default: 16, description: On each worker. One handles a message at a time.}
+        limits:
+          type: object
+          description: Across the cluster. A limit by key needs a method with a limit_key.
+          additionalProperties: false
+          properties:
+            at_once: {$ref: "#/components/schemas/Limit"}
+            per_second: {$ref: "#/components/schemas/Limit"}
+            at_once_by_key: {$ref: "#/components/schemas/Limit"}
+            per_second_by_key: {$ref: "#/components/schemas/Limit"}
         methods:
           type: object
           minProperties: 1
@@ -139,19 +184,71 @@ components:
       properties:
         input: {$ref: "#/components/schemas/Schema"}
         output: {$ref: "#/components/schemas/Schema"}
+        timeout_ms: {$ref: "#/components/schemas/Timeout"}
+        retry: {$ref: "#/components/schemas/Retry"}
+        rejections: {$ref: "#/components/schemas/Rejections"}
+        limit_key:
+          type: string
+          pattern: "^/"
+          maxLength: 256
+          description: A JSON pointer to the key in the input. Where that is absent, null or empty, no limit by key applies.
+    Limit: {type: integer, minimum: 0, maximum: 1000000, description: Zero is none.}
+    Webhook:
+      type: object
+      description: Takes a provider's requests at the gateway's POST /v1/hooks/NAME, as turns of the kind webhook.
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        max_bytes: {type: integer, minimum: 1, maximum: 16777216, default: 262144}
+        per_second: {type: integer, minimum: 1, default: 100, description: At each gateway.}
+        keep_keys_ms: {type: integer, format: int64, minimum: 1, maximum: 31622400000, default: 604800000}
     Turn:
       type: object
       additionalProperties: true
       required: [protocol, kind, type, id, method, input, state, caller, time, message_id]
       properties:
         protocol: {type: integer, enum: [1]}
-        kind: {type: string, enum: [command, query, view, authorize, message], description: A message is for a service.}
+        kind:
+          type: string
+          enum: [command, query, view, authorize, message, start, stop, migrate, webhook]
+          description: A message is for a service. A webhook's name is in type.
         type: {$ref: "#/components/schemas/Name"}
-        id: {type: string, description: Empty for a singleton and a service.}
-        method: {type: string, description: "In an authorization it is the method asked for, or view, delete or events."}
-        input: {description: "An empty object where none was given, and null in an authorization."}
+        id: {type: string, description: "Empty for a singleton, a service and a webhook."}
+        method: {type: string, description: "In an authorization it is the method asked for, or view, delete or events. Empty in a hook, a migration and a webhook."}
+        input: {description: "An empty object where none was given, and null in a turn that takes none."}
         state: {description: Null until a command has returned one.}
         caller: {type: string, description: "The API key's name or the JWT's subject, or empty."}
+        claims:
+          type: object
+          additionalProperties: true
+          description: Those of the caller's JWT. Absent without one, and in a view that does not declare varies.
+        exists: {type: boolean, description: Whether the entity is stored.}
+        state_version:
+          type: integer
+          description: The one under which the reply's state will be stored. Answer 503 if it is not yours.
+        from_version: {type: integer, description: "In a migration, the version of the state."}
+        timer:
+          type: object
+          description: The timer whose tick the turn runs.
+          additionalProperties: true
+          required: [name, due]
+          properties:
+            name: {type: string}
+            due: {type: string, format: date-time, description: The same on every run of the tick.}
+        request:
+          type: object
+          description: What was sent to a webhook, by anyone at all until you have verified it.
+          additionalProperties: true
+          required: [body_base64, headers, query]
+          properties:
+            body_base64: {type: string, format: byte, description: The exact bytes.}
+            headers:
+              type: object
+              description: By lower-case name, with host. A byte that is not UTF-8 becomes U+FFFD, as in the query.
+              additionalProperties: {type: array, items: {type: string}}
+            query: {type: string, description: "As it was sent, without the question mark."}
+        timeout_ms: {type: integer, minimum: 0, description: How long the handler has. Stop by then.}
         time: {type: string, format: date-time, description: When the turn began. Timers and delays count from it.}
         message_id:
           type: string
@@ -160,18 +257,46 @@ components:
     Reply:
       type: object
       description: |
-        It has a result, which may be null, or else a rejection. Only a command's may have effects. The result of an
-        authorization is true.
+        It has one of result, which may be null, rejection, retry_after_ms and failure. The last three discard the rest
+        of the reply. Only a command's and a hook's may have effects, and only a command's may delete, or name or cancel
+        a send. The result of an authorization is true, and that of a webhook null. A migration's has a state.
       additionalProperties: false
       properties:
         result: {$ref: "#/components/schemas/Any"}
         rejection: {$ref: "#/components/schemas/Rejection"}
+        retry_after_ms:
+          type: integer
+          format: int64
+          minimum: 0
+          description: A timer or a send runs again after this pause, kept to 10 ms to 30 days, and uses no attempt. A caller gets 429.
+        failure:
+          type: object
+          description: Uses an attempt of a timer or a send. A caller gets 500.
+          additionalProperties: false
+          properties:
+            detail: {type: string, description: "For the worker's log. Cut at 4,096 bytes."}
+            final: {type: boolean, description: Makes a dead letter at once.}
+        command: {$ref: "#/components/schemas/Command"}
         state: {description: "The whole new state, with any members that the handler does not know. Absent or null, the state stays."}
         cancel_timers: {type: array, maxItems: 1024, items: {type: string}, description: Applied before timers.}
         timers: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Timer"}}
+        cancel_sends: {type: array, maxItems: 1024, items: {type: string}, description: Names. Applied before sends.}
         sends: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Send"}}
         events: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Event"}}
         expire_at: {type: string, description: "An RFC 3339 time at which the entity is removed, or never."}
+        delete: {type: boolean, description: "Removes the entity, with its timers and events. The result and the sends still go out."}
+    Command:
+      type: object
+      description: What a webhook's request leads to. Without one it is ignored. It has exactly one of type and singleton.
+      additionalProperties: false
+      required: [method, key]
+      properties:
+        type: {$ref: "#/components/schemas/Name"}
+        singleton: {$ref: "#/components/schemas/Name"}
+        id: {type: string}
+        method: {$ref: "#/components/schemas/Name"}
+        key: {type: string, description: "Names the provider's event in 1 to 255 bytes, or the provider gets 400."}
+        input: {$ref: "#/components/schemas/Any"}
     Rejection:
       type: object
       description: Refuses the call, and discards the rest of the reply.
@@ -193,7 +318,9 @@ components:
         after_ms: {$ref: "#/components/schemas/Millis"}
         at: {type: string, format: date-time}
         every_ms: {type: integer, format: int64, minimum: 1, maximum: 3153600000000}
-        cron: {type: string, maxLength: 256}
+        cron: {type: string, description: At most 256 bytes.}
+        zone: {type: string, description: "The zone of cron, such as Europe/Berlin."}
+        from_caller: {type: boolean, description: "Makes a bad cron or zone the rejection 400 invalid_schedule, in place of a failure."}
     Send:
       type: object
       description: It has exactly one of type, singleton and service.
@@ -207,6 +334,7 @@ components:
         method: {$ref: "#/components/schemas/Name"}
         input: {$ref: "#/components/schemas/Any"}
         delay_ms: {$ref: "#/components/schemas/Millis"}
+        name: {type: string, minLength: 1, maxLength: 256, description: "For cancel_sends. It cancels the entity's earlier send of that name."}
         reply_to:
           type: string
           description: |

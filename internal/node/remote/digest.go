@@ -18,7 +18,7 @@ const (
 	literal role = iota
 	literalSet
 	namedLiteralSets
-	// declaration is the manifest, a type, a service, a method or a view.
+	// declaration is the manifest, a type, a service, a webhook, a method or a view.
 	declaration
 	declarationSet
 	namedDeclarations
@@ -35,8 +35,8 @@ const (
 var (
 	memberRoles = map[role]map[string]role{
 		declaration: {
-			"types": declarationSet, "services": declarationSet, "methods": namedDeclarations, "view": declaration,
-			"events": literalSet, "input": schema, "output": schema,
+			"types": declarationSet, "services": declarationSet, "webhooks": declarationSet, "methods": namedDeclarations, "view": declaration,
+			"events": literalSet, "rejections": literalSet, "input": schema, "output": schema,
 		},
 		schema: {
 			"required": literalSet, "enum": literalSet, "type": literalSet, "examples": literalSet,

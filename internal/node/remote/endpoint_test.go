@@ -26,12 +26,15 @@ func TestAnAnswerOfUnstatedLengthIsLimitedToo(t *testing.T) {
 	cfg := config.Remote{RemoteEndpoints: []string{server.URL}, RemoteTimeout: time.Minute}
 	e := newEndpoint(0, cfg, 0, slog.New(slog.DiscardHandler))
 
+	upTo := func(limit int64) request {
+		return request{method: http.MethodPost, path: turnPath, header: http.Header{}, limit: limit, timeout: time.Minute}
+	}
 	var got []byte
 	keep := func(data []byte) error { got = data; return nil }
-	if err := e.exchange(t.Context(), http.MethodPost, turnPath, http.Header{}, nil, 10, keep); string(got) != answer || err != nil {
+	if err := e.exchange(t.Context(), upTo(10), keep); string(got) != answer || err != nil {
 		t.Errorf("at the limit: got %q, %v", got, err)
 	}
-	if err := e.exchange(t.Context(), http.MethodPost, turnPath, http.Header{}, nil, 9, keep); err == nil || !strings.Contains(err.Error(), "more than 9 bytes") {
+	if err := e.exchange(t.Context(), upTo(9), keep); err == nil || !strings.Contains(err.Error(), "more than 9 bytes") {
 		t.Errorf("beyond the limit: got %v", err)
 	}
 }
@@ -45,7 +48,7 @@ func TestLargeRepliesWaitForRoomAndSmallOnesPass(t *testing.T) {
 	post := func(id string, patience time.Duration) error {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		defer cancel()
-		_, err := e.post(ctx, turn{Kind: kindCommand, ID: id}, time.Now(), false)
+		_, err := e.post(ctx, turn{Kind: kindCommand, ID: id}, terms{})
 		return err
 	}
 	large := strings.Repeat("x", smallReply/100)
@@ -99,7 +102,7 @@ func TestOnlyAReplyTellsWhatADirectCallDid(t *testing.T) {
 				{turn{Kind: kindMessage, MessageID: "m"}, c.repeatable},
 				{turn{Kind: kindCommand}, c.repeatable},
 			} {
-				_, err := e.post(t.Context(), posted.turn, time.Now(), posted.turn.MessageID != "")
+				_, err := e.post(t.Context(), posted.turn, terms{durable: posted.turn.MessageID != ""})
 				got := fails
 				if shown, ok := errors.AsType[*call.Error](err); ok {
 					got = shown.Code

@@ -3,12 +3,12 @@ package remote
 import (
 	"cmp"
 	"errors"
-	"maps"
-	"slices"
+	"fmt"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/shardkeel/shardkeel/internal/entity"
-	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -16,26 +16,45 @@ import (
 // entityType describes a manifest's type to the runtime.
 func (e *endpoint) entityType(spec *typeSpec) *entity.Type {
 	t := &entity.Type{
-		Name: spec.Name, Prefix: spec.Name, Shape: record.Sharded, Shards: spec.Shards, StateVersion: 1, Dispatch: e.dispatch,
-		TTL: time.Duration(spec.TTL) * time.Millisecond, Methods: map[string]entity.Method{},
+		Name: spec.Name, Prefix: spec.Name, Shape: record.Sharded, Shards: spec.Shards, StateVersion: spec.stateVersion(), Dispatch: e.dispatch,
+		TTL: millis(spec.TTL), Methods: map[string]entity.Method{},
 		Emits: len(spec.Events) > 0, EventHistory: cmp.Or(spec.EventHistory, defaultEventHistory),
 	}
 	if spec.Singleton {
 		t.Shape = record.Singleton
 	}
+	if spec.Authorize {
+		t.Authorize = e.authorizer(spec)
+	}
+	if spec.OnStart {
+		t.OnStart = e.hook(spec, kindStart)
+	}
+	if spec.OnStop {
+		t.OnStop = e.hook(spec, kindStop)
+	}
+	if t.StateVersion > 1 {
+		t.Migrate = e.migration(spec)
+	}
+	// These run on the clock of the method that follows them.
+	preceded := e.timeout * time.Duration(count(t.Migrate != nil, spec.OnStart, spec.Authorize))
 	for name, m := range spec.Methods {
-		kind := call.Command
+		method := entity.Method{
+			Kind: call.Command, Public: m.Public, Run: e.method(spec, name, m), Check: m.schema.check,
+			Input: compact(m.Input), Output: compact(m.Output), Timeout: m.allowance(preceded), Retry: m.retry, Rejections: m.Rejections,
+		}
 		if m.Kind == kindQuery {
-			kind = call.Query
+			method.Kind = call.Query
 		}
-		t.Methods[name] = entity.Method{
-			Kind: kind, Public: m.Public, Run: e.method(spec, name, m), Check: m.schema.check,
-			Input: compact(m.Input), Output: compact(m.Output),
+		if m.MustExist {
+			method.Needs = entity.Present
+		} else if m.MustNotExist {
+			method.Needs = entity.Absent
 		}
+		t.Methods[name] = method
 	}
 	if spec.View != nil {
 		view := e.method(spec, call.ViewMethod, &methodSpec{Kind: kindView})
-		t.Methods[call.ViewMethod] = entity.Method{Kind: call.View, Public: true, Run: view, Output: compact(spec.View.Output)}
+		t.Methods[call.ViewMethod] = entity.Method{Kind: call.View, Public: true, Run: view, MayVary: spec.View.Varies, Output: compact(spec.View.Output)}
 	}
 	if spec.View != nil || t.Emits {
 		t.Methods[call.EventsMethod] = entity.Method{Kind: call.Watch, Public: true}
@@ -43,16 +62,40 @@ func (e *endpoint) entityType(spec *typeSpec) *entity.Type {
 	if spec.Deletable {
 		t.Methods[call.DeleteMethod] = entity.Method{Kind: call.Delete, Public: true}
 	}
-	if spec.Authorize {
-		t.Authorize = e.authorizer(spec)
-	}
 	return t
 }
 
-func (e *endpoint) postTurn(t *entity.Turn, kind, typ, method string, input, state []byte) (*reply, error) {
-	return e.post(t.Context(), turn{
-		Kind: kind, Type: typ, ID: t.ID, Method: method, Input: input, State: state, Caller: t.Caller(), MessageID: t.MessageID(),
-	}, t.Now(), t.Durable())
+// turnOf has what every kind of an entity's turn is told.
+func turnOf(t *entity.Turn, kind string, spec *typeSpec, state []byte) turn {
+	posted := turn{
+		Kind: kind, Type: spec.Name, ID: t.ID, State: state, Exists: new(t.Exists()), StateVersion: spec.stateVersion(),
+		Caller: t.Caller(), Claims: claims(t.Claims()), Time: stamp(t.Now()), MessageID: t.MessageID(),
+	}
+	if name, due := t.Tick(); name != "" {
+		posted.Timer = &tick{Name: name, Due: stamp(due)}
+	}
+	return posted
+}
+
+func claims(text string) jsontext.Value {
+	if text == "" {
+		return nil
+	}
+	return jsontext.Value(text)
+}
+
+// stateAfter returns the state that a reply leaves, or nil if a stored one stays. An absent entity gets
+// one in any case, as in Go, so that its timers and events have an owner. Its start hook may have given it one.
+func (r *reply) stateAfter(t *entity.Turn, before []byte) []byte {
+	switch {
+	case given(r.State):
+		return compact(r.State)
+	case before == nil:
+		return []byte("null")
+	case !t.Exists():
+		return before
+	}
+	return nil
 }
 
 func (e *endpoint) method(spec *typeSpec, name string, m *methodSpec) entity.Handler {
@@ -69,26 +112,29 @@ func (e *endpoint) method(spec *typeSpec, name string, m *methodSpec) entity.Han
 		if refusal != nil {
 			return nil, nil, refusal
 		}
-		r, err := e.postTurn(t, m.Kind, spec.Name, name, input, state)
+		posted := turnOf(t, m.Kind, spec, state)
+		posted.Method, posted.Input = name, input
+		if m.Kind == kindView && spec.View.Varies {
+			t.Vary()
+		} else if m.Kind == kindView {
+			posted.Claims = nil // a 304 would go on showing what a lost claim had allowed
+		}
+		r, err := e.post(t.Context(), posted, terms{timeout: m.timeout, durable: t.Durable()})
 		if err == nil {
 			err = r.apply(t, spec)
 		}
 		if err != nil {
 			return nil, nil, err
 		}
-		if given(r.State) {
-			newState = compact(r.State)
-		} else if state == nil {
-			// A command creates its entity, as in Go, so that its timers and events have an owner.
-			newState = []byte("null")
-		}
-		return newState, compact(r.Result), nil
+		return r.stateAfter(t, state), compact(r.Result), nil
 	}
 }
 
 func (e *endpoint) authorizer(spec *typeSpec) entity.Handler {
 	return func(t *entity.Turn, state []byte) (_, _ []byte, err error) {
-		r, err := e.postTurn(t, kindAuthorize, spec.Name, t.Method(), nil, state)
+		posted := turnOf(t, kindAuthorize, spec, state)
+		posted.Method = t.Method()
+		r, err := e.post(t.Context(), posted, terms{durable: t.Durable()})
 		// Only an explicit yes lets a call in, not some handler's result that was meant for a command.
 		if err == nil && (r.Result.Kind() != 't' || r.hasEffects()) {
 			err = errors.New("the reply to an authorization is the result true with no effects, or a rejection")
@@ -97,48 +143,38 @@ func (e *endpoint) authorizer(spec *typeSpec) entity.Handler {
 	}
 }
 
-// pool describes the routees that stand for a manifest's service on this worker.
-func (e *endpoint) pool(spec *serviceSpec) router.PoolSpec {
-	s := &router.Service{
-		Service: record.Service{
-			Name: spec.Name, Strategy: cmp.Or(spec.Strategy, call.RoundRobin), Public: spec.Public,
-			Methods: slices.Sorted(maps.Keys(spec.Methods)),
-		},
-		Handlers: map[string]router.Handler{},
-	}
-	for name, m := range spec.Methods {
-		s.Handlers[name] = e.message(spec.Name, name, m)
-	}
-	return router.PoolSpec{
-		Service: s, Size: cmp.Or(spec.Routees, defaultRoutees), Prefix: spec.Name, Dispatch: e.dispatch,
-		Route: router.Route{Strategy: s.Strategy}, Factory: func(int) (any, error) { return struct{}{}, nil },
+// hook is never durable, and nor is a migration: the message that waits behind
+// one has not run, so an endpoint that is too slow must not use up its attempts.
+func (e *endpoint) hook(spec *typeSpec, kind string) entity.Handler {
+	return func(t *entity.Turn, state []byte) (newState, _ []byte, err error) {
+		r, err := e.post(t.Context(), turnOf(t, kind, spec, state), terms{})
+		if err == nil {
+			err = r.apply(t, spec)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		return r.stateAfter(t, state), nil, nil
 	}
 }
 
-func (e *endpoint) message(service, name string, m *messageSpec) router.Handler {
-	return router.Handler{
-		Input: compact(m.Input), Output: compact(m.Output),
-		Check: func(input []byte) error {
-			if refusal := m.schema.check(input); refusal != nil {
-				return refusal
-			}
-			return nil
-		},
-		Run: func(d *router.Delivery, _ any) ([]byte, error) {
-			input, refusal := e.readInput(d.Context(), m.schema, d.Input, d.MessageID() != "")
-			if refusal != nil {
-				return nil, refusal
-			}
-			r, err := e.post(d.Context(), turn{
-				Kind: kindMessage, Type: service, Method: name, Input: input, Caller: d.Caller(), MessageID: d.MessageID(),
-			}, time.Now(), d.MessageID() != "")
-			if err != nil {
-				return nil, err
-			}
-			if given(r.State) || r.hasEffects() {
-				return nil, errors.New("a service has no commit, so its reply cannot have a state, timers, sends, events or an expiry")
-			}
-			return compact(r.Result), nil
-		},
+func (e *endpoint) migration(spec *typeSpec) func(*entity.Turn, int, []byte) ([]byte, error) {
+	return func(t *entity.Turn, from int, state []byte) ([]byte, error) {
+		if !given(state) {
+			return state, nil // no command has returned one, and null is the same in every version
+		}
+		posted := turnOf(t, kindMigrate, spec, state)
+		posted.FromVersion = from
+		r, err := e.post(t.Context(), posted, terms{})
+		if refusal, ok := errors.AsType[*call.Error](err); ok && refusal.Rejected {
+			// It would pass for the answer of the message that waits.
+			return nil, fmt.Errorf("a migration cannot reject, and this one gave %s: %s", refusal.Code, refusal.Detail)
+		} else if err != nil {
+			return nil, err
+		}
+		if !given(r.State) || r.hasEffects() {
+			return nil, errors.New("the reply to a migration has the new state, and no effects")
+		}
+		return compact(r.State), nil
 	}
 }

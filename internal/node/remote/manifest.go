@@ -22,11 +22,12 @@ const (
 	protocol = 1
 
 	maxManifestBytes = 1 << 20
-	maxDeclarations  = 128 // types and services of one manifest
+	maxDeclarations  = 128 // types, services and webhooks of one manifest
 	maxMethods       = 256
 	maxEventHistory  = 16384
 	maxRoutees       = 1024
 	maxShards        = 16384
+	maxStateVersion  = 1_000_000
 	// maxMillis is a hundred years, well short of what overflows a time.Duration.
 	maxMillis = 100 * 365 * 24 * 3600 * 1000
 
@@ -41,6 +42,10 @@ const (
 	kindView      = "view"
 	kindAuthorize = "authorize"
 	kindMessage   = "message"
+	kindStart     = "start"
+	kindStop      = "stop"
+	kindMigrate   = "migrate"
+	kindWebhook   = "webhook"
 )
 
 // manifest is what an endpoint offers. It is not changed once parsed.
@@ -48,6 +53,7 @@ type manifest struct {
 	Protocol int            `json:"protocol"`
 	Types    []*typeSpec    `json:"types"`
 	Services []*serviceSpec `json:"services"`
+	Webhooks []*webhookSpec `json:"webhooks"`
 
 	// digest is the same for manifests that differ only in spacing and in orders that have no meaning.
 	digest string
@@ -64,19 +70,30 @@ type typeSpec struct {
 	Authorize    bool                   `json:"authorize"`
 	TTL          int64                  `json:"ttl_ms"`
 	Shards       int                    `json:"shards"`
+	OnStart      bool                   `json:"on_start"`
+	OnStop       bool                   `json:"on_stop"`
+	StateVersion *int                   `json:"state_version"`
+}
+
+func (t *typeSpec) stateVersion() int {
+	if t.StateVersion == nil {
+		return 1
+	}
+	return *t.StateVersion
 }
 
 type viewSpec struct {
 	Output jsontext.Value `json:"output"`
+	// Varies says that the view reads more than the state, so it is run for every caller.
+	Varies bool `json:"varies"`
 }
 
 type methodSpec struct {
-	Kind   string         `json:"kind"`
-	Public bool           `json:"public"`
-	Input  jsontext.Value `json:"input"`
-	Output jsontext.Value `json:"output"`
-
-	schema inputSchema
+	Kind         string `json:"kind"`
+	Public       bool   `json:"public"`
+	MustExist    bool   `json:"must_exist"`
+	MustNotExist bool   `json:"must_not_exist"`
+	handlerSpec
 }
 
 type serviceSpec struct {
@@ -84,14 +101,13 @@ type serviceSpec struct {
 	Public   bool                    `json:"public"`
 	Strategy call.Strategy           `json:"strategy"`
 	Routees  int                     `json:"routees"`
+	Limits   limitsSpec              `json:"limits"`
 	Methods  map[string]*messageSpec `json:"methods"`
 }
 
 type messageSpec struct {
-	Input  jsontext.Value `json:"input"`
-	Output jsontext.Value `json:"output"`
-
-	schema inputSchema
+	LimitKey *jsontext.Pointer `json:"limit_key"`
+	handlerSpec
 }
 
 // parseManifest refuses unknown members, since a misspelt "authorize" must not
@@ -113,11 +129,11 @@ func parseManifest(data []byte) (*manifest, error) {
 	if err := json.Unmarshal(data, m, json.RejectUnknownMembers(true)); err != nil {
 		return nil, err
 	}
-	if len(m.Types)+len(m.Services) > maxDeclarations {
-		return nil, fmt.Errorf("it has more than %d types and services; spread them over several endpoints", maxDeclarations)
+	if len(m.Types)+len(m.Services)+len(m.Webhooks) > maxDeclarations {
+		return nil, fmt.Errorf("it has more than %d types, services and webhooks; spread them over several endpoints", maxDeclarations)
 	}
-	if slices.Contains(m.Types, nil) || slices.Contains(m.Services, nil) {
-		return nil, errors.New("a type or a service is null")
+	if slices.Contains(m.Types, nil) || slices.Contains(m.Services, nil) || slices.Contains(m.Webhooks, nil) {
+		return nil, errors.New("a type, a service or a webhook is null")
 	}
 	for _, t := range m.Types {
 		if err := t.prepare(); err != nil {
@@ -127,6 +143,11 @@ func parseManifest(data []byte) (*manifest, error) {
 	for _, s := range m.Services {
 		if err := s.prepare(); err != nil {
 			return nil, fmt.Errorf("service %.80q: %w", s.Name, err)
+		}
+	}
+	for _, w := range m.Webhooks {
+		if err := w.check(); err != nil {
+			return nil, err
 		}
 	}
 	digest, err := digestOf(data)
@@ -146,6 +167,9 @@ func checkDistinct(manifests ...*manifest) error {
 		}
 		for _, s := range m.Services {
 			names = append(names, "service "+s.Name)
+		}
+		for _, w := range m.Webhooks {
+			names = append(names, "webhook "+w.Name)
 		}
 	}
 	slices.Sort(names)
@@ -182,6 +206,8 @@ func (t *typeSpec) prepare() error {
 		return fmt.Errorf("shards is %d; make it 1 to %d", t.Shards, maxShards)
 	case t.EventHistory < 0 || t.EventHistory > maxEventHistory:
 		return fmt.Errorf("event_history is %d; make it 1 to %d", t.EventHistory, maxEventHistory)
+	case t.stateVersion() < 1 || t.stateVersion() > maxStateVersion:
+		return fmt.Errorf("state_version is %d; make it 1 to %d", t.stateVersion(), maxStateVersion)
 	}
 	for _, name := range t.Events {
 		if !call.ValidName(name) || name == "view" || name == "reset" {
@@ -200,8 +226,12 @@ func (t *typeSpec) prepare() error {
 			err = errors.New("the name is reserved; choose another")
 		case m == nil || m.Kind != kindCommand && m.Kind != kindQuery:
 			err = errors.New(`its kind must be "command" or "query"`)
+		case m.MustExist && m.MustNotExist:
+			err = errors.New("it has both must_exist and must_not_exist; keep one")
+		case m.Retry != nil && m.Kind != kindCommand:
+			err = errors.New("only a command can be sent, and so have a retry")
 		default:
-			m.schema, err = prepareMethod(name, m.Input, m.Output)
+			err = m.prepare(name)
 		}
 		if err != nil {
 			return fmt.Errorf("method %.80q: %w", name, err)
@@ -223,13 +253,13 @@ func (s *serviceSpec) prepare() error {
 	for name, m := range s.Methods {
 		err := errors.New("it is null")
 		if m != nil {
-			m.schema, err = prepareMethod(name, m.Input, m.Output)
+			err = m.prepare(name)
 		}
 		if err != nil {
 			return fmt.Errorf("method %.80q: %w", name, err)
 		}
 	}
-	return nil
+	return s.checkLimits()
 }
 
 func prepareMethod(name string, input, output jsontext.Value) (inputSchema, error) {

@@ -93,6 +93,10 @@ func (w *Worker) addManifests(spec *worker.Spec, manifests []*manifest) (err err
 				return nil
 			})
 		}
+		for _, declared := range manifests[i].Webhooks {
+			pool := s.webhookPool(declared)
+			spec.Pools = append(spec.Pools, func(g *router.Registry) error { return g.StartWebhook(pool) })
+		}
 	}
 	return nil
 }

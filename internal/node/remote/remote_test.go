@@ -10,12 +10,22 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 func withType(members string) string {
 	return `{"protocol":1,"types":[{"name":"a",` + members + `}]}`
+}
+
+func command(members string) string {
+	return withType(`"methods":{"m":{"kind":"command",` + members + `}}`)
+}
+
+func service(limits, members string) string {
+	return `{"protocol":1,"services":[{"name":"a","limits":{` + limits + `},"methods":{"m":{` + members + `}}}]}`
 }
 
 func TestBadManifestsAreNamed(t *testing.T) {
@@ -37,6 +47,25 @@ func TestBadManifestsAreNamed(t *testing.T) {
 		{withType(`"methods":{"m":{"kind":"query","input":{"type":"int"}}}`), "its input"},
 		{withType(`"methods":{"m":{"kind":"query","input":{"$ref":"file://` + filepath.ToSlash(file) + `"}}}`), "its input"},
 		{`{"protocol":1,"services":[{"name":"echo","methods":{"m":{}}}]}`, "built-in"},
+		{withType(methods + `,"state_version":0`), "state_version is 0"},
+		{command(`"timeout_ms":0`), "timeout_ms is 0"},
+		{command(`"timeout_ms":3600001`), "timeout_ms is 3600001"},
+		{command(`"must_exist":true,"must_not_exist":true`), "both"},
+		{command(`"retry":{"tries":3}`), "tries"},
+		{command(`"retry":{"first_ms":9,"longest_ms":8}`), "shorter than its first"},
+		{command(`"retry":{"for_ms":18446744073710}`), "out of range"},
+		{withType(`"methods":{"m":{"kind":"query","retry":{}}}`), "only a command"},
+		{command(`"rejections":[{"status":500,"code":"a"}]`), "status 500"},
+		{command(`"rejections":[{"status":409,"code":"a"},{"status":400,"code":"a"},{"status":409,"code":"a"}]`), "409 a is declared twice"},
+		{command(`"limit_key":"/a"`), "limit_key"},
+		{service(`"at_once":-1`, ``), "is -1"},
+		{service(`"at_once_by_key":1`, ``), "no method has a limit_key"},
+		{service(`"at_once":1`, `"limit_key":"/a"`), "no limit by key"},
+		{service(`"at_once_by_key":1`, `"limit_key":"a"`), "JSON pointer"},
+		{`{"protocol":1,"webhooks":[null]}`, "null"},
+		{`{"protocol":1,"webhooks":[{"name":"a"},{"name":"a"}]}`, "webhook a is declared twice"},
+		{`{"protocol":1,"webhooks":[{"name":"a","max_bytes":-1}]}`, "limit of bytes"},
+		{`{"protocol":1,"webhooks":[{"name":"a","keep_keys_ms":18446744073710}]}`, "keep_keys_ms"},
 	} {
 		if _, err := parseManifest([]byte(c[0])); err == nil || !strings.Contains(err.Error(), c[1]) {
 			t.Errorf("%s gave %v, want %q", c[0], err, c[1])
@@ -56,6 +85,8 @@ func TestOnlyOrdersWithAMeaningAreAChange(t *testing.T) {
 		{"{@}", `"protocol":1`, "\n\"types\": []", true},
 		{`{"protocol":1,"types":[@]}`, `{"name":"a",` + methods + `}`, `{"name":"b",` + methods + `}`, true},
 		{`{"protocol":1,"services":[@]}`, `{"name":"a","methods":{"m":{}}}`, `{"name":"b","methods":{"m":{}}}`, true},
+		{`{"protocol":1,"webhooks":[@]}`, `{"name":"a"}`, `{"name":"b"}`, true},
+		{command(`"rejections":[@]`), `{"status":409,"code":"a"}`, `{"status":409,"code":"b"}`, true},
 		{withType(methods + `,"events":[@]`), `"x"`, `"y"`, true},
 		{withType(methods + `,"view":{"output":{"required":[@]}}`), `"x"`, `"y"`, true},
 		{input(`{"properties":{"default":{"items":{"enum":[@]}}}}`), `1`, `"1"`, true},
@@ -124,6 +155,18 @@ func TestAStoredInputWithARenamedMemberIsRefused(t *testing.T) {
 	}
 }
 
+func TestLimitKeys(t *testing.T) {
+	const input = `{"skip":{"a":"no"},"a":"\u0078","n":1.0,"none":null,"a/b":[0,{"c":true}]}`
+	for at, want := range map[jsontext.Pointer]string{"/a": "x", "/n": "1", "/a~1b/1/c": "true", "/none": "", "/b": "", "/a/b": "", "/a~1b/2": ""} {
+		if got := limitKey([]byte(input), at); got != want {
+			t.Errorf("%s gave %q, want %q", at, got, want)
+		}
+	}
+	if got := limitKey([]byte(`{"b":[,`), "/a"); got != "" {
+		t.Errorf("broken JSON gave %q", got)
+	}
+}
+
 // recorder is a turn that checks what it is given, and lists it.
 type recorder struct {
 	t       *testing.T
@@ -140,16 +183,20 @@ func (*recorder) Now() time.Time { return time.UnixMilli(1000) }
 
 func (r *recorder) CancelTimer(name string) { r.effects = append(r.effects, "cancel "+name) }
 
+func (r *recorder) CancelSend(name string) { r.effects = append(r.effects, "unsend "+name) }
+
+func (r *recorder) Delete() { r.effects = append(r.effects, "delete") }
+
 func (r *recorder) ExpireAt(at time.Time) { r.effects = append(r.effects, "expire "+at.Format("2006")) }
 
 func (r *recorder) Emit(name string, data json.RawMessage) { r.note("emit "+name, data, name == "e") }
 
 func (r *recorder) SetTimer(timer record.Timer) {
-	r.note("timer "+(time.Duration(timer.Due)*time.Millisecond).String()+" "+timer.Every.String(), timer.Input, timer.Method == "m" && timer.Every >= 0)
+	r.note("timer "+(time.Duration(timer.Due)*time.Millisecond).String()+" "+timer.Every.String()+timer.Cron, timer.Input, timer.Method == "m" && timer.Every >= 0)
 }
 
 func (r *recorder) Send(m *record.Message, delay time.Duration) string {
-	r.note("send "+m.To.Type+" "+delay.String(), m.Input, delay >= 0 && call.ValidName(m.To.Type) && (m.ReplyTo == "" || m.ReplyTo == "m"))
+	r.note("send "+m.To.Type+" "+delay.String()+m.Name, m.Input, delay >= 0 && call.ValidName(m.To.Type) && (m.ReplyTo == "" || m.ReplyTo == "m"))
 	return ""
 }
 
@@ -162,9 +209,23 @@ var replies = [][2]string{
 	{`{"result":1,"events":[{"name":"e"}],"expire_at":"never"}`, "emit e,expire 0001"},
 	{`{"rejection":{"status":409,"code":"no","detail":"why"}}`, "no: why"},
 	{`{"rejection":{"status":409,"code":"ok"}}`, "cannot be a rejection's code"},
-	{`{"result":1,"rejection":{"status":409,"code":"no"}}`, "both"},
+	{`{"result":1,"rejection":{"status":409,"code":"no"}}`, "more than one"},
+	{`{"retry_after_ms":5,"failure":{}}`, "more than one"},
+	{`{"retry_after_ms":1500}`, "after 1.5s"},
+	{`{"retry_after_ms":9223372036854775807}`, "after 720h"},
+	{`{"retry_after_ms":-1}`, "0 or more"},
+	{`{"failure":{"detail":"why"}}`, "says: why"},
+	{`{"result":1,"delete":true,"sends":[{"type":"b","method":"x","name":"n"}],"cancel_sends":["n"]}`, "unsend n,send b 0sn,delete"},
+	{`{"result":1,"sends":[{"type":"b","method":"x","name":""}]}`, "name is empty"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","after_ms":0,"cron":""}]}`, "timer 1s 0s"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","after_ms":0,"zone":"UTC"}]}`, "only with cron"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"@daily","zone":"Asia/Tokyo"}]}`, "timer 0s 0sCRON_TZ=Asia/Tokyo @daily"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"@daily","zone":"Mars"}]}`, `"t": unknown time zone`},
+	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"@daily","zone":"","from_caller":true}]}`, "invalid_schedule: unknown time zone"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"","from_caller":true}]}`, "invalid_schedule: its cron expression is empty"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"` + strings.Repeat("1", 257) + `","from_caller":true}]}`, "invalid_schedule: a cron expression has at most"},
 	{`{"result":1,"result":2}`, "duplicate"},
-	{`null`, "neither"},
+	{`null`, "none of"},
 	{"{\"result\":\"\xff\"}", "UTF-8"},
 	{`{"result":1,"sends":[{"type":"b","method":"x","delay":1}]}`, "unknown"},
 	{`{"result":1,"sends":[{"type":"b","service":"b","method":"x"}]}`, "exactly one"},
@@ -206,15 +267,24 @@ func TestReplies(t *testing.T) {
 	}
 }
 
+func TestOnlyADelayKeepsItsTimeWhenAStartHookSetsItAgain(t *testing.T) {
+	typ := &typeSpec{Methods: map[string]*methodSpec{"m": {Kind: kindCommand}}}
+	for _, spec := range []timerSpec{{Method: "m", After: new(int64(5))}, {Method: "m", At: new(time.Now())}} {
+		if timer, err := spec.timer(typ, time.Now()); err != nil || timer.Relative != (spec.After != nil) {
+			t.Errorf("got %+v, %v", timer, err)
+		}
+	}
+}
+
 // FuzzReply checks that no reply panics, yields what cannot be stored, or passes
-// for one of the runtime's own errors.
+// for one of the runtime's own errors other than a pause.
 func FuzzReply(f *testing.F) {
 	for _, c := range replies {
 		f.Add([]byte(c[0]))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, err := applyReply(t, data)
-		if shown, ok := errors.AsType[*call.Error](err); ok && (!shown.Rejected || shown.Status/100 != 4 || len(shown.Detail) > maxDetailBytes) {
+		if shown, ok := errors.AsType[*call.Error](err); ok && (!shown.Rejected && shown.After == 0 || shown.Status/100 != 4 || len(shown.Detail) > maxDetailBytes) {
 			t.Errorf("the caller would get %+v", shown)
 		}
 	})

@@ -89,7 +89,7 @@ func balanced(t *testing.T, test func(t *testing.T, b *balancer, post func() err
 				e := testEndpoint("http://endpoint.invalid")
 				e.transports.model.DialContext, e.transports.model.Protocols = b.dial, protocols
 				test(t, b, func() error {
-					_, err := e.post(t.Context(), turn{Kind: kindCommand}, time.Now(), false)
+					_, err := e.post(t.Context(), turn{Kind: kindCommand}, terms{})
 					return err
 				})
 				e.transports.close()
@@ -167,7 +167,7 @@ func TestHTTPSEndpointsAreOfferedHTTP2(t *testing.T) {
 	defer e.transports.close()
 	e.timeout, e.transports.model.TLSHandshakeTimeout = time.Minute, time.Minute
 	e.transports.model.TLSClientConfig.RootCAs = server.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
-	if r, err := e.post(t.Context(), turn{Kind: kindCommand}, time.Now(), false); err != nil || string(r.Result) != "2" {
+	if r, err := e.post(t.Context(), turn{Kind: kindCommand}, terms{}); err != nil || string(r.Result) != "2" {
 		t.Errorf("got %+v, %v", r, err)
 	}
 }

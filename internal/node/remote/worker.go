@@ -98,6 +98,7 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 	defer close(w.ended)
 	for _, s := range w.sources {
 		defer s.transports.close()
+		defer s.patient.close()
 	}
 	if w.door.listener, err = net.Listen("tcp", w.cfg.LinkAddr); err != nil {
 		return fmt.Errorf("listen on SHARDKEEL_LINK_ADDR: %w", err)
