@@ -5,9 +5,10 @@ import os
 import sys
 from typing import TypedDict
 
-from shardkeel import Handlers, Reject, Reply, Turn, server
+from shardkeel import Handlers, Reject, Reply, Turn, server, verify_standard, webhook_body
 
 LIMIT = 1_000_000_000
+PAYMENTS_SECRET = os.environ.get("PAYMENTS_SECRET", "")
 
 
 class Account(TypedDict):
@@ -32,12 +33,20 @@ MANIFEST = {
             "events": ["credited"],
             "methods": {
                 "deposit": {"kind": "command", "public": True, "input": record(amount=AMOUNT), "output": ACCOUNT},
-                "transfer": {"kind": "command", "public": True, "input": record(to=ID, amount=AMOUNT), "output": ACCOUNT},
+                "transfer": {
+                    "kind": "command",
+                    "public": True,
+                    "must_exist": True,
+                    "input": record(to=ID, amount=AMOUNT),
+                    "output": ACCOUNT,
+                    "rejections": [{"status": 409, "code": "insufficient_funds"}],
+                },
                 "settled": {"kind": "command"},
             },
         }
     ],
-    "services": [{"name": "mail", "methods": {"bounced": {"input": record(account=ID)}}}],
+    "services": [{"name": "mail", "limits": {"per_second": 10}, "methods": {"bounced": {"input": record(account=ID), "timeout_ms": 30_000}}}],
+    "webhooks": [{"name": "payments"}] if PAYMENTS_SECRET else [],
 }
 
 
@@ -98,12 +107,27 @@ def bounced(turn: Turn) -> Reply:
     return {"result": {}}
 
 
+def paid(turn: Turn) -> Reply:
+    event = verify_standard(turn, PAYMENTS_SECRET)
+    try:
+        payment = json.loads(webhook_body(turn))
+    except ValueError:
+        payment = None
+    match payment:
+        # A stored command is not held to its schema, so the amount is checked here.
+        case {"account": str(account), "amount": int(amount)} if 1 <= amount <= LIMIT:
+            # The event's id is the key, so a redelivery deposits nothing.
+            return {"result": None, "command": {"type": "account", "id": account, "method": "deposit", "key": event, "input": {"amount": amount}}}
+    raise Reject(400, "invalid_input", f"a payment is JSON with an account, and an amount from 1 to {LIMIT}")
+
+
 HANDLERS: Handlers = {
     ("account", "view"): view,
     ("account", "deposit"): deposit,
     ("account", "transfer"): transfer,
     ("account", "settled"): settled,
     ("mail", "bounced"): bounced,
+    ("payments", "_webhook"): paid,
 }
 
 

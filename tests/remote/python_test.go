@@ -14,14 +14,17 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
+	"github.com/shardkeel/shardkeel/internal/wire/webhook"
 	"github.com/shardkeel/shardkeel/tests/harness"
 	"github.com/shardkeel/shardkeel/tests/harness/proc"
 )
 
-// startBank runs the Python example, and returns its URL.
-func startBank(t *testing.T) (*harness.Process, string) {
+const providerSecret = "whsec_YSBwcm92aWRlcidzIHNlY3JldA=="
+
+func findPython(t *testing.T) string {
 	python, err := exec.LookPath("python3")
 	if err != nil && os.Getenv("CI") == "" {
 		t.Skip("python3 is not installed")
@@ -30,9 +33,14 @@ func startBank(t *testing.T) (*harness.Process, string) {
 	if _, err := os.ReadDir("../../examples/python"); err != nil {
 		t.Fatal(err)
 	}
+	return python
+}
+
+// startBank runs the Python example, and returns its URL.
+func startBank(t *testing.T) (*harness.Process, string) {
 	bank := harness.Start(t, proc.Spec{
-		Name: "bank", Path: python, Args: []string{"-B", "../../examples/python/bank.py"},
-		Env: []string{"HOST=127.0.0.1", "PORT=0", "SHARDKEEL_REMOTE_SECRET=" + secret},
+		Name: "bank", Path: findPython(t), Args: []string{"-B", "../../examples/python/bank.py"},
+		Env: []string{"HOST=127.0.0.1", "PORT=0", "SHARDKEEL_REMOTE_SECRET=" + secret, "PAYMENTS_SECRET=" + providerSecret},
 	})
 	return bank, bank.AwaitRecord("listening").Text("url")
 }
@@ -64,6 +72,20 @@ func TestPythonBankConservesMoneyUnderKills(t *testing.T) {
 	g.Command("account", "0", "transfer", `{"to":"1","amount":999999}`).WantRefusal(t, 409, "insufficient_funds")
 	g.Command("account", "0", "transfer", `{"to":"full","amount":7}`).Want(t, 200)
 	bank.AwaitRecord("a transfer bounced")
+
+	const payment = `{"account":"1","amount":5}`
+	signed, err := webhook.SignStandard(time.Now(), providerSecret, "evt_1", []byte(payment))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var headers []string
+	for name := range signed {
+		headers = append(headers, name, signed.Get(name))
+	}
+	g.Do(http.MethodPost, "/v1/hooks/payments", payment, headers...).WantBody(t, `{"status":"stored"}`)
+	g.Do(http.MethodPost, "/v1/hooks/payments", payment, headers...).WantBody(t, `{"status":"duplicate"}`)
+	g.Do(http.MethodPost, "/v1/hooks/payments", payment+" ", headers...).WantRefusal(t, 401, "invalid_signature")
+	want[1].Add(5)
 
 	ctx, stop := context.WithCancel(t.Context())
 	var load sync.WaitGroup
@@ -114,6 +136,15 @@ func TestPythonBankConservesMoneyUnderKills(t *testing.T) {
 		awaitBody(t, g, harness.EntityPath("account", fmt.Sprint(i)), fmt.Sprintf(`{"balance":%d,"pending":0}`, want[i].Load()))
 	}
 	t.Logf("%d transfers", transfers.Load())
+}
+
+func TestPythonHelper(t *testing.T) {
+	t.Parallel()
+	cmd := exec.CommandContext(t.Context(), findPython(t), "-B", "-m", "unittest")
+	cmd.Dir = "../../examples/python"
+	if output, err := cmd.CombinedOutput(); err != nil || strings.Contains(string(output), "Ran 0 tests") {
+		t.Errorf("%v: %s", err, output)
+	}
 }
 
 func TestPythonBankRefusesAnotherSecret(t *testing.T) {
