@@ -241,7 +241,7 @@ func TestADamagedEntityIsRefused(t *testing.T) {
 func TestMigration(t *testing.T) {
 	run(t, func(r *rig) {
 		r.typ.StateVersion = 3
-		r.typ.Migrate = func(from int, state []byte) ([]byte, error) {
+		r.typ.Migrate = func(_ *Turn, from int, state []byte) ([]byte, error) {
 			switch string(state) {
 			case "error":
 				return nil, errors.New("no")

@@ -71,10 +71,12 @@ func writeLine(t *sk.Turn, lines *[]string, line string) (int, error) {
 	case "mail again":
 		post.Send(t, "box", "third")
 	case "stagger":
-		post.Send(t, "tray", "never", sk.Delay(time.Until(farOff)))
+		post.Send(t, "tray", "never", sk.Delay(time.Until(farOff)), sk.Named("far"))
 		post.Send(t, "tray", "delayed", sk.Delay(time.Millisecond))
 	case "follow":
 		post.Send(t, "tray", "prompt")
+	case "retract":
+		t.CancelSend("far")
 	case "crowd":
 		// The first page has only timers that are far off.
 		for i := range crowd {

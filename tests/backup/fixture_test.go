@@ -197,10 +197,11 @@ func wantFormat2(t *testing.T, g *harness.Gateway, redis *redistest.Server) {
 		t.Errorf("the timers that are far off are not all in %s", stored)
 	}
 	awaitView(t, g, "diary", "async", `["ended","pending"]`)
-	harness.Eventually(t, "the status of both async commands", func(context.Context) error {
+	g.Command("diary", "staggerer", "write", `"retract"`).Want(t, http.StatusOK)
+	harness.Eventually(t, "the status of both async commands, and the end of the named send", func(context.Context) error {
 		file, _ := mustCLI(t, redis, nil, "export", "-")
-		if n := bytes.Count(file, []byte(`"status":"done"`)); n != 2 {
-			return fmt.Errorf("%d are done", n)
+		if n, left := bytes.Count(file, []byte(`"status":"done"`)), bytes.Count(file, []byte(`"never"`)); n != 2 || left > 0 {
+			return fmt.Errorf("%d are done, and %d are left", n, left)
 		}
 		return nil
 	})
@@ -296,7 +297,7 @@ func (f fixture) make(t *testing.T) {
 	say("greeter", "greet")
 	awaitView(t, g, "diary", "bob", `["hello","hello"]`)
 	stop()
-	awaitKinds("extvmdskrf")
+	awaitKinds("extvmdnskrf")
 
 	// No setting keeps a key or a status for as long as a fixture lasts.
 	shardFields(redis, func(key, field, value string) {

@@ -152,5 +152,7 @@ func (e *endpoint) unanswered(ctx context.Context, t *turn, terms terms, err err
 	if down.unsure && !t.repeatable() {
 		return call.Errorf(call.CodeOutcomeUnknown, inDoubt, t.Type, down.what)
 	}
-	return call.Errorf(call.CodeUnavailable, "the remote endpoint of %q %s, and nothing was changed; try again", t.Type, down.what)
+	away := call.Errorf(call.CodeUnavailable, "the remote endpoint of %q %s, and nothing was changed; try again", t.Type, down.what)
+	away.Acted = down.unsure && t.Kind == kindMessage // its sender only waits, but must not take it for one that never began
+	return away
 }

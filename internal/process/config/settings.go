@@ -68,7 +68,7 @@ var meanings = map[string]string{
 
 	"IDEMPOTENCY_TTL":            "How long the answer to a call with an idempotency key is kept, though never for less time than the runtime may resend the call. Longer costs Redis memory.",
 	"MAX_KEPT_RESULT_BYTES":      "How much Redis keeps, for one entity's idempotency keys and async commands, of results that are each over 64KiB. Until some expire, a keyed call with one more gets 429, and an async command waits.",
-	"DELIVERY_ATTEMPTS":          "How often the handler of a timer or a send may fail before that becomes a dead letter.",
+	"DELIVERY_ATTEMPTS":          "How often the handler of a timer or a send may fail before that becomes a dead letter, unless its method has a policy of its own.",
 	"DELIVERY_RETRY_INTERVAL":    "The wait after such a failure. It doubles with each further one, up to 64 times this.",
 	"MAX_BACKLOG":                "How many due sends may wait in one shard for one destination type. Beyond it a call that sends more gets 429 and a timer waits, unless its entity or its receiver has less than an even share.",
 	"MAILBOX_SIZE":               "How many calls may wait for one entity. Further calls get 429.",
@@ -86,7 +86,7 @@ var meanings = map[string]string{
 	"REMOTE_ENDPOINTS":         "The endpoints whose types and services the stock worker hosts. It is unready until it has read the manifest of each.",
 	"REMOTE_SECRET":            "What signs the requests to those endpoints, and is required with them. It can also come from the file that SHARDKEEL_REMOTE_SECRET_FILE names.",
 	"REMOTE_MANIFEST_INTERVAL": "The time between two reads of the manifests.",
-	"REMOTE_TIMEOUT":           "How long an endpoint has to answer. A turn also waits no more than four fifths of the time left to its call.",
+	"REMOTE_TIMEOUT":           "How long an endpoint has to answer, unless the method has its own timeout_ms. Such a turn also waits no more than four fifths of the time left to its call.",
 	"REMOTE_CONCURRENCY":       "How many turns of this worker may be waiting for one endpoint's answer at once.",
 
 	"URL":             "The gateway's public API, for call, get and watch.",

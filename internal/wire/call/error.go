@@ -77,6 +77,7 @@ type Error struct {
 	// Issued says that the handler failed after commands of its own, which a repeat would make again.
 	Issued bool
 	// Acted says the same of a call whose own repeat would not. A handler that made that call must not be repeated lightly.
+	// From a routee it says that a send which only has to wait may have run all the same.
 	Acted bool
 	// After, if set, is when a busy message is worth trying again. Its receiver is not busy for others.
 	After time.Duration
