@@ -79,3 +79,15 @@ func (s *Shard) deliverCancelled(a *outbox.Attempt, age uint64) call.Reply {
 		return call.Reply{Err: err}
 	}
 }
+
+// ClaimedSends counts the claims of all open shards.
+func (r *Runtime) ClaimedSends() (n int) {
+	for _, s := range r.openShards() {
+		s.mu.Lock()
+		if s.ledger != nil {
+			n += s.ledger.outbox.Claims()
+		}
+		s.mu.Unlock()
+	}
+	return n
+}

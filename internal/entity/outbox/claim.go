@@ -108,3 +108,6 @@ func (o *Outbox) endRest(p *pair) {
 		heap.Fix(&o.pauses, i)
 	}
 }
+
+// Claims counts the messages that are claimed.
+func (o *Outbox) Claims() int { return len(o.claims) }

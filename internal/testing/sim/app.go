@@ -19,6 +19,7 @@ type reply = sk.Reply[input, int]
 type kind struct {
 	*sk.Type[string, state]
 	do      *sk.CommandMethod[string, state, input, int]
+	patient *sk.CommandMethod[string, state, input, int]
 	replied *sk.CommandMethod[string, state, reply, int]
 	view    *sk.ViewMethod[string, state, int]
 	// ran is nil for a type that emits nothing.
@@ -28,6 +29,7 @@ type kind struct {
 func declare(name string, options ...sk.TypeOption) *kind {
 	t := sk.Entity[string, state](name, append(options, sk.Domain("sim"), sk.Deletable())...)
 	k := &kind{Type: t, do: sk.Command[input, int](t, "do", sk.Public), replied: sk.Command[reply, int](t, "replied"), view: sk.View[int](t)}
+	k.patient = sk.Command[input, int](t, "patient", sk.Timeout(ownTimeout), ownRetry)
 	if name == nodes {
 		k.ran = sk.Event[int](t, "ran")
 	}
@@ -55,8 +57,18 @@ var (
 	thePool = address{typ: "provider"}
 	service = sk.Service[struct{}](thePool.typ, sk.Public)
 	serve   = sk.Message[input, int](service, "do")
+	// servePatiently and each kind's patient command have a policy of their own.
+	servePatiently = sk.Message[input, int](service, "patient", sk.Timeout(ownTimeout), ownRetry)
+	ownRetry       = sk.Retry{Attempts: ownAttempts, First: 50 * time.Millisecond, Final: []error{errHopeless}}
 
-	errFailing = errors.New("the job fails")
+	theMeter     = address{typ: "meter"}
+	meter        = sk.Service[struct{}](theMeter.typ, meterLimits)
+	meterLimits  = sk.Throttle{AtOnce: 3, PerSecond: 6, AtOnceByKey: 1, PerSecondByKey: 2}
+	serveMetered = sk.Message[input, int](meter, "do", sk.ThrottleKey(func(in input) string { return in.Key }))
+
+	errFailing  = errors.New("the job fails")
+	errHopeless = errors.New("the job will always fail")
+	errLater    = sk.RetryAfter(deferral)
 )
 
 // rejection is the code with which jobs are rejected. Its detail is the number of the state that the handler saw.
@@ -64,17 +76,22 @@ const rejection = "refused"
 
 func (p *process) register(app *sk.App) {
 	view := func(_ *sk.Turn, s *state) (int, error) { return s.Run, nil }
+	do := func(t *sk.Turn, s *state, in input) (int, error) { return p.turn(t, s, in, nil) }
 	for _, name := range []string{nodes, relays, sessions, caches} {
 		k := kinds[name]
 		k.view.Handle(app, view)
-		k.do.Handle(app, func(t *sk.Turn, s *state, in input) (int, error) { return p.turn(t, s, in, nil) })
+		k.do.Handle(app, do)
+		k.patient.Handle(app, do)
 		k.replied.Handle(app, func(t *sk.Turn, s *state, r reply) (int, error) { return p.turn(t, s, r.Request, &r) })
 	}
 	singletonView.Handle(app, view)
-	singletonDo.Handle(app, func(t *sk.Turn, s *state, in input) (int, error) { return p.turn(t, s, in, nil) })
+	singletonDo.Handle(app, do)
 	singleton.Background(app, p.background)
 	serve.Handle(app, p.serve)
+	servePatiently.Handle(app, p.serve)
 	service.Pool(app, sk.PoolConfig{Size: 1}, nil)
+	serveMetered.Handle(app, p.serve)
+	meter.Pool(app, sk.PoolConfig{Size: 2}, nil)
 }
 
 // turn makes all of a job's changes first, so that a failure has something to discard.
@@ -99,6 +116,12 @@ func (p *process) turn(t *sk.Turn, s *state, in input, heard *reply) (int, error
 				return err
 			}
 		}
+		for _, name := range j.cancelsSends {
+			t.CancelSend(name)
+		}
+		if j.deletes {
+			t.Delete()
+		}
 		return nil
 	})
 	return r.number, err
@@ -106,29 +129,48 @@ func (p *process) turn(t *sk.Turn, s *state, in input, heard *reply) (int, error
 
 // cause makes one effect.
 func cause(t *sk.Turn, j *job) (err error) {
-	from, to, in, delay := kinds[j.parent.to.typ], kinds[j.to.typ], j.input(), sk.Delay(j.delay)
+	from, in, options := kinds[j.parent.to.typ], j.input(), []sk.SendOption{sk.Delay(j.delay)}
+	if j.sendName != "" {
+		options = append(options, sk.Named(j.sendName))
+	}
+	command, message := j.methods()
 	switch {
 	case j.via == viaAsk:
-		_, err = to.do.Ask(t, j.to.id, in)
+		_, err = command.Ask(t, j.to.id, in)
 	case j.via == viaTimer:
-		to.do.SetTimer(t, j.name, sk.After(j.delay), in)
+		command.SetTimer(t, j.name, sk.After(j.delay), in)
 	case j.via == viaTicks:
-		to.do.SetTimer(t, j.name, sk.Every(j.delay), in)
-	case j.via == viaRequest && j.to == thePool:
-		serve.Request(t, in, from.replied, delay)
+		command.SetTimer(t, j.name, sk.Every(j.delay), in)
+	case j.via == viaRequest && j.to.isPool():
+		message.Request(t, in, from.replied, options...)
 	case j.via == viaRequest:
-		to.do.Request(t, j.to.id, in, from.replied, delay)
-	case j.to == thePool:
-		serve.Send(t, in, delay)
+		command.Request(t, j.to.id, in, from.replied, options...)
+	case j.to.isPool():
+		message.Send(t, in, options...)
 	case j.to == theSingleton:
-		singletonDo.Send(t, in, delay)
+		singletonDo.Send(t, in, options...)
 	default:
-		to.do.Send(t, j.to.id, in, delay)
+		command.Send(t, j.to.id, in, options...)
 	}
 	return err
 }
 
-// serve is the pool's handler. Its work is done as soon as it has succeeded.
+// methods returns the command that runs a job at an entity, and the message that runs it at a pool.
+func (j *job) methods() (*sk.CommandMethod[string, state, input, int], *sk.MessageMethod[struct{}, input, int]) {
+	switch k := kinds[j.to.typ]; {
+	case k != nil && j.patient:
+		return k.patient, nil
+	case k != nil:
+		return k.do, nil
+	case j.to == theMeter:
+		return nil, serveMetered
+	case j.patient:
+		return nil, servePatiently
+	}
+	return nil, serve
+}
+
+// serve is the pools' handler. Its work is done as soon as it has succeeded.
 func (p *process) serve(d *sk.Delivery, _ *struct{}, in input) (int, error) {
 	r := &run{at: time.Now(), messageID: d.MessageID()}
 	err := p.handle(r, in, nil, func(*job, bool) error { return nil })
@@ -150,6 +192,7 @@ func (p *process) handle(r *run, in input, heard *reply, act func(j *job, over b
 	if heard != nil {
 		j, r.heard = j.reply, *heard
 	}
+	r.process, r.pausesBefore = p, p.pauses-p.paused
 	w.begin(r, j)
 	does, nth, over := j.does, len(j.runs), j.scene.over
 	w.mu.Unlock()
@@ -164,8 +207,11 @@ func (p *process) handle(r *run, in input, heard *reply, act func(j *job, over b
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if trouble != nil || p.dead() || does != hangs && time.Since(r.at) >= callTimeout {
+	r.returned = true
+	if trouble != nil || p.dead() || does != hangs && time.Since(r.at) >= j.timeout() {
 		j.troubled++
+	} else if errors.Is(err, errLater) {
+		r.deferred = true
 	}
 	if trouble != nil || p.dead() {
 		return errFailing
@@ -180,6 +226,12 @@ func (p *process) behave(r *run, does behaviour, nth int) error {
 		return sk.Reject(409, rejection, strconv.Itoa(r.base))
 	case does == fails, does == stumbles && nth == 1:
 		return errFailing
+	case does == defers && nth <= ownAttempts, does == waits && r.job.scene.holding.Err() == nil:
+		return errLater
+	case does == despairs && r.job.patient:
+		return errHopeless
+	case does == despairs:
+		return sk.Final(errFailing)
 	case does == panics:
 		panic(errFailing)
 	case does == hangs:

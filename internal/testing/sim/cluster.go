@@ -21,6 +21,11 @@ const (
 	callTimeout = 2 * time.Second
 	leaseTTL    = 3 * time.Second
 	attempts    = 3
+	// A patient job's handler has ownTimeout and ownAttempts instead.
+	ownTimeout  = 3 * callTimeout
+	ownAttempts = 5
+	// deferral is the pause that a handler asks for with RetryAfter.
+	deferral = 1500 * time.Millisecond
 	// keyTTL outlasts the storm, so that a scene can repeat a call until it is answered.
 	keyTTL = 2 * time.Minute
 )

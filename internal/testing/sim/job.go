@@ -9,10 +9,12 @@ import (
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
-// address is an entity, the singleton or the pool.
+// address is an entity, the singleton or a pool.
 type address struct{ typ, id string }
 
 func (a address) String() string { return a.typ + "/" + a.id }
+
+func (a address) isPool() bool { return a == thePool || a == theMeter }
 
 func typeOf(shard record.ShardKey) string {
 	prefix, _, _ := strings.Cut(shard.Name(), ":")
@@ -53,6 +55,11 @@ const (
 	stumbles
 	fails
 	panics
+	// despairs fails with an error that is final.
+	despairs
+	// defers asks to run again later, as often as it has attempts or more. waits does so until its scene lets go.
+	defers
+	waits
 	// hangs ignores its context until its scene lets go.
 	hangs
 	// kills ends its worker's process.
@@ -75,8 +82,17 @@ type job struct {
 	// reply is the turn that a request's answer makes.
 	reply *job
 	// cyclic says that it is its own descendant, and so takes effect many times.
-	cyclic     bool
-	passivates bool
+	cyclic              bool
+	passivates, deletes bool
+	// patient says that its handler has a time-out and retries of its own.
+	patient bool
+	// sendName is what its sender calls it, and cancelsSends has the names that its turn cancels after making its effects.
+	sendName     string
+	cancelsSends []string
+	// behind is an earlier send of its pair, which waits.
+	behind *job
+	// key is its key for the meter's limits.
+	key string
 
 	// The rest is what has become of it.
 
@@ -96,7 +112,15 @@ type job struct {
 	barred *bar
 	// withdrawn says that someone has asked to cancel it or give it up.
 	withdrawn bool
-	letters   map[string]*record.Message // by field
+	// cancelled says that its sender's cancel has committed, and stopped why it may not even run from now on.
+	cancelled bool
+	stopped   string
+	// message is the send as it was last stored, and tenure the fence's token when it first was.
+	message *record.Message
+	tenure  string
+	// resumes is the end of the last pause that is stored for it.
+	resumes time.Time
+	letters map[string]*record.Message // by field
 	// deaths counts the letters that it has ever had.
 	deaths int
 }
@@ -109,6 +133,30 @@ type bar struct {
 func (j *job) String() string { return fmt.Sprintf("the %s %s to %v", j.via.name, j.name, j.to) }
 
 func (j *job) repeats() bool { return j.cyclic || j.via == viaTicks }
+
+func (j *job) timeout() time.Duration {
+	if j.patient {
+		return ownTimeout
+	}
+	return callTimeout
+}
+
+func (j *job) attempts() int {
+	if j.patient {
+		return ownAttempts
+	}
+	return attempts
+}
+
+// tries counts the runs that may have done something, and so may count as attempts.
+func (j *job) tries() (n int) {
+	for _, r := range j.runs {
+		if !r.deferred {
+			n++
+		}
+	}
+	return n
+}
 
 // blame fails the run, unless a rollback has released the job's scene from the guarantees.
 func (j *job) blame(g Guarantee, format string, args ...any) {
@@ -140,14 +188,18 @@ func does(b behaviour) trait      { return func(j *job) { j.does = b } }
 func after(d time.Duration) trait { return func(j *job) { j.delay = d } }
 func takes(d time.Duration) trait { return func(j *job) { j.takes = d } }
 func padded(bytes int) trait      { return func(j *job) { j.padding = bytes } }
+func named(name string) trait     { return func(j *job) { j.sendName = name } }
+func keyed(key string) trait      { return func(j *job) { j.key = key } }
+func patient(j *job)              { j.patient = true }
 
 // input is a job as its handler gets it.
 type input struct {
 	Job     string `json:"job"`
 	Padding string `json:"padding,omitempty"`
+	Key     string `json:"key,omitempty"`
 }
 
-func (j *job) input() input { return input{j.name, strings.Repeat("x", j.padding)} }
+func (j *job) input() input { return input{j.name, strings.Repeat("x", j.padding), j.key} }
 
 // run is one run of a job's handler. As an entity's state, it is the one that made that state.
 type run struct {
@@ -157,6 +209,11 @@ type run struct {
 	base      int
 	at        time.Time
 	messageID string
+	// pausesBefore is its process's count as it began, less any pause that was in force.
+	process      *process
+	pausesBefore int
+	// returned says that the handler has, and deferred that it asked in time to run again later.
+	returned, deferred bool
 	// heard is the answer, if the job is a reply.
 	heard reply
 	// succeeded says that the handler returned no error, and committed that the store has had its state.

@@ -4,14 +4,10 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/shardkeel/shardkeel/internal/entity/suspect"
-	"github.com/shardkeel/shardkeel/internal/entity/timers"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
-	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // ledger knows what has taken effect. All of this file runs under the world's lock.
@@ -24,9 +20,13 @@ type ledger struct {
 	clock int
 	// fences has each shard's after its last applied commit, which tells a copy of that.
 	fences map[record.ShardKey]record.Fence
+	// tenure is the token of the commit that is being taken.
+	tenure string
 	// pairs has the sends of each sender to each receiver that are still owed, in the order of their commits.
 	pairs   map[[2]address][]*job
 	letters map[string]*job // by field
+	// names has the send to which each entity last gave each name.
+	names map[sendName]*job
 
 	backgrounds map[*backgroundRun]bool
 	lastToken   uint64
@@ -35,7 +35,7 @@ type ledger struct {
 func newLedger() ledger {
 	return ledger{
 		jobs: map[string]*job{}, runs: []*run{nil}, entities: map[address]*entity{}, fences: map[record.ShardKey]record.Fence{},
-		pairs: map[[2]address][]*job{}, letters: map[string]*job{}, backgrounds: map[*backgroundRun]bool{},
+		pairs: map[[2]address][]*job{}, letters: map[string]*job{}, names: map[sendName]*job{}, backgrounds: map[*backgroundRun]bool{},
 	}
 }
 
@@ -46,6 +46,8 @@ type entity struct {
 	absentUntil int
 	// deleting says that a scene has asked for that.
 	deleting bool
+	// watched says that a job deletes it or has a timer of it put off, so its commits are read more closely.
+	watched bool
 	// spoil, if set, changes what a load of it gives.
 	spoil func(*storage.Loaded)
 }
@@ -84,10 +86,16 @@ func (w *world) begin(r *run, j *job) {
 		j.blame(NoEarlyAnswer, "has left before the state that its caller saw has committed")
 	case r.at.Before(j.due):
 		j.blame(j.via.once, "runs %v early", j.due.Sub(r.at))
+	case j.stopped != "":
+		j.blame(CancelledSend, "runs, although %s", j.stopped)
 	case j.via == viaRouter && len(j.runs) > 1:
 		j.blame(AtMostOnce, "has arrived twice")
 	case j.does == kills && !j.scene.over && len(j.runs) > maxKills:
 		j.blame(Neighbours, "has ended %d workers, and is not set aside", maxKills)
+	}
+	w.checkRest(r)
+	if j.to == theMeter {
+		checkLimits(r)
 	}
 	if !j.repeats() && (j.via.sent || j.via.timed) {
 		j.messageIDs[r.messageID] = true
@@ -104,13 +112,14 @@ func (w *world) passed(c *storage.Commit) {
 	}
 	w.fences[c.Shard] = c.After()
 	typ := typeOf(c.Shard)
-	var turns []*run
+	w.tenure = c.Fence.Token
+	turns := w.deletions(c)
 	for i := range c.Writes {
 		turns = append(turns, w.written(address{typ, c.Writes[i].ID}, &c.Writes[i])...)
 	}
 	sent, emitted := map[*job]bool{}, map[int]bool{}
 	for _, op := range c.Ops {
-		switch kind, _, _ := record.SplitField(op.Name); {
+		switch kind, id, _ := record.SplitField(op.Name); {
 		case op.Place != record.Fields:
 		case kind == record.KindDead && op.Remove:
 			if j := w.letters[op.Name]; j != nil {
@@ -119,6 +128,8 @@ func (w *world) passed(c *storage.Commit) {
 		case op.Remove:
 		case kind == record.KindEvent:
 			emitted[decode[int](decode[record.Event](op.Value).Data)] = true
+		case kind == record.KindMeta:
+			w.storedTimers(address{typ, id}, op.Value)
 		case kind == record.KindMessage:
 			if m := decode[*record.Message](op.Value); !m.Done {
 				sent[w.storedMessage(m)] = true
@@ -132,11 +143,11 @@ func (w *world) passed(c *storage.Commit) {
 		}
 	}
 	for _, r := range turns {
-		if typ == nodes && !emitted[r.number] {
+		if typ == nodes && !emitted[r.number] && !r.job.deletes {
 			r.job.blame(OneCommit, "has committed without its event")
 		}
 		for _, child := range r.job.children {
-			if child.via.sent && !sent[child] {
+			if child.via.sent && !sent[child] && (!child.cancelled || child.via == viaRequest) {
 				r.job.blame(OneCommit, "has committed without %v", child)
 			}
 		}
@@ -165,7 +176,11 @@ func (w *world) storedMessage(m *record.Message) *job {
 		j.owed, j.stored = true, time.Now()
 	case j.via.sent && j.stored.IsZero():
 		j.blame(OneCommit, "is stored, and the turn that sent it is not")
+	case m.Cancelled && !j.cancelled:
+		j.blame(OneCommit, "is stored as cancelled, and no turn that cancels it is")
 	}
+	w.storedAttempts(j, m)
+	j.message = m
 	return j
 }
 
@@ -203,12 +218,17 @@ func (w *world) removed(at address, e *entity) {
 	if expired := at.typ == sessions && time.Since(e.head.at) >= sessionTTL; !expired && !e.deleting {
 		e.head.job.blame(OneWriter, "is lost: its entity is removed, and was not deleted or expired")
 	}
-	for _, j := range e.head.job.scene.jobs {
+	w.endLife(at, e.head.job.scene)
+}
+
+// endLife takes the removal of an entity of a scene.
+func (w *world) endLife(at address, s *scene) {
+	for _, j := range s.jobs {
 		if j.to == at && j.owed && (j.via.timed || j.via == viaReply) {
 			j.bar(j.via.once, "its entity was removed")
 		}
 	}
-	w.setHead(e, nil)
+	w.setHead(w.entity(at), nil)
 }
 
 // tookEffect takes a turn that has committed, or a routee's run that has succeeded.
@@ -221,7 +241,7 @@ func (w *world) tookEffect(r *run) {
 	switch {
 	case !r.succeeded:
 		j.blame(OneCommit, "has changed the state in a run that failed or was rejected")
-	case j.to == thePool && j.via.sent: // at least once, and in no order
+	case j.to.isPool() && j.via.sent: // at least once, and in no order
 	case j.barred != nil:
 		j.blame(j.barred.guarantee, "has taken effect after %s", j.barred.after)
 	case again && !j.repeats(), j.via == viaTicks && j.messageIDs[r.messageID]:
@@ -232,6 +252,9 @@ func (w *world) tookEffect(r *run) {
 		w.checkReply(j.parent, r.heard)
 	case j.via.sent && !j.cyclic:
 		w.checkOrder(j)
+	}
+	if j.via.timed && r.at.Before(j.resumes) {
+		j.blame(OwnPolicy, "has run %v before the end of its stored pause", j.resumes.Sub(r.at))
 	}
 	if j.via == viaTicks {
 		j.messageIDs[r.messageID] = true
@@ -244,6 +267,7 @@ func (w *world) tookEffect(r *run) {
 	for _, child := range j.children {
 		w.accept(child, r)
 	}
+	w.takeNames(j)
 }
 
 // accept takes an effect of a turn that has committed.
@@ -254,10 +278,11 @@ func (w *world) accept(j *job, by *run) {
 	case j.via == viaAsk, !j.stored.IsZero():
 	default:
 		j.owed, j.stored, j.due = true, time.Now(), by.at.Add(j.delay)
+		j.tenure = w.tenure
 		if j.reply != nil {
 			j.reply.owed = true
 		}
-		if j.via.sent && j.to != thePool {
+		if j.via.sent && !j.to.isPool() {
 			pair := [2]address{by.job.to, j.to}
 			w.pairs[pair] = append(w.pairs[pair], j)
 		}
@@ -291,96 +316,13 @@ func (w *world) checkReply(request *job, heard reply) {
 		if r := w.runs[heard.Result]; r.job != request || !r.committed {
 			request.blame(OneReply, "is answered with a result that has not committed")
 		}
+	case refusal.Code == cancelledCode || request.cancelled && request.deaths == 0 && refusal.Code != rejection:
+		checkCancelledReply(request, refusal)
 	case refusal.Code != rejection && request.deaths == 0:
 		request.blame(OneReply, "is answered with %s, and is no dead letter", refusal.Code)
-	case request.to != thePool:
+	case !request.to.isPool():
 		request.bar(OneReply, "its reply said "+refusal.Code)
 	case refusal.Status == http.StatusGone:
 		request.blame(HonestErrors, "is said to have had no effect, which no one knows of a pool")
 	}
-}
-
-// died takes a new dead letter.
-func (w *world) died(m *record.Message) {
-	j := w.jobOf(m)
-	j.letters[m.Field()], w.letters[m.Field()] = m, j
-	j.deaths++
-	w.log.Info("dead letter", "job", j.name, "id", m.ID, "cause", m.Cause.Code)
-	w.result.Counts["dead letter: "+m.Cause.Code]++
-	if !w.mayDie(j, m) {
-		j.blame(Progress, "is a dead letter through no fault of its own: %s: %s", m.Cause.Code, m.Cause.Detail)
-	}
-	if j.via == viaTicks && len(j.letters) > timers.MaxLetters {
-		j.blame(Bounded, "has %d dead letters", len(j.letters))
-	}
-	if j.to == thePool || j.repeats() {
-		j.owed = false
-	} else {
-		j.bar(j.via.once, "it became a dead letter")
-	}
-}
-
-func (w *world) mayDie(j *job, m *record.Message) bool {
-	switch m.Cause.Code {
-	case rejection:
-		return j.via != viaRequest
-	case call.CodeCallCycle:
-		return j.cyclic
-	case "given_up":
-		return j.withdrawn
-	case "sender_gone":
-		return j.barred != nil
-	case suspect.Code:
-		return j.does == kills || w.unlucky(m)
-	}
-	switch j.does {
-	case fails, panics, hangs:
-		return true
-	case stumbles:
-		return j.troubled+1 >= attempts
-	default:
-		return j.troubled >= attempts
-	}
-}
-
-// unlucky reports whether three workers have ended while they had marked a message, which
-// no one can tell from its own doing. A job that kills must not be enough for that.
-func (w *world) unlucky(m *record.Message) bool {
-	id, _, _ := strings.Cut(m.ID, ".") // a tick is marked by its timer's id
-	ended, killed := 0, 0
-	for _, p := range w.processes {
-		if p.marked[id] && p.dead() {
-			ended++
-			if p.killed {
-				killed++
-			}
-		}
-	}
-	return ended >= 3 && killed < 3
-}
-
-// backgroundRun is one run of the singleton's function.
-type backgroundRun struct {
-	*process
-	// pausesBefore is the process's count as it began, less any pause that was in force.
-	pausesBefore int
-}
-
-// beginBackground holds a run to its guarantee, which a pause or a rollback lifts.
-func (w *world) beginBackground(p *process, token uint64) *backgroundRun {
-	own := &backgroundRun{p, p.pauses - p.paused}
-	if !p.dead() && p.paused == 0 && !w.rolledBack {
-		for other := range w.backgrounds {
-			if !other.dead() && other.pauses == other.pausesBefore {
-				w.fail(NoOverlap, "it has begun on %s, and still runs on %s", p.name, other.name)
-			}
-		}
-		if token < w.lastToken {
-			w.fail(NoOverlap, "it has begun on %s with the token %d, after %d", p.name, token, w.lastToken)
-		}
-		w.lastToken = token
-	}
-	w.backgrounds[own] = true
-	w.result.Counts["background runs"]++
-	return own
 }

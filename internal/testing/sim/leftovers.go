@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
@@ -20,6 +21,23 @@ func (w *world) drain() {
 		}
 		return left
 	})
+	w.awaitUnclaimed()
+}
+
+// awaitUnclaimed waits until no worker has a claim on a send. It asks without the lock, which a shard may take under its own.
+func (w *world) awaitUnclaimed() {
+	for slot := range workers {
+		p := w.worker(slot)
+		var running *worker.Worker
+		w.locked(func() { running = p.worker })
+		for running != nil && !p.dead() && running.ClaimedSends() > 0 && w.sleep(pollEvery) {
+			w.locked(func() {
+				if time.Now().After(w.deadline) {
+					w.fail(NothingBehind, "%s still has a claim on a send", p.name)
+				}
+			})
+		}
+	}
 }
 
 // leftover names something that should be gone, or is empty. What stays is states, events,
@@ -50,7 +68,7 @@ func (w *world) leftover() string {
 		kind, id, _ := record.SplitField(f.Name)
 		switch absent := w.entity(address{typeOf(f.Shard), id}).head == nil; {
 		case kind == record.KindReceipt && w.rolledBack && w.forsaken(address{typeOf(f.Shard), id}): // its message may be lost
-		case kind == record.KindMessage, kind == record.KindReceipt, kind == record.KindTimers,
+		case kind == record.KindMessage, kind == record.KindReceipt, kind == record.KindTimers, kind == record.KindName,
 			absent && (kind == record.KindMeta || kind == record.KindEvent):
 			return fmt.Sprintf("%s has the field %q", f.Shard, f.Name)
 		case (kind == record.KindDead || record.KindOf(kind).Lapses) && !scheduled[f.Shard][f.Name]:

@@ -1,0 +1,71 @@
+package sim
+
+import (
+	"strconv"
+	"time"
+)
+
+// throttled gives the meter more than it may take: long and short work, under one key, under others, and under none.
+func (s *scene) throttled() {
+	hot := s.name + " hot"
+	long := oneOf(s.random, 300*time.Millisecond, 700*time.Millisecond)
+	s.flood(3, 3, func() []trait { return []trait{keyed(hot), takes(oneOf(s.random, 0, long))} })
+	s.sleep(time.Second)
+	for i := range 2 {
+		// A send is let in at a full backlog, where a call would be refused.
+		root := s.job(viaKey, s.any(nodes))
+		cold := root.then(viaSend, s.near(relays)).then(viaSend, theMeter, keyed(s.name+" cold "+strconv.Itoa(i)))
+		s.call(root)
+		s.inTime(time.Now().Add(promptly), cold)
+	}
+	work := oneOf(s.random, 0, long)
+	s.flood(7, 2, func() []trait { return []trait{keyed(oneOf(s.random, "", "", s.name+" warm")), takes(work)} })
+}
+
+// flood has some entities of the home shard send to the meter at once.
+func (s *scene) flood(senders, each int, traits func() []trait) {
+	root := s.job(viaKey, s.any(nodes))
+	for range senders {
+		sender := root.then(viaSend, s.near(relays))
+		for range each {
+			sender.then(oneOf(s.random, viaSend, viaSend, viaRequest), theMeter, traits()...)
+		}
+	}
+	s.call(root)
+}
+
+// checkLimits takes a run of the meter as it starts. The caller holds the lock. It
+// counts within one scene, since a rollback loses the permits of those that it ends.
+func checkLimits(r *run) {
+	var running, started, runningOfKey, startedOfKey int
+	for _, j := range r.job.scene.jobs {
+		for _, other := range j.runs {
+			if j.to != theMeter {
+				continue
+			}
+			// A pause can hold a handler beyond its permit.
+			p, ofKey := other.process, j.key != "" && j.key == r.job.key
+			runs, recent := !other.returned && !p.dead() && p.pauses == other.pausesBefore, r.at.Sub(other.at) < time.Second
+			running, runningOfKey = running+oneIf(runs), runningOfKey+oneIf(runs && ofKey)
+			started, startedOfKey = started+oneIf(recent), startedOfKey+oneIf(recent && ofKey)
+		}
+	}
+	hold := func(n, limit int, what string) {
+		if n > limit {
+			r.job.blame(WithinLimits, "makes %d %s, and the limit is %d", n, what, limit)
+		} else if n == limit {
+			r.job.scene.result.Counts["at the limit: "+what]++
+		}
+	}
+	hold(running, meterLimits.AtOnce, "at once")
+	hold(started, meterLimits.PerSecond, "in a second")
+	hold(runningOfKey, meterLimits.AtOnceByKey, "of its key at once")
+	hold(startedOfKey, meterLimits.PerSecondByKey, "of its key in a second")
+}
+
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
+}
