@@ -23,8 +23,9 @@ type ledger struct {
 	// tenure is the token of the commit that is being taken.
 	tenure string
 	// pairs has the sends of each sender to each receiver that are still owed, in the order of their commits.
-	pairs   map[[2]address][]*job
-	letters map[string]*job // by field
+	pairs map[[2]address][]*job
+	// letters has the jobs of the dead letters, and resting those of the messages that have been put off, by field.
+	letters, resting map[string]*job
 	// names has the send to which each entity last gave each name.
 	names map[sendName]*job
 
@@ -35,7 +36,8 @@ type ledger struct {
 func newLedger() ledger {
 	return ledger{
 		jobs: map[string]*job{}, runs: []*run{nil}, entities: map[address]*entity{}, fences: map[record.ShardKey]record.Fence{},
-		pairs: map[[2]address][]*job{}, letters: map[string]*job{}, names: map[sendName]*job{}, backgrounds: map[*backgroundRun]bool{},
+		pairs: map[[2]address][]*job{}, letters: map[string]*job{}, resting: map[string]*job{},
+		names: map[sendName]*job{}, backgrounds: map[*backgroundRun]bool{},
 	}
 }
 
@@ -93,7 +95,7 @@ func (w *world) begin(r *run, j *job) {
 	case j.does == kills && !j.scene.over && len(j.runs) > maxKills:
 		j.blame(Neighbours, "has ended %d workers, and is not set aside", maxKills)
 	}
-	w.checkRest(r)
+	checkRest(r)
 	if j.to == theMeter {
 		checkLimits(r)
 	}
@@ -126,6 +128,7 @@ func (w *world) passed(c *storage.Commit) {
 				delete(j.letters, op.Name)
 			}
 		case op.Remove:
+			checkRested(w.resting[op.Name])
 		case kind == record.KindEvent:
 			emitted[decode[int](decode[record.Event](op.Value).Data)] = true
 		case kind == record.KindMeta:
@@ -133,6 +136,8 @@ func (w *world) passed(c *storage.Commit) {
 		case kind == record.KindMessage:
 			if m := decode[*record.Message](op.Value); !m.Done {
 				sent[w.storedMessage(m)] = true
+			} else {
+				checkRested(w.resting[op.Name])
 			}
 		}
 	}

@@ -56,7 +56,39 @@ var mutants = []struct {
 		{"singleton/timed.go", "b.TTL - b.TTL/windDown", "2*b.TTL"},
 	}},
 
-	{"waiting for a pool uses up attempts", []Guarantee{Progress}, []edit{
+	{"a cancel is not stored", []Guarantee{CancelledSend}, []edit{
+		{"entity/outbox/cancel.go", "c.latest.Cancelled = true", ""},
+	}},
+	{"a pool's lost run is said to be cancelled", []Guarantee{HonestErrors, CancelledSend}, []edit{
+		{"entity/outbox/cancel.go", "return call.Reply{Err: errCancelledInDoubt}", "_ = errCancelledInDoubt"},
+	}},
+	{"names stay", []Guarantee{NothingBehind}, []edit{
+		{"entity/outbox/answer.go", "if m.HoldsName() {", "if false {"},
+	}},
+	{"a claim outlasts its message", []Guarantee{NothingBehind}, []edit{
+		{"entity/outbox/edit.go", "delete(o.claims, entry.ID())", ""},
+	}},
+	{"a permit is returned while its handler runs", []Guarantee{WithinLimits}, []edit{
+		{"router/run.go", "	p.running.Add(1)\n", "	p.running.Add(1)\n d.permit.Load().End()\n"},
+	}},
+	{"a start counts only until its handler ends", []Guarantee{WithinLimits}, []edit{
+		{"router/throttle/permit.go", "p.step(true, time.Second).Holds", "p.step(true, 0).Holds"},
+	}},
+	{"a handler runs when the store has not counted it", []Guarantee{WithinLimits}, []edit{
+		{"router/limit.go", "return call.Reply{Err: errUncounted}", "_ = errUncounted\n return call.Reply{}"},
+	}},
+	{"a key at its limit holds up the others", []Guarantee{Neighbours}, []edit{
+		{"router/limit.go", "errKeyAtLimit, Receipt: call.Receipt{Pause: keyPause}}", "errKeyAtLimit}"},
+		{"router/limit.go", "!told && r.hasMail()", "false"},
+	}},
+	{"a new owner forgets a stored pause", []Guarantee{OwnPolicy}, []edit{
+		{"entity/outbox/launch.go", "wait > 0 && !a.Cancelled", "wait > 0 && !a.Cancelled && o.sender.made(m)"},
+	}},
+	{"a turn that deletes loses its sends", []Guarantee{OneCommit}, []edit{
+		{"entity/change.go", "st.Keep(c.Sends...)", ""},
+	}},
+
+	{"waiting for a pool uses up attempts", []Guarantee{Progress, OwnPolicy}, []edit{
 		{"entity/outbox/answer.go", "	o.vacate(a)\n", "	o.vacate(a)\n if a.To.Service && r.Code() == call.CodeBusy { r.Receipt.Failures = 1 }\n"},
 	}},
 	{"a full backlog refuses deliveries", []Guarantee{Progress}, []edit{

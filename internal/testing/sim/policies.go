@@ -31,10 +31,18 @@ func (s *scene) policies() {
 
 // The rest is the ledger's part, and runs under the world's lock.
 
-// checkRest takes a run as it starts.
-func (w *world) checkRest(r *run) {
-	if j := r.job; j.via.sent && r.at.Before(j.resumes) {
+// checkRest takes a run as it starts. Under faults a delivery can still be on its way that left before
+// the pause was stored, or left an owner that has been replaced. So there only checkRested can judge.
+func checkRest(r *run) {
+	if j := r.job; j.scene.calm && r.at.Before(j.resumes) {
 		j.blame(OwnPolicy, "runs %v before the end of its stored pause", j.resumes.Sub(r.at))
+	}
+}
+
+// checkRested takes a commit that stores the answer to a send. Its owner must not have asked during a stored pause.
+func checkRested(j *job) {
+	if j != nil && !j.cancelled && time.Now().Before(j.resumes) {
+		j.blame(OwnPolicy, "was delivered at least %v before the end of its stored pause", time.Until(j.resumes))
 	}
 }
 
@@ -43,8 +51,11 @@ func (w *world) storedAttempts(j *job, m *record.Message) {
 	if m.Failures > j.tries() {
 		j.blame(OwnPolicy, "has used %d attempts in %d runs", m.Failures, j.tries())
 	}
-	if before := j.message; before != nil && m.Retry != before.Retry && m.Failures == before.Failures && m.Retry != 0 {
-		w.storedPause(j, m.Retry)
+	if before := j.message; before != nil && m.Retry != before.Retry && m.Retry != 0 {
+		checkRested(j)
+		if m.Failures == before.Failures {
+			w.storedPause(j, m)
+		}
 	}
 }
 
@@ -65,12 +76,12 @@ func (w *world) storedTimers(at address, value []byte) {
 }
 
 // storedPause takes the end of a pause that follows no failure, which some run since the last must have asked for.
-func (w *world) storedPause(j *job, millis int64) {
-	until := time.UnixMilli(millis)
+func (w *world) storedPause(j *job, m *record.Message) {
+	until := time.UnixMilli(m.Retry)
 	if !slices.ContainsFunc(j.runs, func(r *run) bool { return !r.at.Before(j.resumes) && !r.at.Add(deferral).After(until) }) {
 		j.blame(OwnPolicy, "is put off for less than it asked")
 	}
-	j.resumes = until
+	j.resumes, w.resting[m.Field()] = until, j
 	w.result.Counts["stored pauses"]++
 }
 

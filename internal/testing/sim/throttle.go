@@ -9,14 +9,18 @@ import (
 func (s *scene) throttled() {
 	hot := s.name + " hot"
 	long := oneOf(s.random, 300*time.Millisecond, 700*time.Millisecond)
-	s.flood(3, 3, func() []trait { return []trait{keyed(hot), takes(oneOf(s.random, 0, long))} })
+	const senders, each = 3, 3
+	s.flood(senders, each, func() []trait { return []trait{keyed(hot), takes(oneOf(s.random, 0, long))} })
 	s.sleep(time.Second)
 	for i := range 2 {
 		// A send is let in at a full backlog, where a call would be refused.
 		root := s.job(viaKey, s.any(nodes))
 		cold := root.then(viaSend, s.near(relays)).then(viaSend, theMeter, keyed(s.name+" cold "+strconv.Itoa(i)))
 		s.call(root)
-		s.inTime(time.Now().Add(promptly), cold)
+		// The outbox knows no keys. Senders that do not fit in a receiver's quarter of its window take turns, whatever their keys.
+		if senders*(1+each)+2 <= s.limits.Window/4 {
+			s.inTime(time.Now().Add(promptly), cold)
+		}
 	}
 	work := oneOf(s.random, 0, long)
 	s.flood(7, 2, func() []trait { return []trait{keyed(oneOf(s.random, "", "", s.name+" warm")), takes(work)} })
