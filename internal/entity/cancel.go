@@ -2,6 +2,7 @@ package entity
 
 import (
 	"context"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -24,7 +25,7 @@ func (s *Shard) claimSends(m *message, change Change) Change {
 	for _, id := range ids {
 		if id == nil {
 			continue
-		} else if !s.ledger.outbox.Claim(string(id)) {
+		} else if !s.ledger.outbox.Claim(time.Now(), string(id)) {
 			err = errClaimed
 			break
 		}
@@ -56,7 +57,7 @@ func (s *Shard) releaseSends(claimed []*record.Message) {
 	}
 }
 
-// hastenCancel ends a message that a commit has marked, without waiting for its time or its turn. If that fails, the mark still holds.
+// hastenCancel ends a message that a commit has marked, without waiting for its time or its turn. If that fails, the outbox ends it later.
 func (s *Shard) hastenCancel(from, id string, age uint64) {
 	ctx, cancel := context.WithTimeout(s.serving, s.rt.limits.CallTimeout)
 	defer cancel()

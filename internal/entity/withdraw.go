@@ -116,7 +116,7 @@ func (s *Shard) cancelCommand(ctx context.Context, env *call.Envelope) *call.Err
 func (s *Shard) withdraw(ctx context.Context, from, id string, refusal *call.Error) *call.Error {
 	l := s.ledger
 	s.mu.Lock()
-	claimed, age := l.outbox.Claim(id), l.journal.Seq()
+	claimed, age := l.outbox.Claim(time.Now(), id), l.journal.Seq()
 	s.mu.Unlock()
 	if !claimed {
 		return errClaimed

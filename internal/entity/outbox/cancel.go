@@ -3,12 +3,17 @@ package outbox
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 var errCancelledInDoubt = call.Errorf(call.CodeOutcomeUnknown, "the request is cancelled, but an attempt that had no answer may have done its work")
+
+// cancelGrace is how long an owner has to withdraw a cancelled message that is not due. If it fails to, or loses
+// the shard, the message then enters the queue. So neither it nor a request's reply waits for a time months away.
+const cancelGrace = 30 * time.Second
 
 // Cancel adds to a turn's edit that it frees some names, and marks the claimed messages that had them.
 func (o *Outbox) Cancel(edit *Edit, from string, names []string, claimed []*record.Message) {
@@ -24,6 +29,9 @@ func (o *Outbox) Cancel(edit *Edit, from string, names []string, claimed []*reco
 		c.latest = new(*cmp.Or(c.latest, m))
 		c.latest.Cancelled = true
 		edit.Ops, edit.Cancelled = append(edit.Ops, record.Put(m.Field(), record.Line(c.latest))), append(edit.Cancelled, c.latest)
+		if soon := record.Millis(c.since.Add(cancelGrace)); m.Due > soon {
+			edit.Ops = append(edit.Ops, record.Schedule(m.Entry().Delayed(), record.DelayedBand+soon))
+		}
 	}
 }
 

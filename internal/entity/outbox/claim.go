@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -30,6 +31,7 @@ func Withdrew(r call.Reply) bool {
 }
 
 type claim struct {
+	since time.Time
 	// queued says that the message's entry is in the queue, and concluded that an attempt has ended the message.
 	queued, concluded bool
 	// latest is the message, if it has been stored anew under the claim.
@@ -42,11 +44,11 @@ func (o *Outbox) claimed(e record.Entry) bool {
 
 // Claim stops new attempts at a message until a Released or a Withdrawn input. It
 // fails if the message is claimed already.
-func (o *Outbox) Claim(id string) bool {
+func (o *Outbox) Claim(now time.Time, id string) bool {
 	if o.claims[id] != nil {
 		return false
 	}
-	o.claims[id] = new(claim)
+	o.claims[id] = &claim{since: now}
 	return true
 }
 

@@ -97,7 +97,7 @@ func randomRun(t *testing.T, seed uint64) uint64 {
 
 // withdraw reports whether a message that no receiver has taken was withdrawn.
 func (w *world) withdraw(m *record.Message) bool {
-	w.outbox.Claim(m.ID)
+	w.outbox.Claim(w.now, m.ID)
 	w.commit()
 	if m.To.Service && w.outbox.OnItsWay(m) {
 		w.step(Released{m.ID})

@@ -173,6 +173,7 @@ func (j *job) methods() (*sk.CommandMethod[string, state, input, int], *sk.Messa
 // serve is the pools' handler. Its work is done as soon as it has succeeded.
 func (p *process) serve(d *sk.Delivery, _ *struct{}, in input) (int, error) {
 	r := &run{at: time.Now(), messageID: d.MessageID()}
+	r.deadline, _ = d.Context().Deadline()
 	err := p.handle(r, in, nil, func(*job, bool) error { return nil })
 	if err == nil {
 		p.world.locked(func() { p.world.tookEffect(r) })
@@ -208,7 +209,7 @@ func (p *process) handle(r *run, in input, heard *reply, act func(j *job, over b
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	r.returned = true
-	if trouble != nil || p.dead() || does != hangs && time.Since(r.at) >= j.timeout() {
+	if trouble != nil || p.dead() || does != hangs && r.overran() {
 		j.troubled++
 	} else if errors.Is(err, errLater) {
 		r.deferred = true

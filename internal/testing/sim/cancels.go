@@ -50,7 +50,7 @@ func (s *scene) namedSends(at address) (set *job, later []*job) {
 			by.cancelsSends = append(by.cancelsSends, name)
 		}
 	}
-	if s.calm { // a fault can leave a cancelled send in the store until it is due
+	if s.random.IntN(2) == 0 { // it must end, and be answered, long before it is due
 		set.then(viaRequest, s.receiver(), named("far"), after(time.Hour))
 		cancel.cancelsSends = append(cancel.cancelsSends, "far")
 	}

@@ -134,13 +134,6 @@ func (j *job) String() string { return fmt.Sprintf("the %s %s to %v", j.via.name
 
 func (j *job) repeats() bool { return j.cyclic || j.via == viaTicks }
 
-func (j *job) timeout() time.Duration {
-	if j.patient {
-		return ownTimeout
-	}
-	return callTimeout
-}
-
 func (j *job) attempts() int {
 	if j.patient {
 		return ownAttempts
@@ -209,6 +202,8 @@ type run struct {
 	base      int
 	at        time.Time
 	messageID string
+	// deadline is set at a pool.
+	deadline time.Time
 	// pausesBefore is its process's count as it began, less any pause that was in force.
 	process      *process
 	pausesBefore int
@@ -220,4 +215,12 @@ type run struct {
 	succeeded, committed bool
 	// until is the ledger's clock at which another state replaced it, or zero.
 	until int
+}
+
+// overran reports whether a run's time is up. At a pool, a fault that holds up a delivery takes from the usual time.
+func (r *run) overran() bool {
+	if r.job.patient {
+		return time.Since(r.at) >= ownTimeout
+	}
+	return time.Since(r.at) >= callTimeout || !r.deadline.IsZero() && !time.Now().Before(r.deadline)
 }
