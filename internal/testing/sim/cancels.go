@@ -50,7 +50,8 @@ func (s *scene) namedSends(at address) (set *job, later []*job) {
 			by.cancelsSends = append(by.cancelsSends, name)
 		}
 	}
-	if s.random.IntN(2) == 0 { // it must end, and be answered, long before it is due
+	// This one must end, and be answered, long before it is due. A rollback would leave it uncancelled.
+	if s.random.IntN(2) == 0 && (s.calm || !s.hasRollback()) {
 		set.then(viaRequest, s.receiver(), named("far"), after(time.Hour))
 		cancel.cancelsSends = append(cancel.cancelsSends, "far")
 	}

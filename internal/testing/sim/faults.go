@@ -110,10 +110,12 @@ func (w *world) injectFaults(random *rand.Rand) {
 	for range random.IntN(len(faults) / 2) {
 		add(oneOf(random, faults...), between(random, 0, stormTime))
 	}
-	if w.Seed%4 == 3 {
+	if w.hasRollback() {
 		add(fault{"rollback", strike.rollBack}, between(random, 0, stormTime/2))
 	}
 }
+
+func (w *world) hasRollback() bool { return w.Seed%4 == 3 }
 
 func (w *world) worker(slot int) (p *process) {
 	w.locked(func() { p = w.slots[slot%workers] })

@@ -77,8 +77,7 @@ var mutants = []struct {
 	{"a handler runs when the store has not counted it", []Guarantee{WithinLimits}, []edit{
 		{"router/limit.go", "return call.Reply{Err: errUncounted}", "_ = errUncounted\n return call.Reply{}"},
 	}},
-	{"a key at its limit holds up the others", []Guarantee{Neighbours}, []edit{
-		{"router/limit.go", "errKeyAtLimit, Receipt: call.Receipt{Pause: keyPause}}", "errKeyAtLimit}"},
+	{keyHoldsUpOthers, []Guarantee{Neighbours}, []edit{
 		{"router/limit.go", "!told && r.hasMail()", "false"},
 	}},
 	{"a new owner forgets a stored pause", []Guarantee{OwnPolicy}, []edit{
@@ -126,10 +125,13 @@ var mutants = []struct {
 	}},
 }
 
-const repliesFillTheBacklog = "failing replies shut out their neighbours"
+const (
+	repliesFillTheBacklog = "failing replies shut out their neighbours"
+	keyHoldsUpOthers      = "a key at its limit holds up the others"
+)
 
-// sceneFor has the one scene to play for a bug that another scene would find first.
-var sceneFor = map[string]string{repliesFillTheBacklog: "replies"}
+// sceneFor has the one scene to play for a bug that another scene would find first, or that shows only in calm.
+var sceneFor = map[string]string{repliesFillTheBacklog: "replies", keyHoldsUpOthers: "throttle"}
 
 var violationLine = regexp.MustCompile(`seed \d+ broke "([^"]+)".*`)
 

@@ -8,21 +8,22 @@ import (
 // throttled gives the meter more than it may take: long and short work, under one key, under others, and under none.
 func (s *scene) throttled() {
 	hot := s.name + " hot"
-	long := oneOf(s.random, 300*time.Millisecond, 700*time.Millisecond)
-	const senders, each = 3, 3
-	s.flood(senders, each, func() []trait { return []trait{keyed(hot), takes(oneOf(s.random, 0, long))} })
-	s.sleep(time.Second)
+	const long = 300 * time.Millisecond
+	const senders = 9 // more than there are routees
+	s.flood(senders, 1, func() []trait { return []trait{keyed(hot), takes(oneOf(s.random, 0, long))} })
+	s.sleep(long)
 	for i := range 2 {
 		// A send is let in at a full backlog, where a call would be refused.
 		root := s.job(viaKey, s.any(nodes))
 		cold := root.then(viaSend, s.near(relays)).then(viaSend, theMeter, keyed(s.name+" cold "+strconv.Itoa(i)))
 		s.call(root)
 		// The outbox knows no keys. Senders that do not fit in a receiver's quarter of its window take turns, whatever their keys.
-		if senders*(1+each)+2 <= s.limits.Window/4 {
-			s.inTime(time.Now().Add(promptly), cold)
+		if 2*(senders+1) <= s.limits.Window/4 {
+			// It may come to the routee that is running the hot key, but must not wait for one that is waiting.
+			s.inTime(time.Now().Add(long+2*pollEvery), cold)
 		}
 	}
-	work := oneOf(s.random, 0, long)
+	work := oneOf(s.random, 0, 2*long)
 	s.flood(7, 2, func() []trait { return []trait{keyed(oneOf(s.random, "", "", s.name+" warm")), takes(work)} })
 }
 
