@@ -12,8 +12,11 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-// keyPause is the least wait of a send whose key is at its limit.
-const keyPause = 50 * time.Millisecond
+// A send whose key is at its limit waits at the routee for up to keyPatience, and then at its sender for at least keyPause.
+const (
+	keyPatience = 200 * time.Millisecond
+	keyPause    = 50 * time.Millisecond
+)
 
 var (
 	errAtLimit    = call.Errorf(call.CodeBusy, "the service is at its limit of calls; slow down and try again")
@@ -38,8 +41,8 @@ func (d *Delivery) awaitPermit(slot *dispatch.Slot) call.Reply {
 		return call.Reply{}
 	}
 	told, began := d.env.Kind == call.Tell, time.Now()
-	// One key must not keep the routee from the others.
-	req.Yields = func() bool { return !told && r.hasMail() }
+	// One key must not keep the routee from the others. Nor must it keep the places of its senders' outbox, whose queue no routee sees.
+	req.Yields = func() bool { return !told && r.hasMail() || d.durable() && time.Since(began) >= keyPatience }
 	ctx, cancel := context.WithCancel(r.ctx)
 	defer cancel()
 	if d.durable() {

@@ -31,6 +31,8 @@ type ledger struct {
 
 	backgrounds map[*backgroundRun]bool
 	lastToken   uint64
+	// lastPermit is when the store was last asked about a permit.
+	lastPermit time.Time
 }
 
 func newLedger() ledger {

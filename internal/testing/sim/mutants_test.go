@@ -78,7 +78,7 @@ var mutants = []struct {
 		{"router/limit.go", "return call.Reply{Err: errUncounted}", "_ = errUncounted\n return call.Reply{}"},
 	}},
 	{keyHoldsUpOthers, []Guarantee{Neighbours}, []edit{
-		{"router/limit.go", "!told && r.hasMail()", "false"},
+		{"router/limit.go", "keyPatience = 200 * time.Millisecond", "keyPatience = time.Hour"},
 	}},
 	{"a new owner forgets a stored pause", []Guarantee{OwnPolicy}, []edit{
 		{"entity/outbox/launch.go", "wait > 0 && !a.Cancelled", "wait > 0 && !a.Cancelled && o.sender.made(m)"},

@@ -236,5 +236,6 @@ func (c *connection) MarkRuns(ctx context.Context, process string, steps []stora
 }
 
 func (c *connection) StepPermits(ctx context.Context, steps []storage.PermitStep) ([]int, error) {
+	c.world.locked(func() { c.world.lastPermit = time.Now() })
 	return request(ctx, c, func(s *memory.Store) ([]int, error) { return s.StepPermits(ctx, steps) })
 }

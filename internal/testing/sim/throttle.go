@@ -5,13 +5,23 @@ import (
 	"time"
 )
 
+const (
+	// coldWithin is below the second for which a send may wait at a routee, so one that waits behind that is late.
+	coldWithin = 800 * time.Millisecond
+	// permitsLapse outlasts a permit that a fault has left behind, and a late copy of the request for it.
+	permitsLapse = 15 * time.Second
+)
+
 // throttled gives the meter more than it may take: long and short work, under one key, under others, and under none.
 func (s *scene) throttled() {
-	hot := s.name + " hot"
-	const long = 300 * time.Millisecond
+	if s.calm {
+		var since time.Duration
+		s.locked(func() { since = time.Since(s.lastPermit) })
+		s.sleep(max(0, permitsLapse-since))
+	}
 	const senders = 9 // more than there are routees
-	s.flood(senders, 1, func() []trait { return []trait{keyed(hot), takes(oneOf(s.random, 0, long))} })
-	s.sleep(long)
+	s.flood(senders, 1, func() []trait { return []trait{keyed(s.name + " hot"), takes(oneOf(s.random, 0, 50*time.Millisecond))} })
+	s.sleep(pollEvery)
 	for i := range 2 {
 		// A send is let in at a full backlog, where a call would be refused.
 		root := s.job(viaKey, s.any(nodes))
@@ -19,11 +29,10 @@ func (s *scene) throttled() {
 		s.call(root)
 		// The outbox knows no keys. Senders that do not fit in a receiver's quarter of its window take turns, whatever their keys.
 		if 2*(senders+1) <= s.limits.Window/4 {
-			// It may come to the routee that is running the hot key, but must not wait for one that is waiting.
-			s.inTime(time.Now().Add(long+2*pollEvery), cold)
+			s.inTime(time.Now().Add(coldWithin), cold)
 		}
 	}
-	work := oneOf(s.random, 0, 2*long)
+	work := oneOf(s.random, 0, 600*time.Millisecond)
 	s.flood(7, 2, func() []trait { return []trait{keyed(oneOf(s.random, "", "", s.name+" warm")), takes(work)} })
 }
 
