@@ -15,6 +15,8 @@ type weather struct {
 	// parted has the pairs of processes that no frame passes between, both ways round.
 	parted                         map[[2]*process]int
 	away, full, refusing, unsteady int
+	// lateCopies counts the requests that have yet to reach the store, and may after their fault has ended.
+	lateCopies int
 	// changed is closed and replaced when a fault begins or ends.
 	changed chan struct{}
 	// streams ends when all links are reset.

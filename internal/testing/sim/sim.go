@@ -187,6 +187,12 @@ func (w *world) storm() {
 
 // calm plays two of the scenes that time their neighbours, so that consecutive seeds cover all.
 func (w *world) calm() {
+	w.await(w.life, Progress, func() string {
+		if w.lateCopies > 0 {
+			return "a late request has not landed"
+		}
+		return ""
+	})
 	timed := w.chosen(timedScripts())
 	for i := range uint64(min(2, len(timed))) {
 		s := w.newScene(timed[(2*w.Seed+i)%uint64(len(timed))])

@@ -73,7 +73,13 @@ func request[T any](ctx context.Context, c *connection, do func(*memory.Store) (
 	})
 	if f == late || f == doubledLate {
 		// It outlives its process, too.
-		time.AfterFunc(w.roll(0, 2*leaseTTL), func() { w.locked(func() { _, _ = do(w.store) }) })
+		w.locked(func() { w.lateCopies++ })
+		time.AfterFunc(w.roll(0, 2*leaseTTL), func() {
+			w.locked(func() {
+				_, _ = do(w.store)
+				w.lateCopies--
+			})
+		})
 	}
 	if !c.travel(ctx) || f == lost || f == unanswered || f == late {
 		return none, errNoAnswer
