@@ -15,6 +15,8 @@ type weather struct {
 	// parted has the pairs of processes that no frame passes between, both ways round.
 	parted                         map[[2]*process]int
 	away, full, refusing, unsteady int
+	// lateCopies counts the requests that have yet to reach the store, and may after their fault has ended.
+	lateCopies int
 	// changed is closed and replaced when a fault begins or ends.
 	changed chan struct{}
 	// streams ends when all links are reset.
@@ -110,10 +112,12 @@ func (w *world) injectFaults(random *rand.Rand) {
 	for range random.IntN(len(faults) / 2) {
 		add(oneOf(random, faults...), between(random, 0, stormTime))
 	}
-	if w.Seed%4 == 3 {
+	if w.hasRollback() {
 		add(fault{"rollback", strike.rollBack}, between(random, 0, stormTime/2))
 	}
 }
+
+func (w *world) hasRollback() bool { return w.Seed%4 == 3 }
 
 func (w *world) worker(slot int) (p *process) {
 	w.locked(func() { p = w.slots[slot%workers] })

@@ -72,6 +72,9 @@ const (
 	TimerOnce         Guarantee = "a timer takes effect once"
 	CancelledTimer    Guarantee = "a cancelled timer never takes effect"
 	SendOnce          Guarantee = "a send takes effect once"
+	CancelledSend     Guarantee = "a send that is cancelled in time never runs"
+	WithinLimits      Guarantee = "a service stays within its limits"
+	OwnPolicy         Guarantee = "a handler's policy holds"
 	SendsInOrder      Guarantee = "sends take effect in order"
 	OneReply          Guarantee = "a request has one reply"
 	NothingBehind     Guarantee = "a delivered send leaves nothing behind"
@@ -184,6 +187,12 @@ func (w *world) storm() {
 
 // calm plays two of the scenes that time their neighbours, so that consecutive seeds cover all.
 func (w *world) calm() {
+	w.await(w.life, Progress, func() string {
+		if w.lateCopies > 0 {
+			return "a late request has not landed"
+		}
+		return ""
+	})
 	timed := w.chosen(timedScripts())
 	for i := range uint64(min(2, len(timed))) {
 		s := w.newScene(timed[(2*w.Seed+i)%uint64(len(timed))])
