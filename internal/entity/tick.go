@@ -20,6 +20,7 @@ func (s *Shard) tick(e *entity, m *message) Change {
 	}
 	change := s.runDueTimer(e, m)
 	if refused && !leadsToExpiry(e, m, &change) {
+		s.releaseSends(change.Cancelled)
 		return putOff
 	}
 	// Writing the schedule anew keeps a stale entry from waking the entity for ever.

@@ -120,7 +120,8 @@ func (r *Receptionist) Deliver(ctx context.Context, req *call.Request, key strin
 	if s := l.byRole[""]; s != nil {
 		turn = &s.turn
 	}
-	req.Kind, req.Deadline = call.Ask, sendDeadline(cmp.Or(l.Service.Timeouts[req.Method], time.Until(req.Deadline)))
+	req.Delivery.Allowed = cmp.Or(l.Service.Timeouts[req.Method], time.Until(req.Deadline))
+	req.Kind, req.Deadline = call.Ask, sendDeadline(req.Delivery.Allowed)
 	return r.route(ctx, l, route, turn, req, key).Reply
 }
 

@@ -54,7 +54,7 @@ func (d *Delivery) run(slot *dispatch.Slot) {
 // allowed is the time that the handler has, if no caller's deadline comes first.
 func (d *Delivery) allowed() time.Duration {
 	if d.durable() {
-		return cmp.Or(d.handler.Timeout, d.allowance())
+		return cmp.Or(d.handler.Timeout, d.env.Delivery.Allowed)
 	}
 	return cmp.Or(d.handler.Timeout, d.routee.pool.g.CallTimeout)
 }

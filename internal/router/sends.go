@@ -22,11 +22,6 @@ var errNotSoon = call.Errorf(call.CodeBusy, "the routee cannot start the message
 // sendDeadline is the deadline of a send whose handler may take so long.
 func sendDeadline(allowance time.Duration) time.Time { return time.Now().Add(2*allowance + sendSlack) }
 
-// allowance undoes sendDeadline.
-func (d *Delivery) allowance() time.Duration {
-	return max(d.env.Deadline.Sub(d.arrived)-sendSlack, 0) / 2
-}
-
 // admitSend sets how long a send waits in the mailbox. The caller holds the routee's lock.
 func (r *Routee) admitSend(d *Delivery) *call.Error {
 	waiting := 0
@@ -35,7 +30,7 @@ func (r *Routee) admitSend(d *Delivery) *call.Error {
 			waiting++
 		}
 	}
-	patience := d.allowance()
+	patience := d.env.Delivery.Allowed
 	if waiting >= maxWaitingSends {
 		return errNotSoon
 	} else if waiting > 0 {

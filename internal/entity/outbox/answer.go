@@ -70,7 +70,7 @@ func (in Answered) apply(o *Outbox) {
 	default:
 		// The time of a cancelled message may be far ahead, and would put all until then in doubt.
 		early := a.Cancelled && m.Due > o.now.UnixMilli()
-		if d := p.receiver.destination; r.Err.Outcome() == call.Unknown && !early {
+		if d := p.receiver.destination; (r.Err.Outcome() == call.Unknown || m.To.Service && r.Err.Acted) && !early {
 			p.proven, d.doubt, d.lost = false, max(d.doubt, m.Since()), max(d.lost, m.Since())
 		}
 		// The floor is above the sequence only if the store has set this shard back.

@@ -79,6 +79,28 @@ func TestALostWithdrawalPutsNoLaterMessageInDoubt(t *testing.T) {
 	w.run(0)
 }
 
+func TestARequestThatMayHaveRunIsNotCalledCancelled(t *testing.T) {
+	for acted, want := range map[bool]string{false: ErrCancelled.Code, true: call.CodeOutcomeUnknown} {
+		w := newWorld(t, 1, tiny)
+		var heard string
+		w.answer = func(a *Attempt) (call.Reply, bool) {
+			if a.Cancelled {
+				return cancelledOK, true
+			} else if a.To == pool {
+				return call.Reply{Err: &call.Error{Status: 503, Code: call.CodeUnavailable, Acted: acted}}, true
+			}
+			heard = replyIn(t, a.Message).Rejection.Code
+			return call.Reply{}, true
+		}
+		m := w.request("a", pool, 0, 0)
+		w.run(time.Second)
+		w.cancel(m, func() {})
+		if w.run(time.Minute); heard != want {
+			t.Errorf("acted %t: the sender has heard %q", acted, heard)
+		}
+	}
+}
+
 func replyIn(t *testing.T, m *record.Message) (reply ReplyInput) {
 	if err := json.Unmarshal(m.Input, &reply); err != nil {
 		t.Fatalf("%s is no reply: %v", m.Entry(), err)

@@ -173,7 +173,6 @@ func (j *job) methods() (*sk.CommandMethod[string, state, input, int], *sk.Messa
 // serve is the pools' handler. Its work is done as soon as it has succeeded.
 func (p *process) serve(d *sk.Delivery, _ *struct{}, in input) (int, error) {
 	r := &run{at: time.Now(), messageID: d.MessageID()}
-	r.deadline, _ = d.Context().Deadline()
 	err := p.handle(r, in, nil, func(*job, bool) error { return nil })
 	if err == nil {
 		p.world.locked(func() { p.world.tookEffect(r) })

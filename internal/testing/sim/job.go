@@ -202,8 +202,6 @@ type run struct {
 	base      int
 	at        time.Time
 	messageID string
-	// deadline is set at a pool.
-	deadline time.Time
 	// pausesBefore is its process's count as it began, less any pause that was in force.
 	process      *process
 	pausesBefore int
@@ -217,10 +215,10 @@ type run struct {
 	until int
 }
 
-// overran reports whether a run's time is up. At a pool, a fault that holds up a delivery takes from the usual time.
+// overran reports whether a run's time is up.
 func (r *run) overran() bool {
 	if r.job.patient {
 		return time.Since(r.at) >= ownTimeout
 	}
-	return time.Since(r.at) >= callTimeout || !r.deadline.IsZero() && !time.Now().Before(r.deadline)
+	return time.Since(r.at) >= callTimeout
 }

@@ -53,6 +53,8 @@ type Delivery struct {
 	Trail uint64
 	// Suspect says that an earlier attempt may have been running when a worker ended.
 	Suspect bool
+	// Allowed is the time that a routee's handler has from its start, however long the delivery took.
+	Allowed time.Duration
 	// Failures counts the failed runs of a send to a service, of which the first was FailingFor ago.
 	Failures   int
 	FailingFor time.Duration

@@ -135,7 +135,8 @@ func encodeRare(r *call.Request) *linkpb.Rare {
 		Intent: []byte(r.Delivery.Intent), Round: r.Delivery.Round, Awaited: r.Delivery.Awaited, Life: []byte(r.Delivery.Life), StoredExternal: r.Delivery.External,
 		Trail: r.Delivery.Trail, Suspect: r.Delivery.Suspect, Baggage: []byte(r.Baggage), Claims: []byte(r.Claims),
 		Failures: uint32(r.Delivery.Failures), FailingMicros: r.Delivery.FailingFor.Microseconds(), Timer: []byte(r.Delivery.Timer), TimerDue: r.Delivery.TimerDue,
-		KeyScope: []byte(r.Key.Scope), DerivedKey: r.Key.Derived, LastingKey: r.Key.Lasting, KeyRound: r.Key.Round, KeyAgeMicros: r.Key.Age.Microseconds(),
+		AllowedMicros: r.Delivery.Allowed.Microseconds(),
+		KeyScope:      []byte(r.Key.Scope), DerivedKey: r.Key.Derived, LastingKey: r.Key.Lasting, KeyRound: r.Key.Round, KeyAgeMicros: r.Key.Age.Microseconds(),
 	}
 }
 
@@ -183,7 +184,7 @@ func decodeDelivery(r *linkpb.Rare) call.Delivery {
 	return call.Delivery{
 		ID: string(r.GetMessageId()), Intent: string(r.GetIntent()), Source: string(r.GetSource()), Age: r.GetAge(),
 		Round: r.GetRound(), Awaited: r.GetAwaited(), Life: string(r.GetLife()), External: r.GetStoredExternal(),
-		Trail: r.GetTrail(), Suspect: r.GetSuspect(),
+		Trail: r.GetTrail(), Suspect: r.GetSuspect(), Allowed: micros(r.GetAllowedMicros()),
 		Failures: int(r.GetFailures()), FailingFor: micros(r.GetFailingMicros()), Timer: string(r.GetTimer()), TimerDue: r.GetTimerDue(),
 	}
 }

@@ -366,6 +366,7 @@ type Rare struct {
 	FailingMicros int64  `protobuf:"varint,24,opt,name=failing_micros,json=failingMicros,proto3" json:"failing_micros,omitempty"`
 	Timer         []byte `protobuf:"bytes,25,opt,name=timer,proto3" json:"timer,omitempty"`
 	TimerDue      int64  `protobuf:"varint,26,opt,name=timer_due,json=timerDue,proto3" json:"timer_due,omitempty"`
+	AllowedMicros int64  `protobuf:"varint,27,opt,name=allowed_micros,json=allowedMicros,proto3" json:"allowed_micros,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -578,6 +579,13 @@ func (x *Rare) GetTimer() []byte {
 func (x *Rare) GetTimerDue() int64 {
 	if x != nil {
 		return x.TimerDue
+	}
+	return 0
+}
+
+func (x *Rare) GetAllowedMicros() int64 {
+	if x != nil {
+		return x.AllowedMicros
 	}
 	return 0
 }
@@ -843,7 +851,7 @@ const file_link_proto_rawDesc = "" +
 	"\aown_key\x18\x12 \x01(\bR\x06ownKey\x12\x1f\n" +
 	"\vkeep_micros\x18\x13 \x01(\x03R\n" +
 	"keepMicros\x12+\n" +
-	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\xcb\x05\n" +
+	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\xf2\x05\n" +
 	"\x04Rare\x12\x14\n" +
 	"\x05async\x18\x01 \x01(\bR\x05async\x12!\n" +
 	"\fdelay_micros\x18\x02 \x01(\x03R\vdelayMicros\x12\x1d\n" +
@@ -874,7 +882,8 @@ const file_link_proto_rawDesc = "" +
 	"\bfailures\x18\x17 \x01(\rR\bfailures\x12%\n" +
 	"\x0efailing_micros\x18\x18 \x01(\x03R\rfailingMicros\x12\x14\n" +
 	"\x05timer\x18\x19 \x01(\fR\x05timer\x12\x1b\n" +
-	"\ttimer_due\x18\x1a \x01(\x03R\btimerDue\"\xbc\x01\n" +
+	"\ttimer_due\x18\x1a \x01(\x03R\btimerDue\x12%\n" +
+	"\x0eallowed_micros\x18\x1b \x01(\x03R\rallowedMicros\"\xbc\x01\n" +
 	"\x05Reply\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x18\n" +
