@@ -126,7 +126,7 @@ func TestEachTenantIsChargedOnceWithinTheProvidersLimits(t *testing.T) {
 	s := &storm{rig: newRig(t, redistest.Real(t), "CARDS_URL="+server.URL, "CARDS_SECRET="+cardsSecret)}
 	s.program, s.typ = "github.com/shardkeel/shardkeel/examples/billing", "tenant"
 	p.locked(func() {
-		p.random, p.gateways = rand.New(rand.NewPCG(s.seed, 1)), func() string { return s.gateway(rand.IntN(2)).Client.URL }
+		p.random, p.gateways = rand.New(rand.NewPCG(s.seed, 1)), func() string { return s.gateway(rand.IntN(2)).URL }
 	})
 	for range 3 {
 		s.startWorker()

@@ -62,8 +62,12 @@ func TestAServiceReachesItsLimitsAndNeverPassesThem(t *testing.T) {
 		limits sk.Throttle
 		takes  int
 	}{
-		{sk.Throttle{AtOnce: 3}, 700}, {sk.Throttle{PerSecond: 5}, 0}, {sk.Throttle{PerSecond: 5}, 700},
-		{sk.Throttle{AtOnceByKey: 2}, 700}, {sk.Throttle{PerSecondByKey: 2}, 0}, {sk.Throttle{AtOnce: 5, AtOnceByKey: 2}, 700},
+		{sk.Throttle{AtOnce: 3}, 700},
+		{sk.Throttle{PerSecond: 5}, 0},
+		{sk.Throttle{PerSecond: 5}, 700},
+		{sk.Throttle{AtOnceByKey: 2}, 700},
+		{sk.Throttle{PerSecondByKey: 2}, 0},
+		{sk.Throttle{AtOnce: 5, AtOnceByKey: 2}, 700},
 	} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			a, g := throttled(c.limits)
