@@ -36,6 +36,8 @@ type Error struct {
 
 	cause    error
 	rejected bool
+	// own marks one that Reject has made. Two of those are two errors, as from errors.New.
+	own bool
 }
 
 func (e *Error) Error() string {
@@ -45,10 +47,10 @@ func (e *Error) Error() string {
 // Unwrap returns the cause in this process, if any, such as the context's error.
 func (e *Error) Unwrap() error { return e.cause }
 
-// Is matches an error from [Reject] that has the same status and code, whatever its detail.
+// Is has the error of a call match an error from [Reject] that has the same status and code, whatever its detail.
 func (e *Error) Is(target error) bool {
 	r, ok := target.(*rejection)
-	return ok && r.err.Status == e.Status && r.err.Code == e.Code
+	return ok && !e.own && r.err.Status == e.Status && r.err.Code == e.Code
 }
 
 func callError(e *call.Error, cause error) *Error {
@@ -76,7 +78,11 @@ func Reject(status int, code, detail string) error {
 	if code == "" || code == "ok" || len(code) > 64 || strings.ContainsFunc(code, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return fmt.Errorf("shardkeel: %q cannot be a rejection's code; use a word such as insufficient_funds", code)
 	}
-	return &rejection{Error{Status: status, Code: code, Detail: strings.ToValidUTF8(detail[:min(len(detail), maxDetailBytes)], "\uFFFD"), Outcome: NotApplied}}
+	return &rejection{Error{Status: status, Code: code, Detail: cutDetail(detail), Outcome: NotApplied, own: true}}
+}
+
+func cutDetail(detail string) string {
+	return strings.ToValidUTF8(detail[:min(len(detail), maxDetailBytes)], "\uFFFD")
 }
 
 // ErrNotFound is the rejection of a [MustExist] method, and also matches the view of an absent entity.
@@ -90,7 +96,7 @@ var (
 // 400 for an id that cannot be one. It returns any other error, and nil, as it is, so a failed call fails the turn.
 func PassOn(err error) error {
 	if e, ok := errors.AsType[*Error](err); ok && (e.rejected || e.Is(ErrNotFound) || e.Code == call.CodeInvalidID) {
-		return Reject(e.Status, e.Code, e.Detail)
+		return &rejection{Error{Status: e.Status, Code: e.Code, Detail: e.Detail, Outcome: NotApplied}}
 	}
 	return err
 }

@@ -90,7 +90,7 @@ func (s Schedule) Check() error {
 		_, err = timers.NextCron(timer.Cron, time.Now())
 	}
 	if err != nil {
-		return Reject(http.StatusBadRequest, "invalid_schedule", err.Error())
+		return refusal("invalid_schedule", err.Error())
 	}
 	return nil
 }
@@ -98,11 +98,16 @@ func (s Schedule) Check() error {
 // Zone returns the time zone that a user has named, such as "Europe/Berlin", or the rejection 400 "invalid_zone".
 func Zone(name string) (*time.Location, error) {
 	zone, err := time.LoadLocation(name)
-	// These two would be UTC, and whatever zone each worker happens to have.
-	if err != nil || name == "" || name == "Local" {
-		return nil, Reject(http.StatusBadRequest, "invalid_zone", unknownZone(name))
+	// These would be UTC, and whatever zone each worker happens to have.
+	if err != nil || name == "" || name == "Local" || name == "localtime" {
+		return nil, refusal("invalid_zone", unknownZone(name))
 	}
 	return zone, nil
+}
+
+// refusal is a rejection of a user's text, which errors.Is matches by its code.
+func refusal(code, detail string) error {
+	return &rejection{Error{Status: http.StatusBadRequest, Code: code, Detail: cutDetail(detail), Outcome: NotApplied}}
 }
 
 func unknownZone(name string) string {

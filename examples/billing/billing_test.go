@@ -116,8 +116,8 @@ func TestAnAddressHasOneTenantAtATime(t *testing.T) {
 
 		wants(t, nil)(SignUp.Call(ctx, c, "bolt", Application{Email: "bob@bolt.example"}))
 		wants(t, nil)(Leave.Call(ctx, c, "bolt", sk.None{}))
-		if got := fmt.Sprint(k.Entities(Email)); got != `["ann@acme.example": "acme"]` || len(k.Entities(Tenant)) != 1 {
-			t.Errorf("the addresses are %s, and the tenants %v", got, k.Entities(Tenant))
+		if got := shardkeeltest.States(k, Email); len(got) != 1 || got["ann@acme.example"].Tenant != "acme" || len(k.Entities(Tenant)) != 1 {
+			t.Errorf("the addresses are %v, and the tenants %v", got, k.Entities(Tenant))
 		}
 	})
 }
@@ -132,5 +132,41 @@ func TestAUserReachesOnlyItsOwnTenant(t *testing.T) {
 		wants(t, forbidden)(Show.Get(ctx, k.AsUser("eve", nil), "acme"))
 		wants(t, forbidden)(Leave.Call(ctx, clerk, "acme", sk.None{}))
 		wants(t, ErrUnpaid)(Leave.Call(ctx, owner, "acme", sk.None{}))
+	})
+}
+
+func TestAPaymentEndsTheDunning(t *testing.T) {
+	run(t, func(t *testing.T, k *shardkeeltest.Kit, c *cards) {
+		k.Advance(24 * time.Hour)
+		wants(t, nil)(notify(k, secret, "declined", false))
+		wants(t, nil)(notify(k, secret, "paid", true))
+		k.Advance(dunningPause + time.Minute)
+		if len(c.charges) != 1 {
+			t.Errorf("the invoice %v has the charges %v", shardkeeltest.States(k, Tenant)["acme"].Invoices, c.keys)
+		}
+	})
+}
+
+// The send of a leave is a second late, as after a failover, and the tenant has come back meanwhile.
+func TestAnAddressStaysUniqueAfterALateRelease(t *testing.T) {
+	late := true
+	shardkeeltest.Run(t, func(app *sk.App) {
+		Provider{Secret: secret, Client: http.DefaultClient}.Register(app)
+		Release.Handle(app, sk.NoResult(func(t *sk.Turn, owner *Owner, by Owner) error {
+			if late {
+				late = false
+				return sk.RetryAfter(time.Second)
+			}
+			return release(t, owner, by)
+		}))
+	}, func(t *testing.T, k *shardkeeltest.Kit) {
+		ctx, c, ann := t.Context(), k.Cluster(), Application{Email: "ann@acme.example"}
+		wants(t, nil)(SignUp.Call(ctx, c, "acme", ann))
+		wants(t, nil)(Leave.Call(ctx, c, "acme", sk.None{}))
+		wants(t, nil)(SignUp.Call(ctx, c, "acme", ann))
+		k.Advance(time.Minute)
+		if _, err := SignUp.Call(ctx, c, "bolt", ann); err == nil {
+			t.Errorf("two tenants have one address: %v", k.Entities(Tenant))
+		}
 	})
 }

@@ -39,7 +39,9 @@ func bill(t *sk.Turn, a *Account) error {
 }
 
 func collect(t *sk.Turn, a *Account, n int) error {
-	Charge.Send(t, Payment{Tenant: Tenant.ID(t), Invoice: n, Card: a.Card, Cents: a.Invoices[n].Cents})
+	if invoice := a.Invoices[n]; !invoice.Paid {
+		Charge.Send(t, Payment{Tenant: Tenant.ID(t), Invoice: n, Card: a.Card, Cents: invoice.Cents})
+	}
 	return nil
 }
 
@@ -48,7 +50,7 @@ func settle(t *sk.Turn, a *Account, in Outcome) error {
 		return sk.ErrNotFound
 	}
 	invoice := &a.Invoices[in.Invoice]
-	if in.Paid {
+	if in.Paid || invoice.Paid { // webhooks come in any order
 		invoice.Paid = true
 		return nil
 	}

@@ -15,6 +15,7 @@ type TenantID string
 // Account is a tenant's state.
 type Account struct {
 	Email     Address   `json:"email"`
+	Owner     Owner     `json:"owner"`
 	Card      string    `json:"card"`
 	Units     int64     `json:"units"`
 	Invoices  []Invoice `json:"invoices"`
@@ -61,7 +62,8 @@ func signUp(t *sk.Turn, a *Account, in Application) error {
 		return err
 	}
 	a.Email, a.Card = Address(strings.ToLower(strings.TrimSpace(in.Email))), in.Card
-	if _, err := Claim.Ask(t, a.Email, Tenant.ID(t)); err != nil {
+	a.Owner = Owner{Tenant.ID(t), t.MessageID()}
+	if _, err := Claim.Ask(t, a.Email, a.Owner); err != nil {
 		return sk.PassOn(err)
 	}
 	Bill.SetTimer(t, "monthly", monthly, sk.None{})
@@ -83,7 +85,7 @@ func leave(t *sk.Turn, a *Account) error {
 	if a.Units > 0 || slices.ContainsFunc(a.Invoices, func(i Invoice) bool { return !i.Paid }) {
 		return ErrUnpaid
 	}
-	Release.Send(t, a.Email, Tenant.ID(t))
+	Release.Send(t, a.Email, a.Owner)
 	t.Delete()
 	return nil
 }

@@ -1,10 +1,12 @@
 package entity
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/entity/keep"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -63,7 +65,7 @@ func (m *message) retrySpan() time.Duration {
 	if m.method.Retry == (call.Retrying{}) {
 		return 0
 	}
-	return m.shard.rt.limits.retryOf(m.method).Span(m.allowance())
+	return m.shard.rt.limits.retryOf(m.method).Span(cmp.Or(m.method.Timeout, m.shard.rt.limits.CallTimeout))
 }
 
 // nextKey counts a command, unless the handler is trying one again that got no answer.
@@ -96,10 +98,20 @@ func (a *asks) note(req *call.Request, reply call.Reply) {
 	}
 }
 
-// keepAsks follows the end of a run, with its failure or nil.
-func (s *Shard) keepAsks(t *Turn, failure *call.Error) {
-	if t.asks != nil {
-		last := failure == nil || failure.Rejected && t.message.env.Delivery.Awaited
-		t.asks.lasting.Renew(s.ctx, s.rt.Courier, keep.End{Last: last, Span: t.message.retrySpan(), Timeout: s.rt.limits.CallTimeout})
+// keepAsks follows the end of a run, with its failure or nil. It returns that, unless it is a pause which the keys might not outlast.
+func (s *Shard) keepAsks(t *Turn, failure *call.Error) *call.Error {
+	if t.asks == nil {
+		return failure
 	}
+	m, keys := t.message, t.asks.lasting
+	end := keep.End{Last: failure == nil || failure.Rejected && m.env.Delivery.Awaited, Span: m.retrySpan(), Timeout: s.rt.limits.CallTimeout}
+	if failure != nil && failure.After > 0 && m.durable() {
+		var kept bool
+		if dispatch.Wait(dispatch.Into(s.ctx, m.slot), func() { kept = keys.Confirm(s.ctx, s.rt.Courier, end) }) == nil && kept {
+			return failure
+		}
+		failure = keep.ErrUnconfirmed
+	}
+	keys.Renew(s.ctx, s.rt.Courier, end)
+	return failure
 }

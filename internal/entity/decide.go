@@ -9,13 +9,14 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dedupe"
+	"github.com/shardkeel/shardkeel/internal/entity/outbox"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 var errAskerGone = &call.Error{
-	Status: http.StatusGone, Code: "sender_gone", Rejected: true,
+	Status: http.StatusGone, Code: outbox.CodeSenderGone, Rejected: true,
 	Detail: "the entity that asked was deleted or has expired; a retry delivers the reply to its id all the same",
 }
 
@@ -203,6 +204,9 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 	if method.Needs == Present && !t.existed || method.Needs == Absent && t.existed {
 		return failed(method.Needs.Refusal())
 	}
+	if method.Timeout > 0 {
+		s.startOwnClock(t, method.Timeout)
+	}
 	state, result, err := s.invoke(name, method.Run, t, e.State)
 	if m.durable() && !time.Now().Before(t.deadline) {
 		err = m.tooSlow(name)
@@ -228,7 +232,7 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 		change = s.claimSends(m, change)
 	}
 	m.passivate = change.Answer.Err == nil && t.passivate.Load()
-	s.keepAsks(t, change.Answer.Err)
+	change.Answer.Err = s.keepAsks(t, change.Answer.Err)
 	return change
 }
 

@@ -94,7 +94,9 @@ type message struct {
 type execution struct {
 	slot            *dispatch.Slot
 	began, deadline time.Time
-	handler         telemetry.Span
+	// ownTime is its method's, once the handler has begun.
+	ownTime time.Duration
+	handler telemetry.Span
 	// turn is that of the user code which runs, or ran last.
 	turn atomic.Pointer[Turn]
 	// aborted is the failure of user code that will not return to the turn.

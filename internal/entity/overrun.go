@@ -52,7 +52,7 @@ func (s *Shard) leaveBehind(m *message) {
 
 func (m *message) tooSlow(method string) *call.Error {
 	limit := "SHARDKEEL_CALL_TIMEOUT"
-	if own := m.method.Timeout; own > 0 {
+	if own := m.ownTime; own > 0 {
 		limit = "its time-out of " + own.String()
 	}
 	return call.Errorf(call.CodeHandlerFailed, "%s of %s did not finish within %s", method, m.shard.typ.Name, limit)
@@ -62,7 +62,7 @@ func (m *message) tooSlow(method string) *call.Error {
 // way of any failure, with no user code run again, and the entity goes on in another task.
 func (s *Shard) abort(t *Turn, failure *call.Error) {
 	e, m := t.entity, t.message
-	s.keepAsks(t, failure)
+	_ = s.keepAsks(t, failure) // it asks for no pause
 	if t.endTenure != nil {
 		t.endTenure()
 	}

@@ -75,8 +75,10 @@ func demandOf(e *entity, m *message, c *Change) demand {
 // leadsToExpiry reports whether a change is the tick that an expired entity's removal waits for, and leaves
 // less than that removal frees. A Redis that is full of such entities would otherwise stay full.
 func leadsToExpiry(e *entity, m *message, c *Change) bool {
-	if m.env.Kind != call.Wake || !e.meta.expired(m.began) || c.Answer.Err != nil || c.Effects == nil {
+	if m.env.Kind != call.Wake || !e.meta.expired(m.began) || c.Answer.Err != nil {
 		return false
+	} else if c.Effects == nil {
+		return c.Remove
 	}
 	if c.Expiry != nil && (c.Expiry.At == 0 || c.Expiry.At > e.meta.Expires) {
 		return false

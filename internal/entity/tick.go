@@ -36,7 +36,7 @@ func (s *Shard) runDueTimer(e *entity, m *message) Change {
 	now := m.began
 	var refusal call.Reply
 	if timer := e.meta.dueTimer(now); timer != nil {
-		s.adopt(m, timer)
+		m.method = s.typ.Methods[timer.Method]
 		// One that was due when the shard was acquired may have ended the last owner, however often it has been put off since.
 		if timer.Suspect || timer.Due <= s.ledger.opened.UnixMilli() {
 			refusal = s.watchSuspect(m, timer.ID)
@@ -50,7 +50,7 @@ func (s *Shard) runDueTimer(e *entity, m *message) Change {
 		return Change{Effects: new(Effects)}
 	}
 	m.serve.LinkTo(timer.Trace)
-	s.adopt(m, timer)
+	m.method = s.typ.Methods[timer.Method]
 	if refusal.Err == nil && m.method.Kind != call.Command {
 		refusal.Err = errNoMethod
 	}
@@ -69,17 +69,6 @@ func (s *Shard) runDueTimer(e *entity, m *message) Change {
 		return s.afterFailure(e, timer, change.Answer, now)
 	}
 	return change
-}
-
-// adopt gives a wake the method of a timer, and with it that method's time.
-func (s *Shard) adopt(m *message, timer *record.Timer) {
-	before := m.method.Timeout
-	s.mu.Lock()
-	m.method = s.typ.Methods[timer.Method]
-	s.mu.Unlock()
-	if m.method.Timeout != before {
-		s.restartClock(m, time.Now())
-	}
 }
 
 // afterFailure postpones a tick that did not succeed, or makes it a dead letter.

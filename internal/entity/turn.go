@@ -30,8 +30,6 @@ func (s *Shard) turn(e *entity, m *message) {
 	}
 	if m.durable() {
 		s.restartClock(m, m.began)
-	} else if own := m.method.Timeout; own > 0 && m.began.Add(own).Before(m.deadline) {
-		s.restartClock(m, m.began)
 	}
 	m.handler = s.startStep(m, "handler")
 	s.perform(e, m)
@@ -57,9 +55,24 @@ func (s *Shard) restartClock(m *message, now time.Time) {
 	}
 }
 
-// allowance is the time that a message's handler has, if no caller's deadline comes first.
+// startOwnClock gives a handler its method's own time. Hooks have run by then, under the usual one.
+func (s *Shard) startOwnClock(t *Turn, own time.Duration) {
+	m, now := t.message, time.Now()
+	if !now.Before(m.deadline) {
+		return
+	}
+	s.mu.Lock()
+	m.ownTime = own
+	s.mu.Unlock()
+	if m.durable() || now.Add(own).Before(m.deadline) {
+		s.restartClock(m, now)
+		t.deadline = m.deadline
+	}
+}
+
+// allowance is the time that a message's user code has, if no caller's deadline comes first.
 func (m *message) allowance() time.Duration {
-	return cmp.Or(m.method.Timeout, m.shard.rt.limits.CallTimeout)
+	return cmp.Or(m.ownTime, m.shard.rt.limits.CallTimeout)
 }
 
 // perform decides a message's change, and submits it.

@@ -121,7 +121,7 @@ func (r *Receptionist) Deliver(ctx context.Context, req *call.Request, key strin
 		turn = &s.turn
 	}
 	req.Delivery.Allowed = cmp.Or(l.Service.Timeouts[req.Method], time.Until(req.Deadline))
-	req.Kind, req.Deadline = call.Ask, sendDeadline(req.Delivery.Allowed)
+	req.Kind, req.Deadline = call.Ask, req.Deadline.Add(req.Delivery.Allowed+sendSlack)
 	return r.route(ctx, l, route, turn, req, key).Reply
 }
 

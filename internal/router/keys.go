@@ -38,14 +38,22 @@ func (d *Delivery) Returned(req *call.Request, reply call.Reply) {
 	}
 }
 
-// renewKeys follows the handler's end.
-func (d *Delivery) renewKeys(failure *call.Error) {
+// renewKeys follows the handler's end, with its failure or nil. It returns that, unless it is a pause which the keys might not outlast.
+func (d *Delivery) renewKeys(failure *call.Error) *call.Error {
 	if !d.durable() {
-		return
+		return failure
 	}
 	d.lasting.mu.Lock()
-	defer d.lasting.mu.Unlock()
 	d.lasting.ended = true
-	g, last := d.routee.pool.g, failure == nil || failure.Rejected && d.env.Delivery.Awaited
-	d.lasting.keys.Renew(d.routee.ctx, g.Courier, keep.End{Last: last, Span: d.retry().Span(d.allowed()), Timeout: g.CallTimeout})
+	d.lasting.mu.Unlock()
+	r, g, keys := d.routee, d.routee.pool.g, d.lasting.keys
+	end := keep.End{Last: failure == nil || failure.Rejected && d.env.Delivery.Awaited, Span: d.retry().Span(d.allowed()), Timeout: g.CallTimeout}
+	if failure != nil && failure.After > 0 {
+		if keys.Confirm(r.ctx, g.Courier, end) {
+			return failure
+		}
+		failure = keep.ErrUnconfirmed
+	}
+	keys.Renew(r.ctx, g.Courier, end)
+	return failure
 }

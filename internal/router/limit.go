@@ -51,16 +51,15 @@ func (d *Delivery) awaitPermit(slot *dispatch.Slot) call.Reply {
 		defer time.AfterFunc(time.Until(d.env.Deadline)/2, cancel).Stop()
 	}
 
-	var permit *throttle.Permit
-	var err error
-	enter := func() {
-		permit, err = p.g.Throttle.Enter(ctx, req)
-		for err != nil && told && pause.For(ctx, startSoon) {
-			permit, err = p.g.Throttle.Enter(ctx, req)
+	req.Idle = func(wait func()) {
+		if dispatch.Wait(dispatch.Into(r.ctx, slot), wait) != nil {
+			wait() // too many wait already, so it keeps its slot
 		}
 	}
-	if dispatch.Wait(dispatch.Into(r.ctx, slot), enter) != nil {
-		enter() // too many wait already, so it keeps its slot
+	permit, err := p.g.Throttle.Enter(ctx, req)
+	for err != nil && told && ctx.Err() == nil {
+		req.Idle(func() { pause.For(ctx, startSoon) })
+		permit, err = p.g.Throttle.Enter(ctx, req)
 	}
 	d.permit.Store(permit)
 	p.g.Telemetry.ThrottleWait(p.service.Name, time.Since(began))

@@ -101,6 +101,9 @@ func (g *Registry) Serve(env *call.Envelope, reply func(call.Reply)) {
 	if o != nil {
 		r = o.routees[env.ID]
 	}
+	if r != nil && env.Delivery.ID != "" {
+		r = o.spare(r)
+	}
 	g.mu.RUnlock()
 	if r == nil {
 		reply(call.Reply{Err: errNoRoutee})

@@ -46,6 +46,8 @@ type Routee struct {
 	leftBehind int  // handlers that it has gone on without, and that have not returned
 	busy       bool // it has a task on its dispatcher
 	closed     bool
+	// owesSend says that a send has waited first in line in vain, and none has run since.
+	owesSend bool
 }
 
 func newRoutee(p *Pool, name string, d *dispatch.Dispatcher, release func()) *Routee {
@@ -109,7 +111,11 @@ func (r *Routee) enqueue(d *Delivery) *call.Error {
 			return err
 		}
 	}
-	r.busy, r.mailbox = true, append(r.mailbox, d)
+	at := len(r.mailbox)
+	if r.owesSend && d.durable() && (at == 0 || !r.mailbox[0].durable()) {
+		at = 0
+	}
+	r.busy, r.mailbox = true, slices.Insert(r.mailbox, at, d)
 	r.pool.queued.Add(1)
 	return nil
 }
@@ -144,6 +150,7 @@ func (r *Routee) Run(slot *dispatch.Slot) {
 		r.current, d.state = d, r.state
 		if d.patience != nil {
 			d.patience.Stop()
+			r.owesSend = false
 		}
 		r.mu.Unlock()
 

@@ -79,7 +79,7 @@ func (d *Delivery) clear(slot *dispatch.Slot) (cleared func(ran bool), refusal c
 		if refusal.Err != nil {
 			return nil, refusal
 		}
-		// The permit has gone stale, as while the dispatcher had no slot.
+		// The permit has gone stale, as while Redis was late.
 		cleared(false)
 		if d.env.Kind != call.Tell {
 			return nil, call.Reply{Err: errNotSoon}
@@ -114,7 +114,7 @@ func (d *Delivery) conclude(reply call.Reply, deadline time.Time) {
 	case err.IsFailure() || err.Outcome() == call.Unknown:
 		reply = d.failed(reply)
 	}
-	d.renewKeys(reply.Err)
+	reply.Err = d.renewKeys(reply.Err)
 	d.finish(reply)
 	d.over.Store(true)
 	if d.stop.Load() {

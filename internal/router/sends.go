@@ -1,6 +1,7 @@
 package router
 
 import (
+	"slices"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -9,8 +10,8 @@ import (
 // A send waits in its sender's outbox, not in a routee's mailbox. So a routee takes only what it
 // can start soon, and refuses the rest as busy, which costs the send no attempt.
 const (
-	// A routee lets maxWaitingSends wait, for startSoon. The first in line waits as
-	// long as a handler may take, so that no stream of asks shuts the sends out.
+	// A routee lets maxWaitingSends wait, for startSoon. The first in line waits for a call timeout.
+	// If that was in vain, the next send goes ahead of the asks, so that no stream of them shuts the sends out.
 	maxWaitingSends = 64
 	startSoon       = time.Second
 	// sendSlack is what a sender allows beside the wait and the handler's time.
@@ -19,8 +20,28 @@ const (
 
 var errNotSoon = call.Errorf(call.CodeBusy, "the routee cannot start the message soon")
 
-// sendDeadline is the deadline of a send whose handler may take so long.
-func sendDeadline(allowance time.Duration) time.Time { return time.Now().Add(2*allowance + sendSlack) }
+// maxSpares is how many routees are looked at for one that is idle.
+const maxSpares = 64
+
+// spare returns an idle routee for a send in place of one that is busy, where any will do. The caller holds the registry's lock.
+func (o *offered) spare(r *Routee) *Routee {
+	if o.service.Strategy == call.Rendezvous || r.idle() {
+		return r
+	}
+	from, _ := slices.BinarySearch(o.listed, r.name)
+	for i := range min(len(o.listed), maxSpares) {
+		if other := o.routees[o.listed[(from+1+i)%len(o.listed)]]; other != nil && other.idle() {
+			return other
+		}
+	}
+	return r
+}
+
+func (r *Routee) idle() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return !r.busy && !r.closed
+}
 
 // admitSend sets how long a send waits in the mailbox. The caller holds the routee's lock.
 func (r *Routee) admitSend(d *Delivery) *call.Error {
@@ -30,12 +51,17 @@ func (r *Routee) admitSend(d *Delivery) *call.Error {
 			waiting++
 		}
 	}
-	patience := d.env.Delivery.Allowed
+	patience := max(time.Until(d.env.Deadline)-d.env.Delivery.Allowed-sendSlack, startSoon)
 	if waiting >= maxWaitingSends {
 		return errNotSoon
 	} else if waiting > 0 {
 		patience = min(patience, startSoon)
 	}
-	d.patience = time.AfterFunc(patience, func() { r.refuse(errNotSoon, func(other *Delivery) bool { return other == d }) })
+	d.patience = time.AfterFunc(patience, func() {
+		r.refuse(errNotSoon, func(other *Delivery) bool {
+			r.owesSend = r.owesSend || other == d && waiting == 0
+			return other == d
+		})
+	})
 	return nil
 }

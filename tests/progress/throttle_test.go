@@ -117,7 +117,10 @@ func TestAnAskAtTheLimitWaitsAndThenIsBusy(t *testing.T) {
 		router := a.router()
 		// The last outlasts its time and ignores its context, and counts all the same.
 		for _, c := range []struct{ takes, after int }{{3000, 0}, {9000, 0}, {40_000, 25}} {
-			a.do("a", "x", c.takes)
+			// One router takes the routees in turn, so the ask does not wait in this one's mailbox.
+			if err := a.serve.Tell(a.Context(), router, job{N: c.takes}); err != nil {
+				a.Fatal(err)
+			}
 			a.Advance(time.Duration(c.after) * time.Second)
 			if _, err := a.serve.Ask(a.Context(), router, job{}); isBusy(err) != (c.takes > 5000) || !isBusy(err) && err != nil {
 				a.Errorf("beside a run of %d ms an ask gives %v", c.takes, err)

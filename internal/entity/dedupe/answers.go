@@ -14,7 +14,7 @@ import (
 const (
 	// ExpiryStep is the milliseconds between the times at which keys are removed, so that a scan removes many at once.
 	ExpiryStep = 2000
-	// actedMark is the code in the receipt of a delivery whose failed runs have made calls.
+	// actedMark is the code in the receipt of a delivery whose earlier runs have made calls.
 	actedMark = "acted"
 )
 
@@ -51,8 +51,10 @@ func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found boo
 		return call.Reply{Err: ErrDamaged}, true
 	case a.Status == 0:
 		req.Failures, req.Acted, req.failedAt = a.Failures, a.Code == actedMark, time.UnixMilli(a.Expires)
-		req.failing = time.UnixMilli(cmp.Or(int64(number([]byte(a.Print))), a.Expires))
-		req.failingFor = now.Sub(req.failing)
+		if a.Failures > 0 {
+			req.failing = time.UnixMilli(cmp.Or(int64(number([]byte(a.Print))), a.Expires))
+			req.failingFor = now.Sub(req.failing)
+		}
 		return reply, false
 	case a.Expires != 0 && a.Expires <= now.Add(-req.Key.Age).UnixMilli():
 		return reply, false
@@ -104,8 +106,14 @@ func (p Policy) Remember(now time.Time, r *Record, req *Request, reply call.Repl
 		}
 	case err.Rejected:
 		a = record.Answer{Status: err.Status, Code: err.Code, Body: []byte(err.Detail), Round: req.Key.Round}
-	case req.Delivery.ID == "" || !err.IsFailure():
+	case req.Delivery.ID == "" || !err.IsFailure() && (!acted || req.Acted):
 		return reply, nil
+	case !err.IsFailure():
+		// It only has to wait, but from now on its sender must not be told that nothing happened.
+		a = record.Answer{Failures: req.Failures, Code: actedMark}
+		if req.Failures > 0 {
+			a.Expires, a.Print = req.failedAt.UnixMilli(), strconv.FormatInt(req.failing.UnixMilli(), 10)
+		}
 	default:
 		reply.Receipt = call.Receipt{Failures: req.Failures + 1, Final: req.Ends(reply)}
 		a = record.Answer{Failures: reply.Receipt.Failures}

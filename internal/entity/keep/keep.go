@@ -75,18 +75,34 @@ func (k Keys) Renew(ctx context.Context, courier Courier, end End) {
 	go func() {
 		// A receiver that has gone away since it answered is asked until its key would lapse.
 		again := pause.Doubling(firstPause, lastPause)
-		for until := time.Now().Add(AfterCrash); len(left) > 0 && time.Now().Before(until); {
-			maps.DeleteFunc(left, func(name string, req call.Request) bool {
-				if !end.Last {
-					req.Key.Keep = max(req.Key.Keep, afterFailure+end.Span)
-				}
-				req.Deadline = time.Now().Add(end.Timeout)
-				reply := courier(context.WithoutCancel(ctx), record.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)
-				return reply.Err == nil || reply.Err.Status < http.StatusTooManyRequests || end.Last || !k.answered[name]
-			})
-			if len(left) > 0 && !pause.For(ctx, again.NextBackOff()) {
+		for until := time.Now().Add(AfterCrash); time.Now().Before(until); {
+			if k.try(context.WithoutCancel(ctx), courier, end, left) || !pause.For(ctx, again.NextBackOff()) {
 				return
 			}
 		}
 	}()
+}
+
+// ErrUnconfirmed takes the place of a handler's wish for a pause that its keys might not outlast.
+var ErrUnconfirmed = call.Errorf(call.CodeUnavailable, "the handler has asked for a pause, and the keys of its calls could not be kept for that; it runs again")
+
+// Confirm is Renew before a pause of the handler's own is stored. No policy bounds such pauses, so it waits, and
+// reports whether the keys are kept.
+func (k Keys) Confirm(ctx context.Context, courier Courier, end End) bool {
+	ctx, cancel := context.WithTimeout(ctx, end.Timeout)
+	defer cancel()
+	return k.try(ctx, courier, end, maps.Clone(k.requests))
+}
+
+// try asks once for each of the requests that are left, and reports whether none is left then.
+func (k Keys) try(ctx context.Context, courier Courier, end End, left map[string]call.Request) bool {
+	maps.DeleteFunc(left, func(name string, req call.Request) bool {
+		if !end.Last {
+			req.Key.Keep = max(req.Key.Keep, afterFailure+end.Span)
+		}
+		req.Deadline = time.Now().Add(end.Timeout)
+		reply := courier(ctx, record.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)
+		return reply.Err == nil || reply.Err.Status < http.StatusTooManyRequests || end.Last || !k.answered[name]
+	})
+	return len(left) == 0
 }

@@ -133,6 +133,20 @@ func (o *Outbox) doze(p *pair, d time.Duration) {
 		d = min(d, lastPause)
 	}
 	o.rest(p, min(d, longestRest))
+	p.dozing = true
+}
+
+// displace evicts a pair that dozes, of a receiver or else of a destination, and reports whether there was one.
+// So messages that are put off, however many, keep no new one waiting for a sweep.
+func (o *Outbox) displace(d *destination, r *receiver) bool {
+	at := slices.IndexFunc(o.pauses, func(other paused) bool {
+		p := other.resting
+		return p != nil && p.dozing && (p.receiver == r || r == nil && p.receiver.destination == d)
+	})
+	if at >= 0 {
+		o.evict(heap.Remove(&o.pauses, at).(paused).resting)
+	}
+	return at >= 0
 }
 
 // wait follows an attempt that was not run. That is never a failure. The receiver keeps
@@ -158,7 +172,7 @@ func (o *Outbox) wait(p *pair, refusal call.Reply) {
 
 // rest pauses a pair. It makes way only afterwards, so that no rotation shortens a pause.
 func (o *Outbox) rest(p *pair, d time.Duration) {
-	p.state = pausing
+	p.state, p.dozing = pausing, false
 	heap.Push(&o.pauses, paused{until: o.now.Add(d), resting: p, resume: func() {
 		if p.guest || o.makesWay(p.receiver) {
 			o.evict(p)
@@ -193,7 +207,7 @@ func (o *Outbox) conclude(m record.Message, r call.Reply, seq uint64) {
 		letter.Replied = true
 		edit.Keep(letter)
 		edit.Keep(o.sender.reply(o.now, &m, givenUp(letter)))
-	case r.Err != nil && !cancelled(r.Err):
+	case r.Err != nil && !cancelled(r.Err) && !moot(&m, r.Err):
 		edit.Keep(Letter(o.now, m, r.Err))
 	}
 	if m.HoldsName() {

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -66,4 +67,14 @@ func (o *Outbox) cancelledReply(m *record.Message) call.Reply {
 		return call.Reply{Err: errCancelledInDoubt}
 	}
 	return call.Reply{Err: ErrCancelled}
+}
+
+// CodeSenderGone is that of the refusal of a reply whose entity has been deleted.
+const CodeSenderGone = "sender_gone"
+
+// moot reports whether a refused message only told an entity that is gone of a cancel which it had asked for.
+func moot(m *record.Message, refusal *call.Error) bool {
+	var reply ReplyInput
+	return refusal.Code == CodeSenderGone && m.Life != "" && json.Unmarshal(m.Input, &reply) == nil &&
+		reply.Rejection != nil && *reply.Rejection == *ErrCancelled.Cause()
 }

@@ -97,6 +97,8 @@ type pair struct {
 	unseen bool
 	state  pairState
 	guest  bool
+	// dozing says that the pause for which it rests is stored, so it can leave the window at any time.
+	dozing bool
 	// weight is the bytes that it counts for in its sender's share of the places.
 	weight int64
 	// overtaken says that a message has come which belongs before the one on its way, so the items are to be listed anew.
@@ -186,14 +188,14 @@ func (o *Outbox) add(it *item) {
 		return
 	}
 	switch {
-	case r == nil && (d.size >= o.limits.Window || o.crowded(d)):
+	case r == nil && (d.size >= o.limits.Window || o.crowded(d)) && !o.displace(d, nil):
 		d.spill()
 		o.note(d, key, from)
 		return
 	case r == nil:
 		r = o.newReceiver(d, key)
 		r.unseen = d.unseen
-	case r.size > 0 && (!o.hasRoom(r) || o.makesWay(r)):
+	case r.size > 0 && (!o.hasRoom(r) || o.makesWay(r)) && !o.displace(d, r):
 		r.spill()
 		o.review(r)
 		o.note(d, key, from)

@@ -125,11 +125,12 @@ func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, 
 	w.mu.Lock()
 	w.open[&message] = true
 	w.mu.Unlock()
+	makeWay := sync.OnceFunc(func() { w.running.Release(weight) })
 	release := func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		delete(w.open, &message)
-		w.running.Release(weight)
+		makeWay()
 	}
 	// No other suspect runs alone, or after this one has, before the mark is gone.
 	remove := func(verb storage.RunVerb) {
@@ -155,8 +156,15 @@ func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, 
 	var once sync.Once
 	end := func(verb storage.RunVerb) { once.Do(func() { remove(verb) }) }
 	hung := time.AfterFunc(longest, func() { end(storage.EndRun) })
+	// A handler with a long time of its own keeps its mark, but keeps the others waiting no longer than any does.
+	long := time.AfterFunc(w.longest, func() {
+		if longest > w.longest {
+			makeWay()
+		}
+	})
 	return others, func(ran bool) {
 		hung.Stop()
+		long.Stop()
 		if ran {
 			end(storage.EndRun)
 		} else {

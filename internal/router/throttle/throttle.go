@@ -58,6 +58,8 @@ type Request struct {
 	Time time.Duration
 	// Yields is asked while only the key's limits hold the handler up, and ends the wait.
 	Yields func() bool
+	// Idle runs each wait. A permit is asked for only between those, so the handler can start as soon as it has one.
+	Idle func(wait func())
 }
 
 // The reasons for which a wait ends with no permit. Any other error is the store's.
@@ -65,6 +67,29 @@ var (
 	ErrFull    = errors.New("the service is at its limit")
 	ErrKeyFull = errors.New("the key is at its limit")
 )
+
+// pause waits for the time between two tries, and reports whether ctx has lasted.
+func (r Request) pause(ctx context.Context) bool {
+	r.Idle(func() { pause.For(ctx, poll) })
+	return ctx.Err() == nil
+}
+
+// join takes a place in a line, unless ctx ends first.
+func (r Request) join(ctx context.Context, line chan struct{}) (joined bool) {
+	select {
+	case line <- struct{}{}:
+		return true
+	default:
+	}
+	r.Idle(func() {
+		select {
+		case line <- struct{}{}:
+			joined = true
+		case <-ctx.Done():
+		}
+	})
+	return joined
+}
 
 // counter is one limit, for a whole service or for one key.
 type counter struct {
@@ -113,30 +138,28 @@ func (g *Gate) Enter(ctx context.Context, r Request) (*Permit, error) {
 	counters := r.counters()
 	line, contended := g.lineFor(r.Service, counters)
 	// A sender whose next message comes just as its last has ended would otherwise keep the room to itself.
-	if contended && !pause.For(ctx, poll) {
+	if contended && !r.pause(ctx) {
 		return nil, g.whyContended(counters)
 	}
 	for {
-		select {
-		case line <- struct{}{}:
-		case <-ctx.Done():
+		if !r.join(ctx, line) {
 			return nil, ErrFull
 		}
-		p, full, err := g.tryInLine(ctx, counters, r.Time)
+		p, full, err := g.tryInLine(ctx, r, counters)
 		<-line
 		if p != nil || err != nil {
 			return p, err
 		}
-		if r.Yields() || !g.waitFor(ctx, full) {
+		if r.Yields() || !g.waitFor(ctx, r, full) {
 			return nil, ErrKeyFull
 		}
 	}
 }
 
 // tryInLine tries until it has a permit, or only a key's counter is in the way.
-func (g *Gate) tryInLine(ctx context.Context, counters []counter, allowed time.Duration) (_ *Permit, full counter, _ error) {
-	for {
-		p := &Permit{steps: &g.steps, id: record.NewID() + record.NewID(), counters: counters, allowed: allowed, asked: time.Now()}
+func (g *Gate) tryInLine(ctx context.Context, r Request, counters []counter) (_ *Permit, full counter, _ error) {
+	for ctx.Err() == nil {
+		p := &Permit{steps: &g.steps, id: record.NewID() + record.NewID(), counters: counters, allowed: r.Time, asked: time.Now()}
 		switch at, err := p.take(); {
 		case err != nil:
 			return nil, full, err
@@ -144,10 +167,11 @@ func (g *Gate) tryInLine(ctx context.Context, counters []counter, allowed time.D
 			return p, full, nil
 		case counters[at].keyed:
 			return nil, counters[at], nil
-		case !g.waitFor(ctx, counters[at]):
-			return nil, full, ErrFull
+		default:
+			g.waitFor(ctx, r, counters[at])
 		}
 	}
+	return nil, full, ErrFull
 }
 
 func (g *Gate) lineFor(service string, counters []counter) (line chan struct{}, contended bool) {
@@ -169,10 +193,10 @@ func (g *Gate) whyContended(counters []counter) error {
 }
 
 // waitFor pauses before the next try at a counter that was full, and reports whether ctx has lasted.
-func (g *Gate) waitFor(ctx context.Context, c counter) bool {
+func (g *Gate) waitFor(ctx context.Context, r Request, c counter) bool {
 	g.noteWaiting(c, 1)
 	defer g.noteWaiting(c, -1)
-	return pause.For(ctx, poll)
+	return r.pause(ctx)
 }
 
 func (g *Gate) noteWaiting(c counter, n int) {
