@@ -59,8 +59,11 @@ func Cron(expression string) Schedule {
 	}}
 }
 
-// In gives a [Cron] schedule its zone, by a name such as "Asia/Tokyo".
+// In gives a [Cron] schedule its zone, by a name such as "Asia/Tokyo". An empty one changes nothing.
 func (s Schedule) In(zone string) Schedule {
+	if zone == "" {
+		return s
+	}
 	return Schedule{func(timer *record.Timer, now time.Time) error {
 		if err := s.set(timer, now); err != nil {
 			return err
@@ -82,12 +85,16 @@ func (s Schedule) set(timer *record.Timer, now time.Time) error {
 }
 
 // Check returns nil if a timer can be set by the schedule, and else the rejection 400 "invalid_schedule",
-// which names the cause. Return that from a handler whose caller has given the expression or the zone.
+// which names the cause. It also refuses an "@every" of less than a minute.
+// Return that from a handler whose caller has given the expression or the zone.
 func (s Schedule) Check() error {
 	var timer record.Timer
 	err := s.set(&timer, time.Now())
 	if err == nil && timer.Cron != "" {
 		_, err = timers.NextCron(timer.Cron, time.Now())
+	}
+	if err == nil && timers.CronInterval(timer.Cron) < time.Minute {
+		err = fmt.Errorf("the cron expression %q runs more than once a minute", timer.Cron)
 	}
 	if err != nil {
 		return refusal("invalid_schedule", err.Error())

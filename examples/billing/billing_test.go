@@ -58,8 +58,8 @@ func wants(t *testing.T, want error) func(any, error) {
 	}
 }
 
-func notify(k *shardkeeltest.Kit, secret, id string, paid bool) (string, error) {
-	body := fmt.Appendf(nil, `{"tenant":"acme","invoice":0,"paid":%t}`, paid)
+func notify(k *shardkeeltest.Kit, secret, id, status string) (string, error) {
+	body := fmt.Appendf(nil, `{"tenant":"acme","invoice":0,"status":%q}`, status)
 	return k.Webhook("cards", shardkeeltest.SignWebhook(secret, id, body), body)
 }
 
@@ -68,8 +68,8 @@ func TestAMonthIsBilledAsItEndsInTheTenantsZone(t *testing.T) {
 		k.Outage(24 * time.Hour)
 		k.Advance(time.Minute)
 		wants(t, ErrUnpaid)(Leave.Call(t.Context(), k.Cluster(), "acme", sk.None{}))
-		wants(t, sk.Reject(401, "invalid_signature", ""))(notify(k, "whsec_Zm9yZ2VkLWJ5LWEtc3RyYW5nZXI=", "evt", true))
-		wants(t, nil)(notify(k, secret, "evt", true))
+		wants(t, sk.Reject(401, "invalid_signature", ""))(notify(k, "whsec_Zm9yZ2VkLWJ5LWEtc3RyYW5nZXI=", "evt", "paid"))
+		wants(t, nil)(notify(k, secret, "evt", "paid"))
 
 		want := Invoice{Until: newYear.Add(-9 * time.Hour), Cents: 200, Paid: true}
 		if got := shardkeeltest.States(k, Tenant)["acme"].Invoices; len(got) != 1 || got[0] != want || len(c.charges) != 1 || c.charges[0].Cents != 200 {
@@ -94,7 +94,7 @@ func TestADeclinedCardIsTriedThreeTimes(t *testing.T) {
 		k.Advance(24 * time.Hour)
 		for n := range maxDeclines {
 			for range 2 { // the provider repeats itself
-				wants(t, nil)(notify(k, secret, fmt.Sprint("evt", n), false))
+				wants(t, nil)(notify(k, secret, fmt.Sprint("evt", n), "declined"))
 			}
 			k.Advance(dunningPause + time.Minute)
 		}
@@ -102,6 +102,13 @@ func TestADeclinedCardIsTriedThreeTimes(t *testing.T) {
 			t.Errorf("the charges have the keys %v", c.keys)
 		}
 		wants(t, ErrSuspended)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{1}))
+
+		wants(t, nil)(SetCard.Call(t.Context(), k.Cluster(), "acme", "amex"))
+		k.Advance(time.Minute)
+		wants(t, nil)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{1}))
+		if last := c.charges[len(c.charges)-1]; last.Card != "amex" {
+			t.Errorf("the last charge is %+v", last)
+		}
 	})
 }
 
@@ -111,7 +118,7 @@ func TestAnAddressHasOneTenantAtATime(t *testing.T) {
 		wants(t, ErrEmailTaken)(SignUp.Call(ctx, c, "bolt", Application{Email: "ann@ACME.example"}))
 		wants(t, sk.ErrAlreadyExists)(SignUp.Call(ctx, c, "acme", Application{Email: "bob@bolt.example"}))
 		wants(t, sk.Reject(400, "invalid_schedule", ""))(SignUp.Call(ctx, c, "bolt", Application{Email: "bob@bolt.example", Zone: "Tokyo"}))
-		wants(t, sk.Reject(400, "invalid_id", ""))(SignUp.Call(ctx, c, "bolt", Application{}))
+		wants(t, ErrBadEmail)(SignUp.Call(ctx, c, "bolt", Application{}))
 		wants(t, sk.ErrNotFound)(Use.Call(ctx, c, "bolt", Usage{1}))
 
 		wants(t, nil)(SignUp.Call(ctx, c, "bolt", Application{Email: "bob@bolt.example"}))
@@ -138,8 +145,11 @@ func TestAUserReachesOnlyItsOwnTenant(t *testing.T) {
 func TestAPaymentEndsTheDunning(t *testing.T) {
 	run(t, func(t *testing.T, k *shardkeeltest.Kit, c *cards) {
 		k.Advance(24 * time.Hour)
-		wants(t, nil)(notify(k, secret, "declined", false))
-		wants(t, nil)(notify(k, secret, "paid", true))
+		if status, _ := notify(k, secret, "other", "pending"); status != "ignored" {
+			t.Errorf("another kind of event is %s", status)
+		}
+		wants(t, nil)(notify(k, secret, "declined", "declined"))
+		wants(t, nil)(notify(k, secret, "paid", "paid"))
 		k.Advance(dunningPause + time.Minute)
 		if len(c.charges) != 1 {
 			t.Errorf("the invoice %v has the charges %v", shardkeeltest.States(k, Tenant)["acme"].Invoices, c.keys)

@@ -29,7 +29,7 @@ type Payment struct {
 type Outcome struct {
 	Tenant  TenantID `json:"tenant"`
 	Invoice int      `json:"invoice"`
-	Paid    bool     `json:"paid"`
+	Status  string   `json:"status"`
 }
 
 // The service that calls the provider, within the limits that this sets.
@@ -50,13 +50,13 @@ func charge(d *sk.Delivery, p *Provider, in Payment) error {
 		return err
 	}
 	_ = resp.Body.Close()
-	switch resp.StatusCode {
-	case http.StatusAccepted:
+	switch status := resp.StatusCode; {
+	case status/100 == 2:
 		return nil
-	case http.StatusTooManyRequests:
+	case status == http.StatusTooManyRequests:
 		seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
 		return sk.RetryAfter(time.Duration(max(seconds, 1)) * time.Second)
-	case http.StatusBadRequest:
+	case status == http.StatusBadRequest:
 		return sk.Final(fmt.Errorf("the provider cannot read invoice %d of %s", in.Invoice, in.Tenant))
 	}
 	return fmt.Errorf("the provider answered %s", resp.Status)
@@ -68,8 +68,8 @@ func (p Provider) receive(r *sk.WebhookRequest) (sk.WebhookResult, error) {
 		return sk.WebhookResult{}, err
 	}
 	var outcome Outcome
-	if err := r.Decode(&outcome); err != nil {
-		return sk.WebhookResult{}, err
+	if err := r.Decode(&outcome); err != nil || outcome.Status != "paid" && outcome.Status != "declined" {
+		return sk.WebhookResult{}, err // with no error, the event is ignored
 	}
 	return Settle.Once(id, outcome.Tenant, outcome), nil
 }

@@ -9,7 +9,7 @@ import (
 
 const (
 	centsPerUnit = 2
-	// A card that is declined is tried again after dunningPause. The last decline suspends the tenant.
+	// A card that is declined is tried again after dunningPause. The last decline suspends the tenant until it has paid.
 	dunningPause = 3 * 24 * time.Hour
 	maxDeclines  = 3
 )
@@ -21,6 +21,8 @@ type Invoice struct {
 	Declines int       `json:"declines"`
 	Paid     bool      `json:"paid"`
 }
+
+func (i Invoice) givenUp() bool { return !i.Paid && i.Declines >= maxDeclines }
 
 // The commands that timers and the provider's webhook run.
 var (
@@ -50,7 +52,7 @@ func settle(t *sk.Turn, a *Account, in Outcome) error {
 		return sk.ErrNotFound
 	}
 	invoice := &a.Invoices[in.Invoice]
-	if in.Paid || invoice.Paid { // webhooks come in any order
+	if in.Status == "paid" || invoice.Paid { // webhooks come in any order
 		invoice.Paid = true
 		return nil
 	}
@@ -58,8 +60,6 @@ func settle(t *sk.Turn, a *Account, in Outcome) error {
 	t.Logger().Info("a card was declined", "invoice", in.Invoice, "declines", invoice.Declines)
 	if invoice.Declines < maxDeclines {
 		Collect.SetTimer(t, fmt.Sprint("dunning-", in.Invoice), sk.After(dunningPause), in.Invoice)
-	} else {
-		a.Suspended = true
 	}
 	return nil
 }

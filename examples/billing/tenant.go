@@ -1,7 +1,8 @@
 package main
 
 import (
-	"cmp"
+	"fmt"
+	"net/mail"
 	"slices"
 	"strings"
 	"time"
@@ -14,20 +15,19 @@ type TenantID string
 
 // Account is a tenant's state.
 type Account struct {
-	Email     Address   `json:"email"`
-	Owner     Owner     `json:"owner"`
-	Card      string    `json:"card"`
-	Units     int64     `json:"units"`
-	Invoices  []Invoice `json:"invoices"`
-	Suspended bool      `json:"suspended"`
+	Email    Address   `json:"email"`
+	Owner    Owner     `json:"owner"`
+	Card     string    `json:"card"`
+	Units    int64     `json:"units"`
+	Invoices []Invoice `json:"invoices"`
 }
 
-// Application is a sign-up. Invoices are made as each month begins in the zone, and when a trial ends.
+// Application is a sign-up. Invoices are made as each month begins in the zone, and at BillAt.
 type Application struct {
-	Email     string    `json:"email"`
-	Card      string    `json:"card"`
-	Zone      string    `json:"zone,omitempty"`
-	TrialEnds time.Time `json:"trial_ends,omitzero"`
+	Email  string    `json:"email"`
+	Card   string    `json:"card"`
+	Zone   string    `json:"zone,omitempty"`
+	BillAt time.Time `json:"bill_at,omitzero"`
 }
 
 // Usage is what a tenant has used.
@@ -37,14 +37,16 @@ type Usage struct {
 
 // The tenant, and what its users can do.
 var (
+	ErrBadEmail  = sk.Reject(400, "invalid_email", "that is no e-mail address")
 	ErrSuspended = sk.Reject(402, "suspended", "an invoice could not be collected")
 	ErrUnpaid    = sk.Reject(409, "unpaid", "there is usage that has not been paid for")
 
-	Tenant = sk.Entity[TenantID, Account]("tenant")
-	SignUp = sk.DefineCommand(Tenant, "sign_up", sk.NoResult(signUp), sk.Public, sk.MustNotExist, sk.Rejects(ErrEmailTaken))
-	Use    = sk.DefineCommand(Tenant, "use", sk.NoResult(use), sk.Public, sk.MustExist, sk.Rejects(ErrSuspended))
-	Leave  = sk.DefineCommand(Tenant, "leave", sk.Bare(leave), sk.Public, sk.MustExist, sk.Rejects(ErrUnpaid))
-	Show   = sk.DefineView(Tenant, func(_ *sk.Turn, a *Account) (Account, error) { return *a, nil })
+	Tenant  = sk.Entity[TenantID, Account]("tenant")
+	SignUp  = sk.DefineCommand(Tenant, "sign_up", sk.NoResult(signUp), sk.Public, sk.MustNotExist, sk.Rejects(ErrBadEmail, ErrEmailTaken))
+	Use     = sk.DefineCommand(Tenant, "use", sk.NoResult(use), sk.Public, sk.MustExist, sk.Rejects(ErrSuspended))
+	SetCard = sk.DefineCommand(Tenant, "set_card", sk.NoResult(setCard), sk.Public, sk.MustExist)
+	Leave   = sk.DefineCommand(Tenant, "leave", sk.Bare(leave), sk.Public, sk.MustExist, sk.Rejects(ErrUnpaid))
+	Show    = sk.DefineView(Tenant, func(_ *sk.Turn, a *Account) (Account, error) { return *a, nil })
 )
 
 // authorize keeps a user to its own tenant, and lets only an owner leave. An API key has no claims.
@@ -57,27 +59,42 @@ func authorize(t *sk.Turn, _ *Account, method string) error {
 }
 
 func signUp(t *sk.Turn, a *Account, in Application) error {
-	monthly := sk.Cron("@monthly").In(cmp.Or(in.Zone, "UTC"))
+	monthly := sk.Cron("@monthly").In(in.Zone)
 	if err := monthly.Check(); err != nil {
 		return err
 	}
-	a.Email, a.Card = Address(strings.ToLower(strings.TrimSpace(in.Email))), in.Card
+	email, err := mail.ParseAddress(in.Email)
+	if err != nil {
+		return ErrBadEmail
+	}
+	a.Email, a.Card = Address(strings.ToLower(email.Address)), in.Card
 	a.Owner = Owner{Tenant.ID(t), t.MessageID()}
 	if _, err := Claim.Ask(t, a.Email, a.Owner); err != nil {
 		return sk.PassOn(err)
 	}
 	Bill.SetTimer(t, "monthly", monthly, sk.None{})
-	if !in.TrialEnds.IsZero() {
-		Bill.SetTimer(t, "trial", sk.At(in.TrialEnds), sk.None{})
+	if !in.BillAt.IsZero() {
+		Bill.SetTimer(t, "once", sk.At(in.BillAt), sk.None{})
 	}
 	return nil
 }
 
 func use(_ *sk.Turn, a *Account, in Usage) error {
-	if a.Suspended {
+	if slices.ContainsFunc(a.Invoices, Invoice.givenUp) {
 		return ErrSuspended
 	}
 	a.Units += int64(in.Units)
+	return nil
+}
+
+func setCard(t *sk.Turn, a *Account, card string) error {
+	a.Card = card
+	for n, invoice := range a.Invoices {
+		if invoice.givenUp() {
+			a.Invoices[n].Declines = 0
+			Collect.SetTimer(t, fmt.Sprint("dunning-", n), sk.After(0), n)
+		}
+	}
 	return nil
 }
 

@@ -1,6 +1,7 @@
 """Serves Shardkeel's remote protocol, version 1. Copy this file into your project."""
 
 import base64
+import contextlib
 import hashlib
 import hmac
 import json
@@ -149,10 +150,17 @@ def verify_standard(turn: Turn, *secrets: str) -> str:
     event, stamp = (turn["request"]["headers"].get(name, [""])[0] for name in ("webhook-id", "webhook-timestamp"))
     if not event or not fresh(stamp):
         raise Reject(401, "invalid_signature", "webhook-id is missing, or webhook-timestamp is not within five minutes of now")
-    encoded = [secret.strip().removeprefix("whsec_") for secret in secrets]
-    keys = [base64.b64decode(key + "=" * (-len(key) % 4), altchars=b"-_", validate=True) for key in encoded]
+    keys = []
+    for key in (secret.strip().removeprefix("whsec_") for secret in secrets):
+        with contextlib.suppress(ValueError):  # another may match
+            keys.append(base64.b64decode(key + "=" * (-len(key) % 4), altchars=b"-_", validate=True))
     fields = " ".join(turn["request"]["headers"].get("webhook-signature", [])).split()
-    _verify(keys, f"{event}.{stamp}.".encode() + webhook_body(turn), [field[3:].rstrip(",") for field in fields if field.startswith("v1,")])
+    try:
+        _verify(keys, f"{event}.{stamp}.".encode() + webhook_body(turn), [field[3:].rstrip(",") for field in fields if field.startswith("v1,")])
+    except Reject:
+        if len(keys) < len(secrets):
+            raise ValueError("a webhook's secret is malformed") from None
+        raise
     return event
 
 
@@ -170,7 +178,7 @@ def _verify(keys: list[bytes], message: bytes, signatures: list[str]) -> None:
     # Anyone can sign with an empty key, which is what an unset variable gives.
     digests = [hmac.digest(key, message, "sha256") for key in keys if key]
     if not digests:
-        raise ValueError("the webhook's secret is empty")
+        raise ValueError("the webhook's secret is empty or malformed")
     forms = [form for d in digests for form in (d.hex().encode(), d.hex().upper().encode(), base64.b64encode(d), base64.urlsafe_b64encode(d))]
     if not any(hmac.compare_digest(form.rstrip(b"="), signature.encode().rstrip(b"=")) for form in forms for signature in signatures):
         raise Reject(401, "invalid_signature", "no signature matches; check the secret, and that nothing on the way changes the body")

@@ -248,7 +248,9 @@ func (s *Shard) postpone(e *entity, m *message) Change {
 	}
 	// Decoding can run the user's code.
 	_, _, err := s.invoke(env.Method, func(*Turn, []byte) (_, _ []byte, err error) {
-		if refusal := check(env.Input); refusal != nil {
+		if env.FromHandler {
+			return nil, nil, nil
+		} else if refusal := check(env.Input); refusal != nil {
 			err = refusal
 		}
 		return nil, nil, err

@@ -37,7 +37,7 @@ func (s *Shard) look(e *entity, m *message) Change {
 		return Change{Answer: feedReply(call.Feed{Cursor: m.env.Cursor})}
 	}
 	feed := call.Feed{Fresh: true}
-	if view := s.typ.Methods[call.ViewMethod]; view.Run != nil && e.Version != "" {
+	if view := s.typ.Methods[call.ViewMethod]; view.Run != nil && e.Version != "" && !m.env.NoView {
 		if err := s.start(e, m); err != nil {
 			return failed(err)
 		}

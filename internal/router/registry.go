@@ -41,7 +41,7 @@ type RegistryOptions struct {
 	Log          *slog.Logger
 
 	Suspects *suspect.Watch
-	// Throttle may be nil where no service has limits. The Registry closes it.
+	// Throttle may be nil where no service has limits.
 	Throttle *throttle.Gate
 	// Retry completes the handlers' own policies.
 	Retry   call.Retrying
@@ -101,8 +101,8 @@ func (g *Registry) Serve(env *call.Envelope, reply func(call.Reply)) {
 	if o != nil {
 		r = o.routees[env.ID]
 	}
-	if r != nil && env.Delivery.ID != "" {
-		r = o.spare(r)
+	if r != nil && env.AnyRoutee {
+		r = o.spare(r, env)
 	}
 	g.mu.RUnlock()
 	if r == nil {
@@ -276,6 +276,6 @@ func (g *Registry) Close(ctx context.Context) {
 	}
 	closing.Wait()
 	if g.Throttle != nil {
-		g.Throttle.Close(ctx)
+		g.Throttle.Flush(ctx)
 	}
 }

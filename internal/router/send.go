@@ -49,6 +49,7 @@ func (r *Receptionist) route(ctx context.Context, l *Listing, route Route, turn 
 	if route.Strategy == call.Broadcast {
 		return r.broadcast(ctx, refs, env)
 	}
+	env.AnyRoutee = env.Kind == call.Ask && route.Strategy != call.Rendezvous
 	return call.RoutedReply{Reply: r.send(ctx, pick(route.Strategy, refs, turn, key), env)}
 }
 

@@ -1,7 +1,6 @@
 package router
 
 import (
-	"slices"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -19,29 +18,6 @@ const (
 )
 
 var errNotSoon = call.Errorf(call.CodeBusy, "the routee cannot start the message soon")
-
-// maxSpares is how many routees are looked at for one that is idle.
-const maxSpares = 64
-
-// spare returns an idle routee for a send in place of one that is busy, where any will do. The caller holds the registry's lock.
-func (o *offered) spare(r *Routee) *Routee {
-	if o.service.Strategy == call.Rendezvous || r.idle() {
-		return r
-	}
-	from, _ := slices.BinarySearch(o.listed, r.name)
-	for i := range min(len(o.listed), maxSpares) {
-		if other := o.routees[o.listed[(from+1+i)%len(o.listed)]]; other != nil && other.idle() {
-			return other
-		}
-	}
-	return r
-}
-
-func (r *Routee) idle() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return !r.busy && !r.closed
-}
 
 // admitSend sets how long a send waits in the mailbox. The caller holds the routee's lock.
 func (r *Routee) admitSend(d *Delivery) *call.Error {

@@ -101,7 +101,7 @@ func (p *cardProvider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // notify goes on until its webhook has been taken twice.
 func (p *cardProvider) notify(id, tenant string) {
-	body := fmt.Appendf(nil, `{"tenant":%q,"invoice":0,"paid":true}`, tenant)
+	body := fmt.Appendf(nil, `{"tenant":%q,"invoice":0,"status":"paid"}`, tenant)
 	for taken := 0; taken < 2 && pause.For(p.life, 300*time.Millisecond); {
 		req, _ := http.NewRequestWithContext(p.life, http.MethodPost, p.gateways()+"/v1/hooks/cards", bytes.NewReader(body))
 		req.Header = shardkeeltest.SignWebhook(cardsSecret, id, body)
@@ -139,14 +139,14 @@ func TestEachTenantIsChargedOnceWithinTheProvidersLimits(t *testing.T) {
 	for first := range 16 {
 		callers.Go(func() {
 			for n := first; n < tenants && !t.Failed(); n += 16 {
-				s.ok(s.keyed("up", "tenant", id(n), "sign_up", fmt.Sprintf(`{"email":"%d@example.com","card":"visa","trial_ends":%q}`, n, instant.Format(time.RFC3339))), nil)
+				s.ok(s.keyed("up", "tenant", id(n), "sign_up", fmt.Sprintf(`{"email":"%d@example.com","card":"visa","bill_at":%q}`, n, instant.Format(time.RFC3339))), nil)
 				s.ok(s.keyed("use", "tenant", id(n), "use", fmt.Sprintf(`{"units":%d}`, n+1)), nil)
 			}
 		})
 	}
 	callers.Wait()
 	if time.Now().After(instant) {
-		t.Fatal("the sign-ups outlasted the trial")
+		t.Fatal("the sign-ups lasted beyond the instant of the invoices")
 	}
 
 	charged := func(least int) {

@@ -326,3 +326,21 @@ func TestTwoRejectionsAreNotOneError(t *testing.T) {
 		t.Error("errors.Is(soldOut, closed) is true")
 	}
 }
+
+func TestAnAskDoesNotWaitBehindALongRunBesideIdleRoutees(t *testing.T) {
+	a := newApp()
+	a.served = func(_ *sk.Delivery, j job) error { time.Sleep(time.Duration(j.N) * time.Second); return nil }
+	a.run(t, sk.Config{}, func() {
+		router := a.router()
+		if err := a.serve.Tell(a.Context(), router, job{N: 60}); err != nil {
+			a.Fatal(err)
+		}
+		a.Advance(time.Second)
+		for range 2 * a.routees {
+			if _, err := a.serve.Ask(a.Context(), router, job{}); err != nil {
+				a.Error(err)
+			}
+		}
+		a.Advance(time.Minute)
+	})
+}

@@ -135,9 +135,9 @@ func TestOnlyARejectionIsPassedOn(t *testing.T) {
 
 func TestAUsersScheduleIsChecked(t *testing.T) {
 	for want, schedules := range map[string][]sk.Schedule{
-		"":                  {sk.Cron("0 9 * * MON").In("Asia/Tokyo"), sk.Cron("CRON_TZ=UTC @daily"), sk.After(0)},
-		"unknown time zone": {sk.Cron("@daily").In("Tokyo"), sk.Cron("@daily").In(""), sk.Cron("@daily").In("Local"), sk.Cron("* * *").In("UTC * *")},
-		"cron expression":   {sk.Cron("61 * * * *"), sk.Cron(""), sk.Cron("0 0 30 2 *"), sk.Cron("TZ=UTC @daily").In("UTC"), sk.After(0).In("UTC")},
+		"":                  {sk.Cron("0 9 * * MON").In("Asia/Tokyo"), sk.Cron("CRON_TZ=UTC @daily"), sk.After(0), sk.Cron("@every 1m").In("")},
+		"unknown time zone": {sk.Cron("@daily").In("Tokyo"), sk.Cron("@daily").In("Local"), sk.Cron("* * *").In("UTC * *")},
+		"cron expression":   {sk.Cron("61 * * * *"), sk.Cron(""), sk.Cron("@every 1ms"), sk.Cron("0 0 30 2 *"), sk.Cron("TZ=UTC @daily").In("UTC"), sk.After(0).In("UTC")},
 	} {
 		for i, s := range schedules {
 			if err := s.Check(); (err == nil) != (want == "") || err != nil && (!errors.Is(err, sk.Reject(400, "invalid_schedule", "")) || !strings.Contains(err.Error(), want)) {

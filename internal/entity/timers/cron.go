@@ -1,6 +1,7 @@
 package timers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -33,4 +34,10 @@ func followingCron(spec string, due int64, now time.Time) (int64, bool) {
 	}
 	next, ok := schedule.Following(time.UnixMilli(due), now)
 	return record.Millis(next), ok
+}
+
+// CronInterval is the least time between two ticks of an expression that can be read, clock changes aside.
+func CronInterval(spec string) time.Duration {
+	schedule, _ := cron.Parse(spec)
+	return cmp.Or(schedule.Every, time.Minute)
 }

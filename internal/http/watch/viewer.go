@@ -34,8 +34,6 @@ type Viewer struct {
 	place  call.Share
 	hold   budget.Hold // on pending
 	permit *permit
-	// showsView says that the caller may read the view, with which a stream begins and resets.
-	showsView bool
 	// req is the viewer's own call. Its Cursor is the one after pending.
 	req     call.Request
 	pending [][]byte
@@ -54,7 +52,8 @@ func (h *Hub) Open(ctx context.Context, req call.Request, showsView bool) (*View
 	if err != nil {
 		return nil, err
 	}
-	v := &Viewer{Cut: func() {}, topic: t, place: place, permit: t.permitFor(holderOf(req)), req: req, showsView: showsView}
+	v := &Viewer{Cut: func() {}, topic: t, place: place, permit: t.permitFor(holderOf(req)), req: req}
+	v.req.NoView = !showsView
 	v.hold.Pool, v.hold.Caller = h.Answers, req.Caller
 	opened := false
 	defer func() {
@@ -202,9 +201,6 @@ func (v *Viewer) ask(ctx context.Context, viewName string) *call.Error {
 	feed, err := readFeed(v.permit.watch(ctx, v.req, &v.hold))
 	if err != nil {
 		return err
-	}
-	if !v.showsView {
-		feed.View = nil
 	}
 	if feed.Fresh {
 		feed.Events = []call.Event{{ID: feed.Cursor, Name: viewName, Data: feed.View}}

@@ -81,7 +81,7 @@ func (c *Client) storeCommand(ctx context.Context, name string, req *call.Reques
 	case "ok", call.CodeIdempotencyMismatch:
 		// The key alone names the event. A redelivery may differ, as by a count of attempts.
 		return webhook.Duplicate, nil
-	case call.CodeUnknownType, call.CodeUnknownMethod, call.CodeMethodNotAllowed:
+	case call.CodeUnknownType, call.CodeUnknownMethod, call.CodeMethodNotAllowed, call.CodeInvalidRequest:
 		// A deploy can mend this, and a 404 would make some providers give up.
 		c.log.WarnContext(ctx, "a webhook leads to a command that the cluster lacks", "webhook", name, "error", reply.Err)
 		return "", errNoCommand

@@ -158,16 +158,23 @@ func (s timerSpec) timer(typ *typeSpec, now time.Time) (record.Timer, error) {
 	return timer, nil
 }
 
-// expression returns a checked cron expression that names its zone.
+// expression returns a cron expression that names its zone.
 func (s timerSpec) expression() (string, error) {
 	expression, schedule := *s.Cron, sk.Cron(*s.Cron)
-	if s.Zone != nil {
+	if s.Zone != nil && *s.Zone != "" {
 		expression, schedule = "CRON_TZ="+*s.Zone+" "+expression, schedule.In(*s.Zone)
+	}
+	// A handler's own expression is judged as its timer is set, and may tick more often than a caller's.
+	var refusal error
+	if s.FromCaller {
+		refusal = schedule.Check()
+	} else if expression != *s.Cron {
+		_, refusal = sk.Zone(*s.Zone)
 	}
 	var cause string
 	if len(*s.Cron) > maxCronBytes {
 		cause = fmt.Sprintf("a cron expression has at most %d bytes", maxCronBytes)
-	} else if fault, ok := errors.AsType[*sk.Error](schedule.Check()); ok {
+	} else if fault, ok := errors.AsType[*sk.Error](refusal); ok {
 		cause = fault.Detail
 	} else {
 		return expression, nil

@@ -2,12 +2,14 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/storage"
 )
 
 // member is a running App that hosts one manifest of each endpoint.
@@ -39,6 +41,7 @@ func (w *Worker) join(ctx context.Context, manifests []*manifest, predecessor *m
 		if err := w.addManifests(&spec, manifests); err != nil {
 			return nil, err
 		}
+		spec.Throttle = w.throttle
 		opened, err := worker.OpenOn(ctx, spec, w.door.open())
 		if err != nil {
 			return nil, notOpened{err}
@@ -105,4 +108,27 @@ func (m *member) leave() error {
 	m.cancel()
 	<-m.done
 	return m.err
+}
+
+// currentPermits counts through the member that serves now.
+type currentPermits struct{ w *Worker }
+
+func (c currentPermits) StepPermits(ctx context.Context, steps []storage.PermitStep) ([]int, error) {
+	current := c.w.current.Load()
+	if current == nil {
+		return nil, errors.New("the worker has no member yet")
+	}
+	return current.Permits().StepPermits(ctx, steps)
+}
+
+// checkNotLowered refuses a manifest that an old copy of an endpoint has served. Its types could not read their states.
+func checkNotLowered(last, next *manifest) error {
+	for _, was := range last.Types {
+		for _, t := range next.Types {
+			if t.Name == was.Name && t.stateVersion() < was.stateVersion() {
+				return fmt.Errorf("type %q goes back from state version %d, which cannot be lowered", t.Name, was.stateVersion())
+			}
+		}
+	}
+	return nil
 }

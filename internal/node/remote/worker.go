@@ -14,6 +14,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/router/throttle"
 )
 
 // firstRetry is the longest wait between reads while a manifest has never been read.
@@ -25,14 +26,16 @@ const firstRetry = 500 * time.Millisecond
 // starts a second member, and lets the first leave once that is up. To the cluster
 // it is a rolling update, in which no type is ever without a host.
 type Worker struct {
-	cfg       sk.Config
-	settings  config.Worker // the same as cfg
-	interval  time.Duration
-	newApp    func(more ...sk.Option) *sk.App
-	sources   []*source
-	plain     *sk.App // the only App, where there are no endpoints
-	door      door
-	current   atomic.Pointer[worker.Worker]
+	cfg      sk.Config
+	settings config.Worker // the same as cfg
+	interval time.Duration
+	newApp   func(more ...sk.Option) *sk.App
+	sources  []*source
+	plain    *sk.App // the only App, where there are no endpoints
+	door     door
+	current  atomic.Pointer[worker.Worker]
+	// throttle outlasts the members, as a request to an endpoint can.
+	throttle  *throttle.Gate
 	up, ended chan struct{}
 }
 
@@ -96,6 +99,8 @@ func (w *Worker) Run(ctx context.Context) (err error) {
 		return w.plain.Run(ctx)
 	}
 	defer close(w.ended)
+	w.throttle = throttle.New(currentPermits{w})
+	defer w.throttle.Close()
 	for _, s := range w.sources {
 		defer s.transports.close()
 		defer s.patient.close()
@@ -202,7 +207,7 @@ func (w *Worker) follow(ctx context.Context, m *member) *member {
 		}
 		manifests := slices.Clone(m.manifests)
 		manifests[i] = s.latest
-		if err := checkDistinct(manifests...); err != nil {
+		if err := errors.Join(checkDistinct(manifests...), checkNotLowered(m.manifests[i], s.latest)); err != nil {
 			s.complain(err)
 			continue
 		}

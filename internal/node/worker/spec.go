@@ -13,6 +13,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/memory"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router"
+	"github.com/shardkeel/shardkeel/internal/router/throttle"
 	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -32,6 +33,8 @@ type Spec struct {
 	Tasks []Task
 	// AwaitChildren, if set, waits for what the singletons' turns have started.
 	AwaitChildren func()
+	// Throttle, if set, is that of a process whose handlers can outlast this worker.
+	Throttle *throttle.Gate
 	// Window is that of entity.Limits.
 	Window int
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/router/throttle"
 	"github.com/shardkeel/shardkeel/internal/shard"
+	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
@@ -103,10 +104,15 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 		Seed: deps.Rand, ClockCheck: deps.Cadence.ClockCheck, Broken: deps.Broken,
 	})
 	tel.ObserveRegions(w.regionStats)
+	gate := spec.Throttle
+	if gate == nil {
+		gate = throttle.New(deps.Storage)
+		w.releases = append(w.releases, gate.Close)
+	}
 	w.registry = router.NewRegistry(router.RegistryOptions{
 		Watcher: w.watcher, Receptionist: w.Receptionist(), Dispatchers: dispatchers, Telemetry: tel, Log: log, Suspects: w.suspects,
 		CallTimeout: cfg.CallTimeout, MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout, Linger: deps.Cadence.Linger,
-		InputBytes: budgets.Routees, Throttle: throttle.New(deps.Storage), Retry: limits.ServiceRetry(), Courier: w.Deliver,
+		InputBytes: budgets.Routees, Throttle: gate, Retry: limits.ServiceRetry(), Courier: w.Deliver,
 	})
 	if cfg.SimulateRemote {
 		w.Caller().SimulateRemote()
@@ -145,6 +151,9 @@ func (w *Worker) takeOn(types []*entity.Type) (err error) {
 	}
 	return nil
 }
+
+// Permits is where the worker counts the calls of services that have limits.
+func (w *Worker) Permits() storage.Permits { return w.deps.Storage }
 
 // Registry holds the worker's routees.
 func (w *Worker) Registry() *router.Registry { return w.registry }

@@ -29,7 +29,7 @@ var meanings = map[string]string{
 
 	"PING_TIMEOUT":                       "How long a member has to answer the ping sent each second on a link.",
 	"UNHEALTHY_REPORT_INTERVAL":          "At most one report on a member is made in this time, however many calls fail.",
-	"CALL_TIMEOUT":                       "A call's whole deadline, including the time it is held while its shard moves.",
+	"CALL_TIMEOUT":                       "A call's whole deadline, including the time it is held while its shard moves. A method's own time-out comes on top.",
 	"REFRESH_ASSIGNMENTS_RETRY_INTERVAL": "The wait after a failed read of the shard assignments.",
 
 	"HTTP_ADDR":      "Where the public API listens.",
@@ -93,7 +93,7 @@ var meanings = map[string]string{
 	"ADMIN_URL":       "The gateway's admin API, for the other commands.",
 	"TOKEN":           "The secret of an API key, or a JWT. It can also come from the file that SHARDKEEL_TOKEN_FILE names.",
 	"CA_FILE":         "The CAs that vouch for an https gateway.",
-	"REQUEST_TIMEOUT": "How long the gateway has to answer. Keep it above the gateway's SHARDKEEL_CALL_TIMEOUT.",
+	"REQUEST_TIMEOUT": "How long the gateway has to answer. Keep it above the gateway's SHARDKEEL_CALL_TIMEOUT plus the method's own time-out.",
 
 	"REBALANCE_INTERVAL":       "The time between balancing rounds.",
 	"REBALANCE_RETRY_INTERVAL": "The wait before failed moves are tried again.",

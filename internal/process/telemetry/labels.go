@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/webhook"
 )
 
 // Callers choose types and methods, and handlers choose codes, so each label
@@ -63,10 +64,15 @@ func newLabels() *labels {
 	return &labels{methods: map[methodKey]*methodLabels{}, types: map[string][]metric.RecordOption{}}
 }
 
+func isWebhook(typ string) bool {
+	name, is := webhook.Name(typ)
+	return is && call.ValidName(name)
+}
+
 // ofCall returns a call's tally, and its labels without the code.
 func (l *labels) ofCall(typ, method, code string) (*tally, []metric.RecordOption) {
 	// Names that do not exist must not use up the room of those that do.
-	if code == call.CodeUnknownType || !call.ValidName(typ) {
+	if code == call.CodeUnknownType || !call.ValidName(typ) && !isWebhook(typ) {
 		typ, method = other, other
 	} else if code == call.CodeUnknownMethod || !call.ValidName(method) && !slices.Contains(call.OwnMethods(), method) {
 		method = other

@@ -12,8 +12,8 @@ import (
 
 const (
 	pauseAfterFailure = 250 * time.Millisecond
-	// closeTimeout bounds the wait for Redis when a worker stops.
-	closeTimeout = time.Second
+	// flushTimeout bounds the wait for Redis when a worker stops.
+	flushTimeout = time.Second
 )
 
 // batcher sends the steps that have gathered while the last ones were on their way. It has a
@@ -84,9 +84,8 @@ func (b *batcher) insist(step storage.PermitStep, worth time.Duration) {
 	}()
 }
 
-func (b *batcher) close(ctx context.Context) {
-	defer b.end()
-	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
+func (b *batcher) flush(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
 	defer cancel()
 	for b.insisting.Load() > 0 {
 		if !pause.For(ctx, time.Millisecond) {

@@ -130,8 +130,11 @@ func New(store storage.Permits) *Gate {
 	return g
 }
 
-// Close gives the permits that have ended some time to be returned.
-func (g *Gate) Close(ctx context.Context) { g.steps.close(ctx) }
+// Flush gives the permits that have ended some time to be returned.
+func (g *Gate) Flush(ctx context.Context) { g.steps.flush(ctx) }
+
+// Close leaves any others to lapse.
+func (g *Gate) Close() { g.steps.end() }
 
 // Enter waits for a permit until ctx ends.
 func (g *Gate) Enter(ctx context.Context, r Request) (*Permit, error) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"strings"
@@ -93,6 +94,9 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 	check := "Check that " + s.setting + ` is the address of a running gateway; "shardkeel dev" starts one.`
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		check = "Check the host in " + s.setting + ", and set SHARDKEEL_CA_FILE if the gateway's CA is private."
+	}
+	if late, ok := errors.AsType[net.Error](err); ok && late.Timeout() && connected.Load() {
+		err = fmt.Errorf("%w; SHARDKEEL_REQUEST_TIMEOUT gives a slow method longer", err)
 	}
 	if err != nil {
 		return nil, lost(err, connected.Load() && writes(req), check)

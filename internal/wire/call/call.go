@@ -45,12 +45,19 @@ type Request struct {
 	// Async stores a command as a message, to run after Delay.
 	Async bool
 	Delay time.Duration
+	// FromHandler says that a webhook's handler has made the async command. Like a send, it may
+	// be of another version than its receiver, so its input is judged only when it runs.
+	FromHandler bool
+	// AnyRoutee lets a worker give an ask to another of its routees than the one that is named.
+	AnyRoutee bool
 	// Delivery is set on a durable message, on a Forget and on a Withdraw.
 	Delivery Delivery
 
 	// Cursor is where a Watch begins, and Wait has it wait for an event, or a Status for the command's end.
 	Cursor string
 	Wait   bool
+	// NoView has a Watch leave out the view, which its caller may not read.
+	NoView bool
 	// Target is the id of the message that the request is about. In a delivery
 	// it says that the message is an async command, whose status will keep the result.
 	Target string

@@ -120,6 +120,7 @@ func encodeCall(into *linkpb.Call, number uint64, env *call.Envelope, now time.T
 		Key:           []byte(env.Key.Value),
 		OwnKey:        env.Key.Own,
 		KeepMicros:    env.Key.Keep.Microseconds(),
+		AnyRoutee:     env.AnyRoutee,
 		Rare:          encodeRare(&env.Request),
 	}
 }
@@ -135,8 +136,8 @@ func encodeRare(r *call.Request) *linkpb.Rare {
 		Intent: []byte(r.Delivery.Intent), Round: r.Delivery.Round, Awaited: r.Delivery.Awaited, Life: []byte(r.Delivery.Life), StoredExternal: r.Delivery.External,
 		Trail: r.Delivery.Trail, Suspect: r.Delivery.Suspect, Baggage: []byte(r.Baggage), Claims: []byte(r.Claims),
 		Failures: uint32(r.Delivery.Failures), FailingMicros: r.Delivery.FailingFor.Microseconds(), Timer: []byte(r.Delivery.Timer), TimerDue: r.Delivery.TimerDue,
-		AllowedMicros: r.Delivery.Allowed.Microseconds(),
-		KeyScope:      []byte(r.Key.Scope), DerivedKey: r.Key.Derived, LastingKey: r.Key.Lasting, KeyRound: r.Key.Round, KeyAgeMicros: r.Key.Age.Microseconds(),
+		AllowedMicros: r.Delivery.Allowed.Microseconds(), FromHandler: r.FromHandler, NoView: r.NoView,
+		KeyScope: []byte(r.Key.Scope), DerivedKey: r.Key.Derived, LastingKey: r.Key.Lasting, KeyRound: r.Key.Round, KeyAgeMicros: r.Key.Age.Microseconds(),
 	}
 }
 
@@ -167,6 +168,9 @@ func decodeCall(c *linkpb.Call, now time.Time) *call.Envelope {
 			Delivery:    decodeDelivery(c.Rare),
 			Cursor:      string(c.Rare.GetCursor()),
 			Wait:        c.Rare.GetWait(),
+			NoView:      c.Rare.GetNoView(),
+			FromHandler: c.Rare.GetFromHandler(),
+			AnyRoutee:   c.AnyRoutee,
 			Target:      string(c.Rare.GetTarget()),
 		},
 	}

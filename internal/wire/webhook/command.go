@@ -80,7 +80,7 @@ func DecodeCommand(result []byte) (*Command, error) {
 // External, since the handler was the check: the method need not be public, and Authorize is not asked.
 func (c *Command) Request(name string, keep time.Duration) *call.Request {
 	return &call.Request{
-		Type: c.Type, Singleton: c.Singleton, ID: c.ID, Method: c.Method, Kind: call.Command, Async: true, Input: c.Input,
+		Type: c.Type, Singleton: c.Singleton, ID: c.ID, Method: c.Method, Kind: call.Command, Async: true, FromHandler: true, Input: c.Input,
 		// No Go caller can set a scope. A JWT's subject could equal this one, but no key from REST begins so.
 		Key: call.Key{Scope: Service(name), Value: "\thook\t" + c.Key, Keep: keep},
 	}

@@ -163,6 +163,7 @@ type Call struct {
 	KeepMicros int64    `protobuf:"varint,19,opt,name=keep_micros,json=keepMicros,proto3" json:"keep_micros,omitempty"`
 	// Set on the few calls that need any of it.
 	Rare          *Rare `protobuf:"bytes,20,opt,name=rare,proto3" json:"rare,omitempty"`
+	AnyRoutee     bool  `protobuf:"varint,21,opt,name=any_routee,json=anyRoutee,proto3" json:"any_routee,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -337,6 +338,13 @@ func (x *Call) GetRare() *Rare {
 	return nil
 }
 
+func (x *Call) GetAnyRoutee() bool {
+	if x != nil {
+		return x.AnyRoutee
+	}
+	return false
+}
+
 type Rare struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	Async          bool                   `protobuf:"varint,1,opt,name=async,proto3" json:"async,omitempty"`
@@ -367,6 +375,8 @@ type Rare struct {
 	Timer         []byte `protobuf:"bytes,25,opt,name=timer,proto3" json:"timer,omitempty"`
 	TimerDue      int64  `protobuf:"varint,26,opt,name=timer_due,json=timerDue,proto3" json:"timer_due,omitempty"`
 	AllowedMicros int64  `protobuf:"varint,27,opt,name=allowed_micros,json=allowedMicros,proto3" json:"allowed_micros,omitempty"`
+	FromHandler   bool   `protobuf:"varint,28,opt,name=from_handler,json=fromHandler,proto3" json:"from_handler,omitempty"`
+	NoView        bool   `protobuf:"varint,29,opt,name=no_view,json=noView,proto3" json:"no_view,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -588,6 +598,20 @@ func (x *Rare) GetAllowedMicros() int64 {
 		return x.AllowedMicros
 	}
 	return 0
+}
+
+func (x *Rare) GetFromHandler() bool {
+	if x != nil {
+		return x.FromHandler
+	}
+	return false
+}
+
+func (x *Rare) GetNoView() bool {
+	if x != nil {
+		return x.NoView
+	}
+	return false
 }
 
 type Reply struct {
@@ -827,7 +851,7 @@ const file_link_proto_rawDesc = "" +
 	"\aReplies\x122\n" +
 	"\areplies\x18\x01 \x03(\v2\x18.shardkeel.link.v1.ReplyR\areplies\x12\x12\n" +
 	"\x04pong\x18\x02 \x01(\bR\x04pong\x12\x18\n" +
-	"\agoodbye\x18\x03 \x01(\bR\agoodbye\"\x99\x04\n" +
+	"\agoodbye\x18\x03 \x01(\bR\agoodbye\"\xb8\x04\n" +
 	"\x04Call\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x14\n" +
@@ -851,7 +875,9 @@ const file_link_proto_rawDesc = "" +
 	"\aown_key\x18\x12 \x01(\bR\x06ownKey\x12\x1f\n" +
 	"\vkeep_micros\x18\x13 \x01(\x03R\n" +
 	"keepMicros\x12+\n" +
-	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\"\xf2\x05\n" +
+	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\x12\x1d\n" +
+	"\n" +
+	"any_routee\x18\x15 \x01(\bR\tanyRoutee\"\xae\x06\n" +
 	"\x04Rare\x12\x14\n" +
 	"\x05async\x18\x01 \x01(\bR\x05async\x12!\n" +
 	"\fdelay_micros\x18\x02 \x01(\x03R\vdelayMicros\x12\x1d\n" +
@@ -883,7 +909,9 @@ const file_link_proto_rawDesc = "" +
 	"\x0efailing_micros\x18\x18 \x01(\x03R\rfailingMicros\x12\x14\n" +
 	"\x05timer\x18\x19 \x01(\fR\x05timer\x12\x1b\n" +
 	"\ttimer_due\x18\x1a \x01(\x03R\btimerDue\x12%\n" +
-	"\x0eallowed_micros\x18\x1b \x01(\x03R\rallowedMicros\"\xbc\x01\n" +
+	"\x0eallowed_micros\x18\x1b \x01(\x03R\rallowedMicros\x12!\n" +
+	"\ffrom_handler\x18\x1c \x01(\bR\vfromHandler\x12\x17\n" +
+	"\ano_view\x18\x1d \x01(\bR\x06noView\"\xbc\x01\n" +
 	"\x05Reply\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x18\n" +
