@@ -202,6 +202,9 @@ func (v *Viewer) ask(ctx context.Context, viewName string) *call.Error {
 	if err != nil {
 		return err
 	}
+	if v.req.NoView { // whatever the owner has sent
+		feed.View = nil
+	}
 	if feed.Fresh {
 		feed.Events = []call.Event{{ID: feed.Cursor, Name: viewName, Data: feed.View}}
 	}

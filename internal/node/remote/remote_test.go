@@ -221,7 +221,7 @@ var replies = [][2]string{
 	{`{"result":1,"timers":[{"name":"t","method":"m","after_ms":0,"zone":"UTC"}]}`, "only with cron"},
 	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"@daily","zone":"Asia/Tokyo"}]}`, "timer 0s 0sCRON_TZ=Asia/Tokyo @daily"},
 	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"@daily","zone":"Mars"}]}`, `"t": unknown time zone`},
-	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"@daily","zone":"","from_caller":true}]}`, "invalid_schedule: unknown time zone"},
+	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"@daily","zone":"Local","from_caller":true}]}`, "invalid_schedule: unknown time zone"},
 	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"","from_caller":true}]}`, "invalid_schedule: its cron expression is empty"},
 	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"` + strings.Repeat("1", 257) + `","from_caller":true}]}`, "invalid_schedule: a cron expression has at most"},
 	{`{"result":1,"result":2}`, "duplicate"},
