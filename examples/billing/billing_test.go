@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,7 +21,7 @@ var newYear = time.Date(2031, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // cards stands in for the provider. It takes 15 s, and answers with its status.
 type cards struct {
-	status int
+	status atomic.Int32
 	// keys has the idempotency key of each request, and charges what was accepted.
 	keys    []string
 	charges []Payment
@@ -31,16 +32,18 @@ func (c *cards) RoundTrip(r *http.Request) (*http.Response, error) {
 	time.Sleep(15 * time.Second)
 	var p Payment
 	err := errors.Join(r.Context().Err(), json.NewDecoder(r.Body).Decode(&p))
-	if c.status == http.StatusAccepted && err == nil {
+	status := int(c.status.Load())
+	if status == http.StatusAccepted && err == nil {
 		c.charges = append(c.charges, p)
 	}
-	return &http.Response{StatusCode: c.status, Header: http.Header{"Retry-After": {"3600"}}, Body: http.NoBody}, err
+	return &http.Response{StatusCode: status, Header: http.Header{"Retry-After": {"3600"}}, Body: http.NoBody}, err
 }
 
 // run starts a day before the new year, with the tenant acme in Tokyo, which has used 100 units.
 func run(t *testing.T, test func(*testing.T, *shardkeeltest.Kit, *cards)) {
 	t.Parallel()
-	c := &cards{status: http.StatusAccepted}
+	c := new(cards)
+	c.status.Store(http.StatusAccepted)
 	provider := Provider{URL: "http://cards.example", Secret: secret, Client: &http.Client{Transport: c}}
 	shardkeeltest.Run(t, provider.Register, func(t *testing.T, k *shardkeeltest.Kit) {
 		wants(t, nil)(SignUp.Call(t.Context(), k.Cluster(), "acme", Application{Email: "Ann@acme.example", Card: "visa", Zone: "Asia/Tokyo"}))
@@ -80,7 +83,8 @@ func TestAMonthIsBilledAsItEndsInTheTenantsZone(t *testing.T) {
 
 func TestAChargeOutlastsTheProvidersOutage(t *testing.T) {
 	run(t, func(t *testing.T, k *shardkeeltest.Kit, c *cards) {
-		for _, c.status = range []int{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusAccepted} {
+		for _, status := range []int32{http.StatusTooManyRequests, http.StatusBadGateway, http.StatusAccepted} {
+			c.status.Store(status)
 			k.Advance(36 * time.Hour)
 		}
 		if len(c.charges) != 1 || len(c.keys) < 100 || strings.Count(fmt.Sprint(c.keys), c.keys[0]) != len(c.keys) || len(k.DeadLetters()) > 0 {

@@ -35,6 +35,7 @@ func recordAll(tel *Telemetry) {
 	oneCall(tel, trace.SpanContext{})
 	tel.Fenced()
 	tel.TimerLag("counter", time.Millisecond)
+	tel.ThrottleWait("cards", time.Millisecond)
 }
 
 func TestMetrics(t *testing.T) {

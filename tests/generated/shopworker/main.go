@@ -46,7 +46,7 @@ type filter struct {
 
 var (
 	cart  = sk.Entity[cartID, state]("cart", sk.Deletable())
-	add   = sk.Command[line, line](cart, "add_line", sk.Public, sk.Rejects(sk.Reject(409, "sold_out", "none is left"), sk.ErrNotFound))
+	add   = sk.Command[line, line](cart, "add_line", sk.Public, sk.Rejects(sk.Reject(410, "sold_out", "none is left"), sk.ErrNotFound))
 	find  = sk.Query[filter, []line](cart, "find", sk.Public)
 	audit = sk.Command[sk.None, sk.None](cart, "audit")
 	view  = sk.View[state](cart)
