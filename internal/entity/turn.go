@@ -28,7 +28,8 @@ func (s *Shard) turn(e *entity, m *message) {
 		s.giveUp(m, err)
 		return
 	}
-	if m.durable() {
+	// A call's deadline includes its method's own time, which is not for the hooks.
+	if m.durable() || m.method.Timeout > 0 {
 		s.restartClock(m, m.began)
 	}
 	m.handler = s.startStep(m, "handler")
@@ -46,12 +47,16 @@ func (s *Shard) admit(id string) *call.Error {
 // restartClock gives the handler of a timer or a send its whole time, however long the
 // message has waited. Otherwise a busy entity would fail each one that it reached
 // late. A sender that stops waiting meanwhile learns the answer from the receipt.
+// A call gets no more than its caller's deadline.
 func (s *Shard) restartClock(m *message, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m.deadline = now.Add(m.allowance())
+	if !m.durable() && m.env.Deadline.Before(m.deadline) {
+		m.deadline = m.env.Deadline
+	}
 	if m.stage == running {
-		m.expiry.Reset(m.allowance())
+		m.expiry.Reset(time.Until(m.deadline))
 	}
 }
 
@@ -64,10 +69,8 @@ func (s *Shard) startOwnClock(t *Turn, own time.Duration) {
 	s.mu.Lock()
 	m.ownTime = own
 	s.mu.Unlock()
-	if m.durable() || now.Add(own).Before(m.deadline) {
-		s.restartClock(m, now)
-		t.deadline = m.deadline
-	}
+	s.restartClock(m, now)
+	t.deadline = m.deadline
 }
 
 // allowance is the time that a message's user code has, if no caller's deadline comes first.

@@ -72,7 +72,9 @@ type Delivery struct {
 	// patience, if set, takes a send out of the mailbox that has waited too long.
 	patience *time.Timer
 	answered atomic.Bool
-	lasting  lasting
+	// acted says that the handler has made a call which may have had an effect.
+	acted   atomic.Bool
+	lasting lasting
 	// permit is nil unless the service's limits apply.
 	permit atomic.Pointer[throttle.Permit]
 	// Whoever sets the second of these retires the routee.
@@ -128,6 +130,9 @@ func (d *Delivery) chainName() string {
 func (d *Delivery) Depart(_ context.Context, req *call.Request) *call.Error {
 	if req.Kind != call.Tell && d.ctx.Err() == nil {
 		req.Chain = d.env.Chain.With(d.chainName())
+	}
+	if !req.Kind.Reads() {
+		d.acted.Store(true)
 	}
 	if d.isLasting(req) {
 		d.keepKey(req)

@@ -28,10 +28,11 @@ func (d *Delivery) run(slot *dispatch.Slot) {
 		deadline = now.Add(d.allowed()) // its time begins when it starts
 	}
 	var cancel context.CancelFunc
+	var overrun *time.Timer
 	switch {
 	case d.env.Kind == call.Ask:
 		d.ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer time.AfterFunc(deadline.Sub(now), func() { d.overrun(now) }).Stop()
+		overrun = time.AfterFunc(deadline.Sub(now), func() { d.overrun(now) })
 	case d.handler.Timeout > 0:
 		d.ctx, cancel = context.WithTimeout(ctx, d.handler.Timeout)
 	default:
@@ -43,6 +44,9 @@ func (d *Delivery) run(slot *dispatch.Slot) {
 		result, err = d.handler.Run(d, d.state)
 		return err
 	}, func(err error) {
+		if overrun != nil {
+			overrun.Stop()
+		}
 		p.running.Add(-1)
 		cancel()
 		cleared(true)
@@ -114,7 +118,12 @@ func (d *Delivery) conclude(reply call.Reply, deadline time.Time) {
 	case err.IsFailure() || err.Outcome() == call.Unknown:
 		reply = d.failed(reply)
 	}
+	putOff := reply.Err != nil && reply.Err.After > 0
 	reply.Err = d.renewKeys(reply.Err)
+	if putOff && d.acted.Load() {
+		reply.Err = new(*reply.Err)
+		reply.Err.Acted = true
+	}
 	d.finish(reply)
 	d.over.Store(true)
 	if d.stop.Load() {

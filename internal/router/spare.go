@@ -10,7 +10,7 @@ import (
 // A router cannot know which routees are at work. So where any will do, the worker
 // gives a message to an idle one of its own, rather than have it wait behind a long run.
 const (
-	// maxSpares is how many routees are looked at.
+	// maxSpares is how many routees are looked at, and how many messages of a mailbox.
 	maxSpares = 64
 	// A run is long if it has taken longRun, or its method has a time-out of its own.
 	longRun = 100 * time.Millisecond
@@ -37,5 +37,7 @@ func (r *Routee) load() (idle, long bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	d := r.current
-	return !r.busy && !r.closed, d != nil && (d.handler.Timeout > 0 || time.Since(d.arrived) > longRun)
+	long = d != nil && (d.handler.Timeout > 0 || time.Since(d.arrived) > longRun) ||
+		slices.ContainsFunc(r.mailbox[:min(len(r.mailbox), maxSpares)], func(d *Delivery) bool { return d.handler.Timeout > 0 })
+	return !r.busy && !r.closed, long
 }

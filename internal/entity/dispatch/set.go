@@ -23,6 +23,8 @@ type Options struct {
 	// Sizes overrides the concurrency of standard dispatchers.
 	Sizes map[string]int
 	Log   *slog.Logger
+	// Runnable counts the goroutines that wait for a core. Nil asks the scheduler, which no fake clock governs.
+	Runnable func() int
 }
 
 // Set is the dispatchers of one worker, and their budget.
@@ -54,8 +56,11 @@ type share struct {
 
 // NewSet makes the standard dispatchers. They have no goroutine until they have work.
 func NewSet(o Options) (*Set, error) {
+	if o.Runnable == nil {
+		o.Runnable = runnableGoroutines
+	}
 	s := &Set{
-		log: cmp.Or(o.Log, slog.Default()), began: time.Now(), runnable: runnableGoroutines,
+		log: cmp.Or(o.Log, slog.Default()), began: time.Now(), runnable: o.Runnable,
 		budget: cmp.Or(o.Budget, 8192), maxWaiters: int64(cmp.Or(o.Waiters, 4096)),
 		shared: map[string]*share{}, pinned: map[*Dispatcher]struct{}{},
 	}

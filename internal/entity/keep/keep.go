@@ -6,7 +6,10 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -22,6 +25,8 @@ const (
 
 	// A receiver that is away is asked again after a pause between these.
 	firstPause, lastPause = 10 * time.Millisecond, time.Minute
+	// maxAsking is how many of one run's keys are renewed at once.
+	maxAsking = 128
 )
 
 // Courier makes one attempt to take a request, whose deadline is set, to an address.
@@ -96,13 +101,24 @@ func (k Keys) Confirm(ctx context.Context, courier Courier, end End) bool {
 
 // try asks once for each of the requests that are left, and reports whether none is left then.
 func (k Keys) try(ctx context.Context, courier Courier, end End, left map[string]call.Request) bool {
-	maps.DeleteFunc(left, func(name string, req call.Request) bool {
-		if !end.Last {
-			req.Key.Keep = max(req.Key.Keep, afterFailure+end.Span)
-		}
-		req.Deadline = time.Now().Add(end.Timeout)
-		reply := courier(ctx, record.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)
-		return reply.Err == nil || reply.Err.Status < http.StatusTooManyRequests || end.Last || !k.answered[name]
-	})
+	var asking errgroup.Group
+	asking.SetLimit(maxAsking)
+	var mu sync.Mutex
+	for name, req := range maps.Clone(left) {
+		asking.Go(func() error {
+			if !end.Last {
+				req.Key.Keep = max(req.Key.Keep, afterFailure+end.Span)
+			}
+			req.Deadline = time.Now().Add(end.Timeout)
+			reply := courier(ctx, record.Address{Type: req.Type, ID: req.ID, Singleton: req.Singleton}, &req)
+			if reply.Err == nil || reply.Err.Status < http.StatusTooManyRequests || end.Last || !k.answered[name] {
+				mu.Lock()
+				defer mu.Unlock()
+				delete(left, name)
+			}
+			return nil
+		})
+	}
+	_ = asking.Wait() // none fails
 	return len(left) == 0
 }

@@ -66,6 +66,9 @@ func (in Answered) apply(o *Outbox) {
 	case r.Receipt.Failures > 0:
 		o.retry(a, r.Receipt)
 	case r.Err.After > 0:
+		if d := p.receiver.destination; m.To.Service && r.Err.Acted {
+			d.lost = max(d.lost, m.Since())
+		}
 		o.putOff(a, o.current(a), r.Err.After)
 	default:
 		// The time of a cancelled message may be far ahead, and would put all until then in doubt.
@@ -127,28 +130,6 @@ func (o *Outbox) putOff(a *Attempt, m record.Message, d time.Duration) {
 	o.doze(a.pair, d)
 }
 
-// doze rests a pair for some of a pause that is stored.
-func (o *Outbox) doze(p *pair, d time.Duration) {
-	if o.makesWay(p.receiver) {
-		d = min(d, lastPause)
-	}
-	o.rest(p, min(d, longestRest))
-	p.dozing = true
-}
-
-// displace evicts a pair that dozes, of a receiver or else of a destination, and reports whether there was one.
-// So messages that are put off, however many, keep no new one waiting for a sweep.
-func (o *Outbox) displace(d *destination, r *receiver) bool {
-	at := slices.IndexFunc(o.pauses, func(other paused) bool {
-		p := other.resting
-		return p != nil && p.dozing && (p.receiver == r || r == nil && p.receiver.destination == d)
-	})
-	if at >= 0 {
-		o.evict(heap.Remove(&o.pauses, at).(paused).resting)
-	}
-	return at >= 0
-}
-
 // wait follows an attempt that was not run. That is never a failure. The receiver keeps
 // the places that it is using, and one that is busy with others' messages is asked seldom.
 func (o *Outbox) wait(p *pair, refusal call.Reply) {
@@ -172,7 +153,7 @@ func (o *Outbox) wait(p *pair, refusal call.Reply) {
 
 // rest pauses a pair. It makes way only afterwards, so that no rotation shortens a pause.
 func (o *Outbox) rest(p *pair, d time.Duration) {
-	p.state, p.dozing = pausing, false
+	p.state = pausing
 	heap.Push(&o.pauses, paused{until: o.now.Add(d), resting: p, resume: func() {
 		if p.guest || o.makesWay(p.receiver) {
 			o.evict(p)

@@ -10,7 +10,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-var errCancelledInDoubt = call.Errorf(call.CodeOutcomeUnknown, "the request is cancelled, but an attempt that had no answer may have done its work")
+var errCancelledInDoubt = call.Errorf(call.CodeOutcomeUnknown, "the request is cancelled, but an earlier attempt may have done some of its work")
 
 // cancelGrace is how long an owner has to withdraw a cancelled message that is not due. If it fails to, or loses
 // the shard, the message then enters the queue. So neither it nor a request's reply waits for a time months away.
@@ -43,6 +43,7 @@ func CancelUnsent(m *record.Message) { m.Cancelled, m.Due, m.Order = true, 0, st
 func (o *Outbox) noteCancelled(entry record.Entry) {
 	p := o.find(entry)
 	if p == nil {
+		o.unpark(entry)
 		return
 	}
 	if at := slices.IndexFunc(p.items, func(it *item) bool { return it.entry == entry }); at >= 0 {
@@ -63,7 +64,8 @@ func hasBegun(m *record.Message) bool { return m.To.Service && m.Failures > 0 }
 
 // cancelledReply is the answer to a request that was cancelled in time, as far as this owner can know.
 func (o *Outbox) cancelledReply(m *record.Message) call.Reply {
-	if m.To.Service && (m.Since() <= o.opened && !o.sender.made(m) || m.Since() <= o.destination(m.To.Destination()).lost) {
+	d := o.destinations[m.To.Destination()]
+	if m.To.Service && (m.Since() <= o.opened && !o.sender.made(m) || d != nil && m.Since() <= d.lost) {
 		return call.Reply{Err: errCancelledInDoubt}
 	}
 	return call.Reply{Err: ErrCancelled}

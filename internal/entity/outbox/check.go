@@ -55,6 +55,7 @@ func (o *Outbox) faults(d *destination) (faults []string) {
 				must(p.state == pausing, "a pair in the window is not gone")
 			}
 			counted[p.source] = s
+			must(!d.isParked(r.key, p.source.name), "a pair in the window is not parked")
 			must(d.sources[p.source.name] == p.source, "a pair's sender is known")
 			must(slices.IsSortedFunc(p.items, func(a, b *item) int { return cmp.Compare(a.entry, b.entry) }), "a pair's items are in order")
 			must(len(p.items) <= o.limits.Run, "a pair holds no more than its run")

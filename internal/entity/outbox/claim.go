@@ -97,6 +97,7 @@ func (in Withdrawn) apply(o *Outbox) {
 		p.discard(entry)
 		o.review(p.receiver)
 	}
+	o.unpark(entry)
 	edit := &o.out.Edit
 	edit.Ops = append(edit.Ops, record.Dequeue(entry), record.Unschedule(entry.Delayed()))
 	edit.withdrawn = append(edit.withdrawn, entry)

@@ -147,6 +147,8 @@ type paused struct {
 	resume func()
 	// resting is the pair that waits, after an attempt at its first message.
 	resting *pair
+	// parking is set instead for one that has left the window.
+	parking *parking
 }
 
 func (o *Outbox) after(d time.Duration, resume func()) {

@@ -116,6 +116,8 @@ func (o *Outbox) welcome(d *destination) {
 func (o *Outbox) seat(d *destination, key string, s *source) {
 	r := d.receivers[key]
 	switch {
+	case d.isParked(key, s.name):
+		return
 	case r == nil:
 		r = o.newReceiver(d, key)
 		r.unseen = true

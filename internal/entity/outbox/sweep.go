@@ -141,7 +141,7 @@ func (o *Outbox) absorbReceivers(d *destination, p page) {
 
 func (o *Outbox) absorbPairs(r *receiver, p page) {
 	r.absorb(p, func(from string, part page) bool {
-		if r.pairs[from] != nil {
+		if r.pairs[from] != nil || r.destination.isParked(r.key, from) {
 			return true // it sees to its own range
 		} else if r.size > 0 && !o.hasRoom(r) {
 			return false

@@ -50,8 +50,10 @@ type destination struct {
 	cachedBytes           int
 	// doubt is the time up to which its messages may have been running when a worker ended.
 	doubt int64
-	// lost is the time up to which an attempt at one of its messages may have had no answer, in this tenure.
+	// lost is the time up to which an attempt at one of its messages may have done work that no answer told of, in this tenure.
 	lost int64
+	// parked has the pairs that are in the store alone, and that no sweep is to find.
+	parked map[parking]*parking
 
 	shares  shares
 	touched bool
@@ -97,8 +99,6 @@ type pair struct {
 	unseen bool
 	state  pairState
 	guest  bool
-	// dozing says that the pause for which it rests is stored, so it can leave the window at any time.
-	dozing bool
 	// weight is the bytes that it counts for in its sender's share of the places.
 	weight int64
 	// overtaken says that a message has come which belongs before the one on its way, so the items are to be listed anew.
@@ -125,7 +125,7 @@ func (o *Outbox) destination(name string) *destination {
 	d := o.destinations[name]
 	if d == nil {
 		d = &destination{sweep: sweep{prefix: name + "\t", unseen: !o.counted}, doubt: o.opened}
-		d.receivers, d.sources = map[string]*receiver{}, map[string]*source{}
+		d.receivers, d.sources, d.parked = map[string]*receiver{}, map[string]*source{}, map[parking]*parking{}
 		o.destinations[name] = d
 	}
 	return d
@@ -187,28 +187,38 @@ func (o *Outbox) add(it *item) {
 		o.insert(p, it)
 		return
 	}
-	switch {
-	case r == nil && (d.size >= o.limits.Window || o.crowded(d)) && !o.displace(d, nil):
-		d.spill()
-		o.note(d, key, from)
-		return
-	case r == nil:
-		r = o.newReceiver(d, key)
-		r.unseen = d.unseen
-	case r.size > 0 && (!o.hasRoom(r) || o.makesWay(r)) && !o.displace(d, r):
-		r.spill()
-		o.review(r)
-		o.note(d, key, from)
+	if d.isParked(key, from) {
 		return
 	}
-	p := r.newPair(from)
-	if r.unseen {
+	switch p := o.open(d, key, from); {
+	case p == nil:
+	case p.receiver.unseen:
 		// Earlier messages of the pair may be in the store.
 		o.refill(p)
-	} else {
+	default:
 		o.insert(p, it)
 		o.enqueue(p)
 	}
+}
+
+// open adds a pair to the window. If that has no room, it leaves the pair to be found later, and returns nil.
+func (o *Outbox) open(d *destination, key, from string) *pair {
+	r := d.receivers[key]
+	switch {
+	case r == nil && (d.size >= o.limits.Window || o.crowded(d)):
+		d.spill()
+		o.note(d, key, from)
+		return nil
+	case r == nil:
+		r = o.newReceiver(d, key)
+		r.unseen = d.unseen
+	case r.size > 0 && (!o.hasRoom(r) || o.makesWay(r)):
+		r.spill()
+		o.review(r)
+		o.note(d, key, from)
+		return nil
+	}
+	return r.newPair(from)
 }
 
 // insert puts an item in its place, or leaves it to the store. A delayed message can belong before some that are there already.
