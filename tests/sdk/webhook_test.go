@@ -64,7 +64,7 @@ func webhookAcrossVersions[Owners, Handlers any](t *testing.T, in Handlers) {
 func TestAScopeForEventsAloneRunsNoView(t *testing.T) {
 	cfg := newConfig(t)
 	app, rooms := sk.NewApp(cfg), sk.Entity[string, string]("room")
-	sk.Command[string, sk.None](rooms, "own", sk.Public).Handle(app, func(_ *sk.Turn, owner *string, in string) (sk.None, error) {
+	sk.Command[string, sk.None](rooms, "own", sk.Public).Handle(app, func(_ *sk.Turn, owner *string, _ string) (sk.None, error) {
 		*owner = "ann@example.com"
 		return sk.None{}, nil
 	})
