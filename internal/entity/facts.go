@@ -55,9 +55,6 @@ func (t *Turn) Tick() (name string, due time.Time) {
 	return t.message.env.Delivery.Timer, time.UnixMilli(t.message.env.Delivery.TimerDue).UTC()
 }
 
-// Deadline is when the handler's time is up.
-func (t *Turn) Deadline() time.Time { return t.deadline }
-
 // Logger returns the worker's, with what tells this turn from others.
 func (t *Turn) Logger() *slog.Logger {
 	s := t.entity.shard

@@ -101,11 +101,7 @@ func (r *Receptionist) Route(ctx context.Context, asked *call.Routed, req *call.
 	if req.Kind, req.External = call.Ask, true; route.Strategy == call.Broadcast {
 		req.Kind = call.Tell
 	}
-	var turn *atomic.Uint64
-	if s := l.byRole[route.Role]; s != nil {
-		turn = &s.turn
-	}
-	return r.route(ctx, l, route, turn, req, asked.RoutingKey)
+	return r.route(ctx, l, route, l.turn(route.Role), req, asked.RoutingKey)
 }
 
 // Deliver makes one attempt to have a routee handle a durable message, by its
@@ -116,13 +112,9 @@ func (r *Receptionist) Deliver(ctx context.Context, req *call.Request, key strin
 	if route.Strategy != call.Rendezvous && route.Strategy != call.Random {
 		route.Strategy = call.RoundRobin
 	}
-	var turn *atomic.Uint64
-	if s := l.byRole[""]; s != nil {
-		turn = &s.turn
-	}
 	req.Delivery.Allowed = cmp.Or(l.Service.Timeouts[req.Method], time.Until(req.Deadline))
 	req.Kind, req.Deadline = call.Ask, req.Deadline.Add(req.Delivery.Allowed+sendSlack)
-	return r.route(ctx, l, route, turn, req, key).Reply
+	return r.route(ctx, l, route, l.turn(""), req, key).Reply
 }
 
 // Labels returns a request's service and method for the metrics, and keeps out

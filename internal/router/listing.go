@@ -45,6 +45,14 @@ type subset struct {
 // noListing stands for a service that the cluster has never had.
 var noListing = new(Listing)
 
+// turn returns the counter of a role's round, or nil if no routee has that role.
+func (l *Listing) turn(role string) *atomic.Uint64 {
+	if s := l.byRole[role]; s != nil {
+		return &s.turn
+	}
+	return nil
+}
+
 // candidates returns the routees that a filter leaves, in order.
 func (l *Listing) candidates(role string, preferLocal bool) []Ref {
 	switch s := l.byRole[role]; {

@@ -3,7 +3,6 @@ package router
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -69,9 +68,5 @@ func (r *Receptionist) FindWebhook(name string) *Listing { return r.listings()[w
 
 // AskWebhook has one routee of a webhook's listing handle a request, whose deadline is set.
 func (r *Receptionist) AskWebhook(ctx context.Context, l *Listing, req *call.Request) call.Reply {
-	var turn *atomic.Uint64
-	if s := l.byRole[""]; s != nil {
-		turn = &s.turn
-	}
-	return r.route(ctx, l, Route{Strategy: call.RoundRobin}, turn, req, "").Reply
+	return r.route(ctx, l, Route{Strategy: call.RoundRobin}, l.turn(""), req, "").Reply
 }

@@ -11,10 +11,7 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/node/worker"
-	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/storage/memory"
-	"github.com/shardkeel/shardkeel/internal/wire/link/memnet"
 	"github.com/shardkeel/shardkeel/shardkeeltest"
 )
 
@@ -282,10 +279,7 @@ func TestATickThatDeletesFreesAFullStore(t *testing.T) {
 		t.Run(fmt.Sprint("deletes=", deletes), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				store := &fullStore{Store: memory.New().Connect()}
-				settings := sk.Config{Logger: slog.New(slog.DiscardHandler), Shards: 1, HeartbeatInterval: time.Second}
-				app := sk.NewApp(onStore{settings, worker.Assembly{Env: config.Env{}, Worker: func(_ context.Context, spec worker.Spec) (*worker.Worker, error) {
-					return worker.New(spec, worker.Deps{Storage: store, Network: new(memnet.Net).At("worker"), Cadence: worker.UsualCadence()})
-				}}})
+				app := appOn(store, sk.Config{}, 0)
 				var runs atomic.Int64
 				cart := sk.Entity[string, int]("cart", sk.TTL(time.Minute))
 				end := sk.DefineCommand(cart, "end", sk.Bare(func(t *sk.Turn, _ *int) error {

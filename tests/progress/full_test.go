@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,6 +68,15 @@ type onStore struct {
 	worker.Assembly
 }
 
+// appOn returns an app whose one shard is in store. A window of zero is the usual one.
+func appOn(store storage.Store, settings sk.Config, window int) *sk.App {
+	settings.Logger, settings.Shards, settings.HeartbeatInterval = slog.New(slog.DiscardHandler), 1, time.Second
+	return sk.NewApp(onStore{settings, worker.Assembly{Env: config.Env{}, Worker: func(_ context.Context, spec worker.Spec) (*worker.Worker, error) {
+		spec.Window = cmp.Or(window, spec.Window)
+		return worker.New(spec, worker.Deps{Storage: store, Network: new(memnet.Net).At("worker"), Cadence: worker.UsualCadence()})
+	}}})
+}
+
 type meterState struct{ Starts, Ticks int }
 
 type noteID string
@@ -74,11 +84,8 @@ type noteID string
 func TestAFullStoreHoldsUpOnlyWhatWouldGrow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &fullStore{Store: memory.New().Connect()}
-		settings := sk.Config{Logger: slog.New(slog.DiscardHandler), Shards: 1, IdempotencyTTL: time.Minute, EntityMaxIdle: time.Second, HeartbeatInterval: time.Second}
-		app := sk.NewApp(onStore{settings, worker.Assembly{Env: config.Env{}, Worker: func(_ context.Context, spec worker.Spec) (*worker.Worker, error) {
-			spec.Window = 16 // a scan finds two names
-			return worker.New(spec, worker.Deps{Storage: store, Network: new(memnet.Net).At("worker"), Cadence: worker.UsualCadence()})
-		}}})
+		const window = 16 // a scan finds two names
+		app := appOn(store, sk.Config{IdempotencyTTL: time.Minute, EntityMaxIdle: time.Second}, window)
 		meter, note := sk.Entity[string, meterState]("meter"), sk.Entity[noteID, string]("note", sk.Local(), sk.Persistent())
 		open, tick, view := sk.Command[sk.None, sk.None](meter, "open"), sk.Command[sk.None, sk.None](meter, "tick"), sk.View[meterState](meter)
 		write, read := sk.Command[string, sk.None](note, "write"), sk.View[string](note)

@@ -12,11 +12,8 @@ import (
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/node/worker"
-	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/memory"
-	"github.com/shardkeel/shardkeel/internal/wire/link/memnet"
 	"github.com/shardkeel/shardkeel/shardkeeltest"
 )
 
@@ -72,10 +69,7 @@ func (s laggingStore) Commit(ctx context.Context, batch []storage.Commit) []stor
 func onLaggingStore(t *testing.T, a *app, test func(ctx context.Context, c *sk.Cluster)) {
 	synctest.Test(t, func(t *testing.T) {
 		store := laggingStore{memory.New().Connect()}
-		settings := sk.Config{Logger: slog.New(slog.DiscardHandler), Shards: 1, HeartbeatInterval: time.Second}
-		app := sk.NewApp(onStore{settings, worker.Assembly{Env: config.Env{}, Worker: func(_ context.Context, spec worker.Spec) (*worker.Worker, error) {
-			return worker.New(spec, worker.Deps{Storage: store, Network: new(memnet.Net).At("worker"), Cadence: worker.UsualCadence()})
-		}}})
+		app := appOn(store, sk.Config{}, 0)
 		a.register(app)
 		app.Go(sk.Dispatcher{}, func(ctx context.Context) error { test(ctx, app.Cluster()); return errOver })
 		if err := app.Run(t.Context()); !errors.Is(err, errOver) {

@@ -21,6 +21,8 @@ import (
 type frontDoor struct {
 	t   *testing.T
 	url string
+	// adminURL is that of its other listener.
+	adminURL string
 }
 
 func openFrontDoor(t *testing.T, cfg sk.Config, env config.Env) frontDoor {
@@ -35,7 +37,7 @@ func openFrontDoor(t *testing.T, cfg sk.Config, env config.Env) frontDoor {
 		stop()
 		mustSucceed(t, <-done)
 	})
-	return frontDoor{t, "http://" + g.HTTPAddr()}
+	return frontDoor{t, "http://" + g.HTTPAddr(), "http://" + g.AdminAddr()}
 }
 
 // ask leaves the answer's body to be read, and closes it when the test ends.

@@ -2,14 +2,12 @@ package sdk
 
 import (
 	"bufio"
-	"context"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
 
 	sk "github.com/shardkeel/shardkeel"
-	"github.com/shardkeel/shardkeel/internal/node/gateway"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 )
 
@@ -96,12 +94,12 @@ func TestAWebhookIsNamedInTheMetrics(t *testing.T) {
 		return sk.WebhookResult{}, r.VerifyHMAC("X-Signature", "secret")
 	})
 	start(t, app)
-	d, admin := openWithAdmin(t, cfg)
+	d := openFrontDoor(t, cfg, config.Env{})
 	pollUntil(t, "the gateway sees the webhook", func() bool {
 		status, _ := d.post("/v1/hooks/cards", "{}")
 		return status == 401
 	})
-	_, body := admin.ask("GET", "/metrics", "", "")
+	_, body := frontDoor{t: t, url: d.adminURL}.ask("GET", "/metrics", "", "")
 	text, _ := io.ReadAll(body)
 	for line := range strings.Lines(string(text)) {
 		if strings.Contains(line, "invalid_signature") {
@@ -112,19 +110,4 @@ func TestAWebhookIsNamedInTheMetrics(t *testing.T) {
 		}
 	}
 	t.Errorf("the call is not counted:\n%s", text)
-}
-
-func openWithAdmin(t *testing.T, cfg sk.Config) (public, admin frontDoor) {
-	settings, err := config.LoadGateway(config.Env{}.With("REDIS_URL", cfg.RedisURL).With("HTTP_ADDR", "127.0.0.1:0").With("ADMIN_ADDR", "127.0.0.1:0"))
-	mustSucceed(t, err)
-	g, err := gateway.Listen(settings, cfg.Logger)
-	mustSucceed(t, err)
-	ctx, stop := context.WithCancel(context.Background())
-	done := make(chan error, 1)
-	go func() { done <- g.Run(ctx) }()
-	t.Cleanup(func() {
-		stop()
-		mustSucceed(t, <-done)
-	})
-	return frontDoor{t, "http://" + g.HTTPAddr()}, frontDoor{t, "http://" + g.AdminAddr()}
 }
