@@ -123,7 +123,8 @@ func (c *Cluster) reply(ctx context.Context, r *call.Request) call.Reply {
 	if isClosed(c.started) && isClosed(c.ready) {
 		return c.send(ctx, r)
 	}
-	return c.sendEarly(ctx, *r)
+	early := *r
+	return c.whenUp(ctx, func(ctx context.Context) call.Reply { return c.client.Call(ctx, new(early)) })
 }
 
 // replyError names the context as the cause of a failure that it can have caused.
@@ -145,31 +146,35 @@ func (c *Cluster) watching(ctx context.Context) error {
 	return c.await(ctx, c.client.Ready())
 }
 
+var errEnded = call.Errorf(call.CodeUnavailable, "the connection has ended; make a new one")
+
 func (c *Cluster) send(ctx context.Context, r *call.Request) call.Reply {
 	if isClosed(c.ended) {
-		return call.Reply{Err: call.Errorf(call.CodeUnavailable, "the connection has ended; make a new one")}
+		return call.Reply{Err: errEnded}
 	}
 	return c.client.Call(ctx, r)
 }
 
-// sendEarly makes a call on an App that is not up yet, and whose own types the
+// whenUp makes a call on an App that may not be up yet, and whose own types the
 // catalog may therefore lack. It waits for the worker only where it must, since
 // being up can take as long as a dead worker's lease.
-func (c *Cluster) sendEarly(ctx context.Context, r call.Request) call.Reply {
+func (c *Cluster) whenUp(ctx context.Context, send func(context.Context) call.Reply) call.Reply {
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.callTimeout)
 		defer cancel()
 	}
-	if c.await(ctx, c.started) != nil {
+	if isClosed(c.ended) && isClosed(c.ready) {
+		return call.Reply{Err: errEnded}
+	} else if !isClosed(c.started) && c.await(ctx, c.started) != nil || isClosed(c.ended) {
 		return call.Reply{Err: call.Errorf(call.CodeUnavailable, "the worker is not running; start it with App.Run, and check its error")}
 	}
-	reply := c.send(ctx, new(r))
-	if code := reply.Code(); code != call.CodeUnknownType && code != call.CodeUnknownMethod {
+	wasUp, reply := isClosed(c.ready), send(ctx)
+	if code := reply.Code(); wasUp || code != call.CodeUnknownType && code != call.CodeUnknownMethod && code != call.CodeUnknownIndex {
 		return reply
 	}
 	if c.await(ctx, c.ready) != nil {
 		return call.Reply{Err: call.Errorf(call.CodeUnavailable, "the worker is not up yet; wait for it with App.WaitUp")}
 	}
-	return c.send(ctx, &r)
+	return send(ctx)
 }

@@ -44,6 +44,8 @@ type typeDecl struct {
 	mu      sync.Mutex
 	methods []*methodDecl
 	events  []*eventDecl
+	tables  []*tableDecl
+	indexes []*indexDecl
 }
 
 // Entity declares an entity type, which is sharded unless it is [Local]. The name
@@ -97,7 +99,7 @@ func (e *Type[ID, S]) OnStop(app *App, hook func(t *Turn, state *S) error) {
 	app.register(e.decl, stopHook, hookHandler(app, e.decl, hook))
 }
 
-// Delete removes an entity's state, timers and events; what it has sent still goes out. The type must be [Deletable].
+// Delete removes an entity's state, rows, timers and events; what it has sent still goes out. The type must be [Deletable].
 func (e *Type[ID, S]) Delete(ctx context.Context, c *Cluster, id ID) error {
 	_, err := c.call(ctx, &call.Request{Type: e.decl.name, ID: string(id), Method: call.DeleteMethod, Kind: call.Delete})
 	return err

@@ -49,6 +49,9 @@ func (e *Error) Unwrap() error { return e.cause }
 
 // Is has the error of a call match an error from [Reject] that has the same status and code, whatever its detail.
 func (e *Error) Is(target error) bool {
+	if target == ErrIndexBuilding {
+		return e.Status == http.StatusServiceUnavailable && e.Code == call.CodeIndexBuilding
+	}
 	r, ok := target.(*rejection)
 	return ok && !e.own && r.err.Status == e.Status && r.err.Code == e.Code
 }

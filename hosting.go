@@ -13,7 +13,7 @@ import (
 
 var reservedMethods = []string{call.ViewMethod, call.DeleteMethod, call.EventsMethod}
 
-// A slot is a place for one handler: a *methodDecl or a hook.
+// A slot is a place for one handler: a *methodDecl, an *indexDecl or a hook.
 type slot interface{ label() string }
 
 type hook string
@@ -122,6 +122,8 @@ func (h *hosting) entityType() *entity.Type {
 		}
 	}
 	h.checkEvents()
+	t.Tables = h.tables()
+	h.addIndexes(t)
 	t.Emits = len(d.events) > 0
 	if _, viewed := t.Methods[call.ViewMethod]; (viewed || t.Emits) && !d.shape.IsLocal() {
 		t.Methods[call.EventsMethod] = entity.Method{Kind: call.Watch, Public: true, Output: d.eventsSchema()}

@@ -17,7 +17,7 @@ type None struct{}
 // A MethodOption adjusts the declaration of a command or a query.
 type MethodOption interface{ applyToMethod(*methodDecl) }
 
-// Public gives a method, or every message of a service, a route in the REST API.
+// Public gives a method, an index, or every message of a service, a route in the REST API.
 // Without it, only Go programs inside the cluster can call.
 const Public = public(true)
 
@@ -196,15 +196,19 @@ func encodeInput(c *codec.Codec, in any) ([]byte, error) {
 func decodeResult[Out any](c *codec.Codec, kind call.Kind, body []byte) (Out, error) {
 	var out, zero Out
 	if err := c.Decode(body, &out); err != nil {
-		// The call did succeed, so a command must not be reported as not applied.
-		outcome := Unknown
-		if kind.Reads() {
-			outcome = NotApplied
-		}
-		return zero, &Error{
-			Status: http.StatusBadGateway, Code: "invalid_result", Outcome: outcome, cause: err,
-			Detail: "the call succeeded, but its result does not fit this program's declaration: " + err.Error(),
-		}
+		return zero, invalidResult(kind, err)
 	}
 	return out, nil
+}
+
+func invalidResult(kind call.Kind, err error) error {
+	// The call did succeed, so a command must not be reported as not applied.
+	outcome := Unknown
+	if kind.Reads() {
+		outcome = NotApplied
+	}
+	return &Error{
+		Status: http.StatusBadGateway, Code: "invalid_result", Outcome: outcome, cause: err,
+		Detail: "the call succeeded, but its result does not fit this program's declaration: " + err.Error(),
+	}
 }

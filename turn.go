@@ -49,14 +49,14 @@ func (t *Turn) Caller() string {
 // Exists reports whether the entity was stored when the turn began. See also [MustExist].
 func (t *Turn) Exists() bool { return t.inner.Exists() }
 
-// Delete has a command remove its own entity, with its timers and events, in place of storing
+// Delete has a command remove its own entity, with its rows, timers and events, in place of storing
 // the state. The turn's result and its sends still go out. The type need not be [Deletable].
 func (t *Turn) Delete() { t.inner.Delete() }
 
 // Logger returns the worker's logger, with the type, the id, the method, the message's id and the trace.
 func (t *Turn) Logger() *slog.Logger { return t.inner.Logger() }
 
-// ExpireAt has the entity removed at a time, with its timers and events, or never
+// ExpireAt has the entity removed at a time, with its rows, timers and events, or never
 // for the zero time. That holds until it is called again, or until the next
 // command of a type with a [TTL]. A time beyond the year 9999 counts as its end.
 func (t *Turn) ExpireAt(at time.Time) { t.inner.ExpireAt(at) }

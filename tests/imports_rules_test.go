@@ -3,7 +3,7 @@ package tests
 // mayImport has a rule for each package of the product, by its exact path: the packages of
 // this module that it may import. A path is below internal/, unless it starts with a dot.
 var mayImport = map[string]string{
-	".":                          "entity entity/dispatch entity/timers membership node/client node/worker process/config process/program process/telemetry router router/throttle storage/record wire/admin wire/call wire/codec wire/openapi wire/webhook",
+	".":                          "entity entity/dispatch entity/index entity/table entity/timers membership node/client node/worker process/config process/program process/telemetry router router/throttle storage/record wire/admin wire/call wire/codec wire/key wire/openapi wire/webhook",
 	"./builtin":                  ". ./builtin/internal/jsondoc",
 	"./builtin/internal/jsondoc": "",
 	"./client":                   "./client/internal/redirect ./client/internal/request",
@@ -17,6 +17,7 @@ var mayImport = map[string]string{
 
 	"./examples/billing":           ".",
 	"./examples/downloads":         ".",
+	"./examples/market":            ".",
 	"./examples/pipeline":          ".",
 	"./examples/tickets":           ". ./examples/tickets/boxoffice",
 	"./examples/tickets/boxoffice": ".",
@@ -26,16 +27,18 @@ var mayImport = map[string]string{
 	"./shardkeelcontainers": "wire/admin",
 	"./shardkeeltest":       ". node/client node/worker process/config storage storage/memory storage/record wire/admin wire/call wire/codec wire/link/memnet wire/webhook",
 
-	"entity":          "entity/dedupe entity/dispatch entity/eventlog entity/keep entity/outbox entity/room entity/suspect entity/timers process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/call wire/codec",
+	"entity":          "entity/dedupe entity/dispatch entity/eventlog entity/index entity/keep entity/outbox entity/room entity/suspect entity/table entity/timers process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/call wire/codec wire/key",
 	"entity/cron":     "",
 	"entity/dedupe":   "storage/record wire/call wire/codec",
 	"entity/dispatch": "wire/admin wire/call",
 	"entity/eventlog": "storage/record wire/call",
+	"entity/index":    "storage/record wire/call wire/key",
 	"entity/keep":     "process/pause storage/record wire/call",
 	"entity/local":    "entity process/pause storage storage/commit storage/record wire/call",
 	"entity/outbox":   "process/pause storage storage/record wire/call",
 	"entity/room":     "",
 	"entity/suspect":  "process/pause storage storage/record wire/call",
+	"entity/table":    "storage storage/record wire/call wire/key",
 	"entity/timers":   "entity/cron storage storage/record",
 
 	"http":            "http/auth http/budget http/console http/watch process/config process/telemetry wire/admin wire/call wire/codec wire/idpath wire/openapi wire/webhook",
@@ -47,7 +50,7 @@ var mayImport = map[string]string{
 
 	"membership": "process/pause process/telemetry storage storage/record wire/call wire/openapi",
 
-	"node/client":  "entity/dispatch membership process/certs process/config process/pause process/telemetry router shard storage storage/record storage/redis wire/admin wire/call wire/link wire/openapi wire/webhook",
+	"node/client":  "entity/dispatch membership process/certs process/config process/pause process/telemetry router shard storage storage/record storage/redis wire/admin wire/call wire/key wire/link wire/openapi wire/webhook",
 	"node/gateway": "http http/auth node/client process/certs process/config process/pause process/telemetry wire/call",
 	"node/remote":  ". entity entity/dispatch node/worker process/config process/pause process/telemetry router router/throttle storage/record wire/call wire/webhook storage",
 	"node/worker":  "entity entity/dispatch entity/local entity/suspect membership node/client process/certs process/config process/guard process/memory process/pause process/telemetry router router/throttle shard storage storage/commit storage/record storage/redis tool/doctor wire/admin wire/call wire/link wire/openapi",
@@ -66,10 +69,10 @@ var mayImport = map[string]string{
 	"shard/placement": "",
 	"singleton":       "membership process/guard process/pause storage storage/record",
 
-	"storage":        "storage/record wire/admin",
+	"storage":        "storage/record wire/admin wire/key",
 	"storage/commit": "process/pause process/telemetry storage storage/record",
 	"storage/memory": "storage storage/record",
-	"storage/record": "wire/call wire/webhook",
+	"storage/record": "wire/call wire/key wire/webhook",
 	"storage/redis":  "entity/cron process/certs process/config process/pause storage storage/record",
 
 	"tool/backup":   "storage/record storage/redis tool/doctor wire/call",
@@ -80,9 +83,10 @@ var mayImport = map[string]string{
 	"tool/scaffold": "",
 
 	"wire/admin":       "",
-	"wire/call":        "",
+	"wire/call":        "wire/key",
 	"wire/codec":       "",
 	"wire/idpath":      "",
+	"wire/key":         "",
 	"wire/link":        "process/certs process/pause wire/call wire/link/linkpb",
 	"wire/link/linkpb": "",
 	"wire/link/memnet": "wire/link wire/link/linkpb",

@@ -6,8 +6,11 @@ import (
 	"strconv"
 
 	"github.com/shardkeel/shardkeel/internal/entity/eventlog"
+	"github.com/shardkeel/shardkeel/internal/entity/index"
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
+	"github.com/shardkeel/shardkeel/internal/entity/table"
 	"github.com/shardkeel/shardkeel/internal/entity/timers"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -23,6 +26,8 @@ type Change struct {
 	Remove bool   `json:"remove,omitempty"`
 	// Effects is nil for none.
 	*Effects
+	// Entries, unless it is nil, takes the place of the entity's index entries.
+	Entries *index.Listing `json:"entries,omitempty"`
 	// Cancelled has the stored sends that CancelSends names. The turn holds a claim on each.
 	Cancelled []*record.Message `json:"cancelled,omitempty"`
 	// Tally counts a large result that will be kept.
@@ -36,6 +41,9 @@ type Effects struct {
 	// Sends may hold dead letters too.
 	Sends  []*record.Message `json:"sends,omitempty"`
 	Events []call.Event      `json:"events,omitempty"`
+	// Rows are the handler's edits, and Expired those that only remove rows whose time is up.
+	Rows    []table.Edit `json:"rows,omitempty"`
+	Expired []table.Edit `json:"expired,omitempty"`
 	// CancelSends has names. It applies to the sends of earlier turns.
 	CancelSends []string `json:"cancel_sends,omitempty"`
 	// Expiry is nil unless the turn sets it.
@@ -65,10 +73,14 @@ func (fx *Effects) then(later *Effects) *Effects {
 	if fx == nil || later == nil {
 		return cmp.Or(fx, later)
 	}
+	rows := later.Rows // a turn that uses a table has begun from the earlier edits
+	if rows == nil {
+		rows = fx.Rows
+	}
 	return &Effects{
 		Timers: slices.Concat(fx.Timers, later.Timers), Sends: slices.Concat(fx.Sends, later.Sends),
 		Events: slices.Concat(fx.Events, later.Events), Expiry: cmp.Or(later.Expiry, fx.Expiry),
-		CancelSends: slices.Concat(fx.CancelSends, later.CancelSends),
+		CancelSends: slices.Concat(fx.CancelSends, later.CancelSends), Rows: rows,
 	}
 }
 
@@ -108,6 +120,9 @@ func (s *Shard) apply(e *entity, c Change) staged {
 	if c.Effects != nil && len(c.CancelSends) > 0 {
 		s.ledger.outbox.Cancel(&st.Edit, e.id, c.CancelSends, c.Cancelled)
 	}
+	if c.State == nil && c.Effects != nil && len(c.Rows) > 0 {
+		c.State = e.State // rows are under the entity's version too
+	}
 	switch {
 	case c.Remove:
 		s.applyRemoval(e, &st)
@@ -123,14 +138,21 @@ func (s *Shard) apply(e *entity, c Change) staged {
 		s.setState(e, record.Entity{Version: string(version), StateVersion: s.typ.StateVersion, State: c.State})
 		st.write = &record.Write{ID: e.id, Entity: e.Entity}
 	}
-	if c.Effects == nil && c.State != nil && s.lacksLog(e) {
-		c.Effects = new(Effects)
+	listing := index.Listing(e.meta.Entries)
+	if c.Entries != nil {
+		listing = *c.Entries
+	}
+	if c.Effects == nil && (c.State != nil && s.lacksLog(e) || !slices.Equal(listing, e.meta.Entries)) {
+		c.Effects = noEffects
 	}
 	if c.Effects != nil {
-		s.applyEffects(e, c.Effects, &st)
+		s.applyEffects(e, c.Effects, listing, &st)
 	}
 	return st
 }
+
+// noEffects is never changed.
+var noEffects = new(Effects)
 
 func (s *Shard) lacksLog(e *entity) bool {
 	return s.typ.Emits && s.policy.fenced && e.meta.Log.Cursor == ""
@@ -151,7 +173,7 @@ func (s *Shard) applyRemoval(e *entity, st *staged) {
 	e.retiring = e.retiring || e.started && s.typ.OnStart != nil && !s.policy.permanent
 }
 
-func (s *Shard) applyEffects(e *entity, fx *Effects, st *staged) {
+func (s *Shard) applyEffects(e *entity, fx *Effects, listing index.Listing, st *staged) {
 	field := record.MetaField(e.id)
 	if fx.WakeAt != 0 {
 		st.Ops = append(st.Ops, record.Schedule(field, fx.WakeAt))
@@ -181,6 +203,16 @@ func (s *Shard) applyEffects(e *entity, fx *Effects, st *staged) {
 	wake := old.wake()
 	pages, changed := next.timers.Step(e.id, fx.Timers, &next.Meta)
 	st.Ops = append(st.Ops, pages...)
+	if edits := slices.Concat(fx.Rows, fx.Expired); len(edits) > 0 {
+		var ops []record.Op
+		next.Tables, ops = table.Apply(e.id, old.Tables, edits)
+		st.Ops, changed = append(st.Ops, ops...), true
+		s.countRows(telemetry.RowsWritten, fx.Rows)
+		s.countRows(telemetry.RowsExpired, fx.Expired)
+	}
+	if ops := listing.Replace(old.Entries); len(ops) > 0 {
+		next.Entries, st.Ops, changed = listing, append(st.Ops, ops...), true
+	}
 	if changed || old.outdated || next.Expires != old.Expires || next.Used != old.Used || next.Log != old.Log || next.Asked != old.Asked {
 		st.Ops = append(st.Ops, next.store(field))
 	}

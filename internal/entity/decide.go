@@ -207,9 +207,13 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 	if method.Timeout > 0 {
 		s.startOwnClock(t, method.Timeout)
 	}
+	t.stores = method.Kind == call.Command
 	state, result, err := s.invoke(name, method.Run, t, e.State)
-	if m.durable() && !time.Now().Before(t.deadline) {
+	if m.durable() && !time.Now().Before(t.deadline) && err != errStalled && err != errReadsTooSlow {
 		err = m.tooSlow(name)
+		if t.delayed.Load() {
+			err = errStalled
+		}
 	}
 	change := Change{Answer: call.Reply{Body: result}}
 	if err == nil && t.removes {
@@ -218,7 +222,7 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 		if e.Version == "" || !bytes.Equal(state, e.State) {
 			change.State = state
 		}
-		change.Effects = t.before.then(t.effects)
+		change.Effects, change.Entries = t.before.then(t.effects), t.listing
 		err = cmp.Or(s.checkState(change.State, e.State), s.checkTimers(e, change.Effects))
 	}
 	if err = cmp.Or(err, checkResult(m, result)); err != nil {

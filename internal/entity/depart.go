@@ -33,6 +33,12 @@ func (t *Turn) Depart(ctx context.Context, req *call.Request) *call.Error {
 	if t.reads() && (req.Kind == call.Command || req.Kind == call.Delete) {
 		return errReadCommand
 	}
+	t.mu.Lock()
+	broken := t.broken != nil && !t.returned
+	t.mu.Unlock()
+	if broken {
+		return errNotDurable
+	}
 
 	s.mu.Lock()
 	if t.barrier == nil && !t.over {

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"bytes"
 	"context"
 	"runtime"
 	"sync"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/entity/index"
+	"github.com/shardkeel/shardkeel/internal/entity/room"
 	"github.com/shardkeel/shardkeel/internal/process/guard"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -34,6 +37,7 @@ type Turn struct {
 	hook      bool
 	existed   bool // the entity was stored when the turn began
 	judging   bool // the turn is an Authorize
+	stores    bool // the state that it returns is to be stored
 	tenure    context.Context
 	endTenure context.CancelFunc // set in a singleton's start hook
 	now       time.Time
@@ -47,6 +51,8 @@ type Turn struct {
 	cancel context.CancelFunc
 
 	passivate, varies atomic.Bool
+	// delayed says that Redis has taken long over one of its reads.
+	delayed atomic.Bool
 
 	meta *meta
 	tick *record.Timer // the timer that is running, if any
@@ -62,6 +68,12 @@ type Turn struct {
 	mistake     error          // fails the turn, unless the handler has an error of its own
 	made        map[string]int // how many like effects have a derived id
 	lateOnce    sync.Once
+	broken      error // fails the turn, whatever the handler returns
+	rows        *rows
+	finishing   bool       // the handler has returned, and what follows from it is being worked out
+	held        room.Entry // counts the heldBytes of its rows
+	heldBytes   int
+	listing     *index.Listing // the entries of its new state, or nil
 
 	// These are guarded by the shard's lock.
 	messageID string
@@ -122,6 +134,7 @@ func (t *Turn) end() bool {
 	t.mu.Lock()
 	first := !t.returned
 	t.returned = true
+	t.releaseRows()
 	t.mu.Unlock()
 	if !first {
 		return false
@@ -168,6 +181,9 @@ func (s *Shard) invoke(name string, h Handler, t *Turn, state []byte) (newState,
 	}()
 	guard.Run(func() (err error) {
 		newState, result, err = h(t, state)
+		if err == nil && len(s.typ.Tables)+len(s.typ.Indexes) > 0 {
+			err = t.finish(state, newState)
+		}
 		return err
 	}, func(err error) {
 		leftBehind = !t.end()
@@ -185,12 +201,28 @@ func (s *Shard) invoke(name string, h Handler, t *Turn, state []byte) (newState,
 	return newState, result, nil
 }
 
+// finish works out what follows from a handler that has succeeded: its rows, and its state's index entries.
+func (t *Turn) finish(before, after []byte) error {
+	if err := t.finishRows(); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	stores := t.stores && !t.removes && t.mistake == nil && t.broken == nil
+	t.mu.Unlock()
+	if !stores || after == nil || t.existed && bytes.Equal(before, after) {
+		return nil
+	}
+	return t.list(after)
+}
+
 // failure returns what the caller may learn of how a turn ended, and logs the rest.
 func (s *Shard) failure(name string, t *Turn, err error) *call.Error {
 	differs := t.asks != nil && t.asks.differs != nil
 	if differs {
 		// Whatever the handler made of the refusal, its calls are not those that took effect.
 		err = t.asks.differs
+	} else if t.broken != nil {
+		err = t.broken
 	} else if err == nil {
 		err = t.mistake
 	}

@@ -41,6 +41,10 @@ func handlingOf(kind call.Kind) handling {
 		return handling{fenced: true, turn: (*Shard).tick}
 	case call.GiveUpTick:
 		return handling{fenced: true, turn: (*Shard).giveUpTick, anyVersion: true}
+	case call.Reindex:
+		return handling{fenced: true, turn: (*Shard).reindex}
+	case call.Find:
+		return handling{fenced: true, turn: (*Shard).judgeQuery, anyVersion: true}
 	case call.Forget:
 		return handling{fenced: true, fields: floorField, edit: (*Shard).forget}
 	case call.Keep:

@@ -22,6 +22,7 @@ type FencedJournal interface {
 	Range(r storage.Range, done func(storage.Ranged))
 	AskBeforeLarge(wanted func(id string, size int) bool)
 	Name() string
+	Shard() record.ShardKey
 	Seq() uint64
 }
 
@@ -50,6 +51,10 @@ type ledger struct {
 	parked      map[string]int // their count, by entity
 	deadLetters int64
 
+	// sweeping says that unreachable rows are being looked for or removed, and sweepAgain that more have come since.
+	sweeping, sweepAgain bool
+	building             bool
+
 	sequel
 }
 
@@ -72,6 +77,8 @@ func (s *Shard) openLedger(journal FencedJournal) {
 	s.ledger = l
 	journal.AskBeforeLarge(s.wantsLoad)
 	s.countLetters()
+	s.findGarbage()
+	s.findBuild()
 	s.scanSchedule(l.opened)
 	s.stepOutbox(outbox.Opened{})
 }

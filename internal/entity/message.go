@@ -186,8 +186,10 @@ func (m *message) expire() {
 	m.answer(answer)
 }
 
-// durable reports whether the message is a timer's or a send, which is never given up.
-func (m *message) durable() bool { return m.env.Kind == call.Wake || m.env.Delivery.ID != "" }
+// durable reports whether the message is a timer's, a build's or a send, which is never given up.
+func (m *message) durable() bool {
+	return m.env.Kind == call.Wake || m.env.Kind == call.Reindex || m.env.Delivery.ID != ""
+}
 
 // repeatable reports whether a repeat of the message gives its handler's commands the same keys.
 func (m *message) repeatable() bool {

@@ -45,6 +45,10 @@ func (x *meta) measure() {
 	if x.Expires != 0 || x.Log != (record.Log{}) || x.Asked != (record.Asked{}) {
 		x.bytes += header
 	}
+	x.bytes += 2 * header * len(x.Tables)
+	for _, entry := range x.Entries {
+		x.bytes += len(entry)
+	}
 }
 
 // readMeta decodes what was loaded, and reads the entity's other pages of timers.
@@ -120,7 +124,9 @@ func (x *meta) expired(now time.Time) bool { return x.Expires != 0 && x.Expires 
 func (x *meta) dueTimer(now time.Time) *record.Timer { return x.timers.Due(now, x.Expires) }
 
 // wake is when the entity next needs a turn of its own, or zero for never.
-func (x *meta) wake() int64 { return record.Sooner(x.Expires, x.timers.Next()) }
+func (x *meta) wake() int64 {
+	return record.Sooner(record.Sooner(x.Expires, x.RowsExpire()), x.timers.Next())
+}
 
 func (x *meta) store(field string) record.Op {
 	if value := x.Encode(); value != nil {

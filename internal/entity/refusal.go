@@ -62,7 +62,9 @@ func demandOf(e *entity, m *message, c *Change) demand {
 		return upkeep
 	case c.State != nil, m.record != nil && !m.unrecorded:
 		return growth
-	case c.Remove && fx == nil:
+	case c.Entries != nil && c.Entries.Adds(e.meta.Entries):
+		return growth
+	case (c.Remove || c.Entries != nil) && fx == nil:
 		return upkeep
 	case fx == nil:
 		return reading
@@ -97,14 +99,14 @@ func leadsToExpiry(e *entity, m *message, c *Change) bool {
 }
 
 func (fx *Effects) onlySchedules() bool {
-	return len(fx.Timers)+len(fx.Sends)+len(fx.Events)+len(fx.CancelSends) == 0 && fx.Expiry == nil
+	return len(fx.Timers)+len(fx.Sends)+len(fx.Events)+len(fx.CancelSends)+len(fx.Rows) == 0 && fx.Expiry == nil
 }
 
 // hookDemand judges a hook's change to a stored entity.
 func hookDemand(e *entity, c *Change) demand {
 	grown := max(len(c.State)-len(e.State), 0)
 	if fx := c.Effects; fx != nil {
-		if len(fx.Sends)+len(fx.Events) > 0 {
+		if len(fx.Sends)+len(fx.Events)+len(fx.Rows) > 0 {
 			return growth
 		}
 		for _, change := range fx.Timers {
@@ -114,7 +116,7 @@ func hookDemand(e *entity, c *Change) demand {
 		}
 	}
 	switch {
-	case grown > hookGrowth:
+	case grown > hookGrowth, c.Entries != nil && len(*c.Entries) > len(e.meta.Entries):
 		return growth
 	case c.State == nil && (c.Effects == nil || c.onlySchedules()):
 		return reading

@@ -16,6 +16,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity/suspect"
 	"github.com/shardkeel/shardkeel/internal/process/memory"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -88,6 +89,7 @@ func (l *Limits) wakes() int { return max(l.Window/4, 1) }
 type Deps struct {
 	Courier   keep.Courier
 	Suspects  *suspect.Watch
+	Browser   storage.Browser
 	Telemetry *telemetry.Telemetry
 	Log       *slog.Logger
 	// Seed returns a seed for a shard's random choices. Nil stands for a random one.
@@ -116,6 +118,8 @@ type Runtime struct {
 	watches atomic.Int64
 	// wakes has a channel for each *Type, with an element for each wake under way.
 	wakes sync.Map
+	// sweeps and builds have an element for each step under way.
+	sweeps, builds chan struct{}
 
 	advised sync.Map // the types whose misuse of Passivate has been logged
 
@@ -133,6 +137,7 @@ func NewRuntime(limits Limits, deps Deps) *Runtime {
 	return &Runtime{
 		Deps: deps, limits: limits, began: time.Now(),
 		evict: make(chan struct{}, 1), shards: map[*Shard]struct{}{},
+		sweeps: make(chan struct{}, sweepPlaces), builds: make(chan struct{}, buildPlaces),
 		load:   room.NewInputs(cmp.Or(limits.InputBytes, usual.Inputs)),
 		loaded: room.NewBudget(int(cmp.Or(limits.LoadedBytes, usual.Loaded))),
 		turns:  room.NewBudget(int(cmp.Or(limits.TurnBytes, usual.Turns))),
@@ -157,6 +162,9 @@ func (r *Runtime) Stats() map[string]telemetry.RegionStats {
 		sum.Entities, sum.Bytes, sum.Shards = sum.Entities+s.active, sum.Bytes+s.activeBytes, sum.Shards+1
 		if l := s.ledger; l != nil {
 			sum.DeadLetters += l.deadLetters
+			if l.building {
+				sum.Building++
+			}
 			for destination, n := range l.outbox.Backlog() {
 				if sum.Backlog == nil {
 					sum.Backlog = map[string]int64{}

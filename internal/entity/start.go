@@ -32,7 +32,7 @@ func (s *Shard) start(e *entity, m *message) *call.Error {
 		return s.keepStart(e, m, Change{})
 	}
 	t := m.newTurn()
-	t.hook = true
+	t.hook, t.stores = true, !s.carries(e)
 	if s.policy.permanent {
 		t.tenure, t.endTenure = context.WithCancel(s.ctx)
 	}
@@ -70,7 +70,7 @@ func (s *Shard) runStartHook(e *entity, t *Turn) *call.Error {
 	if err = cmp.Or(err, s.checkStarted(state, e.State)); err != nil {
 		return err
 	}
-	change := Change{State: state, Effects: t.effects}
+	change := Change{State: state, Effects: t.effects, Entries: t.listing}
 	if change.Effects != nil && !s.carries(e) {
 		change.Timers = e.meta.timers.Declared(change.Timers, m.began)
 		err = s.checkTimers(e, change.Effects)

@@ -33,7 +33,7 @@ func (r *stopRun) Run(slot *dispatch.Slot) {
 	}
 	s := r.entity.shard
 	now := time.Now()
-	t := &Turn{ID: r.entity.id, entity: r.entity, existed: r.existed, meta: r.meta, tenure: s.ctx, now: now, deadline: now.Add(s.typ.StopTimeout), span: r.span, slot: slot}
+	t := &Turn{ID: r.entity.id, entity: r.entity, existed: r.existed, stores: r.existed, meta: r.meta, tenure: s.ctx, now: now, deadline: now.Add(s.typ.StopTimeout), span: r.span, slot: slot}
 	r.begun <- t
 	change := failed(errExited)
 	defer func() { r.done <- change }()
@@ -41,7 +41,7 @@ func (r *stopRun) Run(slot *dispatch.Slot) {
 	if err == nil {
 		err = s.checkState(state, r.before)
 	}
-	change = Change{Answer: call.Reply{Err: err}, State: state, Effects: t.effects}
+	change = Change{Answer: call.Reply{Err: err}, State: state, Effects: t.effects, Entries: t.listing}
 }
 
 // begin waits for the hook to get its room, unless that is nil, and a slot, and returns nil if it

@@ -15,6 +15,9 @@ import (
 // timer, so one that was cancelled or replaced meanwhile cannot run.
 func (s *Shard) tick(e *entity, m *message) Change {
 	putOff, refused := s.putOffTick(e, m.began)
+	if e.meta.rowsAreDue(m.began, refused) {
+		return s.expireRows(e, m)
+	}
 	if refused && (!e.meta.expired(m.began) || s.refuse(e.id, upkeep) != nil) {
 		return putOff
 	}

@@ -2,6 +2,7 @@ package entity
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
@@ -172,6 +173,9 @@ func (s *Shard) hand(e *entity, st *staged, w commit.Waiter) bool {
 	if len(st.Ops) > 0 {
 		s.ledger.alarm.Expect(st.Ops)
 		s.ledger.delays.Expect(st.Ops)
+		if slices.ContainsFunc(st.Ops, discards) {
+			s.findGarbage()
+		}
 		s.arm()
 	}
 	if e != nil {

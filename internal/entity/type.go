@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/entity/index"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -52,6 +53,12 @@ type Type struct {
 	// Methods holds the view, delete and events too, under their names in
 	// package call, where the type offers them.
 	Methods map[string]Method
+	// Tables are by name.
+	Tables  map[string]*Table
+	Indexes []*Index
+	// Entries returns what a state gives all the Indexes, each of which it names by the address of its call.Index.
+	// The state is one that the turn has just made, or in a Reindex the stored one.
+	Entries func(t *Turn, state []byte) ([]index.Entry, error)
 	// OnStart runs before an activation's first message and OnStop after its
 	// last. Either may be nil.
 	OnStart, OnStop Handler

@@ -110,6 +110,11 @@ func mayReshape(v *View, t record.Type, space *record.Space) error {
 		return fmt.Errorf("type %q is stored as %s, but this worker declares it %s; a singleton and a region cannot share data, so give it a new name",
 			t.Name, space.Shape, t.Shape)
 	}
+	for _, known := range v.Types {
+		if known.Prefix == t.Prefix && t.Shape.IsLocal() && len(known.Tables)+len(known.Indexes) > 0 {
+			return fmt.Errorf("type %q has tables or indexes, which a local region would leave wrong, but this worker declares it %s; give it a new name", known.Name, t.Shape)
+		}
+	}
 	for _, m := range v.Live() {
 		if m.Hosted(t.Prefix) != nil {
 			return fmt.Errorf("type %q is %s on the worker %s (%s), but this worker declares it %s; stop every worker of the old shape first, and mark any dead ones down",

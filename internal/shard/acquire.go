@@ -82,7 +82,7 @@ func (h *Host) acquire(ctx context.Context, lane string, c *claims) {
 	}
 	asked := make([]storage.Claim, len(slots))
 	for i, s := range slots {
-		asked[i] = storage.Claim{Shard: h.key(s), Epoch: s.assigned.Epoch, Generation: s.region.generation}
+		asked[i] = storage.Claim{Shard: h.key(s), Epoch: s.assigned.Epoch, Generation: s.region.generation, Upkeep: s.region.upkeep}
 	}
 	c.inFlight = true
 	h.spawn(ctx, func() func() {

@@ -66,6 +66,7 @@ type region struct {
 	typ        *entity.Type
 	slots      []slot
 	generation uint64
+	upkeep     record.Upkeep
 	// opened is signalled by each acquisition.
 	opened chan struct{}
 	held   burden // guarded by the inbox's lock
@@ -88,7 +89,7 @@ func NewHost(uid string, types []*entity.Type, terms membership.Terms, o HostOpt
 		if t.Shape.IsLocal() {
 			continue
 		}
-		r := &region{typ: t, slots: make([]slot, terms.Shards[t.Prefix]), generation: terms.Generations[t.Prefix], opened: make(chan struct{}, 1)}
+		r := &region{typ: t, slots: make([]slot, terms.Shards[t.Prefix]), generation: terms.Generations[t.Prefix], upkeep: t.Upkeep(), opened: make(chan struct{}, 1)}
 		for i := range r.slots {
 			r.slots[i].region, r.slots[i].shard = r, i
 		}

@@ -82,8 +82,8 @@ func (q *queue) take(n need) *slot {
 	return s
 }
 
-// blankJournal is the journal of a shard that was acquired with an empty schedule
-// and queue. Until something is put there it answers their reads itself, so opening
+// blankJournal is the journal of a shard that was acquired with empty sorted
+// sets and no build. Until something is put there it answers their reads itself, so opening
 // such a shard costs Redis nothing more.
 type blankJournal struct {
 	*commit.Journal
@@ -103,5 +103,14 @@ func (j *blankJournal) Range(r storage.Range, done func(storage.Ranged)) {
 		j.Journal.Range(r, done)
 	} else {
 		done(storage.Ranged{})
+	}
+}
+
+// Get is as Range for the shard's build, which only an acquisition begins.
+func (j *blankJournal) Get(fields []string, done func([][]byte)) {
+	if fields[0] == record.FieldBuild {
+		done([][]byte{nil})
+	} else {
+		j.Journal.Get(fields, done)
 	}
 }

@@ -19,7 +19,7 @@ func WithdrawUnhosted(ctx context.Context, store storage.Shards, v *membership.V
 	retry := call.Reply{Err: call.Errorf(call.CodeUnavailable, "the receiver's shard could not be reached; try again")}
 	n := record.ShardOf(req.ID, len(space.Shards))
 	shard := store.ShardKey(space.Prefix, n)
-	taken := store.Acquire(ctx, "", []storage.Claim{{Shard: shard, Epoch: v.Assignment(space, n).Epoch, Generation: space.Generation}})[0]
+	taken := store.Acquire(ctx, "", []storage.Claim{{Shard: shard, Epoch: v.Assignment(space, n).Epoch, Generation: space.Generation, Stateless: true}})[0]
 	if taken.Err != nil || taken.Refused {
 		return retry
 	}

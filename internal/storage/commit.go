@@ -12,13 +12,18 @@ type Claim struct {
 	Epoch uint64
 	// Generation is that of the space when the claimant joined.
 	Generation uint64
+	// Upkeep is the claimant's. If it is not the last owner's, the indexes that it lacks
+	// are no longer whole, and a build begins. In a shard that was never used all are whole.
+	Upkeep record.Upkeep
+	// Stateless says that the claimant will change no entity, and so leaves the indexes as they are.
+	Stateless bool
 }
 
 // Acquisition answers a Claim. Unless Err is set or Refused is, the claimant
 // owns the shard under Fence, and no commit of an earlier owner can pass.
 type Acquisition struct {
 	Fence record.Fence
-	// Blank says that the shard's schedule and queue were empty then.
+	// Blank says that the shard's sorted sets were empty then, and that it had no build under way.
 	Blank bool
 	// Refused says that the record has a higher epoch, which is Epoch.
 	Refused bool
@@ -78,14 +83,16 @@ func (c *Commit) After() record.Fence {
 
 // Range reads the first Limit names between two bounds, in order.
 type Range struct {
-	// Place is the schedule or the queue.
+	// Place is the schedule, the queue or the order.
 	Place record.Place
 	// Min and Max are scores of the schedule, and both are included.
 	Min, Max int64
-	// From and Before are entries of the queue, or prefixes of them. From is included and
+	// From and Before bound the names of the queue or the order. From is included and
 	// Before is not. An empty Before is no bound.
 	From, Before string
 	Limit        int
+	// Reverse reads the order from its end. With a Limit of zero, its names are only counted.
+	Reverse bool
 	// Skip leaves out so many names of the schedule first. Only a Peek may set it.
 	Skip int
 }
@@ -148,12 +155,12 @@ func (g Got) Loaded() Loaded {
 	return l
 }
 
-// Ranged answers a Range. Only Names is set for the queue.
+// Ranged answers a Range. Only Names is set for the queue, and for the order either Names or Total.
 type Ranged struct {
 	Names []string
 	// Scores are those of the names. A commit leaves them out.
 	Scores []int64
-	// Total counts the names between the two scores.
+	// Total counts the names between the two bounds.
 	Total int
 	// Next is the least score above Max, or zero.
 	Next int64

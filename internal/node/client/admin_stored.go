@@ -56,7 +56,7 @@ func (c *Client) storedSpace(typ string, singleton bool) (*membership.View, *rec
 
 // readFailed logs the cause, which may name an address, and keeps it from the caller.
 func (c *Client) readFailed(ctx context.Context, err error) *call.Error {
-	c.log.WarnContext(ctx, "reading for the admin API failed", "error", err)
+	c.log.WarnContext(ctx, "reading from Redis failed", "error", err)
 	if errors.Is(err, storage.ErrDamaged) {
 		return call.Errorf(call.CodeHandlerFailed, "what Redis holds for this entity is damaged; the gateway's log has the cause")
 	}
@@ -84,32 +84,55 @@ func (c *Client) Entities(ctx context.Context, typ, prefix string, page admin.Pa
 	return list, nil
 }
 
-// Inspect reads an entity or a singleton from Redis. It needs no worker, and activates nothing.
-func (c *Client) Inspect(ctx context.Context, target admin.Target) (admin.Entity, *call.Error) {
-	v, space, refusal := c.storedSpace(target.Type, target.Singleton)
+// inspected is an entity as it was last committed, and where.
+type inspected struct {
+	record.Entity
+	meta  record.Meta
+	view  *membership.View
+	space *record.Space
+	shard int
+	key   record.ShardKey
+}
+
+func (c *Client) inspect(ctx context.Context, target admin.Target) (found inspected, refusal *call.Error) {
+	found.view, found.space, refusal = c.storedSpace(target.Type, target.Singleton)
 	if refusal == nil && !target.Singleton {
 		refusal = call.CheckID(target.ID)
 	}
 	if refusal != nil {
-		return admin.Entity{}, refusal
+		return found, refusal
 	}
-	shard := record.ShardOf(target.ID, len(space.Shards))
-	stored, extra, err := storage.Inspect(ctx, c.store, c.store.ShardKey(space.Prefix, shard), target.ID)
+	found.shard = record.ShardOf(target.ID, len(found.space.Shards))
+	found.key = c.store.ShardKey(found.space.Prefix, found.shard)
+	var err error
+	found.Entity, found.meta, err = storage.Inspect(ctx, c.store, found.key, target.ID)
 	switch {
 	case err != nil:
-		return admin.Entity{}, c.readFailed(ctx, err)
-	case stored.Version == "":
-		return admin.Entity{}, call.Errorf(call.CodeNotFound, "nothing is stored there; a state is stored by its first successful command")
-	case !json.Valid(stored.State):
+		return found, c.readFailed(ctx, err)
+	case found.Version == "":
+		return found, call.Errorf(call.CodeNotFound, "nothing is stored there; a state is stored by its first successful command")
+	}
+	return found, nil
+}
+
+// Inspect reads an entity or a singleton from Redis. It needs no worker, and activates nothing.
+func (c *Client) Inspect(ctx context.Context, target admin.Target) (admin.Entity, *call.Error) {
+	found, refusal := c.inspect(ctx, target)
+	if refusal != nil {
+		return admin.Entity{}, refusal
+	} else if !json.Valid(found.State) {
 		return admin.Entity{}, c.readFailed(ctx, errors.Join(storage.ErrDamaged, errors.New("the state is not JSON")))
 	}
-
+	v, extra := found.view, &found.meta
 	e := admin.Entity{
-		Type: target.Type, ID: target.ID, State: stored.State, StateVersion: stored.StateVersion, Version: stored.Version,
-		Timers: []admin.Timer{}, Shard: shard,
+		Type: target.Type, ID: target.ID, State: found.State, StateVersion: found.StateVersion, Version: found.Version,
+		Timers: []admin.Timer{}, Shard: found.shard,
 	}
-	if owner := v.Assignment(space, shard).Owner; !space.Shape.IsLocal() && v.Members[owner].Live() {
+	if owner := v.Assignment(found.space, found.shard).Owner; !found.space.Shape.IsLocal() && v.Members[owner].Live() {
 		e.Owner = owner
+	}
+	if err := describeTables(&e, extra, v.Catalog[target.Type]); err != nil {
+		return admin.Entity{}, c.readFailed(ctx, err)
 	}
 	if extra.Expires != 0 {
 		e.ExpiresAt = instant(extra.Expires)

@@ -31,6 +31,10 @@ func (w *Worker) profile(at link.Endpoint) record.Profile {
 			m := t.Methods[name]
 			published.Methods = append(published.Methods, call.Method{Name: name, Kind: m.Kind, Public: m.Public, Timeout: m.Timeout})
 		}
+		published.Tables = slices.Sorted(maps.Keys(t.Tables))
+		for _, x := range t.Indexes {
+			published.Indexes = append(published.Indexes, x.Index)
+		}
 		p.Types, p.HandOff = append(p.Types, published), max(p.HandOff, shard.HandOffTimeout(t))
 	}
 	return p

@@ -34,6 +34,7 @@ var fixedCodes = map[string]bool{
 	call.CodeMethodNotAllowed: true, call.CodePreconditionFailed: true, call.CodeTooLarge: true,
 	call.CodeUnsupportedEncoding: true, call.CodeBusy: true, call.CodeHandlerFailed: true,
 	call.CodeUnavailable: true, call.CodeOutcomeUnknown: true, call.CodeAlreadyStarted: true,
+	call.CodeUnknownIndex: true, call.CodeIndexBuilding: true,
 }
 
 // labels caches attribute sets as the option slices that instruments take,
@@ -42,6 +43,8 @@ type labels struct {
 	mu      sync.RWMutex
 	methods map[methodKey]*methodLabels
 	types   map[string][]metric.RecordOption
+	// rows has a []metric.AddOption for each methodKey of a type and a RowEvent.
+	rows sync.Map
 }
 
 type methodKey struct{ typ, method string }
@@ -166,4 +169,14 @@ func (l *labels) ofType(typ string) []metric.RecordOption {
 		l.mu.Unlock()
 	}
 	return record
+}
+
+// ofRows needs no limit either.
+func (l *labels) ofRows(typ string, event RowEvent) []metric.AddOption {
+	key := methodKey{typ, string(event)}
+	add, known := l.rows.Load(key)
+	if !known {
+		add, _ = l.rows.LoadOrStore(key, []metric.AddOption{metric.WithAttributes(attribute.String("type", typ), attribute.String("event", string(event)))})
+	}
+	return add.([]metric.AddOption)
 }

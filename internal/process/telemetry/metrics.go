@@ -23,6 +23,8 @@ type RegionStats struct {
 	Type                    string
 	Entities, Bytes, Shards int64
 	DeadLetters             int64
+	// Building counts its shards in which indexes are being built or removed.
+	Building int64
 	// Backlog counts the due sends of its entities, by destination type.
 	Backlog map[string]int64
 }
@@ -32,10 +34,11 @@ type metrics struct {
 	stats  *statsMetrics
 
 	calls, turns                                  metric.Int64ObservableCounter
-	fenced, rollbacks                             metric.Int64Counter
+	fenced, rollbacks, rows                       metric.Int64Counter
 	callTime, mailboxWait, batchSize, commitTime  metric.Float64Histogram
 	timerLag, throttleWait                        metric.Float64Histogram
 	entities, bytes, shards, backlog, deadLetters metric.Int64ObservableGauge
+	building                                      metric.Int64ObservableGauge
 
 	mu      sync.Mutex
 	regions []func() []RegionStats
@@ -81,10 +84,12 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		throttleWait: histogram("shardkeel.throttle.wait", "s", "Time that a message waited in its routee for the service's limits.", timeBuckets),
 		backlog:      gauge("shardkeel.backlog", "{message}", "Sends that are due and not yet delivered."),
 		deadLetters:  gauge("shardkeel.dead_letters", "{message}", "Dead letters in this worker's shards."),
+		rows:         counter("shardkeel.rows", "{row}", "Rows of tables, by what was done with them."),
+		building:     gauge("shardkeel.indexes.building", "{shard}", "This worker's shards in which indexes are being built or removed."),
 	}
 	stats, err := newStatsMetrics(meter)
 	m.stats, errs = stats, append(errs, err)
-	_, err = meter.RegisterCallback(m.observe, m.calls, m.turns, m.entities, m.bytes, m.shards, m.backlog, m.deadLetters)
+	_, err = meter.RegisterCallback(m.observe, m.calls, m.turns, m.entities, m.bytes, m.shards, m.backlog, m.deadLetters, m.building)
 	return m, errors.Join(append(errs, err)...)
 }
 
@@ -103,7 +108,7 @@ func (m *metrics) observe(_ context.Context, o metric.Observer) error {
 	for _, stats := range m.regions {
 		for _, r := range stats() {
 			sum := sums[r.Type]
-			sums[r.Type] = RegionStats{r.Type, sum.Entities + r.Entities, sum.Bytes + r.Bytes, sum.Shards + r.Shards, sum.DeadLetters + r.DeadLetters, nil}
+			sums[r.Type] = RegionStats{r.Type, sum.Entities + r.Entities, sum.Bytes + r.Bytes, sum.Shards + r.Shards, sum.DeadLetters + r.DeadLetters, sum.Building + r.Building, nil}
 			for destination, n := range r.Backlog {
 				backlogs[destination] += n
 			}
@@ -115,6 +120,7 @@ func (m *metrics) observe(_ context.Context, o metric.Observer) error {
 		o.ObserveInt64(m.bytes, r.Bytes, typ)
 		o.ObserveInt64(m.shards, r.Shards, typ)
 		o.ObserveInt64(m.deadLetters, r.DeadLetters, typ)
+		o.ObserveInt64(m.building, r.Building, typ)
 	}
 	for destination, n := range backlogs {
 		o.ObserveInt64(m.backlog, n, metric.WithAttributes(attribute.String("destination", destination)))
@@ -153,6 +159,24 @@ func (t *Telemetry) MailboxWait(typ string, d time.Duration) {
 func (t *Telemetry) TimerLag(typ string, d time.Duration) {
 	if m := t.metrics; m != nil {
 		m.timerLag.Record(context.Background(), d.Seconds(), m.labels.ofType(typ)...)
+	}
+}
+
+// RowEvent is what was done with a row.
+type RowEvent string
+
+// A row is swept after its entity or its table was removed as a whole.
+const (
+	RowsRead    RowEvent = "read"
+	RowsWritten RowEvent = "written"
+	RowsExpired RowEvent = "expired"
+	RowsSwept   RowEvent = "swept"
+)
+
+// Rows counts rows of a hosted type.
+func (t *Telemetry) Rows(typ string, event RowEvent, n int) {
+	if m := t.metrics; m != nil && n > 0 {
+		m.rows.Add(context.Background(), int64(n), m.labels.ofRows(typ, event)...)
 	}
 }
 

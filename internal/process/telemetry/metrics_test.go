@@ -29,11 +29,12 @@ func scrape(t *testing.T, tel *Telemetry) string {
 
 func recordAll(tel *Telemetry) {
 	tel.ObserveRegions(func() []RegionStats {
-		return []RegionStats{{Type: "counter", Entities: 5, Bytes: 60, Shards: 7, Backlog: map[string]int64{"ledger": 2}}}
+		return []RegionStats{{Type: "counter", Entities: 5, Bytes: 60, Shards: 7, Building: 3, Backlog: map[string]int64{"ledger": 2}}}
 	})
 	tel.ObserveStats(someStats(admin.Healthy))
 	oneCall(tel, trace.SpanContext{})
 	tel.Fenced()
+	tel.Rows("counter", RowsSwept, 4)
 	tel.TimerLag("counter", time.Millisecond)
 	tel.ThrottleWait("cards", time.Millisecond)
 }
@@ -54,6 +55,8 @@ func TestMetrics(t *testing.T) {
 		`shardkeel_entities_active{type="counter"} 5`,
 		`shardkeel_entities_state_bytes{type="counter"} 60`,
 		`shardkeel_shards_owned{type="counter"} 7`,
+		`shardkeel_rows_total{event="swept",type="counter"} 4`,
+		`shardkeel_indexes_building{type="counter"} 3`,
 		`go_goroutines`)
 	tel.Rollback()
 	wantAll(t, scrape(t, tel), `shardkeel_redis_rollbacks_total 1`)

@@ -146,6 +146,9 @@ func (j *Journal) join(add func(*group)) bool {
 // Name tells the shard from all others of its cluster.
 func (j *Journal) Name() string { return j.shard.Name() }
 
+// Shard is where the journal commits.
+func (j *Journal) Shard() record.ShardKey { return j.shard }
+
 // Seq returns the shard's sequence as of its last acknowledged commit.
 func (j *Journal) Seq() uint64 {
 	j.c.mu.Lock()

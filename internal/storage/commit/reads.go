@@ -25,7 +25,7 @@ func (j *Journal) Get(fields []string, done func([][]byte)) {
 	j.join(func(g *group) { g.Gets, g.gets = append(g.Gets, fields), append(g.gets, done) })
 }
 
-// Range is Load for a part of the schedule or the queue. It is never put off to a later commit.
+// Range is Load for a part of a sorted set. It is never put off to a later commit.
 func (j *Journal) Range(r storage.Range, done func(storage.Ranged)) {
 	j.join(func(g *group) { g.Ranges, g.ranges = append(g.Ranges, r), append(g.ranges, done) })
 }

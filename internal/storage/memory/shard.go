@@ -10,7 +10,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
-// shard is a shard's record, and its three places.
+// shard is a shard's record, and its four places.
 type shard struct {
 	fence             record.Fence
 	epoch, generation uint64
@@ -19,6 +19,7 @@ type shard struct {
 	scores map[string]int64
 	due    *btree.BTreeG[scored]
 	queue  *btree.Set[string]
+	order  *btree.Set[string]
 }
 
 type scored struct {
@@ -30,13 +31,14 @@ func newShard() *shard {
 	before := func(a, b scored) bool { return a.score < b.score || a.score == b.score && a.name < b.name }
 	return &shard{
 		fields: map[string]string{}, scores: map[string]int64{},
-		due: btree.NewBTreeGOptions(before, btree.Options{NoLocks: true}), queue: new(btree.Set[string]),
+		due: btree.NewBTreeGOptions(before, btree.Options{NoLocks: true}), queue: new(btree.Set[string]), order: new(btree.Set[string]),
 	}
 }
 
 func (s *shard) clone() *shard {
 	c := *s
 	c.fields, c.scores, c.due, c.queue = maps.Clone(s.fields), maps.Clone(s.scores), s.due.Copy(), s.queue.Copy()
+	c.order = s.order.Copy()
 	return &c
 }
 
@@ -68,6 +70,10 @@ func (s *shard) apply(op record.Op) {
 		s.queue.Delete(op.Name)
 	case op.Place == record.Queue:
 		s.queue.Insert(op.Name)
+	case op.Place == record.Order && op.Remove:
+		s.order.Delete(op.Name)
+	case op.Place == record.Order:
+		s.order.Insert(op.Name)
 	default:
 		s.due.Delete(scored{s.scores[op.Name], op.Name})
 		delete(s.scores, op.Name)
@@ -111,11 +117,8 @@ func (s *shard) read(gets [][]string, ranges []storage.Range, budget *int) (read
 		reads.Got = append(reads.Got, s.get(fields, budget))
 	}
 	for _, r := range ranges {
-		if r.Place == record.Queue {
-			reads.Ranged = append(reads.Ranged, s.queued(r))
-		} else {
-			reads.Ranged = append(reads.Ranged, s.scheduled(r))
-		}
+		read := [...]func(storage.Range) storage.Ranged{record.Due: s.scheduled, record.Queue: s.queued, record.Order: s.ordered}
+		reads.Ranged = append(reads.Ranged, read[r.Place](r))
 	}
 	return reads
 }
@@ -128,6 +131,23 @@ func (s *shard) queued(r storage.Range) (ranged storage.Ranged) {
 		}
 		return within
 	})
+	return ranged
+}
+
+func (s *shard) ordered(r storage.Range) (ranged storage.Ranged) {
+	at := func(i int) string { name, _ := s.order.GetAt(i); return name }
+	from := sort.Search(s.order.Len(), func(i int) bool { return at(i) >= r.From })
+	to := sort.Search(s.order.Len(), func(i int) bool { return r.Before != "" && at(i) >= r.Before })
+	if r.Limit == 0 {
+		return storage.Ranged{Total: max(to-from, 0)}
+	}
+	for n := range min(to-from, r.Limit) {
+		if r.Reverse {
+			ranged.Names = append(ranged.Names, at(to-1-n))
+		} else {
+			ranged.Names = append(ranged.Names, at(from+n))
+		}
+	}
 	return ranged
 }
 

@@ -41,8 +41,9 @@ func (d *Data) acquire(c *storage.Claim) storage.Acquisition {
 	case s.epoch > c.Epoch:
 		return storage.Acquisition{Fence: s.fence, Refused: true, Epoch: s.epoch}
 	}
+	s.keepUp(c)
 	s.fence.Token, s.epoch, s.generation = record.NewID(), c.Epoch, c.Generation
-	return storage.Acquisition{Fence: s.fence, Epoch: s.epoch, Blank: s.due.Len()+s.queue.Len() == 0}
+	return storage.Acquisition{Fence: s.fence, Epoch: s.epoch, Blank: s.due.Len()+s.queue.Len()+s.order.Len() == 0 && s.fields[record.FieldBuild] == ""}
 }
 
 // Commit carries out a batch.

@@ -26,6 +26,10 @@ const (
 	KindTally   = 'a'
 	KindReceipt = 'r'
 	KindFloor   = 'f'
+	KindRow     = 'w'
+	KindGarbage = 'g'
+	// KindIndex is no field. In the order it begins an IndexEntry.
+	KindIndex = 'i'
 	// KindDelayed is no field. In the schedule it stands before a delayed message's Entry.
 	KindDelayed = 'q'
 )
@@ -42,7 +46,7 @@ type FieldKind struct {
 	Lapses bool
 	// owned lists an entity's fields that are removed with it. It is nil for a kind that outlasts the entity.
 	owned func(id string, m *Meta) []string
-	// index checks a value, and returns its places in the schedule and the queue.
+	// index checks a value, and returns its places in the shard's sorted sets.
 	index func(field string, value []byte) ([]Op, error)
 }
 
@@ -52,6 +56,8 @@ var FieldKinds = []FieldKind{
 	{Letter: KindMeta, Export: "timers", owned: ownedMeta, index: indexMeta},
 	{Letter: KindTimers, Export: "timer_page", Named: true, owned: ownedPages, index: indexPage},
 	{Letter: KindEvent, Export: "event", Named: true, owned: ownedEvents, index: indexEvent},
+	{Letter: KindRow, Export: "row", Named: true, index: indexRow},
+	{Letter: KindGarbage, Export: "dropped_rows", Named: true, index: indexGarbage},
 	{Letter: KindMessage, Export: "send", Named: true, index: indexMessage},
 	{Letter: KindDead, Export: "dead_letter", Named: true, index: indexMessage},
 	{Letter: KindName, Export: "send_name", Named: true, index: func(string, []byte) ([]Op, error) { return nil, nil }},
@@ -87,7 +93,7 @@ func (k FieldKind) Restore(field string, value []byte) ([]Op, error) {
 	return append(ops, Put(field, value)), err
 }
 
-// Removal returns what removes all that an entity has beside its state.
+// Removal returns what removes all that an entity has beside its state. Its rows may be many, and are only made unreachable.
 func Removal(id string, m *Meta) (ops []Op) {
 	for _, k := range FieldKinds {
 		if k.owned != nil {
@@ -95,6 +101,14 @@ func Removal(id string, m *Meta) (ops []Op) {
 				ops = append(ops, Delete(field))
 			}
 		}
+	}
+	for _, t := range m.Tables {
+		if t.Life != "" {
+			ops = append(ops, t.Of(id).Discard()...)
+		}
+	}
+	for _, e := range m.Entries {
+		ops = append(ops, Unlist(string(e)))
 	}
 	return append(ops, Unschedule(MetaField(id)))
 }
@@ -112,14 +126,26 @@ func indexEntity(_ string, value []byte) ([]Op, error) {
 
 func indexMeta(field string, value []byte) ([]Op, error) {
 	m, err := DecodeMeta(value)
-	wake := m.Expires
+	wake := Sooner(m.Expires, m.RowsExpire())
 	for _, t := range m.Timers {
 		wake = Sooner(wake, t.Next())
 	}
 	if m.Pages > 0 {
 		wake = Earliest // the entity's own turn reads the pages, and sets the right time
 	}
-	return scheduled(field, wake), err
+	ops := scheduled(field, wake)
+	_, id, _ := SplitField(field)
+	for _, e := range m.Entries {
+		if _, _, of, _, damage := e.Split(); damage != nil || of != id {
+			return nil, errors.New("an index entry is damaged, or is another entity's")
+		}
+		ops = append(ops, List(string(e)))
+	}
+	if len(m.Entries) > 0 {
+		// No owner has this upkeep, so the first looks at the entries even if it has no index.
+		ops = append(ops, Put(FieldKept, []byte("0")))
+	}
+	return ops, err
 }
 
 func indexPage(_ string, value []byte) ([]Op, error) {

@@ -20,8 +20,20 @@ type Meta struct {
 	Asked Asked `json:"asked,omitzero"`
 	// Pages counts the fields that hold more timers. Any of them may be absent.
 	Pages int `json:"pages,omitempty"`
+	// Tables are by name, and Entries in their order. Neither list is ever changed in place.
+	Tables  []Table      `json:"tables,omitempty"`
+	Entries []IndexEntry `json:"entries,omitempty"`
 	// Timers are those that are stored in this field. They are never changed.
 	Timers []*Timer `json:"-"`
+}
+
+// RowsExpire is when the entity should next remove expired rows, or zero. It is a whole
+// second, so that rows which expire one after another are removed together.
+func (m *Meta) RowsExpire() (at int64) {
+	for i := range m.Tables {
+		at = Sooner(at, m.Tables[i].Expires)
+	}
+	return (at + 999) / 1000 * 1000
 }
 
 // Asked is what an entity that waits for replies knows of them. A delete or an
@@ -110,7 +122,7 @@ func (m *Meta) PageFields(id string) (fields []string) {
 
 // Encode returns a line for m and one for each of its timers, or nil if there is nothing to store.
 func (m *Meta) Encode() []byte {
-	if m.Expires == 0 && m.Log == (Log{}) && m.Asked == (Asked{}) && m.Pages == 0 && len(m.Timers) == 0 {
+	if m.Expires == 0 && m.Log == (Log{}) && m.Asked == (Asked{}) && m.Pages == 0 && len(m.Timers)+len(m.Tables)+len(m.Entries) == 0 {
 		return nil
 	}
 	value := Line(m)

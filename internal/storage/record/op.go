@@ -2,7 +2,7 @@ package record
 
 import "time"
 
-// Place is one of the three things that a shard stores.
+// Place is one of the four things that a shard stores.
 type Place uint8
 
 const (
@@ -12,6 +12,8 @@ const (
 	Due
 	// Queue orders the Entry of each due message by its text.
 	Queue
+	// Order has the names of rows and the entries of indexes, in the order of their text.
+	Order
 )
 
 // Op sets or removes one name in one place.
@@ -40,6 +42,12 @@ func Append(e Entry) Op { return Op{Place: Queue, Name: string(e)} }
 
 // Dequeue takes an entry out of the queue.
 func Dequeue(e Entry) Op { return Op{Place: Queue, Remove: true, Name: string(e)} }
+
+// List adds a name to the order.
+func List(name string) Op { return Op{Place: Order, Name: name} }
+
+// Unlist takes a name out of the order.
+func Unlist(name string) Op { return Op{Place: Order, Remove: true, Name: name} }
 
 // Earliest is the lowest time in the schedule. Dead letters lie below zero.
 const Earliest = 2

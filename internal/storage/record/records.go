@@ -112,6 +112,9 @@ type Type struct {
 	Methods      []call.Method `json:"methods,omitempty"`
 	Shape        Shape         `json:"shape,omitempty"`
 	API          API           `json:"api,omitzero"`
+	// Tables has the names of its tables.
+	Tables  []string     `json:"tables,omitempty"`
+	Indexes []call.Index `json:"indexes,omitempty"`
 	// Authorizes says that the type judges its callers, so that open streams must ask again.
 	Authorizes bool `json:"authorizes,omitempty"`
 	// RetryInterval is the worker's first pause after a failed tick, if that is above

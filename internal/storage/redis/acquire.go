@@ -59,7 +59,11 @@ func (s *Store) acquire(ctx context.Context, owner string, claims []storage.Clai
 	for i, c := range claims {
 		call := &calls[i/size]
 		call.keys = append(call.keys, shardKeys(c.Shard)...)
-		call.args = append(call.args, tokens[i], record.NewID(), c.Epoch, owner, c.Generation)
+		upkeep := string(c.Upkeep)
+		if c.Stateless {
+			upkeep = "same"
+		}
+		call.args = append(call.args, tokens[i], record.NewID(), c.Epoch, owner, c.Generation, upkeep)
 	}
 	p := via(s).paces.of("acquire " + s.Lane(claims[0].Shard))
 	cmds, err := paced(ctx, p, limit{usual: acquireTimeout}, func(ctx context.Context) ([]*redis.Cmd, error) {

@@ -1,6 +1,6 @@
 -- Begins the scripts that write to a shard which no worker has acquired.
 --
--- KEYS: the shard, its schedule, its queue
+-- KEYS: the shard, its schedule, its queue, its order
 -- Carries out the operations that end ARGV: each a command, the number of its key, and two arguments.
 local function apply(from)
   for i = from, #ARGV, 4 do

@@ -24,7 +24,7 @@ func (a *argList) list(lengthAt int, fill func()) {
 func (a *argList) add(values ...any) { *a = append(*a, values...) }
 
 // sortedSets are a shard's places beside its hash, in the order that commit.lua takes them.
-var sortedSets = [...]record.Place{record.Due, record.Queue}
+var sortedSets = [...]record.Place{record.Due, record.Queue, record.Order}
 
 // commitCall lays out, as commit.lua reads them, the first n commits of a batch: as many as
 // fit in a command, and at least one. looks is each one's share of lookBytes.
@@ -50,19 +50,23 @@ func (a *argList) addCommit(c *storage.Commit, keys []string) []string {
 	a.list(head+1, func() { a.addSets(c) })
 	a.list(head+2, func() { a.addRemovals(c) })
 	a.list(head+3, func() { a.addLoads(c) })
-	due, queue := uses(c, record.Due), uses(c, record.Queue)
-	if !due && !queue {
+	if !slices.ContainsFunc(sortedSets[:], func(place record.Place) bool { return uses(c, place) }) {
 		return keys
 	}
 	a.list(head+4, func() {
-		a.add(0)
-		if due {
+		lengths := len(*a)
+		a.add(0, 0)
+		if uses(c, record.Due) {
 			keys = append(keys, scheduleKey(c.Shard))
-			a.list(len(*a)-1, func() { a.addSortedSet(c, record.Due) })
+			a.list(lengths, func() { a.addSortedSet(c, record.Due) })
 		}
-		if queue {
+		if uses(c, record.Queue) {
 			keys = append(keys, queueKey(c.Shard))
-			a.addSortedSet(c, record.Queue)
+			a.list(lengths+1, func() { a.addSortedSet(c, record.Queue) })
+		}
+		if uses(c, record.Order) {
+			keys = append(keys, orderKey(c.Shard))
+			a.addSortedSet(c, record.Order)
 		}
 	})
 	return keys
@@ -140,10 +144,17 @@ func (a *argList) addSortedSet(c *storage.Commit, place record.Place) {
 	a.list(head+1, func() { a.addRemoved(c, place) })
 	for _, r := range c.Ranges {
 		if r.Place == place {
-			least, most := bounds(r)
-			a.add(least, most, r.Limit)
+			a.addRange(r)
 		}
 	}
+}
+
+func (a *argList) addRange(r storage.Range) {
+	least, most := bounds(r)
+	if r.Reverse {
+		r.Limit = -r.Limit
+	}
+	a.add(least, most, r.Limit)
 }
 
 // bounds spells a range's ends as ZRANGEBYSCORE or ZRANGEBYLEX takes them.

@@ -117,8 +117,16 @@ func peekRange(ctx context.Context, pipe redis.Pipeliner, shard record.ShardKey,
 	least, most := bounds(r)
 	// A count of zero would stand for all.
 	by := &redis.ZRangeBy{Min: least, Max: most, Offset: int64(r.Skip), Count: int64(max(r.Limit, 1))}
-	if r.Place == record.Queue {
-		names := pipe.ZRangeByLex(ctx, queueKey(shard), by)
+	if r.Place == record.Order && r.Limit == 0 {
+		count := pipe.ZLexCount(ctx, orderKey(shard), least, most)
+		return func() storage.Ranged { return storage.Ranged{Total: int(count.Val())} }
+	}
+	if r.Place != record.Due {
+		read := pipe.ZRangeByLex
+		if r.Reverse {
+			read = pipe.ZRevRangeByLex
+		}
+		names := read(ctx, shardKeys(shard)[r.Place], by)
 		return func() (ranged storage.Ranged) {
 			ranged.Names = append(ranged.Names, names.Val()[:min(r.Limit, len(names.Val()))]...)
 			return ranged

@@ -16,7 +16,7 @@ import (
 //go:embed commit.lua
 var commitOwnSource string
 
-var commitSource = unpackSource + exportSharedSource + commitOwnSource
+var commitSource = unpackSource + exportSharedSource + orderedSource + commitOwnSource
 
 var commitScript = redis.NewScript(commitSource)
 

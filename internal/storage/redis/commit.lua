@@ -1,20 +1,21 @@
 -- Commits to several shards, each behind its own fence and apart from the others.
--- It follows unpack.lua and export_shared.lua.
+-- It follows unpack.lua, export_shared.lua and ordered.lua.
 --
--- KEYS: each shard, followed by its schedule and its queue where its commit uses them
+-- KEYS: each shard, followed by its schedule, its queue and its order where its commit uses them
 -- ARGV: the most bytes to read only for their size, then for each shard:
 --         the fence expected; the lengths of the four lists that follow; 1 if it is forced, else 0;
 --         the fields and values to set; the fields to remove;
 --         nothing, or the most bytes to return, how many loads are outside that budget, and
 --         the loads, each a count and so many fields;
---         nothing, or the length of the schedule's part, that part, and the queue's.
+--         nothing, or the lengths of the schedule's part and the queue's, those parts, and the order's.
 --       Such a part is empty, or: the lengths of the two lists that follow; the scores
---       and names to add; the names to remove; the ranges, each min, max and limit.
+--       and names to add; the names to remove; the ranges, each min, max and limit. In the order,
+--       a limit below zero reads from the end, and one of zero only counts.
 --       A commit that writes sets '#fence' first, to a later sequence. One that
 --       sets nothing only checks the fence.
 -- Returns, for each shard, one of:
 --       0, then for each load its values (0 for an absent one), or if it is over the budget
---          its size, or 0 for an unknown one; then for each range its names, their total and the next score or '' (0 and '' for the queue);
+--          its size, or 0 for an unknown one; then for each range its names, their total and the next score or '' (only the schedule has all three);
 --       1, and the fence found, which is not the caller's;
 --       2, and the error of a command that changed nothing;
 --       3, and '', if an export holds the shard and nothing was done;
@@ -79,9 +80,10 @@ local function try(command, ...)
 end
 
 -- Makes a commit's writes that can be refused. Returns true if it is held, and what kept it from being made.
-local function grow(key, record, sets, removes, loads, schedule, queue)
-  if loads > removes or schedule or queue then
+local function grow(key, record, sets, removes, loads, schedule, queue, order)
+  if loads > removes or schedule or queue or order then
     local drops = schedule and schedule.ranges > schedule.drops and schedule or queue and queue.ranges > queue.drops and queue
+      or order and order.ranges > order.drops and order
     -- Growth comes first, or a full Redis would let the commit in.
     local denial = try('HSET', key, '#fence', record[1]) or loads > removes and try('HDEL', key, '#none')
       or drops and try('ZREM', drops.key, '#none')
@@ -94,7 +96,7 @@ local function grow(key, record, sets, removes, loads, schedule, queue)
     local held, refusal = marks().obey(key, record[2], record[1], ARGV[sets + 1], fields)
     if held or refusal then return held, refusal or '' end
   end
-  return false, schedule and add(schedule) or queue and add(queue) or first('HSET', key, sets, removes - 1)
+  return false, schedule and add(schedule) or queue and add(queue) or order and add(order) or first('HSET', key, sets, removes - 1)
 end
 
 while k <= #KEYS do
@@ -104,11 +106,13 @@ while k <= #KEYS do
   local loads = removes + ARGV[at + 2]
   local rest = loads + ARGV[at + 3]
   at = rest + ARGV[at + 4]
-  local schedule, queue
+  local schedule, queue, order
   if at > rest then
-    local middle = rest + 1 + ARGV[rest]
-    schedule = part(rest + 1, middle)
-    queue = part(middle, at)
+    local second = rest + 2 + ARGV[rest]
+    local third = second + ARGV[rest + 1]
+    schedule = part(rest + 2, second)
+    queue = part(second, third)
+    order = part(third, at)
   end
   k = k + 1
 
@@ -118,14 +122,14 @@ while k <= #KEYS do
   if fence == expected then
     if removes > sets then
       if not full then
-        held, detail = grow(key, record, sets, removes, loads, schedule, queue)
+        held, detail = grow(key, record, sets, removes, loads, schedule, queue, order)
         full = detail and string.find(detail, 'OOM command not allowed', 1, true) and detail
       end
       -- A full Redis refuses only a script's first write, and never a removal. So one
       -- lets a forced commit in, and from then on the script itself must refuse the others.
       if full and ARGV[sets - 1] == '1' then
         redis.pcall('HDEL', key, '#none')
-        held, detail = grow(key, record, sets, removes, loads, schedule, queue)
+        held, detail = grow(key, record, sets, removes, loads, schedule, queue, order)
       elseif full then
         detail = full
       end
@@ -137,6 +141,7 @@ while k <= #KEYS do
         if at > rest then
           drop(schedule)
           drop(queue)
+          drop(order)
         end
       end
     end
@@ -189,6 +194,13 @@ while k <= #KEYS do
         out[n + 1] = redis.call('ZRANGEBYLEX', queue.key, ARGV[s], ARGV[s + 1], 'LIMIT', 0, ARGV[s + 2])
         out[n + 2], out[n + 3] = 0, ''
         n = n + 3
+      end
+    end
+    if order then
+      for s = order.ranges, order.to - 1, 3 do
+        out[n + 1], out[n + 2] = ordered(order.key, ARGV[s], ARGV[s + 1], tonumber(ARGV[s + 2]))
+        n = n + 3
+        out[n] = ''
       end
     end
   end

@@ -14,7 +14,7 @@ import (
 func testAcquireAgain(f fixture) {
 	key := f.ShardKey("p", 0)
 	acquire := func(last, token string) []any {
-		values, err := run(f.T.Context(), via(f.Store).data, acquireScript, shardKeys(key), last, token, 1, "w", 0)
+		values, err := run(f.T.Context(), via(f.Store).data, acquireScript, shardKeys(key), last, token, 1, "w", 0, "")
 		f.OK(err)
 		return values[:3]
 	}

@@ -15,7 +15,7 @@ func TestKeys(t *testing.T) {
 	s := &Store{keys: keys{"c"}}
 	got := append(shardKeys(s.ShardKey("cart", 17)), s.keys.view(), s.keys.log(), s.keys.beats(), s.keys.reports(), s.keys.timed(), s.keys.runs())
 	want := []string{
-		"c:{cart:17}", "c:{cart:17}:due", "c:{cart:17}:queue",
+		"c:{cart:17}", "c:{cart:17}:due", "c:{cart:17}:queue", "c:{cart:17}:order",
 		"c:{control}:view", "c:{control}:log", "c:{control}:beats", "c:{control}:reports", "c:{control}:timed", "c:{control}:runs",
 	}
 	if !slices.Equal(got, want) {

@@ -39,7 +39,10 @@ func scheduleKey(shard record.ShardKey) string { return string(shard) + ":due" }
 // queueKey names the sorted set that orders a shard's due sends, by their entries' text.
 func queueKey(shard record.ShardKey) string { return string(shard) + ":queue" }
 
+// orderKey names the sorted set that orders a shard's rows and index entries, by their text.
+func orderKey(shard record.ShardKey) string { return string(shard) + ":order" }
+
 // shardKeys lists all the keys of a shard.
 func shardKeys(shard record.ShardKey) []string {
-	return []string{string(shard), scheduleKey(shard), queueKey(shard)}
+	return []string{string(shard), scheduleKey(shard), queueKey(shard), orderKey(shard)}
 }

@@ -1,10 +1,10 @@
 -- Removes all that a shard of a retired space holds.
 --
--- KEYS: the shard, its schedule, its queue
+-- KEYS: the shard, its schedule, its queue, its order
 -- ARGV: the generation that follows the retired ones
 -- Returns: 1 if it removed anything, else 0.
 local record = redis.call('HMGET', KEYS[1], '#generation', '#fence')
-if tonumber(record[1] or 0) >= tonumber(ARGV[1]) or redis.call('UNLINK', KEYS[1], KEYS[2], KEYS[3]) == 0 then
+if tonumber(record[1] or 0) >= tonumber(ARGV[1]) or redis.call('UNLINK', unpack(KEYS)) == 0 then
   return 0
 end
 

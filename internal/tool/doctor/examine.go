@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -79,10 +80,14 @@ func (o Options) examineRedis(ctx context.Context, s *redis.Store) (findings []F
 			}
 		}
 	}
-	if usable && s.CheckCommands(ctx) != nil {
-		findings = append(findings, fail(redis.ErrDenied.Error(), "add +zrangebylex to its ACL rule on every Redis server").of("commands", "Redis user"))
+	if !usable {
+		return findings, false
 	}
-	return findings, usable
+	if err := s.CheckCommands(ctx); err != nil {
+		problem, fix, _ := strings.Cut(err.Error(), "; ")
+		findings = append(findings, fail(problem, fix).of("commands", "Redis user"))
+	}
+	return findings, true
 }
 
 func (o Options) examineCluster(ctx context.Context, s *redis.Store, security link.Security) []Finding {

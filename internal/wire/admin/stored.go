@@ -34,6 +34,8 @@ type Entity struct {
 	Version      string          `json:"version"`
 	ExpiresAt    time.Time       `json:"expires_at,omitzero"`
 	Timers       []Timer         `json:"timers"`
+	Tables       []Table         `json:"tables"`
+	IndexEntries []IndexEntry    `json:"index_entries"`
 	Shard        int             `json:"shard"`
 	// Owner is a live member's UID, or empty.
 	Owner string `json:"owner"`

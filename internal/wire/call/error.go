@@ -15,6 +15,7 @@ const (
 	CodeForbidden           = "forbidden"
 	CodeUnknownType         = "unknown_type"
 	CodeUnknownMethod       = "unknown_method"
+	CodeUnknownIndex        = "unknown_index"
 	CodeNotFound            = "not_found"
 	CodeMethodNotAllowed    = "method_not_allowed"
 	CodeConflict            = "conflict"
@@ -28,6 +29,7 @@ const (
 	CodeBusy                = "busy"
 	CodeHandlerFailed       = "handler_failed"
 	CodeUnavailable         = "unavailable"
+	CodeIndexBuilding       = "index_building"
 	CodeStopped             = "stopped"
 	CodeOutcomeUnknown      = "outcome_unknown"
 )
@@ -40,6 +42,7 @@ var statuses = map[string]int{
 	CodeForbidden:           http.StatusForbidden,
 	CodeUnknownType:         http.StatusNotFound,
 	CodeUnknownMethod:       http.StatusNotFound,
+	CodeUnknownIndex:        http.StatusNotFound,
 	CodeNotFound:            http.StatusNotFound,
 	CodeMethodNotAllowed:    http.StatusMethodNotAllowed,
 	CodeConflict:            http.StatusConflict,
@@ -53,6 +56,7 @@ var statuses = map[string]int{
 	CodeBusy:                http.StatusTooManyRequests,
 	CodeHandlerFailed:       http.StatusInternalServerError,
 	CodeUnavailable:         http.StatusServiceUnavailable,
+	CodeIndexBuilding:       http.StatusServiceUnavailable,
 	CodeStopped:             http.StatusServiceUnavailable,
 	CodeOutcomeUnknown:      http.StatusGatewayTimeout,
 }

@@ -32,6 +32,9 @@ const (
 	GiveUpSend Kind = 18 // makes a dead letter of the entity's send Target
 	GiveUpTick Kind = 19 // makes a dead letter of the entity's due tick Target
 	Withdraw   Kind = 20 // has a receiver refuse a Delivery for good, unless it has taken it
+
+	Reindex Kind = 21 // makes an entity's index entries what its owner declares; it never crosses a link
+	Find    Kind = 22 // has the hook of the index Target judge a query, whose key.Range is the Input; any id will do
 )
 
 // The method names under which views, deletes and events appear in the catalog, in
@@ -64,6 +67,8 @@ var kinds = [...]struct {
 	GiveUpSend: {own: "_give_up"},
 	GiveUpTick: {own: "_give_up"},
 	Withdraw:   {own: "_withdraw"},
+	Reindex:    {own: "_reindex"},
+	Find:       {own: "_find", reads: true},
 }
 
 // Reads reports whether the kind changes nothing, and so is safe to repeat.

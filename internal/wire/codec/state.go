@@ -91,3 +91,14 @@ func (c *Codec) encodeChecked(ptr any, options json.Options, stored []byte) ([]b
 	}
 	return data, nil
 }
+
+// Merge returns next, which EncodeStored has made, with the unknown fields of the value that it replaces.
+func (c *Codec) Merge(stored, next []byte) ([]byte, error) {
+	from, err := c.DecodeState(stored, reflect.New(c.root.typ).Interface())
+	if err != nil || from.known == nil {
+		return next, err
+	} else if bytes.Equal(next, from.known) {
+		return stored, nil
+	}
+	return c.keepUnknown(stored, from.known, next)
+}

@@ -1,0 +1,34 @@
+package codec
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Outline describes the JSON of the type, and none of its Go names. It is stored as a digest, so
+// the same type must keep its outline in every release.
+func (c *Codec) Outline() string { return c.root.outline(nil) }
+
+var formWords = map[form]string{
+	formBool: "bool", formInt: "integer", formUint: "integer", formFloat: "number", formNumber: "number", formString: "string",
+	formBytes: "bytes", formText: "text", formCustom: "any", formAny: "any", formList: "list", formMap: "map", formStruct: "object",
+}
+
+func (s *shape) outline(within []*shape) string {
+	s = s.deref()
+	if slices.Contains(within, s) {
+		return "itself"
+	}
+	within = append(slices.Clip(within), s)
+	var parts []string
+	if s.form == formList || s.form == formMap {
+		parts = append(parts, s.elem.outline(within))
+	} else if s.form == formStruct {
+		for _, f := range s.fields {
+			parts = append(parts, fmt.Sprintf("%q%t%s", f.name, f.quoted, f.shape.outline(within)))
+		}
+	}
+	slices.Sort(parts)
+	return formWords[s.form] + "(" + strings.Join(parts, "") + ")"
+}
