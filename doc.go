@@ -37,5 +37,8 @@
 // all leave the entity as it was. Whatever else a handler does is not undone,
 // and a handler may have run for a call that then fails.
 //
+// What grows, such as a history, belongs in a [Table]. An [Index] finds entities by
+// more than their ids. Both commit with the state.
+//
 // A failed call returns an [*Error], which says whether it can have been applied.
 package shardkeel

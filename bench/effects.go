@@ -14,6 +14,8 @@ import (
 type effectsOptions struct {
 	rounds, pending, perEntity, viewers int
 	duration                            time.Duration
+	// size is how many rows, or index entries, the tables benchmark has.
+	size int
 }
 
 var effectScenarios = map[string]func(*stage, context.Context) error{
@@ -46,16 +48,21 @@ func effects(ctx context.Context, args []string) error {
 	case o.duration <= 0 || o.duration%time.Second != 0:
 		return errors.New("wrk counts in whole seconds: use a -duration of 1s or more")
 	}
-	chosen := strings.Split(*list, ",")
+	return playAll(ctx, effectScenarios, *list, o)
+}
+
+// playAll runs a comma-separated list of scenarios, each on a stage of its own.
+func playAll(ctx context.Context, all map[string]func(*stage, context.Context) error, list string, o effectsOptions) error {
+	chosen := strings.Split(list, ",")
 	for _, name := range chosen {
-		if effectScenarios[name] == nil {
-			return fmt.Errorf("there is no scenario %q; use %s", name, names)
+		if all[name] == nil {
+			return fmt.Errorf("there is no scenario %q; use %s", name, strings.Join(slices.Sorted(maps.Keys(all)), ","))
 		}
 	}
 	var figures []figure
 	for _, name := range chosen {
 		s := &stage{name: name, options: o}
-		err := s.play(ctx, effectScenarios[name])
+		err := s.play(ctx, all[name])
 		if figures = append(figures, s.figures...); err != nil {
 			return judge(figures, fmt.Errorf("%s: %w", name, err))
 		}

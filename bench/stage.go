@@ -23,7 +23,7 @@ const (
 	stageCallers = 64
 )
 
-// stage is one scenario of the effects benchmark, on a Redis of its own.
+// stage is one scenario of the effects or the tables benchmark, on a Redis of its own.
 type stage struct {
 	*rig
 	name    string

@@ -25,7 +25,7 @@ var mayImport = map[string]string{
 	"./examples/wallet/bank":       ".",
 
 	"./shardkeelcontainers": "wire/admin",
-	"./shardkeeltest":       ". node/client node/worker process/config storage storage/memory storage/record wire/admin wire/call wire/codec wire/link/memnet wire/webhook",
+	"./shardkeeltest":       ". node/client node/worker process/config storage storage/memory storage/record wire/admin wire/call wire/codec wire/key wire/link/memnet wire/webhook",
 
 	"entity":          "entity/dedupe entity/dispatch entity/eventlog entity/index entity/keep entity/outbox entity/room entity/suspect entity/table entity/timers process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/call wire/codec wire/key",
 	"entity/cron":     "",

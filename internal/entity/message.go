@@ -147,7 +147,7 @@ func (m *message) afterCalls(r call.Reply) call.Reply {
 	case r.Err != m.result.Err && err.Outcome() == call.NotApplied:
 		// Running it again would repeat those calls.
 		return call.Reply{Err: errIssuedLost}
-	case (err.IsFailure() || err.After > 0) && !m.repeatable():
+	case !err.Rejected && !m.repeatable():
 		err.Issued = true
 		err.Detail += "; but a call that its handler had made may have taken effect, so check before you repeat it"
 	default:

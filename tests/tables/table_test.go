@@ -3,6 +3,7 @@ package tables
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -264,3 +265,40 @@ func TestDeclarationsAreChecked(t *testing.T) {
 }
 
 type nearID string
+
+func TestTheKitShowsRowsAndEntries(t *testing.T) {
+	l := newLab()
+	seen, x := sk.Table[int, string](l.Type, "seen", sk.RowTTL(time.Hour)), sk.Index(l.Type, "n", byN(1))
+	l.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
+		equal(t, "an absent entity's rows", len(shardkeeltest.Rows(k, seen, "a")), 0)
+		l.write(func(turn *sk.Turn) {
+			for range 2500 {
+				seen.Append(turn, "x")
+			}
+			seen.PutUntil(turn, -1, "for ever", time.Time{})
+		})
+		equal(t, "rows", len(shardkeeltest.Rows(k, seen, "a")), 2501)
+		k.Advance(time.Hour)
+		equal(t, "after their time", shardkeeltest.Rows(k, seen, "a"), []sk.Entry[int, string]{{Key: -1, Value: "for ever"}})
+		equal(t, "entries", shardkeeltest.Entries(k, x), []sk.Item[string, int, sk.None]{{ID: "a"}})
+	})
+}
+
+func TestATurnThatHasMadeACommandIsNotCalledSafeToRepeat(t *testing.T) {
+	old, newer := newLab(), newLab()
+	oldRows := sk.Table[int, int](old.Type, "rows")
+	newerRows := sk.Table[int, int](newer.Type, "rows", sk.RowVersion(2, func(int, []byte) (int, error) { return 0, nil }))
+	charge := sk.DefineCommand(old.Type, "charge", sk.Bare(func(*sk.Turn, *state) error { return nil }))
+	newer.run(t, func(t *testing.T, _ *shardkeeltest.Kit) {
+		newer.write(func(turn *sk.Turn) { newerRows.Append(turn, 1) })
+		newer.deploy(old)
+		err := old.fail(func(turn *sk.Turn) {
+			_, err := charge.Ask(turn, "b", sk.None{})
+			equal(t, "the charge", err, nil)
+			oldRows.Get(turn, 1)
+		})
+		if e, is := errors.AsType[*sk.Error](err); !is || e.Status != 503 || e.Outcome != sk.Unknown {
+			t.Errorf("got %v, want 503 with an unknown outcome", err)
+		}
+	})
+}
