@@ -62,6 +62,19 @@ components:
       required: true
       schema:
         type: string
+    RowOrdering:
+      description: The direction of the keys, which is `asc` by default.
+      in: query
+      name: order
+      schema:
+        $ref: '#/components/schemas/RowOrder'
+    TableName:
+      description: The name of a table.
+      in: path
+      name: table
+      required: true
+      schema:
+        type: string
     Type:
       description: The name of an entity type, which matches `[a-z][a-z0-9_-]{0,63}`.
       in: path
@@ -396,6 +409,10 @@ components:
         id:
           description: Empty for a singleton.
           type: string
+        index_entries:
+          items:
+            $ref: '#/components/schemas/IndexEntry'
+          type: array
         owner:
           description: The owner's UID, or empty while there is none.
           type: string
@@ -409,6 +426,10 @@ components:
         state_version:
           minimum: 0
           type: integer
+        tables:
+          items:
+            $ref: '#/components/schemas/Table'
+          type: array
         timers:
           description: Soonest first.
           items:
@@ -421,10 +442,12 @@ components:
           type: string
       required:
         - id
+        - index_entries
         - owner
         - shard
         - state
         - state_version
+        - tables
         - timers
         - type
         - version
@@ -512,6 +535,106 @@ components:
       required:
         - status
       type: object
+    Index:
+      additionalProperties: true
+      description: One version of an index, and how far its build has come.
+      properties:
+        entries:
+          description: How many it has so far.
+          format: int64
+          minimum: 0
+          type: integer
+        error:
+          description: Why the entity `failed_id` could not be given its entries.
+          type: string
+        failed_id:
+          description: An entity that holds the build up.
+          type: string
+        key:
+          description: The key's parts, as in `integer` or `customer:string placed:time`.
+          type: string
+        name:
+          type: string
+        public:
+          description: Whether the public API reaches it.
+          type: boolean
+        shards:
+          description: How many shards the type has.
+          minimum: 0
+          type: integer
+        status:
+          $ref: '#/components/schemas/IndexStatus'
+        type:
+          type: string
+        version:
+          minimum: 1
+          type: integer
+        visited:
+          description: How many entities the builds that are under way have passed.
+          format: int64
+          minimum: 0
+          type: integer
+        whole_shards:
+          description: The shards in which every entity has its entries.
+          minimum: 0
+          type: integer
+      required:
+        - entries
+        - key
+        - name
+        - public
+        - shards
+        - status
+        - type
+        - version
+        - visited
+        - whole_shards
+      type: object
+    IndexEntry:
+      additionalProperties: true
+      description: One entry that an entity has in an index.
+      properties:
+        index:
+          description: The index's name.
+          type: string
+        key:
+          description: The key, or a list of its parts if no worker declares the index any more.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+        value:
+          description: What the index keeps beside the key.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+        version:
+          description: The index's version.
+          minimum: 0
+          type: integer
+      required:
+        - index
+        - key
+        - value
+        - version
+      type: object
+    IndexList:
+      additionalProperties: true
+      description: The indexes by type and name, with the latest version of each first.
+      properties:
+        indexes:
+          items:
+            $ref: '#/components/schemas/Index'
+          type: array
+      required:
+        - indexes
+      type: object
+    IndexStatus:
+      description: >-
+        Only a `ready` index answers queries. One that is `failing` cannot become whole until an entity,
+        or the code, is mended.
+      enum:
+        - building
+        - failing
+        - ready
+      type: string
     Member:
       additionalProperties: true
       description: One worker.
@@ -865,6 +988,50 @@ components:
         - selections
         - unavailable_selections
       type: object
+    Row:
+      additionalProperties: true
+      description: One row of a table as Redis holds it.
+      properties:
+        expires_at:
+          description: When it is removed, if ever.
+          format: date-time
+          type: string
+        key:
+          description: An object with the key's parts, or its one part.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+        row_version:
+          description: The version of the row's type when it was written.
+          minimum: 0
+          type: integer
+        value:
+          description: The row, as it was written.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+      required:
+        - key
+        - row_version
+        - value
+      type: object
+    RowList:
+      additionalProperties: true
+      description: A page of rows, in the order of their keys.
+      properties:
+        cursor:
+          description: Asks for the next page. The last page has none.
+          type: string
+        rows:
+          items:
+            $ref: '#/components/schemas/Row'
+          type: array
+      required:
+        - rows
+      type: object
+    RowOrder:
+      enum:
+        - asc
+        - desc
+      type: string
     Service:
       additionalProperties: true
       description: One service of the catalog.
@@ -976,6 +1143,25 @@ components:
           type: array
       required:
         - singletons
+      type: object
+    Table:
+      additionalProperties: true
+      description: One table that an entity has written to.
+      properties:
+        key:
+          description: The key's parts, as in `integer` or `customer:string placed:time`.
+          type: string
+        name:
+          type: string
+        rows:
+          description: How many it has, with those that have just expired and are about to be removed.
+          format: int64
+          minimum: 0
+          type: integer
+      required:
+        - key
+        - name
+        - rows
       type: object
     Timer:
       additionalProperties: true
@@ -1341,6 +1527,38 @@ paths:
       summary: List the workers' dispatchers and pools
       tags:
         - cluster
+  /v1/cluster/indexes:
+    get:
+      description: Every shard of each index is read in Redis.
+      operationId: listIndexes
+      parameters:
+        - description: Only those of this type.
+          in: query
+          name: type
+          schema:
+            type: string
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/IndexList'
+          description: The indexes.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the indexes and their builds
+      tags:
+        - cluster
   /v1/cluster/members:
     get:
       operationId: listMembers
@@ -1577,7 +1795,7 @@ paths:
           $ref: '#/components/responses/Unavailable'
         '504':
           $ref: '#/components/responses/OutcomeUnknown'
-      summary: Delete a singleton's state and timers
+      summary: Delete a singleton's state, tables and timers
       tags:
         - data
     get:
@@ -1607,6 +1825,39 @@ paths:
         - data
     parameters:
       - $ref: '#/components/parameters/Name'
+  /v1/cluster/singletons/{name}/tables/{table}:
+    get:
+      description: It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
+      operationId: listSingletonRows
+      parameters:
+        - $ref: '#/components/parameters/Cursor'
+        - $ref: '#/components/parameters/Limit'
+        - $ref: '#/components/parameters/RowOrdering'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RowList'
+          description: A page.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the rows of a singleton's table
+      tags:
+        - data
+    parameters:
+      - $ref: '#/components/parameters/Name'
+      - $ref: '#/components/parameters/TableName'
   /v1/cluster/types:
     get:
       operationId: listTypes
@@ -1724,7 +1975,7 @@ paths:
           $ref: '#/components/responses/Unavailable'
         '504':
           $ref: '#/components/responses/OutcomeUnknown'
-      summary: Delete an entity's state and timers
+      summary: Delete an entity's state, tables and timers
       tags:
         - data
     get:
@@ -1755,6 +2006,40 @@ paths:
     parameters:
       - $ref: '#/components/parameters/Type'
       - $ref: '#/components/parameters/ID'
+  /v1/cluster/types/{type}/entities/{id}/tables/{table}:
+    get:
+      description: It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
+      operationId: listRows
+      parameters:
+        - $ref: '#/components/parameters/Cursor'
+        - $ref: '#/components/parameters/Limit'
+        - $ref: '#/components/parameters/RowOrdering'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RowList'
+          description: A page.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the rows of an entity's table
+      tags:
+        - data
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+      - $ref: '#/components/parameters/TableName'
   /v1/cluster/types/{type}/shards:
     get:
       operationId: listShards
@@ -2013,11 +2298,11 @@ security:
 servers:
   - url: http://127.0.0.1:8081
 tags:
-  - description: Members, types, shards, singletons, services and dispatchers.
+  - description: Members, types, shards, indexes, singletons, services and dispatchers.
     name: cluster
   - description: The console, and the routes of the public API that it uses.
     name: console
-  - description: Stored entities, waiting messages and dead letters.
+  - description: Stored entities and their tables, waiting messages and dead letters.
     name: data
   - description: The gateway process itself.
     name: gateway

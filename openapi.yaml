@@ -86,6 +86,25 @@ components:
       name: If-None-Match
       schema:
         type: string
+    IndexFilter:
+      description: >-
+        The leading parts of the key that the entries have, each as a parameter under its JSON name. A
+        key that is no object is `key`. A time is in RFC 3339.
+      explode: true
+      in: query
+      name: filter
+      schema:
+        additionalProperties:
+          type: string
+        type: object
+      style: form
+    IndexName:
+      description: The name of a public index of the type.
+      in: path
+      name: index
+      required: true
+      schema:
+        type: string
     LastEventID:
       description: The id of the last event that the client has. The stream goes on after it.
       in: header
@@ -283,6 +302,15 @@ components:
       headers:
         Idempotent-Replayed:
           $ref: '#/components/headers/IdempotentReplayed'
+    IndexUnavailable:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`index_building`: the index is not whole yet. `unavailable`: the query cannot be served now.'
+      headers:
+        Retry-After:
+          $ref: '#/components/headers/RetryAfter'
     MethodNotAllowed:
       content:
         application/problem+json:
@@ -346,6 +374,12 @@ components:
       headers:
         Retry-After:
           $ref: '#/components/headers/RetryAfter'
+    UnknownIndex:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`unknown_type`, or `unknown_index` if the type has no public index of that name.'
     UnsupportedEncoding:
       content:
         application/problem+json:
@@ -404,6 +438,57 @@ components:
           type: string
       required:
         - status
+      type: object
+    IndexCount:
+      additionalProperties: true
+      description: How many entries of an index pass a filter.
+      properties:
+        count:
+          format: int64
+          minimum: 0
+          type: integer
+      required:
+        - count
+      type: object
+    IndexItem:
+      additionalProperties: true
+      description: One entry of an index.
+      properties:
+        id:
+          description: The id of the entity that has the entry.
+          type: string
+        key:
+          description: An object with the key's parts, or its one part. A time is in UTC.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+        value:
+          description: What the index keeps beside the key.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+      required:
+        - id
+        - key
+        - value
+      type: object
+    IndexOrder:
+      enum:
+        - asc
+        - desc
+      type: string
+    IndexPage:
+      additionalProperties: true
+      description: A page of an index. It is no snapshot; each entry was there at some moment during the query.
+      properties:
+        cursor:
+          description: Asks for the next page, on any gateway. The last page has none.
+          type: string
+        items:
+          description: In the order of their keys, and then of their ids.
+          items:
+            $ref: '#/components/schemas/IndexItem'
+          type: array
+      required:
+        - items
       type: object
     Problem:
       additionalProperties: true
@@ -485,8 +570,8 @@ components:
       type: http
 info:
   description: >-
-    Calls entities, singletons and services. A sharded entity has one owner, runs one message at
-    a time, and answers once Redis holds the result. A singleton is such an entity without an id.
+    Calls entities, singletons and services, and queries indexes. A sharded entity has one owner,
+    runs one message at a time, and answers once Redis holds the result. A singleton is such an entity without an id.
     A service is a set of interchangeable routees.
     Every GET also answers HEAD, and one trailing slash is ignored. A path that
     is not listed gives a 404 problem, and an HTTP method that is not listed a 405 problem.
@@ -523,7 +608,7 @@ paths:
               schema:
                 additionalProperties: true
                 type: object
-          description: This document, with a typed path for each public method now in the cluster.
+          description: This document, with a typed path for each public method and index now in the cluster.
         '401':
           $ref: '#/components/responses/Unauthenticated'
         '403':
@@ -971,6 +1056,134 @@ paths:
       summary: Deliver to a webhook
       tags:
         - gateway
+  /v1/indexes/{type}/{index}:
+    get:
+      description: >-
+        It sees every write that was answered before it began, and wakes no entity. It needs `read` on the
+        whole type, unless the index goes by its caller or has an authorization of its own.
+      operationId: queryIndex
+      parameters:
+        - $ref: '#/components/parameters/IndexFilter'
+        - description: The least value of the first part of the key that is not given. It is included.
+          in: query
+          name: _from
+          schema:
+            type: string
+          x-go-name: From
+        - description: Where the first part of the key that is not given ends. It is not included.
+          in: query
+          name: _to
+          schema:
+            type: string
+          x-go-name: To
+        - description: The direction of the keys, which is `asc` by default.
+          in: query
+          name: _order
+          schema:
+            $ref: '#/components/schemas/IndexOrder'
+          x-go-name: Order
+        - description: The most entries that the page may have.
+          in: query
+          name: _limit
+          schema:
+            default: 100
+            maximum: 1000
+            minimum: 1
+            type: integer
+          x-go-name: Limit
+        - description: The `cursor` of the previous page, which had the same filter and order. Leave it out for the first.
+          in: query
+          name: _cursor
+          schema:
+            type: string
+          x-go-name: Cursor
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/IndexPage'
+          description: A page.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/UnknownIndex'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/IndexUnavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Query an index
+      tags:
+        - indexes
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/IndexName'
+  /v1/indexes/{type}/{index}/_count:
+    get:
+      description: >-
+        It takes the filter of a query, and needs the same scope.
+      operationId: countIndex
+      parameters:
+        - $ref: '#/components/parameters/IndexFilter'
+        - description: The least value of the first part of the key that is not given. It is included.
+          in: query
+          name: _from
+          schema:
+            type: string
+          x-go-name: From
+        - description: Where the first part of the key that is not given ends. It is not included.
+          in: query
+          name: _to
+          schema:
+            type: string
+          x-go-name: To
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/IndexCount'
+          description: The count.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/UnknownIndex'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/IndexUnavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Count an index's entries
+      tags:
+        - indexes
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/IndexName'
   /v1/services/{service}/{method}:
     parameters:
       - $ref: '#/components/parameters/Service'
@@ -1352,6 +1565,8 @@ tags:
     name: entities
   - description: The gateway process itself, and the webhooks that it receives.
     name: gateway
+  - description: Finds entities by more than their ids.
+    name: indexes
   - description: Calls through a router.
     name: services
   - description: Commands, queries, views and events of what runs once in the cluster.

@@ -43,6 +43,24 @@ func (e CommandStage) Valid() bool {
 	}
 }
 
+// Defines values for IndexOrder.
+const (
+	IndexOrderAsc  IndexOrder = "asc"
+	IndexOrderDesc IndexOrder = "desc"
+)
+
+// Valid indicates whether the value is a known member of the IndexOrder enum.
+func (e IndexOrder) Valid() bool {
+	switch e {
+	case IndexOrderAsc:
+		return true
+	case IndexOrderDesc:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for ProblemOutcome.
 const (
 	ProblemOutcomeNotApplied ProblemOutcome = "not_applied"
@@ -139,6 +157,35 @@ type Health struct {
 	Status string `json:"status"`
 }
 
+// IndexCount How many entries of an index pass a filter.
+type IndexCount struct {
+	Count int64 `json:"count"`
+}
+
+// IndexItem One entry of an index.
+type IndexItem struct {
+	// ID The id of the entity that has the entry.
+	ID string `json:"id"`
+
+	// Key An object with the key's parts, or its one part. A time is in UTC.
+	Key json.RawMessage `json:"key"`
+
+	// Value What the index keeps beside the key.
+	Value json.RawMessage `json:"value"`
+}
+
+// IndexOrder defines model for IndexOrder.
+type IndexOrder string
+
+// IndexPage A page of an index. It is no snapshot; each entry was there at some moment during the query.
+type IndexPage struct {
+	// Cursor Asks for the next page, on any gateway. The last page has none.
+	Cursor *string `json:"cursor,omitempty"`
+
+	// Items In the order of their keys, and then of their ids.
+	Items []IndexItem `json:"items"`
+}
+
 // Problem An error, as RFC 9457 lays it out.
 type Problem struct {
 	// Code What went wrong, for programs. The set is open, because handlers add their own.
@@ -198,6 +245,12 @@ type IfMatch = string
 
 // IfNoneMatch defines model for IfNoneMatch.
 type IfNoneMatch = string
+
+// IndexFilter defines model for IndexFilter.
+type IndexFilter map[string]string
+
+// IndexName defines model for IndexName.
+type IndexName = string
 
 // LastEventID defines model for LastEventID.
 type LastEventID = string
@@ -262,6 +315,9 @@ type Forbidden = Problem
 // IdempotencyMismatch An error, as RFC 9457 lays it out.
 type IdempotencyMismatch = Problem
 
+// IndexUnavailable An error, as RFC 9457 lays it out.
+type IndexUnavailable = Problem
+
 // MethodNotAllowed An error, as RFC 9457 lays it out.
 type MethodNotAllowed = Problem
 
@@ -285,6 +341,9 @@ type Unauthenticated = Problem
 
 // Unavailable An error, as RFC 9457 lays it out.
 type Unavailable = Problem
+
+// UnknownIndex An error, as RFC 9457 lays it out.
+type UnknownIndex = Problem
 
 // UnsupportedEncoding An error, as RFC 9457 lays it out.
 type UnsupportedEncoding = Problem
@@ -356,6 +415,39 @@ type RunCommandParams struct {
 
 	// ShardkeelDelay Runs the command after this time, and implies `Prefer: respond-async`. It is a duration with a unit, from `0s` to `8784h`.
 	ShardkeelDelay *Delay `json:"Shardkeel-Delay,omitempty"`
+}
+
+// QueryIndexParams defines parameters for QueryIndex.
+type QueryIndexParams struct {
+	// Filter The leading parts of the key that the entries have, each as a parameter under its JSON name. A key that is no object is `key`. A time is in RFC 3339.
+	Filter *IndexFilter `form:"filter,omitempty" json:"filter,omitempty"`
+
+	// From The least value of the first part of the key that is not given. It is included.
+	From *string `form:"_from,omitempty" json:"_from,omitempty"`
+
+	// To Where the first part of the key that is not given ends. It is not included.
+	To *string `form:"_to,omitempty" json:"_to,omitempty"`
+
+	// Order The direction of the keys, which is `asc` by default.
+	Order *IndexOrder `form:"_order,omitempty" json:"_order,omitempty"`
+
+	// Limit The most entries that the page may have.
+	Limit *int `form:"_limit,omitempty" json:"_limit,omitempty"`
+
+	// Cursor The `cursor` of the previous page, which had the same filter and order. Leave it out for the first.
+	Cursor *string `form:"_cursor,omitempty" json:"_cursor,omitempty"`
+}
+
+// CountIndexParams defines parameters for CountIndex.
+type CountIndexParams struct {
+	// Filter The leading parts of the key that the entries have, each as a parameter under its JSON name. A key that is no object is `key`. A time is in RFC 3339.
+	Filter *IndexFilter `form:"filter,omitempty" json:"filter,omitempty"`
+
+	// From The least value of the first part of the key that is not given. It is included.
+	From *string `form:"_from,omitempty" json:"_from,omitempty"`
+
+	// To Where the first part of the key that is not given ends. It is not included.
+	To *string `form:"_to,omitempty" json:"_to,omitempty"`
 }
 
 // CallServiceParams defines parameters for CallService.
@@ -607,6 +699,20 @@ type ClientInterface interface {
 	//
 	// Corresponds with POST /v1/hooks/{name} (the `DeliverWebhook` operationId).
 	DeliverWebhookWithBody(ctx context.Context, name string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// QueryIndex Query an index
+	//
+	// It sees every write that was answered before it began, and wakes no entity. It needs `read` on the whole type, unless the index goes by its caller or has an authorization of its own.
+	//
+	// Corresponds with GET /v1/indexes/{type}/{index} (the `QueryIndex` operationId).
+	QueryIndex(ctx context.Context, pType Type, index IndexName, params *QueryIndexParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// CountIndex Count an index's entries
+	//
+	// It takes the filter of a query, and needs the same scope.
+	//
+	// Corresponds with GET /v1/indexes/{type}/{index}/_count (the `CountIndex` operationId).
+	CountIndex(ctx context.Context, pType Type, index IndexName, params *CountIndexParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// CallServiceWithBody Call a service
 	//
@@ -902,6 +1008,40 @@ func (c *Client) RunCommand(ctx context.Context, pType Type, id ID, method Metho
 // Corresponds with POST /v1/hooks/{name} (the `DeliverWebhook` operationId).
 func (c *Client) DeliverWebhookWithBody(ctx context.Context, name string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewDeliverWebhookRequestWithBody(c.Server, name, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
+// QueryIndex Query an index
+//
+// It sees every write that was answered before it began, and wakes no entity. It needs `read` on the whole type, unless the index goes by its caller or has an authorization of its own.
+//
+// Corresponds with GET /v1/indexes/{type}/{index} (the `QueryIndex` operationId).
+func (c *Client) QueryIndex(ctx context.Context, pType Type, index IndexName, params *QueryIndexParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewQueryIndexRequest(c.Server, pType, index, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
+// CountIndex Count an index's entries
+//
+// It takes the filter of a query, and needs the same scope.
+//
+// Corresponds with GET /v1/indexes/{type}/{index}/_count (the `CountIndex` operationId).
+func (c *Client) CountIndex(ctx context.Context, pType Type, index IndexName, params *CountIndexParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewCountIndexRequest(c.Server, pType, index, params)
 	if err != nil {
 		return nil, err
 	}
@@ -1820,6 +1960,226 @@ func NewDeliverWebhookRequestWithBody(server string, name string, contentType st
 	return req, nil
 }
 
+// NewQueryIndexRequest constructs an http.Request for the QueryIndex method
+func NewQueryIndexRequest(server string, pType Type, index IndexName, params *QueryIndexParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "type", pType, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "index", index, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/indexes/" + pathParam0 + "/" + pathParam1
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Filter != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "filter", *params.Filter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "object", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.From != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "_from", *params.From, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.To != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "_to", *params.To, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Order != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "_order", *params.Order, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Limit != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "_limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Cursor != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "_cursor", *params.Cursor, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewCountIndexRequest constructs an http.Request for the CountIndex method
+func NewCountIndexRequest(server string, pType Type, index IndexName, params *CountIndexParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "type", pType, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "index", index, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/indexes/" + pathParam0 + "/" + pathParam1 + "/_count"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Filter != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "filter", *params.Filter, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "object", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.From != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "_from", *params.From, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.To != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "_to", *params.To, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewCallServiceRequest calls the generic CallService builder with application/json body
 func NewCallServiceRequest(server string, service Service, method Method, params *CallServiceParams, body CallServiceJSONRequestBody) (*http.Request, error) {
 	var bodyReader io.Reader
@@ -2569,6 +2929,24 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /v1/hooks/{name} (the `DeliverWebhook` operationId).
 	DeliverWebhookWithBodyWithResponse(ctx context.Context, name string, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*DeliverWebhookResponse, error)
+
+	// QueryIndexWithResponse Query an index
+	//
+	// It sees every write that was answered before it began, and wakes no entity. It needs `read` on the whole type, unless the index goes by its caller or has an authorization of its own.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/indexes/{type}/{index} (the `QueryIndex` operationId).
+	QueryIndexWithResponse(ctx context.Context, pType Type, index IndexName, params *QueryIndexParams, reqEditors ...RequestEditorFn) (*QueryIndexResponse, error)
+
+	// CountIndexWithResponse Count an index's entries
+	//
+	// It takes the filter of a query, and needs the same scope.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/indexes/{type}/{index}/_count (the `CountIndex` operationId).
+	CountIndexWithResponse(ctx context.Context, pType Type, index IndexName, params *CountIndexParams, reqEditors ...RequestEditorFn) (*CountIndexResponse, error)
 
 	// CallServiceWithBodyWithResponse Call a service
 	//
@@ -4203,6 +4581,284 @@ func (r DeliverWebhookResponse) ContentType() string {
 	return ""
 }
 
+// QueryIndexResponse200Headers the declared response headers of an HTTP 200 response for QueryIndex
+type QueryIndexResponse200Headers struct {
+	CacheControl string
+}
+
+// QueryIndexResponse401Headers the declared response headers of an HTTP 401 response for QueryIndex
+type QueryIndexResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// QueryIndexResponse429Headers the declared response headers of an HTTP 429 response for QueryIndex
+type QueryIndexResponse429Headers struct {
+	RetryAfter int
+}
+
+// QueryIndexResponse4XXHeaders the declared response headers of an HTTP 4XX response for QueryIndex
+type QueryIndexResponse4XXHeaders struct {
+	IdempotentReplayed *bool
+}
+
+// QueryIndexResponse503Headers the declared response headers of an HTTP 503 response for QueryIndex
+type QueryIndexResponse503Headers struct {
+	RetryAfter int
+}
+
+type QueryIndexResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *IndexPage
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *UnknownIndex
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON4XX the response for an HTTP 4XX `application/problem+json` response
+	ApplicationProblemJSON4XX *Rejected
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *IndexUnavailable
+	// ApplicationProblemJSON504 the response for an HTTP 504 `application/problem+json` response
+	ApplicationProblemJSON504 *OutcomeUnknown
+	// Headers200 the parsed response headers for an HTTP 200 response
+	Headers200 *QueryIndexResponse200Headers
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *QueryIndexResponse401Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *QueryIndexResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *QueryIndexResponse4XXHeaders
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *QueryIndexResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r QueryIndexResponse) GetJSON200() *IndexPage {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r QueryIndexResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r QueryIndexResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r QueryIndexResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r QueryIndexResponse) GetApplicationProblemJSON404() *UnknownIndex {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r QueryIndexResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON4XX returns the response for an HTTP 4XX `application/problem+json` response
+func (r QueryIndexResponse) GetApplicationProblemJSON4XX() *Rejected {
+	return r.ApplicationProblemJSON4XX
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r QueryIndexResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r QueryIndexResponse) GetApplicationProblemJSON503() *IndexUnavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetApplicationProblemJSON504 returns the response for an HTTP 504 `application/problem+json` response
+func (r QueryIndexResponse) GetApplicationProblemJSON504() *OutcomeUnknown {
+	return r.ApplicationProblemJSON504
+}
+
+// GetBody returns the raw response body bytes
+func (r QueryIndexResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r QueryIndexResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r QueryIndexResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r QueryIndexResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// CountIndexResponse200Headers the declared response headers of an HTTP 200 response for CountIndex
+type CountIndexResponse200Headers struct {
+	CacheControl string
+}
+
+// CountIndexResponse401Headers the declared response headers of an HTTP 401 response for CountIndex
+type CountIndexResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// CountIndexResponse429Headers the declared response headers of an HTTP 429 response for CountIndex
+type CountIndexResponse429Headers struct {
+	RetryAfter int
+}
+
+// CountIndexResponse4XXHeaders the declared response headers of an HTTP 4XX response for CountIndex
+type CountIndexResponse4XXHeaders struct {
+	IdempotentReplayed *bool
+}
+
+// CountIndexResponse503Headers the declared response headers of an HTTP 503 response for CountIndex
+type CountIndexResponse503Headers struct {
+	RetryAfter int
+}
+
+type CountIndexResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *IndexCount
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *UnknownIndex
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON4XX the response for an HTTP 4XX `application/problem+json` response
+	ApplicationProblemJSON4XX *Rejected
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *IndexUnavailable
+	// ApplicationProblemJSON504 the response for an HTTP 504 `application/problem+json` response
+	ApplicationProblemJSON504 *OutcomeUnknown
+	// Headers200 the parsed response headers for an HTTP 200 response
+	Headers200 *CountIndexResponse200Headers
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *CountIndexResponse401Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *CountIndexResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *CountIndexResponse4XXHeaders
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *CountIndexResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r CountIndexResponse) GetJSON200() *IndexCount {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r CountIndexResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r CountIndexResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r CountIndexResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r CountIndexResponse) GetApplicationProblemJSON404() *UnknownIndex {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r CountIndexResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON4XX returns the response for an HTTP 4XX `application/problem+json` response
+func (r CountIndexResponse) GetApplicationProblemJSON4XX() *Rejected {
+	return r.ApplicationProblemJSON4XX
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r CountIndexResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r CountIndexResponse) GetApplicationProblemJSON503() *IndexUnavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetApplicationProblemJSON504 returns the response for an HTTP 504 `application/problem+json` response
+func (r CountIndexResponse) GetApplicationProblemJSON504() *OutcomeUnknown {
+	return r.ApplicationProblemJSON504
+}
+
+// GetBody returns the raw response body bytes
+func (r CountIndexResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r CountIndexResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r CountIndexResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r CountIndexResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // CallServiceResponse401Headers the declared response headers of an HTTP 401 response for CallService
 type CallServiceResponse401Headers struct {
 	WWWAuthenticate string
@@ -5591,6 +6247,36 @@ func (c *ClientWithResponses) DeliverWebhookWithBodyWithResponse(ctx context.Con
 		return nil, err
 	}
 	return ParseDeliverWebhookResponse(rsp)
+}
+
+// QueryIndexWithResponse Query an index
+//
+// It sees every write that was answered before it began, and wakes no entity. It needs `read` on the whole type, unless the index goes by its caller or has an authorization of its own.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/indexes/{type}/{index} (the `QueryIndex` operationId).
+func (c *ClientWithResponses) QueryIndexWithResponse(ctx context.Context, pType Type, index IndexName, params *QueryIndexParams, reqEditors ...RequestEditorFn) (*QueryIndexResponse, error) {
+	rsp, err := c.QueryIndex(ctx, pType, index, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseQueryIndexResponse(rsp)
+}
+
+// CountIndexWithResponse Count an index's entries
+//
+// It takes the filter of a query, and needs the same scope.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/indexes/{type}/{index}/_count (the `CountIndex` operationId).
+func (c *ClientWithResponses) CountIndexWithResponse(ctx context.Context, pType Type, index IndexName, params *CountIndexParams, reqEditors ...RequestEditorFn) (*CountIndexResponse, error) {
+	rsp, err := c.CountIndex(ctx, pType, index, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseCountIndexResponse(rsp)
 }
 
 // CallServiceWithBodyWithResponse Call a service
@@ -7341,6 +8027,290 @@ func ParseDeliverWebhookResponse(rsp *http.Response) (*DeliverWebhookResponse, e
 		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers DeliverWebhookResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseQueryIndexResponse parses an HTTP response from a QueryIndexWithResponse call
+func ParseQueryIndexResponse(rsp *http.Response) (*QueryIndexResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &QueryIndexResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest IndexPage
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest UnknownIndex
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode/100 == 4:
+		var dest Rejected
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON4XX = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest IndexUnavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 504:
+		var dest OutcomeUnknown
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON504 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 200:
+		var headers QueryIndexResponse200Headers
+		if values := rsp.Header.Values("Cache-Control"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Cache-Control", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.CacheControl = value
+		}
+		response.Headers200 = &headers
+	case rsp.StatusCode == 401:
+		var headers QueryIndexResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 429:
+		var headers QueryIndexResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers QueryIndexResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
+	case rsp.StatusCode == 503:
+		var headers QueryIndexResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseCountIndexResponse parses an HTTP response from a CountIndexWithResponse call
+func ParseCountIndexResponse(rsp *http.Response) (*CountIndexResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &CountIndexResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest IndexCount
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest UnknownIndex
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode/100 == 4:
+		var dest Rejected
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON4XX = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest IndexUnavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 504:
+		var dest OutcomeUnknown
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON504 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 200:
+		var headers CountIndexResponse200Headers
+		if values := rsp.Header.Values("Cache-Control"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Cache-Control", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.CacheControl = value
+		}
+		response.Headers200 = &headers
+	case rsp.StatusCode == 401:
+		var headers CountIndexResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 429:
+		var headers CountIndexResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers CountIndexResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
+	case rsp.StatusCode == 503:
+		var headers CountIndexResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

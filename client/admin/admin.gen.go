@@ -60,6 +60,27 @@ func (e EntityTypeShape) Valid() bool {
 	}
 }
 
+// Defines values for IndexStatus.
+const (
+	IndexStatusBuilding IndexStatus = "building"
+	IndexStatusFailing  IndexStatus = "failing"
+	IndexStatusReady    IndexStatus = "ready"
+)
+
+// Valid indicates whether the value is a known member of the IndexStatus enum.
+func (e IndexStatus) Valid() bool {
+	switch e {
+	case IndexStatusBuilding:
+		return true
+	case IndexStatusFailing:
+		return true
+	case IndexStatusReady:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for MessageReason.
 const (
 	MessageReasonNoMethod MessageReason = "no_method"
@@ -144,6 +165,24 @@ func (e ProblemOutcome) Valid() bool {
 	case ProblemOutcomeNotApplied:
 		return true
 	case ProblemOutcomeUnknown:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for RowOrder.
+const (
+	RowOrderAsc  RowOrder = "asc"
+	RowOrderDesc RowOrder = "desc"
+)
+
+// Valid indicates whether the value is a known member of the RowOrder enum.
+func (e RowOrder) Valid() bool {
+	switch e {
+	case RowOrderAsc:
+		return true
+	case RowOrderDesc:
 		return true
 	default:
 		return false
@@ -301,7 +340,8 @@ type Entity struct {
 	ExpiresAt *time.Time `json:"expires_at,omitempty"`
 
 	// ID Empty for a singleton.
-	ID string `json:"id"`
+	ID           string       `json:"id"`
+	IndexEntries []IndexEntry `json:"index_entries"`
 
 	// Owner The owner's UID, or empty while there is none.
 	Owner string `json:"owner"`
@@ -310,6 +350,7 @@ type Entity struct {
 	// State The whole state, not the public view.
 	State        json.RawMessage `json:"state"`
 	StateVersion int             `json:"state_version"`
+	Tables       []Table         `json:"tables"`
 
 	// Timers Soonest first.
 	Timers []Timer `json:"timers"`
@@ -362,6 +403,62 @@ type Health struct {
 	// Status Always `ok`.
 	Status string `json:"status"`
 }
+
+// Index One version of an index, and how far its build has come.
+type Index struct {
+	// Entries How many it has so far.
+	Entries int64 `json:"entries"`
+
+	// Error Why the entity `failed_id` could not be given its entries.
+	Error *string `json:"error,omitempty"`
+
+	// FailedID An entity that holds the build up.
+	FailedID *string `json:"failed_id,omitempty"`
+
+	// Key The key's parts, as in `integer` or `customer:string placed:time`.
+	Key  string `json:"key"`
+	Name string `json:"name"`
+
+	// Public Whether the public API reaches it.
+	Public bool `json:"public"`
+
+	// Shards How many shards the type has.
+	Shards int `json:"shards"`
+
+	// Status Only a `ready` index answers queries. One that is `failing` cannot become whole until an entity, or the code, is mended.
+	Status  IndexStatus `json:"status"`
+	Type    string      `json:"type"`
+	Version int         `json:"version"`
+
+	// Visited How many entities the builds that are under way have passed.
+	Visited int64 `json:"visited"`
+
+	// WholeShards The shards in which every entity has its entries.
+	WholeShards int `json:"whole_shards"`
+}
+
+// IndexEntry One entry that an entity has in an index.
+type IndexEntry struct {
+	// Index The index's name.
+	Index string `json:"index"`
+
+	// Key The key, or a list of its parts if no worker declares the index any more.
+	Key json.RawMessage `json:"key"`
+
+	// Value What the index keeps beside the key.
+	Value json.RawMessage `json:"value"`
+
+	// Version The index's version.
+	Version int `json:"version"`
+}
+
+// IndexList The indexes by type and name, with the latest version of each first.
+type IndexList struct {
+	Indexes []Index `json:"indexes"`
+}
+
+// IndexStatus Only a `ready` index answers queries. One that is `failing` cannot become whole until an entity, or the code, is mended.
+type IndexStatus string
 
 // Member One worker.
 type Member struct {
@@ -551,6 +648,31 @@ type RouterCounters struct {
 	UnavailableSelections int64 `json:"unavailable_selections"`
 }
 
+// Row One row of a table as Redis holds it.
+type Row struct {
+	// ExpiresAt When it is removed, if ever.
+	ExpiresAt *time.Time `json:"expires_at,omitempty"`
+
+	// Key An object with the key's parts, or its one part.
+	Key json.RawMessage `json:"key"`
+
+	// RowVersion The version of the row's type when it was written.
+	RowVersion int `json:"row_version"`
+
+	// Value The row, as it was written.
+	Value json.RawMessage `json:"value"`
+}
+
+// RowList A page of rows, in the order of their keys.
+type RowList struct {
+	// Cursor Asks for the next page. The last page has none.
+	Cursor *string `json:"cursor,omitempty"`
+	Rows   []Row   `json:"rows"`
+}
+
+// RowOrder defines model for RowOrder.
+type RowOrder string
+
 // Service One service of the catalog.
 type Service struct {
 	Methods []string `json:"methods"`
@@ -606,6 +728,16 @@ type Singleton struct {
 // SingletonList The singletons.
 type SingletonList struct {
 	Singletons []Singleton `json:"singletons"`
+}
+
+// Table One table that an entity has written to.
+type Table struct {
+	// Key The key's parts, as in `integer` or `customer:string placed:time`.
+	Key  string `json:"key"`
+	Name string `json:"name"`
+
+	// Rows How many it has, with those that have just expired and are about to be removed.
+	Rows int64 `json:"rows"`
 }
 
 // Timer A pending timer.
@@ -677,6 +809,12 @@ type MessageID = string
 // Name defines model for Name.
 type Name = string
 
+// RowOrdering defines model for RowOrdering.
+type RowOrdering = RowOrder
+
+// TableName defines model for TableName.
+type TableName = string
+
 // Type defines model for Type.
 type Type = string
 
@@ -725,6 +863,12 @@ type ListDeadLettersParams struct {
 	Type *string `form:"type,omitempty" json:"type,omitempty"`
 }
 
+// ListIndexesParams defines parameters for ListIndexes.
+type ListIndexesParams struct {
+	// Type Only those of this type.
+	Type *string `form:"type,omitempty" json:"type,omitempty"`
+}
+
 // ListMessagesParams defines parameters for ListMessages.
 type ListMessagesParams struct {
 	// Cursor The `cursor` of the previous page. Leave it out for the first.
@@ -743,6 +887,18 @@ type ListMessagesParams struct {
 	Reason *MessageReason `form:"reason,omitempty" json:"reason,omitempty"`
 }
 
+// ListSingletonRowsParams defines parameters for ListSingletonRows.
+type ListSingletonRowsParams struct {
+	// Cursor The `cursor` of the previous page. Leave it out for the first.
+	Cursor *Cursor `form:"cursor,omitempty" json:"cursor,omitempty"`
+
+	// Limit The most items that the page may have.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Order The direction of the keys, which is `asc` by default.
+	Order *RowOrdering `form:"order,omitempty" json:"order,omitempty"`
+}
+
 // DeleteTypeParams defines parameters for DeleteType.
 type DeleteTypeParams struct {
 	// Confirm The type's name again.
@@ -759,6 +915,18 @@ type ListEntitiesParams struct {
 
 	// Prefix Only ids that start with this.
 	Prefix *string `form:"prefix,omitempty" json:"prefix,omitempty"`
+}
+
+// ListRowsParams defines parameters for ListRows.
+type ListRowsParams struct {
+	// Cursor The `cursor` of the previous page. Leave it out for the first.
+	Cursor *Cursor `form:"cursor,omitempty" json:"cursor,omitempty"`
+
+	// Limit The most items that the page may have.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Order The direction of the keys, which is `asc` by default.
+	Order *RowOrdering `form:"order,omitempty" json:"order,omitempty"`
 }
 
 // RequestEditorFn is the function signature for the RequestEditor callback function
@@ -894,6 +1062,13 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/cluster/dispatchers (the `ListDispatchers` operationId).
 	ListDispatchers(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// ListIndexes List the indexes and their builds
+	//
+	// Every shard of each index is read in Redis.
+	//
+	// Corresponds with GET /v1/cluster/indexes (the `ListIndexes` operationId).
+	ListIndexes(ctx context.Context, params *ListIndexesParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// ListMembers List the members
 	//
 	// Corresponds with GET /v1/cluster/members (the `ListMembers` operationId).
@@ -944,7 +1119,7 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/cluster/singletons (the `ListSingletons` operationId).
 	ListSingletons(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// DeleteSingleton Delete a singleton's state and timers
+	// DeleteSingleton Delete a singleton's state, tables and timers
 	//
 	// The singleton goes on from the zero state.
 	//
@@ -957,6 +1132,13 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/cluster/singletons/{name} (the `GetSingleton` operationId).
 	GetSingleton(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListSingletonRows List the rows of a singleton's table
+	//
+	// It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
+	//
+	// Corresponds with GET /v1/cluster/singletons/{name}/tables/{table} (the `ListSingletonRows` operationId).
+	ListSingletonRows(ctx context.Context, name Name, table TableName, params *ListSingletonRowsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListTypes List the entity types
 	//
@@ -977,7 +1159,7 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/cluster/types/{type}/entities (the `ListEntities` operationId).
 	ListEntities(ctx context.Context, pType Type, params *ListEntitiesParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
-	// DeleteEntity Delete an entity's state and timers
+	// DeleteEntity Delete an entity's state, tables and timers
 	//
 	// It works also for a type that callers cannot delete, and needs a live host.
 	//
@@ -990,6 +1172,13 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/cluster/types/{type}/entities/{id} (the `GetEntity` operationId).
 	GetEntity(ctx context.Context, pType Type, id ID, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListRows List the rows of an entity's table
+	//
+	// It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
+	//
+	// Corresponds with GET /v1/cluster/types/{type}/entities/{id}/tables/{table} (the `ListRows` operationId).
+	ListRows(ctx context.Context, pType Type, id ID, table TableName, params *ListRowsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListShards List a type's shards
 	//
@@ -1151,6 +1340,23 @@ func (c *Client) ListDispatchers(ctx context.Context, reqEditors ...RequestEdito
 	return send(c.Client, req)
 }
 
+// ListIndexes List the indexes and their builds
+//
+// Every shard of each index is read in Redis.
+//
+// Corresponds with GET /v1/cluster/indexes (the `ListIndexes` operationId).
+func (c *Client) ListIndexes(ctx context.Context, params *ListIndexesParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListIndexesRequest(c.Server, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
 // ListMembers List the members
 //
 // Corresponds with GET /v1/cluster/members (the `ListMembers` operationId).
@@ -1281,7 +1487,7 @@ func (c *Client) ListSingletons(ctx context.Context, reqEditors ...RequestEditor
 	return send(c.Client, req)
 }
 
-// DeleteSingleton Delete a singleton's state and timers
+// DeleteSingleton Delete a singleton's state, tables and timers
 //
 // The singleton goes on from the zero state.
 //
@@ -1305,6 +1511,23 @@ func (c *Client) DeleteSingleton(ctx context.Context, name Name, reqEditors ...R
 // Corresponds with GET /v1/cluster/singletons/{name} (the `GetSingleton` operationId).
 func (c *Client) GetSingleton(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewGetSingletonRequest(c.Server, name)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
+// ListSingletonRows List the rows of a singleton's table
+//
+// It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
+//
+// Corresponds with GET /v1/cluster/singletons/{name}/tables/{table} (the `ListSingletonRows` operationId).
+func (c *Client) ListSingletonRows(ctx context.Context, name Name, table TableName, params *ListSingletonRowsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListSingletonRowsRequest(c.Server, name, table, params)
 	if err != nil {
 		return nil, err
 	}
@@ -1364,7 +1587,7 @@ func (c *Client) ListEntities(ctx context.Context, pType Type, params *ListEntit
 	return send(c.Client, req)
 }
 
-// DeleteEntity Delete an entity's state and timers
+// DeleteEntity Delete an entity's state, tables and timers
 //
 // It works also for a type that callers cannot delete, and needs a live host.
 //
@@ -1388,6 +1611,23 @@ func (c *Client) DeleteEntity(ctx context.Context, pType Type, id ID, reqEditors
 // Corresponds with GET /v1/cluster/types/{type}/entities/{id} (the `GetEntity` operationId).
 func (c *Client) GetEntity(ctx context.Context, pType Type, id ID, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewGetEntityRequest(c.Server, pType, id)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
+// ListRows List the rows of an entity's table
+//
+// It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
+//
+// Corresponds with GET /v1/cluster/types/{type}/entities/{id}/tables/{table} (the `ListRows` operationId).
+func (c *Client) ListRows(ctx context.Context, pType Type, id ID, table TableName, params *ListRowsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListRowsRequest(c.Server, pType, id, table, params)
 	if err != nil {
 		return nil, err
 	}
@@ -1726,6 +1966,60 @@ func NewListDispatchersRequest(server string) (*http.Request, error) {
 	queryURL, err := resolve(serverURL, operationPath)
 	if err != nil {
 		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewListIndexesRequest constructs an http.Request for the ListIndexes method
+func NewListIndexesRequest(server string, params *ListIndexesParams) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/cluster/indexes"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Type != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "type", *params.Type, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
 	}
 
 	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
@@ -2123,6 +2417,98 @@ func NewGetSingletonRequest(server string, name Name) (*http.Request, error) {
 	return req, nil
 }
 
+// NewListSingletonRowsRequest constructs an http.Request for the ListSingletonRows method
+func NewListSingletonRowsRequest(server string, name Name, table TableName, params *ListSingletonRowsParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "table", table, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/cluster/singletons/" + pathParam0 + "/tables/" + pathParam1
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Cursor != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "cursor", *params.Cursor, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Limit != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Order != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "order", *params.Order, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewListTypesRequest constructs an http.Request for the ListTypes method
 func NewListTypesRequest(server string) (*http.Request, error) {
 	var err error
@@ -2374,6 +2760,105 @@ func NewGetEntityRequest(server string, pType Type, id ID) (*http.Request, error
 	return req, nil
 }
 
+// NewListRowsRequest constructs an http.Request for the ListRows method
+func NewListRowsRequest(server string, pType Type, id ID, table TableName, params *ListRowsParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "type", pType, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam2 string
+
+	pathParam2, err = runtime.StyleParamWithOptions("simple", false, "table", table, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/cluster/types/" + pathParam0 + "/entities/" + pathParam1 + "/tables/" + pathParam2
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Cursor != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "cursor", *params.Cursor, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Limit != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Order != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "order", *params.Order, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewListShardsRequest constructs an http.Request for the ListShards method
 func NewListShardsRequest(server string, pType Type) (*http.Request, error) {
 	var err error
@@ -2556,6 +3041,15 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/cluster/dispatchers (the `ListDispatchers` operationId).
 	ListDispatchersWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListDispatchersResponse, error)
 
+	// ListIndexesWithResponse List the indexes and their builds
+	//
+	// Every shard of each index is read in Redis.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/cluster/indexes (the `ListIndexes` operationId).
+	ListIndexesWithResponse(ctx context.Context, params *ListIndexesParams, reqEditors ...RequestEditorFn) (*ListIndexesResponse, error)
+
 	// ListMembersWithResponse List the members
 	//
 	// Returns a wrapper object for the known response body format(s).
@@ -2622,7 +3116,7 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/cluster/singletons (the `ListSingletons` operationId).
 	ListSingletonsWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListSingletonsResponse, error)
 
-	// DeleteSingletonWithResponse Delete a singleton's state and timers
+	// DeleteSingletonWithResponse Delete a singleton's state, tables and timers
 	//
 	// The singleton goes on from the zero state.
 	//
@@ -2639,6 +3133,15 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/cluster/singletons/{name} (the `GetSingleton` operationId).
 	GetSingletonWithResponse(ctx context.Context, name Name, reqEditors ...RequestEditorFn) (*GetSingletonResponse, error)
+
+	// ListSingletonRowsWithResponse List the rows of a singleton's table
+	//
+	// It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/cluster/singletons/{name}/tables/{table} (the `ListSingletonRows` operationId).
+	ListSingletonRowsWithResponse(ctx context.Context, name Name, table TableName, params *ListSingletonRowsParams, reqEditors ...RequestEditorFn) (*ListSingletonRowsResponse, error)
 
 	// ListTypesWithResponse List the entity types
 	//
@@ -2665,7 +3168,7 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/cluster/types/{type}/entities (the `ListEntities` operationId).
 	ListEntitiesWithResponse(ctx context.Context, pType Type, params *ListEntitiesParams, reqEditors ...RequestEditorFn) (*ListEntitiesResponse, error)
 
-	// DeleteEntityWithResponse Delete an entity's state and timers
+	// DeleteEntityWithResponse Delete an entity's state, tables and timers
 	//
 	// It works also for a type that callers cannot delete, and needs a live host.
 	//
@@ -2682,6 +3185,15 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/cluster/types/{type}/entities/{id} (the `GetEntity` operationId).
 	GetEntityWithResponse(ctx context.Context, pType Type, id ID, reqEditors ...RequestEditorFn) (*GetEntityResponse, error)
+
+	// ListRowsWithResponse List the rows of an entity's table
+	//
+	// It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/cluster/types/{type}/entities/{id}/tables/{table} (the `ListRows` operationId).
+	ListRowsWithResponse(ctx context.Context, pType Type, id ID, table TableName, params *ListRowsParams, reqEditors ...RequestEditorFn) (*ListRowsResponse, error)
 
 	// ListShardsWithResponse List a type's shards
 	//
@@ -3411,6 +3923,103 @@ func (r ListDispatchersResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r ListDispatchersResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ListIndexesResponse401Headers the declared response headers of an HTTP 401 response for ListIndexes
+type ListIndexesResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// ListIndexesResponse503Headers the declared response headers of an HTTP 503 response for ListIndexes
+type ListIndexesResponse503Headers struct {
+	RetryAfter int
+}
+
+type ListIndexesResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *IndexList
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *ListIndexesResponse401Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *ListIndexesResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListIndexesResponse) GetJSON200() *IndexList {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r ListIndexesResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r ListIndexesResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r ListIndexesResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r ListIndexesResponse) GetApplicationProblemJSON404() *NotFound {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r ListIndexesResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r ListIndexesResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetBody returns the raw response body bytes
+func (r ListIndexesResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListIndexesResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListIndexesResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListIndexesResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -4352,6 +4961,103 @@ func (r GetSingletonResponse) ContentType() string {
 	return ""
 }
 
+// ListSingletonRowsResponse401Headers the declared response headers of an HTTP 401 response for ListSingletonRows
+type ListSingletonRowsResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// ListSingletonRowsResponse503Headers the declared response headers of an HTTP 503 response for ListSingletonRows
+type ListSingletonRowsResponse503Headers struct {
+	RetryAfter int
+}
+
+type ListSingletonRowsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *RowList
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *ListSingletonRowsResponse401Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *ListSingletonRowsResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListSingletonRowsResponse) GetJSON200() *RowList {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r ListSingletonRowsResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r ListSingletonRowsResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r ListSingletonRowsResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r ListSingletonRowsResponse) GetApplicationProblemJSON404() *NotFound {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r ListSingletonRowsResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r ListSingletonRowsResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetBody returns the raw response body bytes
+func (r ListSingletonRowsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListSingletonRowsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListSingletonRowsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListSingletonRowsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ListTypesResponse401Headers the declared response headers of an HTTP 401 response for ListTypes
 type ListTypesResponse401Headers struct {
 	WWWAuthenticate string
@@ -4844,6 +5550,103 @@ func (r GetEntityResponse) ContentType() string {
 	return ""
 }
 
+// ListRowsResponse401Headers the declared response headers of an HTTP 401 response for ListRows
+type ListRowsResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// ListRowsResponse503Headers the declared response headers of an HTTP 503 response for ListRows
+type ListRowsResponse503Headers struct {
+	RetryAfter int
+}
+
+type ListRowsResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *RowList
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *ListRowsResponse401Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *ListRowsResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListRowsResponse) GetJSON200() *RowList {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r ListRowsResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r ListRowsResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r ListRowsResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r ListRowsResponse) GetApplicationProblemJSON404() *NotFound {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r ListRowsResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r ListRowsResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetBody returns the raw response body bytes
+func (r ListRowsResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListRowsResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListRowsResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListRowsResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // ListShardsResponse401Headers the declared response headers of an HTTP 401 response for ListShards
 type ListShardsResponse401Headers struct {
 	WWWAuthenticate string
@@ -5148,6 +5951,21 @@ func (c *ClientWithResponses) ListDispatchersWithResponse(ctx context.Context, r
 	return ParseListDispatchersResponse(rsp)
 }
 
+// ListIndexesWithResponse List the indexes and their builds
+//
+// Every shard of each index is read in Redis.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/cluster/indexes (the `ListIndexes` operationId).
+func (c *ClientWithResponses) ListIndexesWithResponse(ctx context.Context, params *ListIndexesParams, reqEditors ...RequestEditorFn) (*ListIndexesResponse, error) {
+	rsp, err := c.ListIndexes(ctx, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListIndexesResponse(rsp)
+}
+
 // ListMembersWithResponse List the members
 //
 // Returns a wrapper object for the known response body format(s).
@@ -5262,7 +6080,7 @@ func (c *ClientWithResponses) ListSingletonsWithResponse(ctx context.Context, re
 	return ParseListSingletonsResponse(rsp)
 }
 
-// DeleteSingletonWithResponse Delete a singleton's state and timers
+// DeleteSingletonWithResponse Delete a singleton's state, tables and timers
 //
 // The singleton goes on from the zero state.
 //
@@ -5290,6 +6108,21 @@ func (c *ClientWithResponses) GetSingletonWithResponse(ctx context.Context, name
 		return nil, err
 	}
 	return ParseGetSingletonResponse(rsp)
+}
+
+// ListSingletonRowsWithResponse List the rows of a singleton's table
+//
+// It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/cluster/singletons/{name}/tables/{table} (the `ListSingletonRows` operationId).
+func (c *ClientWithResponses) ListSingletonRowsWithResponse(ctx context.Context, name Name, table TableName, params *ListSingletonRowsParams, reqEditors ...RequestEditorFn) (*ListSingletonRowsResponse, error) {
+	rsp, err := c.ListSingletonRows(ctx, name, table, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListSingletonRowsResponse(rsp)
 }
 
 // ListTypesWithResponse List the entity types
@@ -5335,7 +6168,7 @@ func (c *ClientWithResponses) ListEntitiesWithResponse(ctx context.Context, pTyp
 	return ParseListEntitiesResponse(rsp)
 }
 
-// DeleteEntityWithResponse Delete an entity's state and timers
+// DeleteEntityWithResponse Delete an entity's state, tables and timers
 //
 // It works also for a type that callers cannot delete, and needs a live host.
 //
@@ -5363,6 +6196,21 @@ func (c *ClientWithResponses) GetEntityWithResponse(ctx context.Context, pType T
 		return nil, err
 	}
 	return ParseGetEntityResponse(rsp)
+}
+
+// ListRowsWithResponse List the rows of an entity's table
+//
+// It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/cluster/types/{type}/entities/{id}/tables/{table} (the `ListRows` operationId).
+func (c *ClientWithResponses) ListRowsWithResponse(ctx context.Context, pType Type, id ID, table TableName, params *ListRowsParams, reqEditors ...RequestEditorFn) (*ListRowsResponse, error) {
+	rsp, err := c.ListRows(ctx, pType, id, table, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListRowsResponse(rsp)
 }
 
 // ListShardsWithResponse List a type's shards
@@ -6034,6 +6882,97 @@ func ParseListDispatchersResponse(rsp *http.Response) (*ListDispatchersResponse,
 		response.Headers401 = &headers
 	case rsp.StatusCode == 503:
 		var headers ListDispatchersResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListIndexesResponse parses an HTTP response from a ListIndexesWithResponse call
+func ParseListIndexesResponse(rsp *http.Response) (*ListIndexesResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListIndexesResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest IndexList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest NotFound
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers ListIndexesResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 503:
+		var headers ListIndexesResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
@@ -6943,6 +7882,97 @@ func ParseGetSingletonResponse(rsp *http.Response) (*GetSingletonResponse, error
 	return response, nil
 }
 
+// ParseListSingletonRowsResponse parses an HTTP response from a ListSingletonRowsWithResponse call
+func ParseListSingletonRowsResponse(rsp *http.Response) (*ListSingletonRowsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListSingletonRowsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest RowList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest NotFound
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers ListSingletonRowsResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 503:
+		var headers ListSingletonRowsResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
 // ParseListTypesResponse parses an HTTP response from a ListTypesWithResponse call
 func ParseListTypesResponse(rsp *http.Response) (*ListTypesResponse, error) {
 	bodyBytes, err := io.ReadAll(rsp.Body)
@@ -7401,6 +8431,97 @@ func ParseGetEntityResponse(rsp *http.Response) (*GetEntityResponse, error) {
 		response.Headers401 = &headers
 	case rsp.StatusCode == 503:
 		var headers GetEntityResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListRowsResponse parses an HTTP response from a ListRowsWithResponse call
+func ParseListRowsResponse(rsp *http.Response) (*ListRowsResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListRowsResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest RowList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest NotFound
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers ListRowsResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 503:
+		var headers ListRowsResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

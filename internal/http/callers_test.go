@@ -53,6 +53,7 @@ func need(adminAPI bool, method, pattern string) string {
 	}
 	for _, s := range [][2]string{
 		{"/openapi.json", "document"},
+		{"{type}/{index}", "index"},
 		{"{type}/{id}/_events", "events"},
 		{"{type}/{id}/_ticket", "ticket"},
 		{"{type}/{id}/_messages", "message"},
@@ -78,23 +79,24 @@ func need(adminAPI bool, method, pattern string) string {
 func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 	t.Parallel()
 	const (
-		readEntity     = "read:document read:entity read:events read:ticket read:message read:method "
+		readEntity     = "read:document read:entity read:events read:ticket read:message read:method read:index "
 		writeEntity    = readEntity + "write:entity write:message write:method "
 		readSingleton  = "read:document read:singleton read:singleton-events read:singleton-message read:singleton-method "
 		writeSingleton = readSingleton + "write:singleton-message write:singleton-method "
-		writeMethod    = "read:document read:method write:method read:message write:message"
+		writeMethod    = "read:document read:index read:method write:method read:message write:message"
 		readAll        = readEntity + readSingleton
 		writeAll       = writeEntity + writeSingleton + "write:service "
 		adminAll       = "admin:document admin:entity admin:type admin:singleton admin:cluster "
 	)
 	// What each scope reaches, where the entity is counter/a, the singleton sequence, the service echo and the method add.
+	// To reach an index is to reach the Finder, which refuses a narrowed scope where it must.
 	reach := map[string]string{
 		"read": readAll, "write": writeAll, "admin": adminAll, "write admin": writeAll + adminAll,
 		"read@counter": readEntity, "read@counter/a": readEntity,
 		"write@counter/":            writeEntity,
 		"write@counter/%61":         writeEntity,
-		"write@counter/ab":          "read:document",
-		"write@counter/A":           "read:document",
+		"write@counter/ab":          "read:document read:index",
+		"write@counter/A":           "read:document read:index",
 		"write@count":               "read:document",
 		"read write@counter/b":      readAll,
 		"write@sequence":            writeSingleton,
@@ -110,18 +112,18 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 		"write@counter.add":                writeMethod,
 		"write@counter.add/a":              writeMethod,
 		"write@counter.add=a":              writeMethod,
-		"read@counter.add":                 "read:document read:method",
-		"write@counter.ad":                 "read:document read:message write:message",
-		"write@counter.view":               "read:document read:entity",
-		"write@counter.delete=a":           "read:document write:entity",
-		"write@counter.events":             "read:document read:events read:ticket",
+		"read@counter.add":                 "read:document read:index read:method",
+		"write@counter.ad":                 "read:document read:index read:message write:message",
+		"write@counter.view":               "read:document read:index read:entity",
+		"write@counter.delete=a":           "read:document read:index write:entity",
+		"write@counter.events":             "read:document read:index read:events read:ticket",
 		"write@sequence.add":               "read:document read:singleton-method write:singleton-method read:singleton-message write:singleton-message",
 		"read@sequence.view":               "read:document read:singleton",
 		"read@sequence.events":             "read:document read:singleton-events",
 		"write@echo.add":                   "read:document write:service",
 		"admin@counter=a admin@sequence=a": "admin:document admin:entity",
 
-		"write@counter=ab write@counter.add=b write@counter.add/b write@sequence=a write@echo.say write@echo.add=a": "read:document",
+		"write@counter=ab write@counter.add=b write@counter.add/b write@sequence=a write@echo.say write@echo.add=a": "read:document read:index",
 	}
 	o, sign := withJWTs(t)
 	type caller struct {
@@ -169,7 +171,7 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 		caller{"another id's ticket", "?_ticket=" + public.ticket(entity+"b", bearer+"all-secret"), "", nil, 401},
 		caller{"a key in the URL", "?_ticket=all-secret", "", nil, 401})
 
-	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{message_id}", "m1", "{uid}", "u1", "{file}", "main.js")
+	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{message_id}", "m1", "{uid}", "u1", "{file}", "main.js", "{index}", "open", "{table}", "ledger")
 	for _, g := range []*gateway{public, adminAPI} {
 		operations := httpapi.Operations(g.Config.Handler)
 		if len(operations) < 20 {

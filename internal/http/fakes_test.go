@@ -25,6 +25,12 @@ type callerFunc func(*call.Request) call.Reply
 
 func (f callerFunc) Call(_ context.Context, req *call.Request) call.Reply { return f(req) }
 
+type finderFunc func(*call.IndexQuery) (call.IndexPage, *call.Error)
+
+func (f finderFunc) Find(_ context.Context, q *call.IndexQuery) (call.IndexPage, *call.Error) {
+	return f(q)
+}
+
 func replying(reply call.Reply) callerFunc { return func(*call.Request) call.Reply { return reply } }
 
 // answerAnything refuses to go on with a stream, so that every response has an end.
@@ -134,6 +140,11 @@ func (g *gateway) recording(next httpapi.Caller) httpapi.Caller {
 func servePublic(t *testing.T, o httpapi.Options) *gateway {
 	g := &gateway{t: t, api: apitest.Public}
 	o.Caller = g.recording(o.Caller)
+	if o.Finder == nil {
+		o.Finder = finderFunc(func(q *call.IndexQuery) (call.IndexPage, *call.Error) {
+			return call.IndexPage{}, o.Caller.Call(t.Context(), &q.Request).Err
+		})
+	}
 	if o.Routing == nil {
 		// Through the Caller, so that a routed call is recorded like any other.
 		o.Routing = fakeRouting{route: func(req *call.Routed) call.RoutedReply {

@@ -76,6 +76,8 @@ func (x *exchange) party() call.Party {
 	req := call.Request{Caller: x.callerOrAddress(), Type: x.typ, ID: x.id, Method: x.method}
 	if x.service != "" {
 		req.Type, req.Kind = x.service, call.Ask
+	} else if x.index != "" {
+		req.Kind = call.Find
 	}
 	return x.opts.Party(&req)
 }

@@ -48,7 +48,7 @@ func (rt *route) endpoint(method string) endpoint {
 
 // params are the decoded variables of a path.
 type params struct {
-	typ, id, service, method, message, uid, webhook string
+	typ, id, service, method, message, uid, webhook, index, table string
 	// singleton says that typ names one, and that there is no id.
 	singleton bool
 	// idInQuery says that id has come from the query string.
@@ -184,6 +184,10 @@ func (rr *router) find(u *url.URL, p *params) *route {
 			p.message = value
 		case "uid":
 			p.uid = value
+		case "index":
+			p.index = value
+		case "table":
+			p.table = value
 		}
 	}
 	return rt

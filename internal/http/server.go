@@ -1,10 +1,10 @@
 // Package httpapi serves a gateway's two HTTP APIs: the public one, which
-// calls entities, singletons and services, and the admin one, which shows and
-// steers the cluster.
+// calls entities, singletons and services and queries indexes, and the admin one,
+// which shows and steers the cluster.
 //
 // It knows HTTP and no entity type. It checks what can be checked without a
 // type (the route, the key, the headers, the body's size and syntax), hands the rest to
-// a Caller or to Routing, and is the one place where an error becomes a response.
+// a Caller, a Finder or Routing, and is the one place where an error becomes a response.
 package httpapi
 
 import (
@@ -41,10 +41,11 @@ type Cluster interface {
 	Down(ctx context.Context, uid string) *call.Error
 }
 
-// Options configure the handlers and their servers. Caller, Routing and Cluster
+// Options configure the handlers and their servers. Caller, Finder, Routing and Cluster
 // are required; the other fields have defaults.
 type Options struct {
 	Caller  Caller
+	Finder  Finder
 	Routing Routing
 	// Cluster serves the admin API, and tells the public one what to put in Allow.
 	Cluster Cluster

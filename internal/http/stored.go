@@ -17,10 +17,14 @@ const (
 	maxPageLimit     = 1000
 )
 
+var errMalformedQuery = call.Errorf(call.CodeInvalidRequest, "the query string is malformed; percent-encode its values")
+
 // Stored shows and removes what a cluster keeps in Redis.
 type Stored interface {
 	Entities(ctx context.Context, typ, prefix string, page admin.Page) (admin.EntityList, *call.Error)
 	Inspect(ctx context.Context, target admin.Target) (admin.Entity, *call.Error)
+	Rows(ctx context.Context, q admin.RowQuery) (admin.RowList, *call.Error)
+	Indexes(ctx context.Context, typ string) ([]admin.Index, *call.Error)
 	Remove(ctx context.Context, target admin.Target) *call.Error
 	DeleteType(ctx context.Context, typ, confirm string) *call.Error
 
@@ -52,18 +56,47 @@ func listDeadLetters(x *exchange) *call.Error {
 	})
 }
 
+func (x *exchange) target() admin.Target {
+	return admin.Target{Type: x.typ, ID: x.id, Singleton: x.singleton}
+}
+
 func inspectStored(x *exchange) *call.Error {
 	if _, err := x.adminQuery(); err != nil {
 		return err
 	}
 	return show(x, func(ctx context.Context) (admin.Entity, *call.Error) {
-		return x.opts.Cluster.Inspect(ctx, admin.Target{Type: x.typ, ID: x.id, Singleton: x.singleton})
+		return x.opts.Cluster.Inspect(ctx, x.target())
+	})
+}
+
+func listRows(x *exchange) *call.Error {
+	q, page, err := x.listing("order")
+	if err != nil {
+		return err
+	}
+	order := q.Get("order")
+	if order != "" && order != "asc" && order != "desc" {
+		return call.Errorf(call.CodeInvalidRequest, "order is %.20q; use asc or desc", order)
+	}
+	return show(x, func(ctx context.Context) (admin.RowList, *call.Error) {
+		return x.opts.Cluster.Rows(ctx, admin.RowQuery{Target: x.target(), Table: x.table, Reverse: order == "desc", Page: page})
+	})
+}
+
+func listIndexes(x *exchange) *call.Error {
+	q, err := x.adminQuery("type")
+	if err != nil {
+		return err
+	}
+	return show(x, func(ctx context.Context) (map[string]any, *call.Error) {
+		indexes, err := x.opts.Cluster.Indexes(ctx, q.Get("type"))
+		return map[string]any{"indexes": list(indexes)}, err
 	})
 }
 
 func removeStored(x *exchange) *call.Error {
 	return x.operate(http.StatusNoContent, func(ctx context.Context, _ url.Values) *call.Error {
-		return x.opts.Cluster.Remove(ctx, admin.Target{Type: x.typ, ID: x.id, Singleton: x.singleton})
+		return x.opts.Cluster.Remove(ctx, x.target())
 	})
 }
 
@@ -126,7 +159,7 @@ func (x *exchange) adminContext() (context.Context, context.CancelFunc) {
 func (x *exchange) adminQuery(names ...string) (url.Values, *call.Error) {
 	q, err := url.ParseQuery(x.r.URL.RawQuery)
 	if err != nil {
-		return nil, call.Errorf(call.CodeInvalidRequest, "the query string is malformed; percent-encode its values")
+		return nil, errMalformedQuery
 	}
 	if x.idInQuery {
 		q.Del(idpath.Parameter)
@@ -148,13 +181,18 @@ func (x *exchange) listing(filters ...string) (url.Values, admin.Page, *call.Err
 	if refusal != nil {
 		return nil, admin.Page{}, refusal
 	}
-	page := admin.Page{Cursor: q.Get("cursor"), Limit: defaultPageLimit}
-	if q.Has("limit") {
-		var err error
-		page.Limit, err = strconv.Atoi(q.Get("limit"))
-		if err != nil || page.Limit < 1 || page.Limit > maxPageLimit {
-			return nil, page, call.Errorf(call.CodeInvalidRequest, "limit is %.20q; use a whole number from 1 to %d", q.Get("limit"), maxPageLimit)
-		}
+	limit, refusal := readLimit(q, "limit", defaultPageLimit, maxPageLimit)
+	return q, admin.Page{Cursor: q.Get("cursor"), Limit: limit}, refusal
+}
+
+// readLimit reads the size of a page from the named parameter.
+func readLimit(q url.Values, name string, usual, most int) (int, *call.Error) {
+	if !q.Has(name) {
+		return usual, nil
 	}
-	return q, page, nil
+	limit, err := strconv.Atoi(q.Get(name))
+	if err != nil || limit < 1 || limit > most {
+		return 0, call.Errorf(call.CodeInvalidRequest, "%s is %.20q; use a whole number from 1 to %d", name, q.Get(name), most)
+	}
+	return limit, nil
 }

@@ -15,8 +15,14 @@ func (c fakeCluster) Entities(_ context.Context, typ, prefix string, page admin.
 }
 
 func (c fakeCluster) Inspect(_ context.Context, t admin.Target) (admin.Entity, *call.Error) {
-	return admin.Entity{Type: t.Type, ID: t.ID, Timers: []admin.Timer{}}, c.err
+	return admin.Entity{Type: t.Type, ID: t.ID, Timers: []admin.Timer{}, Tables: []admin.Table{}, IndexEntries: []admin.IndexEntry{}}, c.err
 }
+
+func (c fakeCluster) Rows(_ context.Context, q admin.RowQuery) (admin.RowList, *call.Error) {
+	return admin.RowList{Rows: []admin.Row{}, Cursor: fmt.Sprint(q)}, c.err
+}
+
+func (c fakeCluster) Indexes(context.Context, string) ([]admin.Index, *call.Error) { return nil, c.err }
 
 func (c fakeCluster) DeadLetters(context.Context, string, admin.Page) (admin.DeadLetterList, *call.Error) {
 	return admin.DeadLetterList{DeadLetters: []admin.DeadLetter{}}, c.err
@@ -39,4 +45,16 @@ func TestParametersOfTheStoredRoutes(t *testing.T) {
 	g.do("DELETE", entities+"/what?now", "").wantProblem(400, "invalid_request", "%3F")
 	g.do("DELETE", entities+"/a", "", `If-Match: "v"`).wantProblem(400, "invalid_request", "condition")
 	g.do("DELETE", entities+"/", "").wantProblem(405, "method_not_allowed", "")
+}
+
+func TestParametersOfTheRoutesOfTablesAndIndexes(t *testing.T) {
+	g := serveAdmin(t, httpapi.Options{Cluster: fakeCluster{}})
+	const rows = "/v1/cluster/types/counter/entities/-/tables/ledger?_id=a%2Fb"
+	g.do("GET", rows+"&order=desc&limit=7&cursor=c", "").want(200, `{"rows":[],"cursor":"{{counter a/b false} ledger true {c 7}}"}`)
+	g.do("GET", "/v1/cluster/singletons/sequence/tables/log", "").want(200, `{"rows":[],"cursor":"{{sequence  true} log false { 100}}"}`)
+	g.do("GET", "/v1/cluster/indexes?type=counter", "").want(200, `{"indexes":[]}`)
+	for _, query := range []string{"order=down", "limit=0", "order=asc&order=desc", "typ=a"} {
+		g.do("GET", rows+"&"+query, "").wantProblem(400, "invalid_request", "")
+		g.do("GET", "/v1/cluster/indexes?"+query, "").wantProblem(400, "invalid_request", "")
+	}
 }

@@ -125,6 +125,9 @@ func (c *Client) Party(req *call.Request) call.Party {
 	if req.Kind == call.Ask || req.Kind == call.Tell {
 		return call.Party{Caller: req.Caller, Worker: req.Type, Type: req.Method}
 	}
+	if req.Kind == call.Find {
+		return call.Party{Caller: req.Caller, Type: req.Type} // it waits for Redis, and for no one worker
+	}
 	return c.caller.Party(req)
 }
 

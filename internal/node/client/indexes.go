@@ -120,7 +120,7 @@ type search struct {
 func (s *search) prepare() *call.Error {
 	q, x := s.query, s.index
 	if q.Narrow && !x.ByCaller && !x.Authorizes {
-		return call.Errorf(call.CodeForbidden, "this index lists any entity of %q, so it needs a scope that reads the whole type", q.Type)
+		return call.ErrNarrow
 	}
 	if err := s.filter(); err != nil {
 		return err

@@ -89,7 +89,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 	ctx, fail := context.WithCancel(ctx)
 	defer fail()
 	o := httpapi.Options{
-		Caller: g.client, Routing: g.client, Cluster: g.client, Document: g.client.OpenAPI(), Authorizes: g.client.Authorizes,
+		Caller: g.client, Finder: g.client, Routing: g.client, Cluster: g.client, Document: g.client.OpenAPI(), Authorizes: g.client.Authorizes,
 		Telemetry: g.client.Telemetry(), Log: g.log, Keyring: auth.NewKeyring(g.cfg.APIKeys),
 		Unready:      func() string { return g.unready(ctx) },
 		MaxBodyBytes: int64(g.cfg.MaxBodyBytes), MaxBodyDepth: g.cfg.MaxBodyDepth, CallTimeout: g.cfg.CallTimeout,

@@ -105,6 +105,11 @@ func (gs Grants) CoverSomeCommand(name, id string) bool {
 	})
 }
 
+// CoverSomeOf reports whether scope is held on any id or method under a name.
+func (gs Grants) CoverSomeOf(scope Scope, name string) bool {
+	return slices.ContainsFunc(gs, func(g Grant) bool { return g.reaches(scope, name, g.Prefix) })
+}
+
 // Include reports whether scope is held on anything.
 func (gs Grants) Include(scope Scope) bool {
 	return slices.ContainsFunc(gs, func(g Grant) bool { return g.Scopes&scope == scope })

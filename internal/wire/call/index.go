@@ -14,6 +14,9 @@ const (
 	MaxIndexPage     = 1000
 )
 
+// ErrNarrow refuses an IndexQuery that is Narrow, where the index has no way to limit what it lists.
+var ErrNarrow = Errorf(CodeForbidden, "this index lists any entity of its type, so it needs a scope that reads the whole type")
+
 // Index describes one version of an index, as the catalog stores it.
 type Index struct {
 	Name    string    `json:"name"`
