@@ -49,6 +49,9 @@ type cluster struct {
 	slots     [workers]*process
 	processes map[string]*process
 	version   int
+	// code is that of the last deploy. settled says that every worker which starts from now on has it.
+	code    int
+	settled bool
 }
 
 func newCluster() cluster { return cluster{processes: map[string]*process{}} }
@@ -65,6 +68,8 @@ type process struct {
 	kill, stop     context.CancelFunc
 
 	worker *worker.Worker
+	// code is a worker's place in codes.
+	code int
 	// silent says that its machine went with it, so its links were not reset. killed says that a job ended it.
 	silent, killed bool
 	// marked has the messages that it has run, or was about to, as suspects.
@@ -153,7 +158,7 @@ type assembly struct {
 func (w *world) newApp(p *process, slot int) *sk.App {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.slots[slot] = p
+	w.slots[slot], p.code = p, w.drawCode()
 	l := w.limits
 	app := sk.NewApp(assembly{sk.Config{
 		Logger: w.log.With("process", p.name), NodeName: p.name, WorkerVersion: fmt.Sprintf("1.%d.0", w.version),
@@ -162,6 +167,7 @@ func (w *world) newApp(p *process, slot int) *sk.App {
 		Shards: l.Shards, MaxBacklog: l.Backlog, MailboxSize: l.Mailbox, MaxActiveEntities: l.Entities, EntityMaxIdle: l.Idle,
 	}, worker.Assembly{Env: config.Env{}, Worker: p.newWorker}})
 	p.register(app)
+	p.registerAccounts(app)
 	return app
 }
 

@@ -220,9 +220,9 @@ func (s strike) markDown(p *process) {
 	}
 }
 
-// deploy stops each worker in turn, in good order. Their successors have a higher version.
+// deploy stops each worker in turn, in good order. Their successors have a higher version, and may have other indexes.
 func (s strike) deploy() {
-	s.locked(func() { s.version++ })
+	s.locked(func() { s.version, s.code = s.version+1, s.dice.IntN(len(codes)) })
 	for slot := range workers {
 		p := s.worker(slot)
 		p.stop()
@@ -234,10 +234,11 @@ func (s strike) deploy() {
 // rollBack loses what the store has taken lately, as a failover to a replica that lags does.
 func (s strike) rollBack() {
 	var restore func()
+	var clock int
 	heads := map[address]*run{}
 	var fences map[record.ShardKey]record.Fence
 	s.locked(func() {
-		restore, fences = s.data.Checkpoint(), maps.Clone(s.fences)
+		restore, fences, clock = s.data.Checkpoint(), maps.Clone(s.fences), s.clock
 		for at, e := range s.entities {
 			heads[at] = e.head
 		}
@@ -249,6 +250,7 @@ func (s strike) rollBack() {
 		for at, e := range s.entities {
 			s.setHead(e, heads[at])
 		}
+		s.rollBackAccounts(clock)
 		for _, sc := range s.scenes {
 			if sc.begun {
 				sc.forsake()

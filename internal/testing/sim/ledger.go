@@ -116,6 +116,10 @@ func (w *world) passed(c *storage.Commit) {
 	}
 	w.fences[c.Shard] = c.After()
 	typ := typeOf(c.Shard)
+	if typ == accounts {
+		w.passedAccounts(c)
+		return
+	}
 	w.tenure = c.Fence.Token
 	turns := w.deletions(c)
 	for i := range c.Writes {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -40,8 +41,8 @@ func (w *world) awaitUnclaimed() {
 	}
 }
 
-// leftover names something that should be gone, or is empty. What stays is states, events,
-// dead letters and floors, and keys and statuses until their time in the schedule.
+// leftover names something that should be gone, or is empty. What stays is states, events, rows that never
+// expire, whole indexes, dead letters and floors, and keys and statuses until their time in the schedule.
 func (w *world) leftover() string {
 	scheduled := map[record.ShardKey]map[string]bool{}
 	for _, space := range w.clients[0].Watcher().View().Spaces {
@@ -64,9 +65,10 @@ func (w *world) leftover() string {
 			}
 		}
 	}
-	for _, f := range w.data.Fields("") {
+	fields := w.data.Fields("")
+	for _, f := range fields {
 		kind, id, _ := record.SplitField(f.Name)
-		switch absent := w.entity(address{typeOf(f.Shard), id}).head == nil; {
+		switch absent := typeOf(f.Shard) != accounts && w.entity(address{typeOf(f.Shard), id}).head == nil; {
 		case kind == record.KindReceipt && w.rolledBack && w.forsaken(address{typeOf(f.Shard), id}): // its message may be lost
 		case kind == record.KindMessage, kind == record.KindReceipt, kind == record.KindTimers, kind == record.KindName,
 			absent && (kind == record.KindMeta || kind == record.KindEvent):
@@ -81,7 +83,7 @@ func (w *world) leftover() string {
 			return fmt.Sprintf("the schedule of %s has %q, which is no field", shard, name)
 		}
 	}
-	return ""
+	return cmp.Or(w.leftoverRows(fields), w.leftoverIndexes())
 }
 
 // forsaken reports whether a scene that a rollback has hit has a job for an entity.

@@ -123,6 +123,68 @@ var mutants = []struct {
 	{"a repeating timer keeps all its letters", []Guarantee{Bounded}, []edit{
 		{"entity/timers/tick.go", "len(letters) > MaxLetters", "false"},
 	}},
+
+	{"a replaced row is counted again", []Guarantee{TrueTables}, []edit{
+		{"entity/table/draft.go", "edit.Rows--", "if w.Row == nil { edit.Rows-- }"},
+	}},
+	{"a length counts expired rows", []Guarantee{TrueTables}, []edit{
+		{"entity/table/read.go", "t.stored.Rows - expired", "t.stored.Rows - 0*expired"},
+	}},
+	{"a scan misses its turn's own rows", []Guarantee{TrueTables}, []edit{
+		{"entity/table/read.go", "if covered && from <= k", "if covered && rest == nil && from <= k"},
+	}},
+	{"a row keeps its old expiry", []Guarantee{TrueTables}, []edit{
+		{"entity/table/table.go", "w.Expired != 0 && w.Expired != expires", "w.Expired != 0 && w.Row == nil"},
+	}},
+	{"a start hook's rows are not carried", []Guarantee{TrueTables}, []edit{
+		{"entity/rows.go", "r.Redo(carried.Rows,", "r.Redo(nil,"},
+	}},
+	{"a clear leaves no mark", []Guarantee{NothingBehind}, []edit{
+		{"entity/table/draft.go", "t.discarded = t.stored.Life", ""},
+	}},
+	{"a delete leaves rows", []Guarantee{NothingBehind}, []edit{
+		{"storage/record/fields.go", "ops = append(ops, t.Of(id).Discard()...)", ""},
+	}},
+	{"a sweep of rows ends after one step", []Guarantee{NothingBehind}, []edit{
+		{"entity/upkeep.go", "len(found.Names) < limit)", "true)"},
+	}},
+	{"a new owner sweeps no rows", []Guarantee{NothingBehind}, []edit{
+		{"entity/ledger.go", "s.findGarbage()", ""},
+	}},
+	{"expired rows stay", []Guarantee{NothingBehind}, []edit{
+		{"entity/meta.go", "record.Sooner(x.Expires, x.RowsExpire())", "x.Expires"},
+	}},
+
+	{"a delete leaves index entries", []Guarantee{TrueIndexes, NothingBehind}, []edit{
+		{"storage/record/fields.go", "ops = append(ops, Unlist(string(e)))", "_ = e"},
+	}},
+	{"a start hook's state gets no entries", []Guarantee{TrueIndexes}, []edit{
+		{"entity/start.go", "t.hook, t.stores = true, !s.carries(e)", "t.hook = true"},
+	}},
+	{"a stop hook's state gets no entries", []Guarantee{TrueIndexes}, []edit{
+		{"entity/stop.go", "stores: r.existed, ", ""},
+	}},
+	{"an owner without indexes leaves them whole", []Guarantee{TrueIndexes, NothingBehind}, []edit{
+		{"shard/acquire.go", "Upkeep: s.region.upkeep", `Upkeep: s.region.upkeep, Stateless: s.region.upkeep == ""`},
+	}},
+	{"a build skips a step", []Guarantee{TrueIndexes, NothingBehind}, []edit{
+		{"entity/indexes.go", "b.Cursor, b.Done = next,", "if b.Cursor != \"\" { ids = nil }\n b.Cursor, b.Done = next,"},
+	}},
+	{"a build passes over an entity that is refused", []Guarantee{TrueIndexes, NothingBehind}, []edit{
+		{"entity/indexes.go", "again = append(again, ids[i])", ""},
+	}},
+	{"a build keeps a removed index's entries", []Guarantee{NothingBehind}, []edit{
+		{"entity/indexes.go", "if slices.Equal(*listing, e.meta.Entries) {", "if !listing.Adds(e.meta.Entries) {"},
+	}},
+	{"a query answers while a shard is building", []Guarantee{TrueIndexes}, []edit{
+		{"storage/index.go", "return nil, ErrBuilding", "return reads, nil"},
+	}},
+	{"a query asks no shard for more", []Guarantee{TrueIndexes}, []edit{
+		{"storage/index.go", "at < n-1 {", "at < 0 {"},
+	}},
+	{"a page begins with the last one's end", []Guarantee{TrueIndexes}, []edit{
+		{"storage/index.go", "span = beyond(span, after)", "span = beyond(span, after)\n span.From = strings.TrimSuffix(span.From, key.End)"},
+	}},
 }
 
 const (

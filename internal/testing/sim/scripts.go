@@ -38,6 +38,9 @@ var scripts = []script{
 	{name: "pool", play: (*scene).slowPool},
 	{name: "leave", play: (*scene).leave},
 	{name: "policies", play: (*scene).policies},
+	{name: "ledgers", play: (*scene).ledgers},
+	{name: "closures", play: (*scene).closures},
+	{name: "indexes", play: (*scene).searches},
 	{name: "cancels", play: (*scene).cancels, timed: true},
 	{name: "throttle", play: (*scene).throttled, timed: true},
 	{name: "stuck", play: (*scene).stuckReceiver, timed: true},
@@ -89,6 +92,7 @@ func (s *scene) rush() {
 			}
 		})
 	}
+	s.rushAccount()
 }
 
 // keyed sends two copies of each call at once. Some ask another entity, and then fail once.

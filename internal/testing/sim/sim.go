@@ -5,6 +5,9 @@
 // gets a number, and an entity's state is just that of its last run. The simulated store
 // shows every applied commit to a ledger, which so knows what has taken effect, and when.
 // It judges each commit and each answer as it happens.
+//
+// Accounts, which have tables and indexes, are judged in the same way. An account's state names
+// a revision, which is a model of its tables, and from which the entries of each index follow.
 package sim
 
 import (
@@ -81,6 +84,8 @@ const (
 	EventsInOrder     Guarantee = "a viewer sees each event once and in order"
 	NoOverlap         Guarantee = "background functions never overlap"
 	AtMostOnce        Guarantee = "a routed message arrives at most once"
+	TrueTables        Guarantee = "a table has what was written to it"
+	TrueIndexes       Guarantee = "an index is up to date or says that it is being built"
 	Bounded           Guarantee = "bounded everything"
 	Progress          Guarantee = "progress"
 	Neighbours        Guarantee = "neighbours"
@@ -123,6 +128,7 @@ type world struct {
 	cluster
 	weather
 	ledger
+	books
 }
 
 // Run simulates one cluster from its start to its end: a storm of faults with every
@@ -153,7 +159,8 @@ func newWorld(o Options) *world {
 		return a
 	}}))
 	w.life, w.end = context.WithCancel(context.Background())
-	w.cluster, w.weather, w.ledger = newCluster(), newWeather(), newLedger()
+	w.cluster, w.weather, w.ledger, w.books = newCluster(), newWeather(), newLedger(), newBooks()
+	w.code = w.dice.IntN(len(codes))
 	w.plan("limits %+v", w.limits)
 	return w
 }
@@ -181,6 +188,7 @@ func (w *world) storm() {
 		})
 	}
 	w.injectFaults(random)
+	w.settleCode()
 	playing.Wait()
 	w.drain()
 }

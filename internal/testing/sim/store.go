@@ -172,6 +172,34 @@ func (c *connection) Acquire(ctx context.Context, owner string, claims []storage
 	}, func(err error) storage.Acquisition { return storage.Acquisition{Err: err} })
 }
 
+func (c *connection) Walk(ctx context.Context, shard record.ShardKey, cursor string) ([]string, string, error) {
+	type step struct {
+		ids  []string
+		next string
+	}
+	taken, err := request(ctx, c, func(s *memory.Store) (taken step, err error) {
+		taken.ids, taken.next, err = s.Walk(ctx, shard, cursor)
+		return taken, err
+	})
+	return taken.ids, taken.next, err
+}
+
+// ReadIndex reads each shard at a moment of its own, as Redis Cluster does.
+func (c *connection) ReadIndex(ctx context.Context, index string, looks []storage.IndexLook) (reads []storage.IndexRead, _ error) {
+	for _, look := range looks {
+		for shard := range slices.Chunk(look.Shards, 1) {
+			read, err := request(ctx, c, func(s *memory.Store) ([]storage.IndexRead, error) {
+				return s.ReadIndex(ctx, index, []storage.IndexLook{{Shards: shard, Range: look.Range}})
+			})
+			if err != nil {
+				return nil, err
+			}
+			reads = append(reads, read...)
+		}
+	}
+	return reads, nil
+}
+
 // hears waits while the process is deaf.
 func (c *connection) hears(ctx context.Context) bool {
 	return c.world.pass(ctx, func() bool { return c.deaf == 0 || c.dead() })
