@@ -32,13 +32,13 @@ func TestACheckpointIsKeptFromLaterCommits(t *testing.T) {
 	rollBack := data.Checkpoint()
 
 	later := c
-	later.Writes, later.Ops = []record.Write{storagetest.Put("x", "2")}, []record.Op{record.Schedule("x:x", 5), record.Append("entry")}
+	later.Writes, later.Ops = []record.Write{storagetest.Put("x", "2")}, []record.Op{record.Schedule("x:x", 5), record.Append("entry"), record.List("row")}
 	read := c
-	read.Ranges = []storage.Range{{Place: record.Due, Max: 9, Limit: 1}, {Place: record.Queue, Limit: 1}}
+	read.Ranges = []storage.Range{{Place: record.Due, Max: 9, Limit: 1}, {Place: record.Queue, Limit: 1}, {Place: record.Order, Limit: 1}}
 	for range 2 {
 		f.Equal("a later commit", f.Send(later), storage.Result{})
 		rollBack()
 		f.Equal("the state", f.States(c, "x"), []string{"1"})
-		f.Equal("the schedule and the queue", f.Send(read).Ranged, make([]storage.Ranged, 2))
+		f.Equal("the sorted sets", f.Send(read).Ranged, make([]storage.Ranged, 3))
 	}
 }

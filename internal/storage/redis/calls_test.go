@@ -2,6 +2,7 @@ package redis
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -38,17 +39,26 @@ func TestNoCommandIsTooLongForAService(t *testing.T) {
 func testManyShards(f fixture) {
 	claims := make([]storage.Claim, 512)
 	for n := range claims {
-		claims[n] = storage.Claim{Shard: f.ShardKey("p", n), Epoch: 1}
+		claims[n] = storage.Claim{Shard: f.ShardKey("p", n), Epoch: 1, Upkeep: "1 a"}
 	}
 	var batch []storage.Commit
+	look := storage.IndexLook{Range: storage.Range{Place: record.Order, Limit: 9}}
 	for n, a := range f.Acquire(f.T.Context(), "w", claims) {
 		f.OK(a.Err)
-		batch = append(batch, storage.Commit{Shard: claims[n].Shard, Fence: a.Fence, Writes: []record.Write{put("x", strconv.Itoa(n))}, Loads: []string{"x"}})
+		c := storage.Commit{Shard: claims[n].Shard, Fence: a.Fence, Writes: []record.Write{put("x", strconv.Itoa(n))}, Loads: []string{"x"}}
+		c.Ops = []record.Op{record.List(strconv.Itoa(n))}
+		batch, look.Shards = append(batch, c), append(look.Shards, c.Shard)
 	}
 	results := f.Commit(f.T.Context(), batch)
 	f.Equal("the count of results", len(results), len(batch))
 	for n, result := range results {
 		f.Equal("a result", result, storage.Result{Loaded: []storage.Loaded{{Entity: batch[n].Writes[0].Entity}}})
+	}
+	reads, err := f.ReadIndex(f.T.Context(), "a", []storage.IndexLook{look})
+	f.OK(err)
+	f.Equal("the count of an index's answers", len(reads), len(batch))
+	for n, read := range reads {
+		f.Equal("an index's answer", read, storage.IndexRead{Whole: true, Ranged: storage.Ranged{Names: []string{strconv.Itoa(n)}}})
 	}
 }
 
@@ -85,6 +95,16 @@ func testOneLongCommit(f fixture) {
 		}
 		f.wantFields(long.Shard, long.Ops)
 	}
+
+	c, names := f.Own(9, 1), make([]string, 2500)
+	for n, op := range awkward(len(names)) {
+		names[n] = op.Name + string(op.Value)
+		c.Ops = append(c.Ops, record.List(names[n]))
+	}
+	slices.Sort(names)
+	slices.Reverse(names)
+	c.Ranges = []storage.Range{{Place: record.Order, Limit: len(names), Reverse: true}, {Place: record.Order}}
+	f.Equal("a long commit to the order", f.Send(c), storage.Result{Reads: storage.Reads{Ranged: []storage.Ranged{{Names: names}, {Total: len(names)}}}})
 }
 
 func testLongImport(f fixture) {
@@ -123,6 +143,11 @@ func TestCallsAreSlicedOnceAnEndpointRefusesSeveralSlots(t *testing.T) {
 	batch[0].Writes, batch[1].Ops = []record.Write{put("x", "1")}, awkward(2500)
 	f.Equal("the results", f.Commit(t.Context(), batch), make([]storage.Result, 2))
 	f.wantFields(batch[1].Shard, batch[1].Ops)
+
+	f = connect()
+	reads, err := f.ReadIndex(t.Context(), "a", []storage.IndexLook{{Shards: []record.ShardKey{f.ShardKey("p", 2), f.ShardKey("p", 3)}, Range: storage.Range{Place: record.Order}}})
+	f.OK(err)
+	f.Equal("an index's counts", reads, slices.Repeat([]storage.IndexRead{{Whole: true, Ranged: storage.Ranged{Total: 1}}}, 2))
 
 	f = connect()
 	states, err := marker{f.Store, "run"}.each(t.Context(), []record.ShardKey{batch[0].Shard, batch[1].Shard}, "end", anyMarks)

@@ -77,11 +77,16 @@ func testNothingIsLeftBehind(f fixture) {
 
 	f.OK(f.Sweep(f.T.Context(), "unused", record.Retired{Generation: 1, Unswept: 1}))
 	unowned := storage.Commit{Shard: f.ShardKey("unused", 0), Fence: c.Fence, Writes: []record.Write{put("x", "1")}}
-	unowned.Ops = []record.Op{record.Schedule("x:x", 5), record.Append("entry")}
+	unowned.Ops = []record.Op{record.Schedule("x:x", 5), record.Append("entry"), record.List("row")}
 	f.Equal("a commit to a shard with no record", f.Send(unowned), storage.Result{Fenced: true})
 	for _, key := range shardKeys(unowned.Shard) {
 		f.Equal(key+" exists", f.do("EXISTS", key), int64(0))
 	}
+
+	c.Ops = unowned.Ops
+	f.Equal("a commit to all places", f.Send(c), storage.Result{})
+	f.OK(f.Sweep(f.T.Context(), "p", record.Retired{Generation: 1, Unswept: 1}))
+	f.Equal("the sorted sets of a swept shard", f.do("EXISTS", scheduleKey(c.Shard), queueKey(c.Shard), orderKey(c.Shard)), int64(0))
 }
 
 func TestAPlainWriteNamesOneKey(t *testing.T) {

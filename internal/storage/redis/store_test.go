@@ -133,7 +133,7 @@ func testFull(f fixture) {
 
 	write, other := a, b
 	write.Writes, other.Writes = []record.Write{put("x", "2"), {ID: "y"}}, []record.Write{put("x", "2")}
-	other.Ops = []record.Op{record.Schedule("x:x", 5), record.Append("entry")}
+	other.Ops = []record.Op{record.Schedule("x:x", 5), record.Append("entry"), record.List("row")}
 	check, forced := f.Own(2, 1), f.Own(3, 1)
 	forced.Forced, forced.Writes, forced.Ops = true, []record.Write{put("x", "3")}, other.Ops
 	// Redis itself would let everything through that follows the forced commit.
@@ -153,7 +153,7 @@ func testFull(f fixture) {
 	f.Join("w2")
 	_, err = f.MarkRuns(f.T.Context(), "w1", []storage.RunStep{{Verb: storage.BeginRun, Message: "m"}})
 	f.OK(err)
-	f.Equal("the refused commit's schedule and queue", f.do("EXISTS", scheduleKey(b.Shard), queueKey(b.Shard)), int64(0))
+	f.Equal("the refused commit's sorted sets", f.do("EXISTS", scheduleKey(b.Shard), queueKey(b.Shard), orderKey(b.Shard)), int64(0))
 
 	f.do("CONFIG", "SET", "maxmemory", 0)
 	f.Equal("the resend", f.Send(other), storage.Result{})

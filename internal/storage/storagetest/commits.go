@@ -31,12 +31,12 @@ func testAcquire(f Fixture) {
 
 	several := f.S.Acquire(f.T.Context(), "w", []storage.Claim{{Shard: first.Shard, Epoch: 1}, {Shard: f.S.ShardKey("p", 1), Epoch: 1}})
 	f.Equal("refusals in a batch", []bool{several[0].Refused, several[1].Refused}, []bool{true, false})
-	for _, op := range []record.Op{{Place: record.Due, Name: "n", Score: 1}, {Place: record.Queue, Name: "n"}} {
+	for _, op := range []record.Op{{Place: record.Due, Name: "n", Score: 1}, {Place: record.Queue, Name: "n"}, record.List("n")} {
 		for _, op.Remove = range []bool{false, true} {
 			c := f.Own(2, 1)
 			c.Ops = []record.Op{op}
 			f.Send(c)
-			f.Equal("whether the schedule and the queue are blank", f.Claim(2, 1).Blank, op.Remove)
+			f.Equal("whether the sorted sets are blank", f.Claim(2, 1).Blank, op.Remove)
 		}
 	}
 	f.Equal("a shard's name", first.Shard.Name(), "p:0")
@@ -74,7 +74,7 @@ func testShardsAreFencedApart(f Fixture) {
 	for i := range batch {
 		batch[i] = f.Own(i, 1)
 		batch[i].Writes, batch[i].Loads = []record.Write{Put("x", strconv.Itoa(i))}, []string{"x"}
-		batch[i].Ops = []record.Op{record.Schedule("x:x", 5), record.Append(record.Entry(strconv.Itoa(i)))}
+		batch[i].Ops = []record.Op{record.Schedule("x:x", 5), record.Append(record.Entry(strconv.Itoa(i))), record.List("row")}
 		batch[i].Ranges = []storage.Range{wholeQueue}
 	}
 	taken := f.Own(1, 2)
@@ -89,6 +89,7 @@ func testShardsAreFencedApart(f Fixture) {
 	f.Equal("its state", f.States(taken, "x"), []string{""})
 	f.wantRange(taken, wholeSchedule, storage.Ranged{})
 	f.wantRange(taken, wholeQueue, storage.Ranged{})
+	f.wantRange(taken, wholeOrder, storage.Ranged{})
 }
 
 func testFloors(f Fixture) {
@@ -112,20 +113,21 @@ func testFloors(f Fixture) {
 
 func testOperations(f Fixture) {
 	c := f.Own(0, 1)
-	const name = "k:é\t\x00\xff" // one name in all three places
+	const name = "k:é\t\x00\xff" // one name in all four places
 	set := c
 	set.Writes = []record.Write{Put("x", "1")}
 	set.Ops = []record.Op{
 		record.Put(name, []byte("\x00\xff")), record.Put("v:empty", nil), record.Put("x:x", []byte("{}")), record.Put("x:stateless", []byte("{}")),
 		record.Schedule(name, 5), record.Append(name), record.Delete("v:absent"), record.Unschedule("absent"), record.Dequeue("absent"),
+		record.List(name), record.Unlist("absent"),
 	}
 	set.Loads, set.Gets = []string{"x", "stateless"}, [][]string{{name, "v:absent", "v:empty"}, {"e:x"}}
-	set.Ranges = []storage.Range{wholeQueue, wholeSchedule, wholeQueue}
+	set.Ranges = []storage.Range{wholeOrder, wholeQueue, wholeSchedule, wholeQueue}
 	want := storage.Result{
 		Loaded: []storage.Loaded{{Entity: set.Writes[0].Entity, Meta: []byte("{}")}, {}},
 		Reads: storage.Reads{
 			Got:    []storage.Got{{Values: [][]byte{[]byte("\x00\xff"), nil, {}}}, {Values: [][]byte{[]byte("v.1 1 1")}}},
-			Ranged: []storage.Ranged{{Names: []string{name}}, {Names: []string{name}, Total: 1}, {Names: []string{name}}},
+			Ranged: []storage.Ranged{{Names: []string{name}}, {Names: []string{name}}, {Names: []string{name}, Total: 1}, {Names: []string{name}}},
 		},
 	}
 	f.Equal("a commit reads its own changes", f.Send(set), want)
@@ -141,6 +143,9 @@ func testOperations(f Fixture) {
 	f.wantRange(c, wholeSchedule, storage.Ranged{Names: []string{name}, Scores: []int64{-7}, Total: 1})
 	f.apply(&c, record.Unschedule(name))
 	f.wantRange(c, wholeSchedule, storage.Ranged{})
+	f.wantRange(c, wholeOrder, storage.Ranged{Names: []string{name}})
+	f.apply(&c, record.Unlist(name))
+	f.wantRange(c, wholeOrder, storage.Ranged{})
 	f.Equal("the removed field", f.peek(storage.Look{Shard: c.Shard, Gets: [][]string{{name}}}).Got[0].Values, [][]byte{nil})
 }
 
@@ -201,18 +206,19 @@ func testBigCommits(f Fixture) {
 			id := strconv.Itoa(10000 + i)
 			ids, fields = append(ids, id), append(fields, record.EntityField(id))
 			sets.Writes = append(sets.Writes, Put(id, id))
-			sets.Ops = append(sets.Ops, record.Schedule(id, 5), record.Append(record.Entry(id)))
+			sets.Ops = append(sets.Ops, record.Schedule(id, 5), record.Append(record.Entry(id)), record.List(id))
 			removals.Writes = append(removals.Writes, record.Write{ID: id})
-			removals.Ops = append(removals.Ops, record.Unschedule(id), record.Dequeue(record.Entry(id)))
+			removals.Ops = append(removals.Ops, record.Unschedule(id), record.Dequeue(record.Entry(id)), record.Unlist(id))
 		}
 		f.advance(&c, sets)
 		f.Equal("the states", f.States(c, ids...), ids)
-		for _, ranged := range f.peek(storage.Look{Shard: c.Shard, Ranges: []storage.Range{wholeSchedule, wholeQueue}}).Ranged {
+		for _, ranged := range f.peek(storage.Look{Shard: c.Shard, Ranges: []storage.Range{wholeSchedule, wholeQueue, wholeOrder}}).Ranged {
 			f.Equal("the names", ranged.Names, ids)
 		}
 		f.advance(&c, removals)
 		f.wantRange(c, wholeSchedule, storage.Ranged{})
 		f.wantRange(c, wholeQueue, storage.Ranged{})
+		f.wantRange(c, wholeOrder, storage.Ranged{})
 		c.Gets = slices.Collect(slices.Chunk(fields, storage.MaxGet))
 		left := f.Send(c)
 		f.OK(left.Err)

@@ -76,6 +76,11 @@ func (w *walk) step() (request, answer any) {
 		return w.local()
 	case n < 40:
 		return w.markRuns()
+	case n < 47:
+		return w.readIndex()
+	case n < 50:
+		shard := w.S.ShardKey("p", w.IntN(comparedShards+1))
+		return "a walk over " + shard.Name(), w.Walked(shard, func(int) {})
 	default:
 		return w.commit()
 	}
@@ -95,6 +100,10 @@ func (w *walk) numbered(f record.Fence) record.Fence {
 func (w *walk) acquire() (request, answer any) {
 	n := w.IntN(comparedShards)
 	claim := storage.Claim{Shard: w.S.ShardKey("p", n), Epoch: uint64(len(w.sent[n])/8 + w.IntN(3)), Generation: w.someGeneration()}
+	claim.Upkeep, claim.Stateless = w.upkeep(), w.IntN(5) == 0
+	if claim.Stateless {
+		claim.Upkeep = ""
+	}
 	a := w.S.Acquire(w.T.Context(), "w", []storage.Claim{claim})[0]
 	if a.Err != nil {
 		return claim, "failed"
@@ -104,6 +113,29 @@ func (w *walk) acquire() (request, answer any) {
 	}
 	a.Fence = w.numbered(a.Fence)
 	return claim, a
+}
+
+var comparedIndexes = []string{"a", "aa", "b"}
+
+func (w *walk) upkeep() record.Upkeep {
+	return record.NewUpkeep(1+w.IntN(4)/3, slices.DeleteFunc(slices.Clone(comparedIndexes), func(string) bool { return w.IntN(2) == 0 }))
+}
+
+func (w *walk) readIndex() (request, answer any) {
+	index, looks := comparedIndexes[w.IntN(len(comparedIndexes))], make([]storage.IndexLook, 1+w.IntN(2))
+	for i := range looks {
+		looks[i].Range = w.orderRange()
+		for _, n := range w.Perm(comparedShards + 1)[w.IntN(comparedShards+1):] {
+			looks[i].Shards = append(looks[i].Shards, w.S.ShardKey("p", n))
+		}
+	}
+	reads, err := w.S.ReadIndex(w.T.Context(), index, looks)
+	w.OK(err)
+	return []any{index, looks}, reads
+}
+
+func (w *walk) orderRange() storage.Range {
+	return storage.Range{Place: record.Order, From: w.name()[:w.IntN(4)], Before: w.name()[:w.IntN(4)], Limit: w.IntN(6), Reverse: w.IntN(2) == 0}
 }
 
 func (w *walk) local() (request, answer any) {
@@ -189,6 +221,12 @@ func (w *walk) newCommit(shard record.ShardKey, fence record.Fence) storage.Comm
 	for _, n := range w.few(comparedNames, 5) {
 		c.Ops = append(c.Ops, w.setOrRemove(record.Append(record.Entry(comparedName(n)))))
 	}
+	for _, n := range w.few(comparedNames, 5) {
+		c.Ops = append(c.Ops, w.setOrRemove(record.List(comparedName(n))))
+	}
+	if w.IntN(8) == 0 {
+		c.Ops = append(c.Ops, record.Delete(record.FieldBuild), record.Put(record.FieldWhole, []byte(w.upkeep().Indexes())))
+	}
 	w.Shuffle(len(c.Ops), func(i, j int) { c.Ops[i], c.Ops[j] = c.Ops[j], c.Ops[i] })
 	if w.IntN(10) == 0 {
 		c.Floor = fence.Seq + w.Uint64N(5) + w.Uint64N(2)<<49
@@ -201,8 +239,11 @@ func (w *walk) newCommit(shard record.ShardKey, fence record.Fence) storage.Comm
 	}
 	for range w.IntN(4) {
 		r := storage.Range{Place: record.Due, Min: w.score(), Max: w.score(), Limit: w.IntN(6)}
-		if w.IntN(2) == 0 {
+		switch w.IntN(3) {
+		case 0:
 			r = storage.Range{Place: record.Queue, From: w.name()[:w.IntN(4)], Before: w.name()[:w.IntN(4)], Limit: r.Limit}
+		case 1:
+			r = w.orderRange()
 		}
 		c.Ranges = append(c.Ranges, r)
 	}
@@ -218,14 +259,14 @@ func (w *walk) setOrRemove(set record.Op) record.Op {
 
 // contents reads all that the walk can have stored.
 func (w *walk) contents() []storage.Reads {
-	var fields []string
+	fields := slices.Clone(indexFields)
 	for n := range comparedNames {
 		fields = append(fields, comparedName(n), record.EntityField(strconv.Itoa(n)))
 	}
 	var looks []storage.Look
 	for n := range comparedShards + 1 {
 		for _, prefix := range []string{"p", "unowned"} {
-			looks = append(looks, storage.Look{Shard: w.S.ShardKey(prefix, n), Gets: [][]string{fields}, Ranges: []storage.Range{wholeSchedule, wholeQueue}})
+			looks = append(looks, storage.Look{Shard: w.S.ShardKey(prefix, n), Gets: [][]string{fields}, Ranges: []storage.Range{wholeSchedule, wholeQueue, wholeOrder}})
 		}
 	}
 	all, err := w.S.Peek(w.T.Context(), looks)

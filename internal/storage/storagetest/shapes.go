@@ -44,7 +44,7 @@ func testGenerations(f Fixture) {
 func testSweep(f Fixture) {
 	const seq = 1_800_000_000_000_001
 	sweep := func() { f.OK(f.S.Sweep(f.T.Context(), "p", record.Retired{Generation: 1, Unswept: 3})) }
-	fill := storage.Commit{Floor: seq, Writes: []record.Write{Put("x", "1")}, Ops: []record.Op{record.Schedule("x:x", 5), record.Append("entry")}}
+	fill := storage.Commit{Floor: seq, Writes: []record.Write{Put("x", "1")}, Ops: []record.Op{record.Schedule("x:x", 5), record.Append("entry"), record.List("row")}}
 	old, other := f.Own(1, 9), f.own(storage.Claim{Shard: f.S.ShardKey("other", 1)})
 	f.advance(&old, fill)
 	f.advance(&other, fill)
@@ -60,10 +60,12 @@ func testSweep(f Fixture) {
 	f.Equal("the state", f.States(revived, "x"), []string{""})
 	f.wantRange(revived, wholeSchedule, storage.Ranged{})
 	f.wantRange(revived, wholeQueue, storage.Ranged{})
+	f.wantRange(revived, wholeOrder, storage.Ranged{})
 
 	f.advance(&revived, fill)
 	sweep()
 	f.Equal("the state after a late sweep", f.States(revived, "x"), []string{"1"})
 	f.wantRange(revived, wholeSchedule, storage.Ranged{Names: []string{"x:x"}, Scores: []int64{5}, Total: 1})
 	f.wantRange(revived, wholeQueue, storage.Ranged{Names: []string{"entry"}})
+	f.wantRange(revived, wholeOrder, storage.Ranged{Names: []string{"row"}})
 }
