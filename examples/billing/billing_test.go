@@ -47,7 +47,7 @@ func run(t *testing.T, test func(*testing.T, *shardkeeltest.Kit, *cards)) {
 	provider := Provider{URL: "http://cards.example", Secret: secret, Client: &http.Client{Transport: c}}
 	shardkeeltest.Run(t, provider.Register, func(t *testing.T, k *shardkeeltest.Kit) {
 		wants(t, nil)(SignUp.Call(t.Context(), k.Cluster(), "acme", Application{Email: "Ann@acme.example", Card: "visa", Zone: "Asia/Tokyo"}))
-		wants(t, nil)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{100}))
+		wants(t, nil)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{"first", 100}))
 		test(t, k, c)
 	}, shardkeeltest.StartAt(newYear.AddDate(0, 0, -1)), sk.Config{Logger: slog.New(slog.DiscardHandler)})
 }
@@ -61,8 +61,19 @@ func wants(t *testing.T, want error) func(any, error) {
 	}
 }
 
+func invoices(t *testing.T, k *shardkeeltest.Kit, page Page) []Numbered {
+	t.Helper()
+	got, err := History.Call(t.Context(), k.Cluster(), "acme", page)
+	wants(t, nil)(got, err)
+	return got
+}
+
 func notify(k *shardkeeltest.Kit, secret, id, status string) (string, error) {
-	body := fmt.Appendf(nil, `{"tenant":"acme","invoice":0,"status":%q}`, status)
+	return notifyOf(k, secret, id, 1, status)
+}
+
+func notifyOf(k *shardkeeltest.Kit, secret, id string, invoice int, status string) (string, error) {
+	body := fmt.Appendf(nil, `{"tenant":"acme","invoice":%d,"status":%q}`, invoice, status)
 	return k.Webhook("cards", shardkeeltest.SignWebhook(secret, id, body), body)
 }
 
@@ -74,8 +85,8 @@ func TestAMonthIsBilledAsItEndsInTheTenantsZone(t *testing.T) {
 		wants(t, sk.Reject(401, "invalid_signature", ""))(notify(k, "whsec_Zm9yZ2VkLWJ5LWEtc3RyYW5nZXI=", "evt", "paid"))
 		wants(t, nil)(notify(k, secret, "evt", "paid"))
 
-		want := Invoice{Until: newYear.Add(-9 * time.Hour), Cents: 200, Paid: true}
-		if got := shardkeeltest.States(k, Tenant)["acme"].Invoices; len(got) != 1 || got[0] != want || len(c.charges) != 1 || c.charges[0].Cents != 200 {
+		want := Numbered{1, Invoice{Until: newYear.Add(-9 * time.Hour), Cents: 200, Paid: true}}
+		if got := invoices(t, k, Page{}); len(got) != 1 || got[0] != want || len(c.charges) != 1 || c.charges[0].Cents != 200 {
 			t.Errorf("the invoices are %v, and the charges %v", got, c.charges)
 		}
 	})
@@ -105,14 +116,79 @@ func TestADeclinedCardIsTriedThreeTimes(t *testing.T) {
 		if len(c.keys) != maxDeclines || c.keys[0] == c.keys[1] {
 			t.Errorf("the charges have the keys %v", c.keys)
 		}
-		wants(t, ErrSuspended)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{1}))
+		wants(t, ErrSuspended)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{"more", 1}))
 
 		wants(t, nil)(SetCard.Call(t.Context(), k.Cluster(), "acme", "amex"))
 		k.Advance(time.Minute)
-		wants(t, nil)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{1}))
+		wants(t, nil)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{"more", 1}))
 		if last := c.charges[len(c.charges)-1]; last.Card != "amex" {
 			t.Errorf("the last charge is %+v", last)
 		}
+	})
+}
+
+func TestAReportCountsOnceFor35Days(t *testing.T) {
+	run(t, func(t *testing.T, k *shardkeeltest.Kit, _ *cards) {
+		wants(t, ErrBadUsage)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{Units: 1}))
+		k.Advance(34 * 24 * time.Hour)
+		for _, want := range []int64{0, 100} {
+			wants(t, nil)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{"first", 100}))
+			if got := shardkeeltest.States(k, Tenant)["acme"].Units; got != want {
+				t.Errorf("on %v it has %d units, want %d", time.Now(), got, want)
+			}
+			k.Advance(2 * 24 * time.Hour)
+		}
+	})
+}
+
+func TestTheHistoryIsPagedAndTheStateDoesNotGrow(t *testing.T) {
+	run(t, func(t *testing.T, k *shardkeeltest.Kit, _ *cards) {
+		const months = 15
+		sizes := map[int]bool{}
+		for n := range months {
+			k.Advance(time.Until(newYear.AddDate(0, n, 0)))
+			wants(t, nil)(notifyOf(k, secret, fmt.Sprint("paid", n), n+1, "paid"))
+			wants(t, nil)(notifyOf(k, secret, fmt.Sprint("late", n), n+1, "declined"))
+			sizes[len(k.Entities(Tenant)[0].State)] = true
+			wants(t, nil)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{fmt.Sprint(n), 100}))
+		}
+		if len(sizes) != 1 || len(k.DeadLetters()) > 0 {
+			t.Errorf("the state has had the sizes %v, and the dead letters are %v", sizes, k.DeadLetters())
+		}
+		latest := invoices(t, k, Page{})
+		all := append(latest, invoices(t, k, Page{Before: &latest[len(latest)-1].Number})...)
+		for i, invoice := range all {
+			if len(latest) != 12 || len(all) != months || invoice.Number != months-i || !invoice.Paid {
+				t.Fatalf("the pages have %d, and then up to %v", len(latest), all)
+			}
+		}
+		wants(t, sk.ErrNotFound)(Settle.Call(t.Context(), k.Cluster(), "acme", Outcome{Invoice: months + 1, Status: "paid"}))
+	})
+}
+
+func TestAnInvoiceIsOverdueUntilItIsPaid(t *testing.T) {
+	run(t, func(t *testing.T, k *shardkeeltest.Kit, _ *cards) {
+		overdue := func(want string) {
+			t.Helper()
+			page, err := Due.Find(t.Context(), k.Cluster(), sk.Range[time.Time]{To: new(time.Now())})
+			wants(t, nil)(page, err)
+			var got []string
+			for _, item := range page.Items {
+				got = append(got, fmt.Sprint(item.ID, "/", item.Value.Number))
+			}
+			if strings.Join(got, " ") != want {
+				t.Errorf("on %v these are overdue: %v; want %q", time.Now(), got, want)
+			}
+		}
+		k.Advance(time.Until(newYear))
+		overdue("")
+		wants(t, nil)(Use.Call(t.Context(), k.Cluster(), "acme", Usage{"january", 1}))
+		k.Advance(time.Until(newYear.AddDate(0, 1, 0)))
+		overdue("acme/1")
+		k.Advance(timeToPay)
+		overdue("acme/1 acme/2")
+		wants(t, nil)(notify(k, secret, "evt", "paid"))
+		overdue("acme/2")
 	})
 }
 
@@ -123,7 +199,7 @@ func TestAnAddressHasOneTenantAtATime(t *testing.T) {
 		wants(t, sk.ErrAlreadyExists)(SignUp.Call(ctx, c, "acme", Application{Email: "bob@bolt.example"}))
 		wants(t, sk.Reject(400, "invalid_schedule", ""))(SignUp.Call(ctx, c, "bolt", Application{Email: "bob@bolt.example", Zone: "Tokyo"}))
 		wants(t, ErrBadEmail)(SignUp.Call(ctx, c, "bolt", Application{}))
-		wants(t, sk.ErrNotFound)(Use.Call(ctx, c, "bolt", Usage{1}))
+		wants(t, sk.ErrNotFound)(Use.Call(ctx, c, "bolt", Usage{"more", 1}))
 
 		wants(t, nil)(SignUp.Call(ctx, c, "bolt", Application{Email: "bob@bolt.example"}))
 		wants(t, nil)(Leave.Call(ctx, c, "bolt", sk.None{}))
@@ -141,6 +217,11 @@ func TestAUserReachesOnlyItsOwnTenant(t *testing.T) {
 		wants(t, nil)(Show.Get(ctx, k.As("back-end"), "acme"))
 		wants(t, forbidden)(Show.Get(ctx, owner, "acme2"))
 		wants(t, forbidden)(Show.Get(ctx, k.AsUser("eve", nil), "acme"))
+		wants(t, forbidden)(History.Call(ctx, owner, "acme2", Page{}))
+		wants(t, nil)(Due.Count(ctx, k.As("finance"), sk.Range[time.Time]{}))
+		for _, other := range []*sk.Cluster{owner, k.As("acme"), k.AsUser("finance", nil)} {
+			wants(t, forbidden)(Due.Count(ctx, other, sk.Range[time.Time]{}))
+		}
 		wants(t, forbidden)(Leave.Call(ctx, clerk, "acme", sk.None{}))
 		wants(t, ErrUnpaid)(Leave.Call(ctx, owner, "acme", sk.None{}))
 	})
@@ -156,7 +237,7 @@ func TestAPaymentEndsTheDunning(t *testing.T) {
 		wants(t, nil)(notify(k, secret, "paid", "paid"))
 		k.Advance(dunningPause + time.Minute)
 		if len(c.charges) != 1 {
-			t.Errorf("the invoice %v has the charges %v", shardkeeltest.States(k, Tenant)["acme"].Invoices, c.keys)
+			t.Errorf("the invoice %v has the charges %v", invoices(t, k, Page{}), c.keys)
 		}
 	})
 }

@@ -16,16 +16,21 @@ const (
 
 // Invoice is the usage up to a time.
 type Invoice struct {
-	Until    time.Time `json:"until"`
-	Cents    int64     `json:"cents"`
-	Declines int       `json:"declines"`
-	Paid     bool      `json:"paid"`
+	Until time.Time `json:"until"`
+	Cents int64     `json:"cents"`
+	Paid  bool      `json:"paid"`
 }
 
-func (i Invoice) givenUp() bool { return !i.Paid && i.Declines >= maxDeclines }
+// Debt is an invoice that is being collected.
+type Debt struct {
+	Invoice
+	Declines int `json:"declines"`
+}
 
-// The commands that timers and the provider's webhook run.
+// Every invoice is a row of a table. Timers and the provider's webhook run the commands.
 var (
+	Invoices = sk.Table[int, Invoice](Tenant, "invoices")
+
 	Bill    = sk.DefineCommand(Tenant, "bill", sk.Bare(bill))
 	Collect = sk.DefineCommand(Tenant, "collect", sk.NoResult(collect))
 	Settle  = sk.DefineCommand(Tenant, "settle", sk.NoResult(settle), sk.MustExist)
@@ -35,31 +40,36 @@ func bill(t *sk.Turn, a *Account) error {
 	if a.Units == 0 {
 		return nil
 	}
-	_, due := t.Timer()
-	a.Invoices, a.Units = append(a.Invoices, Invoice{Until: due, Cents: a.Units * centsPerUnit}), 0
-	return collect(t, a, len(a.Invoices)-1)
+	_, until := t.Timer()
+	invoice := Invoice{Until: until, Cents: a.Units * centsPerUnit}
+	n := Invoices.Append(t, invoice)
+	a.Unpaid[n], a.Units = &Debt{Invoice: invoice}, 0
+	return collect(t, a, n)
 }
 
 func collect(t *sk.Turn, a *Account, n int) error {
-	if invoice := a.Invoices[n]; !invoice.Paid {
-		Charge.Send(t, Payment{Tenant: Tenant.ID(t), Invoice: n, Card: a.Card, Cents: invoice.Cents})
+	if debt := a.Unpaid[n]; debt != nil {
+		Charge.Send(t, Payment{Tenant: Tenant.ID(t), Invoice: n, Card: a.Card, Cents: debt.Cents})
 	}
 	return nil
 }
 
 func settle(t *sk.Turn, a *Account, in Outcome) error {
-	if in.Invoice < 0 || in.Invoice >= len(a.Invoices) {
-		return sk.ErrNotFound
-	}
-	invoice := &a.Invoices[in.Invoice]
-	if in.Status == "paid" || invoice.Paid { // webhooks come in any order
-		invoice.Paid = true
-		return nil
-	}
-	invoice.Declines++
-	t.Logger().Info("a card was declined", "invoice", in.Invoice, "declines", invoice.Declines)
-	if invoice.Declines < maxDeclines {
-		Collect.SetTimer(t, fmt.Sprint("dunning-", in.Invoice), sk.After(dunningPause), in.Invoice)
+	switch debt := a.Unpaid[in.Invoice]; {
+	case debt == nil: // webhooks come in any order, so it may be paid already
+		if _, known := Invoices.Get(t, in.Invoice); !known {
+			return sk.ErrNotFound
+		}
+	case in.Status == "paid":
+		debt.Paid = true
+		Invoices.Put(t, in.Invoice, debt.Invoice)
+		delete(a.Unpaid, in.Invoice)
+	default:
+		debt.Declines++
+		t.Logger().Info("a card was declined", "invoice", in.Invoice, "declines", debt.Declines)
+		if debt.Declines < maxDeclines {
+			Collect.SetTimer(t, fmt.Sprint("dunning-", in.Invoice), sk.After(dunningPause), in.Invoice)
+		}
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ func main() {
 func (p Provider) Register(app *sk.App) {
 	app.Host(Tenant, Email)
 	Tenant.Authorize(app, authorize)
+	Due.Authorize(app, onlyFinance)
 	Cards.Pool(app, sk.PoolConfig{Size: 100, Dispatcher: sk.NewDispatcher("cards", 100, 100)}, func(int) (*Provider, error) { return &p, nil })
 	sk.Webhook(app, "cards", p.receive, sk.WebhookLimits{PerSecond: 1000})
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"net/mail"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,13 +12,13 @@ import (
 // TenantID names a tenant.
 type TenantID string
 
-// Account is a tenant's state.
+// Account is a tenant's state. Its history is in tables.
 type Account struct {
-	Email    Address   `json:"email"`
-	Owner    Owner     `json:"owner"`
-	Card     string    `json:"card"`
-	Units    int64     `json:"units"`
-	Invoices []Invoice `json:"invoices"`
+	Email  Address       `json:"email"`
+	Owner  Owner         `json:"owner"`
+	Card   string        `json:"card"`
+	Units  int64         `json:"units"`
+	Unpaid map[int]*Debt `json:"unpaid"`
 }
 
 // Application is a sign-up. Invoices are made as each month begins in the zone, and at BillAt.
@@ -30,20 +29,24 @@ type Application struct {
 	BillAt time.Time `json:"bill_at,omitzero"`
 }
 
-// Usage is what a tenant has used.
+// Usage is what a tenant has used. A report with an id that Seen still has is not counted again.
 type Usage struct {
+	ID    string `json:"id"`
 	Units uint32 `json:"units"`
 }
 
 // The tenant, and what its users can do.
 var (
 	ErrBadEmail  = sk.Reject(400, "invalid_email", "that is no e-mail address")
+	ErrBadUsage  = sk.Reject(400, "invalid_usage", "a report needs an id of 1 to 200 bytes")
 	ErrSuspended = sk.Reject(402, "suspended", "an invoice could not be collected")
 	ErrUnpaid    = sk.Reject(409, "unpaid", "there is usage that has not been paid for")
 
-	Tenant  = sk.Entity[TenantID, Account]("tenant")
+	Tenant = sk.Entity[TenantID, Account]("tenant")
+	Seen   = sk.Table[string, sk.None](Tenant, "seen", sk.RowTTL(35*24*time.Hour))
+
 	SignUp  = sk.DefineCommand(Tenant, "sign_up", sk.NoResult(signUp), sk.Public, sk.MustNotExist, sk.Rejects(ErrBadEmail, ErrEmailTaken))
-	Use     = sk.DefineCommand(Tenant, "use", sk.NoResult(use), sk.Public, sk.MustExist, sk.Rejects(ErrSuspended))
+	Use     = sk.DefineCommand(Tenant, "use", sk.NoResult(use), sk.Public, sk.MustExist, sk.Rejects(ErrBadUsage, ErrSuspended))
 	SetCard = sk.DefineCommand(Tenant, "set_card", sk.NoResult(setCard), sk.Public, sk.MustExist)
 	Leave   = sk.DefineCommand(Tenant, "leave", sk.Bare(leave), sk.Public, sk.MustExist, sk.Rejects(ErrUnpaid))
 	Show    = sk.DefineView(Tenant, func(_ *sk.Turn, a *Account) (Account, error) { return *a, nil })
@@ -72,6 +75,7 @@ func signUp(t *sk.Turn, a *Account, in Application) error {
 	if _, err := Claim.Ask(t, a.Email, a.Owner); err != nil {
 		return sk.PassOn(err)
 	}
+	a.Unpaid = map[int]*Debt{}
 	Bill.SetTimer(t, "monthly", monthly, sk.None{})
 	if !in.BillAt.IsZero() {
 		Bill.SetTimer(t, "once", sk.At(in.BillAt), sk.None{})
@@ -79,19 +83,28 @@ func signUp(t *sk.Turn, a *Account, in Application) error {
 	return nil
 }
 
-func use(_ *sk.Turn, a *Account, in Usage) error {
-	if slices.ContainsFunc(a.Invoices, Invoice.givenUp) {
-		return ErrSuspended
+func use(t *sk.Turn, a *Account, in Usage) error {
+	if in.ID == "" || len(in.ID) > 200 {
+		return ErrBadUsage
 	}
+	if _, seen := Seen.Get(t, in.ID); seen {
+		return nil
+	}
+	for _, debt := range a.Unpaid {
+		if debt.Declines >= maxDeclines {
+			return ErrSuspended
+		}
+	}
+	Seen.Put(t, in.ID, sk.None{})
 	a.Units += int64(in.Units)
 	return nil
 }
 
 func setCard(t *sk.Turn, a *Account, card string) error {
 	a.Card = card
-	for n, invoice := range a.Invoices {
-		if invoice.givenUp() {
-			a.Invoices[n].Declines = 0
+	for n, debt := range a.Unpaid {
+		if debt.Declines >= maxDeclines {
+			debt.Declines = 0
 			Collect.SetTimer(t, fmt.Sprint("dunning-", n), sk.After(0), n)
 		}
 	}
@@ -99,7 +112,7 @@ func setCard(t *sk.Turn, a *Account, card string) error {
 }
 
 func leave(t *sk.Turn, a *Account) error {
-	if a.Units > 0 || slices.ContainsFunc(a.Invoices, func(i Invoice) bool { return !i.Paid }) {
+	if a.Units > 0 || len(a.Unpaid) > 0 {
 		return ErrUnpaid
 	}
 	Release.Send(t, a.Email, a.Owner)

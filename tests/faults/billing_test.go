@@ -101,7 +101,7 @@ func (p *cardProvider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // notify goes on until its webhook has been taken twice.
 func (p *cardProvider) notify(id, tenant string) {
-	body := fmt.Appendf(nil, `{"tenant":%q,"invoice":0,"status":"paid"}`, tenant)
+	body := fmt.Appendf(nil, `{"tenant":%q,"invoice":1,"status":"paid"}`, tenant)
 	for taken := 0; taken < 2 && pause.For(p.life, 300*time.Millisecond); {
 		req, _ := http.NewRequestWithContext(p.life, http.MethodPost, p.gateways()+"/v1/hooks/cards", bytes.NewReader(body))
 		req.Header = shardkeeltest.SignWebhook(cardsSecret, id, body)
@@ -140,7 +140,7 @@ func TestEachTenantIsChargedOnceWithinTheProvidersLimits(t *testing.T) {
 		callers.Go(func() {
 			for n := first; n < tenants && !t.Failed(); n += 16 {
 				s.ok(s.keyed("up", "tenant", id(n), "sign_up", fmt.Sprintf(`{"email":"%d@example.com","card":"visa","bill_at":%q}`, n, instant.Format(time.RFC3339))), nil)
-				s.ok(s.keyed("use", "tenant", id(n), "use", fmt.Sprintf(`{"units":%d}`, n+1)), nil)
+				s.ok(s.keyed("use", "tenant", id(n), "use", fmt.Sprintf(`{"id":"all","units":%d}`, n+1)), nil)
 			}
 		})
 	}
@@ -173,17 +173,15 @@ func TestEachTenantIsChargedOnceWithinTheProvidersLimits(t *testing.T) {
 	s.awaitQuiet()
 
 	for n := range tenants {
-		var got struct {
-			Invoices []struct {
-				Until time.Time
-				Cents int
-				Paid  bool
-			}
+		var invoices []struct {
+			Until time.Time
+			Cents int
+			Paid  bool
 		}
-		s.get(harness.EntityPath("tenant", id(n)), &got)
+		s.get(harness.EntityPath("tenant", id(n))+"/invoices", &invoices)
 		p.locked(func() {
 			charges, cents := p.charged[id(n)], 2*(n+1)
-			if i := got.Invoices; len(charges) != 1 || charges[0] != cents || len(i) != 1 || i[0].Cents != cents || !i[0].Paid || !i[0].Until.Equal(instant) {
+			if i := invoices; len(charges) != 1 || charges[0] != cents || len(i) != 1 || i[0].Cents != cents || !i[0].Paid || !i[0].Until.Equal(instant) {
 				t.Errorf("%s owed %d cents, was charged %v, and has the invoices %+v", id(n), cents, charges, i)
 			}
 		})
