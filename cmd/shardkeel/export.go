@@ -26,8 +26,9 @@ func exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export FILE",
 		Short: "Write a cluster's data to a file",
-		Long: `Write the catalog, states, timers, pending sends, events, dead letters and
-de-duplication records to a JSON Lines file. FILE may be - for standard output.
+		Long: `Write the catalog, states, rows, index entries, timers, pending sends, events,
+dead letters and de-duplication records to a JSON Lines file. FILE may be - for
+standard output.
 
 The cluster is SHARDKEEL_CLUSTER_NAME in the Redis at SHARDKEEL_REDIS_URL.
 The file is of one moment, also while workers run. Their commits wait briefly as

@@ -42,6 +42,17 @@ var (
 	noted   = sk.Command[sk.Reply[string, int], sk.None](diary, "noted")
 
 	diaryView, inboxView = sk.View[[]string](diary), sk.View[[]string](inbox)
+
+	// The diaries of format 1 have neither tables nor the index.
+	pages     = sk.Table[int, string](diary, "pages")
+	marks     = sk.Table[string, string](diary, "marks")
+	leaf      = sk.Command[sk.None, []string](diary, "leaf", sk.Public)
+	byOpening = sk.Index(diary, "opening", func(_ string, lines *[]string) (entries []sk.Entry[string, int]) {
+		if len(*lines) > 0 {
+			entries = append(entries, sk.Entry[string, int]{Key: (*lines)[0], Value: len(*lines)})
+		}
+		return entries
+	})
 )
 
 // farOff is when whatever must not expire in a fixture does.
@@ -85,6 +96,10 @@ func writeLine(t *sk.Turn, lines *[]string, line string) (int, error) {
 		for i := range crowd {
 			write.SetTimer(t, fmt.Sprint("alarm", i), sk.After(3*time.Second), fmt.Sprint(i))
 		}
+	case "bind":
+		pages.Append(t, "kept")
+		pages.Delete(t, pages.Append(t, "torn out"))
+		marks.PutUntil(t, "a\t\x00é", "odd", farOff)
 	case "repeat":
 		write.SetTimer(t, "yearly", sk.Cron("0 0 1 1 *"), "again")
 	case "plan":
@@ -98,6 +113,18 @@ func writeLine(t *sk.Turn, lines *[]string, line string) (int, error) {
 	return appendLine(t, lines, line)
 }
 
+// leafThrough appends a page, and returns all rows.
+func leafThrough(t *sk.Turn, _ *[]string, _ sk.None) (rows []string, _ error) {
+	pages.Append(t, "new")
+	for n, text := range pages.Scan(t, sk.Range[int]{}) {
+		rows = append(rows, fmt.Sprint(n, " ", text))
+	}
+	for name, text := range marks.Scan(t, sk.Range[string]{}) {
+		rows = append(rows, name+" "+text)
+	}
+	return rows, nil
+}
+
 // startWorker runs one until stop or the test's end. It sends its singleton's token.
 func startWorker(t *testing.T, url string, shards int, withInbox bool) (token <-chan uint64, stop func()) {
 	t.Helper()
@@ -108,6 +135,7 @@ func startWorker(t *testing.T, url string, shards int, withInbox bool) (token <-
 		_, err := appendLine(t, lines, fmt.Sprint(r.Request, " is ", r.Result))
 		return sk.None{}, err
 	})
+	leaf.Handle(app, leafThrough)
 	diaryView.Handle(app, viewLines)
 	jot.Handle(app, appendLine)
 	decree.Handle(app, appendLine)

@@ -94,7 +94,7 @@ func (f fixture) load(t *testing.T) *redistest.Server {
 	return redis
 }
 
-// An export has neither queues nor schedules, and must tell enough to build them again.
+// An export has no queues, schedules or orders, and must tell enough to build them again.
 func TestAnImportGivesEachFieldItsPlaceAgain(t *testing.T) {
 	t.Parallel()
 	f := fixtureOf(record.Format)
@@ -108,7 +108,7 @@ func TestAnImportGivesEachFieldItsPlaceAgain(t *testing.T) {
 	}
 	original, imported := f.load(t), redistest.Real(t)
 	must(t, load(t, open(t, imported.URL, "shardkeel"), string(readFile(t, f.export)), map[string]int{"diary": 3}))
-	for _, set := range []string{"queue", "due"} {
+	for _, set := range []string{"queue", "due", "order"} {
 		if got, want := places(imported, set), places(original, set); len(want) == 0 || !slices.Equal(got, want) {
 			t.Errorf("the sets :%s have\n%q, and had\n%q", set, got, want)
 		}
@@ -153,6 +153,7 @@ func (f fixture) runOn(t *testing.T, redis *redistest.Server, advanced uint64) {
 	if f.format >= 2 {
 		wantFormat2(t, g, redis)
 	}
+	wantIndexed(t, redis)
 	g.Command("diary", "ann", "write", `"one"`, "Idempotency-Key", "k1").WantBody(t, "1")
 	if got := g.View("diary", "ann").Want(t, http.StatusOK).ETag(); got != was.ETag {
 		t.Errorf("the ETag is %s, and was %s", got, was.ETag)
@@ -189,8 +190,21 @@ func (f fixture) runOn(t *testing.T, redis *redistest.Server, advanced uint64) {
 	}
 }
 
+// wantIndexed looks for diaries that no call has woken, so in data of format 1 only a build can have listed them.
+func wantIndexed(t *testing.T, redis *redistest.Server) {
+	c, err := sk.Connect(t.Context(), sk.Config{RedisURL: redis.URL, LogLevel: "error"})
+	must(t, err)
+	defer func() { must(t, c.Close()) }()
+	for opening, want := range map[string]string{"doom": "[{greeter doom 3}]", "repeat": "[{clock repeat 1}]"} {
+		if got := fmt.Sprint(awaitIndex(t, c, byOpening, sk.Range[string]{Equal: &opening})); got != want {
+			t.Errorf("the index has %s, want %s", got, want)
+		}
+	}
+}
+
 // wantFormat2 checks what format 1 could not store.
 func wantFormat2(t *testing.T, g *harness.Gateway, redis *redistest.Server) {
+	g.Command("diary", "binder", "leaf", "").WantBody(t, `["1 kept","3 new","a\t\u0000é odd"]`)
 	awaitView(t, g, "inbox", "tray", `["delayed","prompt"]`)
 	awaitView(t, g, "diary", "crowded", `["crowd","0","1","2","3","4","5","6","7","8","9"]`)
 	if stored := g.AdminAPI.Do(http.MethodGet, "/v1/cluster/types/diary/entities/crowded", "").Body; strings.Count(stored, `"someday`) != crowd {
@@ -293,11 +307,12 @@ func (f fixture) make(t *testing.T) {
 	g.Command("diary", "async", "write", `"pending"`, "Prefer", "respond-async", "Shardkeel-Delay", "3s").Want(t, http.StatusAccepted)
 	say("crowded", "crowd")
 	say("clock", "repeat")
+	say("binder", "bind")
 	say("planner", "plan")
 	say("greeter", "greet")
 	awaitView(t, g, "diary", "bob", `["hello","hello"]`)
 	stop()
-	awaitKinds("extvmdnskrf")
+	awaitKinds("extvmdnskrfw")
 
 	// No setting keeps a key or a status for as long as a fixture lasts.
 	shardFields(redis, func(key, field, value string) {

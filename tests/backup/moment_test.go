@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"os/exec"
 	"strconv"
@@ -17,11 +18,13 @@ import (
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
-const purses = 40
+// A purse's ledger keeps its last keptLines balances.
+const purses, keptLines = 40, 5
 
 type payment struct {
 	To    string
@@ -32,13 +35,30 @@ type payment struct {
 type purseState struct{ Cents, Paid, Got int }
 
 var (
-	purse     = sk.Entity[string, purseState]("purse", sk.Domain("bank"))
-	pay       = sk.Command[payment, sk.None](purse, "pay")
-	collect   = sk.Command[int, sk.None](purse, "collect")
-	count     = sk.Query[sk.None, purseState](purse, "count")
+	purse    = sk.Entity[string, purseState]("purse", sk.Domain("bank"))
+	pay      = sk.Command[payment, sk.None](purse, "pay")
+	collect  = sk.Command[int, sk.None](purse, "collect")
+	count    = sk.Query[sk.None, purseState](purse, "count")
+	balances = sk.Table[int, int](purse, "balances")
+	_        = sk.Index(purse, "cents", func(_ string, p *purseState) []sk.Entry[int, purseState] {
+		return []sk.Entry[int, purseState]{{Key: p.Cents, Value: *p}}
+	})
 	tally     = sk.Entity[string, int]("tally", sk.Domain("bank"), sk.Local(), sk.Persistent())
 	raiseMark = sk.Command[int, int](tally, "raise")
 )
+
+func noteBalance(t *sk.Turn, p *purseState) {
+	balances.Delete(t, balances.Append(t, p.Cents)-keptLines)
+}
+
+// countPurse fails for a purse whose rows are of another moment than its state.
+func countPurse(t *sk.Turn, p *purseState, _ sk.None) (purseState, error) {
+	turns, rows := p.Paid+p.Got, maps.Collect(balances.Scan(t, sk.Range[int]{}))
+	if last, has := rows[turns]; last != p.Cents || has != (turns > 0) || len(rows) != min(turns, keptLines) || balances.Len(t) != len(rows) {
+		return *p, sk.Reject(409, "torn", fmt.Sprintf("the purse %+v has the rows %v, and counts %d", *p, rows, balances.Len(t)))
+	}
+	return *p, nil
+}
 
 func startBank(t *testing.T, url string, shards int) (*sk.Cluster, func()) {
 	t.Helper()
@@ -46,14 +66,16 @@ func startBank(t *testing.T, url string, shards int) (*sk.Cluster, func()) {
 	builtin.Register(app)
 	pay.Handle(app, func(t *sk.Turn, p *purseState, in payment) (sk.None, error) {
 		p.Cents, p.Paid = p.Cents-in.Cents, p.Paid+1
+		noteBalance(t, p)
 		collect.Send(t, in.To, in.Cents)
 		return sk.None{}, nil
 	})
-	collect.Handle(app, func(_ *sk.Turn, p *purseState, cents int) (sk.None, error) {
+	collect.Handle(app, func(t *sk.Turn, p *purseState, cents int) (sk.None, error) {
 		p.Cents, p.Got = p.Cents+cents, p.Got+1
+		noteBalance(t, p)
 		return sk.None{}, nil
 	})
-	count.Handle(app, func(_ *sk.Turn, p *purseState, _ sk.None) (purseState, error) { return *p, nil })
+	count.Handle(app, countPurse)
 	raiseMark.Handle(app, func(_ *sk.Turn, n *int, by int) (int, error) {
 		*n += by
 		return *n, nil
@@ -104,19 +126,32 @@ func awaitPayments(t *testing.T, paid *atomic.Int64) {
 	})
 }
 
+// wantEntriesToMatchStates looks before a worker starts, whose build would mend them.
+func wantEntriesToMatchStates(t *testing.T, redis *redistest.Server) {
+	t.Helper()
+	entries := ordered(redis, "purse", "i:")
+	for _, entry := range entries {
+		_, _, id, value, err := record.IndexEntry(entry).Split()
+		must(t, err)
+		state, _ := redis.MustDo("HGET", fmt.Sprintf("shardkeel:{purse:%d}", record.ShardOf(id, 5)), record.EntityField(id)).(string)
+		if !strings.HasSuffix(state, " "+value) {
+			t.Errorf("the purse %s has the state %s and the entry %s", id, state, value)
+		}
+	}
+	if states := fields(redis, "purse", "e:"); len(entries) != len(states) {
+		t.Errorf("%d purses have %d entries", len(states), len(entries))
+	}
+}
+
 // audit imports a file with another shard count, and checks that no money is missing once the sends have arrived.
 func audit(t *testing.T, file []byte) *sk.Cluster {
 	t.Helper()
 	redis := redistest.Start(t)
 	mustCLI(t, redis, bytes.NewReader(file), "import", "-", "--shards", "purse=5")
+	wantEntriesToMatchStates(t, redis)
 	c, _ := startBank(t, redis.URL, 0)
 	harness.Eventually(t, "the sends to end", func(context.Context) error {
-		for shard := range 5 {
-			if fields := fmt.Sprint(redis.MustDo("HKEYS", fmt.Sprintf("shardkeel:{purse:%d}", shard))); strings.Contains(fields, "m:") {
-				return fmt.Errorf("shard %d has some", shard)
-			}
-		}
-		return nil
+		return none(fields(redis, "purse", "m:"))
 	})
 	first, err := count.Call(t.Context(), c, "first", sk.None{})
 	must(t, err)

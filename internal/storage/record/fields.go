@@ -57,7 +57,8 @@ var FieldKinds = []FieldKind{
 	{Letter: KindTimers, Export: "timer_page", Named: true, owned: ownedPages, index: indexPage},
 	{Letter: KindEvent, Export: "event", Named: true, owned: ownedEvents, index: indexEvent},
 	{Letter: KindRow, Export: "row", Named: true, index: indexRow},
-	{Letter: KindGarbage, Export: "dropped_rows", Named: true, index: indexGarbage},
+	// An export leaves out the rows that this marks, and so the mark too.
+	{Letter: KindGarbage, Named: true},
 	{Letter: KindMessage, Export: "send", Named: true, index: indexMessage},
 	{Letter: KindDead, Export: "dead_letter", Named: true, index: indexMessage},
 	{Letter: KindName, Export: "send_name", Named: true, index: func(string, []byte) ([]Op, error) { return nil, nil }},

@@ -122,10 +122,3 @@ func indexRow(field string, value []byte) ([]Op, error) {
 	}
 	return []Op{List(field)}, nil
 }
-
-func indexGarbage(field string, _ []byte) ([]Op, error) {
-	if strings.Count(field, "\t") != 2 {
-		return nil, errors.New("its name is not a table and a life")
-	}
-	return []Op{List(field)}, nil
-}

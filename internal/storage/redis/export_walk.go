@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"strings"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -22,12 +23,12 @@ const (
 const unmarkTogether = 32
 
 // Walk visits once each field that the shards had at the moment, other than their
-// own records and their floors. It tells progress before each shard.
+// own records, their floors and their unreachable rows. It tells progress before each shard.
 func (m *Moment) Walk(ctx context.Context, progress func(done, total int), visit func(prefix, field, value string) error) error {
 	for i, shard := range m.shards {
 		progress(i, len(m.shards))
 		prefix, _, _ := strings.Cut(shard.Name(), ":")
-		w := walk{Moment: m, shard: shard, seen: names{}, visit: func(field, value string) error { return visit(prefix, field, value) }}
+		w := walk{Moment: m, shard: shard, seen: names{}, dropped: names{}, visit: func(field, value string) error { return visit(prefix, field, value) }}
 		if err := w.all(ctx); err != nil {
 			return err
 		}
@@ -53,7 +54,8 @@ type walk struct {
 	*Moment
 	shard record.ShardKey
 	visit func(field, value string) error
-	seen  names
+	// seen has the fields that were found and the marks that were looked for, and dropped those marks that were there.
+	seen, dropped names
 
 	steps, visited int
 	saved          int64
@@ -99,21 +101,53 @@ func (w *walk) scan(ctx context.Context, pattern string) error {
 		if r.err != nil {
 			return fmt.Errorf("read %s: %w", w.shard, r.err)
 		}
-		if err := w.fetch(ctx, fields); err != nil || cursor == "0" {
+		fields, err := w.reachable(ctx, fields)
+		if err == nil {
+			err = w.fetch(ctx, fields, func(field, value string) error {
+				w.visited++
+				return w.visit(field, value)
+			})
+		}
+		if err != nil || cursor == "0" {
 			return err
 		}
 	}
 }
 
+// reachable leaves out the rows that waited for a sweep at the moment. Their
+// mark is set as they are given up, and is removed with the last of them.
+func (w *walk) reachable(ctx context.Context, fields []any) ([]any, error) {
+	var marks []any
+	for _, field := range fields {
+		if mark := markOf(field.(string)); mark != "" && w.seen.add(mark) {
+			marks = append(marks, mark)
+		}
+	}
+	err := w.fetch(ctx, marks, func(mark, _ string) error {
+		w.dropped.add(mark)
+		return nil
+	})
+	return slices.DeleteFunc(fields, func(field any) bool { return w.dropped.has(markOf(field.(string))) }), err
+}
+
+// markOf returns the field that would make a row unreachable. It is empty for any other kind.
+func markOf(field string) string {
+	if field[0] != record.KindRow {
+		return ""
+	} else if rows, k := record.SplitRow(field); k != "" {
+		return rows.Garbage()
+	}
+	return ""
+}
+
 // fetch visits those of the fields that existed at the moment, with their values then.
-func (w *walk) fetch(ctx context.Context, fields []any) error {
+func (w *walk) fetch(ctx context.Context, fields []any, visit func(field, value string) error) error {
 	for len(fields) > 0 {
 		some := fields[:min(len(fields), 4*transferFields)]
 		state, r := w.one(ctx, w.shard, "read", append([]any{transferBytes}, some...)...)
 		for more := state.fault == nil; more; more = r.more() {
 			if value, existed := strings.CutPrefix(take[string](&r), "="); existed {
-				w.visited++
-				if err := w.visit(fields[0].(string), value); err != nil {
+				if err := visit(fields[0].(string), value); err != nil {
 					return err
 				}
 			}
@@ -131,10 +165,19 @@ type names map[[2]uint64]struct{}
 
 var nameSeeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
+func hashName(name string) [2]uint64 {
+	return [2]uint64{maphash.String(nameSeeds[0], name), maphash.String(nameSeeds[1], name)}
+}
+
+func (n names) has(name string) bool {
+	_, has := n[hashName(name)]
+	return has
+}
+
 // add reports whether the name is new.
 func (n names) add(name string) bool {
 	before := len(n)
-	n[[2]uint64{maphash.String(nameSeeds[0], name), maphash.String(nameSeeds[1], name)}] = struct{}{}
+	n[hashName(name)] = struct{}{}
 	return len(n) > before
 }
 

@@ -115,6 +115,9 @@ func (r *row) restore() (ops []record.Op, stamp uint64, err error) {
 	kind, value := record.FieldKinds[at], r.value()
 	field := kind.Field(r.ID, r.Name)
 	switch {
+	case r.Damaged && kind.Letter == record.KindRow:
+		// Without its name in the order a scan would pass over it in silence, and no sweep would remove it.
+		return []record.Op{record.Put(field, value), record.List(field)}, 0, nil
 	case r.Damaged:
 		return []record.Op{record.Put(field, value)}, 0, nil
 	case len(value) == 0:
@@ -138,8 +141,8 @@ type Counts map[string]int64
 
 func (c Counts) String() string {
 	of := func(letter byte) int64 { return c[record.KindOf(letter).Export] }
-	return fmt.Sprintf("entities %d, timer records %d, events %d, pending sends %d, dead letters %d, keys %d, receipts %d",
-		of(record.KindEntity), of(record.KindMeta)+of(record.KindTimers), of(record.KindEvent), of(record.KindMessage),
+	return fmt.Sprintf("entities %d, rows %d, records of timers, tables and index entries %d, events %d, pending sends %d, dead letters %d, keys %d, receipts %d",
+		of(record.KindEntity), of(record.KindRow), of(record.KindMeta)+of(record.KindTimers), of(record.KindEvent), of(record.KindMessage),
 		of(record.KindDead), of(record.KindKey)+of(record.KindStatus), of(record.KindReceipt))
 }
 
