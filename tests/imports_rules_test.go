@@ -91,5 +91,5 @@ var mayImport = map[string]string{
 	"wire/link/linkpb": "",
 	"wire/link/memnet": "wire/link wire/link/linkpb",
 	"wire/webhook":     "wire/call",
-	"wire/openapi":     "wire/call wire/webhook",
+	"wire/openapi":     "wire/call wire/key wire/webhook",
 }

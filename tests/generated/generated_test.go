@@ -25,6 +25,10 @@ replay true
 rejection negative_price
 query 1
 view a
+index true 4611686018427387905 1000000000 true a
+next false true
+count 2
+only an index 0
 events view
 delete true
 absent not_found
@@ -72,9 +76,9 @@ func TestGeneratedClients(t *testing.T) {
 
 	// The gateway is not restarted for the new type.
 	c.WorkerFrom(module + "/tests/generated/shopworker")
-	document := awaitDocument(t, g, "cart_add_line")
-	if strings.Contains(document, "cart_audit") {
-		t.Error("the document has a method that is not public")
+	document := awaitDocument(t, g, "cart_add_line", "cart_count_mine", "shelf_query_sizes")
+	if strings.Contains(document, "cart_audit") || strings.Contains(document, "cart_query_secret") {
+		t.Error("the document has a method or an index that is not public")
 	}
 	t.Run("lint", func(t *testing.T) {
 		if err := lint(t, document); err != nil {

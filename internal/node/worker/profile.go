@@ -51,7 +51,7 @@ func (w *Worker) retryInterval(t *entity.Type) time.Duration {
 	return interval
 }
 
-// DescribeType returns what a worker publishes of a type's public methods.
+// DescribeType returns what a worker publishes of a type's public methods and indexes.
 func DescribeType(t *entity.Type) (record.API, error) {
 	d := openapi.Description{Family: openapi.Entity, Local: t.Shape.IsLocal(), Methods: map[string]openapi.Method{}}
 	if t.Shape == record.Singleton {
@@ -64,6 +64,11 @@ func DescribeType(t *entity.Type) (record.API, error) {
 				rejections = append(slices.Clip(rejections), *refusal.Cause())
 			}
 			d.Methods[name] = openapi.NewMethod(m.Kind, m.Input, m.Output, rejections...)
+		}
+	}
+	for _, x := range t.Indexes {
+		if x.Public {
+			d.AddIndex(x.Name, openapi.Index{Version: x.Version, Key: x.Key, ByCaller: x.ByCaller, Value: x.Value})
 		}
 	}
 	text, err := d.Encode()

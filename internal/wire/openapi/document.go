@@ -51,6 +51,8 @@ type builder struct {
 	claims claims
 	// yielding has the base document's operations whose names are not reserved, by id.
 	yielding map[string]object
+	// indexes wait for their names, which yield too.
+	indexes []ownedIndex
 }
 
 func newBuilder() *builder {
@@ -80,7 +82,7 @@ func (b *builder) addAll(all []Published) error {
 	var faults []error
 	for _, p := range all {
 		d := p.merged()
-		if len(d.Methods) == 0 || !call.ValidName(p.Name) {
+		if d.empty() || !call.ValidName(p.Name) {
 			continue
 		}
 		// A type and a service can have one name, and then share its tag.
@@ -96,6 +98,7 @@ func (b *builder) addAll(all []Published) error {
 				faults = append(faults, b.add(fmt.Sprintf("method %q of %s", name, p), op))
 			}
 		}
+		faults = append(faults, b.acceptIndexes(p, d.Indexes))
 	}
 	return errors.Join(faults...)
 }
@@ -111,6 +114,9 @@ func (b *builder) addYielding(all []Published) {
 		}
 	}
 	b.addWebhooks(all)
+	for _, x := range b.indexes {
+		b.addIndex(x)
+	}
 }
 
 // add puts an operation in the document whole, or not at all.

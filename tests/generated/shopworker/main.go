@@ -11,7 +11,10 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/program"
 )
 
-type cartID string
+type (
+	cartID  string
+	shelfID string
+)
 
 type line struct {
 	SKU   string            `json:"sku"`
@@ -44,6 +47,25 @@ type filter struct {
 	ID   *string  `json:"id"`
 }
 
+// The names of the first two parts are those of an index's own parameters too.
+type lineKey struct {
+	Order string    `json:"order"`
+	From  int64     `json:"from"`
+	At    time.Time `json:"at"`
+	Paid  bool      `json:"paid"`
+}
+
+func lineEntries(id cartID, s *state) (entries []sk.Entry[lineKey, line]) {
+	for _, l := range s.Lines {
+		for _, paid := range []bool{false, true} {
+			entries = append(entries, sk.Entry[lineKey, line]{Key: lineKey{string(id), l.Cents, time.Unix(1e9, 0), paid}, Value: l})
+		}
+	}
+	return entries
+}
+
+func nothing[K, V any](cartID, *state) []sk.Entry[K, V] { return nil }
+
 var (
 	cart  = sk.Entity[cartID, state]("cart", sk.Deletable())
 	add   = sk.Command[line, line](cart, "add_line", sk.Public, sk.Rejects(sk.Reject(410, "sold_out", "none is left"), sk.ErrNotFound))
@@ -51,11 +73,23 @@ var (
 	audit = sk.Command[sk.None, sk.None](cart, "audit")
 	view  = sk.View[state](cart)
 	added = sk.Event[line](cart, "added")
+
+	_ = sk.Index(cart, "lines", lineEntries, sk.Public)
+	_ = sk.Index(cart, "mine", nothing[string, sk.None], sk.Public, sk.ByCaller())
+	_ = sk.Index(cart, "due", nothing[time.Time, json.RawMessage], sk.Public)
+	_ = sk.Index(cart, "makers", nothing[int, *maker], sk.Public)
+	_ = sk.Index(cart, "secret", nothing[int, int])
+
+	// Nothing but its index is public.
+	shelf = sk.Entity[shelfID, state]("shelf")
+	_     = sk.DefineCommand(shelf, "dust", sk.Bare(func(*sk.Turn, *state) error { return nil }))
+	_     = sk.Index(shelf, "sizes", func(shelfID, *state) []sk.Entry[int, []string] { return nil }, sk.Public)
 )
 
 func main() {
 	program.Main("shopworker", "The worker of the generated clients' tests.", config.Help(config.Worker{}), func(ctx context.Context) error {
 		app := sk.NewApp()
+		app.Host(shelf)
 		add.Handle(app, func(t *sk.Turn, s *state, in line) (line, error) {
 			if in.Cents < 0 {
 				return line{}, sk.Reject(409, "negative_price", "a price is at least 0")

@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"strings"
+	"time"
 )
 
 const big = 1<<62 + 1 // a float would round it
@@ -33,6 +34,16 @@ func main() {
 	fmt.Println("rejection", must(c.CartAddLineWithResponse(ctx, id, nil, CartAddLineInput{Cents: -1})).ApplicationproblemJSON4XX.Code)
 	fmt.Println("query", len(*must(c.CartFindWithResponse(ctx, id, &CartFindParams{Sku: []string{"z", "a"}, Min: new(int64(big))})).JSON200))
 	fmt.Println("view", must(c.CartViewWithResponse(ctx, id, nil)).JSON200.Lines[0].Sku)
+
+	filter := &CartQueryLinesParams{Order: &id, From: new(int64(big)), At: new(time.Unix(1e9, 0).In(time.FixedZone("", 3600))), OrderQuery: new(Desc), Limit: new(1)}
+	page := must(c.CartQueryLinesWithResponse(ctx, filter)).JSON200
+	item := page.Items[0]
+	fmt.Println("index", item.Id == id, item.Key.From, item.Key.At.Unix(), item.Key.Paid, item.Value.Sku)
+	filter.Cursor = page.Cursor
+	page = must(c.CartQueryLinesWithResponse(ctx, filter)).JSON200
+	fmt.Println("next", page.Items[0].Key.Paid, page.Cursor == nil)
+	fmt.Println("count", must(c.CartCountLinesWithResponse(ctx, &CartCountLinesParams{Order: &id, FromQuery: new("1")})).JSON200.Count)
+	fmt.Println("only an index", len(must(c.ShelfQuerySizesWithResponse(ctx, &ShelfQuerySizesParams{From: new(int64(-1))})).JSON200.Items))
 
 	stream := must(c.CartEvents(ctx, id, nil))
 	for lines := bufio.NewScanner(stream.Body); lines.Scan(); {

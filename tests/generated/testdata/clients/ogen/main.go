@@ -7,6 +7,7 @@ import (
 	"log"
 	"math"
 	"os"
+	"time"
 )
 
 const big = 1<<62 + 1 // a float would round it
@@ -37,6 +38,19 @@ func main() {
 	fmt.Println("rejection", must(c.CartAddLine(ctx, &CartAddLineInput{Cents: -1}, CartAddLineParams{ID: id})).(*RejectedStatusCodeWithHeaders).Response.Code)
 	fmt.Println("query", len(must(c.CartFind(ctx, CartFindParams{PathID: id, Sku: []string{"z", "a"}, Min: NewOptInt64(big)})).(*CartFindOutputHeaders).Response))
 	fmt.Println("view", must(c.CartView(ctx, CartViewParams{ID: id})).(*CartViewOutputHeaders).Response.Lines[0].Sku)
+
+	filter := CartQueryLinesParams{
+		Order: NewOptString(id), From: NewOptInt64(big), At: NewOptDateTime(time.Unix(1e9, 0).In(time.FixedZone("", 3600))),
+		OrderQuery: NewOptIndexOrder(IndexOrderDesc), Limit: NewOptInt(1),
+	}
+	page := must(c.CartQueryLines(ctx, filter)).(*CartLinesPageHeaders).Response
+	item := page.Items[0]
+	fmt.Println("index", item.ID == id, item.Key.From, item.Key.At.Unix(), item.Key.Paid, item.Value.Sku)
+	filter.Cursor = page.Cursor
+	page = must(c.CartQueryLines(ctx, filter)).(*CartLinesPageHeaders).Response
+	fmt.Println("next", page.Items[0].Key.Paid, !page.Cursor.Set)
+	fmt.Println("count", must(c.CartCountLines(ctx, CartCountLinesParams{Order: NewOptString(id), FromQuery: NewOptString("1")})).(*IndexCountHeaders).Response.Count)
+	fmt.Println("only an index", len(must(c.ShelfQuerySizes(ctx, ShelfQuerySizesParams{From: NewOptInt64(-1)})).(*ShelfSizesPageHeaders).Response.Items))
 
 	_, deleted := must(c.CartDelete(ctx, CartDeleteParams{ID: id})).(*CartDeleteNoContent)
 	fmt.Println("delete", deleted)
