@@ -138,6 +138,12 @@ func TestTrouble(t *testing.T) {
 			_, _ = fmt.Fprint(w, `{"members":[{"uid":"abcd1","name":"\u001b[2J"},{"uid":"abcd2"}]}`)
 		case r.Method == http.MethodDelete:
 			w.WriteHeader(http.StatusNoContent)
+		case r.URL.Path == "/v1/cluster/indexes":
+			_, _ = fmt.Fprint(w, `{"indexes":[{"status":"failing","failed_id":"a","error":"\u001b[2J"},{"status":"building","visited":7}]}`)
+		case strings.HasPrefix(r.URL.Path, "/v1/indexes/"):
+			http.Error(w, `{"code":"index_building","outcome":"not_applied"}`, http.StatusServiceUnavailable)
+		case r.URL.Path == "/v1/cluster/singletons/s/tables/log":
+			_, _ = fmt.Fprint(w, `{"rows":[{"key":"k","value":1,"expires_at":"2030-01-31T09:00:00Z"}]}`)
 		case r.URL.Path == "/v1/cluster/messages":
 			_, _ = fmt.Fprint(w, `{"messages":[{"id":"m","timer":"bell","to":{"type":"t","id":"a"},"method":"ring","reason":"retrying"}]}`)
 		case strings.Contains(r.URL.Path, "/_messages/"):
@@ -170,6 +176,10 @@ func TestTrouble(t *testing.T) {
 	s.want(t, `call t a m --query {"n":[9007199254740993,2]}`, 0, "n=9007199254740993&n=2")
 	s.want(t, "messages", 0, "(timer bell)  t a  ring    retrying")
 	s.want(t, "messages give-up m", 0, "dead letter")
+	s.want(t, "indexes", 0, `failing at "a": \u001b[2J`)
+	s.want(t, "indexes", 0, "building (7 entities visited)")
+	s.want(t, "find t x", 4, "shardkeel indexes")
+	s.want(t, "rows s log", 0, `"k"  2030-01-31T09:00:00Z  1`)
 	s.want(t, "async wait t a m", 3, "sold_out")
 	s.want(t, "watch t a --count 2 --json", 0, `"id":"xx"`)
 }

@@ -58,7 +58,7 @@ func Help() string {
 func Commands() []*cobra.Command {
 	commands := append(memberCommands(),
 		statusCommand(), typesCommand(), listCommand(), getCommand(), callCommand(), watchCommand(), asyncCommand(),
-		messagesCommand(), deadLettersCommand())
+		findCommand(), indexesCommand(), rowsCommand(), messagesCommand(), deadLettersCommand())
 	for _, cmd := range commands {
 		cmd.PersistentFlags().Bool("json", false, "print JSON, for scripts")
 		cmd.SetHelpTemplate(cmd.HelpTemplate() + "\n" + Help())

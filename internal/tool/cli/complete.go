@@ -8,27 +8,30 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/shardkeel/shardkeel/client/admin"
 )
 
 // completeTimeout is as long as a shell may hang on a tab.
 const completeTimeout = 2 * time.Second
 
-// complete offers names for the first argument, and nothing if the gateway does not answer.
-func complete(names func(context.Context, *conn) []string) cobra.CompletionFunc {
+// complete offers names for the first arguments, and nothing if the gateway does not
+// answer. Each function is for one argument, and is given those before it.
+func complete(names ...func(context.Context, *conn, []string) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, begun string) ([]string, cobra.ShellCompDirective) {
 		c, err := connect(cmd)
-		if err != nil || len(args) > 0 {
+		if err != nil || len(args) >= len(names) {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), completeTimeout)
 		defer cancel()
-		return slices.DeleteFunc(names(ctx, c), func(name string) bool {
+		return slices.DeleteFunc(names[len(args)](ctx, c, args), func(name string) bool {
 			return !strings.HasPrefix(name, begun) || !shellSafe.MatchString(name)
 		}), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
-func memberNames(ctx context.Context, c *conn) (names []string) {
+func memberNames(ctx context.Context, c *conn, _ []string) (names []string) {
 	list, _ := c.members(ctx)
 	for _, m := range list.Members {
 		names = append(names, m.Name)
@@ -36,9 +39,35 @@ func memberNames(ctx context.Context, c *conn) (names []string) {
 	return names
 }
 
-func typeNames(ctx context.Context, c *conn) (names []string) {
+func typeNames(ctx context.Context, c *conn, _ []string) (names []string) {
 	list, _ := c.types(ctx)
 	for _, t := range list.Types {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+func indexNames(ctx context.Context, c *conn, args []string) (names []string) {
+	list, _ := c.indexes(ctx, args[0])
+	for _, x := range list.Indexes {
+		if x.Public {
+			names = append(names, x.Name)
+		}
+	}
+	return slices.Compact(names)
+}
+
+// tableNames has nothing after a type's name alone, which is no singleton's.
+//
+//nolint:bodyclose // read closes it
+func tableNames(ctx context.Context, c *conn, args []string) (names []string) {
+	var stored admin.Entity
+	if len(args) == 1 {
+		stored, _ = read[admin.Entity](c.admin.GetSingleton(ctx, args[0]))
+	} else {
+		stored, _ = read[admin.Entity](c.admin.GetEntity(ctx, args[0], args[1]))
+	}
+	for _, t := range stored.Tables {
 		names = append(names, t.Name)
 	}
 	return names

@@ -117,6 +117,10 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 	switch {
 	case p.Outcome == "unknown" && writes(req):
 		f.exit, f.advice = exitUnknown, unknownAdvice
+	case p.Code == "index_building":
+		f.exit, f.advice = exitUnreachable, `"shardkeel indexes" shows how far it is.`
+	case p.Code == "unknown_index":
+		f.advice = `"shardkeel indexes" lists the indexes, and only a public one can be queried.`
 	case p.Outcome == "unknown" || resp.StatusCode == http.StatusServiceUnavailable || p.Code == "busy":
 		f.exit, f.advice = exitUnreachable, `Nothing was changed. Try again, or look at "shardkeel status".`
 	case p.Code == "unauthenticated" || p.Code == "forbidden":

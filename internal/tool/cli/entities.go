@@ -14,9 +14,6 @@ import (
 	"github.com/shardkeel/shardkeel/client/admin"
 )
 
-// maxPage is the largest page that the admin API gives.
-const maxPage = 1000
-
 // notEmpty catches a script's unset variable, which would address something else.
 func notEmpty(_ *cobra.Command, args []string) error {
 	if slices.Contains(args, "") {
@@ -39,28 +36,6 @@ func (c *conn) answer(resp *http.Response, err error) error {
 		c.printJSON(raw)
 	}
 	return err
-}
-
-// pages fetches until there are limit items or no more.
-func pages[T any](c *conn, limit uint, fetch func(cursor *string, size int) ([]T, *string, error)) ([]T, error) {
-	all := []T{}
-	var cursor *string
-	for {
-		size := uint(maxPage)
-		if limit > 0 {
-			size = min(size, limit-uint(len(all)))
-		}
-		items, next, err := fetch(cursor, int(size))
-		all = append(all, items...)
-		if err != nil || next == nil {
-			return all, err
-		}
-		if limit > 0 && uint(len(all)) >= limit {
-			c.note("There may be more; --limit 0 lists all.")
-			return all, nil
-		}
-		cursor = next
-	}
 }
 
 func typesCommand() *cobra.Command {
@@ -127,7 +102,7 @@ func getCommand() *cobra.Command {
 			return c.answer(c.api.GetEntity(ctx, args[0], args[1], nil))
 		}
 	})
-	cmd.Flags().BoolVar(&stored, "stored", false, "print the whole state, the timers and the owner, from the admin API")
+	cmd.Flags().BoolVar(&stored, "stored", false, "print the whole state, the timers, tables and index entries, and the owner, from the admin API")
 	cmd.ValidArgsFunction = complete(typeNames)
 	return cmd
 }
