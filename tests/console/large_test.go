@@ -53,6 +53,14 @@ func (*large) Shards(string) (shards []admin.Shard, _ *call.Error) {
 func (*large) Singletons() ([]admin.Singleton, *call.Error) { return nil, nil }
 func (*large) Services() ([]admin.Service, *call.Error)     { return nil, nil }
 
+func (*large) Indexes(context.Context, string) ([]admin.Index, *call.Error) {
+	return []admin.Index{
+		{Type: "cart", Name: "by_owner", Version: 1, Key: "string", Status: admin.IndexReady, Shards: 512, WholeShards: 512, Entries: 81_200},
+		{Type: "order", Name: "due", Version: 1, Key: "time", Status: admin.IndexFailing, Shards: 512, WholeShards: 511, Entries: 950_112, FailedID: markup, Error: "too large: " + markup},
+		{Type: "order", Name: "open", Version: 2, Key: "customer:string placed:time", Public: true, Status: admin.IndexBuilding, Shards: 512, WholeShards: 128, Entries: 9_000, Visited: 4_321},
+	}, nil
+}
+
 func (*large) Webhooks() ([]admin.Webhook, *call.Error) {
 	return []admin.Webhook{{Name: "cards", PerSecond: 100, Hosts: []string{"u1"}}}, nil
 }
@@ -133,6 +141,10 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 	b.do(chromedp.Navigate(server.URL))
 	b.await(`count('#members tbody tr') === 100 && count('.map i') === 1024 && count('#pressure tbody tr') === 100`)
 	b.await(`new Set([...document.querySelectorAll('.map i')].map((i) => i.style.cssText)).size === 100`)
+	b.sees("#indexes tbody tr", markup+": too large: "+markup)
+	b.sees("#indexes", "128 of 512")
+	b.sees("#indexes", "4321 entities visited")
+	b.await(fmt.Sprintf(`count('main img') === 0 && new URLSearchParams($('#indexes a').hash.split('?')[1]).get('id') === %q`, markup))
 	b.await(`document.documentElement.scrollWidth <= innerWidth`)
 	b.await(`(() => { try { $('main').innerHTML = '<b>'; } catch { return true; } })()`)
 	b.photograph("large")

@@ -15,6 +15,7 @@ export const quiet = (text) => el('span', { class: 'quiet' }, text);
 export const field = (label, control) => el('label', {}, label, control);
 export const problemLine = () => el('p', { class: 'bad', role: 'alert' });
 export const address = (a) => el('code', {}, a.id ? `${a.type}/${a.id}` : a.type);
+export const json = (value) => el('code', {}, JSON.stringify(value));
 export const time = (text) => new Date(text).toLocaleString();
 export const options = (names) => names.map((name) => el('option', { value: name }, name));
 export const link = (page, params) => `#${page}?${new URLSearchParams(params)}`;

@@ -1,8 +1,10 @@
-// One entity or singleton: what is stored of it, its methods and its events.
+// One entity or singleton: what is stored of it, its tables and index entries, its methods and its events.
 import { getExact, parseExact, path, poll, request } from './api.js';
 import { attempt, card, el, field, options, problemLine, quiet, show, table, time } from './dom.js';
 import { events } from './events.js';
+import { indexEntries } from './indexes.js';
 import { owner } from './owners.js';
+import { tables } from './tables.js';
 
 const pretty = (value) => JSON.stringify(value, null, 2);
 
@@ -57,15 +59,21 @@ export function entity(signal, type, id) {
   }
   const base = single ? path`v1/singletons/${type.name}` : path`v1/entities/${type.name}/-`;
   const url = (route, query) => withID(base + route, query);
-  const box = el('div');
+  const kept = single ? path`v1/cluster/singletons/${type.name}` : path`v1/cluster/types/${type.name}/entities/-`;
+  const [box, rows, entries] = [el('div'), tables(signal, (route, query) => withID(kept + route, query)), indexEntries()];
   poll(signal, 1000, async (limit) => {
+    let found;
     try {
-      const route = single ? path`v1/cluster/singletons/${type.name}` : path`v1/cluster/types/${type.name}/entities/-`;
-      show(box, ...stored(await getExact(withID(route), limit)));
+      found = await getExact(withID(kept), limit);
+      show(box, ...stored(found));
     } catch (err) {
       if (err.status !== 404 && err.status !== 400) throw err;
       show(box, quiet(err.status === 404 ? 'Nothing is stored yet.' : err.message));
     }
+    rows.update(found?.tables ?? []);
+    entries.update(found?.index_entries ?? []);
   });
-  return [card(single ? type.name : `${type.name} / ${id}`, box), caller(signal, type, url), events(signal, url('/_events'))];
+  return [
+    card(single ? type.name : `${type.name} / ${id}`, box), rows.node, entries.node, caller(signal, type, url), events(signal, url('/_events')),
+  ];
 }

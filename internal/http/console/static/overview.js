@@ -1,7 +1,8 @@
-// The overview: charts, shards, members, singletons, routers and pressure.
+// The overview: charts, shards, members, indexes, singletons, routers and pressure.
 import { get, path, poll, post } from './api.js';
 import { charts } from './charts.js';
 import { card, confirmed, el, link, problemLine, quiet, show, table } from './dom.js';
+import { indexes } from './indexes.js';
 import { learn, nameOf, owner } from './owners.js';
 import { shardMaps } from './shards.js';
 
@@ -80,7 +81,7 @@ export function overview(signal) {
     show(pressure, pressureTable(d.workers));
   });
   return [
-    calls.node, card('Shards', maps.node), card(el('span', {}, 'Members ', count), problem, members),
+    calls.node, card('Shards', maps.node), card(el('span', {}, 'Members ', count), problem, members), indexes(signal),
     el('div', { class: 'split' },
       el('div', { class: 'stack' }, card('Singletons', singletons), card('Routers', services)), card('Pressure', pressure)),
   ];

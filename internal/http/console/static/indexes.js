@@ -1,0 +1,41 @@
+// The cluster's indexes with their builds, and the entries that one entity has in them.
+import { get, poll } from './api.js';
+import { card, el, json, link, quiet, show, table } from './dom.js';
+
+const tones = { failing: 'bad', building: 'warn', ready: 'good' };
+
+// listCard is hidden while it has no rows, as it is for all who use no index.
+function listCard(title, id, heads, row) {
+  const box = el('div', { id });
+  const node = card(title, box);
+  node.hidden = true;
+  function update(items) {
+    node.hidden = !items.length;
+    show(box, table(heads, items.map(row), ''));
+  }
+  return { node, update };
+}
+
+function status(x) {
+  const word = el('div', { class: tones[x.status] ?? 'bad' }, x.status);
+  if (x.error) {
+    const entity = el('a', { href: link('entities', { type: x.type, id: x.failed_id }), 'data-key': `${x.type} ${x.name} ${x.version}` }, x.failed_id);
+    return el('div', {}, word, el('p', {}, entity, quiet(`: ${x.error}`)));
+  }
+  return x.visited ? el('div', {}, word, quiet(`${x.visited} entities visited`)) : word;
+}
+
+export function indexes(signal) {
+  const { node, update } = listCard('Indexes', 'indexes', ['Type', 'Name', 'Version', 'Key', 'Public', 'Entries', 'Whole shards', 'Status'], (x) => [
+    x.type, x.name, x.version, el('code', {}, x.key), x.public ? 'yes' : 'no', x.entries,
+    el('span', { class: 'progress' }, el('progress', { max: x.shards, value: x.whole_shards, 'aria-hidden': 'true' }), `${x.whole_shards} of ${x.shards}`),
+    status(x),
+  ]);
+  const rank = (x) => Object.keys(tones).indexOf(x.status);
+  // Seldom, since the gateway reads every shard of every index for it. The worst come first.
+  poll(signal, 5000, async (limit) => update((await get('v1/cluster/indexes', limit)).indexes.sort((a, b) => rank(a) - rank(b))));
+  return node;
+}
+
+export const indexEntries = () => listCard('Index entries', 'entries', ['Index', 'Version', 'Key', 'Value'], (e) =>
+  [e.index, JSON.stringify(e.version), json(e.key), json(e.value)]);
