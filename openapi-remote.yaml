@@ -31,7 +31,7 @@ paths:
     post:
       operationId: runTurn
       summary: Run one handler
-      description: A turn may be posted more than once, and its reply may be discarded.
+      description: A turn may be posted more than once, and its reply may be discarded. It is posted again after each reply with reads.
       parameters:
         - $ref: "#/components/parameters/Timestamp"
         - {name: traceparent, in: header, description: "W3C trace context. A caller's W3C baggage comes beside it, in the header baggage.", schema: {type: string}}
@@ -42,7 +42,7 @@ paths:
             schema: {$ref: "#/components/schemas/Turn"}
       responses:
         "200":
-          description: A result, a rejection, a pause or a failure.
+          description: A result, reads, a rejection, a pause or a failure.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Reply"}
@@ -92,7 +92,7 @@ components:
       required: [name, methods]
       properties:
         name: {$ref: "#/components/schemas/Name"}
-        singleton: {type: boolean, description: "A singleton takes no deletable, ttl_ms or shards."}
+        singleton: {type: boolean, description: "A singleton takes no deletable, ttl_ms, shards or indexes."}
         methods:
           type: object
           description: By name. The names view, delete and events are reserved.
@@ -120,6 +120,37 @@ components:
           maximum: 1000000
           default: 1
           description: A state that is stored under a lower one first gets a turn of the kind migrate.
+        tables: {type: array, maxItems: 64, items: {$ref: "#/components/schemas/Table"}}
+        indexes: {type: array, maxItems: 64, items: {$ref: "#/components/schemas/Index"}}
+    Version: {type: integer, minimum: 1, maximum: 1000000, default: 1}
+    KeyParts:
+      type: string
+      example: "customer:string placed:time"
+      description: |
+        One of string, integer, time and boolean, for a key that is such a JSON value. For a key that is an object, up to
+        eight of NAME:KIND with spaces between, in the order in which they sort. A time is RFC 3339, and an integer has 64 bits.
+    Table:
+      type: object
+      additionalProperties: false
+      required: [name, key]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        key: {$ref: "#/components/schemas/KeyParts"}
+        ttl_ms: {$ref: "#/components/schemas/Millis"}
+        row_version: {$ref: "#/components/schemas/Version"}
+    Index:
+      type: object
+      description: It is built anew when its version, its key or what its value allows has changed. Versions of one name may stand side by side.
+      additionalProperties: false
+      required: [name, key]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        version: {$ref: "#/components/schemas/Version"}
+        key: {$ref: "#/components/schemas/KeyParts"}
+        value: {$ref: "#/components/schemas/Schema"}
+        public: {type: boolean, description: Gives the index a route in the REST API.}
+        by_caller: {type: boolean, description: "The key's first part, a string, is the name of whoever queries the route."}
+        authorize: {type: boolean, description: Asks for a turn of the kind authorize_index before every query of the route.}
     Method:
       type: object
       additionalProperties: false
@@ -211,12 +242,12 @@ components:
         protocol: {type: integer, enum: [1]}
         kind:
           type: string
-          enum: [command, query, view, authorize, message, start, stop, migrate, webhook]
+          enum: [command, query, view, authorize, message, start, stop, migrate, webhook, index, authorize_index]
           description: A message is for a service. A webhook's name is in type.
         type: {$ref: "#/components/schemas/Name"}
-        id: {type: string, description: "Empty for a singleton, a service and a webhook."}
-        method: {type: string, description: "In an authorization it is the method asked for, or view, delete or events. Empty in a hook, a migration and a webhook."}
-        input: {description: "An empty object where none was given, and null in a turn that takes none."}
+        id: {type: string, description: "Empty for a singleton, a service, a webhook and an index's authorization."}
+        method: {type: string, description: "In an authorization it is the method asked for, or view, delete or events. Empty in a hook, a migration, a webhook and the two kinds for indexes."}
+        input: {description: "An empty object where none was given, and null in a turn that takes none. In an index's authorization it has the query's equal, from, to and reverse, as a Read has."}
         state: {description: Null until a command has returned one.}
         caller: {type: string, description: "The API key's name or the JWT's subject, or empty."}
         claims:
@@ -228,6 +259,25 @@ components:
           type: integer
           description: The one under which the reply's state will be stored. Answer 503 if it is not yours.
         from_version: {type: integer, description: "In a migration, the version of the state."}
+        last_keys:
+          type: object
+          description: |
+            In a command or a hook, the highest integer key that each table has ever had, if that is above zero. An append
+            gets the key after it, or after a higher one that the turn has written.
+          additionalProperties: {type: integer, minimum: 1}
+        answers:
+          type: array
+          description: One for each read of the earlier replies to this turn, in their order.
+          items: {$ref: "#/components/schemas/Answer"}
+        index:
+          type: object
+          description: The index whose query is to be judged. Answer 503 if it is not yours.
+          additionalProperties: true
+          required: [name, version, key]
+          properties:
+            name: {type: string}
+            version: {type: integer}
+            key: {type: string}
         timer:
           type: object
           description: The timer whose tick the turn runs.
@@ -257,9 +307,10 @@ components:
     Reply:
       type: object
       description: |
-        It has one of result, which may be null, rejection, retry_after_ms and failure. The last three discard the rest
-        of the reply. Only a command's and a hook's may have effects, and only a command's may delete, or name or cancel
-        a send. The result of an authorization is true, and that of a webhook null. A migration's has a state.
+        It has one of result, which may be null, reads, rejection, retry_after_ms and failure. The last three discard the rest
+        of the reply, and reads all but its writes. Only a command's and a hook's may have writes and effects, and only a
+        command's may delete, or name or cancel a send. The result of an authorization is true, and that of a webhook and
+        of an index turn null. A migration's has a state.
       additionalProperties: false
       properties:
         result: {$ref: "#/components/schemas/Any"}
@@ -276,6 +327,23 @@ components:
           properties:
             detail: {type: string, description: "For the worker's log. Cut at 4,096 bytes."}
             final: {type: boolean, description: Makes a dead letter at once.}
+        reads:
+          type: array
+          description: Those that have no answer yet. They see the reply's writes. A turn may have 64 such replies.
+          maxItems: 1024
+          items: {$ref: "#/components/schemas/Read"}
+        writes:
+          type: array
+          description: All that this run of the handler has made, in order. They begin with those of the turn's earlier reply.
+          maxItems: 8192
+          items: {$ref: "#/components/schemas/Write"}
+        indexes:
+          type: array
+          description: |
+            What the reply's state gives each index, or in an index turn the turn's state. Where a changed state comes
+            without one that the worker's manifest has, an index turn follows. Where that lacks it too, the caller gets 503.
+          maxItems: 128
+          items: {$ref: "#/components/schemas/Indexed"}
         command: {$ref: "#/components/schemas/Command"}
         state: {description: "The whole new state, with any members that the handler does not know. Absent or null, the state stays."}
         cancel_timers: {type: array, maxItems: 1024, items: {type: string}, description: Applied before timers.}
@@ -285,6 +353,76 @@ components:
         events: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Event"}}
         expire_at: {type: string, description: "An RFC 3339 time at which the entity is removed, or never."}
         delete: {type: boolean, description: "Removes the entity, with its timers and events. The result and the sends still go out."}
+    Read:
+      type: object
+      description: A table or a row_version that the worker's manifest lacks gives the caller 503, here and in a write.
+      additionalProperties: false
+      required: [op, table]
+      properties:
+        op: {type: string, enum: [get, scan, length]}
+        table: {$ref: "#/components/schemas/Name"}
+        row_version: {$ref: "#/components/schemas/Version"}
+        key: {description: For a get.}
+        equal: {description: "For a scan, as are the rest. A key, which may lack its last parts."}
+        from: {description: The lowest value of the part after those of equal.}
+        to: {description: The first value of that part which is too high.}
+        after: {description: "A whole key, after which the scan begins. The last key of a page is the cursor for the next."}
+        reverse: {type: boolean}
+        limit: {type: integer, minimum: 0, description: Absent or zero is all rows.}
+    Answer:
+      type: object
+      additionalProperties: true
+      required: [read]
+      properties:
+        read: {type: object, additionalProperties: true, description: The Read that it answers.}
+        length: {type: integer, format: int64}
+        rows:
+          type: array
+          description: For a scan, and for a get, which finds one or none.
+          items:
+            type: object
+            additionalProperties: true
+            required: [key, value]
+            properties:
+              key: {description: A time in it is in UTC.}
+              value: {$ref: "#/components/schemas/Any"}
+              expire_at: {type: string, format: date-time}
+              from_version: {type: integer, description: "The row is stored in this older version, so migrate it."}
+    Write:
+      type: object
+      additionalProperties: false
+      required: [op, table]
+      properties:
+        op: {type: string, enum: [put, append, delete, clear]}
+        table: {$ref: "#/components/schemas/Name"}
+        row_version: {$ref: "#/components/schemas/Version"}
+        key: {description: For a put and a delete.}
+        value: {description: "For a put and an append. The whole row, with any members that the handler does not know."}
+        expire_at: {type: string, description: "An RFC 3339 time, or never, in place of the table's ttl_ms."}
+    Indexed:
+      type: object
+      description: An Index as your manifest declares it, and its entries. The worker passes over one that its own manifest lacks.
+      additionalProperties: false
+      required: [name, key]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        version: {$ref: "#/components/schemas/Version"}
+        key: {$ref: "#/components/schemas/KeyParts"}
+        value: {$ref: "#/components/schemas/Schema"}
+        public: {type: boolean}
+        by_caller: {type: boolean}
+        authorize: {type: boolean}
+        entries:
+          type: array
+          maxItems: 1024
+          description: An entity may have 256 different ones in all its indexes.
+          items:
+            type: object
+            additionalProperties: false
+            required: [key]
+            properties:
+              key: {$ref: "#/components/schemas/Any"}
+              value: {description: An empty object where none is given.}
     Command:
       type: object
       description: What a webhook's request leads to. Without one it is ignored. It has exactly one of type and singleton.

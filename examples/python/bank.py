@@ -1,11 +1,11 @@
-"""Accounts that transfer money exactly once, with a service for the outside world."""
+"""Accounts that transfer money exactly once, with a ledger each, an index, and a service for the outside world."""
 
 import json
 import os
 import sys
 from typing import TypedDict
 
-from shardkeel import Handlers, Reject, Reply, Turn, server, verify_standard, webhook_body
+from shardkeel import Handlers, Index, Reject, Reply, Table, Turn, server, verify_standard, webhook_body
 
 LIMIT = 1_000_000_000
 PAYMENTS_SECRET = os.environ.get("PAYMENTS_SECRET", "")
@@ -16,13 +16,25 @@ class Account(TypedDict):
     pending: int  # transfers that have left and are not settled
 
 
+class Line(TypedDict):
+    amount: int
+    balance: int  # afterwards
+    time: str
+
+
 def record(**properties: object) -> object:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
+INTEGER = {"type": "integer"}
 AMOUNT = {"type": "integer", "minimum": 1, "maximum": LIMIT}
 ID = {"type": "string", "minLength": 1, "maxLength": 64}
-ACCOUNT = record(balance={"type": "integer"}, pending={"type": "integer"})
+ACCOUNT = record(balance=INTEGER, pending=INTEGER)
+PAGE = {"type": "object", "properties": {"before": {"type": "integer", "minimum": 1, "maximum": 2**63 - 1}}, "additionalProperties": False}
+LINES = {"type": "array", "items": record(line=INTEGER, amount=INTEGER, balance=INTEGER, time={"type": "string"})}
+
+LEDGER = Table[int, Line]("ledger", "integer")
+BY_BALANCE = Index("by_balance", "integer", lambda _id, account: [(account["balance"], {})], public=True)
 
 MANIFEST = {
     "protocol": 1,
@@ -31,6 +43,8 @@ MANIFEST = {
             "name": "account",
             "view": {"output": ACCOUNT},
             "events": ["credited"],
+            "tables": [LEDGER],
+            "indexes": [BY_BALANCE],
             "methods": {
                 "deposit": {"kind": "command", "public": True, "input": record(amount=AMOUNT), "output": ACCOUNT},
                 "transfer": {
@@ -42,6 +56,7 @@ MANIFEST = {
                     "rejections": [{"status": 409, "code": "insufficient_funds"}],
                 },
                 "settled": {"kind": "command"},
+                "statement": {"kind": "query", "public": True, "must_exist": True, "input": PAGE, "output": LINES},
             },
         }
     ],
@@ -64,11 +79,22 @@ def view(turn: Turn) -> Reply:
     return {"result": shown(load(turn))}
 
 
+def book(turn: Turn, account: Account, amount: int) -> None:
+    account["balance"] += amount
+    LEDGER.append(turn, Line(amount=amount, balance=account["balance"], time=turn["time"]))
+
+
+def statement(turn: Turn) -> Reply:
+    before = turn["input"].get("before")
+    lines = LEDGER.scan(turn, reverse=True, after=before and int(before), limit=50)
+    return {"result": [dict(line, line=n) for n, line in lines]}
+
+
 def deposit(turn: Turn) -> Reply:
     account, amount = load(turn), int(turn["input"]["amount"])
     if account["balance"] + amount > LIMIT:
         raise Reject(409, "account_full", f"an account takes no deposit beyond {LIMIT}")
-    account["balance"] += amount
+    book(turn, account, amount)
     return {"state": account, "result": shown(account), "events": [{"name": "credited", "data": {"amount": amount}}]}
 
 
@@ -76,9 +102,9 @@ def transfer(turn: Turn) -> Reply:
     account, amount = load(turn), int(turn["input"]["amount"])
     if amount > account["balance"]:
         raise Reject(409, "insufficient_funds", f"the balance is {account['balance']}")
-    account["balance"] -= amount
+    book(turn, account, -amount)
     account["pending"] += 1
-    # The debit and the send commit together, or neither does.
+    # The debit, its line and the send commit together, or none does.
     return {
         "state": account,
         "result": shown(account),
@@ -91,7 +117,7 @@ def settled(turn: Turn) -> Reply:
     account["pending"] -= 1
     reply: Reply = {"state": account, "result": {}}
     if "rejection" in turn["input"]:
-        account["balance"] += turn["input"]["request"]["amount"]
+        book(turn, account, turn["input"]["request"]["amount"])
         reply["sends"] = [{"service": "mail", "method": "bounced", "input": {"account": turn["id"]}}]
     return reply
 
@@ -126,6 +152,7 @@ HANDLERS: Handlers = {
     ("account", "deposit"): deposit,
     ("account", "transfer"): transfer,
     ("account", "settled"): settled,
+    ("account", "statement"): statement,
     ("mail", "bounced"): bounced,
     ("payments", "_webhook"): paid,
 }

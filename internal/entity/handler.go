@@ -31,6 +31,8 @@ type Turn struct {
 	// Stored says that the input comes from a timer or a send, and so from some
 	// version of a program and not from a stranger.
 	Stored bool
+	// Memo is what the handler leaves for its type's Entries.
+	Memo any
 
 	entity    *entity
 	message   *message // nil in a stop hook
@@ -89,6 +91,11 @@ func (t *Turn) Context() context.Context {
 	if t.reads() {
 		t.Vary() // it leads to the baggage, to other entities and to the outside
 	}
+	return t.SteadyContext()
+}
+
+// SteadyContext is Context for a handler whose result is known not to depend on what that leads to.
+func (t *Turn) SteadyContext() context.Context {
 	t.once.Do(func() {
 		t.ctx, t.cancel = context.WithDeadline(t.span.Into(telemetry.WithBaggage(t.Tenure(), t.baggage())), t.deadline)
 		t.ctx = call.WithOrigin(dispatch.Into(t.ctx, t.slot), t)

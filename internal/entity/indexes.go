@@ -167,9 +167,18 @@ func (s *Shard) buildStep(ctx context.Context, b record.Build) (record.Build, er
 		return b, err
 	}
 	b.Cursor, b.Done = next, b.Done+int64(len(ids))
+	away := false
 	for attempt, wait := 1, pause.Doubling(10*time.Millisecond, time.Second); len(ids) > 0; attempt++ {
-		var again []string
-		for i, refusal := range s.reindexAll(ids) {
+		asked := len(ids)
+		if away {
+			asked = 1 // which is enough to tell when the handlers are back
+		}
+		again, refusals := slices.Clone(ids[asked:]), s.reindexAll(ids[:asked])
+		away = slices.ContainsFunc(refusals, func(refusal *call.Error) bool { return refusal != nil && refusal.Away })
+		if away {
+			attempt = 0
+		}
+		for i, refusal := range refusals {
 			switch {
 			case refusal == nil:
 			case refusal == errRedisFull || refusal == errRedisRefuses || refusal == errStalled || !refusal.IsFailure() && attempt < reindexAttempts:

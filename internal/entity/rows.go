@@ -18,7 +18,7 @@ import (
 // Table is one of a type's tables.
 type Table struct {
 	table.Spec
-	// Migrate brings a row of an older version straight to Version.
+	// Migrate brings a row of an older version straight to Version. Without it, the handler gets the row as it is stored.
 	Migrate func(t *Turn, from int, row []byte) ([]byte, error)
 }
 
@@ -28,6 +28,8 @@ type Row struct {
 	Value []byte
 	// Expires is in Unix milliseconds, or zero for never.
 	Expires int64
+	// Version is that in which a row that was read is stored.
+	Version int
 }
 
 // rows is what a turn has once it has used a table.
@@ -53,8 +55,8 @@ func (t *Turn) GetRow(tb *Table, k string) (*Row, error) {
 	if err != nil || stored == nil {
 		return nil, err
 	}
-	row := &Row{Key: k, Value: stored.Value, Expires: stored.Expires}
-	if err = tb.Readable(stored); err == nil && stored.Version < tb.Version {
+	row := &Row{Key: k, Value: stored.Value, Expires: stored.Expires, Version: stored.Version}
+	if err = tb.Readable(stored); err == nil && stored.Version < tb.Version && tb.Migrate != nil {
 		if row.Value, err = tb.Migrate(t, stored.Version, stored.Value); err != nil {
 			err = fmt.Errorf("migrate a row of table %q: %w", tb.Name, err)
 		}
@@ -101,6 +103,15 @@ func (t *Turn) CountRows(tb *Table) (n int64, err error) {
 		return err
 	})
 	return n, err
+}
+
+// LastRowKey returns the highest integer key that the table has ever had, or zero. It reads nothing.
+func (t *Turn) LastRowKey(tb *Table) (last uint64, err error) {
+	err = t.withRows(tb, false, func(d *table.Draft) error {
+		last = d.Last(&tb.Spec)
+		return nil
+	})
+	return last, err
 }
 
 // RowExpiry is when a row that is put now expires by its table's TTL, or zero.

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -135,7 +136,45 @@ func TestPythonBankConservesMoneyUnderKills(t *testing.T) {
 	for i := range accounts {
 		awaitBody(t, g, harness.EntityPath("account", fmt.Sprint(i)), fmt.Sprintf(`{"balance":%d,"pending":0}`, want[i].Load()))
 	}
+	// Each transfer has a line in two ledgers, beside the openings, the payment, and the bounce's two.
+	lines := 0
+	for i := range accounts {
+		lines += checkLedger(t, g, fmt.Sprint(i), want[i].Load())
+		found := g.Do(http.MethodGet, fmt.Sprint("/v1/indexes/account/by_balance?key=", want[i].Load()), "").Want(t, 200)
+		if !strings.Contains(found.Body, fmt.Sprintf(`"id":"%d"`, i)) {
+			t.Errorf("account %d is not under its balance: %v", i, found)
+		}
+	}
+	if want := 2*int(transfers.Load()) + accounts + 3; lines != want {
+		t.Errorf("the ledgers have %d lines, want %d", lines, want)
+	}
+	g.Do(http.MethodGet, "/v1/indexes/account/by_balance/_count", "").WantBody(t, fmt.Sprintf(`{"count":%d}`, accounts+1))
 	t.Logf("%d transfers", transfers.Load())
+}
+
+// checkLedger follows an account's statement back from its balance to nothing, and returns how many lines it has.
+func checkLedger(t *testing.T, g *harness.Gateway, id string, balance int64) (lines int) {
+	t.Helper()
+	for query, last := "", 0; last != 1; query = fmt.Sprint("?before=", last) {
+		var page []struct {
+			Line            int
+			Amount, Balance int64
+		}
+		r := g.Do(http.MethodGet, harness.EntityPath("account", id)+"/statement"+query, "").Want(t, 200)
+		if err := json.Unmarshal([]byte(r.Body), &page); err != nil || len(page) == 0 {
+			t.Fatalf("the statement%s of %s is %v", query, id, r)
+		}
+		for _, line := range page {
+			if line.Balance != balance || last != 0 && line.Line != last-1 {
+				t.Fatalf("before line %d, account %s had %d, and its ledger has %+v", last, id, balance, line)
+			}
+			last, balance, lines = line.Line, balance-line.Amount, lines+1
+		}
+	}
+	if balance != 0 {
+		t.Errorf("the lines of account %s miss its balance by %d", id, balance)
+	}
+	return lines
 }
 
 func TestPythonHelper(t *testing.T) {
@@ -152,10 +191,5 @@ func TestPythonBankRefusesAnotherSecret(t *testing.T) {
 	t.Parallel()
 	_, address := startBank(t)
 	w := harness.New(t, redistest.Start(t), settings(address, "SHARDKEEL_REMOTE_SECRET=not the secret of the bank")...).Worker()
-	harness.Eventually(t, "the refusal to be logged", func(context.Context) error {
-		if output := w.Output(); !strings.Contains(output, "refuses this worker's signature") {
-			return fmt.Errorf("the log is %s", output)
-		}
-		return nil
-	})
+	awaitLog(t, w, "refuses this worker's signature")
 }

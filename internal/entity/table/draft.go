@@ -125,11 +125,14 @@ func (d *Draft) write(spec *Spec, k string, row *record.Row) error {
 	return nil
 }
 
+// Last returns the highest integer key that the table has ever had, or zero.
+func (d *Draft) Last(spec *Spec) uint64 { return d.table(spec).last }
+
 // Next returns the key for a row that is appended: the lowest above all that the table has ever had, from 1.
 func (d *Draft) Next(spec *Spec) (string, error) {
 	if !spec.Key.Scalar() || spec.Key[0].Kind != key.Integer {
 		return "", fmt.Errorf("table %q has the key %q, and only one whose key is an integer can be appended to", spec.Name, spec.Key)
-	} else if last := d.table(spec).last; last < math.MaxUint64 {
+	} else if last := d.Last(spec); last < math.MaxUint64 {
 		return key.Uint(last + 1), nil
 	}
 	return "", call.Errorf(call.CodeTooLarge, "table %q has had the highest key there is, so nothing can be appended", spec.Name)

@@ -18,7 +18,7 @@ const (
 	literal role = iota
 	literalSet
 	namedLiteralSets
-	// declaration is the manifest, a type, a service, a webhook, a method or a view.
+	// declaration is the manifest, a type, a service, a webhook, a method, a view, a table or an index.
 	declaration
 	declarationSet
 	namedDeclarations
@@ -37,6 +37,7 @@ var (
 		declaration: {
 			"types": declarationSet, "services": declarationSet, "webhooks": declarationSet, "methods": namedDeclarations, "view": declaration,
 			"events": literalSet, "rejections": literalSet, "input": schema, "output": schema,
+			"tables": declarationSet, "indexes": declarationSet, "value": schema,
 		},
 		schema: {
 			"required": literalSet, "enum": literalSet, "type": literalSet, "examples": literalSet,
@@ -58,16 +59,43 @@ var (
 // digestOf stands for a manifest's meaning. An endpoint that builds its lists from hash
 // maps gives another order each time, and every change costs a rolling update.
 func digestOf(manifest []byte) (string, error) {
-	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(manifest)) // which keeps every digit
+	return digester{}.of(manifest, declaration)
+}
+
+// outline stands for what a schema allows, whatever it tells a reader. The entries
+// of an index are stored under it, so a change to this function builds them all anew.
+func outline(valueSchema []byte) string {
+	digest, _ := digester{bare: true}.of(valueSchema, schema) // it has been scanned, or is absent
+	return digest
+}
+
+// sameJSON reports whether two values differ only in spacing, in escapes and in the order of members. Either may be absent.
+func sameJSON(a, b []byte) bool {
+	if bytes.Equal(a, b) {
+		return true
+	}
+	first, errA := digester{}.of(a, literal)
+	second, errB := digester{}.of(b, literal)
+	return errA == nil && errB == nil && first == second
+}
+
+type digester struct {
+	byPosition bool
+	// bare leaves out a schema's annotations.
+	bare bool
+}
+
+var annotations = []string{"title", "description", "examples", "$comment", "deprecated"}
+
+func (d digester) of(text []byte, r role) (string, error) {
+	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(text)) // which keeps every digit
 	if err != nil {
 		return "", err
 	}
 	// A reference such as "#/anyOf/0" gives the order of alternatives a meaning.
-	d := digester{byPosition: bytes.Contains(manifest, []byte("Of/")) || bytes.Contains(manifest, []byte(`Of\/`))}
-	return d.digest(doc, declaration), nil
+	d.byPosition = bytes.Contains(text, []byte("Of/")) || bytes.Contains(text, []byte(`Of\/`))
+	return d.digest(doc, r), nil
 }
-
-type digester struct{ byPosition bool }
 
 func (d digester) digest(value any, r role) string {
 	var parts []string
@@ -77,6 +105,9 @@ func (d digester) digest(value any, r role) string {
 			r = schema
 		}
 		for name, member := range v {
+			if d.bare && r == schema && slices.Contains(annotations, name) {
+				continue
+			}
 			inner, named := memberRoles[r][name]
 			if !named {
 				inner = innerRoles[r]

@@ -91,11 +91,9 @@ func (r *reply) apply(t effector, typ *typeSpec) error {
 		t.Emit(event.Name, orEmpty(event.Data))
 	}
 	if r.ExpireAt != nil {
-		var at time.Time
-		if *r.ExpireAt != "never" {
-			if err := at.UnmarshalText([]byte(*r.ExpireAt)); err != nil || at.IsZero() {
-				return fmt.Errorf(`expire_at is %.80q; use an RFC 3339 time, or "never"`, *r.ExpireAt)
-			}
+		at, err := parseExpiry(*r.ExpireAt)
+		if err != nil {
+			return err
 		}
 		t.ExpireAt(at)
 	}
@@ -103,6 +101,14 @@ func (r *reply) apply(t effector, typ *typeSpec) error {
 		t.Delete()
 	}
 	return nil
+}
+
+// parseExpiry gives the zero time for "never".
+func parseExpiry(text string) (at time.Time, _ error) {
+	if text != "never" && (at.UnmarshalText([]byte(text)) != nil || at.IsZero()) {
+		return at, fmt.Errorf(`expire_at is %.80q; use an RFC 3339 time, or "never"`, text)
+	}
+	return at, nil
 }
 
 func orEmpty(v jsontext.Value) stdjson.RawMessage {

@@ -17,7 +17,7 @@ import (
 func (e *endpoint) entityType(spec *typeSpec) *entity.Type {
 	t := &entity.Type{
 		Name: spec.Name, Prefix: spec.Name, Shape: record.Sharded, Shards: spec.Shards, StateVersion: spec.stateVersion(), Dispatch: e.dispatch,
-		TTL: millis(spec.TTL), Methods: map[string]entity.Method{},
+		TTL: millis(spec.TTL), Methods: map[string]entity.Method{}, Tables: spec.tables,
 		Emits: len(spec.Events) > 0, EventHistory: cmp.Or(spec.EventHistory, defaultEventHistory),
 	}
 	if spec.Singleton {
@@ -35,6 +35,7 @@ func (e *endpoint) entityType(spec *typeSpec) *entity.Type {
 	if t.StateVersion > 1 {
 		t.Migrate = e.migration(spec)
 	}
+	e.addIndexes(t, spec)
 	// These run on the clock of the method that follows them.
 	preceded := e.timeout * time.Duration(count(t.Migrate != nil, spec.OnStart, spec.Authorize))
 	for name, m := range spec.Methods {
@@ -54,7 +55,8 @@ func (e *endpoint) entityType(spec *typeSpec) *entity.Type {
 	}
 	if spec.View != nil {
 		view := e.method(spec, call.ViewMethod, &methodSpec{Kind: kindView})
-		t.Methods[call.ViewMethod] = entity.Method{Kind: call.View, Public: true, Run: view, MayVary: spec.View.Varies, Output: compact(spec.View.Output)}
+		mayVary := spec.View.Varies || len(spec.Tables) > 0 // a row can expire under one version
+		t.Methods[call.ViewMethod] = entity.Method{Kind: call.View, Public: true, Run: view, MayVary: mayVary, Output: compact(spec.View.Output)}
 	}
 	if spec.View != nil || t.Emits {
 		t.Methods[call.EventsMethod] = entity.Method{Kind: call.Watch, Public: true}
@@ -84,6 +86,18 @@ func claims(text string) jsontext.Value {
 	return jsontext.Value(text)
 }
 
+// finish gives a turn the effects of its last reply, and returns the state that follows.
+func (r *reply) finish(t *entity.Turn, spec *typeSpec, before []byte, terms terms) ([]byte, error) {
+	if len(spec.Indexes) > 0 {
+		memo := indexMemo{durable: terms.durable}
+		if given(r.State) {
+			memo.indexes = r.Indexes
+		}
+		t.Memo = memo
+	}
+	return r.stateAfter(t, before), r.apply(t, spec)
+}
+
 // stateAfter returns the state that a reply leaves, or nil if a stored one stays. An absent entity gets
 // one in any case, as in Go, so that its timers and events have an owner. Its start hook may have given it one.
 func (r *reply) stateAfter(t *entity.Turn, before []byte) []byte {
@@ -100,6 +114,7 @@ func (r *reply) stateAfter(t *entity.Turn, before []byte) []byte {
 
 func (e *endpoint) method(spec *typeSpec, name string, m *methodSpec) entity.Handler {
 	return func(t *entity.Turn, state []byte) (newState, result []byte, err error) {
+		ctx := t.SteadyContext() // only a view may be revalidated, and its manifest says whether it varies
 		input, refusal := t.Input, (*call.Error)(nil)
 		if m.Kind == kindView {
 			input = nil
@@ -107,7 +122,7 @@ func (e *endpoint) method(spec *typeSpec, name string, m *methodSpec) entity.Han
 			input, refusal = m.schema.fromQuery(input)
 		}
 		if refusal == nil {
-			input, refusal = e.readInput(t.Context(), m.schema, input, t.Stored)
+			input, refusal = e.readInput(ctx, m.schema, input, t.Stored)
 		}
 		if refusal != nil {
 			return nil, nil, refusal
@@ -119,14 +134,13 @@ func (e *endpoint) method(spec *typeSpec, name string, m *methodSpec) entity.Han
 		} else if m.Kind == kindView {
 			posted.Claims = nil // a 304 would go on showing what a lost claim had allowed
 		}
-		r, err := e.post(t.Context(), posted, terms{timeout: m.timeout, durable: t.Durable()})
-		if err == nil {
-			err = r.apply(t, spec)
-		}
+		terms := terms{timeout: m.timeout, durable: t.Durable()}
+		r, err := e.run(ctx, t, spec, posted, terms)
 		if err != nil {
 			return nil, nil, err
 		}
-		return r.stateAfter(t, state), compact(r.Result), nil
+		newState, err = r.finish(t, spec, state, terms)
+		return newState, compact(r.Result), err
 	}
 }
 
@@ -134,27 +148,27 @@ func (e *endpoint) authorizer(spec *typeSpec) entity.Handler {
 	return func(t *entity.Turn, state []byte) (_, _ []byte, err error) {
 		posted := turnOf(t, kindAuthorize, spec, state)
 		posted.Method = t.Method()
-		r, err := e.post(t.Context(), posted, terms{durable: t.Durable()})
-		// Only an explicit yes lets a call in, not some handler's result that was meant for a command.
-		if err == nil && (r.Result.Kind() != 't' || r.hasEffects()) {
-			err = errors.New("the reply to an authorization is the result true with no effects, or a rejection")
-		}
-		return nil, nil, err
+		return nil, nil, verdict(e.run(t.Context(), t, spec, posted, terms{durable: t.Durable()}))
 	}
+}
+
+// verdict lets a call in only for an explicit yes, and not for some handler's result that was meant for a command.
+func verdict(r *reply, err error) error {
+	if err == nil && (r.Result.Kind() != 't' || r.hasEffects()) {
+		return errors.New("the reply to an authorization is the result true with no effects, or a rejection")
+	}
+	return err
 }
 
 // hook is never durable, and nor is a migration: the message that waits behind
 // one has not run, so an endpoint that is too slow must not use up its attempts.
 func (e *endpoint) hook(spec *typeSpec, kind string) entity.Handler {
 	return func(t *entity.Turn, state []byte) (newState, _ []byte, err error) {
-		r, err := e.post(t.Context(), turnOf(t, kind, spec, state), terms{})
+		r, err := e.run(t.Context(), t, spec, turnOf(t, kind, spec, state), terms{})
 		if err == nil {
-			err = r.apply(t, spec)
+			newState, err = r.finish(t, spec, state, terms{})
 		}
-		if err != nil {
-			return nil, nil, err
-		}
-		return r.stateAfter(t, state), nil, nil
+		return newState, nil, err
 	}
 }
 
@@ -166,15 +180,20 @@ func (e *endpoint) migration(spec *typeSpec) func(*entity.Turn, int, []byte) ([]
 		posted := turnOf(t, kindMigrate, spec, state)
 		posted.FromVersion = from
 		r, err := e.post(t.Context(), posted, terms{})
-		if refusal, ok := errors.AsType[*call.Error](err); ok && refusal.Rejected {
-			// It would pass for the answer of the message that waits.
-			return nil, fmt.Errorf("a migration cannot reject, and this one gave %s: %s", refusal.Code, refusal.Detail)
-		} else if err != nil {
-			return nil, err
+		if err != nil {
+			return nil, noRejection("a migration", err)
 		}
 		if !given(r.State) || r.hasEffects() {
 			return nil, errors.New("the reply to a migration has the new state, and no effects")
 		}
 		return compact(r.State), nil
 	}
+}
+
+// noRejection makes a failure of a rejection that would pass for the answer of the message that waits.
+func noRejection(what string, err error) error {
+	if refusal, ok := errors.AsType[*call.Error](err); ok && refusal.Rejected {
+		return fmt.Errorf("%s cannot reject, and this one gave %s: %s", what, refusal.Code, refusal.Detail)
+	}
+	return err
 }

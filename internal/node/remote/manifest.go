@@ -7,6 +7,7 @@
 package remote
 
 import (
+	"cmp"
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -27,7 +29,7 @@ const (
 	maxEventHistory  = 16384
 	maxRoutees       = 1024
 	maxShards        = 16384
-	maxStateVersion  = 1_000_000
+	maxVersion       = 1_000_000 // of a state, a row or an index
 	// maxMillis is a hundred years, well short of what overflows a time.Duration.
 	maxMillis = 100 * 365 * 24 * 3600 * 1000
 
@@ -37,15 +39,17 @@ const (
 
 // The kinds of turn. The first two are also those of a manifest's methods.
 const (
-	kindCommand   = "command"
-	kindQuery     = "query"
-	kindView      = "view"
-	kindAuthorize = "authorize"
-	kindMessage   = "message"
-	kindStart     = "start"
-	kindStop      = "stop"
-	kindMigrate   = "migrate"
-	kindWebhook   = "webhook"
+	kindCommand        = "command"
+	kindQuery          = "query"
+	kindView           = "view"
+	kindAuthorize      = "authorize"
+	kindMessage        = "message"
+	kindStart          = "start"
+	kindStop           = "stop"
+	kindMigrate        = "migrate"
+	kindWebhook        = "webhook"
+	kindIndex          = "index"
+	kindAuthorizeIndex = "authorize_index"
 )
 
 // manifest is what an endpoint offers. It is not changed once parsed.
@@ -73,14 +77,14 @@ type typeSpec struct {
 	OnStart      bool                   `json:"on_start"`
 	OnStop       bool                   `json:"on_stop"`
 	StateVersion *int                   `json:"state_version"`
+	Tables       []*tableSpec           `json:"tables"`
+	Indexes      []*indexSpec           `json:"indexes"`
+
+	// tables are the Tables by name, as the runtime takes them.
+	tables map[string]*entity.Table
 }
 
-func (t *typeSpec) stateVersion() int {
-	if t.StateVersion == nil {
-		return 1
-	}
-	return *t.StateVersion
-}
+func (t *typeSpec) stateVersion() int { return orFirst(t.StateVersion) }
 
 type viewSpec struct {
 	Output jsontext.Value `json:"output"`
@@ -206,8 +210,9 @@ func (t *typeSpec) prepare() error {
 		return fmt.Errorf("shards is %d; make it 1 to %d", t.Shards, maxShards)
 	case t.EventHistory < 0 || t.EventHistory > maxEventHistory:
 		return fmt.Errorf("event_history is %d; make it 1 to %d", t.EventHistory, maxEventHistory)
-	case t.stateVersion() < 1 || t.stateVersion() > maxStateVersion:
-		return fmt.Errorf("state_version is %d; make it 1 to %d", t.stateVersion(), maxStateVersion)
+	}
+	if err := cmp.Or(checkVersion("state_version", t.StateVersion), t.prepareTables(), t.checkIndexes()); err != nil {
+		return err
 	}
 	for _, name := range t.Events {
 		if !call.ValidName(name) || name == "view" || name == "reset" {

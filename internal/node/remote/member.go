@@ -121,12 +121,19 @@ func (c currentPermits) StepPermits(ctx context.Context, steps []storage.PermitS
 	return current.Permits().StepPermits(ctx, steps)
 }
 
-// checkNotLowered refuses a manifest that an old copy of an endpoint has served. Its types could not read their states.
+// checkNotLowered refuses a manifest that an old copy of an endpoint has served. Its types could not read their states or their rows.
 func checkNotLowered(last, next *manifest) error {
 	for _, was := range last.Types {
 		for _, t := range next.Types {
-			if t.Name == was.Name && t.stateVersion() < was.stateVersion() {
+			if t.Name != was.Name {
+				continue
+			} else if t.stateVersion() < was.stateVersion() {
 				return fmt.Errorf("type %q goes back from state version %d, which cannot be lowered", t.Name, was.stateVersion())
+			}
+			for name, old := range was.tables {
+				if tb := t.tables[name]; tb != nil && tb.Version < old.Version {
+					return fmt.Errorf("table %q of type %q goes back from row version %d, which cannot be lowered", name, t.Name, old.Version)
+				}
 			}
 		}
 	}

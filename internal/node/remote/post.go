@@ -35,11 +35,14 @@ type turn struct {
 	Traceparent string         `json:"traceparent,omitempty"`
 
 	// These are only for an entity.
-	Exists       *bool `json:"exists,omitzero"`
-	StateVersion int   `json:"state_version,omitzero"`
-	FromVersion  int   `json:"from_version,omitzero"`
-	Timer        *tick `json:"timer,omitzero"`
+	Exists       *bool             `json:"exists,omitzero"`
+	StateVersion int               `json:"state_version,omitzero"`
+	FromVersion  int               `json:"from_version,omitzero"`
+	Timer        *tick             `json:"timer,omitzero"`
+	LastKeys     map[string]uint64 `json:"last_keys,omitempty"`
+	Answers      []jsontext.Value  `json:"answers,omitempty"`
 
+	Index   *queried         `json:"index,omitzero"`
 	Request *providerRequest `json:"request,omitzero"`
 }
 
@@ -58,6 +61,8 @@ type terms struct {
 	durable bool
 	// occupies says that the handler has a place under a limit of calls at once, which is freed when post returns.
 	occupies bool
+	// reads says that the handler may ask for rows.
+	reads bool
 }
 
 // timeFor returns how long the endpoint has. A turn that outlasts its deadline
@@ -108,6 +113,8 @@ func (e *endpoint) post(ctx context.Context, t turn, terms terms) (*reply, error
 	})
 	if err == nil && r.Command != nil && t.Kind != kindWebhook {
 		return nil, errors.New("only a webhook's reply can have a command; use sends")
+	} else if err == nil && len(r.Reads) > 0 && !terms.reads {
+		return nil, fmt.Errorf("a turn of the kind %s has no tables to read", t.Kind)
 	}
 	if err == nil || errors.As(err, new(*call.Error)) || errors.As(err, new(*failure)) {
 		return r, err
@@ -136,7 +143,7 @@ func (e *endpoint) unanswered(ctx context.Context, t *turn, terms terms, err err
 		return call.Errorf(call.CodeOutcomeUnknown, inDoubt, t.Type, "gave no valid reply")
 	}
 	if second := time.Now().Unix(); e.warned.Swap(second) != second {
-		e.log.WarnContext(ctx, "a remote endpoint is unavailable", "kind", t.Kind, "type", t.Type, "method", t.Method, "error", down)
+		e.log.WarnContext(ctx, "a remote endpoint is unavailable", "kind", t.Kind, "type", t.Type, "id", t.ID, "method", t.Method, "error", down)
 	}
 	if terms.durable && down.what == tooSlow && down.unsure {
 		// The endpoint took the request, so this was a run. Uncounted, a handler that is always too slow would run for ever.
@@ -153,6 +160,7 @@ func (e *endpoint) unanswered(ctx context.Context, t *turn, terms terms, err err
 		return call.Errorf(call.CodeOutcomeUnknown, inDoubt, t.Type, down.what)
 	}
 	away := call.Errorf(call.CodeUnavailable, "the remote endpoint of %q %s, and nothing was changed; try again", t.Type, down.what)
+	away.Away = true
 	away.Acted = down.unsure && t.Kind == kindMessage // its sender only waits, but must not take it for one that never began
 	return away
 }

@@ -24,6 +24,10 @@ func command(members string) string {
 	return withType(`"methods":{"m":{"kind":"command",` + members + `}}`)
 }
 
+func declaring(what, elements string) string {
+	return withType(`"methods":{"m":{"kind":"command"}},"` + what + `":[` + elements + `]`)
+}
+
 func service(limits, members string) string {
 	return `{"protocol":1,"services":[{"name":"a","limits":{` + limits + `},"methods":{"m":{` + members + `}}}]}`
 }
@@ -66,6 +70,27 @@ func TestBadManifestsAreNamed(t *testing.T) {
 		{`{"protocol":1,"webhooks":[{"name":"a"},{"name":"a"}]}`, "webhook a is declared twice"},
 		{`{"protocol":1,"webhooks":[{"name":"a","max_bytes":-1}]}`, "limit of bytes"},
 		{`{"protocol":1,"webhooks":[{"name":"a","keep_keys_ms":18446744073710}]}`, "keep_keys_ms"},
+		{declaring("tables", `null`), "a table is null"},
+		{declaring("tables", strings.Repeat("{},", maxTables)+"{}"), "65 tables"},
+		{declaring("tables", `{"name":"T","key":"string"}`), `table "T": the name must match`},
+		{declaring("tables", `{"name":"t"}`), "it has 0 parts"},
+		{declaring("tables", `{"name":"t","key":"float"}`), `of the kind "float"`},
+		{declaring("tables", `{"name":"t","key":"a:time a:string"}`), "two parts are named"},
+		{declaring("tables", `{"name":"t","key":"string string"}`), "the name of part"},
+		{declaring("tables", `{"name":"t","key":"string","ttl_ms":-1}`), "ttl_ms is -1"},
+		{declaring("tables", `{"name":"t","key":"string","row_version":0}`), "row_version is 0"},
+		{declaring("tables", `{"name":"t","key":"string"},{"name":"t","key":"time"}`), "twice"},
+		{declaring("indexes", `null`), "an index is null"},
+		{declaring("indexes", strings.Repeat("{},", maxIndexes)+"{}"), "65 indexes"},
+		{declaring("indexes", `{"name":"x","by_caller":true}`), "it has 0 parts"},
+		{declaring("indexes", `{"name":"x","key":"string","version":0}`), "version is 0"},
+		{declaring("indexes", `{"name":"x","key":"string","value":{"type":"int"}}`), "its value"},
+		{declaring("indexes", `{"name":"x","key":"string","by_caller":true}`), "by_caller is for"},
+		{declaring("indexes", `{"name":"x","key":"time","public":true,"by_caller":true}`), "by_caller is for"},
+		{declaring("indexes", `{"name":"x","key":"string","authorize":true}`), "make it public"},
+		{declaring("indexes", `{"name":"x","key":"string","entries":[]}`), "entries"},
+		{declaring("indexes", `{"name":"x","key":"string"},{"name":"x","key":"time","version":1}`), "twice"},
+		{withType(methods + `,"singleton":true,"indexes":[{"name":"x","key":"string"}]`), "a singleton takes no indexes"},
 	} {
 		if _, err := parseManifest([]byte(c[0])); err == nil || !strings.Contains(err.Error(), c[1]) {
 			t.Errorf("%s gave %v, want %q", c[0], err, c[1])
@@ -86,6 +111,8 @@ func TestOnlyOrdersWithAMeaningAreAChange(t *testing.T) {
 		{`{"protocol":1,"types":[@]}`, `{"name":"a",` + methods + `}`, `{"name":"b",` + methods + `}`, true},
 		{`{"protocol":1,"services":[@]}`, `{"name":"a","methods":{"m":{}}}`, `{"name":"b","methods":{"m":{}}}`, true},
 		{`{"protocol":1,"webhooks":[@]}`, `{"name":"a"}`, `{"name":"b"}`, true},
+		{declaring("tables", "@"), `{"name":"a","key":"time"}`, `{"name":"b","key":"time"}`, true},
+		{declaring("indexes", "@"), `{"name":"a","key":"time"}`, `{"name":"a","key":"time","version":2}`, true},
 		{command(`"rejections":[@]`), `{"status":409,"code":"a"}`, `{"status":409,"code":"b"}`, true},
 		{withType(methods + `,"events":[@]`), `"x"`, `"y"`, true},
 		{withType(methods + `,"view":{"output":{"required":[@]}}`), `"x"`, `"y"`, true},
@@ -241,11 +268,14 @@ var replies = [][2]string{
 	{`{"result":` + strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth) + `}`, "nested"},
 	{`{"rejection":{"status":409,"code":"long","detail":"` + strings.Repeat("€", maxDetailBytes) + `"}}`, "long: €"},
 	{`{"result":1,"sends":[` + strings.Repeat("{},", maxListed) + `{}]}`, "more than 1024"},
+	{`{"result":1,"writes":[` + strings.Repeat("{},", maxWrites) + `{}]}`, "more than 8192"},
+	{`{"reads":[{"op":"length","table":"t"}],"failure":{}}`, "more than one"},
+	{`{"reads":[]}`, "none of"},
 }
 
 func applyReply(t *testing.T, data []byte) (effects string, err error) {
 	r, err := parseReply(data)
-	if err != nil {
+	if err != nil || len(r.Reads) > 0 {
 		return "", err
 	}
 	turn := &recorder{t: t}

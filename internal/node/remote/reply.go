@@ -21,14 +21,17 @@ const (
 
 // reply is an endpoint's answer to a turn.
 type reply struct {
-	// It has one of these four.
+	// It has one of these five.
 	Result     jsontext.Value `json:"result"`
 	Rejection  *call.Cause    `json:"rejection"`
 	RetryAfter *int64         `json:"retry_after_ms"`
 	Failure    *failure       `json:"failure"`
+	Reads      list[readSpec] `json:"reads"`
 
 	State   jsontext.Value `json:"state"`
 	Command *commandSpec   `json:"command"`
+	Writes  writeList      `json:"writes"`
+	Indexes indexList      `json:"indexes"`
 
 	CancelSends  list[string]    `json:"cancel_sends"`
 	CancelTimers list[string]    `json:"cancel_timers"`
@@ -50,16 +53,33 @@ func (f *failure) Error() string { return "the remote handler says: " + clip(f.D
 // list is an array of at most maxListed elements.
 type list[T any] []T
 
-// UnmarshalJSONFrom stops at the first element too many.
 func (l *list[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	return decodeList(dec, (*[]T)(l), maxListed)
+}
+
+type writeList []writeSpec
+
+func (l *writeList) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	return decodeList(dec, (*[]writeSpec)(l), maxWrites)
+}
+
+// indexList has room for the indexes of two manifests.
+type indexList []indexed
+
+func (l *indexList) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	return decodeList(dec, (*[]indexed)(l), 2*maxIndexes)
+}
+
+// decodeList stops at the first element too many.
+func decodeList[T any](dec *jsontext.Decoder, l *[]T, limit int) error {
 	if token, err := dec.ReadToken(); err != nil || token.Kind() == 'n' {
 		return err
 	} else if token.Kind() != '[' {
 		return errors.New("it is not an array")
 	}
 	for dec.PeekKind() != ']' {
-		if len(*l) == maxListed {
-			return fmt.Errorf("it has more than %d elements", maxListed)
+		if len(*l) == limit {
+			return fmt.Errorf("it has more than %d elements", limit)
 		}
 		var element T
 		if err := json.UnmarshalDecode(dec, &element); err != nil {
@@ -71,7 +91,7 @@ func (l *list[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	return err
 }
 
-// parseReply returns all but a result as an error: a *call.Error, or one that holds a *failure.
+// parseReply returns all but a result and reads as an error: a *call.Error, or one that holds a *failure.
 // It refuses unknown members, since a misspelt "sends" would commit a debit without its credit.
 func parseReply(data []byte) (*reply, error) {
 	r := new(reply)
@@ -79,16 +99,18 @@ func parseReply(data []byte) (*reply, error) {
 	if err == nil {
 		err = json.Unmarshal(data, r, json.RejectUnknownMembers(true))
 	}
-	const outcomes = "result, rejection, retry_after_ms and failure"
-	switch refusals := count(r.Rejection != nil, r.RetryAfter != nil, r.Failure != nil); {
+	const outcomes = "result, reads, rejection, retry_after_ms and failure"
+	switch others := count(len(r.Reads) > 0, r.Rejection != nil, r.RetryAfter != nil, r.Failure != nil); {
 	case err != nil:
 		return nil, fmt.Errorf("read the endpoint's reply: %.400s", err.Error())
-	case refusals == 0 && len(r.Result) == 0:
+	case others == 0 && len(r.Result) == 0:
 		return nil, errors.New("the endpoint's reply has none of " + outcomes)
-	case refusals == 0:
+	case others == 0:
 		return r, nil
-	case refusals > 1 || given(r.Result):
+	case others > 1 || given(r.Result):
 		return nil, errors.New("the endpoint's reply has more than one of " + outcomes)
+	case len(r.Reads) > 0:
+		return r, nil
 	case r.Failure != nil && r.Failure.Final:
 		return nil, &call.Final{Err: r.Failure}
 	case r.Failure != nil:
@@ -125,5 +147,5 @@ func millis(n int64) time.Duration { return time.Duration(n) * time.Millisecond 
 func given(v jsontext.Value) bool { return len(v) > 0 && v.Kind() != 'n' }
 
 func (r *reply) hasEffects() bool {
-	return len(r.CancelTimers)+len(r.Timers)+len(r.CancelSends)+len(r.Sends)+len(r.Events) > 0 || r.ExpireAt != nil || r.Delete
+	return len(r.CancelTimers)+len(r.Timers)+len(r.CancelSends)+len(r.Sends)+len(r.Events)+len(r.Writes) > 0 || r.ExpireAt != nil || r.Delete
 }

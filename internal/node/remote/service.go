@@ -51,7 +51,7 @@ func (e *endpoint) message(spec *serviceSpec, name string, m *messageSpec) route
 				return nil, err
 			}
 			if given(r.State) || r.hasEffects() {
-				return nil, errors.New("a service has no commit, so its reply cannot have a state, timers, sends, events, an expiry or a delete")
+				return nil, errors.New("a service has no commit, so its reply cannot have a state, writes, timers, sends, events, an expiry or a delete")
 			}
 			return compact(r.Result), nil
 		},

@@ -85,6 +85,8 @@ type Error struct {
 	Acted bool
 	// After, if set, is when a busy message is worth trying again. Its receiver is not busy for others.
 	After time.Duration
+	// Away says that the handler is in another program, which cannot run it just now. It does not cross a link.
+	Away bool
 	// Final says that the handler wants no other run. It does not cross a link, as Receipt.Final does.
 	Final bool
 }
