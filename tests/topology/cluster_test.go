@@ -57,10 +57,7 @@ func startLists(t *testing.T, g *harness.Gateway, name string, shards ...int) *l
 	l.stop = func() { cancel(); clients.Wait() }
 	t.Cleanup(l.stop)
 	for _, shard := range shards {
-		var id string
-		for n := 0; id == "" || harness.ShardOf(id, harness.QuickShards) != shard; n++ {
-			id = fmt.Sprint(name, "-", n)
-		}
+		id := idIn(shard, name)
 		l.ids[shard] = id
 		harness.Eventually(t, "a new list", func(context.Context) error {
 			if r := g.Command("document", id, "put", "[]", "Idempotency-Key", "new"); r.Status != http.StatusOK {
