@@ -173,7 +173,7 @@ func (d *Draft) Finish() (edits []Edit, _ error) {
 			return nil, err
 		}
 		edit := Edit{Table: t.stored, Discarded: t.discarded}
-		edit.Key, edit.Last = t.spec.Key, t.last
+		edit.Key, edit.Last, edit.Lapsed = t.spec.Key, t.last, false
 		for _, k := range keys {
 			if err := t.settle(&edit, k, d.Now); err != nil {
 				return nil, err

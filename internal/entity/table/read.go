@@ -130,8 +130,11 @@ func (d *Draft) Len(spec *Spec) (int64, error) {
 	return n, nil
 }
 
-// Expires reports whether the table can look different later, with no turn between.
-func (d *Draft) Expires(spec *Spec) bool { return d.table(spec).stored.Expires != 0 }
+// Expires reports whether the table can look different, earlier or later, under the entity's present version.
+func (d *Draft) Expires(spec *Spec) bool {
+	stored := &d.table(spec).stored
+	return stored.Expires != 0 || stored.Lapsed
+}
 
 // Scan looks at about so many of the range's first keys, and returns those that have a row, for Get. It may return none
 // although rest, which is what is left of the range, has more. That is nil at the end.

@@ -72,7 +72,7 @@ func Apply(id string, tables []record.Table, edits []Edit) (after []record.Table
 		if had {
 			after = slices.Delete(after, at, at+1)
 		}
-		if edit.Rows > 0 || edit.Last > 0 {
+		if edit.Rows > 0 || edit.Last > 0 || edit.Lapsed {
 			after = slices.Insert(after, at, edit.Table)
 		}
 		if edit.Discarded != "" {
@@ -142,6 +142,7 @@ func Expire(r Reader, id string, tables []record.Table, now int64) (edits []Edit
 			edit.Writes = append(edit.Writes, Write{Key: key, Replaces: true, Expired: at})
 		}
 		edit.Rows -= int64(len(edit.Writes))
+		edit.Lapsed = edit.Lapsed || len(edit.Writes) > 0
 		edit.settle()
 		edits = append(edits, edit)
 	}

@@ -22,6 +22,8 @@ type Table struct {
 	Last uint64 `json:"last,omitempty"`
 	// Expires is a time before which none of its rows expires, or zero if none ever does.
 	Expires int64 `json:"expires,omitempty"`
+	// Lapsed says that rows have expired since a turn last wrote to it, and so under one version of the entity.
+	Lapsed bool `json:"lapsed,omitempty"`
 }
 
 // Rows is the start of all the names that one life of a table has, in the shard's hash and in its order.
