@@ -17,9 +17,11 @@ const accounts = "account"
 
 // accountState names its revision, and has what the indexes are made from.
 type accountState struct {
-	Revision int     `json:"revision"`
-	Tags     []int64 `json:"tags"`
-	Size     int64   `json:"size"`
+	Revision int `json:"revision"`
+	// Quiet lets turns change only rows. The headTable then has the number of a later revision.
+	Quiet bool    `json:"quiet"`
+	Tags  []int64 `json:"tags"`
+	Size  int64   `json:"size"`
 }
 
 // order is a command to an account. Its seed fixes what it reads and writes.
@@ -53,6 +55,9 @@ const (
 	rowTTL = 1500 * time.Millisecond
 )
 
+// headTable has at most one row, under the key zero. It has no model.
+const headTable = "head"
+
 var tableNames = [...]string{"ledger", "notes", "recent"}
 
 // teller is one process's handlers of accounts.
@@ -60,11 +65,12 @@ type teller struct {
 	*process
 	typ    *sk.Type[string, accountState]
 	tables [len(tableNames)]*sk.TableType[int64, int]
+	head   *sk.TableType[int64, int]
 }
 
 func (p *process) registerAccounts(app *sk.App) {
 	typ := sk.Entity[string, accountState](accounts, sk.Domain("sim"), sk.Deletable())
-	h := &teller{process: p, typ: typ}
+	h := &teller{process: p, typ: typ, head: sk.Table[int64, int](typ, headTable)}
 	for n, name := range tableNames {
 		var options []sk.TableOption
 		if n == recentTable {
@@ -81,12 +87,16 @@ func (p *process) registerAccounts(app *sk.App) {
 	typ.OnStop(app, h.hook)
 }
 
-// open begins a turn on a copy of the revision that its state names.
+// open begins a turn on a copy of the revision that it finds.
 func (h *teller) open(t *sk.Turn, s *accountState, seed uint64) *sitting {
 	w := h.world
 	w.pass(h.alive, func() bool { return h.paused == 0 })
-	next := new(revision)
-	w.locked(func() { next.base = w.revisions[s.Revision] })
+	next, number := new(revision), s.Revision
+	if s.Quiet {
+		later, _ := h.head.Get(t, 0)
+		number = max(number, later)
+	}
+	w.locked(func() { next.base = w.revisions[number] })
 	if next.base != nil {
 		next.tables, next.expires = next.base.tables, next.base.expires
 	}
@@ -96,8 +106,24 @@ func (h *teller) open(t *sk.Turn, s *accountState, seed uint64) *sitting {
 	return &sitting{h, t, rand.New(rand.NewPCG(seed, 0)), next}
 }
 
-// close makes the turn's revision the state, and returns its number.
+// close numbers the turn's revision, and writes that to the state or to the headTable.
 func (s *sitting) close(state *accountState) int {
+	w, r := s.world, s.next
+	w.locked(func() { r.number, w.revisions = len(w.revisions), append(w.revisions, r) })
+	if state.Quiet && s.IntN(2) == 0 {
+		s.head.Put(s.turn, 0, r.number)
+	} else {
+		s.change(state)
+	}
+	r.state = *state
+	return r.number
+}
+
+func (s *sitting) change(state *accountState) {
+	if state.Revision == 0 {
+		state.Quiet = s.IntN(2) == 0
+	}
+	state.Revision = s.next.number
 	if s.IntN(2) == 0 {
 		state.Size = s.Int64N(indexKeys)
 	}
@@ -107,13 +133,6 @@ func (s *sitting) close(state *accountState) int {
 			state.Tags[i] = s.Int64N(indexKeys)
 		}
 	}
-	w := s.world
-	w.locked(func() {
-		state.Revision = len(w.revisions)
-		s.next.state = accountState{state.Revision, slices.Clone(state.Tags), state.Size}
-		w.revisions = append(w.revisions, s.next)
-	})
-	return state.Revision
 }
 
 func (h *teller) post(t *sk.Turn, state *accountState, o order) (int, error) {
@@ -151,7 +170,10 @@ func (h *teller) audit(t *sk.Turn, state *accountState, o order) (int, error) {
 	s.scan(ledgerTable, sk.Range[int64]{})
 	s.read()
 	s.read()
-	return state.Revision, nil
+	if s.next.base == nil {
+		return 0, nil
+	}
+	return s.next.base.number, nil
 }
 
 // hook changes the state and the rows at one start or stop in three.

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -13,16 +12,22 @@ import (
 
 // drain waits until the store holds nothing that should be gone.
 func (w *world) drain() {
+	w.awaitNone(RowsAreFreed, w.leftoverRows)
+	w.awaitNone(IndexesAreBuilt, w.leftoverIndexes)
+	w.awaitNone(NothingBehind, w.leftover)
+	w.awaitUnclaimed()
+}
+
+func (w *world) awaitNone(g Guarantee, leftover func() string) {
 	const lookEvery = time.Second // a look reads all that is stored
 	var left string
 	var looked time.Time
-	w.await(w.life, NothingBehind, func() string {
+	w.await(w.life, g, func() string {
 		if time.Since(looked) >= lookEvery {
-			left, looked = w.leftover(), time.Now()
+			left, looked = leftover(), time.Now()
 		}
 		return left
 	})
-	w.awaitUnclaimed()
 }
 
 // awaitUnclaimed waits until no worker has a claim on a send. It asks without the lock, which a shard may take under its own.
@@ -41,8 +46,8 @@ func (w *world) awaitUnclaimed() {
 	}
 }
 
-// leftover names something that should be gone, or is empty. What stays is states, events, rows that never
-// expire, whole indexes, dead letters and floors, and keys and statuses until their time in the schedule.
+// leftover names something that should be gone, or is empty. What stays is states, events, rows,
+// dead letters and floors, and keys and statuses until their time in the schedule.
 func (w *world) leftover() string {
 	scheduled := map[record.ShardKey]map[string]bool{}
 	for _, space := range w.clients[0].Watcher().View().Spaces {
@@ -65,8 +70,7 @@ func (w *world) leftover() string {
 			}
 		}
 	}
-	fields := w.data.Fields("")
-	for _, f := range fields {
+	for _, f := range w.data.Fields("") {
 		kind, id, _ := record.SplitField(f.Name)
 		switch absent := typeOf(f.Shard) != accounts && w.entity(address{typeOf(f.Shard), id}).head == nil; {
 		case kind == record.KindReceipt && w.rolledBack && w.forsaken(address{typeOf(f.Shard), id}): // its message may be lost
@@ -83,7 +87,7 @@ func (w *world) leftover() string {
 			return fmt.Sprintf("the schedule of %s has %q, which is no field", shard, name)
 		}
 	}
-	return cmp.Or(w.leftoverRows(fields), w.leftoverIndexes())
+	return ""
 }
 
 // forsaken reports whether a scene that a rollback has hit has a job for an entity.

@@ -124,6 +124,9 @@ var mutants = []struct {
 		{"entity/timers/tick.go", "len(letters) > MaxLetters", "false"},
 	}},
 
+	{"a turn that changes only rows keeps its version", []Guarantee{TrueTables, NoEarlyAnswer, OneWriter}, []edit{
+		{"entity/change.go", "c.State = e.State", ""},
+	}},
 	{"a replaced row is counted again", []Guarantee{TrueTables}, []edit{
 		{"entity/table/draft.go", "edit.Rows--", "if w.Row == nil { edit.Rows-- }"},
 	}},
@@ -139,24 +142,27 @@ var mutants = []struct {
 	{"a start hook's rows are not carried", []Guarantee{TrueTables}, []edit{
 		{"entity/rows.go", "r.Redo(carried.Rows,", "r.Redo(nil,"},
 	}},
-	{"a clear leaves no mark", []Guarantee{NothingBehind}, []edit{
-		{"entity/table/draft.go", "t.discarded = t.stored.Life", ""},
+	{"a clear leaves no mark", []Guarantee{RowsAreFreed}, []edit{
+		{"entity/table/table.go", `if edit.Discarded != "" {`, "if false {"},
 	}},
-	{"a delete leaves rows", []Guarantee{NothingBehind}, []edit{
+	{"a delete leaves rows", []Guarantee{RowsAreFreed}, []edit{
 		{"storage/record/fields.go", "ops = append(ops, t.Of(id).Discard()...)", ""},
 	}},
-	{"a sweep of rows ends after one step", []Guarantee{NothingBehind}, []edit{
+	{"a sweep of rows ends after one step", []Guarantee{RowsAreFreed}, []edit{
 		{"entity/upkeep.go", "len(found.Names) < limit)", "true)"},
 	}},
-	{"a new owner sweeps no rows", []Guarantee{NothingBehind}, []edit{
+	{"a new owner sweeps no rows", []Guarantee{RowsAreFreed}, []edit{
 		{"entity/ledger.go", "s.findGarbage()", ""},
 	}},
-	{"expired rows stay", []Guarantee{NothingBehind}, []edit{
+	{"expired rows stay", []Guarantee{RowsAreFreed}, []edit{
 		{"entity/meta.go", "record.Sooner(x.Expires, x.RowsExpire())", "x.Expires"},
 	}},
 
-	{"a delete leaves index entries", []Guarantee{TrueIndexes, NothingBehind}, []edit{
+	{"a delete leaves index entries", []Guarantee{TrueIndexes, IndexesAreBuilt}, []edit{
 		{"storage/record/fields.go", "ops = append(ops, Unlist(string(e)))", "_ = e"},
+	}},
+	{"a turn that changes only rows drops its entries", []Guarantee{TrueIndexes}, []edit{
+		{"entity/change.go", "listing := index.Listing(e.meta.Entries)", "listing := index.Listing(e.meta.Entries)\n if c.Effects != nil && len(c.Rows) > 0 { listing = nil }"},
 	}},
 	{"a start hook's state gets no entries", []Guarantee{TrueIndexes}, []edit{
 		{"entity/start.go", "t.hook, t.stores = true, !s.carries(e)", "t.hook = true"},
@@ -164,16 +170,16 @@ var mutants = []struct {
 	{"a stop hook's state gets no entries", []Guarantee{TrueIndexes}, []edit{
 		{"entity/stop.go", "stores: r.existed, ", ""},
 	}},
-	{"an owner without indexes leaves them whole", []Guarantee{TrueIndexes, NothingBehind}, []edit{
+	{"an owner without indexes leaves them whole", []Guarantee{TrueIndexes, IndexesAreBuilt}, []edit{
 		{"shard/acquire.go", "Upkeep: s.region.upkeep", `Upkeep: s.region.upkeep, Stateless: s.region.upkeep == ""`},
 	}},
-	{"a build skips a step", []Guarantee{TrueIndexes, NothingBehind}, []edit{
+	{"a build skips a step", []Guarantee{TrueIndexes, IndexesAreBuilt}, []edit{
 		{"entity/indexes.go", "b.Cursor, b.Done = next,", "if b.Cursor != \"\" { ids = nil }\n b.Cursor, b.Done = next,"},
 	}},
-	{"a build passes over an entity that is refused", []Guarantee{TrueIndexes, NothingBehind}, []edit{
+	{"a build passes over an entity that is refused", []Guarantee{TrueIndexes, IndexesAreBuilt}, []edit{
 		{"entity/indexes.go", "again = append(again, ids[i])", ""},
 	}},
-	{"a build keeps a removed index's entries", []Guarantee{NothingBehind}, []edit{
+	{"a build keeps a removed index's entries", []Guarantee{IndexesAreBuilt}, []edit{
 		{"entity/indexes.go", "if slices.Equal(*listing, e.meta.Entries) {", "if !listing.Adds(e.meta.Entries) {"},
 	}},
 	{"a query answers while a shard is building", []Guarantee{TrueIndexes}, []edit{

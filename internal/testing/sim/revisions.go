@@ -28,6 +28,7 @@ func newBooks() books {
 
 // revision is the model of an account as one run of a command or a hook has left it.
 type revision struct {
+	number int
 	// base is nil for an absent account.
 	base   *revision
 	order  order
@@ -134,7 +135,7 @@ func (w *world) passedAccounts(c *storage.Commit) {
 	for _, write := range c.Writes {
 		touched[write.ID], removed[write.ID] = true, write.Version == ""
 		if write.Version != "" {
-			named[write.ID] = append(named[write.ID], w.revisions[decode[accountState](write.State).Revision])
+			named[write.ID] = append(named[write.ID], w.revisions[decode[accountState](write.State).Revision], w.storedHead(w.accounts[write.ID]))
 		}
 	}
 	for id := range touched {
@@ -160,7 +161,7 @@ func unstored(latest []*revision) []*revision {
 			found[r] = true
 		}
 	}
-	return slices.SortedFunc(maps.Keys(found), func(a, b *revision) int { return cmp.Compare(a.state.Revision, b.state.Revision) })
+	return slices.SortedFunc(maps.Keys(found), func(a, b *revision) int { return cmp.Compare(a.number, b.number) })
 }
 
 func (w *world) storedRevision(a *account, r *revision) {

@@ -86,6 +86,8 @@ const (
 	AtMostOnce        Guarantee = "a routed message arrives at most once"
 	TrueTables        Guarantee = "a table has what was written to it"
 	TrueIndexes       Guarantee = "an index is up to date or says that it is being built"
+	RowsAreFreed      Guarantee = "dropped and expired rows leave nothing behind"
+	IndexesAreBuilt   Guarantee = "the declared indexes are built, and no other stays"
 	Bounded           Guarantee = "bounded everything"
 	Progress          Guarantee = "progress"
 	Neighbours        Guarantee = "neighbours"

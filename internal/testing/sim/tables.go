@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage"
-	"github.com/shardkeel/shardkeel/internal/storage/memory"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/key"
 )
@@ -36,6 +35,23 @@ func (w *world) storedTables(a *account) []record.Table {
 	return decode[record.Meta](meta).Tables // an account has no timers, which would follow on more lines
 }
 
+// storedTable is empty for one that has never had a row.
+func storedTable(tables []record.Table, name string) *record.Table {
+	if at := slices.IndexFunc(tables, func(t record.Table) bool { return t.Name == name }); at >= 0 {
+		return &tables[at]
+	}
+	return &record.Table{Name: name}
+}
+
+// storedHead returns the revision that an account's headTable names, or nil.
+func (w *world) storedHead(a *account) *revision {
+	field := storedTable(w.storedTables(a), headTable).Of(a.id).Field(key.Int(0))
+	if r, _ := record.DecodeRow(w.storedFields(a.shard, field)[0]); r != nil {
+		return w.revisions[decode[int](r.Value)]
+	}
+	return nil
+}
+
 // wrongTables names a difference between an account's stored tables and its model, or is empty.
 func (w *world) wrongTables(a *account) string {
 	var models [len(tableNames)]tableModel
@@ -44,11 +60,7 @@ func (w *world) wrongTables(a *account) string {
 	}
 	stored := w.storedTables(a)
 	for n, name := range tableNames {
-		var table record.Table
-		if at := slices.IndexFunc(stored, func(t record.Table) bool { return t.Name == name }); at >= 0 {
-			table = stored[at]
-		}
-		if fault := w.wrongTable(a, &table, &models[n]); fault != "" {
+		if fault := w.wrongTable(a, storedTable(stored, name), &models[n]); fault != "" {
 			return fmt.Sprintf("the table %s of %v %s", name, a, fault)
 		}
 	}
@@ -102,7 +114,7 @@ func decodeKey(encoded string) int64 {
 }
 
 // leftoverRows names a row that has expired or is no table's, a mark of such rows, or the Meta of an absent account. Otherwise it is empty.
-func (w *world) leftoverRows(fields []memory.Field) string {
+func (w *world) leftoverRows() string {
 	reachable := map[string]bool{}
 	for _, a := range w.accounts {
 		if a.head() == nil && w.storedFields(a.shard, record.MetaField(a.id))[0] != nil {
@@ -116,7 +128,7 @@ func (w *world) leftoverRows(fields []memory.Field) string {
 			}
 		}
 	}
-	for _, f := range fields {
+	for _, f := range w.data.Fields("") {
 		if kind := f.Name[0]; kind == record.KindGarbage || kind == record.KindRow && !reachable[f.Name] {
 			return fmt.Sprintf("%s has the field %q", f.Shard, f.Name)
 		}
