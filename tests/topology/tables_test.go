@@ -139,6 +139,9 @@ func TestClusterSlotsMigrateUnderTablesAndIndexes(t *testing.T) {
 			begun()
 			to.MustDo("SCRIPT", "FLUSH")
 			l.await(&l.written, still)
+			if shard != unbuilt {
+				l.await(&l.found, still) // queries do not wait for the slot
+			}
 		})
 		l.await(&l.found, still, busy)
 	}

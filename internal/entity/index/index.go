@@ -16,8 +16,9 @@ import (
 
 // What an entity may have in all its indexes together. Beyond these its turn fails with "too_large".
 const (
-	MaxEntries, MaxBytes = 256, 256 << 10
-	MaxValueBytes        = 2 << 10
+	MaxEntries    = 256
+	MaxBytes      = 256 << 10
+	MaxValueBytes = 2 << 10
 )
 
 // Entry is one that a state gives an index.

@@ -19,8 +19,10 @@ import (
 const (
 	MaxRowBytes = 256 << 10
 	// MaxWrites counts the rows that are put or deleted, each once.
-	MaxWrites, MaxWriteBytes = 4096, 8 << 20
-	MaxReads, MaxReadBytes   = 10_000, 8 << 20
+	MaxWrites     = 4096
+	MaxWriteBytes = 8 << 20
+	MaxReads      = 10_000
+	MaxReadBytes  = 8 << 20
 	// MaxHeldBytes also counts the rows that a write replaces, and those that a scan has read ahead.
 	MaxHeldBytes = 32 << 20
 )

@@ -29,6 +29,7 @@ var (
 // ReadIndex reads the shards in one pipeline, with as many in a script call as the server allows.
 func (s *Store) ReadIndex(ctx context.Context, index string, looks []storage.IndexLook) ([]storage.IndexRead, error) {
 	var calls []scriptCall
+	var spans []storage.Range
 	perCall := s.perCall(shardsAtOnce)
 	for _, look := range looks {
 		args := argList{index}
@@ -38,7 +39,7 @@ func (s *Store) ReadIndex(ctx context.Context, index string, looks []storage.Ind
 			for _, shard := range shards {
 				keys = append(keys, string(shard), orderKey(shard))
 			}
-			calls = append(calls, scriptCall{keys, args})
+			calls, spans = append(calls, scriptCall{keys, args}), append(spans, look.Range)
 		}
 	}
 	cmds := runAll(ctx, via(s).data, indexScript, calls)
@@ -46,14 +47,53 @@ func (s *Store) ReadIndex(ctx context.Context, index string, looks []storage.Ind
 		return s.ReadIndex(ctx, index, looks)
 	}
 	var reads []storage.IndexRead
+	var moving []storage.Look
+	var places []int
 	for i, cmd := range cmds {
 		values, err := cmd.Slice()
+		if perCall == 1 && redis.HasErrorPrefix(err, "TRYAGAIN") {
+			moving = append(moving, storage.Look{Shard: record.ShardKey(calls[i].keys[0]), Ranges: spans[i : i+1]})
+			places, reads = append(places, len(reads)), append(reads, storage.IndexRead{})
+			continue
+		}
 		r := reply{values, Explained(err)}
 		for range len(calls[i].keys) / 2 {
 			reads = append(reads, readIndexAnswer(&r))
 		}
 		if r.err != nil {
 			return nil, fmt.Errorf("read the index %s in %s: %w", index, calls[i].keys[0], r.err)
+		}
+	}
+	apart, err := s.readApart(ctx, index, moving)
+	for i, read := range apart {
+		reads[places[i]] = read
+	}
+	return reads, err
+}
+
+// readApart reads shards whose slots are migrating, where no command may name two keys. One shard would otherwise hold up
+// every query of its type. An index that is whole stays so until the shard is acquired, so an unchanged token vouches for the range.
+func (s *Store) readApart(ctx context.Context, index string, ranges []storage.Look) ([]storage.IndexRead, error) {
+	records := make([]storage.Look, len(ranges))
+	for i, look := range ranges {
+		records[i] = storage.Look{Shard: look.Shard, Gets: [][]string{{"#fence", record.FieldWhole}}}
+	}
+	var steps [3][]storage.Reads
+	for n, looks := range [...][]storage.Look{records, ranges, records} {
+		var err error
+		if steps[n], err = s.Peek(ctx, looks); err != nil {
+			return nil, err
+		}
+	}
+	reads := make([]storage.IndexRead, len(ranges))
+	for i := range reads {
+		before, after := steps[0][i].Got[0].Values, steps[2][i].Got[0].Values
+		if record.DecodeFence(string(before[0])).Token != record.DecodeFence(string(after[0])).Token {
+			return nil, fmt.Errorf("read the index %s: %s has changed owner while its slot migrates", index, ranges[i].Shard)
+		}
+		reads[i].Unacquired = before[0] == nil
+		if record.IsWhole(string(before[1]), index) {
+			reads[i].Whole, reads[i].Ranged = true, steps[1][i].Ranged[0]
 		}
 	}
 	return reads, nil
