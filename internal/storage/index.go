@@ -53,12 +53,24 @@ func (x *IndexRange) Count(ctx context.Context) (n int64, _ error) {
 	return n, err
 }
 
-// beyond returns what is left of a range after an entry's place.
+// PlaceBetween returns where a listing goes on after an entry, given the next. That is the entry's whole
+// group if the next is in another, so a change of its value does not bring it again. Otherwise it is the entry itself.
+func PlaceBetween(last, next record.IndexEntry) string {
+	if last.Group() == next.Group() {
+		return string(last)
+	}
+	return last.Group()
+}
+
+// beyond returns what is left of a range after a place, which is an entry or a group.
 func beyond(r Range, place string) Range {
-	if r.Reverse {
+	switch {
+	case r.Reverse:
 		r.Before = min(r.Before, place)
-	} else {
+	case record.IndexEntry(place).Group() == place:
 		r.From = max(r.From, place+key.End)
+	default:
+		r.From = max(r.From, place+"\x00")
 	}
 	return r
 }
@@ -99,7 +111,7 @@ func (x *IndexRange) First(ctx context.Context, after string, n int) ([]record.I
 				if names := reads[i].Names; len(names) == look.Range.Limit {
 					last := record.IndexEntry(names[len(names)-1])
 					if at, _ := slices.BinarySearchFunc(first, last, compare); at < n-1 {
-						more := beyond(span, last.Place())
+						more := beyond(span, string(last))
 						more.Limit = min(4*look.Range.Limit, n-1-at)
 						next = append(next, IndexLook{look.Shards[i : i+1], more})
 					}

@@ -241,3 +241,32 @@ func TestAHandlerFindsItsEntitysEarlierWrites(t *testing.T) {
 		})
 	})
 }
+
+func TestAPageThatEndsAmongOneEntitysEqualKeys(t *testing.T) {
+	l := newLab()
+	x := sk.Index(l.Type, "equal", func(_ string, s *state) (all []sk.Entry[int, string]) {
+		for _, tag := range s.Tags {
+			all = append(all, sk.Entry[int, string]{Value: tag})
+		}
+		return all
+	})
+	l.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
+		r := sk.Range[int]{Limit: 1}
+		next := func(want string) {
+			t.Helper()
+			page, err := x.Find(t.Context(), k.Cluster(), r)
+			ok(t, err)
+			equal(t, "the entry", page.Items[0].Value, want)
+			r.Cursor = page.Cursor
+		}
+		l.set("a", state{Tags: []string{"b", "c", "d"}})
+		l.set("b", state{Tags: []string{"last"}})
+		next("b")
+		l.set("a", state{Tags: []string{"c", "d"}})
+		next("c")
+		l.set("a", state{Tags: []string{"a", "b", "c", "d"}})
+		next("d")
+		l.set("a", state{Tags: []string{"z"}})
+		next("last")
+	})
+}

@@ -34,15 +34,14 @@ type Listing []record.IndexEntry
 
 // List checks an entity's entries. Two that are the same in key and value count as one.
 func List(id string, entries []Entry) (Listing, error) {
-	sameKey := func(a, b Entry) bool { return a.Index == b.Index && a.Key == b.Key }
 	slices.SortFunc(entries, func(a, b Entry) int {
 		return cmp.Or(cmp.Compare(a.Index.Name, b.Index.Name), cmp.Compare(a.Index.Version, b.Index.Version), cmp.Compare(a.Key, b.Key), bytes.Compare(a.Value, b.Value))
 	})
-	entries = slices.CompactFunc(entries, func(a, b Entry) bool { return sameKey(a, b) && bytes.Equal(a.Value, b.Value) })
+	entries = slices.CompactFunc(entries, func(a, b Entry) bool { return a.Index == b.Index && a.Key == b.Key && bytes.Equal(a.Value, b.Value) })
 	if len(entries) > MaxEntries {
 		return nil, call.Errorf(call.CodeTooLarge, "the entity would have %d index entries, and the limit is %d; spread them over more ids", len(entries), MaxEntries)
 	}
-	listing, total, n := make(Listing, len(entries)), 0, 0
+	listing, total := make(Listing, len(entries)), 0
 	for i, e := range entries {
 		if err := key.CheckSize(e.Key); err != nil {
 			return nil, call.Errorf(call.CodeTooLarge, "in index %q %v", e.Index.Name, err)
@@ -51,10 +50,7 @@ func List(id string, entries []Entry) (Listing, error) {
 		} else if call.TooDeep(e.Value) {
 			return nil, call.Errorf(call.CodeTooLarge, "a value in index %q is nested more than %d levels deep", e.Index.Name, call.MaxDepth)
 		}
-		if n++; i == 0 || !sameKey(e, entries[i-1]) {
-			n = 0
-		}
-		listing[i] = record.NewIndexEntry(e.Index.ID(), e.Key, id, n, e.Value)
+		listing[i] = record.NewIndexEntry(e.Index.ID(), e.Key, id, e.Value)
 		total += len(e.Key) + len(e.Value)
 	}
 	if total > MaxBytes {

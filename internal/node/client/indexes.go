@@ -208,7 +208,7 @@ func (s *search) read(ctx context.Context) (page call.IndexPage, err error) {
 	limit := cmp.Or(s.query.Limit, call.DefaultIndexPage)
 	found, err := entries.First(ctx, s.after, limit+1)
 	if len(found) > limit {
-		found, page.Cursor = found[:limit], s.cursor(found[limit-1].Place())
+		found, page.Cursor = found[:limit], s.cursor(storage.PlaceBetween(found[limit-1], found[limit]))
 	}
 	page.Key, page.Items = s.index.Key, make([]call.IndexItem, len(found))
 	for i, entry := range found {

@@ -10,27 +10,22 @@ import (
 
 // IndexEntry is an entry of an index, as it stands in its shard's order and in its entity's Meta:
 //
-//	i:INDEX ⇥ KEY ⇥ ID ⇥ NN VALUE
+//	i:INDEX ⇥ KEY ⇥ ID ⇥ VALUE
 //
-// NN tells an entity's entries with one key apart. The value is compact JSON, which has no tab.
-// So an index is in the order of its keys, with ties by id, and a query reads nothing else.
+// The value is compact JSON, which has no tab. So an index is in the order
+// of its keys, with ties by id, and a query reads nothing else.
 type IndexEntry string
-
-const ordinalDigits = 2
 
 // IndexStart is how the entries of the index with an id begin. A key follows it.
 func IndexStart(index string) string { return string(KindIndex) + ":" + index + "\t" }
 
-// NewIndexEntry returns an entity's nth entry with a key, from 0 to 255.
-func NewIndexEntry(index, key, id string, n int, value []byte) IndexEntry {
-	const digits = "0123456789abcdef"
-	return IndexEntry(IndexStart(index) + key + "\t" + id + "\t" + string([]byte{digits[n>>4], digits[n&15]}) + string(value))
+// NewIndexEntry returns an entity's entry.
+func NewIndexEntry(index, key, id string, value []byte) IndexEntry {
+	return IndexEntry(IndexStart(index) + key + "\t" + id + "\t" + string(value))
 }
 
-// Place is the entry without its value, which is all that orders it.
-func (e IndexEntry) Place() string {
-	return string(e[:min(strings.LastIndexByte(string(e), '\t')+1+ordinalDigits, len(e))])
-}
+// Group is the entry without its value: how all begin that its entity has under its key.
+func (e IndexEntry) Group() string { return string(e[:strings.LastIndexByte(string(e), '\t')+1]) }
 
 // Split takes the entry apart.
 func (e IndexEntry) Split() (index, key, id, value string, err error) {
@@ -38,10 +33,10 @@ func (e IndexEntry) Split() (index, key, id, value string, err error) {
 	index, isEntry := strings.CutPrefix(head, string(KindIndex)+":")
 	last := strings.LastIndexByte(rest, '\t')
 	before := strings.LastIndexByte(rest[:max(last, 0)], '\t')
-	if !isEntry || before < 1 || len(rest) <= last+1+ordinalDigits {
+	if !isEntry || before < 1 || len(rest) <= last+1 {
 		return "", "", "", "", fmt.Errorf("%.80q is not an index's entry", e)
 	}
-	return index, rest[:before], rest[before+1 : last], rest[last+1+ordinalDigits:], nil
+	return index, rest[:before], rest[before+1 : last], rest[last+1:], nil
 }
 
 // These fields of a shard's record say which of its indexes can be trusted. An acquisition

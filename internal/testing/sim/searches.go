@@ -117,23 +117,29 @@ func (s *scene) checkPage(q *query, found []item, page []call.IndexItem, since i
 	return found
 }
 
-// checkPages requires that all the pages together neither skip nor repeat an entry whose key has stood still.
+// checkPages requires that all the pages together neither skip nor repeat an entry that has stood still.
 // Where they are empty, any version of the index may have answered.
 func (s *scene) checkPages(q *query, found []item, since int) {
-	type place struct {
-		id  string
-		key int64
-	}
-	got := map[place]int{}
+	got := map[item]int{}
 	for _, e := range found {
-		got[place{e.id, e.Key}]++
+		if got[e]++; got[e] > 1 {
+			s.blame(TrueIndexes, "the pages of %+v repeat %+v", *q, e)
+		}
 	}
 	wrong := func(x *index) string {
 		for _, a := range s.accounts {
+			periods := a.since(since)
+			for _, e := range x.of(periods[0].revision) {
+				still := !slices.ContainsFunc(periods, func(p period) bool { return !slices.Contains(x.of(p.revision), e) })
+				if still && q.has(e) && got[item{a.id, e}] == 0 {
+					return fmt.Sprintf("skipped %+v of %v in %v", e, a, x)
+				}
+			}
+			// An account's only entry under a key comes even if its value changes.
 			for k := q.from; k < q.to; k++ {
-				least, most := x.countRange(a.since(since), &query{from: k, to: k + 1})
-				if n := got[place{a.id, k}]; n < least || n > most {
-					return fmt.Sprintf("%d entries of %v with the key %d, and %v has had %d to %d", n, a, k, x, least, most)
+				least, most := x.countRange(periods, &query{from: k, to: k + 1})
+				if least == 1 && most == 1 && !slices.ContainsFunc(found, func(e item) bool { return e.id == a.id && e.Key == k }) {
+					return fmt.Sprintf("skipped the key %d of %v in %v", k, a, x)
 				}
 			}
 		}
