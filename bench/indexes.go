@@ -71,6 +71,17 @@ func (s *stage) buildIndex(ctx context.Context) error {
 			return err
 		}
 	}
+	// This worker is slowed by all that it has in memory, which would flatter the next.
+	if err := errors.Join(c.stopOldest(ctx), c.resize(ctx, 1)); err != nil {
+		return err
+	}
+	many := &target{name: "many", typ: "many", url: s.gateway.URL}
+	writes, err := alternate(ctx, "writes before the build", s.options.rounds, contender{many.name, func(ctx context.Context) (sample, error) {
+		return many.measure(ctx, w, scenarios[0], s.options.duration)
+	}})
+	if err != nil {
+		return err
+	}
 	before, err := s.dataBytes(ctx)
 	if err = errors.Join(err, c.stopOldest(ctx)); err != nil {
 		return err
@@ -81,7 +92,6 @@ func (s *stage) buildIndex(ctx context.Context) error {
 		return err
 	}
 
-	many := &target{name: "many", typ: "many", url: s.gateway.URL}
 	var during, after []sample
 	for whole := false; !whole || len(after) < s.options.rounds; {
 		result, err := many.measure(ctx, w, scenarios[0], s.options.duration)
@@ -100,8 +110,8 @@ func (s *stage) buildIndex(ctx context.Context) error {
 			return unready
 		}
 	}
-	ratio := medianOf(during, sample.rate) / medianOf(after, sample.rate)
-	s.note("writes meanwhile, to writes afterwards", fmt.Sprintf("%.2f: %s and %s a second", ratio, rateOf(during), rateOf(after)),
+	ratio := medianOf(during, sample.rate) / medianOf(writes[0], sample.rate)
+	s.note("writes meanwhile, to writes with no index", fmt.Sprintf("%.2f: %s and %s a second, and %s afterwards", ratio, rateOf(during), rateOf(writes[0]), rateOf(after)),
 		fmt.Sprint(whileBuildTarget), ratio >= whileBuildTarget)
 	built, err := s.dataBytes(ctx)
 	if err != nil {

@@ -116,12 +116,16 @@ func (s *Shard) sweepRows(ctx context.Context, marks []string) bool {
 		}
 		ops = append(ops, some...)
 	}
-	swept := 0
+	var swept []string
 	for _, op := range ops {
 		if op.Place == record.Fields && op.Name[0] == record.KindRow {
-			swept++
+			swept = append(swept, op.Name)
 		}
 	}
-	s.rt.Telemetry.Rows(s.typ.Name, telemetry.RowsSwept, swept)
+	s.rt.Telemetry.Rows(s.typ.Name, telemetry.RowsSwept, len(swept))
+	if len(swept) > 0 {
+		// Redis shrinks a hash by one step with each lookup, and the removals alone are too few to finish that.
+		defer s.ledger.journal.Get(swept, func([][]byte) {})
+	}
 	return s.commitOps(ctx, ops)
 }
