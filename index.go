@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/entity/index"
+	"github.com/shardkeel/shardkeel/internal/process/guard"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
@@ -54,7 +55,7 @@ func Index[ID ~string, S, K, V any](e *Type[ID, S], name string, entries func(id
 			k, badKey := keys.Encode(&entry.Key)
 			value, badValue := d.value.EncodeStored(&entry.Value)
 			if err := errors.Join(badKey, badValue); err != nil {
-				return nil, fmt.Errorf("encode an entry of index %q: %w", name, err)
+				return nil, fmt.Errorf("encode an entry: %w", err)
 			}
 			to = append(to, index.Entry{Index: as, Key: k, Value: value})
 		}
@@ -206,7 +207,14 @@ func (h *hosting) addIndexes(t *entity.Type) {
 		state := reflect.New(d.stateType).Interface()
 		err := d.decodeState(stored, state)
 		for i := 0; err == nil && i < len(decls); i++ {
-			entries, err = decls[i].entries(entries, &hosted[i].Index, t.ID, state)
+			guard.Run(func() (err error) {
+				entries, err = decls[i].entries(entries, &hosted[i].Index, t.ID, state)
+				return err
+			}, func(failure error) {
+				if failure != nil {
+					err = fmt.Errorf("index %q: %w", decls[i].Name, failure)
+				}
+			})
 		}
 		return entries, err
 	}

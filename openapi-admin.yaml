@@ -629,11 +629,12 @@ components:
     IndexStatus:
       description: >-
         Only a `ready` index answers queries. One that is `failing` cannot become whole until an entity,
-        or the code, is mended.
+        or the code, is mended. One that is `waiting` has shards whose last owner's code lacks it.
       enum:
         - building
         - failing
         - ready
+        - waiting
       type: string
     Member:
       additionalProperties: true

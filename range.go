@@ -15,7 +15,7 @@ type Range[K any] struct {
 	Equal *K
 	Parts int
 	// From, which is included, and To, which is not, bound the one part that
-	// follows those. Their other parts are not looked at.
+	// follows those. Their later parts must be zero, and their earlier ones zero or those of Equal.
 	From, To *K
 	// After keeps the keys that come after this whole key, in the range's direction.
 	// The last key of a table's page is so the cursor for its next.
@@ -58,6 +58,16 @@ func (r *Range[K]) encode(keys key.Codec[K]) (key.Range, error) {
 	encoded := key.Range{
 		Equal: encode(r.Equal, 0, parts), From: encode(r.From, parts, parts+1), To: encode(r.To, parts, parts+1),
 		After: encode(r.After, 0, all), Reverse: r.Reverse,
+	}
+	var zero K
+	for _, bound := range []*K{r.From, r.To} {
+		if bound == nil {
+			continue
+		}
+		earlier := encode(bound, 0, parts)
+		if earlier != encoded.Equal && earlier != encode(&zero, 0, parts) || encode(bound, parts+1, all) != encode(&zero, parts+1, all) {
+			faults = append(faults, fmt.Errorf("the range's From and To bound only %s, and have another part set; fix the earlier parts with Equal and Parts", keys.Shape[parts]))
+		}
 	}
 	return encoded, errors.Join(faults...)
 }

@@ -72,8 +72,8 @@ func (o tableOption) applyToTable(d *tableDecl) { o(d) }
 // the time that it was given then, whatever is deployed later. See also [TableType.PutUntil].
 func RowTTL(ttl time.Duration) TableOption {
 	return tableOption(func(d *tableDecl) {
-		if d.TTL = ttl; ttl <= 0 {
-			d.fault("RowTTL is %v; make it positive or leave it out", ttl)
+		if d.TTL = ttl; ttl < time.Millisecond {
+			d.fault("RowTTL is %v; make it at least a millisecond, or leave it out", ttl)
 		}
 	})
 }

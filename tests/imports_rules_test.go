@@ -3,7 +3,7 @@ package tests
 // mayImport has a rule for each package of the product, by its exact path: the packages of
 // this module that it may import. A path is below internal/, unless it starts with a dot.
 var mayImport = map[string]string{
-	".":                          "entity entity/dispatch entity/index entity/table entity/timers membership node/client node/worker process/config process/program process/telemetry router router/throttle storage/record wire/admin wire/call wire/codec wire/key wire/openapi wire/webhook",
+	".":                          "entity entity/dispatch entity/index entity/table entity/timers membership node/client node/worker process/config process/guard process/program process/telemetry router router/throttle storage/record wire/admin wire/call wire/codec wire/key wire/openapi wire/webhook",
 	"./builtin":                  ". ./builtin/internal/jsondoc",
 	"./builtin/internal/jsondoc": "",
 	"./client":                   "./client/internal/redirect ./client/internal/request",

@@ -65,6 +65,7 @@ const (
 	IndexStatusBuilding IndexStatus = "building"
 	IndexStatusFailing  IndexStatus = "failing"
 	IndexStatusReady    IndexStatus = "ready"
+	IndexStatusWaiting  IndexStatus = "waiting"
 )
 
 // Valid indicates whether the value is a known member of the IndexStatus enum.
@@ -75,6 +76,8 @@ func (e IndexStatus) Valid() bool {
 	case IndexStatusFailing:
 		return true
 	case IndexStatusReady:
+		return true
+	case IndexStatusWaiting:
 		return true
 	default:
 		return false
@@ -425,7 +428,7 @@ type Index struct {
 	// Shards How many shards the type has.
 	Shards int `json:"shards"`
 
-	// Status Only a `ready` index answers queries. One that is `failing` cannot become whole until an entity, or the code, is mended.
+	// Status Only a `ready` index answers queries. One that is `failing` cannot become whole until an entity, or the code, is mended. One that is `waiting` has shards whose last owner's code lacks it.
 	Status  IndexStatus `json:"status"`
 	Type    string      `json:"type"`
 	Version int         `json:"version"`
@@ -457,7 +460,7 @@ type IndexList struct {
 	Indexes []Index `json:"indexes"`
 }
 
-// IndexStatus Only a `ready` index answers queries. One that is `failing` cannot become whole until an entity, or the code, is mended.
+// IndexStatus Only a `ready` index answers queries. One that is `failing` cannot become whole until an entity, or the code, is mended. One that is `waiting` has shards whose last owner's code lacks it.
 type IndexStatus string
 
 // Member One worker.

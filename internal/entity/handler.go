@@ -238,6 +238,9 @@ func (s *Shard) failure(name string, t *Turn, err error) *call.Error {
 	}
 	// An error that merely wraps one is about some other call.
 	shown, _ := err.(*call.Error) //nolint:errorlint // see above
+	if shown == nil && t.message != nil && t.message.env.Kind == call.Reindex {
+		return call.Errorf(call.CodeHandlerFailed, "%v", err) // for the build, which logs it and shows it only to operators
+	}
 	if shown == nil || differs {
 		s.rt.Log.ErrorContext(t.span.Into(s.ctx), "a handler failed", "type", s.typ.Name, "id", t.ID, "method", name, "error", err)
 	}

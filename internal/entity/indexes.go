@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -134,8 +135,6 @@ func (s *Shard) build(b record.Build) {
 		case whole:
 			return
 		case b.Cursor == "":
-			s.rt.Log.Error("an index cannot be built, as some entities give it no entries; mend or delete them",
-				"type", s.typ.Name, "entities", b.Failed, "id", b.ID, "error", b.Error)
 			pause.For(s.serving, between.NextBackOff())
 		}
 	}
@@ -184,7 +183,12 @@ func (s *Shard) buildStep(ctx context.Context, b record.Build) (record.Build, er
 			case refusal == errRedisFull || refusal == errRedisRefuses || refusal == errStalled || !refusal.IsFailure() && attempt < reindexAttempts:
 				again = append(again, ids[i])
 			default:
-				b.Failed, b.ID, b.Error = b.Failed+1, ids[i], fmt.Sprintf("%.500s", cmp.Or(refusal.Detail, refusal.Code))
+				if b.Failed == 0 {
+					s.rt.Log.Error("an index cannot be built, as an entity gives it no entries; mend or delete that, or mend the code",
+						"type", s.typ.Name, "id", ids[i], "error", refusal.Detail)
+				}
+				cause, _, _ := strings.Cut(cmp.Or(refusal.Detail, refusal.Code), "\n")
+				b.Failed, b.ID, b.Error = b.Failed+1, ids[i], fmt.Sprintf("%.500s", cause)
 			}
 		}
 		if ids = again; ctx.Err() != nil || len(ids) > 0 && !pause.For(ctx, wait.NextBackOff()) {

@@ -136,7 +136,7 @@ func (x *IndexRange) Progress(ctx context.Context) (admin.Index, error) {
 		if p.Entries += int64(r.Total); r.Usable(x.Space) {
 			p.WholeShards++
 		} else {
-			unfinished = append(unfinished, Look{Shard: x.Shards[i], Gets: [][]string{{record.FieldBuild}}, Ranges: []Range{x.span()}})
+			unfinished = append(unfinished, Look{Shard: x.Shards[i], Gets: [][]string{{record.FieldBuild, record.FieldKept}}, Ranges: []Range{x.span()}})
 		}
 	}
 	if len(unfinished) == 0 {
@@ -146,9 +146,14 @@ func (x *IndexRange) Progress(ctx context.Context) (admin.Index, error) {
 	p.Status = admin.IndexBuilding
 	for _, r := range builds {
 		var b record.Build
-		_ = json.Unmarshal(r.Got[0].Values[0], &b) // absent where the owner lacks the index
+		_ = json.Unmarshal(r.Got[0].Values[0], &b) // absent where the owner has nothing to build
 		p.Entries, p.Visited = p.Entries+int64(r.Ranged[0].Total), p.Visited+b.Done
-		if b.Error != "" {
+		switch kept := record.Upkeep(r.Got[0].Values[1]); {
+		case !record.IsWhole(kept.Indexes(), x.Index):
+			if p.Status != admin.IndexFailing {
+				p.Status = admin.IndexWaiting
+			}
+		case b.Error != "":
 			p.Status, p.FailedID, p.Error = admin.IndexFailing, b.ID, b.Error
 		}
 	}

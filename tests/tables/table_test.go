@@ -121,7 +121,9 @@ func TestCompoundKeysAndTheirCursor(t *testing.T) {
 			r.After = &keys[1]
 			equal(t, "its next page", keysOf(turn, said, r), keys[2:4])
 		})
-		refused(t, l.ask(func(turn *sk.Turn) { keysOf(turn, said, sk.Range[key]{Equal: &key{Room: "b"}}) }), 500, "changed nothing")
+		for _, unclear := range []sk.Range[key]{{Equal: &key{Room: "b"}}, {From: &keys[1]}, {Equal: &keys[0], Parts: 2, To: &keys[1]}} {
+			refused(t, l.ask(func(turn *sk.Turn) { keysOf(turn, said, unclear) }), 500, "changed nothing")
+		}
 	})
 }
 

@@ -66,7 +66,7 @@ func (c *Client) Rows(ctx context.Context, q admin.RowQuery) (admin.RowList, *ca
 	}
 	place := slices.IndexFunc(found.meta.Tables, func(t record.Table) bool { return t.Name == q.Table })
 	if place < 0 && !slices.Contains(found.view.Catalog[q.Type].Type.Tables, q.Table) {
-		return list, call.Errorf(call.CodeNotFound, "%q has no table %.80q", q.Type, q.Table)
+		return list, call.Errorf(call.CodeNotFound, "%q has no table %.80q; it declares %q", q.Type, q.Table, found.view.Catalog[q.Type].Type.Tables)
 	} else if place < 0 {
 		return list, nil
 	}

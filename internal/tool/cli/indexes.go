@@ -104,6 +104,8 @@ func indexStatus(x admin.Index) string {
 	switch {
 	case x.Error != nil && x.FailedID != nil:
 		return fmt.Sprintf("%s at %q: %s", x.Status, *x.FailedID, *x.Error)
+	case x.Status == "waiting":
+		return "waiting for workers that have it to take all shards"
 	case x.Visited > 0:
 		return fmt.Sprintf("%s (%d entities visited)", x.Status, x.Visited)
 	}

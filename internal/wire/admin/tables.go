@@ -50,6 +50,8 @@ type Row struct {
 const (
 	IndexReady    = "ready"
 	IndexBuilding = "building"
+	// IndexWaiting is one that some shard's last owner lacks, so that it is not being built there.
+	IndexWaiting = "waiting"
 	// IndexFailing is one that cannot become whole until an entity, or the code, is mended.
 	IndexFailing = "failing"
 )

@@ -130,6 +130,7 @@ func TestWhatDoesNotFitIsRefused(t *testing.T) {
 	for query, says := range map[string]string{
 		"n=1":              `"name" is required`,
 		"name=a&name=b":    "appears twice",
+		"_form=a":          "the others are _from",
 		"nme=a":            `"nme" is unknown`,
 		"name=%ff":         "not valid UTF-8",
 		"name=a&_from=1.5": `"_from" must be an integer`,

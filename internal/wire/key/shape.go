@@ -130,8 +130,10 @@ func (p Part) FromText(text string) (string, error) {
 		return "", fmt.Errorf("must be true or false, not %.40q", text)
 	case Time:
 		t, err := time.Parse(time.RFC3339, text)
-		if err != nil {
+		if err != nil && strings.Contains(text, " ") {
 			return "", fmt.Errorf("must be a time such as 2030-01-31T09:00:00Z, not %.40q; in a URL, write + as %%2B", text)
+		} else if err != nil {
+			return "", fmt.Errorf("must be a time such as 2030-01-31T09:00:00Z, not %.40q", text)
 		}
 		return Instant(t)
 	}
@@ -212,8 +214,12 @@ func (s Shape) JSON(key string) (json.RawMessage, error) {
 	return []byte("{" + strings.TrimPrefix(out.String(), ",") + "}"), nil
 }
 
+// controls are the parameters of a query that are no parts. A mistyped one must not be ignored, since
+// the answer would be to another question. A bare underscore is what browsers' libraries add against caches.
+var controls = []string{"_from", "_to", "_order", "_limit", "_cursor", "_"}
+
 // FromQuery reads a URL's parameters: leading parts by their names, _from, _to and _order.
-// It leaves any other that begins with an underscore to its caller.
+// It leaves the other controls to its caller.
 func (s Shape) FromQuery(query url.Values) (r Range, err error) {
 	given := 0
 	for _, name := range slices.Sorted(maps.Keys(query)) {
@@ -222,8 +228,8 @@ func (s Shape) FromQuery(query url.Values) (r Range, err error) {
 			return r, fmt.Errorf("parameter %.40q appears twice; send it once", name)
 		case known:
 			given++
-		case !strings.HasPrefix(name, "_"):
-			return r, fmt.Errorf("parameter %.40q is unknown; the key's parts are %s", name, s.parameters())
+		case !slices.Contains(controls, name):
+			return r, fmt.Errorf("parameter %.40q is unknown; the key's parts are %s, and the others are _from, _to, _order, _limit and _cursor", name, s.parameters())
 		}
 	}
 	read := func(name string, p Part) (part string) {

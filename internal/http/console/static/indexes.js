@@ -2,7 +2,7 @@
 import { get, poll } from './api.js';
 import { card, el, json, link, quiet, show, table } from './dom.js';
 
-const tones = { failing: 'bad', building: 'warn', ready: 'good' };
+const tones = { failing: 'bad', waiting: 'warn', building: 'warn', ready: 'good' };
 
 // listCard is hidden while it has no rows, as it is for all who use no index.
 function listCard(title, id, heads, row) {
@@ -22,6 +22,7 @@ function status(x) {
     const entity = el('a', { href: link('entities', { type: x.type, id: x.failed_id }), 'data-key': `${x.type} ${x.name} ${x.version}` }, x.failed_id);
     return el('div', {}, word, el('p', {}, entity, quiet(`: ${x.error}`)));
   }
+  if (x.status === 'waiting') return el('div', {}, word, quiet('for workers that have it to take all shards'));
   return x.visited ? el('div', {}, word, quiet(`${x.visited} entities visited`)) : word;
 }
 
