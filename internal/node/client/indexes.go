@@ -64,14 +64,22 @@ func (c *Client) find(ctx context.Context, q *call.IndexQuery) (page call.IndexP
 		return page, call.Errorf(call.CodeInvalidRequest, "a page has 1 to %d entries, not %d", call.MaxIndexPage, q.Limit)
 	}
 	var first *call.Error
-	for _, x := range versionsFor(q, v.Catalog[q.Type].Indexes()) {
+	var meant key.Part // what the query bounds in a version that is being built
+	versions := versionsFor(q, v.Catalog[q.Type].Indexes())
+	for i, x := range versions {
 		s := search{Client: c, view: v, query: q, index: x}
 		err := s.prepare()
-		if err == nil {
+		switch {
+		case err == nil && meant != (key.Part{}) && meant != s.bounded():
+			continue
+		case err == nil:
 			page, err = s.run(ctx)
 			if err == nil || err.Code != call.CodeIndexBuilding {
 				return page, err
 			}
+			meant = s.bounded()
+		case err.Code == call.CodeForbidden && err != call.ErrNarrow && i+1 < len(versions) && !s.building(ctx):
+			return page, err // or an older version would list the entries of other callers
 		}
 		if first == nil || err.Code == call.CodeIndexBuilding {
 			first = err
@@ -125,7 +133,7 @@ func (s *search) prepare() *call.Error {
 	if err := s.filter(); err != nil {
 		return err
 	}
-	if q.Cursor == "" {
+	if q.Cursor == "" || q.Count {
 		return nil
 	}
 	sealed, _ := base64.RawURLEncoding.DecodeString(q.Cursor) // damage shows in the comparison
@@ -160,6 +168,15 @@ func (s *search) filter() *call.Error {
 	return nil
 }
 
+// bounded returns the part of the key that the query bounds, or the zero Part.
+func (s *search) bounded() key.Part {
+	given, _ := key.Values(s.keys.Equal) // it has just been encoded
+	if s.keys.From+s.keys.To == "" || len(given) >= len(s.index.Key) {
+		return key.Part{}
+	}
+	return s.index.Key[len(given)]
+}
+
 const macBytes = 16
 
 // cursor names an entry's place, and so needs no shard's owner and no gateway's memory.
@@ -171,7 +188,9 @@ func (s *search) cursor(place string) string {
 }
 
 func (s *search) run(ctx context.Context) (page call.IndexPage, _ *call.Error) {
-	if err := s.judge(ctx); err != nil {
+	if err := s.judge(ctx); err != nil && err.Code == call.CodeUnavailable && s.building(ctx) {
+		return page, s.errBuilding() // a deploy may not have given any shard to a worker with the hook yet
+	} else if err != nil {
 		return page, err
 	}
 	// Redis may be failing over, or moving a slot.
@@ -181,11 +200,21 @@ func (s *search) run(ctx context.Context) (page call.IndexPage, _ *call.Error) {
 		case err == nil:
 			return page, nil
 		case errors.Is(err, storage.ErrBuilding):
-			return page, call.Errorf(call.CodeIndexBuilding, "the index %q of %q is being built; try again later. The admin API shows how far it is", s.index.Name, s.query.Type)
+			return page, s.errBuilding()
 		case errors.Is(err, storage.ErrDamaged) || !pause.For(ctx, wait.NextBackOff()):
 			return page, s.readFailed(ctx, err)
 		}
 	}
+}
+
+func (s *search) errBuilding() *call.Error {
+	return call.Errorf(call.CodeIndexBuilding, "the index %q of %q is being built; try again later. The admin API shows how far it is", s.index.Name, s.query.Type)
+}
+
+// building reports whether the version is known not to be whole. It reads no entry.
+func (s *search) building(ctx context.Context) bool {
+	_, err := s.entries(key.Range{To: key.Least}).Count(ctx)
+	return errors.Is(err, storage.ErrBuilding)
 }
 
 // judge has any of the type's workers run the index's hook.
@@ -194,13 +223,35 @@ func (s *search) judge(ctx context.Context) *call.Error {
 		return nil
 	}
 	req := s.query.Request
-	req.ID, req.Target, req.Input, req.External = record.NewID(), s.index.ID(), record.Line(s.keys), false
+	req.ID, req.Target, req.Input, req.External = s.placeToJudge(), s.index.ID(), record.Line(s.keys), false
 	return s.caller.Call(ctx, &req).Err
 }
 
-func (s *search) read(ctx context.Context) (page call.IndexPage, err error) {
+// placeToJudge returns an id that no entity has. In a deploy only some
+// workers have the hook, so it looks for one whose shard's owner does.
+func (s *search) placeToJudge() (id string) {
+	const draws = 256
 	space := s.view.Catalog[s.query.Type].Space
-	entries := storage.IndexRange{Browser: s.store, Space: space, Shards: s.shardKeys(space), Index: s.index.ID(), Range: s.keys}
+	judges := func(x call.Index) bool { return x.Same(s.index) && x.Authorizes }
+	for range draws {
+		id = record.NewID()
+		owner := s.view.Members[s.view.Assignment(space, record.ShardOf(id, len(space.Shards))).Owner]
+		if !owner.Live() {
+			continue
+		} else if t := owner.Hosted(space.Prefix); t != nil && slices.ContainsFunc(t.Indexes, judges) {
+			break
+		}
+	}
+	return id
+}
+
+func (s *search) entries(keys key.Range) *storage.IndexRange {
+	space := s.view.Catalog[s.query.Type].Space
+	return &storage.IndexRange{Browser: s.store, Space: space, Shards: s.shardKeys(space), Index: s.index.ID(), Range: keys}
+}
+
+func (s *search) read(ctx context.Context) (page call.IndexPage, err error) {
+	entries := s.entries(s.keys)
 	if s.query.Count {
 		page.Count, err = entries.Count(ctx)
 		return page, err
