@@ -355,13 +355,14 @@ components:
         delete: {type: boolean, description: "Removes the entity, with its timers and events. The result and the sends still go out."}
     Read:
       type: object
-      description: A table or a row_version that the worker's manifest lacks gives the caller 503, here and in a write.
+      description: A table, a row_version or key_parts that the worker's manifest lacks gives the caller 503, here and in a write.
       additionalProperties: false
       required: [op, table]
       properties:
         op: {type: string, enum: [get, scan, length]}
         table: {$ref: "#/components/schemas/Name"}
         row_version: {$ref: "#/components/schemas/Version"}
+        key_parts: {$ref: "#/components/schemas/KeyParts"}
         key: {description: For a get.}
         equal: {description: "For a scan, as are the rest. A key, which may lack its last parts."}
         from: {description: The lowest value of the part after those of equal.}
@@ -396,6 +397,7 @@ components:
         op: {type: string, enum: [put, append, delete, clear]}
         table: {$ref: "#/components/schemas/Name"}
         row_version: {$ref: "#/components/schemas/Version"}
+        key_parts: {$ref: "#/components/schemas/KeyParts"}
         key: {description: For a put and a delete.}
         value: {description: "For a put and an append. The whole row, with any members that the handler does not know."}
         expire_at: {type: string, description: "An RFC 3339 time, or never, in place of the table's ttl_ms."}

@@ -157,7 +157,7 @@ class Table(Generic[K, V]):
         if row_version > 1 and migrate is None:
             raise ValueError(f"row version {row_version} of table {name} has no migration from older versions")
         self.name, self.row_version, self.migrate = name, row_version, migrate
-        self.declaration: Json = {"name": name, "key": key, "ttl_ms": ttl_ms, "row_version": row_version}
+        self.declaration: Json = {"name": name, "key": " ".join(key.split()), "ttl_ms": ttl_ms, "row_version": row_version}
 
     def get(self, turn: Turn, key: K) -> V | None:
         return self.get_many(turn, [key])[0]
@@ -201,7 +201,7 @@ class Table(Generic[K, V]):
 
     def _op(self, op: str, **members: object) -> Json:
         given = {name: _as_sent(member) for name, member in members.items() if member is not None}
-        return {"op": op, "table": self.name, "row_version": self.row_version, **given}
+        return {"op": op, "table": self.name, "row_version": self.row_version, "key_parts": self.declaration["key"], **given}
 
     def _write(self, turn: Turn, write: Json) -> None:
         turn.setdefault("_writes", []).append(write)

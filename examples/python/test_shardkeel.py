@@ -66,7 +66,7 @@ def post(handler: Callable[[Turn], Reply] | None = None, **members: object) -> A
 
 
 def op(name: str, **members: object) -> Json:
-    return {"op": name, "table": "log", "row_version": 2, **members}
+    return {"op": name, "table": "log", "row_version": 2, "key_parts": "integer", **members}
 
 
 class Tables(unittest.TestCase):

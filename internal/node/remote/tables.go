@@ -76,14 +76,18 @@ type tableUse struct {
 	Table      string         `json:"table"`
 	RowVersion *int           `json:"row_version,omitzero"`
 	Key        jsontext.Value `json:"key,omitzero"`
+	// KeyParts repeats the key of the table's declaration, if the endpoint chooses to.
+	KeyParts key.Shape `json:"key_parts,omitzero"`
 }
 
 // table returns the one that is used. An endpoint that has been deployed since the
-// manifest was read must not have its rows stored, or taken, under another version.
+// manifest was read must not have its rows stored, or taken, under another version or key.
 func (u *tableUse) table(spec *typeSpec) (*entity.Table, error) {
 	tb := spec.tables[u.Table]
 	if tb == nil || tb.Version != orFirst(u.RowVersion) {
 		return nil, &skew{fmt.Sprintf("uses the table %.80q in row version %d, which the worker's manifest lacks", u.Table, orFirst(u.RowVersion))}
+	} else if u.KeyParts != nil && !slices.Equal(u.KeyParts, tb.Key) {
+		return nil, &skew{fmt.Sprintf("uses the table %q with the key %.200q, which the worker's manifest lacks", u.Table, u.KeyParts.String())}
 	}
 	return tb, nil
 }
