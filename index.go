@@ -30,7 +30,7 @@ type indexDecl struct {
 	owner *typeDecl
 	value *codec.Codec
 	// entries appends those of a decoded state.
-	entries func(to []index.Entry, as *call.Index, id string, state any) ([]index.Entry, error)
+	entries func(to *[]index.Entry, as *call.Index, id string, state any) error
 }
 
 func (d *indexDecl) label() string { return fmt.Sprintf("the authorization of index %q", d.Name) }
@@ -50,16 +50,16 @@ type Entry[K, V any] struct {
 func Index[ID ~string, S, K, V any](e *Type[ID, S], name string, entries func(id ID, state *S) []Entry[K, V], options ...IndexOption) *IndexType[ID, K, V] {
 	keys, d := key.For[K](), &indexDecl{owner: e.decl, value: codec.For(reflect.TypeFor[V]())}
 	d.Index = call.Index{Name: name, Version: 1, Key: keys.Shape, Form: record.IndexForm(keys.Shape, d.value.Outline())}
-	d.entries = func(to []index.Entry, as *call.Index, id string, state any) ([]index.Entry, error) {
+	d.entries = func(to *[]index.Entry, as *call.Index, id string, state any) error {
 		for _, entry := range entries(ID(id), state.(*S)) {
 			k, badKey := keys.Encode(&entry.Key)
 			value, badValue := d.value.EncodeStored(&entry.Value)
 			if err := errors.Join(badKey, badValue); err != nil {
-				return nil, fmt.Errorf("encode an entry: %w", err)
+				return fmt.Errorf("encode an entry: %w", err)
 			}
-			to = append(to, index.Entry{Index: as, Key: k, Value: value})
+			*to = append(*to, index.Entry{Index: as, Key: k, Value: value})
 		}
-		return to, nil
+		return nil
 	}
 	for _, option := range options {
 		option.applyToIndex(d)
@@ -205,17 +205,17 @@ func (h *hosting) addIndexes(t *entity.Type) {
 	// The state is decoded anew, so that the entries are those which a build would make from what is stored.
 	t.Entries = func(t *entity.Turn, stored []byte) (entries []index.Entry, _ error) {
 		state := reflect.New(d.stateType).Interface()
-		err := d.decodeState(stored, state)
-		for i := 0; err == nil && i < len(decls); i++ {
-			guard.Run(func() (err error) {
-				entries, err = decls[i].entries(entries, &hosted[i].Index, t.ID, state)
-				return err
-			}, func(failure error) {
-				if failure != nil {
-					err = fmt.Errorf("index %q: %w", decls[i].Name, failure)
+		if err := d.decodeState(stored, state); err != nil {
+			return nil, err
+		}
+		for i, x := range decls {
+			as := &hosted[i].Index
+			guard.Run(func() error { return x.entries(&entries, as, t.ID, state) }, func(err error) {
+				if err != nil {
+					entries = append(entries, index.Entry{Index: as, Err: err})
 				}
 			})
 		}
-		return entries, err
+		return entries, nil
 	}
 }

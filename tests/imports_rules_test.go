@@ -70,7 +70,7 @@ var mayImport = map[string]string{
 	"singleton":       "membership process/guard process/pause storage storage/record",
 
 	"storage":        "storage/record wire/admin wire/key",
-	"storage/commit": "process/pause process/telemetry storage storage/record",
+	"storage/commit": "process/pause process/telemetry storage storage/record wire/key",
 	"storage/memory": "storage storage/record",
 	"storage/record": "wire/call wire/key wire/webhook",
 	"storage/redis":  "entity/cron process/certs process/config process/pause storage storage/record",

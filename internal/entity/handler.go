@@ -53,7 +53,7 @@ type Turn struct {
 	cancel context.CancelFunc
 
 	passivate, varies atomic.Bool
-	// delayed says that Redis has taken long over one of its reads.
+	// delayed says that its reads were kept waiting for a good part of its time.
 	delayed atomic.Bool
 
 	meta *meta
@@ -216,10 +216,10 @@ func (t *Turn) finish(before, after []byte) error {
 	t.mu.Lock()
 	stores := t.stores && !t.removes && t.mistake == nil && t.broken == nil
 	t.mu.Unlock()
-	if !stores || after == nil || t.existed && bytes.Equal(before, after) {
+	if !stores || len(t.entity.shard.typ.Indexes) == 0 || after == nil || t.existed && bytes.Equal(before, after) {
 		return nil
 	}
-	return t.list(after)
+	return t.listNew(before, after)
 }
 
 // failure returns what the caller may learn of how a turn ended, and logs the rest.

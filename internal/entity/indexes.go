@@ -1,17 +1,10 @@
 package entity
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
-	"strings"
-	"sync"
-	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/index"
-	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -35,26 +28,56 @@ func (t *Type) Upkeep() record.Upkeep {
 }
 
 // list works out the index entries of a state. It can run the user's code.
-func (t *Turn) list(state []byte) error {
-	typ := t.entity.shard.typ
-	if len(typ.Indexes) == 0 {
-		return nil
+func (t *Turn) list(state []byte) (index.Listing, []index.Fault, error) {
+	entries, err := t.entity.shard.typ.Entries(t, state)
+	if err != nil {
+		return nil, nil, err
 	}
-	entries, err := typ.Entries(t, state)
+	listing, faults := index.List(t.ID, entries, t.meta.Entries)
+	return listing, faults, nil
+}
+
+// listNew gives the turn the entries of the state that it is about to store.
+func (t *Turn) listNew(before, after []byte) error {
+	listing, faults, err := t.list(after)
 	if err != nil {
 		return err
 	}
-	listing, err := index.List(t.ID, entries)
+	for _, fault := range faults {
+		if isHook := t.hook || t.message == nil; !isHook || !t.failsAlready(before, fault.Index) {
+			return fault.Err
+		}
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.returned {
 		t.listing = &listing
 	}
-	return err
+	return nil
+}
+
+// failsAlready reports whether the stored state fails a build of an index, which therefore does not count as whole.
+// Its hooks must still pass, or no command could reach that state to mend it.
+func (t *Turn) failsAlready(stored []byte, id string) bool {
+	s := t.entity.shard
+	s.mu.Lock()
+	building := s.ledger.building
+	s.mu.Unlock()
+	if !building || !t.existed {
+		return false
+	}
+	_, faults, _ := t.list(stored)
+	return slices.ContainsFunc(faults, func(f index.Fault) bool { return f.Index == id })
+}
+
+// unlisted is the result of a Reindex that some indexes have failed. Error is the first one's.
+type unlisted struct {
+	Indexes []string
+	Error   string
 }
 
 // reindex is the turn that makes a stored entity's entries what this code gives its state. It runs no hook.
-func (s *Shard) reindex(e *entity, m *message) Change {
+func (s *Shard) reindex(e *entity, m *message) (change Change) {
 	m.passivate = !e.started // or a build would fill the memory
 	listing := new(index.Listing)
 	if e.Version != "" && len(s.typ.Indexes) > 0 {
@@ -65,15 +88,26 @@ func (s *Shard) reindex(e *entity, m *message) Change {
 		}
 		t := m.newTurn()
 		t.hook = true
-		if _, _, err := s.invoke("the indexing", func(t *Turn, state []byte) (_, _ []byte, err error) { return nil, nil, t.list(state) }, t, e.State); err != nil {
+		_, result, err := s.invoke("the indexing", func(t *Turn, state []byte) (_, result []byte, err error) {
+			var faults []index.Fault
+			if *listing, faults, err = t.list(state); len(faults) == 0 {
+				return nil, nil, err
+			}
+			u := unlisted{Error: faults[0].Err.Error()}
+			for _, fault := range faults {
+				u.Indexes = append(u.Indexes, fault.Index)
+			}
+			return nil, record.Line(u), nil
+		}, t, e.State)
+		if err != nil {
 			return failed(err)
 		}
-		listing = t.listing
+		change.Answer.Body = result
 	}
-	if slices.Equal(*listing, e.meta.Entries) {
-		return Change{}
+	if !slices.Equal(*listing, e.meta.Entries) {
+		change.Entries = listing
 	}
-	return Change{Entries: listing}
+	return change
 }
 
 // judgeQuery runs an index's hook. The entity is only a place to run it in.
@@ -87,128 +121,4 @@ func (s *Shard) judgeQuery(e *entity, m *message) Change {
 	t.Input = m.env.Input
 	_, _, err := s.invoke("the index's authorization", s.typ.Indexes[at].Authorize, t, nil)
 	return failed(err)
-}
-
-const (
-	// An entity that is busy is asked so many times in one pass.
-	reindexAttempts = 6
-	// A pass that an entity has failed is made again, after a pause that doubles.
-	firstPassPause, lastPassPause = time.Second, time.Minute
-)
-
-// findBuild goes on with the shard's build, if it has one.
-func (s *Shard) findBuild() {
-	s.ledger.get([]string{record.FieldBuild}, func(stored [][]byte) {
-		if stored[0] == nil {
-			return
-		}
-		var b record.Build
-		if json.Unmarshal(stored[0], &b) != nil {
-			b = record.Build{}
-		}
-		go s.build(b)
-	})
-}
-
-// build passes over the shard's entities until each has had its turn in one pass. Every turn since the
-// acquisition has kept its own entity's entries, so the indexes are whole then.
-func (s *Shard) build(b record.Build) {
-	s.setBuilding(true)
-	defer s.setBuilding(false)
-	for between := pause.Doubling(firstPassPause, lastPassPause); s.serving.Err() == nil; {
-		var whole bool
-		stepped := s.step(s.rt.builds, func(ctx context.Context) bool {
-			next, err := s.buildStep(ctx, b)
-			if err != nil {
-				return false
-			}
-			ops := []record.Op{record.Put(record.FieldBuild, record.Line(next))}
-			if whole = next.Cursor == "" && next.Failed == 0; whole {
-				ops = built(s.typ.Upkeep())
-			}
-			b = next
-			return s.commitOps(ctx, ops)
-		})
-		switch {
-		case !stepped:
-			pause.For(s.serving, pauseAfterRefusal)
-		case whole:
-			return
-		case b.Cursor == "":
-			pause.For(s.serving, between.NextBackOff())
-		}
-	}
-}
-
-func (s *Shard) setBuilding(building bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ledger.building = building
-}
-
-func built(upkeep record.Upkeep) []record.Op {
-	if upkeep == "" {
-		return []record.Op{record.Delete(record.FieldBuild), record.Delete(record.FieldWhole), record.Delete(record.FieldKept)}
-	}
-	return []record.Op{record.Delete(record.FieldBuild), record.Put(record.FieldWhole, []byte(upkeep.Indexes()))}
-}
-
-// buildStep gives the next entities their turns. A Build with no cursor begins a pass.
-func (s *Shard) buildStep(ctx context.Context, b record.Build) (record.Build, error) {
-	if b.Cursor == "" {
-		b.Done, b.Failed = 0, 0
-	}
-	walking, cancel := context.WithTimeout(ctx, s.rt.limits.CallTimeout)
-	defer cancel()
-	ids, next, err := s.rt.Browser.Walk(walking, s.ledger.journal.Shard(), b.Cursor)
-	if err != nil {
-		s.rt.Log.Debug("a step of an index's build failed and will be taken again", "type", s.typ.Name, "error", err)
-		return b, err
-	}
-	b.Cursor, b.Done = next, b.Done+int64(len(ids))
-	away := false
-	for attempt, wait := 1, pause.Doubling(10*time.Millisecond, time.Second); len(ids) > 0; attempt++ {
-		asked := len(ids)
-		if away {
-			asked = 1 // which is enough to tell when the handlers are back
-		}
-		again, refusals := slices.Clone(ids[asked:]), s.reindexAll(ids[:asked])
-		away = slices.ContainsFunc(refusals, func(refusal *call.Error) bool { return refusal != nil && refusal.Away })
-		if away {
-			attempt = 0
-		}
-		for i, refusal := range refusals {
-			switch {
-			case refusal == nil:
-			case refusal == errRedisFull || refusal == errRedisRefuses || refusal == errStalled || !refusal.IsFailure() && attempt < reindexAttempts:
-				again = append(again, ids[i])
-			default:
-				if b.Failed == 0 {
-					s.rt.Log.Error("an index cannot be built, as an entity gives it no entries; mend or delete that, or mend the code",
-						"type", s.typ.Name, "id", ids[i], "error", refusal.Detail)
-				}
-				cause, _, _ := strings.Cut(cmp.Or(refusal.Detail, refusal.Code), "\n")
-				b.Failed, b.ID, b.Error = b.Failed+1, ids[i], fmt.Sprintf("%.500s", cause)
-			}
-		}
-		if ids = again; ctx.Err() != nil || len(ids) > 0 && !pause.For(ctx, wait.NextBackOff()) {
-			return b, ctx.Err()
-		}
-	}
-	return b, nil
-}
-
-// reindexAll returns how each entity's turn has ended.
-func (s *Shard) reindexAll(ids []string) []*call.Error {
-	refusals, deadline := make([]*call.Error, len(ids)), time.Now().Add(s.rt.limits.CallTimeout)
-	var turns sync.WaitGroup
-	for i, id := range ids {
-		turns.Add(1)
-		s.Serve(&call.Envelope{Request: call.Request{ID: id, Kind: call.Reindex, Method: call.Reindex.Method(), Deadline: deadline}}, func(r call.Reply) {
-			refusals[i] = r.Err
-			turns.Done()
-		})
-	}
-	turns.Wait()
-	return refusals
 }

@@ -51,9 +51,9 @@ type ledger struct {
 	parked      map[string]int // their count, by entity
 	deadLetters int64
 
-	// sweeping says that unreachable rows are being looked for or removed, and sweepAgain that more have come since.
-	sweeping, sweepAgain bool
-	building             bool
+	sweeper sweeper
+	// building says that the shard's indexes are being built, or may be.
+	building bool
 
 	sequel
 }

@@ -22,6 +22,8 @@ type meta struct {
 
 	// unread is the stored value until a turn decodes it, since the committer must not wait for that.
 	unread []byte
+	// written counts the rows that turns have written since expired ones were last removed.
+	written int
 	// outdated says that what is stored has an expiry which no longer holds.
 	outdated bool
 	// carried are the effects of an absent entity's start hook, which wait for its first command.

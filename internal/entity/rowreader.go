@@ -21,6 +21,8 @@ type rowReader struct {
 	turn *Turn
 	// uncounted is the bytes that it holds, and that the worker's limit on inputs does not count yet.
 	uncounted int
+	// lost is how much longer than promptRead its reads have taken, waits for a slot included.
+	lost time.Duration
 }
 
 func (r *rowReader) Get(fields []string) ([][]byte, error) {
@@ -71,6 +73,9 @@ func (t *Turn) releaseRows() {
 	}
 }
 
+// promptRead is the time of a read that is the handler's own doing.
+const promptRead = 10 * time.Millisecond
+
 // errReadsTooSlow is the failure of a handler whose reads were all answered promptly, and were too many for its time.
 var errReadsTooSlow = call.Errorf(call.CodeHandlerFailed, "the handler ran out of time while it read a table; read a range with one scan, and not row by row")
 
@@ -84,13 +89,15 @@ func awaitRead[T any](r *rowReader, ask func(done func(T))) (value T, _ error) {
 	ctx, cancel := context.WithDeadline(s.ctx, r.deadline)
 	defer cancel()
 	var failure *call.Error
-	if dispatch.Wait(dispatch.Into(ctx, r.slot), func() {
+	read := func() {
 		ask(func(value T) { answer <- value })
 		value, failure = receive(ctx, answer)
-	}) != nil {
-		return value, errWorkerBusy
 	}
-	if t := r.turn; t != nil && time.Since(began) > t.deadline.Sub(t.now)/10 {
+	if dispatch.Wait(dispatch.Into(ctx, r.slot), read) != nil {
+		read() // It keeps its slot where too many wait, since a read needs no other handler.
+	}
+	r.lost += max(time.Since(began)-promptRead, 0)
+	if t := r.turn; t != nil && r.lost > t.deadline.Sub(t.now)/10 {
 		t.delayed.Store(true)
 	}
 	if failure != nil {
@@ -99,7 +106,7 @@ func awaitRead[T any](r *rowReader, ask func(done func(T))) (value T, _ error) {
 	return value, nil
 }
 
-// outOfTime blames the handler unless Redis has kept it waiting, which is never a failure.
+// outOfTime blames the handler unless Redis or its neighbours have kept it waiting, which is never a failure.
 func (r *rowReader) outOfTime() error {
 	if t := r.turn; t == nil || t.delayed.Load() || r.shard.ctx.Err() != nil {
 		return errStalled

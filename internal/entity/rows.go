@@ -245,15 +245,17 @@ func (x *meta) rowsAreDue(now time.Time, timersRefused bool) bool {
 
 // expireRows changes no version, since no turn could see those rows any more.
 func (s *Shard) expireRows(e *entity, m *message) Change {
-	edits, err := table.Expire(&rowReader{shard: s, slot: m.slot, deadline: m.deadline}, e.id, e.meta.Tables, m.began.UnixMilli())
+	edits, err := table.Expire(&rowReader{shard: s, slot: m.slot, deadline: m.deadline}, e.id, e.meta.Tables, m.began.UnixMilli(), e.meta.written)
 	if err != nil {
 		return failed(errStalled)
 	}
 	return Change{Effects: &Effects{Expired: edits, Reschedule: true}}
 }
 
-func (s *Shard) countRows(what telemetry.RowEvent, edits []table.Edit) {
+func (s *Shard) countRows(what telemetry.RowEvent, edits []table.Edit) (n int) {
 	for _, edit := range edits {
-		s.rt.Telemetry.Rows(s.typ.Name, what, len(edit.Writes))
+		n += len(edit.Writes)
 	}
+	s.rt.Telemetry.Rows(s.typ.Name, what, n)
+	return n
 }

@@ -109,7 +109,7 @@ func (j *blankJournal) Range(r storage.Range, done func(storage.Ranged)) {
 // Get is as Range for the shard's build, which only an acquisition begins.
 func (j *blankJournal) Get(fields []string, done func([][]byte)) {
 	if fields[0] == record.FieldBuild {
-		done([][]byte{nil})
+		done(make([][]byte, len(fields)))
 	} else {
 		j.Journal.Get(fields, done)
 	}

@@ -153,7 +153,7 @@ func (x *IndexRange) Progress(ctx context.Context) (admin.Index, error) {
 			if p.Status != admin.IndexFailing {
 				p.Status = admin.IndexWaiting
 			}
-		case b.Error != "":
+		case slices.Contains(b.Lacking, x.Index):
 			p.Status, p.FailedID, p.Error = admin.IndexFailing, b.ID, b.Error
 		}
 	}

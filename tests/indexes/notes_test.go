@@ -166,3 +166,36 @@ func TestABuildThatFailsIsShown(t *testing.T) {
 	}
 	g.AdminAPI.Do("GET", "/v1/cluster/indexes?type=other", "").WantRefusal(t, 404, "unknown_type")
 }
+
+func TestAnOperatorSeesWhyAnIndexIsNotBuilt(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t, redistest.Start(t), harness.Quick()...)
+	g := c.Gateway()
+	before, _ := notes(c)
+	stop := run(t, before)
+	await(t, g.Client, "/openapi.json", "note_give")
+	g.Command("note", "a", "give", `"ann"`).Want(t, 200)
+	shown := func(name string, status admin.IndexStatus) (x admin.Index) {
+		harness.Eventually(t, "an index that is "+string(status), func(context.Context) error {
+			r := g.AdminAPI.Do("GET", "/v1/cluster/indexes", "")
+			for _, x = range decode[admin.IndexList](t, r).Indexes {
+				if x.Name == name && x.Status == status {
+					return nil
+				}
+			}
+			return fmt.Errorf("got %v", r)
+		})
+		return x
+	}
+
+	after, note := notes(c)
+	sk.Index(note, "broken", func(string, *string) []sk.Entry[int, int] { panic("no owner") })
+	sk.Index(note, "sound", byOwner)
+	run(t, after)
+	shown("sound", admin.IndexStatusWaiting)
+	stop()
+	shown("sound", admin.IndexStatusReady)
+	if x := shown("broken", admin.IndexStatusFailing); *x.Error != `index "broken": panic: no owner` {
+		t.Errorf("the cause is given as %q", *x.Error)
+	}
+}

@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -86,5 +87,30 @@ func TestATypeWithTablesCannotBecomeLocal(t *testing.T) {
 	hostTally(local, "tally", sk.Local(), sk.Persistent())
 	if err := local.Run(within(t, patience)); err == nil || !strings.Contains(err.Error(), "has tables or indexes") {
 		t.Errorf("Run gave %v", err)
+	}
+}
+
+func TestTheSweepKeepsUpWithAWriter(t *testing.T) {
+	t.Parallel()
+	const calls, rowsEach = 50, 1000
+	redis := redistest.Real(t)
+	app := sk.NewApp(sk.Config{RedisURL: redis.URL, Shards: 1, Logger: slog.New(slog.DiscardHandler)})
+	y := hostTally(app, "tally")
+	rows := sk.Table[int, int](y.Type, "rows")
+	replace := sk.DefineCommand(y.Type, "replace", sk.Bare(func(turn *sk.Turn, _ *tallyState) error {
+		rows.Clear(turn)
+		for n := range rowsEach {
+			rows.Append(turn, n)
+		}
+		return nil
+	}))
+	start(t, app)
+	for range calls {
+		if _, err := replace.Call(within(t, patience), app.Cluster(), "a", sk.None{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if stored := redis.MustDo("HLEN", "shardkeel:{tally:0}").(int64); stored < rowsEach || stored > calls*rowsEach/2 {
+		t.Errorf("%d rows are stored, of which %d can be reached", stored, rowsEach)
 	}
 }

@@ -5,8 +5,7 @@
 package index
 
 import (
-	"bytes"
-	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -27,37 +26,82 @@ type Entry struct {
 	// Key is encoded, and Value is compact JSON.
 	Key   string
 	Value []byte
+	// Err takes their place where the index's function has failed.
+	Err error
 }
 
 // Listing is all of an entity's entries, in their order.
 type Listing []record.IndexEntry
 
+// Fault says why an entity has not got its entries in one index, which it names by its id.
+type Fault struct {
+	Index string
+	Err   error
+}
+
 // List checks an entity's entries. Two that are the same in key and value count as one.
-func List(id string, entries []Entry) (Listing, error) {
-	slices.SortFunc(entries, func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(a.Index.Name, b.Index.Name), cmp.Compare(a.Index.Version, b.Index.Version), cmp.Compare(a.Key, b.Key), bytes.Compare(a.Value, b.Value))
-	})
-	entries = slices.CompactFunc(entries, func(a, b Entry) bool { return a.Index == b.Index && a.Key == b.Key && bytes.Equal(a.Value, b.Value) })
-	if len(entries) > MaxEntries {
-		return nil, call.Errorf(call.CodeTooLarge, "the entity would have %d index entries, and the limit is %d; spread them over more ids", len(entries), MaxEntries)
-	}
-	listing, total := make(Listing, len(entries)), 0
-	for i, e := range entries {
-		if err := key.CheckSize(e.Key); err != nil {
-			return nil, call.Errorf(call.CodeTooLarge, "in index %q %v", e.Index.Name, err)
-		} else if len(e.Value) > MaxValueBytes {
-			return nil, call.Errorf(call.CodeTooLarge, "a value in index %q would have %d bytes, and the limit is %d", e.Index.Name, len(e.Value), MaxValueBytes)
-		} else if call.TooDeep(e.Value) {
-			return nil, call.Errorf(call.CodeTooLarge, "a value in index %q is nested more than %d levels deep", e.Index.Name, call.MaxDepth)
+// An index with a fault keeps the entries of the old listing, and does not affect the others.
+func List(id string, entries []Entry, old Listing) (listing Listing, faults []Fault) {
+	var indexes []*call.Index
+	for _, e := range entries {
+		if !slices.Contains(indexes, e.Index) {
+			indexes = append(indexes, e.Index)
 		}
-		listing[i] = record.NewIndexEntry(e.Index.ID(), e.Key, id, e.Value)
-		total += len(e.Key) + len(e.Value)
 	}
-	if total > MaxBytes {
-		return nil, call.Errorf(call.CodeTooLarge, "the entity's index entries would have %d bytes, and the limit is %d", total, MaxBytes)
+	if len(indexes) > 1 {
+		// So a limit on all together is blamed on an index that is new.
+		slices.SortStableFunc(indexes, func(a, b *call.Index) int { return min(len(old.of(b.ID())), 1) - min(len(old.of(a.ID())), 1) })
+	}
+	listing, bytes := make(Listing, 0, len(entries)), 0
+	for _, x := range indexes {
+		own, size, err := listOne(id, x, entries)
+		switch {
+		case err != nil:
+		case len(listing)+len(own) > MaxEntries:
+			err = call.Errorf(call.CodeTooLarge, "with index %q the entity would have %d index entries, and the limit is %d; spread them over more ids", x.Name, len(listing)+len(own), MaxEntries)
+		case bytes+size > MaxBytes:
+			err = call.Errorf(call.CodeTooLarge, "with index %q the entity's index entries would have %d bytes, and the limit is %d", x.Name, bytes+size, MaxBytes)
+		}
+		if err != nil {
+			own, size, faults = old.of(x.ID()), 0, append(faults, Fault{x.ID(), err})
+		}
+		listing, bytes = append(listing, own...), bytes+size
 	}
 	slices.Sort(listing)
-	return listing, nil
+	return listing, faults
+}
+
+// listOne returns the entries of one index, and the bytes of their keys and values.
+func listOne(id string, x *call.Index, entries []Entry) (own Listing, bytes int, _ error) {
+	indexID := x.ID()
+	for _, e := range entries {
+		switch tooLong := key.CheckSize(e.Key); {
+		case e.Index != x:
+			continue
+		case e.Err != nil:
+			return nil, 0, fmt.Errorf("index %q: %w", x.Name, e.Err)
+		case tooLong != nil:
+			return nil, 0, call.Errorf(call.CodeTooLarge, "in index %q %v", x.Name, tooLong)
+		case len(e.Value) > MaxValueBytes:
+			return nil, 0, call.Errorf(call.CodeTooLarge, "a value in index %q would have %d bytes, and the limit is %d", x.Name, len(e.Value), MaxValueBytes)
+		}
+		own = append(own, record.NewIndexEntry(indexID, e.Key, id, e.Value))
+	}
+	slices.Sort(own)
+	own = slices.Compact(own)
+	frame := len(record.NewIndexEntry(indexID, "", id, nil))
+	for _, e := range own {
+		bytes += len(e) - frame
+	}
+	return own, bytes, nil
+}
+
+// of returns the entries of the index with an id.
+func (l Listing) of(index string) Listing {
+	start := record.IndexEntry(record.IndexStart(index))
+	from, _ := slices.BinarySearch(l, start)
+	to, _ := slices.BinarySearch(l, start+key.End)
+	return l[from:to]
 }
 
 // Replace returns what stores the listing in place of an earlier one. An entry that both have costs nothing.

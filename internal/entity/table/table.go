@@ -118,30 +118,35 @@ func (e *Edit) settle() {
 	}
 }
 
-// expiredAtOnce is how many expired rows of a table one turn removes.
-const expiredAtOnce = 512
+// One turn removes expiredAtOnce of a table's expired rows. So that no writer outruns that, it also
+// removes twice as many as were written since the last such turn, up to mostExpired.
+const expiredAtOnce, mostExpired = 512, 16384
 
 // Expire returns the edits that remove an entity's expired rows, or the first of them.
-func Expire(r Reader, id string, tables []record.Table, now int64) (edits []Edit, _ error) {
+func Expire(r Reader, id string, tables []record.Table, now int64, written int) (edits []Edit, _ error) {
+	most := min(expiredAtOnce+2*written, mostExpired)
 	for _, t := range tables {
 		if t.Expires == 0 || t.Expires > now {
 			continue
 		}
-		rows := t.Of(id)
-		from, before := rows.Expiries()
-		found, err := r.Range(storage.Range{Place: record.Order, From: from, Before: before, Limit: expiredAtOnce + 1})
-		if err != nil {
-			return nil, err
-		}
-		edit := Edit{Table: t, WritesTo: t.Life}
+		rows, edit := t.Of(id), Edit{Table: t, WritesTo: t.Life}
+		span := storage.Range{Place: record.Order, Limit: 32}
+		span.From, span.Before = rows.Expiries()
 		edit.Expires = 0
-		for _, name := range found.Names {
-			key, at := rows.SplitExpiry(name)
-			if at > now || len(edit.Writes) == expiredAtOnce {
-				edit.Expires = at
-				break
+		for more := true; more; span.Limit = min(16*span.Limit, most-len(edit.Writes)+1) {
+			found, err := r.Range(span)
+			if err != nil {
+				return nil, err
 			}
-			edit.Writes = append(edit.Writes, Write{Key: key, Replaces: true, Expired: at})
+			for _, name := range found.Names {
+				key, at := rows.SplitExpiry(name)
+				if at > now || len(edit.Writes) == most {
+					edit.Expires = at
+					break
+				}
+				edit.Writes, span.From = append(edit.Writes, Write{Key: key, Replaces: true, Expired: at}), name+"\x00"
+			}
+			more = edit.Expires == 0 && len(found.Names) == span.Limit
 		}
 		edit.Rows -= int64(len(edit.Writes))
 		edit.Lapsed = edit.Lapsed || len(edit.Writes) > 0

@@ -3,6 +3,7 @@ package commit
 import (
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/key"
 )
 
 // The size of a read is not known beforehand. So each commit has a small budget for its reads, and Redis gives
@@ -22,12 +23,30 @@ func (j *Journal) Load(id string, done func(storage.Loaded)) {
 
 // Get is Load for fields, whose values are nil where they are absent.
 func (j *Journal) Get(fields []string, done func([][]byte)) {
-	j.join(func(g *group) { g.Gets, g.gets = append(g.Gets, fields), append(g.gets, done) })
+	j.join(func(g *group) {
+		g.Gets, g.gets = append(g.Gets, fields), append(g.gets, done)
+		for _, field := range fields {
+			g.bytes += len(field)
+		}
+	})
 }
 
-// Range is Load for a part of a sorted set. It is never put off to a later commit.
+// Range is Load for a part of a sorted set. Only one of the order is ever put off to a later commit.
+// That counts for the most that its names can have, since Redis cannot tell their size beforehand.
 func (j *Journal) Range(r storage.Range, done func(storage.Ranged)) {
-	j.join(func(g *group) { g.Ranges, g.ranges = append(g.Ranges, r), append(g.ranges, done) })
+	size := 0
+	if r.Place == record.Order {
+		size = r.Limit * (len(r.From) + key.MaxBytes)
+	}
+	j.inTurn(size, func() bool { return true }, func(answered func()) {
+		j.join(func(g *group) {
+			g.bytes, g.Ranges = g.bytes+min(size, batchLimit.bytes), append(g.Ranges, r)
+			g.ranges = append(g.ranges, func(found storage.Ranged) {
+				answered()
+				done(found)
+			})
+		})
+	})
 }
 
 // AskBeforeLarge has a large load given up, and never answered, unless wanted says that somebody
@@ -90,19 +109,23 @@ type sizedRead struct {
 }
 
 func (j *Journal) readSized(r sizedRead) {
-	if r.size <= largeRead {
-		j.joinSized(r, func() {})
+	j.inTurn(r.size, r.wanted, func(answered func()) { j.joinSized(r, answered) })
+}
+
+// inTurn has a read of some size join the journal: a small one at once, and a large one when its turn comes, if it is still wanted.
+func (j *Journal) inTurn(size int, wanted func() bool, join func(answered func())) {
+	if size <= largeRead {
+		join(func() {})
 		return
 	}
 	j.c.mu.Lock()
 	defer j.c.mu.Unlock()
 	// It counts as a turn meanwhile, so Admit bounds these goroutines.
 	j.hold(usage{turns: 1})
-	go j.readLarge(j.lane.master, r)
+	go j.readLarge(j.lane.master, int64(min(size, largeAtOnce)), wanted, join)
 }
 
-func (j *Journal) readLarge(m *master, r sizedRead) {
-	weight := int64(min(r.size, largeAtOnce))
+func (j *Journal) readLarge(m *master, weight int64, wanted func() bool, join func(answered func())) {
 	err := m.large.Acquire(j.open, weight)
 	j.c.mu.Lock()
 	j.hold(usage{turns: -1})
@@ -111,11 +134,11 @@ func (j *Journal) readLarge(m *master, r sizedRead) {
 		return
 	}
 	defer m.large.Release(weight)
-	if !r.wanted() {
+	if !wanted() {
 		return
 	}
 	answered := make(chan struct{})
-	j.joinSized(r, func() { close(answered) })
+	join(func() { close(answered) })
 	select {
 	case <-answered:
 	case <-j.open.Done():

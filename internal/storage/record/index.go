@@ -78,7 +78,9 @@ type Build struct {
 	// Done counts the entities that the pass has visited, and Failed those of them that have not got their entries.
 	Done   int64 `json:"done,omitempty"`
 	Failed int64 `json:"failed,omitempty"`
-	// ID is the last entity that failed, in this pass or an earlier one, and Error is why.
+	// Lacking has the ids of the indexes that those lack.
+	Lacking []string `json:"lacking,omitempty"`
+	// ID is the last entity that failed, and Error is why.
 	ID    string `json:"id,omitempty"`
 	Error string `json:"error,omitempty"`
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -72,7 +73,7 @@ func (s *Store) ReadIndex(ctx context.Context, index string, looks []storage.Ind
 }
 
 // readApart reads shards whose slots are migrating, where no command may name two keys. One shard would otherwise hold up
-// every query of its type. An index that is whole stays so until the shard is acquired, so an unchanged token vouches for the range.
+// every query of its type. An index's entries are dropped only after the shard is acquired, so an unchanged token vouches for the range.
 func (s *Store) readApart(ctx context.Context, index string, ranges []storage.Look) ([]storage.IndexRead, error) {
 	records := make([]storage.Look, len(ranges))
 	for i, look := range ranges {
@@ -116,28 +117,43 @@ func readIndexAnswer(r *reply) storage.IndexRead {
 	return read
 }
 
-// secondScan marks a cursor of Walk.
-const secondScan = "again"
+// A scan copies the states that it passes, and every other client waits meanwhile. So a walk
+// begins with few fields in a step, and takes as many as have had about walkBytes so far.
+const firstWalkStep, walkBytes = 4, 1 << 20
 
-// Walk scans a shard. Its cursor is the scan's, the server's run id, and whether this is a second scan.
-// One follows where the server hides its id, since it may have been replaced during the first.
+// walkCursor is a cursor of Walk.
+type walkCursor struct {
+	At     string `json:"at"`
+	Server string `json:"server,omitempty"`
+	Count  int64  `json:"count"`
+	// Again says that this is a second scan. One follows where the server hides its run id, since it may have been replaced during the first.
+	Again bool `json:"again,omitempty"`
+}
+
+// Walk scans a shard.
 func (s *Store) Walk(ctx context.Context, shard record.ShardKey, cursor string) (ids []string, next string, err error) {
-	at, rest, _ := strings.Cut(cursor, " ")
-	server, round, _ := strings.Cut(rest, " ")
-	values, err := run(ctx, via(s).data, walkScript, []string{string(shard)}, server, cmp.Or(at, "0"), scanCount)
+	var c walkCursor
+	if json.Unmarshal([]byte(cursor), &c) != nil {
+		c = walkCursor{At: "0", Count: firstWalkStep}
+	}
+	values, err := run(ctx, via(s).data, walkScript, []string{string(shard)}, c.Server, c.At, c.Count)
 	r := reply{values, err}
-	server, at = take[string](&r), take[string](&r)
+	c.Server, c.At = take[string](&r), take[string](&r)
+	bytes := take[int64](&r)
 	for r.more() {
 		ids = append(ids, strings.TrimPrefix(take[string](&r), record.EntityField("")))
+	}
+	if c.Count = min(2*c.Count, scanCount); bytes > 0 {
+		c.Count = max(min(c.Count, walkBytes*int64(len(ids))/bytes), 1)
 	}
 	switch {
 	case r.err != nil:
 		return nil, "", fmt.Errorf("scan %s: %w", shard, r.err)
-	case at != "0":
-	case server != "" || cursor == "" || round == secondScan:
+	case c.At != "0":
+	case c.Server != "" || cursor == "" || c.Again:
 		return ids, "", nil
 	default:
-		round = secondScan
+		c.Again = true
 	}
-	return ids, at + " " + server + " " + round, nil
+	return ids, string(record.Line(c)), nil
 }

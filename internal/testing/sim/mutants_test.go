@@ -149,7 +149,7 @@ var mutants = []struct {
 		{"storage/record/fields.go", "ops = append(ops, t.Of(id).Discard()...)", ""},
 	}},
 	{"a sweep of rows ends after one step", []Guarantee{RowsAreFreed}, []edit{
-		{"entity/upkeep.go", "len(found.Names) < limit)", "true)"},
+		{"entity/garbage.go", "len(found.Names) < limit)", "true)"},
 	}},
 	{"a new owner sweeps no rows", []Guarantee{RowsAreFreed}, []edit{
 		{"entity/ledger.go", "s.findGarbage()", ""},
@@ -174,13 +174,13 @@ var mutants = []struct {
 		{"shard/acquire.go", "Upkeep: s.region.upkeep", `Upkeep: s.region.upkeep, Stateless: s.region.upkeep == ""`},
 	}},
 	{"a build skips a step", []Guarantee{TrueIndexes, IndexesAreBuilt}, []edit{
-		{"entity/indexes.go", "b.Cursor, b.Done = next,", "if b.Cursor != \"\" { ids = nil }\n b.Cursor, b.Done = next,"},
+		{"entity/build.go", "b.Cursor, b.Done = next,", "if b.Cursor != \"\" { ids = nil }\n b.Cursor, b.Done = next,"},
 	}},
 	{"a build passes over an entity that is refused", []Guarantee{TrueIndexes, IndexesAreBuilt}, []edit{
-		{"entity/indexes.go", "again = append(again, ids[i])", ""},
+		{"entity/build.go", "again = append(again, ids[i])", ""},
 	}},
 	{"a build keeps a removed index's entries", []Guarantee{IndexesAreBuilt}, []edit{
-		{"entity/indexes.go", "if slices.Equal(*listing, e.meta.Entries) {", "if !listing.Adds(e.meta.Entries) {"},
+		{"entity/indexes.go", "if !slices.Equal(*listing, e.meta.Entries) {", "if listing.Adds(e.meta.Entries) {"},
 	}},
 	{"a query answers while a shard is building", []Guarantee{TrueIndexes}, []edit{
 		{"storage/index.go", "return nil, ErrBuilding", "return reads, nil"},

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Outline describes the JSON of the type, and none of its Go names. It is stored as a digest, so
+// Outline describes the JSON of the type, with as few Go names as it can. It is stored as a digest, so
 // the same type must keep its outline in every release.
 func (c *Codec) Outline() string { return c.root.outline(nil) }
 
@@ -28,6 +28,9 @@ func (s *shape) outline(within []*shape) string {
 		for _, f := range s.fields {
 			parts = append(parts, fmt.Sprintf("%q%t%s", f.name, f.quoted, f.shape.outline(within)))
 		}
+	}
+	if s.form == formText || s.form == formCustom {
+		parts = append(parts, s.typ.Name()) // nothing else tells of a type that marshals itself
 	}
 	slices.Sort(parts)
 	return formWords[s.form] + "(" + strings.Join(parts, "") + ")"
