@@ -22,14 +22,14 @@ func (s *shape) outline(within []*shape) string {
 	}
 	within = append(slices.Clip(within), s)
 	var parts []string
-	if s.form == formList || s.form == formMap {
+	switch s.form { //nolint:exhaustive // The other forms say it all.
+	case formList, formMap:
 		parts = append(parts, s.elem.outline(within))
-	} else if s.form == formStruct {
+	case formStruct:
 		for _, f := range s.fields {
 			parts = append(parts, fmt.Sprintf("%q%t%s", f.name, f.quoted, f.shape.outline(within)))
 		}
-	}
-	if s.form == formText || s.form == formCustom {
+	case formText, formCustom:
 		parts = append(parts, s.typ.Name()) // nothing else tells of a type that marshals itself
 	}
 	slices.Sort(parts)
