@@ -87,7 +87,7 @@ func New(store storage.Runs, longest time.Duration) *Watch {
 // timeout is the handler's own, or zero.
 func (w *Watch) Enter(ctx context.Context, message string, timeout time.Duration) (leave func(ran bool), refusal call.Reply) {
 	longest := w.longest + timeout
-	marks, leave, err := w.mark(ctx, storage.TryRun, message, 1, longest)
+	marks, leave, err := w.mark(ctx, storage.TryRun, message, share{weight: 1}, longest)
 	if err != nil {
 		return nil, call.Reply{Err: err}
 	}
@@ -95,7 +95,11 @@ func (w *Watch) Enter(ctx context.Context, message string, timeout time.Duration
 		return nil, verdict
 	}
 	if marks > 0 {
-		_, leave, err = w.mark(ctx, storage.BeginRun, message, everyone, longest)
+		alone := share{weight: everyone}
+		if marks == maxMarks-1 {
+			alone.kept = 1 // One more mark sets it aside, so no message that has a mark itself may run beside it.
+		}
+		_, leave, err = w.mark(ctx, storage.BeginRun, message, alone, longest)
 	}
 	return leave, call.Reply{Err: err}
 }
@@ -115,22 +119,26 @@ func (w *Watch) judge(message string, marks int) call.Reply {
 	return call.Reply{Err: errEnded, Receipt: call.Receipt{Final: true}}
 }
 
+// share is the weight that a run holds, and the part of it that it keeps even once it has run for long.
+type share struct{ weight, kept int64 }
+
 // mark takes one step with a weight held. leave is nil unless the handler may run.
-func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, weight int64, longest time.Duration) (others int, leave func(ran bool), _ *call.Error) {
+func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, held share, longest time.Duration) (others int, leave func(ran bool), _ *call.Error) {
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if w.running.Acquire(waiting, weight) != nil {
+	if w.running.Acquire(waiting, held.weight) != nil {
 		return 0, nil, errBusy
 	}
 	w.mu.Lock()
 	w.open[&message] = true
 	w.mu.Unlock()
-	makeWay := sync.OnceFunc(func() { w.running.Release(weight) })
+	makeWay := sync.OnceFunc(func() { w.running.Release(held.weight - held.kept) })
 	release := func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		delete(w.open, &message)
 		makeWay()
+		w.running.Release(held.kept)
 	}
 	// No other suspect runs alone, or after this one has, before the mark is gone.
 	remove := func(verb storage.RunVerb) {

@@ -87,3 +87,28 @@ func TestAHungSuspectHoldsUpTheOthersOnlyForAWhile(t *testing.T) {
 		}
 	})
 }
+
+func TestALongHandlersLastRunHasNoKnownKillerBesideIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		data := memory.New()
+		process(t, data).Enter(t.Context(), "killer", time.Hour)
+		for range maxMarks - 1 {
+			process(t, data).Enter(t.Context(), "long", time.Hour)
+		}
+		w := process(t, data)
+		leave, _ := w.Enter(t.Context(), "long", time.Hour)
+		time.Sleep(2 * time.Minute)
+		enter := func(message, want string) {
+			t.Helper()
+			if end, refusal := w.Enter(t.Context(), message, 0); refusal.Code() != want {
+				t.Errorf("%s got %+v, want %s", message, refusal, want)
+			} else if end != nil {
+				end(true)
+			}
+		}
+		enter("newcomer", "ok")
+		enter("killer", call.CodeBusy)
+		leave(true)
+		enter("killer", "ok")
+	})
+}
