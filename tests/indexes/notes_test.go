@@ -54,6 +54,31 @@ func await(t *testing.T, c *harness.Client, path, text string) {
 	})
 }
 
+// awaitListed waits until the operator's list has an index that fits, and returns it.
+func awaitListed(t *testing.T, g *harness.Gateway, query string, fits func(admin.Index) bool) (x admin.Index) {
+	t.Helper()
+	harness.Eventually(t, "an index that fits", func(context.Context) error {
+		r := g.AdminAPI.Do("GET", "/v1/cluster/indexes"+query, "")
+		for _, x = range decode[admin.IndexList](t, r).Indexes {
+			if fits(x) {
+				return nil
+			}
+		}
+		return fmt.Errorf("got %v", r)
+	})
+	return x
+}
+
+// withoutIndexes runs a gateway, and a worker whose notes have no index yet.
+func withoutIndexes(t *testing.T) (c *harness.Cluster, g *harness.Gateway, stop func()) {
+	c = harness.New(t, redistest.Start(t), harness.Quick()...)
+	g = c.Gateway()
+	app, _ := notes(c)
+	stop = run(t, app)
+	await(t, g.Client, "/openapi.json", "note_give")
+	return c, g, stop
+}
+
 func TestWhoMayQuery(t *testing.T) {
 	t.Parallel()
 	issuer, key := new(apitest.Issuer), apitest.NewKey(t, "1")
@@ -134,11 +159,7 @@ func TestWhoMayQuery(t *testing.T) {
 
 func TestABuildThatFailsIsShown(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, redistest.Start(t), harness.Quick()...)
-	g := c.Gateway()
-	before, _ := notes(c)
-	stop := run(t, before)
-	await(t, g.Client, "/openapi.json", "note_give")
+	c, g, stop := withoutIndexes(t)
 	g.Command("note", "short", "give", `"ann"`).Want(t, 200)
 	g.Command("note", "long", "give", `"`+strings.Repeat("x", 2000)+`"`).Want(t, 200)
 	stop()
@@ -146,16 +167,8 @@ func TestABuildThatFailsIsShown(t *testing.T) {
 	after, note := notes(c)
 	sk.Index(note, "all", byOwner, sk.Public)
 	run(t, after)
-	var x admin.Index
-	harness.Eventually(t, "the build to fail in one shard, and end in the others", func(context.Context) error {
-		r := g.AdminAPI.Do("GET", "/v1/cluster/indexes?type=note", "")
-		for _, x = range decode[admin.IndexList](t, r).Indexes {
-			if x.Status == admin.IndexStatusFailing && x.WholeShards == 3 {
-				return nil
-			}
-		}
-		return fmt.Errorf("got %v", r)
-	})
+	// The build fails in one shard, and ends in the others.
+	x := awaitListed(t, g, "?type=note", func(x admin.Index) bool { return x.Status == admin.IndexStatusFailing && x.WholeShards == 3 })
 	if x.Name != "all" || x.Shards != 4 || *x.FailedID != "long" || !strings.Contains(*x.Error, "limit") {
 		t.Errorf("the index is %+v, at %s: %s", x, *x.FailedID, *x.Error)
 	}
@@ -169,23 +182,11 @@ func TestABuildThatFailsIsShown(t *testing.T) {
 
 func TestAnOperatorSeesWhyAnIndexIsNotBuilt(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, redistest.Start(t), harness.Quick()...)
-	g := c.Gateway()
-	before, _ := notes(c)
-	stop := run(t, before)
-	await(t, g.Client, "/openapi.json", "note_give")
+	c, g, stop := withoutIndexes(t)
 	g.Command("note", "a", "give", `"ann"`).Want(t, 200)
-	shown := func(name string, status admin.IndexStatus) (x admin.Index) {
-		harness.Eventually(t, "an index that is "+string(status), func(context.Context) error {
-			r := g.AdminAPI.Do("GET", "/v1/cluster/indexes", "")
-			for _, x = range decode[admin.IndexList](t, r).Indexes {
-				if x.Name == name && x.Status == status {
-					return nil
-				}
-			}
-			return fmt.Errorf("got %v", r)
-		})
-		return x
+	shown := func(name string, status admin.IndexStatus) admin.Index {
+		t.Helper()
+		return awaitListed(t, g, "", func(x admin.Index) bool { return x.Name == name && x.Status == status })
 	}
 
 	after, note := notes(c)

@@ -112,7 +112,7 @@ func (d *Draft) Get(spec *Spec, k string) (*record.Row, error) {
 // Len counts the rows that have not expired.
 func (d *Draft) Len(spec *Spec) (int64, error) {
 	t := d.table(spec)
-	expired, err := CountExpired(d.Reader, d.ID, &t.stored, d.Now)
+	expired, err := countExpired(d.Reader, d.ID, &t.stored, d.Now)
 	if err != nil {
 		return 0, err
 	} else if err := d.learn(t, slices.Sorted(maps.Keys(t.writes))); err != nil {

@@ -156,8 +156,8 @@ func Expire(r Reader, id string, tables []record.Table, now int64, written int) 
 	return edits, nil
 }
 
-// CountExpired returns how many of a table's stored rows have expired.
-func CountExpired(r Reader, id string, t *record.Table, now int64) (int64, error) {
+// countExpired returns how many of a table's stored rows have expired.
+func countExpired(r Reader, id string, t *record.Table, now int64) (int64, error) {
 	if t.Expires == 0 || t.Expires > now {
 		return 0, nil
 	}

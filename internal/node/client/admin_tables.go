@@ -102,11 +102,11 @@ func (c *Client) Indexes(ctx context.Context, typ string) ([]admin.Index, *call.
 	}
 	all := []admin.Index{}
 	for _, name := range slices.Sorted(maps.Keys(v.Catalog)) {
+		if typ != "" && name != typ {
+			continue
+		}
 		entry := v.Catalog[name]
 		for _, x := range entry.Indexes() {
-			if typ != "" && name != typ {
-				break
-			}
 			entries := storage.IndexRange{Browser: c.store, Space: entry.Space, Shards: c.shardKeys(entry.Space), Index: x.ID()}
 			shown, err := entries.Progress(ctx)
 			if err != nil {

@@ -65,6 +65,9 @@ func (s *Store) ReadIndex(ctx context.Context, index string, looks []storage.Ind
 			return nil, fmt.Errorf("read the index %s in %s: %w", index, calls[i].keys[0], r.err)
 		}
 	}
+	if len(moving) == 0 {
+		return reads, nil
+	}
 	apart, err := s.readApart(ctx, index, moving)
 	for i, read := range apart {
 		reads[places[i]] = read
