@@ -66,14 +66,23 @@ func TestAReadOfRowsThatExpireIsNeverUnmodified(t *testing.T) {
 	sk.DefineView(e, func(turn *sk.Turn, _ *tallyState) (int, error) { return rows.Len(turn), nil })
 	app.Host(e)
 	start(t, app)
-	for expires, want := range map[time.Time]bool{{}: true, time.Now().Add(time.Hour): false} {
-		if _, err := put.Call(t.Context(), app.Cluster(), "a", expires); err != nil {
+	for n, step := range []struct {
+		expires    time.Time
+		unmodified bool
+	}{
+		{time.Time{}, true},
+		{time.Now().Add(time.Hour), false},
+		// A table knows only a time before which no row expires, and does not look again until then.
+		{time.Time{}, false},
+	} {
+		if _, err := put.Call(t.Context(), app.Cluster(), "a", step.expires); err != nil {
 			t.Fatal(err)
 		}
 		view := call.Request{Type: "tally", ID: "a", Kind: call.View, Method: call.ViewMethod}
 		view.IfNoneMatch = call.Condition{raw(t, app.Cluster(), view).Version}
-		if reply := raw(t, app.Cluster(), view); reply.Err != nil || reply.NotModified != want {
-			t.Errorf("with a row that expires at %v: %+v", expires, reply)
+		reply := raw(t, app.Cluster(), view)
+		if reply.Err != nil || reply.NotModified != step.unmodified || !reply.NotModified && string(reply.Body) != "1" {
+			t.Errorf("after put %d, of a row that expires at %v: %+v", n, step.expires, reply)
 		}
 	}
 }
