@@ -184,13 +184,19 @@ type Look struct {
 
 // IDCursor is a place in the listing of a space's ids. The zero value is its start.
 type IDCursor struct {
-	Shard int    `json:"s,omitempty"`
-	Scan  uint64 `json:"c,omitempty"`
+	Shard int       `json:"s,omitempty"`
+	Scan  ScanPlace `json:"c,omitzero"`
 	// A step can give more ids than a page has room for. It is then taken again,
 	// and the ids up to After are left out if it still ends at End. If it does
 	// not, it covers other ids than before, and a repeat is better than a gap.
-	After string `json:"a,omitempty"`
-	End   uint64 `json:"e,omitempty"`
+	After string    `json:"a,omitempty"`
+	End   ScanPlace `json:"e,omitzero"`
+}
+
+// ScanPlace is a place in a scan of one shard. It holds only on the run of the server that gave it.
+type ScanPlace struct {
+	At     uint64 `json:"at,omitempty"`
+	Server string `json:"server,omitempty"`
 }
 
 // ErrWrongAddress says that no wait will make the store usable by the address that was given.

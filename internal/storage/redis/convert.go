@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/shardkeel/shardkeel/internal/entity/cron"
+	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
@@ -52,24 +53,17 @@ func (s *Store) convert(ctx context.Context, shard record.ShardKey, token string
 	if err := s.convertCrons(ctx, shard, token); err != nil {
 		return err
 	}
-	for cursor := "0"; ; {
+	for at := (storage.ScanPlace{}); ; {
 		step, cancel := context.WithTimeout(ctx, upgradeTimeout)
-		values, err := run(step, via(s).data, idsScript, []string{string(shard)}, cursor, "[md]:*", convertScan)
+		fields, next, err := s.scanNames(step, shard, "[md]:*", at, convertScan)
 		cancel()
-		r := reply{values, err}
-		cursor = take[string](&r)
-		var fields []string
-		for r.more() {
-			fields = append(fields, take[string](&r))
-		}
-		slices.Sort(fields)
-		for batch := range slices.Chunk(slices.Compact(fields), convertBatch) {
-			for again := true; again && r.err == nil; {
-				again, r.err = s.convertMessages(ctx, shard, token, batch)
+		for batch := range slices.Chunk(fields, convertBatch) {
+			for again := true; again && err == nil; {
+				again, err = s.convertMessages(ctx, shard, token, batch)
 			}
 		}
-		if r.err != nil || cursor == "0" {
-			return r.err
+		if at = next; err != nil || at.At == 0 {
+			return err
 		}
 	}
 }

@@ -23,7 +23,7 @@ var (
 	//go:embed export_lease.lua
 	exportLeaseSource string
 
-	exportMarkScript  = redis.NewScript(exportSharedSource + exportMarkSource)
+	exportMarkScript  = redis.NewScript(exportSharedSource + scanSource + exportMarkSource)
 	exportLeaseScript = redis.NewScript(exportLeaseSource)
 )
 

@@ -1,4 +1,4 @@
--- Takes one step with an export's marks on some shards. It follows export_shared.lua.
+-- Takes one step with an export's marks on some shards. It follows export_shared.lua and scan.lua.
 --
 -- KEYS: the shards
 -- ARGV: the step; the export's run; then for
@@ -17,8 +17,7 @@
 --       'purge': the next cursor
 local step, run, shared = ARGV[1], ARGV[2], marks()
 local readMark, writeMark, sequence = shared.read, shared.write, shared.sequence
-local info = step ~= 'read' and redis.pcall('INFO', 'server')
-local out = {type(info) == 'string' and string.match(info, 'run_id:(%w+)') or ''}
+local out = {step ~= 'read' and server() or ''}
 
 local function add(value) out[#out + 1] = value end
 
@@ -62,10 +61,10 @@ local function finish(key, m)
   return m.saved
 end
 
-local function scan(key)
-  local page = redis.call('HSCAN', key, ARGV[3], 'MATCH', ARGV[4], 'COUNT', ARGV[5])
-  add(page[1])
-  for i = 1, #page[2], 2 do add(page[2][i]) end
+local function list(key)
+  local cursor, names = scan(key, ARGV[3], ARGV[4], ARGV[5])
+  add(cursor)
+  for _, name in ipairs(names) do add(name) end
 end
 
 local function read(key)
@@ -81,10 +80,10 @@ end
 
 local function purge(key, m)
   if not m or m.state ~= 'ended' then return '0' end
-  local page = redis.call('HSCAN', key, ARGV[3], 'MATCH', '#old:*', 'COUNT', ARGV[4])
-  for i = 1, #page[2], 2 do redis.call('HDEL', key, page[2][i]) end
-  if page[1] == '0' then redis.call('HDEL', key, '#export') end
-  return page[1]
+  local cursor, names = scan(key, ARGV[3], '#old:*', ARGV[4])
+  for _, name in ipairs(names) do redis.call('HDEL', key, name) end
+  if cursor == '0' then redis.call('HDEL', key, '#export') end
+  return cursor
 end
 
 local time = shared.now()
@@ -102,7 +101,7 @@ for _, key in ipairs(KEYS) do
     local why = fault(m, fence, 'copying')
     add(why or '')
     add(why and 0 or m.saved)
-    if why then break elseif step == 'scan' then scan(key) else read(key) end
+    if why then break elseif step == 'scan' then list(key) else read(key) end
   else
     local why, saved = mark(key, m, fence, time)
     add(why)

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -20,11 +18,8 @@ var (
 	orderedSource string
 	//go:embed index.lua
 	indexOwnSource string
-	//go:embed walk.lua
-	walkSource string
 
 	indexScript = redis.NewScript(orderedSource + indexOwnSource)
-	walkScript  = redis.NewScript(walkSource)
 )
 
 // ReadIndex reads the shards in one pipeline, with as many in a script call as the server allows.
@@ -118,45 +113,4 @@ func readIndexAnswer(r *reply) storage.IndexRead {
 		return storage.IndexRead{Unacquired: answer == "unacquired"}
 	}
 	return read
-}
-
-// A scan copies the states that it passes, and every other client waits meanwhile. So a walk
-// begins with few fields in a step, and takes as many as have had about walkBytes so far.
-const firstWalkStep, walkBytes = 4, 1 << 20
-
-// walkCursor is a cursor of Walk.
-type walkCursor struct {
-	At     string `json:"at"`
-	Server string `json:"server,omitempty"`
-	Count  int64  `json:"count"`
-	// Again says that this is a second scan. One follows where the server hides its run id, since it may have been replaced during the first.
-	Again bool `json:"again,omitempty"`
-}
-
-// Walk scans a shard.
-func (s *Store) Walk(ctx context.Context, shard record.ShardKey, cursor string) (ids []string, next string, err error) {
-	var c walkCursor
-	if json.Unmarshal([]byte(cursor), &c) != nil {
-		c = walkCursor{At: "0", Count: firstWalkStep}
-	}
-	values, err := run(ctx, via(s).data, walkScript, []string{string(shard)}, c.Server, c.At, c.Count)
-	r := reply{values, err}
-	c.Server, c.At = take[string](&r), take[string](&r)
-	bytes := take[int64](&r)
-	for r.more() {
-		ids = append(ids, strings.TrimPrefix(take[string](&r), record.EntityField("")))
-	}
-	if c.Count = min(2*c.Count, scanCount); bytes > 0 {
-		c.Count = max(min(c.Count, walkBytes*int64(len(ids))/bytes), 1)
-	}
-	switch {
-	case r.err != nil:
-		return nil, "", fmt.Errorf("scan %s: %w", shard, r.err)
-	case c.At != "0":
-	case c.Server != "" || cursor == "" || c.Again:
-		return ids, "", nil
-	default:
-		c.Again = true
-	}
-	return ids, string(record.Line(c)), nil
 }

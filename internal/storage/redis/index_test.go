@@ -10,33 +10,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 )
 
-// Each run of a server hashes in its own way, so a bare cursor would skip about a quarter of the ids.
-func TestAWalkThatOutlivesItsServerMissesNoID(t *testing.T) {
-	t.Parallel()
-	for name, rules := range map[string][]string{"with INFO": {"+@all"}, "without INFO": {"+@all", "-info"}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			server := redistest.Real(t, redistest.AppendOnly(), redistest.Args(append([]string{"--user", "walker", "on", ">p", "~*"}, rules...)...))
-			f := open(t, server, "redis://walker:p@"+server.Addr)
-			c := f.Own(0, 1)
-			ids, whole := f.Fill(&c, 1000), 0
-			f.Equal("an undisturbed walk", f.Walked(c.Shard, func(steps int) { whole = steps }), ids)
-			if whole < 8 {
-				t.Fatalf("a walk takes only %d steps", whole)
-			}
-			// Without INFO a walk is two scans, so the restart comes in the first and then in the second.
-			for _, at := range []int{whole / 4, whole * 3 / 4} {
-				f.Equal("a walk across a restart", f.Walked(c.Shard, func(steps int) {
-					if steps == at {
-						server.Restart()
-						f.Eventually("the server", func() bool { return f.Send(c).Err == nil })
-					}
-				}), ids)
-			}
-		})
-	}
-}
-
 func TestAReplicaAnswersNoQueryOfAnIndex(t *testing.T) {
 	t.Parallel()
 	master := redistest.Real(t)
