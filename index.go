@@ -124,16 +124,16 @@ func (x *IndexType[ID, K, V]) Authorize(app *App, check func(t *Turn, r Range[K]
 // Page is a part of what a query of an index has found. It is no snapshot: each item was there at some moment during the query.
 type Page[ID ~string, K, V any] struct {
 	// Items are in the order of their keys, and then of their ids. A time in a key is in UTC.
-	Items []Item[ID, K, V]
+	Items []Item[ID, K, V] `json:"items"`
 	// Cursor is for the [Range] of the next page. It is empty on the last.
-	Cursor string
+	Cursor string `json:"cursor,omitempty"`
 }
 
 // Item is an [Entry] with the id of its entity.
 type Item[ID ~string, K, V any] struct {
-	ID    ID
-	Key   K
-	Value V
+	ID    ID `json:"id"`
+	Key   K  `json:"key"`
+	Value V  `json:"value"`
 }
 
 // ErrIndexBuilding matches, with [errors.Is], the error of a query whose index is not whole yet.

@@ -34,7 +34,7 @@ func Rows[K, V any](k *Kit, table *sk.TableType[K, V], id string) (rows []sk.Ent
 		for _, stored := range page.Rows {
 			row, err := decode(stored.Key, stored.Value)
 			if err != nil {
-				k.t.Fatalf("shardkeeltest: read the table %q: %v", table.Name(), err)
+				k.t.Fatalf("shardkeeltest: read row %s of the table %q, which is stored in version %d: %v", stored.Key, table.Name(), stored.RowVersion, err)
 			}
 			rows = append(rows, row)
 		}

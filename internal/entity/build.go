@@ -54,7 +54,6 @@ func (s *Shard) endBuild() {
 }
 
 func (b *build) run() {
-	defer b.endBuild()
 	for between := pause.Doubling(firstPassPause, lastPassPause); b.serving.Err() == nil; {
 		stepped := b.step(b.rt.builds, func(ctx context.Context) bool {
 			next := *b
@@ -69,6 +68,7 @@ func (b *build) run() {
 			pause.For(b.serving, pauseAfterRefusal)
 		case b.Cursor != "":
 		case b.Failed == 0:
+			b.endBuild()
 			return
 		default:
 			pause.For(b.serving, between.NextBackOff())

@@ -207,11 +207,9 @@ func (s *Shard) applyEffects(e *entity, fx *Effects, listing index.Listing, st *
 		var ops []record.Op
 		next.Tables, ops = table.Apply(e.id, old.Tables, edits)
 		st.Ops, changed = append(st.Ops, ops...), true
-		written := s.countRows(telemetry.RowsWritten, fx.Rows)
-		s.ledger.sweeper.written, next.written = s.ledger.sweeper.written+written, next.written+written
-		if s.countRows(telemetry.RowsExpired, fx.Expired) > 0 {
-			next.written = 0
-		}
+		s.countRows(telemetry.RowsWritten, fx.Rows)
+		s.countRows(telemetry.RowsExpired, fx.Expired)
+		next.owed = old.owed.After(fx.Rows)
 	}
 	if ops := listing.Replace(old.Entries); len(ops) > 0 {
 		next.Entries, st.Ops, changed = listing, append(st.Ops, ops...), true

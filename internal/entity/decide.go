@@ -174,6 +174,10 @@ func (s *Shard) call(e *entity, m *message) Change {
 	// A query runs all the same, since its input may be refused.
 	if ends && (!unchanged || !m.method.MayVary && env.Kind == call.View) || env.Kind == call.Start {
 		return judged
+	} else if env.Kind == call.Command {
+		if err := s.payForRows(e, m); err != nil {
+			return failed(err)
+		}
 	}
 	t := m.newTurn()
 	t.Input, t.FromURL, t.Stored = env.Input, env.FromURL, m.durable()

@@ -3,6 +3,7 @@ package entity
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/shardkeel/shardkeel/internal/entity/index"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -78,7 +79,8 @@ type unlisted struct {
 
 // reindex is the turn that makes a stored entity's entries what this code gives its state. It runs no hook.
 func (s *Shard) reindex(e *entity, m *message) (change Change) {
-	m.passivate = !e.started // or a build would fill the memory
+	// Otherwise a build would fill the memory, and one that keeps failing would let no entity go idle.
+	m.passivate = !e.started || !s.policy.permanent && m.began.Sub(s.rt.began)-e.usedAt >= s.typ.MaxIdle
 	listing := new(index.Listing)
 	if e.Version != "" && len(s.typ.Indexes) > 0 {
 		if e.StateVersion < s.typ.StateVersion {
@@ -99,7 +101,9 @@ func (s *Shard) reindex(e *entity, m *message) (change Change) {
 			}
 			return nil, record.Line(u), nil
 		}, t, e.State)
-		if err != nil {
+		if err != nil && err.Code == call.CodeHandlerFailed && e.migrated {
+			return Change{Answer: call.Reply{Body: record.Line(unlisted{strings.Fields(s.typ.Upkeep().Indexes()), err.Detail})}}
+		} else if err != nil {
 			return failed(err)
 		}
 		change.Answer.Body = result

@@ -20,6 +20,8 @@ type FencedJournal interface {
 	Journal
 	Get(fields []string, done func([][]byte))
 	Range(r storage.Range, done func(storage.Ranged))
+	Sweep(weight int, swept func(rows int))
+	Distance() time.Duration
 	AskBeforeLarge(wanted func(id string, size int) bool)
 	Name() string
 	Shard() record.ShardKey
@@ -52,7 +54,7 @@ type ledger struct {
 	deadLetters int64
 
 	sweeper sweeper
-	// building says that the shard's indexes are being built, or may be.
+	// building says that the shard's indexes are being built, or may be. A drain leaves it set, for the stop hooks.
 	building bool
 
 	sequel

@@ -61,6 +61,9 @@ func (s *Shard) nextMessage(e *entity, slot *dispatch.Slot, first, spent bool) (
 	m = e.mailbox[0]
 	e.mailbox[0], e.mailbox = nil, e.mailbox[1:]
 	m.stage, m.slot, m.began, e.current = running, slot, time.Now(), m
+	if m.env.Kind != call.Reindex {
+		e.usedAt = m.began.Sub(s.rt.began)
+	}
 	m.step.End(nil)
 	m.step = telemetry.Span{}
 	return m, e.claims != nil && e.claims.turn != nil

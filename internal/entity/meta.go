@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/entity/table"
 	"github.com/shardkeel/shardkeel/internal/entity/timers"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -22,8 +23,8 @@ type meta struct {
 
 	// unread is the stored value until a turn decodes it, since the committer must not wait for that.
 	unread []byte
-	// written counts the rows that turns have written since expired ones were last removed.
-	written int
+	// owed is what its next command removes of expired rows.
+	owed table.Debt
 	// outdated says that what is stored has an expiry which no longer holds.
 	outdated bool
 	// carried are the effects of an absent entity's start hook, which wait for its first command.

@@ -21,7 +21,7 @@ type rowReader struct {
 	turn *Turn
 	// uncounted is the bytes that it holds, and that the worker's limit on inputs does not count yet.
 	uncounted int
-	// lost is how much longer than promptRead its reads have taken, waits for a slot included.
+	// lost is how much longer than prompt ones its reads have taken, waits for a slot included.
 	lost time.Duration
 }
 
@@ -73,7 +73,7 @@ func (t *Turn) releaseRows() {
 	}
 }
 
-// promptRead is the time of a read that is the handler's own doing.
+// The time of a read is the handler's own doing up to promptRead and two round trips: that of the commit on its way, and its own.
 const promptRead = 10 * time.Millisecond
 
 // errReadsTooSlow is the failure of a handler whose reads were all answered promptly, and were too many for its time.
@@ -96,7 +96,7 @@ func awaitRead[T any](r *rowReader, ask func(done func(T))) (value T, _ error) {
 	if dispatch.Wait(dispatch.Into(ctx, r.slot), read) != nil {
 		read() // It keeps its slot where too many wait, since a read needs no other handler.
 	}
-	r.lost += max(time.Since(began)-promptRead, 0)
+	r.lost += max(time.Since(began)-promptRead-2*s.ledger.journal.Distance(), 0)
 	if t := r.turn; t != nil && r.lost > t.deadline.Sub(t.now)/10 {
 		t.delayed.Store(true)
 	}

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"iter"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/table"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/key"
 )
 
@@ -245,17 +247,41 @@ func (x *meta) rowsAreDue(now time.Time, timersRefused bool) bool {
 
 // expireRows changes no version, since no turn could see those rows any more.
 func (s *Shard) expireRows(e *entity, m *message) Change {
-	edits, err := table.Expire(&rowReader{shard: s, slot: m.slot, deadline: m.deadline}, e.id, e.meta.Tables, m.began.UnixMilli(), e.meta.written)
+	edits, err := table.Expire(&rowReader{shard: s, slot: m.slot, deadline: m.deadline}, e.id, e.meta.Tables, m.began.UnixMilli(), e.meta.owed)
 	if err != nil {
 		return failed(errStalled)
 	}
 	return Change{Effects: &Effects{Expired: edits, Reschedule: true}}
 }
 
-func (s *Shard) countRows(what telemetry.RowEvent, edits []table.Edit) (n int) {
+// payForRows has a command remove expired rows first, if the commands before it have added many.
+// A wake is only one message in the mailbox, so enough callers would outrun that.
+func (s *Shard) payForRows(e *entity, m *message) *call.Error {
+	if !e.meta.owed.Due() || !slices.ContainsFunc(e.meta.Tables, func(t record.Table) bool { return t.MayHaveExpired(m.began.UnixMilli()) }) {
+		return nil
+	}
+	change := s.expireRows(e, m)
+	if change.Answer.Err != nil {
+		return change.Answer.Err
+	}
+	s.mu.Lock()
+	mine := m.stage == running
+	if mine {
+		s.commitAlone(e, change, upkeep)
+	}
+	s.mu.Unlock()
+	if !mine {
+		return errOverran
+	} else if m.durable() {
+		s.restartClock(m, time.Now())
+	}
+	return nil
+}
+
+func (s *Shard) countRows(what telemetry.RowEvent, edits []table.Edit) {
+	n := 0
 	for _, edit := range edits {
 		n += len(edit.Writes)
 	}
 	s.rt.Telemetry.Rows(s.typ.Name, what, n)
-	return n
 }

@@ -96,6 +96,8 @@ type entity struct {
 
 	prev, next *entity // in the idle list
 	idleSince  time.Duration
+	// usedAt is when its last turn began that was not a build's.
+	usedAt time.Duration
 
 	// unsettled counts turns in the journal. The entity stays resident until
 	// they are durable, so a load never races with its own entity's write.
@@ -107,6 +109,7 @@ type entity struct {
 	deferred bool // queued in the dispatcher's background
 	stalled  bool // busy, and waiting for a handler that was left behind
 	started  bool // its start hook has run, and its stop hook has not
+	migrated bool // its state was loaded in an older version, for which its index entries were made
 	retiring bool // to be passivated before its next message
 	passive  bool // passivated: gone once nothing is left to wait for
 }

@@ -61,6 +61,7 @@ func (s *Shard) migrate(e *entity, m *message) *call.Error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.setState(e, record.Entity{Version: e.Version, StateVersion: s.typ.StateVersion, State: state})
+	e.migrated = true
 	return nil
 }
 

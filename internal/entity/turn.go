@@ -2,7 +2,6 @@ package entity
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
@@ -173,9 +172,7 @@ func (s *Shard) hand(e *entity, st *staged, w commit.Waiter) bool {
 	if len(st.Ops) > 0 {
 		s.ledger.alarm.Expect(st.Ops)
 		s.ledger.delays.Expect(st.Ops)
-		if slices.ContainsFunc(st.Ops, discards) {
-			s.findGarbage()
-		}
+		s.noteRows(st.Ops)
 		s.arm()
 	}
 	if e != nil {

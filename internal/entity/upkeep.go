@@ -17,12 +17,10 @@ const (
 	longestStep = 250 * time.Millisecond
 )
 
-// step runs work in one of the places, or with nil in none, and reports whether that succeeded.
+// step runs work in one of the places, and reports whether that succeeded.
 func (s *Shard) step(places chan struct{}, work func(context.Context) bool) bool {
 	if s.journal.Admit() != nil || s.refuse("", upkeep) != nil {
 		return false
-	} else if places == nil {
-		return work(s.serving)
 	}
 	select {
 	case places <- struct{}{}:

@@ -39,6 +39,8 @@ type Commit struct {
 	// Writes names no id twice, and Ops no name twice in one place.
 	Writes []record.Write
 	Ops    []record.Op
+	// Sweep removes rows that earlier commits have made unreachable, and then their marks, until their names have this Weight.
+	Sweep int
 	// Floor makes the sequence at least this.
 	Floor uint64
 	// Forced lets the changes into a store that is full. It is for those that free memory, or take next to none.
@@ -52,6 +54,9 @@ type Commit struct {
 	Sized  [][]string
 	Ranges []Range
 }
+
+// Weight is about what it costs a store to add or remove a name, in bytes.
+func Weight(name string) int { return len(name) + 128 }
 
 // MaxGet is the most fields that are read at one moment.
 const MaxGet = 1000
@@ -75,7 +80,7 @@ const (
 
 // After is the shard's fence once the commit is applied.
 func (c *Commit) After() record.Fence {
-	if len(c.Writes) == 0 && len(c.Ops) == 0 && c.Floor <= c.Fence.Seq {
+	if len(c.Writes) == 0 && len(c.Ops) == 0 && c.Sweep == 0 && c.Floor <= c.Fence.Seq {
 		return c.Fence
 	}
 	return record.Fence{Token: c.Fence.Token, Seq: max(c.Fence.Seq+1, c.Floor)}
@@ -108,7 +113,8 @@ type Result struct {
 	// Held says that an export makes the shard's writes wait, and that nothing was
 	// done. Repeated adds that the client sent it twice, and one copy may still land.
 	Held, Repeated bool
-	// The rest answers a commit that passed.
+	// The rest answers a commit that passed. Swept counts the rows that this attempt has swept.
+	Swept  int
 	Loaded []Loaded
 	Sized  []Got
 	Reads

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -235,6 +236,7 @@ func TestTables(t *testing.T) {
 				t.Errorf("got %v, want %q", r, says)
 			}
 		}
+		tooLarge(write("bad-many", slices.Repeat([]string{appendOne}, 9000)...), "may write 4096 rows")
 		row := func(bytes int) string {
 			return `{"op":"append","table":"log","value":"` + strings.Repeat("x", bytes) + `"}`
 		}

@@ -1,7 +1,7 @@
 package sdk
 
 import (
-	"log/slog"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -99,27 +99,38 @@ func TestATypeWithTablesCannotBecomeLocal(t *testing.T) {
 	}
 }
 
-func TestTheSweepKeepsUpWithAWriter(t *testing.T) {
+func TestAHandlerWithTooManyReadsIsGivenUpOnADistantRedis(t *testing.T) {
+	redistest.Heavy(t)
 	t.Parallel()
-	const calls, rowsEach = 50, 1000
-	redis := redistest.Real(t)
-	app := sk.NewApp(sk.Config{RedisURL: redis.URL, Shards: 1, Logger: slog.New(slog.DiscardHandler)})
+	redis, cfg := newRedis(t)
+	late, err := redistest.StartLate(t.Context(), redis.Addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	late.Set(30 * time.Millisecond)
+	cfg.RedisURL, cfg.CallTimeout = late.URL, 2*time.Second
+	app := sk.NewApp(cfg)
 	y := hostTally(app, "tally")
-	rows := sk.Table[int, int](y.Type, "rows")
-	replace := sk.DefineCommand(y.Type, "replace", sk.Bare(func(turn *sk.Turn, _ *tallyState) error {
-		rows.Clear(turn)
-		for n := range rowsEach {
-			rows.Append(turn, n)
-		}
+	rows := sk.Table[string, int](y.Type, "rows")
+	put := sk.DefineCommand(y.Type, "put", sk.Bare(func(turn *sk.Turn, _ *tallyState) error {
+		rows.Put(turn, "x", 1)
 		return nil
 	}))
-	start(t, app)
-	for range calls {
-		if _, err := replace.Call(within(t, patience), app.Cluster(), "a", sk.None{}); err != nil {
-			t.Fatal(err)
+	sum := sk.DefineCommand(y.Type, "sum", sk.Bare(func(turn *sk.Turn, _ *tallyState) error {
+		for n := range 5000 {
+			rows.Get(turn, strconv.Itoa(n))
 		}
+		return nil
+	}), sk.Retry{Attempts: 1})
+	start(t, app)
+	if _, err := put.Call(within(t, patience), app.Cluster(), "a", sk.None{}); err != nil {
+		t.Fatal(err)
 	}
-	if stored := redis.MustDo("HLEN", "shardkeel:{tally:0}").(int64); stored < rowsEach || stored > calls*rowsEach/2 {
-		t.Errorf("%d rows are stored, of which %d can be reached", stored, rowsEach)
+	summed, err := sum.Start(within(t, patience), app.Cluster(), "a", sk.None{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err = summed.Wait(within(t, patience)); err == nil || !strings.Contains(err.Error(), "not row by row") {
+		t.Errorf("the message ended with %v", err)
 	}
 }

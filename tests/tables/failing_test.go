@@ -90,3 +90,84 @@ func TestAnIndexThatFailsDoesNotHoldUpAnother(t *testing.T) {
 		ok(t, err)
 	})
 }
+
+func TestAStopHookInAHandOffIsKeptDespiteAFailingIndex(t *testing.T) {
+	for name, idle := range map[string]time.Duration{"when idle": time.Minute, "in a hand-off": 0} {
+		t.Run(name, func(t *testing.T) {
+			without, with := newLab(), newLab(sk.MaxIdle(time.Second))
+			sk.Index(with.Type, "tags", byTag)
+			without.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
+				without.set("a", state{Tags: []string{strings.Repeat("x", 2000)}})
+				with.t, with.k = t, k
+				k.Deploy(func(app *sk.App) {
+					with.register(app)
+					with.OnStop(app, func(_ *sk.Turn, s *state) error {
+						time.Sleep(time.Millisecond)
+						s.N++
+						return nil
+					})
+				})
+				k.Settle()
+				with.read(func(*sk.Turn) {})
+				k.Advance(idle)
+				k.Restart()
+				equal(t, "what the stop hook has stored", shardkeeltest.States(k, with.Type)["a"].N, 1)
+			})
+		})
+	}
+}
+
+func TestTheKeptEntriesOfAFailingIndexDoNotFailASoundOne(t *testing.T) {
+	spread := func(n int) (all []sk.Entry[int, sk.None]) {
+		for i := range n {
+			all = append(all, sk.Entry[int, sk.None]{Key: i})
+		}
+		return all
+	}
+	first := newLab()
+	second := newLab(sk.StateVersion(2, func(int, []byte) (state, error) { return state{N: -100}, nil }))
+	declare := func(l *lab) *sk.IndexType[string, int, sk.None] {
+		sk.Index(l.Type, "faulty", func(_ string, s *state) []sk.Entry[int, sk.None] {
+			if s.N < 0 {
+				panic("a fault of the user's")
+			}
+			return spread(s.N)
+		})
+		return sk.Index(l.Type, "sound", func(_ string, s *state) []sk.Entry[int, sk.None] { return spread(max(-s.N, 1)) })
+	}
+	declare(first)
+	sound := declare(second)
+	first.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
+		first.set("a", state{N: 200})
+		first.deploy(second)
+		k.Advance(time.Hour)
+		_, err := sound.Count(t.Context(), k.Cluster(), sk.Range[int]{})
+		ok(t, err)
+	})
+}
+
+func TestAFailingBuildLetsOtherEntitiesGoIdle(t *testing.T) {
+	for name, tag := range map[string]string{"with a sound build": "x", "with a failing one": strings.Repeat("x", 2000)} {
+		t.Run(name, func(t *testing.T) {
+			without, with := newLab(), newLab()
+			sk.Index(with.Type, "tags", byTag)
+			without.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
+				without.set("bad", state{Tags: []string{tag}})
+				with.t, with.k = t, k
+				k.Deploy(func(app *sk.App) {
+					with.register(app)
+					with.OnStop(app, func(_ *sk.Turn, s *state) error { s.N = -1; return nil })
+				})
+				with.fill(40)
+				k.Advance(3 * time.Hour)
+				resident := 0
+				for id, s := range shardkeeltest.States(k, with.Type) {
+					if id != "bad" && s.N != -1 {
+						resident++
+					}
+				}
+				equal(t, "entities that have not stopped, three hours after their last call", resident, 0)
+			})
+		})
+	}
+}

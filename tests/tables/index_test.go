@@ -270,3 +270,32 @@ func TestAPageThatEndsAmongOneEntitysEqualKeys(t *testing.T) {
 		next("last")
 	})
 }
+
+func TestAnOldCursorDoesNotPassTheNewVersionsHook(t *testing.T) {
+	first, both := newLab(), newLab()
+	old := sk.Index(first.Type, "tags", byTag, sk.Public)
+	sk.Index(both.Type, "tags", byTag, sk.Public)
+	x := sk.Index(both.Type, "tags", byTag, sk.Public, sk.IndexVersion(2))
+	first.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
+		first.set("a", state{Tags: []string{"ann"}})
+		first.set("b", state{Tags: []string{"bob"}})
+		page, err := old.Find(t.Context(), k.As("ann"), sk.Range[string]{Limit: 1})
+		ok(t, err)
+		both.t, both.k = t, k
+		k.Deploy(func(app *sk.App) {
+			both.register(app)
+			x.Authorize(app, func(turn *sk.Turn, r sk.Range[string]) error {
+				if r.Equal == nil || *r.Equal != turn.Caller() {
+					return sk.Reject(403, "forbidden", "ask for your own")
+				}
+				return nil
+			})
+		})
+		k.Advance(time.Hour)
+		both.set("c", state{Tags: []string{"cyd"}})
+		_, err = x.Find(t.Context(), k.As("ann"), sk.Range[string]{})
+		refused(t, err, 403, "your own")
+		_, err = x.Find(t.Context(), k.As("ann"), sk.Range[string]{Cursor: page.Cursor})
+		refused(t, err, 403, "your own")
+	})
+}

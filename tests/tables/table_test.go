@@ -27,10 +27,10 @@ func TestEachLimitHasAClearErrorAndChangesNothing(t *testing.T) {
 	}
 	l.run(t, func(t *testing.T, _ *shardkeeltest.Kit) {
 		for says, script := range map[string]func(*sk.Turn){
-			"the key has 1025 bytes":                         func(turn *sk.Turn) { texts.Put(turn, strings.Repeat("k", 1023), "") },
-			"262145 bytes, and the limit is 262144":          appendMany(1, 256<<10-1),
-			"may write 4096 rows":                            appendMany(4096, 1),
-			"may write 4096 rows, of 8388608 bytes together": appendMany(42, 200<<10),
+			"the key has 1025 bytes":                   func(turn *sk.Turn) { texts.Put(turn, strings.Repeat("k", 1023), "") },
+			"262145 bytes, and the limit is 262144":    appendMany(1, 256<<10-1),
+			"may write 4096 rows":                      appendMany(4096, 1),
+			"may write rows of 8388608 bytes together": appendMany(42, 200<<10),
 		} {
 			refused(t, l.fail(func(turn *sk.Turn) {
 				texts.Put(turn, "first", "x")

@@ -52,20 +52,22 @@ func List(id string, entries []Entry, old Listing) (listing Listing, faults []Fa
 		// So a limit on all together is blamed on an index that is new.
 		slices.SortStableFunc(indexes, func(a, b *call.Index) int { return min(len(old.of(b.ID())), 1) - min(len(old.of(a.ID())), 1) })
 	}
-	listing, bytes := make(Listing, 0, len(entries)), 0
+	listing, count, bytes := make(Listing, 0, len(entries)), 0, 0
 	for _, x := range indexes {
 		own, size, err := listOne(id, x, entries)
 		switch {
 		case err != nil:
-		case len(listing)+len(own) > MaxEntries:
-			err = call.Errorf(call.CodeTooLarge, "with index %q the entity would have %d index entries, and the limit is %d; spread them over more ids", x.Name, len(listing)+len(own), MaxEntries)
+		case count+len(own) > MaxEntries:
+			err = call.Errorf(call.CodeTooLarge, "with index %q the entity would have %d index entries, and the limit is %d; spread them over more ids", x.Name, count+len(own), MaxEntries)
 		case bytes+size > MaxBytes:
 			err = call.Errorf(call.CodeTooLarge, "with index %q the entity's index entries would have %d bytes, and the limit is %d", x.Name, bytes+size, MaxBytes)
 		}
 		if err != nil {
-			own, size, faults = old.of(x.ID()), 0, append(faults, Fault{x.ID(), err})
+			own, faults = old.of(x.ID()), append(faults, Fault{x.ID(), err})
+		} else {
+			count, bytes = count+len(own), bytes+size
 		}
-		listing, bytes = append(listing, own...), bytes+size
+		listing = append(listing, own...)
 	}
 	slices.Sort(listing)
 	return listing, faults

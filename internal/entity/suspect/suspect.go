@@ -56,7 +56,9 @@ type Watch struct {
 	store   storage.Runs
 	process string
 	longest time.Duration
-	running *semaphore.Weighted
+	// Every run holds a share of running, and one with a long time of its own gives that up early. One that
+	// has marks also holds a share of marked, to its end.
+	running, marked *semaphore.Weighted
 
 	mu sync.Mutex
 	// steps is bounded by the messages that the outboxes and alarms have on their way.
@@ -77,7 +79,8 @@ type step struct {
 // New returns a Watch. A run that outlasts its own time-out by longest has hung, and has not ended its process.
 func New(store storage.Runs, longest time.Duration) *Watch {
 	return &Watch{
-		store: store, process: record.NewID(), longest: longest, running: semaphore.NewWeighted(everyone),
+		store: store, process: record.NewID(), longest: longest,
+		running: semaphore.NewWeighted(everyone), marked: semaphore.NewWeighted(everyone),
 		wake: make(chan struct{}, 1), accused: map[string]time.Time{}, open: map[*string]bool{},
 	}
 }
@@ -87,7 +90,7 @@ func New(store storage.Runs, longest time.Duration) *Watch {
 // timeout is the handler's own, or zero.
 func (w *Watch) Enter(ctx context.Context, message string, timeout time.Duration) (leave func(ran bool), refusal call.Reply) {
 	longest := w.longest + timeout
-	marks, leave, err := w.mark(ctx, storage.TryRun, message, share{weight: 1}, longest)
+	marks, leave, err := w.mark(ctx, storage.TryRun, message, share{running: 1}, longest)
 	if err != nil {
 		return nil, call.Reply{Err: err}
 	}
@@ -95,9 +98,9 @@ func (w *Watch) Enter(ctx context.Context, message string, timeout time.Duration
 		return nil, verdict
 	}
 	if marks > 0 {
-		alone := share{weight: everyone}
+		alone := share{running: everyone, marked: 1}
 		if marks == maxMarks-1 {
-			alone.kept = 1 // One more mark sets it aside, so no message that has a mark itself may run beside it.
+			alone.marked = everyone // One more mark sets it aside, so no message that has a mark itself may run beside it.
 		}
 		_, leave, err = w.mark(ctx, storage.BeginRun, message, alone, longest)
 	}
@@ -119,26 +122,30 @@ func (w *Watch) judge(message string, marks int) call.Reply {
 	return call.Reply{Err: errEnded, Receipt: call.Receipt{Final: true}}
 }
 
-// share is the weight that a run holds, and the part of it that it keeps even once it has run for long.
-type share struct{ weight, kept int64 }
+// share is the weights that a run holds.
+type share struct{ running, marked int64 }
 
 // mark takes one step with a weight held. leave is nil unless the handler may run.
 func (w *Watch) mark(ctx context.Context, verb storage.RunVerb, message string, held share, longest time.Duration) (others int, leave func(ran bool), _ *call.Error) {
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if w.running.Acquire(waiting, held.weight) != nil {
+	// Even a weight of zero would wait its turn behind others.
+	if held.marked > 0 && w.marked.Acquire(waiting, held.marked) != nil {
+		return 0, nil, errBusy
+	} else if w.running.Acquire(waiting, held.running) != nil {
+		w.marked.Release(held.marked)
 		return 0, nil, errBusy
 	}
 	w.mu.Lock()
 	w.open[&message] = true
 	w.mu.Unlock()
-	makeWay := sync.OnceFunc(func() { w.running.Release(held.weight - held.kept) })
+	makeWay := sync.OnceFunc(func() { w.running.Release(held.running) })
 	release := func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		delete(w.open, &message)
 		makeWay()
-		w.running.Release(held.kept)
+		w.marked.Release(held.marked)
 	}
 	// No other suspect runs alone, or after this one has, before the mark is gone.
 	remove := func(verb storage.RunVerb) {

@@ -112,3 +112,24 @@ func TestALongHandlersLastRunHasNoKnownKillerBesideIt(t *testing.T) {
 		enter("killer", "ok")
 	})
 }
+
+func TestALastRunDoesNotBeginBesideAKnownKillerThatHasMadeWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		data := memory.New()
+		process(t, data).Enter(t.Context(), "killer", time.Hour)
+		for range maxMarks - 1 {
+			process(t, data).Enter(t.Context(), "bystander", time.Hour)
+		}
+		w := process(t, data)
+		if _, refusal := w.Enter(t.Context(), "killer", time.Hour); refusal.Err != nil {
+			t.Fatal(refusal.Err)
+		}
+		time.Sleep(2 * time.Minute)
+		if _, refusal := w.Enter(t.Context(), "bystander", time.Hour); refusal.Err != errBusy {
+			t.Errorf("beside a message that has a mark, a last run got %v", refusal.Err)
+		}
+		if _, refusal := w.Enter(t.Context(), "unmarked", time.Hour); refusal.Err != nil {
+			t.Errorf("a suspect with no mark got %v", refusal.Err)
+		}
+	})
+}

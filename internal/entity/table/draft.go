@@ -115,8 +115,10 @@ func (d *Draft) write(spec *Spec, k string, row *record.Row) error {
 	if !again {
 		d.written = usage{d.written.rows + 1, d.written.bytes + len(k)}
 	}
-	if d.written.rows > MaxWrites || d.written.bytes > MaxWriteBytes {
-		return call.Errorf(call.CodeTooLarge, "one turn may write %d rows, of %d bytes together; spread the work over several", MaxWrites, MaxWriteBytes)
+	if d.written.rows > MaxWrites {
+		return call.Errorf(call.CodeTooLarge, "one turn may write %d rows; spread the work over several", MaxWrites)
+	} else if d.written.bytes > MaxWriteBytes {
+		return call.Errorf(call.CodeTooLarge, "one turn may write rows of %d bytes together; spread the work over several", MaxWriteBytes)
 	}
 	t.writes[k] = next
 	if row != nil {

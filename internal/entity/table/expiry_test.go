@@ -1,7 +1,9 @@
 package table
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/storage"
@@ -19,20 +21,46 @@ func (e expiries) Range(r storage.Range) (storage.Ranged, error) {
 	return storage.Ranged{Names: e[from:min(from+r.Limit, len(e))]}, nil
 }
 
-func TestExpiredRowsGoFasterThanTheyWereWritten(t *testing.T) {
-	const stored, expired = 30_000, 20_000
-	tables := []record.Table{{Name: "seen", Life: "l", Rows: stored, Expires: 1}}
-	var names expiries
-	for n := range int64(stored) {
-		names = append(names, tables[0].Of("a").Expiry(key.Int(n), n+1))
-	}
-	for _, c := range []struct{ now, written, removed int }{{10, 9000, 10}, {expired, 0, 512}, {expired, 4096, 8704}, {expired, 1e6, 16384}} {
-		edits, err := Expire(names, "a", tables, int64(c.now), c.written)
+func TestARemovalOfExpiredRowsGoesByTheWeightOfTheirKeys(t *testing.T) {
+	const stored = 5000
+	for _, c := range []struct {
+		keyBytes, now int
+		owed          Debt
+		removed       int
+	}{
+		{128, 10, 1 << 20, 10},
+		{128, stored - 1, 0, 256},
+		{896, stored - 1, 0, 64},
+		{128, stored - 1, 1 << 20, 4096},
+	} {
+		// The second table waits for the first.
+		tables := []record.Table{{Name: "a", Life: "l", Rows: stored, Expires: 1}, {Name: "b", Life: "l", Rows: 1, Expires: stored - 1}}
+		var names expiries
+		for n := range int64(stored) {
+			names = append(names, tables[0].Of("a").Expiry(fmt.Sprintf("%0*d", c.keyBytes, n), n+1))
+		}
+		edits, err := Expire(names, "a", tables, int64(c.now), c.owed)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if e := edits[0]; len(e.Writes) != c.removed || e.Rows != int64(stored-c.removed) || e.Expires != int64(c.removed+1) {
-			t.Errorf("%+v: %d rows were removed, which leaves %+v", c, len(e.Writes), e.Table)
+		if e := edits[0]; len(edits) != 1 || len(e.Writes) != c.removed || e.Rows != int64(stored-c.removed) || e.Expires != int64(c.removed+1) {
+			t.Errorf("%+v: %d rows were removed in %d edits, which leaves %+v", c, len(e.Writes), len(edits), e.Table)
+		}
+	}
+}
+
+func TestOnlyTheLatestRowsThatExpireAreOwed(t *testing.T) {
+	put := func(rows int, expires int64) []Edit {
+		return []Edit{{Writes: slices.Repeat([]Write{{Key: strings.Repeat("k", 128), Row: &record.Row{Expires: expires}}}, rows)}}
+	}
+	var d Debt
+	for _, turn := range []struct {
+		edits []Edit
+		rows  Debt
+		due   bool
+	}{{put(1000, 0), 0, false}, {put(200, 1), 200, false}, {put(1000, 1), 1200, true}, {put(3, 1), 3, false}} {
+		if d = d.After(turn.edits); d != 256*turn.rows || d.Due() != turn.due {
+			t.Errorf("the debt is %d, and should be that of %d rows", d, turn.rows)
 		}
 	}
 }

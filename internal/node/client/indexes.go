@@ -80,6 +80,11 @@ func (c *Client) find(ctx context.Context, q *call.IndexQuery) (page call.IndexP
 			meant = s.bounded()
 		case err.Code == call.CodeForbidden && err != call.ErrNarrow && i+1 < len(versions) && !s.building(ctx):
 			return page, err // or an older version would list the entries of other callers
+		case err == errForeignCursor && i+1 < len(versions) && q.External && x.Authorizes && !s.building(ctx):
+			// The cursor may be an older version's, which takes no query that this one would refuse.
+			if refusal := s.judge(ctx); refusal != nil {
+				return page, refusal
+			}
 		}
 		if first == nil || err.Code == call.CodeIndexBuilding {
 			first = err
@@ -208,7 +213,7 @@ func (s *search) run(ctx context.Context) (page call.IndexPage, _ *call.Error) {
 }
 
 func (s *search) errBuilding() *call.Error {
-	return call.Errorf(call.CodeIndexBuilding, "the index %q of %q is being built; try again later. The admin API shows how far it is", s.index.Name, s.query.Type)
+	return call.Errorf(call.CodeIndexBuilding, "the index %q of %q is being built; `shardkeel indexes` shows how far that is, or why it cannot end", s.index.Name, s.query.Type)
 }
 
 // building reports whether the version is known not to be whole. It reads no entry.

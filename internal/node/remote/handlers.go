@@ -88,14 +88,15 @@ func claims(text string) jsontext.Value {
 
 // finish gives a turn the effects of its last reply, and returns the state that follows.
 func (r *reply) finish(t *entity.Turn, spec *typeSpec, before []byte, terms terms) ([]byte, error) {
+	after := r.stateAfter(t, before)
 	if len(spec.Indexes) > 0 {
 		memo := indexMemo{durable: terms.durable}
 		if given(r.State) {
-			memo.indexes = r.Indexes
+			memo.state, memo.indexes = after, r.Indexes
 		}
 		t.Memo = memo
 	}
-	return r.stateAfter(t, before), r.apply(t, spec)
+	return after, r.apply(t, spec)
 }
 
 // stateAfter returns the state that a reply leaves, or nil if a stored one stays. An absent entity gets

@@ -93,7 +93,8 @@ func (x *indexed) isFor(declared *indexSpec, form string) bool {
 
 // indexMemo is what a handler's reply leaves for the making of its entries.
 type indexMemo struct {
-	// indexes are those of the state that the turn stores, or nil.
+	// state is the one that the reply has given, if any, and indexes are its.
+	state   []byte
 	indexes []indexed
 	durable bool
 }
@@ -119,12 +120,15 @@ func (e *endpoint) addIndexes(t *entity.Type, spec *typeSpec) {
 	t.Entries = indexer{e, spec, t.Indexes}.entries
 }
 
-// entries takes them from the reply that has made the state. If that lacks an index, it asks.
+// entries takes them from the reply that has made the state. If there is none, or it lacks an index, it asks.
 func (x indexer) entries(t *entity.Turn, state []byte) ([]index.Entry, error) {
 	if !given(state) {
 		return nil, nil
 	}
 	memo, _ := t.Memo.(indexMemo)
+	if !bytes.Equal(state, memo.state) {
+		memo.indexes = nil
+	}
 	entries, err := x.collect(memo.indexes)
 	if !errors.As(err, new(*skew)) {
 		return entries, err
@@ -154,9 +158,9 @@ func (x indexer) collect(replied []indexed) (entries []index.Entry, _ error) {
 		for n, entry := range replied[at].Entries {
 			k, err := hosted.Key.FromJSON(entry.Key)
 			if err != nil {
-				return nil, fmt.Errorf("entries[%d] of index %q: %w", n, hosted.Name, err)
+				err = fmt.Errorf("entries[%d]: %w", n, err)
 			}
-			entries = append(entries, index.Entry{Index: &hosted.Index, Key: k, Value: orEmpty(entry.Value)})
+			entries = append(entries, index.Entry{Index: &hosted.Index, Key: k, Value: orEmpty(entry.Value), Err: err})
 		}
 	}
 	return entries, nil

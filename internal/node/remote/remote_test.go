@@ -268,7 +268,6 @@ var replies = [][2]string{
 	{`{"result":` + strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth) + `}`, "nested"},
 	{`{"rejection":{"status":409,"code":"long","detail":"` + strings.Repeat("€", maxDetailBytes) + `"}}`, "long: €"},
 	{`{"result":1,"sends":[` + strings.Repeat("{},", maxListed) + `{}]}`, "more than 1024"},
-	{`{"result":1,"writes":[` + strings.Repeat("{},", maxWrites) + `{}]}`, "more than 8192"},
 	{`{"reads":[{"op":"length","table":"t"}],"failure":{}}`, "more than one"},
 	{`{"reads":[]}`, "none of"},
 }

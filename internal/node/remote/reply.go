@@ -57,10 +57,11 @@ func (l *list[T]) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	return decodeList(dec, (*[]T)(l), maxListed)
 }
 
+// writeList keeps one write too many, so that its turn fails as it does at any limit of a table.
 type writeList []writeSpec
 
 func (l *writeList) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
-	return decodeList(dec, (*[]writeSpec)(l), maxWrites)
+	return decodeUpTo(dec, (*[]writeSpec)(l), maxWrites+1, dec.SkipValue)
 }
 
 // indexList has room for the indexes of two manifests.
@@ -72,6 +73,11 @@ func (l *indexList) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 
 // decodeList stops at the first element too many.
 func decodeList[T any](dec *jsontext.Decoder, l *[]T, limit int) error {
+	return decodeUpTo(dec, l, limit, func() error { return fmt.Errorf("it has more than %d elements", limit) })
+}
+
+// decodeUpTo calls beyond for each element too many.
+func decodeUpTo[T any](dec *jsontext.Decoder, l *[]T, limit int, beyond func() error) error {
 	if token, err := dec.ReadToken(); err != nil || token.Kind() == 'n' {
 		return err
 	} else if token.Kind() != '[' {
@@ -79,7 +85,10 @@ func decodeList[T any](dec *jsontext.Decoder, l *[]T, limit int) error {
 	}
 	for dec.PeekKind() != ']' {
 		if len(*l) == limit {
-			return fmt.Errorf("it has more than %d elements", limit)
+			if err := beyond(); err != nil {
+				return err
+			}
+			continue
 		}
 		var element T
 		if err := json.UnmarshalDecode(dec, &element); err != nil {

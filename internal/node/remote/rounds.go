@@ -24,6 +24,7 @@ const (
 )
 
 var (
+	errWrites  = call.Errorf(call.CodeTooLarge, "one turn may write %d rows, in %d writes; spread the work over several", table.MaxWrites, maxWrites)
 	errRounds  = call.Errorf(call.CodeTooLarge, "a remote handler may ask for rows %d times in one turn; read a range with one scan, or several keys in one reply", maxRounds)
 	errAnswers = call.Errorf(call.CodeTooLarge, "the answers to a remote handler's reads may have %d bytes in one turn; give the scan a limit, and go on in another call", maxAnswerBytes)
 	errStrayed = errors.New("the reply's writes do not begin with those of the turn's earlier reply; " +
@@ -100,6 +101,8 @@ type rounds struct {
 func (c *rounds) take(r *reply) error {
 	if len(r.Writes) < len(c.written) {
 		return errStrayed
+	} else if len(r.Writes) > maxWrites {
+		return c.turn.Break(errWrites)
 	}
 	for i := range r.Writes {
 		if w := &r.Writes[i]; i >= len(c.written) {

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -94,7 +96,7 @@ func (c *Committer) LimitBytes(n int) { c.limit.bytes = n }
 // Open starts the journal of a shard just acquired under fence. If the fence ever refuses it,
 // or Redis one of its writes, the journal closes and calls onLost, which must not block.
 func (c *Committer) Open(shard record.ShardKey, fence record.Fence, onLost func()) *Journal {
-	j, name := &Journal{c: c, shard: shard, fence: fence, onLost: onLost}, c.laneOf(shard)
+	j, name := &Journal{c: c, shard: shard, fence: fence, onLost: onLost, large: semaphore.NewWeighted(largeOfOne)}, c.laneOf(shard)
 	j.open, j.end = context.WithCancel(context.Background())
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -128,7 +130,13 @@ func (c *Committer) send(ctx context.Context, l *lane) (longestPause time.Durati
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		results := c.store.Commit(ctx, batch)
 		cancel()
-		c.tel.Batch(load.turns, time.Since(began))
+		took := time.Since(began)
+		c.tel.Batch(load.turns, took)
+		if results[0].Err == nil {
+			c.mu.Lock()
+			l.master.distance = min(cmp.Or(l.master.distance, took), took)
+			c.mu.Unlock()
+		}
 		missed := l.pace.after(deadline, results)
 		for i, j := range journals {
 			c.finish(l, j, results[i], missed)

@@ -20,6 +20,7 @@ type group struct {
 	gets    []func([][]byte)
 	sized   []func(storage.Got)
 	ranges  []func(storage.Ranged)
+	swept   func(rows int)
 	// bytes includes replyBytes, which wait here and do not travel, and the sizedBytes that are to be read.
 	bytes, replyBytes, sizedBytes int
 	// grows says that some part's changes are not forced.
@@ -88,7 +89,7 @@ type opName struct {
 
 // An operation counts for more than its bytes, so that no batch is a great many small ones.
 func describeOp(op *record.Op) (opName, int) {
-	return opName{op.Place, op.Name}, len(op.Name) + len(op.Value) + 128
+	return opName{op.Place, op.Name}, storage.Weight(op.Name) + len(op.Value)
 }
 
 func (g *group) settle(o Outcome) {

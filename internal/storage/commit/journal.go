@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
@@ -44,6 +46,8 @@ type Journal struct {
 	end  context.CancelFunc
 	// wanted is that of AskBeforeLarge, or nil.
 	wanted func(id string, size int) bool
+	// large is its share of its master's room for large reads.
+	large *semaphore.Weighted
 
 	// The rest is guarded by c.mu.
 	lane   *lane
@@ -126,6 +130,18 @@ func (j *Journal) Submit(p Part, w Waiter) bool {
 		g.Floor = max(g.Floor, p.Floor)
 		g.waiters = append(g.waiters, w)
 	})
+}
+
+// Sweep adds to the next commit's storage.Commit.Sweep. Of those who have, the last is told how many rows it removed. swept must not block.
+func (j *Journal) Sweep(weight int, swept func(rows int)) {
+	j.join(func(g *group) { g.Sweep, g.bytes, g.swept = g.Sweep+weight, g.bytes+weight, swept })
+}
+
+// Distance is the shortest time in which the shard's master has ever answered a commit.
+func (j *Journal) Distance() time.Duration {
+	j.c.mu.Lock()
+	defer j.c.mu.Unlock()
+	return j.lane.master.distance
 }
 
 // join adds to the next commit, unless the journal is closed.

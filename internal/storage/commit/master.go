@@ -30,6 +30,8 @@ type master struct {
 	// These are guarded by the Committer's mu.
 	refusal  error
 	warnedAt time.Time
+	// distance is the shortest round trip of a commit that it has answered, or zero before the first.
+	distance time.Duration
 }
 
 // master is called under the lock.

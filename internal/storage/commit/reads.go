@@ -13,6 +13,9 @@ const (
 	largeRead = 256 << 10
 	// largeAtOnce is how many bytes of those have entered the journals of one master.
 	largeAtOnce = 8 << 20
+	// largeOfOne is one journal's share of that. No read counts for more than half of the
+	// whole, so a journal that is stuck leaves room for any read of another.
+	largeOfOne = largeAtOnce / 4
 )
 
 // Load reads an entity in the shard's next commit, so it sees the turns handed in so far.
@@ -55,6 +58,9 @@ func (j *Journal) AskBeforeLarge(wanted func(id string, size int) bool) { j.want
 
 // answer passes on what a group has read, after its turns have settled.
 func (j *Journal) answer(g *group, result storage.Result) {
+	if result.Swept > 0 {
+		g.swept(result.Swept)
+	}
 	for i, got := range result.Sized {
 		g.sized[i](got)
 	}
@@ -122,11 +128,16 @@ func (j *Journal) inTurn(size int, wanted func() bool, join func(answered func()
 	defer j.c.mu.Unlock()
 	// It counts as a turn meanwhile, so Admit bounds these goroutines.
 	j.hold(usage{turns: 1})
-	go j.readLarge(j.lane.master, int64(min(size, largeAtOnce)), wanted, join)
+	go j.readLarge(j.lane.master, int64(min(size, largeAtOnce/2)), wanted, join)
 }
 
 func (j *Journal) readLarge(m *master, weight int64, wanted func() bool, join func(answered func())) {
-	err := m.large.Acquire(j.open, weight)
+	own := min(weight, largeOfOne)
+	err := j.large.Acquire(j.open, own)
+	if err == nil {
+		defer j.large.Release(own)
+		err = m.large.Acquire(j.open, weight)
+	}
 	j.c.mu.Lock()
 	j.hold(usage{turns: -1})
 	j.c.mu.Unlock()

@@ -1,8 +1,10 @@
 package memory
 
 import (
+	"cmp"
 	"maps"
 	"sort"
+	"strings"
 
 	"github.com/tidwall/btree"
 
@@ -82,6 +84,33 @@ func (s *shard) apply(op record.Op) {
 			s.due.Set(scored{op.Score, op.Name})
 		}
 	}
+}
+
+// sweepRows is storage.Commit's Sweep.
+func (s *shard) sweepRows(weight int) (swept int) {
+	first := func(prefix string) (name string) {
+		s.order.Ascend(prefix, func(next string) bool {
+			if strings.HasPrefix(next, prefix) {
+				name = next
+			}
+			return false
+		})
+		return name
+	}
+	for weight > 0 {
+		mark := first(string(record.KindGarbage))
+		if mark == "" {
+			break
+		}
+		name := cmp.Or(first(string(record.RowsOfGarbage(mark))), mark)
+		if _, stored := s.fields[name]; stored && name != mark {
+			swept++
+		}
+		s.order.Delete(name)
+		delete(s.fields, name)
+		weight -= storage.Weight(name)
+	}
+	return swept
 }
 
 // get reads fields, and takes their bytes from a budget.

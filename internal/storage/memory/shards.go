@@ -62,6 +62,7 @@ func (d *Data) commit(c *storage.Commit) (result storage.Result) {
 	switch s.fence {
 	case c.Fence:
 		s.fence = c.After()
+		result.Swept = s.sweepRows(c.Sweep)
 		for i := range c.Writes {
 			s.write(&c.Writes[i])
 		}

@@ -26,6 +26,9 @@ type Table struct {
 	Lapsed bool `json:"lapsed,omitempty"`
 }
 
+// MayHaveExpired reports whether some of its stored rows may have expired by a time.
+func (t *Table) MayHaveExpired(now int64) bool { return t.Expires != 0 && t.Expires <= now }
+
 // Rows is the start of all the names that one life of a table has, in the shard's hash and in its order.
 type Rows string
 

@@ -55,7 +55,7 @@ func (a *argList) addCommit(c *storage.Commit, keys []string) []string {
 	}
 	a.list(head+4, func() {
 		lengths := len(*a)
-		a.add(0, 0)
+		a.add(0, 0, c.Sweep)
 		if uses(c, record.Due) {
 			keys = append(keys, scheduleKey(c.Shard))
 			a.list(lengths, func() { a.addSortedSet(c, record.Due) })
@@ -73,7 +73,8 @@ func (a *argList) addCommit(c *storage.Commit, keys []string) []string {
 }
 
 func uses(c *storage.Commit, place record.Place) bool {
-	return slices.ContainsFunc(c.Ops, func(op record.Op) bool { return op.Place == place }) ||
+	return place == record.Order && c.Sweep > 0 ||
+		slices.ContainsFunc(c.Ops, func(op record.Op) bool { return op.Place == place }) ||
 		slices.ContainsFunc(c.Ranges, func(r storage.Range) bool { return r.Place == place })
 }
 

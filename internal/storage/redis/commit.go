@@ -13,10 +13,14 @@ import (
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
-//go:embed commit.lua
-var commitOwnSource string
+var (
+	//go:embed garbage.lua
+	garbageSource string
+	//go:embed commit.lua
+	commitOwnSource string
+)
 
-var commitSource = unpackSource + exportSharedSource + orderedSource + commitOwnSource
+var commitSource = unpackSource + exportSharedSource + orderedSource + garbageSource + commitOwnSource
 
 var commitScript = redis.NewScript(commitSource)
 
@@ -85,6 +89,9 @@ func readResult(r *reply, c storage.Commit) storage.Result {
 	var result storage.Result
 	switch take[int64](r) {
 	case passed:
+		if c.Sweep > 0 {
+			result.Swept = int(take[int64](r))
+		}
 		for _, fields := range c.Sized {
 			result.Sized = append(result.Sized, readGot(r, len(fields)))
 		}

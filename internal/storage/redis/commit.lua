@@ -1,5 +1,5 @@
 -- Commits to several shards, each behind its own fence and apart from the others.
--- It follows unpack.lua, export_shared.lua and ordered.lua.
+-- It follows unpack.lua, export_shared.lua, ordered.lua and garbage.lua.
 --
 -- KEYS: each shard, followed by its schedule, its queue and its order where its commit uses them
 -- ARGV: the most bytes to read only for their size, then for each shard:
@@ -7,14 +7,14 @@
 --         the fields and values to set; the fields to remove;
 --         nothing, or the most bytes to return, how many loads are outside that budget, and
 --         the loads, each a count and so many fields;
---         nothing, or the lengths of the schedule's part and the queue's, those parts, and the order's.
+--         nothing, or the lengths of the schedule's part and the queue's, the weight to sweep, those parts, and the order's.
 --       Such a part is empty, or: the lengths of the two lists that follow; the scores
 --       and names to add; the names to remove; the ranges, each min, max and limit. In the order,
 --       a limit below zero reads from the end, and one of zero only counts.
 --       A commit that writes sets '#fence' first, to a later sequence. One that
 --       sets nothing only checks the fence.
 -- Returns, for each shard, one of:
---       0, then for each load its values (0 for an absent one), or if it is over the budget
+--       0, then if it sweeps how many rows; then for each load its values (0 for an absent one), or if it is over the budget
 --          its size, or 0 for an unknown one; then for each range its names, their total and the next score or '' (only the schedule has all three);
 --       1, and the fence found, which is not the caller's;
 --       2, and the error of a command that changed nothing;
@@ -44,6 +44,12 @@ local function get(key, from, to)
     if value then room = room - #value end
   end
   return values
+end
+
+local function each(command, key, names)
+  for i = 1, #names, 1000 do
+    redis.call(command, key, unpack(names, i, math.min(i + 999, #names)))
+  end
 end
 
 -- Only a commit's first write can fail, for want of memory or of permission, and then none is made.
@@ -83,9 +89,9 @@ end
 local function grow(key, record, sets, removes, loads, schedule, queue, order)
   if loads > removes or schedule or queue or order then
     local drops = schedule and schedule.ranges > schedule.drops and schedule or queue and queue.ranges > queue.drops and queue
-      or order and order.ranges > order.drops and order
+      or order and (order.dead or order.ranges > order.drops) and order
     -- Growth comes first, or a full Redis would let the commit in.
-    local denial = try('HSET', key, '#fence', record[1]) or loads > removes and try('HDEL', key, '#none')
+    local denial = try('HSET', key, '#fence', record[1]) or (loads > removes or order and order.dead) and try('HDEL', key, '#none')
       or drops and try('ZREM', drops.key, '#none')
     if denial then return false, denial end
   end
@@ -93,6 +99,7 @@ local function grow(key, record, sets, removes, loads, schedule, queue, order)
     local fields = {}
     for i = sets + 2, removes - 1, 2 do fields[#fields + 1] = ARGV[i] end
     for i = removes, loads - 1 do fields[#fields + 1] = ARGV[i] end
+    for _, field in ipairs(order and order.deadFields or {}) do fields[#fields + 1] = field end
     local held, refusal = marks().obey(key, record[2], record[1], ARGV[sets + 1], fields)
     if held or refusal then return held, refusal or '' end
   end
@@ -107,10 +114,12 @@ while k <= #KEYS do
   local rest = loads + ARGV[at + 3]
   at = rest + ARGV[at + 4]
   local schedule, queue, order
+  local sweep, swept = 0, 0
   if at > rest then
-    local second = rest + 2 + ARGV[rest]
+    local second = rest + 3 + ARGV[rest]
     local third = second + ARGV[rest + 1]
-    schedule = part(rest + 2, second)
+    sweep = tonumber(ARGV[rest + 2])
+    schedule = part(rest + 3, second)
     queue = part(second, third)
     order = part(third, at)
   end
@@ -121,6 +130,7 @@ while k <= #KEYS do
   local fence, held = record[1], false
   if fence == expected then
     if removes > sets then
+      if sweep > 0 then order.dead, order.deadFields, swept = unreachable(order.key, sweep) end
       if not full then
         held, detail = grow(key, record, sets, removes, loads, schedule, queue, order)
         full = detail and string.find(detail, 'OOM command not allowed', 1, true) and detail
@@ -143,6 +153,12 @@ while k <= #KEYS do
           drop(queue)
           drop(order)
         end
+        if sweep > 0 then
+          each('ZREM', order.key, order.dead)
+          each('HDEL', key, order.deadFields)
+          -- Redis shrinks a hash by one step with each lookup, and the removals alone are too few to finish that.
+          each('HMGET', key, order.deadFields)
+        end
       end
     end
   elseif record.err then
@@ -158,6 +174,10 @@ while k <= #KEYS do
     n = n + 1
     out[n] = detail
   else
+    if sweep > 0 then
+      n = n + 1
+      out[n] = swept
+    end
     if rest > loads then
       local budget, sized, i = tonumber(ARGV[loads]), tonumber(ARGV[loads + 1]), loads + 2
       while i < rest do

@@ -300,6 +300,30 @@ func TestExportHoldsATypeThatAppearsAsItBegins(t *testing.T) {
 	e.OK(<-done)
 }
 
+func TestExportHasTheRowsOfItsMomentDespiteASweep(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	e := newExported(open(t, server, server.URL))
+	commit := func(sweep int, ops ...record.Op) int {
+		c := storage.Commit{Shard: e.shard, Fence: e.fence, Ops: ops, Sweep: sweep}
+		result := e.Send(c)
+		e.OK(result.Err)
+		e.fence = c.After()
+		return result.Swept
+	}
+	dead, live := (&record.Table{Name: "t", Life: "1"}).Of("a"), (&record.Table{Name: "t", Life: "2"}).Of("a")
+	for _, rows := range []record.Rows{dead, live} {
+		commit(0, record.Put(rows.Field("k"), []byte("1")), record.List(rows.Field("k")))
+	}
+	commit(0, dead.Discard()...)
+	got, err := e.export(1<<20, func(*Moment) {
+		commit(0, live.Discard()...)
+		e.Equal("the rows swept", commit(1<<20), 2)
+	}, nil)
+	e.OK(err)
+	e.Equal("the export", got, map[string]string{live.Field("k"): "1"})
+}
+
 func TestExportOfAFullRedis(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)

@@ -38,6 +38,7 @@ func Run(t *testing.T, newCluster func() Cluster) {
 		{"local entities", testLocal},
 		{"generations", testGenerations},
 		{"sweep", testSweep},
+		{"sweep of rows", testSweepOfRows},
 		{"upkeep", testUpkeep},
 		{"upkeep of stateless claims", testUpkeepOfStatelessClaims},
 		{"upkeep across generations", testUpkeepAcrossGenerations},

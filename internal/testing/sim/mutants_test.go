@@ -149,7 +149,7 @@ var mutants = []struct {
 		{"storage/record/fields.go", "ops = append(ops, t.Of(id).Discard()...)", ""},
 	}},
 	{"a sweep of rows ends after one step", []Guarantee{RowsAreFreed}, []edit{
-		{"entity/garbage.go", "len(found.Names) < limit)", "true)"},
+		{"entity/garbage.go", "left = err != nil || len(marks) > 0", "left = err != nil || len(marks) > 1"},
 	}},
 	{"a new owner sweeps no rows", []Guarantee{RowsAreFreed}, []edit{
 		{"entity/ledger.go", "s.findGarbage()", ""},
