@@ -11,7 +11,7 @@ var mayImport = map[string]string{
 	"./client/internal/redirect": "",
 	"./client/internal/request":  "wire/idpath",
 
-	"./cmd/gateway":   "node/gateway process/config process/program process/telemetry",
+	"./cmd/gateway":   "node/gateway process/config process/program process/telemetry storage/redis",
 	"./cmd/shardkeel": "process/config process/program storage/redis tool/backup tool/cli tool/dev tool/doctor tool/scaffold",
 	"./cmd/worker":    ". ./builtin node/remote process/config process/program",
 
@@ -52,7 +52,7 @@ var mayImport = map[string]string{
 
 	"node/client":  "entity/dispatch membership process/certs process/config process/pause process/telemetry router shard storage storage/record storage/redis wire/admin wire/call wire/key wire/link wire/openapi wire/webhook",
 	"node/gateway": "http http/auth node/client process/certs process/config process/pause process/telemetry wire/call",
-	"node/remote":  ". entity entity/dispatch entity/index entity/table node/worker process/config process/pause process/telemetry router router/throttle storage/record wire/call wire/key wire/webhook storage",
+	"node/remote":  ". entity entity/dispatch entity/index entity/table node/worker process/config process/pause process/telemetry router router/throttle storage storage/record storage/redis wire/call wire/key wire/webhook",
 	"node/worker":  "entity entity/dispatch entity/local entity/suspect membership node/client process/certs process/config process/guard process/memory process/pause process/telemetry router router/throttle shard storage storage/commit storage/record storage/redis tool/doctor wire/admin wire/call wire/link wire/openapi",
 
 	"process/certs":     "",
@@ -77,7 +77,7 @@ var mayImport = map[string]string{
 
 	"tool/backup":   "storage/record storage/redis tool/doctor wire/call",
 	"tool/cli":      "./client ./client/admin process/certs process/config process/pause wire/codec",
-	"tool/dev":      ". ./builtin node/gateway node/remote process/config process/pause process/telemetry wire/admin",
+	"tool/dev":      ". ./builtin node/gateway node/remote process/config process/pause process/telemetry storage/redis wire/admin",
 	"tool/doctor":   "process/certs process/config storage storage/record storage/redis wire/admin wire/call wire/link",
 	"tool/release":  "",
 	"tool/scaffold": "",

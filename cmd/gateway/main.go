@@ -9,6 +9,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/program"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 )
 
 func main() {
@@ -24,6 +25,7 @@ func run(ctx context.Context) error {
 	log := telemetry.NewLogger(os.Stderr, cfg.LogLevel, cfg.LogFormat)
 	env.WarnUnknown(log)
 	telemetry.AdoptSDKLog(log)
+	redis.AdoptClientLog(log)
 	program.CapGarbage()
 	g, err := gateway.Listen(cfg, log)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router/throttle"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 )
 
 // firstRetry is the longest wait between reads while a manifest has never been read.
@@ -63,6 +64,7 @@ func NewWorker(register func(*sk.App), options ...sk.Option) (*Worker, error) {
 		return nil, err
 	}
 	telemetry.AdoptSDKLog(cfg.Logger)
+	redis.AdoptClientLog(cfg.Logger)
 	if len(remote.RemoteEndpoints) == 0 {
 		w.plain = app
 		return w, nil

@@ -18,6 +18,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/node/remote"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/storage/redis"
 )
 
 const workerCount = 3
@@ -64,6 +65,7 @@ type cluster struct {
 func newCluster(s settings, store *store) (_ *cluster, err error) {
 	log := newLogger(s.gateway.Common)
 	telemetry.AdoptSDKLog(log)
+	redis.AdoptClientLog(log)
 	c := &cluster{settings: s, store: store, workers: map[string]*remote.Worker{}}
 	for i := range workerCount {
 		name := fmt.Sprintf("%s-%d", s.worker.NodeName, i+1)
