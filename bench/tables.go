@@ -124,7 +124,7 @@ func (s *stage) appends(ctx context.Context) error {
 		{long.name, func(ctx context.Context) (sample, error) { return long.measure(ctx, w, hot, s.options.duration) }},
 		{short.name, func(ctx context.Context) (sample, error) {
 			result, err := short.measure(ctx, w, hot, s.options.duration)
-			return result, errors.Join(err, s.call(ctx, http.MethodPost, s.entityURL("short", "0")+"/clear", "{}", &struct{}{}), s.awaitSwept(ctx, "short"))
+			return result, errors.Join(err, await(ctx, s.emptyShort))
 		}},
 	}, long, short)
 	if err != nil {
@@ -137,22 +137,48 @@ func (s *stage) appends(ctx context.Context) error {
 	return err
 }
 
-// awaitSwept waits until no shard of a type has rows.
-func (s *stage) awaitSwept(ctx context.Context, typ string) error {
-	return await(ctx, func(ctx context.Context) error {
-		left, err := s.store.Keys(ctx, "shardkeel:{"+typ+":*}:order").Result()
-		if err == nil && len(left) > 0 {
-			err = fmt.Errorf("%v still has rows", left)
-		}
-		return err
-	})
+// emptyShort takes a step towards an empty table. An append that wrk has abandoned can land after the first clear.
+func (s *stage) emptyShort(ctx context.Context) error {
+	length, err := s.fillTable(ctx, "short", "0", 0)
+	if err == nil && length > 0 {
+		err = s.call(ctx, http.MethodPost, s.entityURL("short", "0")+"/clear", "{}", &struct{}{})
+	}
+	return errors.Join(err, s.swept(ctx, "short"))
+}
+
+// swept fails while a shard of a type has rows.
+func (s *stage) swept(ctx context.Context, typ string) error {
+	left, err := s.store.Keys(ctx, "shardkeel:{"+typ+":*}:order").Result()
+	if err == nil && len(left) > 0 {
+		err = fmt.Errorf("%v still has rows", left)
+	}
+	return err
 }
 
 // deleteRows deletes an entity with many rows, while another of its shard is read without a pause.
+// It does so twice, and the second time kills the owner just after the delete.
 func (s *stage) deleteRows(ctx context.Context) error {
-	if _, _, err := s.openCounters(ctx); err != nil {
+	c, _, err := s.openCounters(ctx)
+	if err == nil {
+		err = s.timeSweep(ctx, "100,000 rows are removed", func(string) error { return nil })
+	}
+	if err != nil {
 		return err
 	}
+	return s.timeSweep(ctx, "the next owner removes them", func(neighbour string) error {
+		owner := c.workers[0]
+		owner.Kill()
+		c.forget(owner)
+		if err := c.add(ctx); err != nil {
+			return err
+		}
+		// Calls wait for a new owner whether it has rows to remove or not, which "recovery" measures.
+		return await(ctx, func(ctx context.Context) error { return s.call(ctx, http.MethodGet, neighbour, "", &struct{}{}) })
+	})
+}
+
+// timeSweep times a neighbour's calls, from the end of afterDelete until the rows are gone.
+func (s *stage) timeSweep(ctx context.Context, while string, afterDelete func(neighbour string) error) error {
 	large, neighbour := idIn(0, "large"), s.entityURL("long", idIn(0, "neighbour"))
 	if err := s.call(ctx, http.MethodPost, neighbour+"/clear", "{}", &struct{}{}); err != nil {
 		return err
@@ -170,15 +196,16 @@ func (s *stage) deleteRows(ctx context.Context) error {
 	}
 	weigh(1)
 
-	began, swept := time.Now(), make(chan error, 1)
-	go func() {
-		req, _ := http.NewRequestWithContext(ctx, http.MethodDelete, s.entityURL("long", large), nil) // the URL is valid
-		resp, err := s.http.Do(req)
-		if err == nil {
-			err = errors.Join(resp.Body.Close(), s.awaitSwept(ctx, "long"))
-		}
-		swept <- err
-	}()
+	req, _ := http.NewRequestWithContext(ctx, http.MethodDelete, s.entityURL("long", large), nil) // the URL is valid
+	resp, failure := s.http.Do(req)
+	if failure == nil {
+		failure = errors.Join(resp.Body.Close(), afterDelete(neighbour))
+	}
+	if failure != nil {
+		return failure
+	}
+	from, left, swept := time.Now(), s.store.ZCard(ctx, "shardkeel:{long:0}:order").Val(), make(chan error, 1)
+	go func() { swept <- await(ctx, func(ctx context.Context) error { return s.swept(ctx, "long") }) }()
 	var waits []time.Duration
 	for len(waits) == 0 || len(swept) == 0 {
 		asked := time.Now()
@@ -187,15 +214,17 @@ func (s *stage) deleteRows(ctx context.Context) error {
 		}
 		waits = append(waits, time.Since(asked))
 	}
-	took := time.Since(began)
+	took := time.Since(from)
 	weigh(2)
 	if err = errors.Join(err, <-swept); err != nil {
 		return err
+	} else if left < deletedRows/2 {
+		return fmt.Errorf("only %d rows were left when the timing began", left)
 	}
 	_, summary := percentiles(waits)
-	s.note("a neighbour's calls while 100,000 rows are removed", fmt.Sprintf("%s of %d, in %s", summary, len(waits), millis(took)),
+	s.note("a neighbour's calls while "+while, fmt.Sprintf("%s of %d, in %s for the last %d rows", summary, len(waits), millis(took), left),
 		"all under "+millis(neighbourTarget), slices.Max(waits) < neighbourTarget)
-	taken, left := memory[1]-memory[0], memory[2]-memory[0]
-	s.note("Redis memory that is left of them", fmt.Sprintf("%d of %d KiB", left>>10, taken>>10), "under 2%", left*50 < taken)
+	taken, kept := memory[1]-memory[0], memory[2]-memory[0]
+	s.note("Redis memory that is left of them", fmt.Sprintf("%d of %d KiB", kept>>10, taken>>10), "under 2%", kept*50 < taken)
 	return nil
 }
