@@ -46,6 +46,9 @@ func (s *Shard) nextMessage(e *entity, slot *dispatch.Slot, first, spent bool) (
 	if first && !e.queued {
 		return nil, false // another task has taken it, or a drain did not wait for it
 	}
+	if e.current != nil && e.current.env.Kind != call.Reindex {
+		e.usedAt = s.rt.now()
+	}
 	e.current, e.queued = nil, false
 	if s.entities[e.id] != e {
 		return nil, false
@@ -61,9 +64,6 @@ func (s *Shard) nextMessage(e *entity, slot *dispatch.Slot, first, spent bool) (
 	m = e.mailbox[0]
 	e.mailbox[0], e.mailbox = nil, e.mailbox[1:]
 	m.stage, m.slot, m.began, e.current = running, slot, time.Now(), m
-	if m.env.Kind != call.Reindex {
-		e.usedAt = m.began.Sub(s.rt.began)
-	}
 	m.step.End(nil)
 	m.step = telemetry.Span{}
 	return m, e.claims != nil && e.claims.turn != nil

@@ -96,7 +96,7 @@ type entity struct {
 
 	prev, next *entity // in the idle list
 	idleSince  time.Duration
-	// usedAt is when its last turn began that was not a build's.
+	// usedAt is when its last turn ended that was not a build's.
 	usedAt time.Duration
 
 	// unsettled counts turns in the journal. The entity stays resident until

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -167,6 +168,35 @@ func TestAFailingBuildLetsOtherEntitiesGoIdle(t *testing.T) {
 					}
 				}
 				equal(t, "entities that have not stopped, three hours after their last call", resident, 0)
+			})
+		})
+	}
+}
+
+func TestAFailingBuildDoesNotStopAnEntityRightAfterALongTurn(t *testing.T) {
+	for name, tag := range map[string]string{"with a sound build": "x", "with a failing one": strings.Repeat("x", 2000)} {
+		t.Run(name, func(t *testing.T) {
+			without, with := newLab(), newLab()
+			sk.Index(with.Type, "tags", byTag)
+			long := sk.DefineCommand(with.Type, "long", sk.Bare(func(*sk.Turn, *state) error {
+				time.Sleep(3 * time.Minute)
+				return nil
+			}), sk.Timeout(10*time.Minute))
+			without.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
+				for n := range 20 {
+					without.set("bad"+strconv.Itoa(n), state{Tags: []string{tag}})
+				}
+				without.set("a", state{N: 1})
+				var stops atomic.Int64
+				with.t, with.k = t, k
+				k.Deploy(func(app *sk.App) {
+					with.register(app)
+					with.OnStop(app, func(*sk.Turn, *state) error { stops.Add(1); return nil })
+				})
+				_, err := long.Call(t.Context(), k.Cluster(), "a", sk.None{})
+				ok(t, err)
+				k.Advance(100 * time.Second)
+				equal(t, "stop hooks within MaxIdle of the turn's end", stops.Load(), 0)
 			})
 		})
 	}
