@@ -9,7 +9,8 @@ end
 
 -- Looks at about so many fields, and returns the next cursor and the names that match.
 -- Before Redis 7.4 HSCAN cannot leave out the values, and every other client waits while
--- they are copied. So it takes a few at a time, and stops early after a MiB of them.
+-- they are copied into Lua. So it takes a few at a time, and stops early after a MiB of them.
+-- Those that do not match never reach Lua, cost far less, and are bounded only in number.
 local function scan(key, cursor, pattern, fields)
   local names, bytes, few = {}, 0, 2
   for _ = 1, tonumber(fields), few do
