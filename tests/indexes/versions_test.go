@@ -77,6 +77,42 @@ func TestAWholeVersionThatGoesByCallerIsNotPassedOver(t *testing.T) {
 	ask().WantRefusal(t, 403, "forbidden")
 }
 
+func TestAnOldParameterDoesNotPassTheNewVersionsGuard(t *testing.T) {
+	t.Parallel()
+	type holder struct {
+		Name string `json:"name"`
+	}
+	byHolder := func(_ string, owner *string) []sk.Entry[holder, string] {
+		return []sk.Entry[holder, string]{{Key: holder{*owner}}}
+	}
+	for name, declare := range map[string]func(*sk.App, *sk.Type[string, string]){
+		"ByCaller": func(_ *sk.App, note *sk.Type[string, string]) {
+			sk.Index(note, "all", byHolder, sk.Public, sk.IndexVersion(2), sk.ByCaller())
+		},
+		"a hook": func(app *sk.App, note *sk.Type[string, string]) {
+			sk.Index(note, "all", byHolder, sk.Public, sk.IndexVersion(2)).Authorize(app, func(*sk.Turn, sk.Range[holder]) error { return nil })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c, g, stop := withFirstVersion(t, nil)
+			stop()
+			app, note := notes(c)
+			sk.Index(note, "all", byOwner, sk.Public)
+			declare(app, note)
+			run(t, app)
+			keyed := c.Gateway("SHARDKEEL_API_KEYS=ann:ann-secret:read")
+			harness.Eventually(t, "the gateway", keyed.Ready)
+			awaitIndex(t, g, 2, 4)
+			ask := func(query string) *harness.Response {
+				return keyed.Do("GET", "/v1/indexes/note/all?"+query, "", "Authorization", "Bearer ann-secret")
+			}
+			wantIDs(t, ask("name=ann"), "a")
+			ask("key=bob").WantRefusal(t, 400, "invalid_input")
+		})
+	}
+}
+
 func TestTheOldVersionTakesNoBoundThatIsMeantForAnotherPart(t *testing.T) {
 	t.Parallel()
 	c, g, stop := withFirstVersion(t, nil)

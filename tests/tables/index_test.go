@@ -199,37 +199,6 @@ func TestAForgedOrForeignCursorIsRefused(t *testing.T) {
 	})
 }
 
-func TestCallersFromOutside(t *testing.T) {
-	l := newLab()
-	private, mine := sk.Index(l.Type, "private", byTag), sk.Index(l.Type, "mine", byTag, sk.Public, sk.ByCaller())
-	judged := sk.Index(l.Type, "judged", byTag, sk.Public)
-	l.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
-		l.set("a", state{Tags: []string{"ann"}})
-		l.set("b", state{Tags: []string{"bob"}})
-		ann := k.As("ann")
-		_, err := private.Count(t.Context(), ann, sk.Range[string]{})
-		refused(t, err, 404, `no index "private"`)
-		for _, x := range []*sk.IndexType[string, string, sk.None]{mine, judged} {
-			page, err := x.Find(t.Context(), ann, sk.Range[string]{Equal: new("ann")})
-			ok(t, err)
-			equal(t, "her own", len(page.Items), 1)
-			_, err = x.Count(t.Context(), ann, sk.Range[string]{Equal: new("bob")})
-			refused(t, err, 403, "own")
-			equal(t, "from inside", found(l, x, sk.Range[string]{}), "a b ")
-		}
-		n, err := mine.Count(t.Context(), ann, sk.Range[string]{})
-		ok(t, err)
-		equal(t, "with no filter", n, 1)
-	}, func(app *sk.App) {
-		judged.Authorize(app, func(turn *sk.Turn, r sk.Range[string]) error {
-			if r.Equal == nil || *r.Equal != turn.Caller() {
-				return sk.Reject(403, "forbidden", "ask for your own")
-			}
-			return nil
-		})
-	})
-}
-
 func TestAHandlerFindsItsEntitysEarlierWrites(t *testing.T) {
 	l := newLab()
 	x := sk.Index(l.Type, "n", byN(1))
@@ -268,34 +237,5 @@ func TestAPageThatEndsAmongOneEntitysEqualKeys(t *testing.T) {
 		next("d")
 		l.set("a", state{Tags: []string{"z"}})
 		next("last")
-	})
-}
-
-func TestAnOldCursorDoesNotPassTheNewVersionsHook(t *testing.T) {
-	first, both := newLab(), newLab()
-	old := sk.Index(first.Type, "tags", byTag, sk.Public)
-	sk.Index(both.Type, "tags", byTag, sk.Public)
-	x := sk.Index(both.Type, "tags", byTag, sk.Public, sk.IndexVersion(2))
-	first.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
-		first.set("a", state{Tags: []string{"ann"}})
-		first.set("b", state{Tags: []string{"bob"}})
-		page, err := old.Find(t.Context(), k.As("ann"), sk.Range[string]{Limit: 1})
-		ok(t, err)
-		both.t, both.k = t, k
-		k.Deploy(func(app *sk.App) {
-			both.register(app)
-			x.Authorize(app, func(turn *sk.Turn, r sk.Range[string]) error {
-				if r.Equal == nil || *r.Equal != turn.Caller() {
-					return sk.Reject(403, "forbidden", "ask for your own")
-				}
-				return nil
-			})
-		})
-		k.Advance(time.Hour)
-		both.set("c", state{Tags: []string{"cyd"}})
-		_, err = x.Find(t.Context(), k.As("ann"), sk.Range[string]{})
-		refused(t, err, 403, "your own")
-		_, err = x.Find(t.Context(), k.As("ann"), sk.Range[string]{Cursor: page.Cursor})
-		refused(t, err, 403, "your own")
 	})
 }

@@ -64,9 +64,13 @@ func (c *Client) find(ctx context.Context, q *call.IndexQuery) (page call.IndexP
 		return page, call.Errorf(call.CodeInvalidRequest, "a page has 1 to %d entries, not %d", call.MaxIndexPage, q.Limit)
 	}
 	var first *call.Error
-	var meant key.Part // what the query bounds in a version that is being built
+	var meant key.Part      // what the query bounds in a version that is being built
+	var byCaller, hook bool // what guards a version that is whole
 	versions := versionsFor(q, v.Catalog[q.Type].Indexes())
 	for i, x := range versions {
+		if byCaller && !x.ByCaller || hook && !x.Authorizes {
+			continue // or an old cursor or parameter would be a way round the guard
+		}
 		s := search{Client: c, view: v, query: q, index: x}
 		err := s.prepare()
 		switch {
@@ -78,9 +82,11 @@ func (c *Client) find(ctx context.Context, q *call.IndexQuery) (page call.IndexP
 				return page, err
 			}
 			meant = s.bounded()
-		case err.Code == call.CodeForbidden && err != call.ErrNarrow && i+1 < len(versions) && !s.building(ctx):
-			return page, err // or an older version would list the entries of other callers
-		case err == errForeignCursor && i+1 < len(versions) && q.External && x.Authorizes && !s.building(ctx):
+		case q.External && (x.ByCaller || x.Authorizes) && i+1 < len(versions) && !s.building(ctx):
+			byCaller, hook = x.ByCaller, x.Authorizes
+			if err != errForeignCursor {
+				break
+			}
 			// The cursor may be an older version's, which takes no query that this one would refuse.
 			if refusal := s.judge(ctx); refusal != nil {
 				return page, refusal
