@@ -213,7 +213,7 @@ func TestAnExportLeavesOutTheRowsThatAwaitASweep(t *testing.T) {
 	}
 	steps := 0 // The proxy matches under its lock.
 	secondStep := proxy.Inject(redistest.Rule{Action: redistest.HoldRequest, Match: func(c redistest.Command) bool {
-		if !c.Has("#fence") || len(c) < 200 {
+		if !harness.IsSweepStep(c) {
 			return false
 		}
 		steps++

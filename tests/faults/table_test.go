@@ -94,7 +94,7 @@ func TestADeletedEntitysRowsAreSweptThroughAKill(t *testing.T) {
 	s.fillBook("large", 25, 0)
 	filled, steps := s.usedMemory(), 0 // The proxy matches under its lock.
 	midway := w.redis.Inject(redistest.Rule{Action: redistest.HoldReply, Match: func(c redistest.Command) bool {
-		if !isWrite(c) || !c.Contains("w:large") {
+		if !harness.IsSweepStep(c) {
 			return false
 		}
 		steps++
