@@ -101,9 +101,9 @@ func TestAnOldParameterDoesNotPassTheNewVersionsGuard(t *testing.T) {
 			sk.Index(note, "all", byOwner, sk.Public)
 			declare(app, note)
 			run(t, app)
+			awaitIndex(t, g, 2, 4)
 			keyed := c.Gateway("SHARDKEEL_API_KEYS=ann:ann-secret:read")
 			harness.Eventually(t, "the gateway", keyed.Ready)
-			awaitIndex(t, g, 2, 4)
 			ask := func(query string) *harness.Response {
 				return keyed.Do("GET", "/v1/indexes/note/all?"+query, "", "Authorization", "Bearer ann-secret")
 			}
