@@ -28,9 +28,9 @@ local at, k, wrote = 2, 1, false
 local full
 
 -- unpack fails at a few thousand values.
-local function chunked(command, key, from, to)
+local function chunked(command, key, values, from, to)
   for i = from, to, 1000 do
-    redis.call(command, key, unpack(ARGV, i, math.min(i + 999, to)))
+    redis.call(command, key, unpack(values, i, math.min(i + 999, to)))
   end
 end
 
@@ -46,17 +46,11 @@ local function get(key, from, to)
   return values
 end
 
-local function each(command, key, names)
-  for i = 1, #names, 1000 do
-    redis.call(command, key, unpack(names, i, math.min(i + 999, #names)))
-  end
-end
-
 -- Only a commit's first write can fail, for want of memory or of permission, and then none is made.
 local function first(command, key, from, to)
   local result = redis.pcall(command, key, unpack(ARGV, from, math.min(from + 999, to)))
   if type(result) ~= 'number' then return result.err end
-  if from + 1000 <= to then chunked(command, key, from + 1000, to) end
+  if from + 1000 <= to then chunked(command, key, ARGV, from + 1000, to) end
 end
 
 -- Returns where the lists of a sorted set's part begin in ARGV, with the set's key,
@@ -73,7 +67,7 @@ local function add(p)
 end
 
 local function drop(p)
-  if p and p.ranges > p.drops then chunked('ZREM', p.key, p.drops, p.ranges - 1) end
+  if p and p.ranges > p.drops then chunked('ZREM', p.key, ARGV, p.drops, p.ranges - 1) end
 end
 
 -- An ACL can deny a single command, and a commit must not end halfway. So those that follow its
@@ -147,17 +141,17 @@ while k <= #KEYS do
         status = held and 3 or 4
       else
         wrote = true
-        if loads > removes then chunked('HDEL', key, removes, loads - 1) end
+        if loads > removes then chunked('HDEL', key, ARGV, removes, loads - 1) end
         if at > rest then
           drop(schedule)
           drop(queue)
           drop(order)
         end
         if sweep > 0 then
-          each('ZREM', order.key, order.dead)
-          each('HDEL', key, order.deadFields)
+          chunked('ZREM', order.key, order.dead, 1, #order.dead)
+          chunked('HDEL', key, order.deadFields, 1, #order.deadFields)
           -- Redis shrinks a hash by one step with each lookup, and the removals alone are too few to finish that.
-          each('HMGET', key, order.deadFields)
+          chunked('HMGET', key, order.deadFields, 1, #order.deadFields)
         end
       end
     end
