@@ -66,9 +66,7 @@ func TestAnOldCursorDoesNotPassTheNewVersionsGuard(t *testing.T) {
 				first.set("b", state{Tags: []string{"bob"}})
 				page, err := old.Find(t.Context(), k.As("ann"), sk.Range[string]{Limit: 1})
 				ok(t, err)
-				both.t, both.k = t, k
-				k.Deploy(func(app *sk.App) {
-					both.register(app)
+				first.deploy(both, func(app *sk.App) {
 					if c.oldHook != nil {
 						kept.Authorize(app, c.oldHook)
 					}

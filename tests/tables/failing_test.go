@@ -17,9 +17,7 @@ func TestAnEntityOverAnIndexsLimitCanBeMendedDespiteAStartHook(t *testing.T) {
 	tags := sk.Index(with.Type, "tags", byTag)
 	without.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
 		without.set("a", state{Tags: []string{strings.Repeat("x", 2000)}})
-		with.t, with.k = t, k
-		k.Deploy(func(app *sk.App) {
-			with.register(app)
+		without.deploy(with, func(app *sk.App) {
 			with.OnStart(app, func(_ *sk.Turn, s *state) error { s.N++; return nil })
 		})
 		k.Settle()
@@ -99,9 +97,7 @@ func TestAStopHookInAHandOffIsKeptDespiteAFailingIndex(t *testing.T) {
 			sk.Index(with.Type, "tags", byTag)
 			without.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
 				without.set("a", state{Tags: []string{strings.Repeat("x", 2000)}})
-				with.t, with.k = t, k
-				k.Deploy(func(app *sk.App) {
-					with.register(app)
+				without.deploy(with, func(app *sk.App) {
 					with.OnStop(app, func(_ *sk.Turn, s *state) error {
 						time.Sleep(time.Millisecond)
 						s.N++
@@ -154,9 +150,7 @@ func TestAFailingBuildLetsOtherEntitiesGoIdle(t *testing.T) {
 			sk.Index(with.Type, "tags", byTag)
 			without.run(t, func(t *testing.T, k *shardkeeltest.Kit) {
 				without.set("bad", state{Tags: []string{tag}})
-				with.t, with.k = t, k
-				k.Deploy(func(app *sk.App) {
-					with.register(app)
+				without.deploy(with, func(app *sk.App) {
 					with.OnStop(app, func(_ *sk.Turn, s *state) error { s.N = -1; return nil })
 				})
 				with.fill(40)
@@ -188,9 +182,7 @@ func TestAFailingBuildDoesNotStopAnEntityRightAfterALongTurn(t *testing.T) {
 				}
 				without.set("a", state{N: 1})
 				var stops atomic.Int64
-				with.t, with.k = t, k
-				k.Deploy(func(app *sk.App) {
-					with.register(app)
+				without.deploy(with, func(app *sk.App) {
 					with.OnStop(app, func(*sk.Turn, *state) error { stops.Add(1); return nil })
 				})
 				_, err := long.Call(t.Context(), k.Cluster(), "a", sk.None{})

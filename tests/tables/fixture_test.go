@@ -34,25 +34,28 @@ func newLab(options ...sk.TypeOption) *lab {
 	return l
 }
 
-func (l *lab) register(app *sk.App) { app.Host(l.Type) }
-
-func (l *lab) run(t *testing.T, test func(t *testing.T, k *shardkeeltest.Kit), more ...func(*sk.App)) {
-	t.Parallel()
-	shardkeeltest.Run(t, func(app *sk.App) {
-		l.register(app)
+// hosted returns what registers the type, and then more.
+func (l *lab) hosted(more ...func(*sk.App)) func(*sk.App) {
+	return func(app *sk.App) {
+		app.Host(l.Type)
 		for _, register := range more {
 			register(app)
 		}
-	}, func(t *testing.T, k *shardkeeltest.Kit) {
+	}
+}
+
+func (l *lab) run(t *testing.T, test func(t *testing.T, k *shardkeeltest.Kit), more ...func(*sk.App)) {
+	t.Parallel()
+	shardkeeltest.Run(t, l.hosted(more...), func(t *testing.T, k *shardkeeltest.Kit) {
 		l.t, l.k = t, k
 		test(t, k)
 	})
 }
 
 // deploy replaces the worker with one that hosts next.
-func (l *lab) deploy(next *lab) {
+func (l *lab) deploy(next *lab, more ...func(*sk.App)) {
 	next.t, next.k = l.t, l.k
-	l.k.Deploy(next.register)
+	l.k.Deploy(next.hosted(more...))
 }
 
 func (l *lab) try(id string, script func(*sk.Turn, *state) error) error {

@@ -53,7 +53,7 @@ func TestReadsGoOnWhenTooManyHandlersWait(t *testing.T) {
 	l := newLab()
 	rows := sk.Table[int, int](l.Type, "rows")
 	shardkeeltest.Run(t, func(app *sk.App) {
-		l.register(app)
+		app.Host(l.Type)
 		l.OnStop(app, func(turn *sk.Turn, s *state) error {
 			s.N, _ = rows.Get(turn, 1)
 			return nil

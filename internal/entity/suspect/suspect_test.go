@@ -88,14 +88,19 @@ func TestAHungSuspectHoldsUpTheOthersOnlyForAWhile(t *testing.T) {
 	})
 }
 
+// beforeLastRun returns a process that finds one mark on "killer", and all but the last on another message.
+func beforeLastRun(t *testing.T, message string) *Watch {
+	data := memory.New()
+	process(t, data).Enter(t.Context(), "killer", time.Hour)
+	for range maxMarks - 1 {
+		process(t, data).Enter(t.Context(), message, time.Hour)
+	}
+	return process(t, data)
+}
+
 func TestALongHandlersLastRunHasNoKnownKillerBesideIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		data := memory.New()
-		process(t, data).Enter(t.Context(), "killer", time.Hour)
-		for range maxMarks - 1 {
-			process(t, data).Enter(t.Context(), "long", time.Hour)
-		}
-		w := process(t, data)
+		w := beforeLastRun(t, "long")
 		leave, _ := w.Enter(t.Context(), "long", time.Hour)
 		time.Sleep(2 * time.Minute)
 		enter := func(message, want string) {
@@ -115,12 +120,7 @@ func TestALongHandlersLastRunHasNoKnownKillerBesideIt(t *testing.T) {
 
 func TestALastRunDoesNotBeginBesideAKnownKillerThatHasMadeWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		data := memory.New()
-		process(t, data).Enter(t.Context(), "killer", time.Hour)
-		for range maxMarks - 1 {
-			process(t, data).Enter(t.Context(), "bystander", time.Hour)
-		}
-		w := process(t, data)
+		w := beforeLastRun(t, "bystander")
 		if _, refusal := w.Enter(t.Context(), "killer", time.Hour); refusal.Err != nil {
 			t.Fatal(refusal.Err)
 		}
