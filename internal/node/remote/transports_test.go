@@ -107,9 +107,11 @@ func testEndpoint(url string) *endpoint {
 	return newEndpoint(0, config.Remote{RemoteEndpoints: []string{url}, RemoteTimeout: time.Second, RemoteConcurrency: 64}, 0, slog.New(slog.DiscardHandler))
 }
 
-func keepPosting(t *testing.T, callers int, d time.Duration, post func() error) {
+// keepPosting starts the callers with a gap between them, and each posts for the time d.
+func keepPosting(t *testing.T, callers int, gap, d time.Duration, post func() error) {
 	var all sync.WaitGroup
 	for range callers {
+		time.Sleep(gap)
 		all.Go(func() {
 			for end := time.Now().Add(d); time.Now().Before(end); {
 				if err := post(); err != nil {
@@ -124,27 +126,30 @@ func keepPosting(t *testing.T, callers int, d time.Duration, post func() error) 
 
 func TestSilentConnectionsCostOneCall(t *testing.T) {
 	balanced(t, func(t *testing.T, b *balancer, post func() error) {
-		keepPosting(t, 32, time.Second, post)
+		keepPosting(t, 32, 0, time.Second, post)
 		b.silentUpTo.Store(b.dialled.Load())
 		if post() == nil {
 			t.Fatal("a silent connection gave an answer")
 		}
-		keepPosting(t, 32, time.Second, post)
+		keepPosting(t, 32, 0, time.Second, post)
 	})
 }
 
 func TestANewCopyGetsItsShare(t *testing.T) {
+	// Requests of one instant each dial, and HTTP/2 keeps whichever connection is ready first.
+	// With a gap, the balancer chooses a connection's copy, and the scheduler has no say.
+	const gap = time.Millisecond
 	for _, callers := range []int{1, 16} {
 		t.Run(fmt.Sprint(callers, " callers"), func(t *testing.T) {
 			balanced(t, func(t *testing.T, b *balancer, post func() error) {
 				b.copies.Store(2)
-				keepPosting(t, callers, time.Second, post)
+				keepPosting(t, callers, gap, time.Second, post)
 				b.copies.Store(3)
-				keepPosting(t, callers, 25*time.Second, post)
+				keepPosting(t, callers, gap, 25*time.Second, post)
 				for i := range b.turns {
 					b.turns[i].Store(0)
 				}
-				keepPosting(t, callers, 20*time.Second, post)
+				keepPosting(t, callers, gap, 20*time.Second, post)
 				if share := float64(b.turns[2].Load()) / float64(200*callers); share < 0.15 || share > 0.55 {
 					t.Errorf("the third of three copies has %.2f of the turns", share)
 				}
