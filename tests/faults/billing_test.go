@@ -115,6 +115,20 @@ func (p *cardProvider) notify(id, tenant string) {
 
 func TestEachTenantIsChargedOnceWithinTheProvidersLimits(t *testing.T) {
 	t.Parallel()
+	// The instant is named before the first sign-up, and must come after the last.
+	// A machine that is too slow for that starts anew with more time.
+	lead := 8*time.Second + time.Duration(*tenantCount)*10*time.Millisecond
+	for _, lead := range []time.Duration{lead, 3 * lead, 9 * lead} {
+		late := false
+		if !t.Run(fmt.Sprint("in ", lead), func(t *testing.T) { late = !billAtOneInstant(t, lead) }) || !late {
+			return
+		}
+	}
+	t.Error("the sign-ups always lasted beyond the instant of the invoices")
+}
+
+// billAtOneInstant returns false, with no invoice checked, if the tenants had not signed up within the lead.
+func billAtOneInstant(t *testing.T, lead time.Duration) bool {
 	tenants := *tenantCount
 	life, end := context.WithCancel(t.Context())
 	p := &cardProvider{life: life, charged: map[string][]int{}, keys: map[string]bool{}}
@@ -134,19 +148,19 @@ func TestEachTenantIsChargedOnceWithinTheProvidersLimits(t *testing.T) {
 	s.Settle()
 
 	id := func(n int) string { return fmt.Sprint("t", n) }
-	instant := time.Now().Add(8*time.Second + time.Duration(tenants)*10*time.Millisecond).Truncate(time.Second)
+	instant := time.Now().Add(lead).Truncate(time.Second)
 	var callers sync.WaitGroup
 	for first := range 16 {
 		callers.Go(func() {
-			for n := first; n < tenants && !t.Failed(); n += 16 {
+			for n := first; n < tenants && !t.Failed() && time.Now().Before(instant); n += 16 {
 				s.ok(s.keyed("up", "tenant", id(n), "sign_up", fmt.Sprintf(`{"email":"%d@example.com","card":"visa","bill_at":%q}`, n, instant.Format(time.RFC3339))), nil)
 				s.ok(s.keyed("use", "tenant", id(n), "use", fmt.Sprintf(`{"id":"all","units":%d}`, n+1)), nil)
 			}
 		})
 	}
 	callers.Wait()
-	if time.Now().After(instant) {
-		t.Fatal("the sign-ups lasted beyond the instant of the invoices")
+	if !time.Now().Before(instant) {
+		return false
 	}
 
 	charged := func(least int) {
@@ -196,4 +210,5 @@ func TestEachTenantIsChargedOnceWithinTheProvidersLimits(t *testing.T) {
 			t.Error("want some requests failed, and some repeated")
 		}
 	})
+	return true
 }
