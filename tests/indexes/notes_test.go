@@ -59,6 +59,9 @@ func awaitListed(t *testing.T, g *harness.Gateway, query string, fits func(admin
 	t.Helper()
 	harness.Eventually(t, "an index that fits", func(context.Context) error {
 		r := g.AdminAPI.Do("GET", "/v1/cluster/indexes"+query, "")
+		if r.Status != 200 {
+			return fmt.Errorf("got %v", r)
+		}
 		for _, x = range decode[admin.IndexList](t, r).Indexes {
 			if fits(x) {
 				return nil

@@ -1,8 +1,6 @@
 package indexes
 
 import (
-	"context"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -17,17 +15,7 @@ func allowAll(*sk.Turn, sk.Range[string]) error { return nil }
 // awaitIndex waits until a version of the only index is whole in so many of its four shards.
 func awaitIndex(t *testing.T, g *harness.Gateway, version, wholeShards int) {
 	t.Helper()
-	harness.Eventually(t, "the build", func(context.Context) error {
-		r := g.AdminAPI.Do("GET", "/v1/cluster/indexes", "")
-		if r.Status == 200 {
-			for _, x := range decode[admin.IndexList](t, r).Indexes {
-				if x.Version == version && x.WholeShards == wholeShards {
-					return nil
-				}
-			}
-		}
-		return fmt.Errorf("got %v", r)
-	})
+	awaitListed(t, g, "", func(x admin.Index) bool { return x.Version == version && x.WholeShards == wholeShards })
 }
 
 // withFirstVersion runs a worker with the index "all" and a note of ann's and of bob's.
