@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -165,7 +166,13 @@ func TestEffectsOfOneCauseHaveOneIdWhereverItRuns(t *testing.T) {
 	// Each cluster gets the message as a restored backup would have it, at another time.
 	run := func(intent string, late time.Duration, lines ...string) (ids []string) {
 		inKit(t, sk.Config{}, nil, func(t *testing.T, k *kit, d *diary) {
-			note := func(turn *sk.Turn) error { ids = append(ids, turn.MessageID()); return nil }
+			var mu sync.Mutex // b and c take their turns side by side
+			note := func(turn *sk.Turn) error {
+				mu.Lock()
+				defer mu.Unlock()
+				ids = append(ids, turn.MessageID())
+				return nil
+			}
 			d.on("x", note)
 			d.on("y", note)
 			d.on("remind", func(turn *sk.Turn) error { d.write.Send(turn, "c", "x"); return nil })
