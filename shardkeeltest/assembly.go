@@ -51,7 +51,7 @@ func (k *Kit) newWorker(_ context.Context, spec worker.Spec) (_ *worker.Worker, 
 		}
 	}
 	k.worker, err = worker.New(spec, worker.Deps{
-		Storage: k.data.Connect(), Network: k.net.At("memory"),
+		Storage: k.data.Connect(), Network: k.net.At("memory"), FakeClock: true,
 		Cadence: worker.Cadence{Ping: seldom, Review: seldom, AddressCheck: seldom},
 	})
 	return k.worker, err

@@ -148,7 +148,7 @@ func run(t *testing.T, test func(*rig)) {
 		r.typ = &Type{
 			Name: "log", MailboxSize: 4, MaxIdle: maxIdle, StopTimeout: stopTimeout, StateVersion: 1, Methods: r.methods(),
 		}
-		set, err := dispatch.NewSet(dispatch.Options{Log: log})
+		set, err := dispatch.NewSet(dispatch.Options{Log: log, FakeClock: true})
 		if err == nil {
 			r.typ.Dispatcher, _, err = set.Acquire(dispatch.Spec{}, r.typ.Name)
 		}

@@ -13,7 +13,7 @@ import (
 
 // dispatchOn reopens the rig's shard on another dispatcher. The default one has one slot.
 func (r *rig) dispatchOn(spec dispatch.Spec) {
-	set, err := dispatch.NewSet(dispatch.Options{Sizes: map[string]int{dispatch.Default: 1}, Log: slog.New(slog.DiscardHandler), Runnable: func() int { return 0 }})
+	set, err := dispatch.NewSet(dispatch.Options{Sizes: map[string]int{dispatch.Default: 1}, Log: slog.New(slog.DiscardHandler), FakeClock: true})
 	if err == nil {
 		r.typ.Dispatcher, _, err = set.Acquire(spec, r.typ.Name)
 	}

@@ -63,7 +63,7 @@ func inEstate(t *testing.T, types, shards int, test func(*estate)) {
 		log, tel := slog.New(slog.DiscardHandler), telemetry.Off()
 		e := &estate{t: t, store: &meteredStore{Store: memory.New().Connect()}, shards: map[string]int{}, agenda: newAgenda(ManagerSettings{RebalanceRate: 1, ReviewEvery: time.Second})}
 		e.profile = record.Profile{Lease: time.Hour, HandOff: time.Hour}
-		set, err := dispatch.NewSet(dispatch.Options{Log: log})
+		set, err := dispatch.NewSet(dispatch.Options{Log: log, FakeClock: true})
 		e.must(err)
 		defer set.Close()
 		dispatcher, _, err := set.Acquire(dispatch.Spec{}, "all")

@@ -107,6 +107,10 @@ func (a *app) register(app *sk.App) {
 
 func (a *app) run(t *testing.T, cfg sk.Config, test func()) {
 	t.Parallel()
+	a.runAlone(t, cfg, test)
+}
+
+func (a *app) runAlone(t *testing.T, cfg sk.Config, test func()) {
 	cfg.Logger = slog.New(slog.DiscardHandler)
 	shardkeeltest.Run(t, a.register, func(t *testing.T, k *shardkeeltest.Kit) {
 		a.T, a.Kit, a.never = t, k, make(chan struct{})

@@ -73,7 +73,7 @@ func appOn(store storage.Store, settings sk.Config, window int) *sk.App {
 	settings.Logger, settings.Shards, settings.HeartbeatInterval = slog.New(slog.DiscardHandler), 1, time.Second
 	return sk.NewApp(onStore{settings, worker.Assembly{Env: config.Env{}, Worker: func(_ context.Context, spec worker.Spec) (*worker.Worker, error) {
 		spec.Window = cmp.Or(window, spec.Window)
-		return worker.New(spec, worker.Deps{Storage: store, Network: new(memnet.Net).At("worker"), Cadence: worker.UsualCadence()})
+		return worker.New(spec, worker.Deps{Storage: store, Network: new(memnet.Net).At("worker"), Cadence: worker.UsualCadence(), FakeClock: true})
 	}}})
 }
 

@@ -2,7 +2,9 @@ package progress
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -43,6 +45,47 @@ func TestOneEntityLeavesFewHandlersBehind(t *testing.T) {
 		}
 		if a.do("neighbour", "", 0); begun.Load() < 2 || begun.Load() > 16 {
 			a.Errorf("%d handlers hang", begun.Load())
+		}
+	})
+}
+
+// crowdTheCores keeps many goroutines waiting for a core, as other tests can, until the test ends.
+func crowdTheCores(t *testing.T) {
+	var crowd sync.WaitGroup
+	t.Cleanup(crowd.Wait)
+	ctx := t.Context()
+	for range 32 * runtime.GOMAXPROCS(0) {
+		crowd.Go(func() {
+			for ctx.Err() == nil {
+				runtime.Gosched()
+			}
+		})
+	}
+}
+
+// A worker keeps a hung handler's slot while the cores are crowded. In the kit that must not count.
+func TestAHungRouteeStartsAnewBesideBusyTests(t *testing.T) {
+	crowdTheCores(t)
+	a := newApp()
+	a.routees = 1
+	a.served = func(_ *sk.Delivery, j job) error {
+		if j.N == 0 {
+			<-a.never
+		}
+		return nil
+	}
+	a.runAlone(t, sk.Config{}, func() {
+		router, err := a.service.Router(a.Context(), a.Cluster())
+		if err != nil {
+			a.Fatal(err)
+		}
+		defer router.Close()
+		if _, err := a.serve.Ask(a.Context(), router, job{N: 0}); err == nil {
+			a.Fatal("the hung handler gave an answer")
+		}
+		a.Advance(time.Minute)
+		if _, err := a.serve.Ask(a.Context(), router, job{N: 1}); err != nil {
+			a.Errorf("a minute after the hang: %v", err)
 		}
 	})
 }

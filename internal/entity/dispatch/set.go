@@ -23,8 +23,9 @@ type Options struct {
 	// Sizes overrides the concurrency of standard dispatchers.
 	Sizes map[string]int
 	Log   *slog.Logger
-	// Runnable counts the goroutines that wait for a core. Nil asks the scheduler, which no fake clock governs.
-	Runnable func() int
+	// FakeClock says that time passes only while all tasks are blocked. None of them can then
+	// be spinning, and the goroutines that the scheduler counts as runnable are those of other tests.
+	FakeClock bool
 }
 
 // Set is the dispatchers of one worker, and their budget.
@@ -56,11 +57,12 @@ type share struct {
 
 // NewSet makes the standard dispatchers. They have no goroutine until they have work.
 func NewSet(o Options) (*Set, error) {
-	if o.Runnable == nil {
-		o.Runnable = runnableGoroutines
+	runnable := runnableGoroutines
+	if o.FakeClock {
+		runnable = func() int { return 0 }
 	}
 	s := &Set{
-		log: cmp.Or(o.Log, slog.Default()), began: time.Now(), runnable: o.Runnable,
+		log: cmp.Or(o.Log, slog.Default()), began: time.Now(), runnable: runnable,
 		budget: cmp.Or(o.Budget, 8192), maxWaiters: int64(cmp.Or(o.Waiters, 4096)),
 		shared: map[string]*share{}, pinned: map[*Dispatcher]struct{}{},
 	}

@@ -68,6 +68,8 @@ type Deps struct {
 	Steward Steward
 	// Broken is that of entity.Deps.
 	Broken func(error)
+	// FakeClock says that time passes only while all of the worker's goroutines are blocked.
+	FakeClock bool
 }
 
 // Steward looks after a storage that needs it.

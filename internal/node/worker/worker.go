@@ -72,7 +72,7 @@ type Worker struct {
 // New prepares a Worker without waiting for the storage. Only Run releases what it holds, so it must be run.
 func New(spec Spec, deps Deps) (*Worker, error) {
 	cfg, log, budgets := spec.Settings, spec.Log, spec.budgets(deps.Memory)
-	dispatchers, err := dispatch.NewSet(dispatch.Options{Budget: cfg.DispatcherBudget, Waiters: cfg.DispatcherWaiters, Sizes: cfg.DispatcherSizes, Log: log})
+	dispatchers, err := dispatch.NewSet(dispatch.Options{Budget: cfg.DispatcherBudget, Waiters: cfg.DispatcherWaiters, Sizes: cfg.DispatcherSizes, Log: log, FakeClock: deps.FakeClock})
 	if err != nil {
 		return nil, err
 	}

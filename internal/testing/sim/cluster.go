@@ -175,7 +175,7 @@ func (p *process) newWorker(_ context.Context, spec worker.Spec) (*worker.Worker
 	w := p.world
 	spec.Window = w.limits.Window
 	made, err := worker.New(spec, worker.Deps{
-		Storage: p.connect(), Network: p.network(), Cadence: worker.UsualCadence(),
+		Storage: p.connect(), Network: p.network(), Cadence: worker.UsualCadence(), FakeClock: true,
 		Rand:   func() uint64 { return uint64(w.roll(0, time.Hour)) },
 		Broken: func(err error) { w.locked(func() { w.fail(MachineInvariants, "in %s: %v", p.name, err) }) },
 	})
