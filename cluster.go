@@ -115,7 +115,7 @@ func (c *Cluster) call(ctx context.Context, r *call.Request) ([]byte, error) {
 }
 
 func (c *Cluster) reply(ctx context.Context, r *call.Request) call.Reply {
-	if !r.Singleton {
+	if !r.Singleton && r.Transaction == nil {
 		if err := call.CheckID(r.ID); err != nil {
 			return call.Reply{Err: err}
 		}

@@ -33,6 +33,8 @@ type Error struct {
 	Outcome Outcome
 	// RetryAfter is set where the handler has asked for that, with [RetryAfter].
 	RetryAfter time.Duration
+	// Step is the index of the step that has failed a transaction. It is nil for any other error.
+	Step *int
 
 	cause    error
 	rejected bool
@@ -41,6 +43,9 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
+	if e.Step != nil {
+		return fmt.Sprintf("%s: %s (step %d, status %d, outcome %s)", e.Code, e.Detail, *e.Step, e.Status, e.Outcome)
+	}
 	return fmt.Sprintf("%s: %s (status %d, outcome %s)", e.Code, e.Detail, e.Status, e.Outcome)
 }
 
@@ -57,7 +62,7 @@ func (e *Error) Is(target error) bool {
 }
 
 func callError(e *call.Error, cause error) *Error {
-	return &Error{Status: e.Status, Code: e.Code, Detail: e.Detail, Outcome: Outcome(e.Outcome()), RetryAfter: e.After, cause: cause, rejected: e.Rejected}
+	return &Error{Status: e.Status, Code: e.Code, Detail: e.Detail, Outcome: Outcome(e.Outcome()), RetryAfter: e.After, Step: e.Step, cause: cause, rejected: e.Rejected}
 }
 
 // maxDetailBytes keeps a rejection small enough to be stored, and sent back as a reply.

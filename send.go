@@ -24,13 +24,13 @@ type Reply[In, Out any] struct {
 }
 
 // Err returns nil for a result, and else the rejection as an [*Error], for [errors.Is] and [PassOn].
-func (r Reply[In, Out]) Err() error {
-	if r.Rejection == nil {
+func (r Reply[In, Out]) Err() error { return r.Rejection.err() }
+
+func (r *Rejection) err() error {
+	if r == nil {
 		return nil
 	}
-	return callError(&call.Error{
-		Status: r.Rejection.Status, Code: r.Rejection.Code, Detail: r.Rejection.Detail, Rejected: r.Rejection.Status < http.StatusInternalServerError,
-	}, nil)
+	return callError(&call.Error{Status: r.Status, Code: r.Code, Detail: r.Detail, Step: r.Step, Rejected: r.Status < http.StatusInternalServerError}, nil)
 }
 
 // Rejection is what a handler gave to [Reject]. A request that was given up has
@@ -40,6 +40,8 @@ type Rejection struct {
 	Status int    `json:"status"`
 	Code   string `json:"code"`
 	Detail string `json:"detail"`
+	// Step is that of [Error].
+	Step *int `json:"step,omitempty"`
 }
 
 // A Receiver is a command, of an entity or of a singleton, whose input is an In.
@@ -79,9 +81,11 @@ func (t *Turn) CancelSend(name string) { t.inner.CancelSend(name) }
 
 // sending is a send that is being put together.
 type sending struct {
-	to      record.Address
-	method  string
-	in      *codec.Codec
+	to     record.Address
+	method string
+	in     *codec.Codec
+	// steps, if set, stand in place of those three.
+	steps   []call.Step
 	replyTo *methodDecl
 	keyed   bool
 	err     error
@@ -134,6 +138,12 @@ func (t *Turn) send(s sending, in any, options []SendOption) string {
 	}
 	if err == nil && s.replyTo != nil {
 		m.ReplyTo, err = s.replyTo.name, t.checkOwn(s.replyTo)
+	}
+	if s.steps != nil && err != nil {
+		t.inner.Fail(fmt.Errorf("start a transaction: %w", err))
+		return ""
+	} else if s.steps != nil {
+		return t.inner.Transact(s.steps, m, s.delay)
 	}
 	if err == nil {
 		m.Input, err = s.in.Encode(in)

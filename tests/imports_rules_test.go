@@ -27,7 +27,7 @@ var mayImport = map[string]string{
 	"./shardkeelcontainers": "wire/admin",
 	"./shardkeeltest":       ". node/client node/worker process/config storage storage/memory storage/record wire/admin wire/call wire/codec wire/key wire/link/memnet wire/webhook",
 
-	"entity":          "entity/dedupe entity/dispatch entity/eventlog entity/index entity/keep entity/outbox entity/room entity/suspect entity/table entity/timers process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/call wire/codec wire/key",
+	"entity":          "entity/dedupe entity/dispatch entity/eventlog entity/index entity/keep entity/outbox entity/room entity/suspect entity/table entity/timers entity/txn process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/call wire/codec wire/key",
 	"entity/cron":     "",
 	"entity/dedupe":   "storage/record wire/call wire/codec",
 	"entity/dispatch": "wire/admin wire/call",
@@ -39,6 +39,7 @@ var mayImport = map[string]string{
 	"entity/room":     "",
 	"entity/suspect":  "process/pause storage storage/record wire/call",
 	"entity/table":    "storage storage/record wire/call wire/key",
+	"entity/txn":      "storage/record wire/call",
 	"entity/timers":   "entity/cron storage storage/record",
 
 	"http":            "http/auth http/budget http/console http/watch process/config process/telemetry wire/admin wire/call wire/codec wire/idpath wire/openapi wire/webhook",
@@ -69,7 +70,7 @@ var mayImport = map[string]string{
 	"shard/placement": "",
 	"singleton":       "membership process/guard process/pause storage storage/record",
 
-	"storage":        "storage/record wire/admin wire/key",
+	"storage":        "storage/record wire/admin wire/call wire/key",
 	"storage/commit": "process/pause process/telemetry storage storage/record wire/key",
 	"storage/memory": "storage storage/record",
 	"storage/record": "wire/call wire/key wire/webhook",

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/entity/dedupe"
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/entity/keep"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -24,15 +25,19 @@ type asks struct {
 	differs *call.Error
 }
 
-func askTarget(req *call.Request) string { return req.Type + " " + req.Method + " " + req.ID }
+func askTarget(req *call.Request) string {
+	return req.Type + " " + req.Method + " " + req.ID + req.Key.Set
+}
 
-func askPrint(req *call.Request) string { return record.Digest(askTarget(req), string(req.Input)) }
+func askPrint(req *call.Request) string {
+	return record.Digest(askTarget(req), string(dedupe.Input(req)))
+}
 
 // deriveKey gives a command the key that it had in every earlier run of the turn's
 // message, so that it takes effect once however often that runs. The caller holds the lock.
 func (t *Turn) deriveKey(req *call.Request) {
 	parent := t.lastingID()
-	if parent == "" || req.Kind != call.Command && req.Kind != call.Delete {
+	if parent == "" || !req.Kind.Keyed() {
 		return
 	}
 	m, limits := t.message, &t.entity.shard.rt.limits
@@ -51,7 +56,7 @@ func (t *Turn) deriveKey(req *call.Request) {
 	if given {
 		req.Key.Keep = max(req.Key.Keep, keep.AfterCrash, key.Keep)
 	} else {
-		key.Value, key.Own, key.Derived = t.asks.nextKey(parent, req), true, true
+		key.Value, key.Own, key.Derived, key.Set = t.asks.nextKey(parent, req), true, true, req.Key.Set
 		req.Key = key
 	}
 	if key.Lasting {

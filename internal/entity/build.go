@@ -54,6 +54,11 @@ func (s *Shard) endBuild() {
 }
 
 func (b *build) run() {
+	// An intent has the entries of the code that made it, and may create an entity that no pass would find.
+	select {
+	case <-b.ledger.settledAll:
+	case <-b.serving.Done():
+	}
 	for between := pause.Doubling(firstPassPause, lastPassPause); b.serving.Err() == nil; {
 		stepped := b.step(b.rt.builds, func(ctx context.Context) bool {
 			next := *b

@@ -19,11 +19,16 @@ import (
 // copy of the state, so leaving its change unapplied is all that a rollback takes.
 type Change struct {
 	// ID is the entity, and Base the version that the turn began from.
-	ID   string `json:"id"`
+	ID   string `json:"id,omitempty"`
 	Base string `json:"base,omitempty"`
 	// State is the new one, or nil for no change. Remove ends the entity instead, and leaves only its sends.
 	State  []byte `json:"state,omitempty"`
 	Remove bool   `json:"remove,omitempty"`
+	// The steps of a transaction set these. Anew removes the entity before the rest is applied,
+	// and the others go with State, since the transaction is answered before that.
+	Anew         bool   `json:"anew,omitempty"`
+	Version      string `json:"version,omitempty"`
+	StateVersion int    `json:"state_version,omitempty"`
 	// Effects is nil for none.
 	*Effects
 	// Entries, unless it is nil, takes the place of the entity's index entries.
@@ -32,7 +37,7 @@ type Change struct {
 	Cancelled []*record.Message `json:"cancelled,omitempty"`
 	// Tally counts a large result that will be kept.
 	Tally  []record.Op `json:"tally,omitempty"`
-	Answer call.Reply  `json:"answer"`
+	Answer call.Reply  `json:"answer,omitzero"`
 }
 
 // Effects is what a turn changes beside the state.
@@ -123,6 +128,9 @@ func (s *Shard) apply(e *entity, c Change) staged {
 	if c.State == nil && c.Effects != nil && len(c.Rows) > 0 {
 		c.State = e.State // rows are under the entity's version too
 	}
+	if c.Anew {
+		s.applyRemoval(e, &st)
+	}
 	switch {
 	case c.Remove:
 		s.applyRemoval(e, &st)
@@ -132,10 +140,10 @@ func (s *Shard) apply(e *entity, c Change) staged {
 		}
 		return st
 	case c.State != nil:
-		s.turns++
-		var buf [32]byte
-		version := strconv.AppendUint(append(append(buf[:0], s.token...), '.'), s.turns, 36)
-		s.setState(e, record.Entity{Version: string(version), StateVersion: s.typ.StateVersion, State: c.State})
+		if c.Version == "" {
+			c.Version, c.StateVersion = s.newVersion(), s.typ.StateVersion
+		}
+		s.setState(e, record.Entity{Version: c.Version, StateVersion: c.StateVersion, State: c.State})
 		st.write = &record.Write{ID: e.id, Entity: e.Entity}
 	}
 	listing := index.Listing(e.meta.Entries)
@@ -149,6 +157,11 @@ func (s *Shard) apply(e *entity, c Change) staged {
 		s.applyEffects(e, c.Effects, listing, &st)
 	}
 	return st
+}
+
+func (s *Shard) newVersion() string {
+	var buf [32]byte
+	return string(strconv.AppendUint(append(append(buf[:0], s.token...), '.'), s.turns.Add(1), 36))
 }
 
 // noEffects is never changed.

@@ -57,12 +57,15 @@ func (s *Shard) checkTimers(e *entity, fx *Effects) *call.Error {
 	return nil
 }
 
-func checkResult(m *message, result []byte) *call.Error {
-	limit := call.MaxPayloadBytes
+func resultLimit(m *message) int {
 	if m.env.Delivery.ID != "" {
-		limit = outbox.MaxResultBytes
+		return outbox.MaxResultBytes
 	}
-	if len(result) > limit {
+	return call.MaxPayloadBytes
+}
+
+func checkResult(m *message, result []byte) *call.Error {
+	if limit := resultLimit(m); len(result) > limit {
 		return call.Errorf(call.CodeTooLarge, "the result has %d bytes, and the limit is %d; ask for less", len(result), limit)
 	} else if call.TooDeep(result) {
 		return tooDeep("the result")

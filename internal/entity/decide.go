@@ -74,7 +74,8 @@ func (s *Shard) screen(e *entity, m *message) (change Change, ends bool) {
 	env := m.env
 	recalled, found := s.recall(m)
 	// A caller gets its own answer again even if that call has cost it its access.
-	if env.External && !recalled.Replayed {
+	// A transaction's caller is judged for each step.
+	if env.External && !recalled.Replayed && m.txn == nil {
 		if err := s.authorize(e, m); err != nil {
 			m.unrecorded = true // a refusal of the caller is no answer to the request
 			return failed(err), true
@@ -182,18 +183,23 @@ func (s *Shard) call(e *entity, m *message) Change {
 	t := m.newTurn()
 	t.Input, t.FromURL, t.Stored = env.Input, env.FromURL, m.durable()
 	if env.Kind == call.Command {
-		t.before = e.meta.carried
-		if s.typ.TTL > 0 {
-			t.before = (&Effects{Expiry: &Expiry{At: record.Millis(m.began.Add(s.typ.TTL)), Used: record.Millis(m.began)}}).then(t.before)
-		} else if e.meta.outdated {
-			t.before = new(Effects)
-		}
+		t.before = s.beforeCommand(e, m)
 	}
 	change := s.run(e, env.Method, m.method, t)
 	if unchanged && change.Answer.Err == nil && sameResult(m, t) {
 		return judged
 	}
 	return change
+}
+
+// beforeCommand returns the effects that commit ahead of a command's own, or nil.
+func (s *Shard) beforeCommand(e *entity, m *message) *Effects {
+	if s.typ.TTL > 0 {
+		return (&Effects{Expiry: &Expiry{At: record.Millis(m.began.Add(s.typ.TTL)), Used: record.Millis(m.began)}}).then(e.meta.carried)
+	} else if e.meta.outdated {
+		return new(Effects)
+	}
+	return e.meta.carried
 }
 
 // sameResult reports whether a read whose If-None-Match matched may answer 304. A result that
@@ -233,14 +239,22 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 		change = failed(err)
 	} else if refusal := s.checkSends(m, change.Effects); refusal.Err != nil {
 		change = Change{Answer: refusal}
-	} else if len(result) > call.LargeResult && m.record != nil {
+	} else if t.step == nil {
+		change = s.complete(m, change)
+	}
+	m.passivate = change.Answer.Err == nil && t.passivate.Load()
+	change.Answer.Err = s.keepAsks(t, change.Answer.Err)
+	return change
+}
+
+// complete reads what it takes to apply a change that has succeeded.
+func (s *Shard) complete(m *message, change Change) Change {
+	if len(change.Answer.Body) > call.LargeResult && m.record != nil {
 		change = s.countResult(m, change)
 	}
 	if change.Effects != nil && len(change.CancelSends) > 0 {
 		change = s.claimSends(m, change)
 	}
-	m.passivate = change.Answer.Err == nil && t.passivate.Load()
-	change.Answer.Err = s.keepAsks(t, change.Answer.Err)
 	return change
 }
 

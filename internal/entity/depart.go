@@ -30,12 +30,18 @@ func (s *Shard) chainName(id string) string {
 // the fence, since the call may tell of a state that they wrote.
 func (t *Turn) Depart(ctx context.Context, req *call.Request) *call.Error {
 	s, e, m := t.entity.shard, t.entity, t.message
-	if t.reads() && (req.Kind == call.Command || req.Kind == call.Delete) {
+	t.mu.Lock()
+	broken, live := t.broken != nil && !t.returned, !t.returned
+	t.mu.Unlock()
+	if t.step != nil && live {
+		if err := t.refuseCall(req); err != nil {
+			_ = t.Break(err) // whatever the handler makes of it
+			return err
+		}
+	}
+	if t.reads() && req.Kind.Keyed() {
 		return errReadCommand
 	}
-	t.mu.Lock()
-	broken := t.broken != nil && !t.returned
-	t.mu.Unlock()
 	if broken {
 		return errNotDurable
 	}

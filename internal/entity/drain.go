@@ -40,6 +40,8 @@ func (s *Shard) Drain(ctx context.Context) {
 		if !e.loaded || e.stalled {
 			// Nobody wants its load now, and a closed journal never answers it. A stalled one may never go on.
 			s.drop(e)
+		} else if e.hold != nil && e.hold.suspended {
+			s.hastenHold(e)
 		} else if e.queued {
 			// It has nothing to run now, and a slot may be long in coming.
 			s.carryOn(e)
@@ -53,8 +55,10 @@ func (s *Shard) Drain(ctx context.Context) {
 	refuseAll(refused, errMoved)
 
 	defer time.AfterFunc(s.typ.StopTimeout, s.giveUpTurns).Stop()
+	defer time.AfterFunc(drainPatience, s.leaveTransactions).Stop()
 	select {
 	case <-drained:
+		s.flushSpent(ctx)
 	case <-s.ctx.Done():
 	case <-ctx.Done():
 		s.rt.Log.Warn("a shard did not drain in time; dropping what is left", "type", s.typ.Name)
@@ -96,6 +100,7 @@ func (s *Shard) Close() {
 	s.cancel()
 	s.journal.Close()
 	refuseAll(refused, errMoved)
+	s.leaveTransactions()
 	s.rt.mu.Lock()
 	defer s.rt.mu.Unlock()
 	delete(s.rt.shards, s)
@@ -109,6 +114,9 @@ func (s *Shard) drop(e *entity) []*message {
 		m.stage = answered
 		m.slot.Abandon()
 		refused = append(refused, m)
+	}
+	if e.hold != nil {
+		s.unhand(e) // the intent stays stored
 	}
 	e.releaseClaims()
 	s.idle.remove(e)

@@ -153,6 +153,25 @@ func (t *Turn) Send(m *record.Message, delay time.Duration) string {
 	return m.MessageID()
 }
 
+// Transact is Send for a transaction. The caller gives the message's ReplyTo and Name, and inputs that are valid JSON.
+func (t *Turn) Transact(steps []call.Step, m *record.Message, delay time.Duration) string {
+	err := call.CheckSteps(steps)
+	if err == nil && slices.ContainsFunc(steps, func(s call.Step) bool { return call.TooDeep(s.Input) }) {
+		err = tooDeep("a step's input")
+	}
+	if err != nil {
+		t.Fail(call.Errorf(err.Code, "the handler started a transaction that cannot run: %s", err.Detail))
+		return ""
+	}
+	prefix := t.entity.shard.rt.Prefix
+	last := slices.MaxFunc(steps, func(a, b call.Step) int {
+		return call.Member{Prefix: prefix(a.Name()), ID: a.ID}.Compare(call.Member{Prefix: prefix(b.Name()), ID: b.ID})
+	})
+	m.To = record.Address{Type: last.Name(), ID: last.ID, Singleton: last.Singleton != ""}
+	m.Method, m.Input = call.Transact.Method(), record.Line(call.Steps{Steps: steps})
+	return t.Send(m, delay)
+}
+
 // CancelSend keeps the send of that name from running, if there is one and it has not begun.
 func (t *Turn) CancelSend(name string) {
 	t.mu.Lock()

@@ -27,6 +27,7 @@ func (r *Runtime) checkCaps() {
 
 // Run passivates entities whenever a cap is passed, until ctx ends.
 func (r *Runtime) Run(ctx context.Context) {
+	defer r.end()
 	for {
 		select {
 		case <-ctx.Done():

@@ -58,6 +58,7 @@ type Turn struct {
 
 	meta *meta
 	tick *record.Timer // the timer that is running, if any
+	step *call.Step    // likewise, of a transaction
 	// before are the effects that commit ahead of the handler's own, or nil.
 	before *Effects
 
@@ -107,6 +108,8 @@ func (t *Turn) SteadyContext() context.Context {
 func (t *Turn) Method() string {
 	if t.tick != nil {
 		return t.tick.Method
+	} else if t.step != nil {
+		return t.step.Method
 	} else if t.message == nil {
 		return ""
 	}
@@ -118,6 +121,9 @@ func (t *Turn) Durable() bool { return t.message != nil && t.message.durable() }
 
 // reads reports whether the turn may be repeated, and so must have no effect.
 func (t *Turn) reads() bool {
+	if t.step != nil {
+		return t.judging || t.step.Kind.Reads() && !t.hook
+	}
 	return t.judging || t.message != nil && t.message.env.Kind.Reads() && !t.hook
 }
 
@@ -163,10 +169,17 @@ var ended = func() context.Context {
 // newTurn returns a turn of a message that is running.
 func (m *message) newTurn() *Turn {
 	e := m.entity
-	return &Turn{
+	t := &Turn{
 		ID: e.id, entity: e, existed: e.Version != "", message: m, meta: e.meta,
 		tenure: e.shard.ctx, now: m.began, deadline: m.deadline, span: m.handler, slot: m.slot,
 	}
+	if x := m.txn; x != nil {
+		t.step, t.span = x.step.Load(), x.span
+		if x.draft != nil {
+			x.draft.lend(t)
+		}
+	}
+	return t
 }
 
 // invoke runs user code, and keeps its errors and panics from the caller. It does not

@@ -15,20 +15,24 @@ var errNoLedger = call.Errorf(call.CodeInvalidRequest, "a local region has no fe
 
 // Serve takes a call for one of the shard's entities. It does not block.
 func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
-	method, known := s.typ.Methods[env.Method]
-	if !env.Kind.Own() && (!known || method.Kind != env.Kind || env.External && !method.Public) {
-		reply(call.Reply{Err: call.Errorf(call.CodeUnavailable,
-			"the worker that owns this id runs a version without the method %q; try again when the deploy is over", env.Method)})
+	if direct := handlingOf(env.Kind).direct; direct != nil && s.policy.fenced {
+		direct(s, env, reply)
 		return
 	}
-	if len(env.Chain) > 0 {
-		if err := env.Chain.Check(s.chainName(env.ID)); err != nil {
-			reply(call.Reply{Err: err})
-			return
-		}
+	method, err := s.methodOf(env)
+	if err == nil && len(env.Chain) > 0 {
+		err = env.Chain.Check(s.chainName(env.ID))
+	}
+	if err != nil {
+		reply(call.Reply{Err: err})
+		return
 	}
 	m := &message{shard: s, env: env, method: method, reply: reply, arrived: s.rt.now()}
 	m.request = dedupe.Request{Request: &env.Request, WithoutNulls: method.WithoutNulls}
+	if t := env.Transaction; t != nil {
+		m.txn = &transacting{lasting: t.Lasting}
+		m.txn.step.Store(&t.Own().Steps[0])
+	}
 	if env.Delivery.ID != "" {
 		m.request.Retry = new(s.rt.limits.retryOf(method))
 	}
@@ -41,13 +45,33 @@ func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 		m.serve.SetAttributes(attribute.String("shardkeel.type", s.typ.Name), attribute.String("shardkeel.method", env.Method))
 	}
 	m.step = s.startStep(m, "mailbox")
-	err := s.countInput(m, len(env.Input)+len(env.Baggage)+len(env.Claims))
+	err = s.countInput(m, env.InputBytes()+len(env.Baggage)+len(env.Claims))
 	if err == nil {
 		err = s.accept(m)
 	}
 	if err != nil {
 		m.answer(call.Reply{Err: err})
 	}
+}
+
+// methodOf returns what a request runs, which is zero for most of the runtime's own kinds.
+func (s *Shard) methodOf(env *call.Envelope) (Method, *call.Error) {
+	if t := env.Transaction; t != nil {
+		return Method{Timeout: t.Own().Timeout}, s.checkPart(env)
+	}
+	method := s.typ.Methods[env.Method]
+	if !env.Kind.Own() && !method.serves(env.Kind, env.External) {
+		return method, lacksMethod(env.Method)
+	}
+	return method, nil
+}
+
+func (m *Method) serves(kind call.Kind, external bool) bool {
+	return m.Kind != 0 && m.Kind == kind && (m.Public || !external)
+}
+
+func lacksMethod(name string) *call.Error {
+	return call.Errorf(call.CodeUnavailable, "the worker that owns this id runs a version without the method %q; try again when the deploy is over", name)
 }
 
 // countInput counts a message among those that the worker holds, until its answer.
@@ -86,6 +110,8 @@ func (s *Shard) accept(m *message) (err *call.Error) {
 		}
 	case fields != nil:
 		err = s.pin(m, fields)
+	case kind.gathers:
+		err = s.gather(m)
 	case kind.turn != nil:
 		err = s.enqueue(m)
 	default:
@@ -149,14 +175,17 @@ func (s *Shard) recordRead(r *dedupe.Record, values [][]byte) {
 
 // proceed takes a message whose record has been read.
 func (s *Shard) proceed(m *message) *call.Error {
-	edit := handlingOf(m.env.Kind).edit
-	if edit == nil {
+	kind := handlingOf(m.env.Kind)
+	if kind.edit == nil {
 		if recorded := len(m.record.Value); recorded > smallTurn {
 			// A repeat holds its first answer while it waits in the mailbox.
 			s.rt.load.Leave(s.typ.Name, m.counted)
-			if err := s.countInput(m, len(m.env.Input)+len(m.env.Baggage)+len(m.env.Claims)+recorded); err != nil {
+			if err := s.countInput(m, m.env.InputBytes()+len(m.env.Baggage)+len(m.env.Claims)+recorded); err != nil {
 				return err
 			}
+		}
+		if kind.gathers {
+			return s.gather(m)
 		}
 		return s.enqueue(m)
 	}
@@ -166,7 +195,7 @@ func (s *Shard) proceed(m *message) *call.Error {
 	if err := s.refuse(m.env.ID, upkeep); err != nil {
 		return err
 	}
-	m.after = &staged{Edit: edit(s, m)}
+	m.after = &staged{Edit: kind.edit(s, m)}
 	m.wrote = len(m.after.Ops) > 0
 	if !s.hand(nil, m.after, m) {
 		return errMoved

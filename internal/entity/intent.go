@@ -32,22 +32,29 @@ func (t *Turn) cause() string {
 	case t.tick != nil:
 		return t.tick.TickID(t.tick.Due)
 	}
-	return t.message.env.Delivery.Intent
+	return t.ofStep(t.message.env.Delivery.Intent)
 }
 
 // lastingID is the id of a message that may be run again, and otherwise empty.
 // The caller holds the shard's lock.
 func (t *Turn) lastingID() string {
 	m := t.message
-	if m == nil || t.hook || m.env.Key.Value == "" || m.record == nil {
+	if t.step != nil && !t.hook && m.txn.lasting != "" {
+		return t.ofStep(m.txn.lasting)
+	} else if m == nil || t.hook || m.env.Key.Value == "" || m.record == nil {
 		return t.cause()
 	}
+	return m.keyedID()
+}
+
+// keyedID is the id of a message that has a key, and its record.
+func (m *message) keyedID() string {
 	// A caller may use a key again for another input, if its first call failed.
 	var input string
 	if !m.env.Key.Own {
 		input = m.request.Print()
 	}
-	return record.Digest(t.entity.shard.typ.Prefix, m.record.Field, input)
+	return record.Digest(m.shard.typ.Prefix, m.record.Field, input)
 }
 
 // derive returns the id of an effect with a target and an input, or nothing if the

@@ -6,7 +6,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-// handling is how a shard treats one kind of message. Exactly one of turn, edit and alone is set.
+// handling is how a shard treats one kind of message. Exactly one of turn, edit, alone and direct is set.
 type handling struct {
 	// fenced says that a local region refuses the kind.
 	fenced bool
@@ -24,6 +24,10 @@ type handling struct {
 	edit func(*Shard, *message) outbox.Edit
 	// alone takes a message that has a course of its own, under the lock.
 	alone func(*Shard, *message)
+	// direct takes a request that ends a transaction, and that no limit may therefore refuse.
+	direct func(*Shard, *call.Envelope, func(call.Reply))
+	// gathers says that other entities have their turns first.
+	gathers bool
 }
 
 // handlingOf is the table of the kinds that reach a shard. The zero row is for one that does not.
@@ -59,6 +63,16 @@ func handlingOf(kind call.Kind) handling {
 		return handling{fenced: true, alone: (*Shard).readStatus}
 	case call.Cancel, call.GiveUpSend:
 		return handling{fenced: true, alone: (*Shard).startWithdrawal}
+	case call.Transact, call.Survey:
+		return handling{fenced: true, turn: (*Shard).transact, gathers: true}
+	case call.Prepare:
+		return handling{fenced: true, turn: (*Shard).vote}
+	case call.Settle:
+		return handling{fenced: true, direct: (*Shard).settle}
+	case call.Inquire:
+		return handling{fenced: true, direct: (*Shard).rule}
+	case call.Recover:
+		return handling{fenced: true, turn: (*Shard).recovered, anyVersion: true}
 	default:
 		return handling{}
 	}

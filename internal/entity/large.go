@@ -97,7 +97,7 @@ func (s *Shard) roomForTurn(e *entity) bool {
 
 func (s *Shard) claimTurn(e *entity) bool {
 	first := e.mailbox[0].env
-	bytes, depth := len(e.State)+len(first.Input), len(first.Chain)
+	bytes, depth := len(e.State)+first.InputBytes(), len(first.Chain)
 	if c := e.claims; c != nil && c.turn != nil {
 		if bytes <= c.turn.Bytes() && c.turnDepth <= depth {
 			return true

@@ -53,6 +53,8 @@ type ledger struct {
 	parked      map[string]int // their count, by entity
 	deadLetters int64
 
+	transactions
+
 	sweeper sweeper
 	// building says that the shard's indexes are being built, or may be. A drain leaves it set, for the stop hooks.
 	building bool
@@ -79,6 +81,7 @@ func (s *Shard) openLedger(journal FencedJournal) {
 	s.ledger = l
 	journal.AskBeforeLarge(s.wantsLoad)
 	s.countLetters()
+	s.findTransactions()
 	s.findGarbage()
 	s.findBuild()
 	s.scanSchedule(l.opened)
@@ -161,7 +164,9 @@ func (s *Shard) publish(st *staged, o commit.Outcome) {
 			}
 		}
 		s.mu.Unlock()
-		if len(st.events) > 0 || st.removed {
+		if st.removed {
+			s.notify(st.id, nil) // any events are of a new log
+		} else if len(st.events) > 0 {
 			s.notify(st.id, st.events)
 		}
 	})

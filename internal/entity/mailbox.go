@@ -53,6 +53,10 @@ func (s *Shard) nextMessage(e *entity, slot *dispatch.Slot, first, spent bool) (
 	if s.entities[e.id] != e {
 		return nil, false
 	}
+	if e.hold != nil {
+		s.suspend(e)
+		return nil, false
+	}
 	if e.retiring || len(e.mailbox) == 0 || spent || slot.Spent() {
 		s.betweenTurns(e)
 		return nil, false
@@ -88,7 +92,7 @@ func (s *Shard) enqueue(m *message) *call.Error {
 		e = s.load(m)
 	case len(e.mailbox) >= s.typ.MailboxSize:
 		return call.Errorf(call.CodeBusy, "the entity already has %d calls waiting; slow down and try again", len(e.mailbox))
-	case room.Crowds(s.rt.load, len(m.env.Input), e.mailbox, func(m *message) int { return len(m.env.Input) }):
+	case room.Crowds(s.rt.load, m.env.InputBytes(), e.mailbox, func(m *message) int { return m.env.InputBytes() }):
 		return errMailbox
 	case e.claims != nil && e.claims.awaited != nil:
 		s.hasten(e, m)
@@ -130,6 +134,10 @@ func (s *Shard) loaded(e *entity, l storage.Loaded) ([]*message, *call.Error) {
 	if s.entities[e.id] != e || e.loaded {
 		return nil, nil
 	}
+	var intent *record.Intent
+	if l.Err == nil && l.Intent != nil {
+		intent, l.Err = record.DecodeIntent(l.Intent)
+	}
 	if l.Err != nil {
 		s.rt.Log.Error("a stored entity cannot be read", "type", s.typ.Name, "id", e.id, "error", l.Err)
 		if slices.ContainsFunc(e.mailbox, func(m *message) bool { return m.env.Kind == call.Wake }) {
@@ -137,7 +145,7 @@ func (s *Shard) loaded(e *entity, l storage.Loaded) ([]*message, *call.Error) {
 		}
 		return s.drop(e), errDamaged
 	}
-	if !s.roomToStay(e, len(l.State)+record.MetaBytes(l.Meta)) {
+	if !s.roomToStay(e, len(l.State)+record.MetaBytes(l.Meta)+len(l.Intent)) {
 		return nil, nil
 	}
 	e.loaded = true
@@ -145,7 +153,9 @@ func (s *Shard) loaded(e *entity, l storage.Loaded) ([]*message, *call.Error) {
 	if l.Meta != nil {
 		s.setMeta(e, &meta{unread: l.Meta, bytes: len(l.Meta)})
 	}
-	if err := s.schedule(e, !e.hasCaller()); err != nil {
+	if intent != nil {
+		s.inherit(e, intent)
+	} else if err := s.schedule(e, !e.hasCaller()); err != nil {
 		return s.drop(e), err
 	}
 	return nil, nil

@@ -23,7 +23,8 @@ const (
 	running          // can still be given up: the turn's effects are then discarded
 	committing       // only the journal can answer it now
 	answered
-	held // waits for a record or for events, outside any mailbox
+	held       // waits outside any mailbox: for a record, for events, or for a transaction's other entities
+	confirming // has committed a transaction, and waits for some holder's indexes
 )
 
 var (
@@ -81,6 +82,8 @@ type message struct {
 	// record is nil unless the message takes effect once, or is about a stored field.
 	record  *dedupe.Record
 	request dedupe.Request
+	// txn is nil unless it carries a transaction, or a part of one.
+	txn *transacting
 
 	execution
 
@@ -137,7 +140,11 @@ func (m *message) answer(r call.Reply) {
 	s.rt.Telemetry.Turn(s.typ.Name, m.env.Method, r.Code(), s.rt.now()-m.arrived)
 	m.step.End(nil)
 	m.serve.End(r.Err)
-	m.reply(r)
+	if m.txn != nil && m.env.Kind != call.Prepare && s.ledger != nil {
+		s.endAttempt(m, r)
+	} else {
+		m.reply(r)
+	}
 }
 
 // afterCalls makes an error honest about the calls that the handler had made.
@@ -163,15 +170,21 @@ func (m *message) expire() {
 	s.mu.Lock()
 	answer := call.Reply{Err: errNotStarted}
 	switch m.stage {
+	case confirming:
+		answer.Err = errUnindexed
+		s.takeConfirming(func(other *message) bool { return other == m })
 	case held:
-		if m.parked != "" {
+		if m.txn != nil && m.txn.attempt != nil && m.durable() { // its parts have deadlines of their own
+			s.mu.Unlock()
+			return
+		} else if m.parked != "" {
 			answer = m.result
 		}
 		s.unhold(m)
 	case queued:
 		m.entity.mailbox = slices.DeleteFunc(m.entity.mailbox, func(other *message) bool { return other == m })
 	case running:
-		answer.Err = errOverran
+		answer.Err = m.overran()
 		s.overrun(m)
 		if m.durable() { // its turn will record the overrun as a failure
 			s.mu.Unlock()
@@ -184,6 +197,13 @@ func (m *message) expire() {
 	m.stage = answered
 	s.mu.Unlock()
 	m.answer(answer)
+}
+
+func (m *message) overran() *call.Error {
+	if m.txn != nil {
+		return errOverran.At(m.txn.step.Load().Index)
+	}
+	return errOverran
 }
 
 // durable reports whether the message is a timer's, a build's or a send, which is never given up.
@@ -201,6 +221,11 @@ func (m *message) repeatable() bool {
 func (m *message) Settled(o commit.Outcome) {
 	s := m.shard
 	s.publish(m.after, o)
+	if o == commit.Applied && m.txn != nil && m.env.Kind != call.Prepare {
+		s.committed(m) // first, so that a drain sees an answer that waits
+		s.settled(m.entity, o)
+		return
+	}
 	s.settled(m.entity, o)
 	switch {
 	case o == commit.Applied && m.follow != nil:

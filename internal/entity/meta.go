@@ -150,7 +150,7 @@ func (x *meta) schedule(field string) record.Op {
 func (x *meta) countRequests(fx *Effects) {
 	asked := &x.Asked
 	for _, m := range fx.Sends {
-		if m.ReplyTo != "" {
+		if m.ReplyTo != "" && m.Life == "" {
 			asked.Life, asked.Open = cmp.Or(asked.Life, m.ID), asked.Open+1
 			m.Life = asked.Life
 		}

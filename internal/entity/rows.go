@@ -228,9 +228,9 @@ func (t *Turn) finishRows() error {
 	edits, err := r.Finish()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err == nil && !t.returned && (len(edits) > 0 || t.meta.carried != nil) {
+	if err == nil && !t.returned && (len(edits) > 0 || t.meta.carried != nil || t.effects != nil && t.effects.Rows != nil) {
 		t.effects = cmp.Or(t.effects, new(Effects))
-		t.effects.Rows = append([]table.Edit{}, edits...) // not nil, as it takes the place of what was carried
+		t.effects.Rows = append([]table.Edit{}, edits...) // not nil, as it takes the place of what was carried, or an earlier step left
 	}
 	return err
 }

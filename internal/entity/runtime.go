@@ -2,6 +2,7 @@ package entity
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -17,6 +18,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/memory"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -92,6 +94,8 @@ type Deps struct {
 	Browser   storage.Browser
 	Telemetry *telemetry.Telemetry
 	Log       *slog.Logger
+	// Prefix returns a type's storage prefix, or its name while that is not known.
+	Prefix func(typ string) string
 	// Seed returns a seed for a shard's random choices. Nil stands for a random one.
 	Seed func() uint64
 	// ClockCheck is the longest that a shard sleeps towards a due time, since a timer counts
@@ -107,6 +111,9 @@ type Runtime struct {
 	limits Limits
 	began  time.Time
 	evict  chan struct{}
+	// life ends when Run does.
+	life context.Context
+	end  context.CancelFunc
 
 	load            *room.Inputs
 	loaded, turns   *room.Budget
@@ -134,8 +141,9 @@ func NewRuntime(limits Limits, deps Deps) *Runtime {
 		deps.Seed = rand.Uint64
 	}
 	usual := memory.Limit{}.Budgets()
+	life, end := context.WithCancel(context.Background())
 	return &Runtime{
-		Deps: deps, limits: limits, began: time.Now(),
+		Deps: deps, limits: limits, began: time.Now(), life: life, end: end,
 		evict: make(chan struct{}, 1), shards: map[*Shard]struct{}{},
 		sweeps: make(chan struct{}, sweepPlaces), builds: make(chan struct{}, buildPlaces),
 		load:   room.NewInputs(cmp.Or(limits.InputBytes, usual.Inputs)),
@@ -162,6 +170,8 @@ func (r *Runtime) Stats() map[string]telemetry.RegionStats {
 		sum.Entities, sum.Bytes, sum.Shards = sum.Entities+s.active, sum.Bytes+s.activeBytes, sum.Shards+1
 		if l := s.ledger; l != nil {
 			sum.DeadLetters += l.deadLetters
+			held, since := l.holds.Oldest()
+			sum.Held, sum.HeldSince = sum.Held+int64(held), record.Sooner(sum.HeldSince, since)
 			if l.building {
 				sum.Building++
 			}

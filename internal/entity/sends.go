@@ -57,6 +57,8 @@ func (s *Shard) attempt(a *outbox.Attempt, age uint64) {
 		reply.Err = err
 	} else if a.Cancelled {
 		reply = s.deliverCancelled(a, age)
+	} else if a.Message != nil && s.mayBeCancelled(a.Message) {
+		reply = call.Reply{Err: errStillHeld, Receipt: call.Receipt{Pause: firstTellPause}}
 	} else if a.Message != nil {
 		reply = s.deliver(a, age)
 	} else {
@@ -86,6 +88,9 @@ func (s *Shard) deliver(a *outbox.Attempt, age uint64) call.Reply {
 	req := s.requestTo(m.To, call.Command, age)
 	req.Method, req.Input, req.Caller, req.Trace = m.Method, m.Input, m.Caller, span.Context()
 	req.Baggage, req.Claims = m.Baggage, m.Claims
+	if steps := m.Steps(); steps != nil {
+		req.Kind, req.Input, req.Transaction = call.Transact, nil, &call.Transaction{Steps: steps}
+	}
 	d := &req.Delivery
 	d.ID, d.Intent, d.Round, d.Trail = m.ID, m.MessageID(), m.Round, m.Trail
 	d.Awaited, d.External, d.Suspect = m.ReplyTo != "", m.External, a.Suspect

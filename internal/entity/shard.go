@@ -34,13 +34,13 @@ type Shard struct {
 	// ledger is nil unless the policy is fenced.
 	ledger *ledger
 	token  string
-	ids    atomic.Uint64
+	// turns counts the writes so far. With token it makes versions.
+	ids, turns atomic.Uint64
 	lifetime
 
 	// mu guards what follows, the ledger, the entities and their messages' stages.
 	mu       sync.Mutex
 	entities map[string]*entity // nil once closed
-	turns    uint64             // writes so far; with token it makes versions
 	residents
 	// held has the messages that wait outside any mailbox.
 	held map[*message]struct{}
@@ -93,6 +93,7 @@ type entity struct {
 	mailbox []*message
 	current *message
 	claims  *claims // nil unless it is busy, and not small
+	hold    *hold   // nil unless a transaction holds it
 
 	prev, next *entity // in the idle list
 	idleSince  time.Duration
@@ -137,7 +138,7 @@ func (r *Runtime) Open(typ *Type, token string, journal Journal) *Shard {
 func (s *Shard) arm() {
 	at := s.sweepAt
 	if l := s.ledger; l != nil && s.serving.Err() == nil {
-		at = sooner(at, l.outboxWake)
+		at = sooner(sooner(at, l.outboxWake), sooner(l.holds.Next(), l.spentBy))
 		if next := record.Sooner(l.alarm.Next(), l.delays.Next()); next != 0 {
 			at = sooner(at, time.UnixMilli(max(next, l.nextScan)))
 		}
@@ -176,6 +177,7 @@ func (s *Shard) ring() {
 	if s.ledger != nil && s.serving.Err() == nil {
 		s.scanSchedule(now)
 		s.stepOutbox(outbox.Tick{})
+		s.tendTransactions(now)
 	}
 	s.arm()
 }

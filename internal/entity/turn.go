@@ -71,6 +71,9 @@ func (s *Shard) startOwnClock(t *Turn, own time.Duration) {
 	s.mu.Unlock()
 	s.restartClock(m, now)
 	t.deadline = m.deadline
+	if t.rows != nil { // an earlier step's
+		t.rows.reader.deadline = t.deadline
+	}
 }
 
 // allowance is the time that a message's user code has, if no caller's deadline comes first.
@@ -124,7 +127,7 @@ func (s *Shard) submit(e *entity, m *message, change Change) *call.Error {
 		m.record.Running = false
 	}
 	if overran {
-		return errOverran
+		return m.overran()
 	} else if m.stage != running || m.unsound {
 		return errMoved
 	}
@@ -132,10 +135,17 @@ func (s *Shard) submit(e *entity, m *message, change Change) *call.Error {
 	if err := s.refuse(e.id, needs); err != nil {
 		return err
 	}
-	st := s.apply(e, change)
+	var st staged
+	if m.txn == nil {
+		st = s.apply(e, change)
+	} else if staging, err := s.stageTransaction(now, e, m, change); err != nil {
+		return err
+	} else {
+		st = staging
+	}
 	st.grows = needs == growth
 	m.result = change.Answer
-	if m.result.Err == nil && !m.unrecorded {
+	if m.result.Err == nil && !m.unrecorded && m.txn == nil {
 		m.result.Version = e.Version
 	}
 	if m.record != nil && !m.unrecorded {

@@ -26,7 +26,7 @@ func (x *exchange) readDelivery() (err *call.Error) {
 	delay := h["Shardkeel-Delay"]
 	if delay != nil {
 		if req.Kind != call.Command {
-			return call.Errorf(call.CodeInvalidRequest, "only a command takes Shardkeel-Delay, and a %s would run at once; remove the header", x.r.Method)
+			return call.Errorf(call.CodeInvalidRequest, "only a command takes Shardkeel-Delay, and this %s would run at once; remove the header", x.r.Method)
 		}
 		req.Delay, err = parseDelay(delay)
 		if err != nil {

@@ -13,10 +13,12 @@ var emptyResult = []byte("{}")
 // A cache that answered by itself would serve a stale read, so it may keep only a view, and must
 // revalidate that. no-transform stops proxies that drop the ETag, or hold events back, as they compress.
 var cacheControl = map[call.Kind][]string{
-	call.Command: {"no-transform"},
-	call.View:    {"private, no-cache, no-transform"},
-	call.Query:   {"no-store, no-transform"},
-	call.Watch:   {"no-store, no-transform"},
+	call.Command:  {"no-transform"},
+	call.Transact: {"no-transform"},
+	call.Survey:   {"no-store, no-transform"},
+	call.View:     {"private, no-cache, no-transform"},
+	call.Query:    {"no-store, no-transform"},
+	call.Watch:    {"no-store, no-transform"},
 }
 
 func command(x *exchange) *call.Error {
@@ -93,7 +95,7 @@ func (x *exchange) prepare(kind call.Kind, method string) *call.Error {
 func (x *exchange) refuseIgnoredParts(kind call.Kind) *call.Error {
 	r := x.r
 	switch {
-	case kind != call.Command && x.hasBody():
+	case kind != call.Command && kind != call.Transact && x.hasBody():
 		return call.Errorf(call.CodeInvalidRequest,
 			"a %s takes no body; send a command's input with POST, and a query's in the query string", r.Method)
 	case !kind.Reads() && hasInput(r.URL.RawQuery):

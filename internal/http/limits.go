@@ -74,7 +74,9 @@ func (l *limits) serve(x *exchange, e endpoint) *call.Error {
 // party names the caller, and where the path leads.
 func (x *exchange) party() call.Party {
 	req := call.Request{Caller: x.callerOrAddress(), Type: x.typ, ID: x.id, Method: x.method}
-	if x.service != "" {
+	if x.req.Transaction != nil {
+		req.Type, req.ID = x.req.Type, x.req.ID
+	} else if x.service != "" {
 		req.Type, req.Kind = x.service, call.Ask
 	} else if x.index != "" {
 		req.Kind = call.Find

@@ -22,6 +22,7 @@ func Public(o Options) http.Handler {
 		{pattern: "/v1/indexes/{type}/{index}", get: needs(config.ScopeRead, queryIndex)},
 		{pattern: "/v1/indexes/{type}/{index}/_count", get: needs(config.ScopeRead, countIndex)},
 		{pattern: "/v1/services/{service}/{method}", post: needs(config.ScopeWrite, callService)},
+		{pattern: transactionsPath, post: needs(config.ScopeWrite, transact)},
 		webhookRoute(),
 	}))
 }

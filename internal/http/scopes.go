@@ -17,6 +17,9 @@ func (x *exchange) covered(scope config.Scope) bool {
 	case "/openapi.json":
 		// Every caller needs the document to make a client, however far its scope is narrowed.
 		return grants.Include(scope)
+	case transactionsPath:
+		// Each step is judged by itself, once the body has been read.
+		return grants.Include(config.ScopeRead) || grants.Include(config.ScopeWrite)
 	case "/v1/indexes/{type}/{index}", "/v1/indexes/{type}/{index}/_count":
 		// Whether a scope on a part of the type will do depends on the index, so the Finder decides.
 		return grants.CoverSomeOf(scope, name)

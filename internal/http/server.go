@@ -55,6 +55,8 @@ type Options struct {
 	Authorizes func(typ string) bool
 	// Party names where a request would go, for the shares of MaxInFlight. Nil means by its type and id alone.
 	Party func(*call.Request) call.Party
+	// Plan readies the request of a transaction, and gives each step its kind. The public API needs it for that route.
+	Plan func(*call.Request) *call.Error
 	// OwnTimeout is what a request's method has declared beyond CallTimeout. Nil means that none has any.
 	OwnTimeout func(*call.Request) time.Duration
 	// Unready is why /readyz fails, or empty. Nil means that it never does.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
@@ -17,6 +18,21 @@ type HostedError struct{ Host *record.Member }
 
 func (e *HostedError) Error() string {
 	return fmt.Sprintf("the worker %s (%s) hosts it", e.Host.Name, e.Host.UID)
+}
+
+// ErrUnsettled refuses to delete a type, or to make it a local region, while it has a part in some transaction.
+var ErrUnsettled = errors.New("it has a part in transactions that are not settled")
+
+// checkSettled is for a space with no host. Its caller's change must fail if one has joined meanwhile.
+func (w *Watcher) checkSettled(ctx context.Context, space *record.Space) error {
+	for {
+		n, err := storage.Unsettled(ctx, w.store, space)
+		if err == nil && n > 0 {
+			return ErrUnsettled
+		} else if err == nil || !pause.For(ctx, w.retry) {
+			return err
+		}
+	}
 }
 
 // DeleteType removes a type that no live member hosts, and its data unless
@@ -36,6 +52,9 @@ func DeleteType(ctx context.Context, w *Watcher, name string) error {
 			return &HostedError{entry.Hosts[0]}
 		default:
 			prefix = entry.Type.Prefix
+			if err := w.checkSettled(ctx, entry.Space); err != nil {
+				return err
+			}
 			c.DeleteType(v.View, entry.Type)
 		}
 		return nil

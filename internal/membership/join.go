@@ -48,6 +48,11 @@ func Join(ctx context.Context, w *Watcher, a Applicant) (Terms, error) {
 			if err := w.sweep(ctx, t.Prefix, v.Retired[t.Prefix]); err != nil {
 				return err
 			}
+			if space := v.Spaces[t.Prefix]; space != nil && t.Shape.IsLocal() && !space.Shape.IsLocal() {
+				if err := w.checkSettled(ctx, space); err != nil {
+					refusals = append(refusals, fmt.Errorf("type %q cannot become %s, as %w; run a worker of the old shape until they are", t.Name, t.Shape, err))
+				}
+			}
 			refusals = append(refusals, terms.agree(v, c, t, a.Shards[t.Prefix]))
 		}
 		// An earlier attempt may have been applied without an answer.

@@ -39,6 +39,19 @@ type Entry struct {
 	Hosts []*record.Member
 }
 
+// InSpace returns some type with a storage prefix, or nil.
+func (v *View) InSpace(prefix string) *Entry {
+	if entry := v.Catalog[prefix]; entry != nil && entry.Space.Prefix == prefix {
+		return entry
+	}
+	for _, entry := range v.Catalog {
+		if entry.Space.Prefix == prefix {
+			return entry
+		}
+	}
+	return nil
+}
+
 // Live returns the members that are not down, by UID.
 func (v *View) Live() []*record.Member {
 	live := slices.DeleteFunc(slices.Collect(maps.Values(v.Members)), func(m *record.Member) bool { return !m.Live() })

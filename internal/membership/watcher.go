@@ -21,6 +21,7 @@ const catchUp = time.Second
 type Store interface {
 	storage.Views
 	storage.Leases
+	storage.Peeker
 }
 
 // Watcher follows the cluster's view, and changes it.

@@ -255,6 +255,12 @@ func (c *Caller) send(ctx context.Context, server call.Server, uid string, env *
 // lookUp finds a request's type, and checks that some worker offers its method.
 func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Error) {
 	entry := v.Catalog[req.Type]
+	if req.Space != "" {
+		if entry = v.InSpace(req.Space); entry == nil || len(entry.Hosts) == 0 || entry.Space.Shape.IsLocal() {
+			return nil, call.Errorf(call.CodeUnavailable, "no live worker hosts the type with the prefix %q; start one, and try again", req.Space)
+		}
+		return entry, nil
+	}
 	if entry == nil && v.Lost[req.Type] {
 		return nil, call.Resendf("Redis has lost type %q, and no worker has published it again yet; try again shortly", req.Type)
 	}

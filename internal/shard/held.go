@@ -48,7 +48,7 @@ func (h *Host) hold(s *slot, env *call.Envelope, reply func(call.Reply)) bool {
 func (h *Host) count(c heldCall, sign int) {
 	for _, b := range []*burden{&h.held, &c.slot.region.held, &c.slot.held} {
 		b.calls += sign
-		b.bytes += sign * len(c.env.Input)
+		b.bytes += sign * c.env.InputBytes()
 	}
 }
 
@@ -59,8 +59,8 @@ func (h *Host) sortCalls(calls []heldCall) {
 		s := c.slot
 		behind := s.assigned.Epoch < c.env.Epoch
 		coming := s.assigned.Owner == h.uid && !s.assigned.Moving && !h.leaving
-		// A shard that is draining decides for itself on a call that a handler waits for.
-		served := s.tenure != nil && c.env.Epoch <= s.tenure.epoch && (s.open.Load() != nil || len(c.env.Chain) > 0)
+		// A shard that is draining decides for itself on a call that a handler waits for, and still settles transactions.
+		served := s.tenure != nil && c.env.Epoch <= s.tenure.epoch && (s.open.Load() != nil || len(c.env.Chain) > 0 || c.env.Kind.Settles())
 		if !served && (behind || coming) && now.Before(c.until) {
 			s.calls = append(s.calls, c)
 			h.holding[s] = struct{}{}

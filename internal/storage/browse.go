@@ -15,7 +15,8 @@ var ErrDamaged = errors.New("the stored value is damaged")
 
 // Inspect reads an entity as it was last committed. Its Meta has the timers of all its pages.
 func Inspect(ctx context.Context, s Browser, shard record.ShardKey, id string) (e record.Entity, m record.Meta, err error) {
-	found, err := s.Peek(ctx, []Look{{Shard: shard, Gets: [][]string{{record.EntityField(id), record.MetaField(id)}}}})
+	fields := record.LoadFields(id)
+	found, err := s.Peek(ctx, []Look{{Shard: shard, Gets: [][]string{fields[:]}}})
 	if err != nil {
 		return e, m, err
 	}

@@ -129,8 +129,8 @@ type Reads struct {
 // Loaded answers one load.
 type Loaded struct {
 	record.Entity
-	// Meta is the entity's, as stored, or nil.
-	Meta []byte
+	// Meta and Intent are the entity's, as stored, or nil.
+	Meta, Intent []byte
 	Deferral
 	// Err says that the stored value is damaged.
 	Err error
@@ -151,10 +151,14 @@ type Deferral struct {
 	Size int
 }
 
-// Loaded reads the values of an entity's field and its meta field.
+// Loaded reads the values of record.LoadFields.
 func (g Got) Loaded() Loaded {
 	l := Loaded{Deferral: g.Deferral}
-	if !g.Deferred && g.Values[0] != nil {
+	if g.Deferred {
+		return l
+	}
+	l.Intent = g.Values[2]
+	if g.Values[0] != nil {
 		l.Entity, l.Err = record.DecodeEntity(string(g.Values[0]))
 		l.Meta = g.Values[1]
 	}

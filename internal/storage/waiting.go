@@ -33,6 +33,8 @@ type Sender struct {
 type Receivers interface {
 	// Obstacle is admin.NoType, admin.NoMethod, or empty if some worker could run the method.
 	Obstacle(to record.Address, method string) string
+	// StepObstacle is the same for a step of a transaction, which need not be a command.
+	StepObstacle(to record.Address, method string) string
 	// Space has the receiver's receipts. It is nil where there are none.
 	Space(to record.Address) *record.Space
 }
@@ -81,6 +83,8 @@ type Waiting struct {
 	Reason   string
 	Since    int64
 	Failures int
+	// stepObstacle is what keeps some step of a transaction from running.
+	stepObstacle string
 }
 
 // WaitingMessages returns a page, and where to go on, which is nil at the end. A message

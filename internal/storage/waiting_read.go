@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // One read takes fields of about readBytes. The size of an entity's timers is not known
@@ -44,7 +45,8 @@ func (w *waitingWalk) mayMatch(from, to record.Address) bool {
 	if !matches(from) && !matches(to) {
 		return false
 	}
-	return f.Reason == "" || (f.Reason == admin.NoType) == (w.Receivers.Obstacle(to, "") == admin.NoType)
+	// A transaction may lack another type than its receiver's, so nothing is known not to match that reason.
+	return f.Reason == "" || f.Reason == admin.NoType || w.Receivers.Obstacle(to, "") != admin.NoType
 }
 
 // read finds the messages of the first few leads, and returns how many leads that was.
@@ -94,7 +96,9 @@ func (w *waitingWalk) read(ctx context.Context, leads []lead) (n int, _ error) {
 
 // explain gives a message its reason. tried says that it has been put off without a failure.
 func (w *waitingWalk) explain(m Waiting, tried bool) Waiting {
-	m.Reason = w.Receivers.Obstacle(m.To, m.Method)
+	if m.Reason = m.stepObstacle; m.Method != call.Transact.Method() {
+		m.Reason = w.Receivers.Obstacle(m.To, m.Method)
+	}
 	if m.Reason == "" || m.Reason == admin.NoMethod && m.Method == "" {
 		m.Reason = admin.Queued
 		if tried || m.Failures > 0 {
@@ -104,6 +108,16 @@ func (w *waitingWalk) explain(m Waiting, tried bool) Waiting {
 	return m
 }
 
+func (w *waitingWalk) stepObstacle(steps []call.Step) (first string) {
+	for _, step := range steps {
+		obstacle := w.Receivers.StepObstacle(record.Address{Type: step.Name(), Singleton: step.Singleton != ""}, step.Method)
+		if first == "" || obstacle == admin.NoType {
+			first = obstacle
+		}
+	}
+	return first
+}
+
 func (w *waitingWalk) send(e record.Entry, value []byte) []Waiting {
 	found := Waiting{From: w.address(e.From()), To: e.To(), Target: e.ID(), MessageID: e.ID(), Since: int64(e.Place() / 1000)}
 	if m, err := record.DecodeMessage(value); err == nil {
@@ -111,6 +125,7 @@ func (w *waitingWalk) send(e record.Entry, value []byte) []Waiting {
 			return nil
 		}
 		found.MessageID, found.Method, found.Since, found.Failures = m.MessageID(), m.Method, m.Since(), m.Failures
+		found.stepObstacle = w.stepObstacle(m.Steps())
 	}
 	return []Waiting{w.explain(found, false)}
 }

@@ -27,6 +27,8 @@ func newPile(t *testing.T, shards int) *pile {
 	return &pile{Store: memory.New().Connect(), t: t, space: &record.Space{Prefix: "cart", Shards: make([]record.Assignment, shards)}, now: 1e12}
 }
 
+func (p *pile) StepObstacle(to record.Address, method string) string { return p.Obstacle(to, method) }
+
 func (p *pile) Obstacle(to record.Address, _ string) string {
 	if to.Type == "cart" || to.Type == "order" {
 		return ""

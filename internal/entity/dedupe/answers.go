@@ -71,7 +71,7 @@ func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found boo
 	}
 	failed := a.Failures > 0
 	return call.Reply{
-		Err:      &call.Error{Status: a.Status, Code: a.Code, Detail: string(a.Body), Rejected: !failed},
+		Err:      &call.Error{Status: a.Status, Code: a.Code, Detail: string(a.Body), Rejected: !failed, Step: a.Step},
 		Replayed: true, Receipt: call.Receipt{Failures: a.Failures, Final: failed},
 	}, true
 }
@@ -105,7 +105,7 @@ func (p Policy) Remember(now time.Time, r *Record, req *Request, reply call.Repl
 			a.Body, reply.Body = nil, nil // nobody reads the result of a plain send
 		}
 	case err.Rejected:
-		a = record.Answer{Status: err.Status, Code: err.Code, Body: []byte(err.Detail), Round: req.Key.Round}
+		a = record.Answer{Status: err.Status, Code: err.Code, Body: []byte(err.Detail), Round: req.Key.Round, Step: err.Step}
 	case req.Delivery.ID == "" || !err.IsFailure() && (!acted || req.Acted):
 		return reply, nil
 	case !err.IsFailure():
@@ -123,7 +123,7 @@ func (p Policy) Remember(now time.Time, r *Record, req *Request, reply call.Repl
 			reply.Err = call.Errorf(call.CodeOutcomeUnknown, "its handler made calls that may have taken effect, and kept failing with %s: %s", err.Code, err.Detail)
 		}
 		if reply.Receipt.Final {
-			a.Status, a.Code, a.Body = reply.Err.Status, reply.Err.Code, []byte(reply.Err.Detail)
+			a.Status, a.Code, a.Body, a.Step = reply.Err.Status, reply.Err.Code, []byte(reply.Err.Detail), err.Step
 			break
 		}
 		reply.Receipt.Pause = req.Retry.Pause(req.Delivery.ID, a.Failures)

@@ -36,12 +36,29 @@ type Request struct {
 // Fields names what must be read before a request can run, if anything. The first is its record.
 func Fields(r *call.Request) []string {
 	switch {
+	case r.Kind == call.Prepare:
+		return nil // its coordinator has the record
 	case r.Delivery.ID != "":
 		return []string{record.ReceiptField(r.ID, r.Delivery.ID), record.FloorField(r.Delivery.Source)}
 	case r.Key.Value != "" && !r.Kind.Reads():
-		return []string{record.KeyField(r.ID, record.Digest(strconv.FormatBool(r.Key.Own), strconv.Quote(cmp.Or(r.Key.Scope, r.Caller)), r.Key.Value))}
+		return []string{record.KeyField(r.ID, record.Digest(strconv.FormatBool(r.Key.Own)+r.Key.Set, strconv.Quote(cmp.Or(r.Key.Scope, r.Caller)), r.Key.Value))}
 	}
 	return nil
+}
+
+// Input returns a request's, or for a transaction its steps as one JSON value.
+func Input(r *call.Request) []byte {
+	if r.Transaction == nil {
+		return r.Input
+	}
+	steps := []byte{'['}
+	for _, part := range r.Transaction.Parts {
+		for _, s := range part.Steps {
+			steps = append(steps, record.Line([]any{s.Index, part.Prefix, part.ID, s.Method, s.IfMatch})...)
+			steps = append(append(append(steps, ','), Canonical(s.Input)...), ',')
+		}
+	}
+	return append(steps[:len(steps)-1], ']')
 }
 
 // Canonical returns JSON as it is however it was spaced and ordered.
@@ -70,7 +87,7 @@ func (r *Request) Print() string {
 		if withoutNulls == nil {
 			withoutNulls = codec.WithoutNulls
 		}
-		r.print = r.printOf(withoutNulls(r.Input))
+		r.print = r.printOf(withoutNulls(Input(r.Request)))
 	}
 	return r.print
 }
@@ -78,5 +95,5 @@ func (r *Request) Print() string {
 // repeats reports whether the request is the call that an answer was recorded for.
 // The very same input always is, whichever nulls the code of that day left out.
 func (r *Request) repeats(a *record.Answer) bool {
-	return a.Print == "" || a.Print == r.Print() || a.Print == r.printOf(r.Input)
+	return a.Print == "" || a.Print == r.Print() || a.Print == r.printOf(Input(r.Request))
 }

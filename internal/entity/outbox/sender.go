@@ -111,7 +111,7 @@ func givenUp(letter *record.Message) call.Reply {
 	if letter.To.Service || cause.Status == http.StatusGatewayTimeout {
 		return call.Reply{Err: call.Errorf(call.CodeOutcomeUnknown, "its work may have been done, but %s", detail)}
 	}
-	return call.Reply{Err: &call.Error{Status: http.StatusGone, Code: "discarded", Detail: detail}}
+	return call.Reply{Err: &call.Error{Status: http.StatusGone, Code: "discarded", Detail: detail, Step: cause.Step}}
 }
 
 // Retry replaces a dead letter by a message. Its receiver has a receipt for the old id, so only the intent stays.

@@ -138,3 +138,11 @@ func (r receivers) Obstacle(to record.Address, method string) string {
 	}
 	return ""
 }
+
+func (r receivers) StepObstacle(to record.Address, method string) string {
+	obstacle := r.Obstacle(to, method)
+	if obstacle == admin.NoMethod && r.catalog[to.Type].Methods[method].Kind != 0 {
+		return ""
+	}
+	return obstacle
+}

@@ -175,6 +175,8 @@ func (c *Client) DeleteType(ctx context.Context, typ, confirm string) *call.Erro
 	switch {
 	case errors.Is(err, membership.ErrNoType):
 		return unknownType(typ)
+	case errors.Is(err, membership.ErrUnsettled):
+		return call.Errorf(call.CodeConflict, "type %q cannot be deleted, as %v; run a worker of each type in them for a moment, and stop it in good order", typ, err)
 	case err != nil:
 		c.log.WarnContext(ctx, "deleting a type failed", "type", typ, "error", err)
 		return call.Errorf(call.CodeOutcomeUnknown, "Redis did not confirm the whole deletion; repeat the request to finish it")

@@ -43,10 +43,15 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 	if c.amendRequest != nil {
 		c.amendRequest(req)
 	}
+	if t := req.Transaction; t != nil && t.Parts == nil {
+		if err := c.Plan(req); err != nil {
+			return call.Reply{Err: err}
+		}
+	}
 	began := time.Now()
 	if err := c.Admit(ctx, began, req, func() {
-		if !req.External && req.Key.Value == "" && (req.Kind == call.Command || req.Kind == call.Delete) {
-			req.Key = call.Key{Value: record.NewID() + record.NewID(), Own: true}
+		if !req.External && req.Key.Value == "" && req.Kind.Keyed() {
+			req.Key = call.Key{Value: record.NewID() + record.NewID(), Own: true, Set: req.Key.Set}
 		}
 		if req.Key.Value != "" {
 			req.Key.Keep = max(req.Key.Keep, min(req.Deadline.Sub(began), maxResending)+keyMargin)
@@ -71,6 +76,12 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 func (c *Client) Deliver(ctx context.Context, to record.Address, req *call.Request) call.Reply {
 	if to.Service {
 		return c.receptionist.Deliver(ctx, req, to.ID)
+	} else if req.Space != "" {
+		return c.deliverToSpace(ctx, req)
+	} else if req.Transaction != nil {
+		if err := c.caller.Plan(req); err != nil {
+			return call.Reply{Err: err}
+		}
 	}
 	if v := c.watcher.View(); req.Kind == call.Withdraw {
 		if entry := v.Catalog[req.Type]; entry != nil && len(entry.Hosts) == 0 && !entry.Space.Shape.IsLocal() {
@@ -86,6 +97,9 @@ func (c *Client) Deliver(ctx context.Context, to record.Address, req *call.Reque
 func (c *Client) OwnTimeout(req *call.Request) time.Duration {
 	if req.Kind == call.Ask || req.Kind == call.Tell {
 		return c.receptionist.Find(req.Type).Service.Timeouts[req.Method]
+	}
+	if t := req.Transaction; t != nil {
+		return t.Timeout()
 	}
 	if v := c.watcher.View(); v != nil && !req.Async && v.Catalog[req.Type] != nil {
 		return v.Catalog[req.Type].Methods[req.Method].Timeout
@@ -151,13 +165,13 @@ func (c *Client) Admit(ctx context.Context, now time.Time, req *call.Request, se
 	party := func() call.Party { return c.Party(req) }
 	place, hasPlace := c.calls.Take(1, party)
 	defer c.calls.Return(place)
-	input, hasRoom := c.inputBytes.Take(int64(len(req.Input)), party)
+	input, hasRoom := c.inputBytes.Take(int64(req.InputBytes()), party)
 	defer c.inputBytes.Return(input)
 	switch {
 	case c.stopped.Load():
 		return errStopped
-	case len(req.Input) > call.MaxPayloadBytes:
-		return call.Errorf(call.CodeTooLarge, "the input has %d bytes, and the limit is %d", len(req.Input), call.MaxPayloadBytes)
+	case req.InputBytes() > call.MaxPayloadBytes:
+		return call.Errorf(call.CodeTooLarge, "the input has %d bytes, and the limit is %d", req.InputBytes(), call.MaxPayloadBytes)
 	case !hasPlace || !hasRoom:
 		return errTooMany
 	}

@@ -96,7 +96,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 		Serving: ctx, MaxStreams: g.cfg.MaxStreams, Pprof: g.cfg.Pprof,
 		JWT: verifier(g.cfg, g.log), TicketSecret: g.client.Secret, CORSOrigins: g.cfg.CORSOrigins,
 		RateLimit: g.cfg.RateLimit, RateBurst: g.cfg.RateBurst, MaxInFlight: g.cfg.MaxInFlight, HostNames: g.cfg.AllowedHosts,
-		Party: g.client.Party, OwnTimeout: g.client.OwnTimeout, Memory: httpapi.NewMemory(int64(g.cfg.MaxBodyBytes)),
+		Party: g.client.Party, Plan: g.client.Plan, OwnTimeout: g.client.OwnTimeout, Memory: httpapi.NewMemory(int64(g.cfg.MaxBodyBytes)),
 	}
 
 	var loops sync.WaitGroup

@@ -25,6 +25,8 @@ type RegionStats struct {
 	DeadLetters             int64
 	// Building counts its shards in which indexes are being built or removed.
 	Building int64
+	// Held counts its entities that transactions hold. The first has been since HeldSince, in Unix milliseconds.
+	Held, HeldSince int64
 	// Backlog counts the due sends of its entities, by destination type.
 	Backlog map[string]int64
 }
@@ -38,7 +40,8 @@ type metrics struct {
 	callTime, mailboxWait, batchSize, commitTime  metric.Float64Histogram
 	timerLag, throttleWait                        metric.Float64Histogram
 	entities, bytes, shards, backlog, deadLetters metric.Int64ObservableGauge
-	building                                      metric.Int64ObservableGauge
+	building, held                                metric.Int64ObservableGauge
+	heldFor                                       metric.Float64ObservableGauge
 
 	mu      sync.Mutex
 	regions []func() []RegionStats
@@ -86,10 +89,13 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		deadLetters:  gauge("shardkeel.dead_letters", "{message}", "Dead letters in this worker's shards."),
 		rows:         counter("shardkeel.rows", "{row}", "Rows of tables, by what was done with them."),
 		building:     gauge("shardkeel.indexes.building", "{shard}", "This worker's shards in which indexes are being built or removed."),
+		held:         gauge("shardkeel.entities.held", "{entity}", "Entities that a transaction holds."),
 	}
+	heldFor, err := meter.Float64ObservableGauge("shardkeel.entities.held_age", metric.WithUnit("s"), metric.WithDescription("How long the oldest of those has been held."))
+	m.heldFor, errs = heldFor, append(errs, err)
 	stats, err := newStatsMetrics(meter)
 	m.stats, errs = stats, append(errs, err)
-	_, err = meter.RegisterCallback(m.observe, m.calls, m.turns, m.entities, m.bytes, m.shards, m.backlog, m.deadLetters, m.building)
+	_, err = meter.RegisterCallback(m.observe, m.calls, m.turns, m.entities, m.bytes, m.shards, m.backlog, m.deadLetters, m.building, m.held, m.heldFor)
 	return m, errors.Join(append(errs, err)...)
 }
 
@@ -104,11 +110,16 @@ func (m *metrics) observe(_ context.Context, o metric.Observer) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	sums, backlogs := map[string]RegionStats{}, map[string]int64{}
+	sums, backlogs, ages := map[string]RegionStats{}, map[string]int64{}, map[string]time.Duration{}
 	for _, stats := range m.regions {
 		for _, r := range stats() {
 			sum := sums[r.Type]
-			sums[r.Type] = RegionStats{r.Type, sum.Entities + r.Entities, sum.Bytes + r.Bytes, sum.Shards + r.Shards, sum.DeadLetters + r.DeadLetters, sum.Building + r.Building, nil}
+			sum.Type, sum.Entities, sum.Bytes, sum.Shards = r.Type, sum.Entities+r.Entities, sum.Bytes+r.Bytes, sum.Shards+r.Shards
+			sum.DeadLetters, sum.Building, sum.Held = sum.DeadLetters+r.DeadLetters, sum.Building+r.Building, sum.Held+r.Held
+			if r.Held > 0 {
+				ages[r.Type] = max(ages[r.Type], time.Since(time.UnixMilli(r.HeldSince)))
+			}
+			sums[r.Type] = sum
 			for destination, n := range r.Backlog {
 				backlogs[destination] += n
 			}
@@ -121,6 +132,8 @@ func (m *metrics) observe(_ context.Context, o metric.Observer) error {
 		o.ObserveInt64(m.shards, r.Shards, typ)
 		o.ObserveInt64(m.deadLetters, r.DeadLetters, typ)
 		o.ObserveInt64(m.building, r.Building, typ)
+		o.ObserveInt64(m.held, r.Held, typ)
+		o.ObserveFloat64(m.heldFor, ages[r.Type].Seconds(), typ)
 	}
 	for destination, n := range backlogs {
 		o.ObserveInt64(m.backlog, n, metric.WithAttributes(attribute.String("destination", destination)))

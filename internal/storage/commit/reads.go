@@ -92,8 +92,9 @@ func (j *Journal) loadAgain(id string, size int, done func(storage.Loaded)) {
 	if size > largeRead && !wanted() {
 		return
 	}
+	fields := record.LoadFields(id)
 	j.readSized(sizedRead{
-		fields: []string{record.EntityField(id), record.MetaField(id)}, size: size,
+		fields: fields[:], size: size,
 		done:   func(got storage.Got) { done(got.Loaded()) },
 		wanted: wanted,
 	})

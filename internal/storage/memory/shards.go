@@ -81,7 +81,8 @@ func (d *Data) commit(c *storage.Commit) (result storage.Result) {
 	}
 	budget := new(cmp.Or(c.Budget, math.MaxInt))
 	for _, id := range c.Loads {
-		result.Loaded = append(result.Loaded, s.get([]string{record.EntityField(id), record.MetaField(id)}, budget).Loaded())
+		fields := record.LoadFields(id)
+		result.Loaded = append(result.Loaded, s.get(fields[:], budget).Loaded())
 	}
 	result.Reads = s.read(c.Gets, c.Ranges, budget)
 	for i := range result.Ranged {

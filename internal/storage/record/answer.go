@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 )
 
 // Answer is the recorded reply to a keyed call or to a message.
@@ -17,6 +18,8 @@ type Answer struct {
 	// A result has a Version, and a rejection the Round of its call.Key.
 	Version string
 	Round   uint32
+	// Step is the one that has rejected a transaction, or has kept failing.
+	Step *int
 	// Failures counts a message's failed runs.
 	Failures int
 	// Status is 200 for a result, that of an error, or zero for a message that is to run again.
@@ -33,6 +36,9 @@ func (a *Answer) Encode() []byte {
 	b = append(append(b, a.Print...), ' ')
 	if a.Round > 0 {
 		b = strconv.AppendUint(b, uint64(a.Round), 10)
+	}
+	if a.Step != nil {
+		b = strconv.AppendInt(append(b, '@'), int64(*a.Step), 10)
 	}
 	b = append(append(b, a.Version...), ' ')
 	b = append(strconv.AppendInt(b, int64(a.Failures), 10), ' ')
@@ -54,8 +60,12 @@ func DecodeAnswer(value []byte) (*Answer, error) {
 	if status == http.StatusOK {
 		a.Version = string(parts[2])
 	} else {
-		round, _ := strconv.ParseUint(string(parts[2]), 10, 32) // absent is zero
+		before, after, _ := strings.Cut(string(parts[2]), "@")
+		round, _ := strconv.ParseUint(before, 10, 32) // absent is zero
 		a.Round = uint32(round)
+		if step, absent := strconv.Atoi(after); absent == nil {
+			a.Step = &step
+		}
 	}
 	return a, errors.Join(err1, err2, err3)
 }

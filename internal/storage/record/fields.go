@@ -14,20 +14,22 @@ import (
 
 // The letters with which the fields of a shard begin.
 const (
-	KindEntity  = 'e'
-	KindMeta    = 'x'
-	KindTimers  = 't'
-	KindEvent   = 'v'
-	KindMessage = 'm'
-	KindDead    = 'd'
-	KindName    = 'n'
-	KindStatus  = 's'
-	KindKey     = 'k'
-	KindTally   = 'a'
-	KindReceipt = 'r'
-	KindFloor   = 'f'
-	KindRow     = 'w'
-	KindGarbage = 'g'
+	KindEntity   = 'e'
+	KindMeta     = 'x'
+	KindTimers   = 't'
+	KindEvent    = 'v'
+	KindMessage  = 'm'
+	KindDead     = 'd'
+	KindName     = 'n'
+	KindStatus   = 's'
+	KindKey      = 'k'
+	KindTally    = 'a'
+	KindReceipt  = 'r'
+	KindFloor    = 'f'
+	KindRow      = 'w'
+	KindGarbage  = 'g'
+	KindIntent   = 'h'
+	KindDecision = 'c'
 	// KindIndex is no field. In the order it begins an IndexEntry.
 	KindIndex = 'i'
 	// KindDelayed is no field. In the schedule it stands before a delayed message's Entry.
@@ -66,6 +68,8 @@ var FieldKinds = []FieldKind{
 	{Letter: KindKey, Export: "key", Named: true, Lapses: true, index: indexAnswer},
 	{Letter: KindTally, Export: "large_results", Lapses: true, index: indexTally},
 	{Letter: KindReceipt, Export: "receipt", Named: true, index: indexAnswer},
+	{Letter: KindIntent, Export: "intent", index: indexIntent},
+	{Letter: KindDecision, Export: "decision", Named: true, index: indexDecision},
 	// A floor is about one shard's sequence, which an import does not keep.
 	{Letter: KindFloor},
 }
@@ -143,11 +147,13 @@ func indexMeta(field string, value []byte) ([]Op, error) {
 		ops = append(ops, List(string(e)))
 	}
 	if len(m.Entries) > 0 {
-		// No owner has this upkeep, so the first looks at the entries even if it has no index.
-		ops = append(ops, Put(FieldKept, []byte("0")))
+		ops = append(ops, unkept)
 	}
 	return ops, err
 }
+
+// unkept stores an upkeep that no owner has, so the first looks at the entries even if it has no index.
+var unkept = Put(FieldKept, []byte("0"))
 
 func indexPage(_ string, value []byte) ([]Op, error) {
 	_, err := DecodeTimers(value)
@@ -195,6 +201,11 @@ func EntityField(id string) string { return "e:" + id }
 
 // MetaField holds an entity's Meta.
 func MetaField(id string) string { return "x:" + id }
+
+// LoadFields are what an entity is loaded with.
+func LoadFields(id string) [3]string {
+	return [...]string{EntityField(id), MetaField(id), IntentField(id)}
+}
 
 // PageField holds one page of an entity's timers. They count from 1.
 func PageField(id string, n int) string { return field(KindTimers, id, strconv.Itoa(n)) }

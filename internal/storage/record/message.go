@@ -94,6 +94,15 @@ func DecodeMessage(value []byte) (*Message, error) {
 	return m, nil
 }
 
+// Steps returns those of a message that starts a transaction, and nil for any other. To is then the entity that decides.
+func (m *Message) Steps() []call.Step {
+	var input call.Steps
+	if m.Method != call.Transact.Method() || json.Unmarshal(m.Input, &input) != nil {
+		return nil
+	}
+	return input.Steps
+}
+
 // Since is when the message became due, or will.
 func (m *Message) Since() int64 { return cmp.Or(m.Due, int64(ReadStamp(m.Order)/1000)) }
 

@@ -118,7 +118,8 @@ func (a *argList) addLoads(c *storage.Commit) {
 	a.add(cmp.Or(c.Budget, math.MaxInt32), len(c.Sized))
 	a.addGets(c.Sized)
 	for _, id := range c.Loads {
-		a.add(2, record.EntityField(id), record.MetaField(id))
+		fields := record.LoadFields(id)
+		a.add(len(fields), fields[0], fields[1], fields[2])
 	}
 	a.addGets(c.Gets)
 }

@@ -70,18 +70,37 @@ func (c counter) is(t *record.Type) bool {
 	return t != nil && !slices.ContainsFunc(c.methods, lacks)
 }
 
-// advance raises the number in a state, which so needs a new version.
+// advance raises the number in a line's state, which so needs a new version. An intent's state would take the place of that.
 func (c counter) advance(r *row, by uint64) {
+	switch r.Kind {
+	case kindState:
+		if state := c.advanced(r.value(), by); state != nil {
+			r.JSON, r.Version = state, record.NewID()+".1"
+		}
+	case record.KindOf(record.KindIntent).Export:
+		in, err := record.DecodeIntent(r.value())
+		if err != nil {
+			return
+		}
+		if state := c.advanced(in.Entity.State, by); state != nil {
+			in.Entity.State, in.Entity.Version = state, record.NewID()+".1"
+			r.JSON, r.Base64, r.Text = nil, nil, string(in.Encode())
+		}
+	}
+}
+
+// advanced returns nil for a state that is not the counter's.
+func (c counter) advanced(stored []byte, by uint64) []byte {
 	var state map[string]json.RawMessage
 	var number int64
-	if json.Unmarshal(r.value(), &state) != nil || json.Unmarshal(state[c.members[0]], &number) != nil {
-		return
+	if json.Unmarshal(stored, &state) != nil || json.Unmarshal(state[c.members[0]], &number) != nil {
+		return nil
 	}
 	for member := range state {
 		if !slices.Contains(c.members, member) {
-			return
+			return nil
 		}
 	}
 	state[c.members[0]] = record.Line(min(number, math.MaxInt64-int64(by)) + int64(by))
-	r.JSON, r.Version = record.Line(state), record.NewID()+".1"
+	return record.Line(state)
 }

@@ -165,7 +165,7 @@ func (p *plan) restore(ctx context.Context, s *redis.Store, ticket string, in io
 		} else if p.shards[r.Prefix] == 0 {
 			return errChanged
 		}
-		if c, counts := p.counters[r.Prefix]; counts && r.Kind == kindState && !r.Damaged {
+		if c, counts := p.counters[r.Prefix]; counts && !r.Damaged {
 			c.advance(r, p.Advance)
 		}
 		ops, _, err := r.restore()

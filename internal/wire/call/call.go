@@ -27,6 +27,8 @@ type Request struct {
 	Kind   Kind
 	// Singleton says that Type names one. ID is then empty.
 	Singleton bool
+	// Space, if set, is a storage prefix that stands in place of Type and Singleton.
+	Space string
 
 	// Input is JSON, or a URL's raw query where FromURL is set. Empty means
 	// that none was given.
@@ -62,6 +64,9 @@ type Request struct {
 	// it says that the message is an async command, whose status will keep the result.
 	Target string
 
+	Transaction *Transaction
+	Ruling      Ruling
+
 	IfMatch     Condition
 	IfNoneMatch Condition
 
@@ -76,6 +81,9 @@ type Request struct {
 	Baggage string
 }
 
+// InputBytes is the size of the request's input, or of its steps'.
+func (r *Request) InputBytes() int { return len(r.Input) + r.Transaction.Bytes() }
+
 // Reply is the answer to a Request. Where Err is set it has no Body and no Version.
 type Reply struct {
 	// Body is the JSON result. A delete and an unmodified view have none.
@@ -89,6 +97,9 @@ type Reply struct {
 	// Replayed says that this is the recorded answer to an earlier request.
 	Replayed bool
 	Receipt  Receipt
+	// Vote answers a Prepare, and Verdict an Inquire.
+	Vote    *Vote
+	Verdict Verdict
 }
 
 // Code is the reply's error code, or "ok".

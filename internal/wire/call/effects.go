@@ -22,6 +22,8 @@ type Key struct {
 	Round uint32
 	// Scope is whose key it is, where that is not the request's Caller.
 	Scope string
+	// Set stands for the entities of a transaction, whose keys are apart from all others.
+	Set string
 	// Keep is how long the runtime may send the call again. The answer is kept for at
 	// least that, and a caller's key also for the owner's setting.
 	Keep time.Duration
@@ -85,6 +87,7 @@ type Cause struct {
 	Status int    `json:"status"`
 	Code   string `json:"code"`
 	Detail string `json:"detail"`
+	Step   *int   `json:"step,omitempty"`
 }
 
 // The statuses of an async command.

@@ -89,6 +89,18 @@ type Error struct {
 	Away bool
 	// Final says that the handler wants no other run. It does not cross a link, as Receipt.Final does.
 	Final bool
+	// Step, if set, is the index of the transaction's step that has failed.
+	Step *int
+}
+
+// At returns the error as that of a transaction's step, unless it names one already.
+func (e *Error) At(step int) *Error {
+	if e == nil || e.Step != nil {
+		return e
+	}
+	named := *e
+	named.Step = &step
+	return &named
 }
 
 // Errorf returns an error with one of the runtime's codes and its status.
@@ -119,11 +131,13 @@ func (e *Error) Cause() *Cause {
 	if e == nil {
 		return nil
 	}
-	return &Cause{Status: e.Status, Code: e.Code, Detail: e.Detail}
+	return &Cause{Status: e.Status, Code: e.Code, Detail: e.Detail, Step: e.Step}
 }
 
 // Err undoes Error.Cause.
-func (c *Cause) Err() *Error { return &Error{Status: c.Status, Code: c.Code, Detail: c.Detail} }
+func (c *Cause) Err() *Error {
+	return &Error{Status: c.Status, Code: c.Code, Detail: c.Detail, Step: c.Step}
+}
 
 // IsFailure reports whether the error counts against a timer or a send. A
 // rejection is an answer, and what is busy or unavailable only has to wait.

@@ -35,6 +35,13 @@ const (
 
 	Reindex Kind = 21 // makes an entity's index entries what its owner declares; it never crosses a link
 	Find    Kind = 22 // has the hook of the index Target judge a query, whose key.Range is the Input; any id will do
+
+	Transact Kind = 23 // runs a Transaction, and goes to the entity that sorts last
+	Survey   Kind = 24 // is a Transact whose steps only read
+	Prepare  Kind = 25 // runs one entity's part of that and holds the entity; it is answered with a Vote
+	Settle   Kind = 26 // tells a held entity a Ruling
+	Inquire  Kind = 27 // asks the coordinator for one
+	Recover  Kind = 28 // loads an entity that a former owner has left held; it never crosses a link
 )
 
 // The method names under which views, deletes and events appear in the catalog, in
@@ -69,10 +76,22 @@ var kinds = [...]struct {
 	Withdraw:   {own: "_withdraw"},
 	Reindex:    {own: "_reindex"},
 	Find:       {own: "_find", reads: true},
+	Transact:   {own: "_transact"},
+	Survey:     {own: "_transact", reads: true},
+	Prepare:    {own: "_prepare"},
+	Settle:     {own: "_settle"},
+	Inquire:    {own: "_inquire", reads: true},
+	Recover:    {own: "_recover", reads: true},
 }
 
 // Reads reports whether the kind changes nothing, and so is safe to repeat.
 func (k Kind) Reads() bool { return int(k) < len(kinds) && kinds[k].reads }
+
+// Keyed reports whether a caller's request of the kind changes entities, and so takes a Key.
+func (k Kind) Keyed() bool { return k == Command || k == Delete || k == Transact }
+
+// Settles reports whether the kind ends a transaction, so that a shard which drains still takes it.
+func (k Kind) Settles() bool { return k == Settle || k == Inquire }
 
 // Own reports whether the kind is the runtime's, and needs no method of the type.
 func (k Kind) Own() bool { return k.Method() != "" }

@@ -20,6 +20,7 @@ type Problem struct {
 	Outcome string `json:"outcome"`
 	Detail  string `json:"detail"`
 	TraceID string `json:"trace_id"`
+	Step    *int   `json:"step,omitempty"`
 }
 
 // Problem returns the error as HTTP shows it.
@@ -36,5 +37,6 @@ func (e *Error) Problem(traceID trace.TraceID) Problem {
 		Outcome: e.Outcome(),
 		Detail:  e.Detail,
 		TraceID: traceID.String(),
+		Step:    e.Step,
 	}
 }

@@ -50,7 +50,7 @@ func signal(c chan struct{}) {
 // callSize counts every part of a call whose size its sender chooses.
 func callSize(env *call.Envelope) int {
 	const framing = 4
-	size := len(env.Input) + len(env.Prefix) + len(env.ID) + len(env.Method) +
+	size := env.InputBytes() + len(env.Prefix) + len(env.ID) + len(env.Method) +
 		len(env.Caller) + len(env.Key.Value) + len(env.Cursor) + len(env.Target) + len(env.Baggage) + len(env.Claims)
 	for _, condition := range [...][]string{env.IfMatch, env.IfNoneMatch, env.Chain} {
 		for _, version := range condition {
@@ -122,11 +122,13 @@ func encodeCall(into *linkpb.Call, number uint64, env *call.Envelope, now time.T
 		KeepMicros:    env.Key.Keep.Microseconds(),
 		AnyRoutee:     env.AnyRoutee,
 		Rare:          encodeRare(&env.Request),
+		Transaction:   encodeTransaction(env.Transaction),
+		Ruling:        encodeRuling(&env.Ruling),
 	}
 }
 
 func encodeRare(r *call.Request) *linkpb.Rare {
-	if !r.Async && r.Delivery.ID == "" && r.Delivery.Source == "" && r.Kind != call.Watch && r.Target == "" && r.Key.Scope == "" && !r.Key.Derived && r.Key.Age == 0 && r.Baggage == "" && r.Claims == "" {
+	if !r.Async && r.Delivery.ID == "" && r.Delivery.Source == "" && r.Kind != call.Watch && r.Target == "" && r.Key.Scope == "" && r.Key.Set == "" && !r.Key.Derived && r.Key.Age == 0 && r.Baggage == "" && r.Claims == "" {
 		return nil
 	}
 	return &linkpb.Rare{
@@ -137,7 +139,7 @@ func encodeRare(r *call.Request) *linkpb.Rare {
 		Trail: r.Delivery.Trail, Suspect: r.Delivery.Suspect, Baggage: []byte(r.Baggage), Claims: []byte(r.Claims),
 		Failures: uint32(r.Delivery.Failures), FailingMicros: r.Delivery.FailingFor.Microseconds(), Timer: []byte(r.Delivery.Timer), TimerDue: r.Delivery.TimerDue,
 		AllowedMicros: r.Delivery.Allowed.Microseconds(), FromHandler: r.FromHandler, NoView: r.NoView,
-		KeyScope: []byte(r.Key.Scope), DerivedKey: r.Key.Derived, LastingKey: r.Key.Lasting, KeyRound: r.Key.Round, KeyAgeMicros: r.Key.Age.Microseconds(),
+		KeyScope: []byte(r.Key.Scope), KeySet: r.Key.Set, DerivedKey: r.Key.Derived, LastingKey: r.Key.Lasting, KeyRound: r.Key.Round, KeyAgeMicros: r.Key.Age.Microseconds(),
 	}
 }
 
@@ -172,6 +174,8 @@ func decodeCall(c *linkpb.Call, now time.Time) *call.Envelope {
 			FromHandler: c.Rare.GetFromHandler(),
 			AnyRoutee:   c.AnyRoutee,
 			Target:      string(c.Rare.GetTarget()),
+			Transaction: decodeTransaction(c.Transaction),
+			Ruling:      decodeRuling(c.Ruling),
 		},
 	}
 }
@@ -180,7 +184,7 @@ func decodeKey(c *linkpb.Call) call.Key {
 	r := c.Rare
 	return call.Key{
 		Value: string(c.Key), Own: c.OwnKey, Keep: micros(c.KeepMicros),
-		Scope: string(r.GetKeyScope()), Derived: r.GetDerivedKey(), Lasting: r.GetLastingKey(), Round: r.GetKeyRound(), Age: micros(r.GetKeyAgeMicros()),
+		Scope: string(r.GetKeyScope()), Set: r.GetKeySet(), Derived: r.GetDerivedKey(), Lasting: r.GetLastingKey(), Round: r.GetKeyRound(), Age: micros(r.GetKeyAgeMicros()),
 	}
 }
 
@@ -214,11 +218,15 @@ func sendable(r call.Reply) call.Reply {
 
 func encodeReply(into *linkpb.Reply, number uint64, r *call.Reply) {
 	*into = linkpb.Reply{Number: number, Body: r.Body, Version: append(into.Version[:0], r.Version...), NotModified: r.NotModified, Replayed: r.Replayed}
+	into.Vote, into.Verdict = encodeVote(r.Vote), uint32(r.Verdict)
 	if e := r.Err; e != nil {
 		into.Error = &linkpb.Error{
 			Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted,
 			Failures: uint32(r.Receipt.Failures), Final: r.Receipt.Final, Floor: r.Receipt.Floor, Behind: convert[[]byte](r.Receipt.Behind),
 			PauseMicros: r.Receipt.Pause.Microseconds(), AfterMicros: e.After.Microseconds(),
+		}
+		if e.Step != nil {
+			into.Error.Step = new(uint32(*e.Step))
 		}
 	}
 }
@@ -228,16 +236,22 @@ func decodeReply(r *linkpb.Reply) call.Reply {
 		return call.Reply{
 			Err: &call.Error{
 				Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail),
-				Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted, After: micros(e.AfterMicros),
+				Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted, After: micros(e.AfterMicros), Step: decodeStep(e.Step),
 			},
+			Vote:     decodeVote(r.Vote),
 			Replayed: r.Replayed, Receipt: call.Receipt{Failures: int(e.Failures), Final: e.Final, Floor: e.Floor, Behind: convert[string](e.Behind), Pause: micros(e.PauseMicros)},
 		}
 	}
-	return call.Reply{Body: r.Body, Version: string(r.Version), NotModified: r.NotModified, Replayed: r.Replayed}
+	return call.Reply{Body: r.Body, Version: string(r.Version), NotModified: r.NotModified, Replayed: r.Replayed, Vote: decodeVote(r.Vote), Verdict: call.Verdict(r.Verdict)}
 }
 
 func replySize(r *call.Reply) int {
 	size := len(r.Body) + len(r.Version)
+	if r.Vote != nil {
+		for _, result := range r.Vote.Results {
+			size += len(result.Result) + len(result.Version)
+		}
+	}
 	if r.Err != nil {
 		size += len(r.Err.Code) + len(r.Err.Detail) + len(r.Receipt.Behind)*call.MaxIDBytes
 	}

@@ -162,8 +162,10 @@ type Call struct {
 	OwnKey     bool     `protobuf:"varint,18,opt,name=own_key,json=ownKey,proto3" json:"own_key,omitempty"`
 	KeepMicros int64    `protobuf:"varint,19,opt,name=keep_micros,json=keepMicros,proto3" json:"keep_micros,omitempty"`
 	// Set on the few calls that need any of it.
-	Rare          *Rare `protobuf:"bytes,20,opt,name=rare,proto3" json:"rare,omitempty"`
-	AnyRoutee     bool  `protobuf:"varint,21,opt,name=any_routee,json=anyRoutee,proto3" json:"any_routee,omitempty"`
+	Rare          *Rare        `protobuf:"bytes,20,opt,name=rare,proto3" json:"rare,omitempty"`
+	AnyRoutee     bool         `protobuf:"varint,21,opt,name=any_routee,json=anyRoutee,proto3" json:"any_routee,omitempty"`
+	Transaction   *Transaction `protobuf:"bytes,22,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	Ruling        *Ruling      `protobuf:"bytes,23,opt,name=ruling,proto3" json:"ruling,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -345,6 +347,316 @@ func (x *Call) GetAnyRoutee() bool {
 	return false
 }
 
+func (x *Call) GetTransaction() *Transaction {
+	if x != nil {
+		return x.Transaction
+	}
+	return nil
+}
+
+func (x *Call) GetRuling() *Ruling {
+	if x != nil {
+		return x.Ruling
+	}
+	return nil
+}
+
+type Transaction struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Parts         []*Part                `protobuf:"bytes,1,rep,name=parts,proto3" json:"parts,omitempty"`
+	Attempt       string                 `protobuf:"bytes,2,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	LastPrefix    string                 `protobuf:"bytes,3,opt,name=last_prefix,json=lastPrefix,proto3" json:"last_prefix,omitempty"`
+	LastId        string                 `protobuf:"bytes,4,opt,name=last_id,json=lastId,proto3" json:"last_id,omitempty"`
+	Lasting       string                 `protobuf:"bytes,5,opt,name=lasting,proto3" json:"lasting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transaction) Reset() {
+	*x = Transaction{}
+	mi := &file_link_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transaction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transaction) ProtoMessage() {}
+
+func (x *Transaction) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transaction.ProtoReflect.Descriptor instead.
+func (*Transaction) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Transaction) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Transaction) GetAttempt() string {
+	if x != nil {
+		return x.Attempt
+	}
+	return ""
+}
+
+func (x *Transaction) GetLastPrefix() string {
+	if x != nil {
+		return x.LastPrefix
+	}
+	return ""
+}
+
+func (x *Transaction) GetLastId() string {
+	if x != nil {
+		return x.LastId
+	}
+	return ""
+}
+
+func (x *Transaction) GetLasting() string {
+	if x != nil {
+		return x.Lasting
+	}
+	return ""
+}
+
+type Part struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Type          string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
+	Prefix        string                 `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Id            string                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	Steps         []*Step                `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
+	TimeoutMicros int64                  `protobuf:"varint,5,opt,name=timeout_micros,json=timeoutMicros,proto3" json:"timeout_micros,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Part) Reset() {
+	*x = Part{}
+	mi := &file_link_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Part) ProtoMessage() {}
+
+func (x *Part) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Part.ProtoReflect.Descriptor instead.
+func (*Part) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Part) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Part) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *Part) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Part) GetSteps() []*Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *Part) GetTimeoutMicros() int64 {
+	if x != nil {
+		return x.TimeoutMicros
+	}
+	return 0
+}
+
+type Step struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint32                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Kind          uint32                 `protobuf:"varint,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Method        string                 `protobuf:"bytes,3,opt,name=method,proto3" json:"method,omitempty"`
+	Input         []byte                 `protobuf:"bytes,4,opt,name=input,proto3" json:"input,omitempty"`
+	IfMatch       []byte                 `protobuf:"bytes,5,opt,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Step) Reset() {
+	*x = Step{}
+	mi := &file_link_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Step) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Step) ProtoMessage() {}
+
+func (x *Step) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Step.ProtoReflect.Descriptor instead.
+func (*Step) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Step) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Step) GetKind() uint32 {
+	if x != nil {
+		return x.Kind
+	}
+	return 0
+}
+
+func (x *Step) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *Step) GetInput() []byte {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+func (x *Step) GetIfMatch() []byte {
+	if x != nil {
+		return x.IfMatch
+	}
+	return nil
+}
+
+type Ruling struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       []byte                 `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Intent        []byte                 `protobuf:"bytes,2,opt,name=intent,proto3" json:"intent,omitempty"`
+	Verdict       uint32                 `protobuf:"varint,3,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Urgency       uint32                 `protobuf:"varint,4,opt,name=urgency,proto3" json:"urgency,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ruling) Reset() {
+	*x = Ruling{}
+	mi := &file_link_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ruling) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ruling) ProtoMessage() {}
+
+func (x *Ruling) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ruling.ProtoReflect.Descriptor instead.
+func (*Ruling) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Ruling) GetAttempt() []byte {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *Ruling) GetIntent() []byte {
+	if x != nil {
+		return x.Intent
+	}
+	return nil
+}
+
+func (x *Ruling) GetVerdict() uint32 {
+	if x != nil {
+		return x.Verdict
+	}
+	return 0
+}
+
+func (x *Ruling) GetUrgency() uint32 {
+	if x != nil {
+		return x.Urgency
+	}
+	return 0
+}
+
 type Rare struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	Async          bool                   `protobuf:"varint,1,opt,name=async,proto3" json:"async,omitempty"`
@@ -377,13 +689,14 @@ type Rare struct {
 	AllowedMicros int64  `protobuf:"varint,27,opt,name=allowed_micros,json=allowedMicros,proto3" json:"allowed_micros,omitempty"`
 	FromHandler   bool   `protobuf:"varint,28,opt,name=from_handler,json=fromHandler,proto3" json:"from_handler,omitempty"`
 	NoView        bool   `protobuf:"varint,29,opt,name=no_view,json=noView,proto3" json:"no_view,omitempty"`
+	KeySet        string `protobuf:"bytes,30,opt,name=key_set,json=keySet,proto3" json:"key_set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Rare) Reset() {
 	*x = Rare{}
-	mi := &file_link_proto_msgTypes[3]
+	mi := &file_link_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +708,7 @@ func (x *Rare) String() string {
 func (*Rare) ProtoMessage() {}
 
 func (x *Rare) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[3]
+	mi := &file_link_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +721,7 @@ func (x *Rare) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rare.ProtoReflect.Descriptor instead.
 func (*Rare) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{3}
+	return file_link_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Rare) GetAsync() bool {
@@ -614,6 +927,13 @@ func (x *Rare) GetNoView() bool {
 	return false
 }
 
+func (x *Rare) GetKeySet() string {
+	if x != nil {
+		return x.KeySet
+	}
+	return ""
+}
+
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
@@ -622,13 +942,15 @@ type Reply struct {
 	NotModified   bool                   `protobuf:"varint,4,opt,name=not_modified,json=notModified,proto3" json:"not_modified,omitempty"`
 	Error         *Error                 `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
 	Replayed      bool                   `protobuf:"varint,6,opt,name=replayed,proto3" json:"replayed,omitempty"`
+	Vote          *Vote                  `protobuf:"bytes,7,opt,name=vote,proto3" json:"vote,omitempty"`
+	Verdict       uint32                 `protobuf:"varint,8,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_link_proto_msgTypes[4]
+	mi := &file_link_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -640,7 +962,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[4]
+	mi := &file_link_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -653,7 +975,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{4}
+	return file_link_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Reply) GetNumber() uint64 {
@@ -698,6 +1020,105 @@ func (x *Reply) GetReplayed() bool {
 	return false
 }
 
+func (x *Reply) GetVote() *Vote {
+	if x != nil {
+		return x.Vote
+	}
+	return nil
+}
+
+func (x *Reply) GetVerdict() uint32 {
+	if x != nil {
+		return x.Verdict
+	}
+	return 0
+}
+
+type Vote struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Intent  string                 `protobuf:"bytes,1,opt,name=intent,proto3" json:"intent,omitempty"`
+	Writes  bool                   `protobuf:"varint,2,opt,name=writes,proto3" json:"writes,omitempty"`
+	Indexed bool                   `protobuf:"varint,3,opt,name=indexed,proto3" json:"indexed,omitempty"`
+	// A result and its version for each step.
+	Results       [][]byte `protobuf:"bytes,4,rep,name=results,proto3" json:"results,omitempty"`
+	Versions      [][]byte `protobuf:"bytes,5,rep,name=versions,proto3" json:"versions,omitempty"`
+	Unauthorized  bool     `protobuf:"varint,6,opt,name=unauthorized,proto3" json:"unauthorized,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Vote) Reset() {
+	*x = Vote{}
+	mi := &file_link_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Vote) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Vote) ProtoMessage() {}
+
+func (x *Vote) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Vote.ProtoReflect.Descriptor instead.
+func (*Vote) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Vote) GetIntent() string {
+	if x != nil {
+		return x.Intent
+	}
+	return ""
+}
+
+func (x *Vote) GetWrites() bool {
+	if x != nil {
+		return x.Writes
+	}
+	return false
+}
+
+func (x *Vote) GetIndexed() bool {
+	if x != nil {
+		return x.Indexed
+	}
+	return false
+}
+
+func (x *Vote) GetResults() [][]byte {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+func (x *Vote) GetVersions() [][]byte {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+func (x *Vote) GetUnauthorized() bool {
+	if x != nil {
+		return x.Unauthorized
+	}
+	return false
+}
+
 type Error struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Status   uint32                 `protobuf:"varint,1,opt,name=status,proto3" json:"status,omitempty"`
@@ -714,13 +1135,14 @@ type Error struct {
 	Behind        [][]byte `protobuf:"bytes,11,rep,name=behind,proto3" json:"behind,omitempty"`
 	PauseMicros   int64    `protobuf:"varint,12,opt,name=pause_micros,json=pauseMicros,proto3" json:"pause_micros,omitempty"`
 	AfterMicros   int64    `protobuf:"varint,13,opt,name=after_micros,json=afterMicros,proto3" json:"after_micros,omitempty"`
+	Step          *uint32  `protobuf:"varint,14,opt,name=step,proto3,oneof" json:"step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_link_proto_msgTypes[5]
+	mi := &file_link_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +1154,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[5]
+	mi := &file_link_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +1167,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{5}
+	return file_link_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Error) GetStatus() uint32 {
@@ -839,6 +1261,13 @@ func (x *Error) GetAfterMicros() int64 {
 	return 0
 }
 
+func (x *Error) GetStep() uint32 {
+	if x != nil && x.Step != nil {
+		return *x.Step
+	}
+	return 0
+}
+
 var File_link_proto protoreflect.FileDescriptor
 
 const file_link_proto_rawDesc = "" +
@@ -851,7 +1280,7 @@ const file_link_proto_rawDesc = "" +
 	"\aReplies\x122\n" +
 	"\areplies\x18\x01 \x03(\v2\x18.shardkeel.link.v1.ReplyR\areplies\x12\x12\n" +
 	"\x04pong\x18\x02 \x01(\bR\x04pong\x12\x18\n" +
-	"\agoodbye\x18\x03 \x01(\bR\agoodbye\"\xb8\x04\n" +
+	"\agoodbye\x18\x03 \x01(\bR\agoodbye\"\xad\x05\n" +
 	"\x04Call\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x14\n" +
@@ -877,7 +1306,33 @@ const file_link_proto_rawDesc = "" +
 	"keepMicros\x12+\n" +
 	"\x04rare\x18\x14 \x01(\v2\x17.shardkeel.link.v1.RareR\x04rare\x12\x1d\n" +
 	"\n" +
-	"any_routee\x18\x15 \x01(\bR\tanyRoutee\"\xae\x06\n" +
+	"any_routee\x18\x15 \x01(\bR\tanyRoutee\x12@\n" +
+	"\vtransaction\x18\x16 \x01(\v2\x1e.shardkeel.link.v1.TransactionR\vtransaction\x121\n" +
+	"\x06ruling\x18\x17 \x01(\v2\x19.shardkeel.link.v1.RulingR\x06ruling\"\xaa\x01\n" +
+	"\vTransaction\x12-\n" +
+	"\x05parts\x18\x01 \x03(\v2\x17.shardkeel.link.v1.PartR\x05parts\x12\x18\n" +
+	"\aattempt\x18\x02 \x01(\tR\aattempt\x12\x1f\n" +
+	"\vlast_prefix\x18\x03 \x01(\tR\n" +
+	"lastPrefix\x12\x17\n" +
+	"\alast_id\x18\x04 \x01(\tR\x06lastId\x12\x18\n" +
+	"\alasting\x18\x05 \x01(\tR\alasting\"\x98\x01\n" +
+	"\x04Part\x12\x12\n" +
+	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
+	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\x12-\n" +
+	"\x05steps\x18\x04 \x03(\v2\x17.shardkeel.link.v1.StepR\x05steps\x12%\n" +
+	"\x0etimeout_micros\x18\x05 \x01(\x03R\rtimeoutMicros\"y\n" +
+	"\x04Step\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\rR\x05index\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\rR\x04kind\x12\x16\n" +
+	"\x06method\x18\x03 \x01(\tR\x06method\x12\x14\n" +
+	"\x05input\x18\x04 \x01(\fR\x05input\x12\x19\n" +
+	"\bif_match\x18\x05 \x01(\fR\aifMatch\"n\n" +
+	"\x06Ruling\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\fR\aattempt\x12\x16\n" +
+	"\x06intent\x18\x02 \x01(\fR\x06intent\x12\x18\n" +
+	"\averdict\x18\x03 \x01(\rR\averdict\x12\x18\n" +
+	"\aurgency\x18\x04 \x01(\rR\aurgency\"\xc7\x06\n" +
 	"\x04Rare\x12\x14\n" +
 	"\x05async\x18\x01 \x01(\bR\x05async\x12!\n" +
 	"\fdelay_micros\x18\x02 \x01(\x03R\vdelayMicros\x12\x1d\n" +
@@ -911,14 +1366,24 @@ const file_link_proto_rawDesc = "" +
 	"\ttimer_due\x18\x1a \x01(\x03R\btimerDue\x12%\n" +
 	"\x0eallowed_micros\x18\x1b \x01(\x03R\rallowedMicros\x12!\n" +
 	"\ffrom_handler\x18\x1c \x01(\bR\vfromHandler\x12\x17\n" +
-	"\ano_view\x18\x1d \x01(\bR\x06noView\"\xbc\x01\n" +
+	"\ano_view\x18\x1d \x01(\bR\x06noView\x12\x17\n" +
+	"\akey_set\x18\x1e \x01(\tR\x06keySet\"\x83\x02\n" +
 	"\x05Reply\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\fR\aversion\x12!\n" +
 	"\fnot_modified\x18\x04 \x01(\bR\vnotModified\x12.\n" +
 	"\x05error\x18\x05 \x01(\v2\x18.shardkeel.link.v1.ErrorR\x05error\x12\x1a\n" +
-	"\breplayed\x18\x06 \x01(\bR\breplayed\"\xd3\x02\n" +
+	"\breplayed\x18\x06 \x01(\bR\breplayed\x12+\n" +
+	"\x04vote\x18\a \x01(\v2\x17.shardkeel.link.v1.VoteR\x04vote\x12\x18\n" +
+	"\averdict\x18\b \x01(\rR\averdict\"\xaa\x01\n" +
+	"\x04Vote\x12\x16\n" +
+	"\x06intent\x18\x01 \x01(\tR\x06intent\x12\x16\n" +
+	"\x06writes\x18\x02 \x01(\bR\x06writes\x12\x18\n" +
+	"\aindexed\x18\x03 \x01(\bR\aindexed\x12\x18\n" +
+	"\aresults\x18\x04 \x03(\fR\aresults\x12\x1a\n" +
+	"\bversions\x18\x05 \x03(\fR\bversions\x12\"\n" +
+	"\funauthorized\x18\x06 \x01(\bR\funauthorized\"\xf5\x02\n" +
 	"\x05Error\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\fR\x04code\x12\x16\n" +
@@ -933,7 +1398,9 @@ const file_link_proto_rawDesc = "" +
 	" \x01(\bR\x05acted\x12\x16\n" +
 	"\x06behind\x18\v \x03(\fR\x06behind\x12!\n" +
 	"\fpause_micros\x18\f \x01(\x03R\vpauseMicros\x12!\n" +
-	"\fafter_micros\x18\r \x01(\x03R\vafterMicros2K\n" +
+	"\fafter_micros\x18\r \x01(\x03R\vafterMicros\x12\x17\n" +
+	"\x04step\x18\x0e \x01(\rH\x00R\x04step\x88\x01\x01B\a\n" +
+	"\x05_step2K\n" +
 	"\x04Link\x12C\n" +
 	"\aConnect\x12\x18.shardkeel.link.v1.Calls\x1a\x1a.shardkeel.link.v1.Replies(\x010\x01B:Z8github.com/shardkeel/shardkeel/internal/wire/link/linkpbb\x06proto3"
 
@@ -949,27 +1416,37 @@ func file_link_proto_rawDescGZIP() []byte {
 	return file_link_proto_rawDescData
 }
 
-var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_link_proto_goTypes = []any{
-	(*Calls)(nil),   // 0: shardkeel.link.v1.Calls
-	(*Replies)(nil), // 1: shardkeel.link.v1.Replies
-	(*Call)(nil),    // 2: shardkeel.link.v1.Call
-	(*Rare)(nil),    // 3: shardkeel.link.v1.Rare
-	(*Reply)(nil),   // 4: shardkeel.link.v1.Reply
-	(*Error)(nil),   // 5: shardkeel.link.v1.Error
+	(*Calls)(nil),       // 0: shardkeel.link.v1.Calls
+	(*Replies)(nil),     // 1: shardkeel.link.v1.Replies
+	(*Call)(nil),        // 2: shardkeel.link.v1.Call
+	(*Transaction)(nil), // 3: shardkeel.link.v1.Transaction
+	(*Part)(nil),        // 4: shardkeel.link.v1.Part
+	(*Step)(nil),        // 5: shardkeel.link.v1.Step
+	(*Ruling)(nil),      // 6: shardkeel.link.v1.Ruling
+	(*Rare)(nil),        // 7: shardkeel.link.v1.Rare
+	(*Reply)(nil),       // 8: shardkeel.link.v1.Reply
+	(*Vote)(nil),        // 9: shardkeel.link.v1.Vote
+	(*Error)(nil),       // 10: shardkeel.link.v1.Error
 }
 var file_link_proto_depIdxs = []int32{
-	2, // 0: shardkeel.link.v1.Calls.calls:type_name -> shardkeel.link.v1.Call
-	4, // 1: shardkeel.link.v1.Replies.replies:type_name -> shardkeel.link.v1.Reply
-	3, // 2: shardkeel.link.v1.Call.rare:type_name -> shardkeel.link.v1.Rare
-	5, // 3: shardkeel.link.v1.Reply.error:type_name -> shardkeel.link.v1.Error
-	0, // 4: shardkeel.link.v1.Link.Connect:input_type -> shardkeel.link.v1.Calls
-	1, // 5: shardkeel.link.v1.Link.Connect:output_type -> shardkeel.link.v1.Replies
-	5, // [5:6] is the sub-list for method output_type
-	4, // [4:5] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	2,  // 0: shardkeel.link.v1.Calls.calls:type_name -> shardkeel.link.v1.Call
+	8,  // 1: shardkeel.link.v1.Replies.replies:type_name -> shardkeel.link.v1.Reply
+	7,  // 2: shardkeel.link.v1.Call.rare:type_name -> shardkeel.link.v1.Rare
+	3,  // 3: shardkeel.link.v1.Call.transaction:type_name -> shardkeel.link.v1.Transaction
+	6,  // 4: shardkeel.link.v1.Call.ruling:type_name -> shardkeel.link.v1.Ruling
+	4,  // 5: shardkeel.link.v1.Transaction.parts:type_name -> shardkeel.link.v1.Part
+	5,  // 6: shardkeel.link.v1.Part.steps:type_name -> shardkeel.link.v1.Step
+	10, // 7: shardkeel.link.v1.Reply.error:type_name -> shardkeel.link.v1.Error
+	9,  // 8: shardkeel.link.v1.Reply.vote:type_name -> shardkeel.link.v1.Vote
+	0,  // 9: shardkeel.link.v1.Link.Connect:input_type -> shardkeel.link.v1.Calls
+	1,  // 10: shardkeel.link.v1.Link.Connect:output_type -> shardkeel.link.v1.Replies
+	10, // [10:11] is the sub-list for method output_type
+	9,  // [9:10] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }
@@ -977,13 +1454,14 @@ func file_link_proto_init() {
 	if File_link_proto != nil {
 		return
 	}
+	file_link_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_link_proto_rawDesc), len(file_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
