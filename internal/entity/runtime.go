@@ -188,6 +188,9 @@ func (r *Runtime) Stats() map[string]telemetry.RegionStats {
 	return stats
 }
 
+// Idle reports whether no call and no held entity counts among the inputs.
+func (r *Runtime) Idle() bool { return r.load.Idle() }
+
 // check reports a state machine's broken invariants, where that is asked for.
 func (r *Runtime) check(machine interface{ Check() error }) {
 	if r.Broken != nil {

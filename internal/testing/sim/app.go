@@ -18,10 +18,11 @@ type reply = sk.Reply[input, int]
 // kind is an entity type. Each has the same methods.
 type kind struct {
 	*sk.Type[string, state]
-	do      *sk.CommandMethod[string, state, input, int]
-	patient *sk.CommandMethod[string, state, input, int]
-	replied *sk.CommandMethod[string, state, reply, int]
-	view    *sk.ViewMethod[string, state, int]
+	do         *sk.CommandMethod[string, state, input, int]
+	patient    *sk.CommandMethod[string, state, input, int]
+	replied    *sk.CommandMethod[string, state, reply, int]
+	transacted *sk.CommandMethod[string, state, sk.Transacted, int]
+	view       *sk.ViewMethod[string, state, int]
 	// ran is nil for a type that emits nothing.
 	ran *sk.EventType[int]
 }
@@ -30,6 +31,7 @@ func declare(name string, options ...sk.TypeOption) *kind {
 	t := sk.Entity[string, state](name, append(options, sk.Domain("sim"), sk.Deletable())...)
 	k := &kind{Type: t, do: sk.Command[input, int](t, "do", sk.Public), replied: sk.Command[reply, int](t, "replied"), view: sk.View[int](t)}
 	k.patient = sk.Command[input, int](t, "patient", sk.Timeout(ownTimeout), ownRetry)
+	k.transacted = sk.Command[sk.Transacted, int](t, "transacted")
 	if name == nodes {
 		k.ran = sk.Event[int](t, "ran")
 	}
@@ -76,13 +78,20 @@ const rejection = "refused"
 
 func (p *process) register(app *sk.App) {
 	view := func(_ *sk.Turn, s *state) (int, error) { return s.Run, nil }
-	do := func(t *sk.Turn, s *state, in input) (int, error) { return p.turn(t, s, in, nil) }
+	do := func(t *sk.Turn, s *state, in input) (int, error) { return p.turn(t, s, new(run), p.world.job(in)) }
 	for _, name := range []string{nodes, relays, sessions, caches} {
 		k := kinds[name]
 		k.view.Handle(app, view)
 		k.do.Handle(app, do)
 		k.patient.Handle(app, do)
-		k.replied.Handle(app, func(t *sk.Turn, s *state, r reply) (int, error) { return p.turn(t, s, r.Request, &r) })
+		k.replied.Handle(app, func(t *sk.Turn, s *state, r reply) (int, error) {
+			return p.turn(t, s, &run{heard: r}, p.world.job(r.Request).reply)
+		})
+		k.transacted.Handle(app, func(t *sk.Turn, s *state, outcome sk.Transacted) (int, error) {
+			var order *job
+			p.world.locked(func() { order = p.world.orderOf(outcome.Request) })
+			return p.turn(t, s, &run{outcome: outcome}, order.reply)
+		})
 	}
 	singletonView.Handle(app, view)
 	singletonDo.Handle(app, do)
@@ -94,10 +103,15 @@ func (p *process) register(app *sk.App) {
 	meter.Pool(app, sk.PoolConfig{Size: 2}, nil)
 }
 
+func (w *world) job(in input) (j *job) {
+	w.locked(func() { j = w.jobs[in.Job] })
+	return j
+}
+
 // turn makes all of a job's changes first, so that a failure has something to discard.
-func (p *process) turn(t *sk.Turn, s *state, in input, heard *reply) (int, error) {
-	r := &run{base: s.Run, at: t.Now(), messageID: t.MessageID()}
-	err := p.handle(r, in, heard, func(j *job, over bool) error {
+func (p *process) turn(t *sk.Turn, s *state, r *run, j *job) (int, error) {
+	r.base, r.at, r.messageID = s.Run, t.Now(), t.MessageID()
+	err := p.handle(r, j, func(over bool) error {
 		s.Run = r.number
 		if k := kinds[j.to.typ]; k != nil && k.ran != nil {
 			k.ran.Emit(t, r.number)
@@ -135,6 +149,10 @@ func cause(t *sk.Turn, j *job) (err error) {
 	}
 	command, message := j.methods()
 	switch {
+	case j.via == viaOrder && j.reply != nil:
+		t.Transact(j.partOf.declared(), from.transacted)
+	case j.via == viaOrder:
+		t.Transact(j.partOf.declared(), nil)
 	case j.via == viaAsk:
 		_, err = command.Ask(t, j.to.id, in)
 	case j.via == viaTimer:
@@ -155,6 +173,18 @@ func cause(t *sk.Turn, j *job) (err error) {
 	return err
 }
 
+// declared returns a transaction's steps as a handler gives them. They are commands and views.
+func (t *transaction) declared() (steps []sk.Step) {
+	for _, p := range t.steps {
+		if k := kinds[p.at.typ]; p.job != nil {
+			steps = append(steps, k.do.Step(p.at.id, p.job.input()))
+		} else {
+			steps = append(steps, k.view.Step(p.at.id))
+		}
+	}
+	return steps
+}
+
 // methods returns the command that runs a job at an entity, and the message that runs it at a pool.
 func (j *job) methods() (*sk.CommandMethod[string, state, input, int], *sk.MessageMethod[struct{}, input, int]) {
 	switch k := kinds[j.to.typ]; {
@@ -173,7 +203,7 @@ func (j *job) methods() (*sk.CommandMethod[string, state, input, int], *sk.Messa
 // serve is the pools' handler. Its work is done as soon as it has succeeded.
 func (p *process) serve(d *sk.Delivery, _ *struct{}, in input) (int, error) {
 	r := &run{at: time.Now(), messageID: d.MessageID()}
-	err := p.handle(r, in, nil, func(*job, bool) error { return nil })
+	err := p.handle(r, p.world.job(in), func(bool) error { return nil })
 	if err == nil {
 		p.world.locked(func() { p.world.tookEffect(r) })
 	}
@@ -181,23 +211,19 @@ func (p *process) serve(d *sk.Delivery, _ *struct{}, in input) (int, error) {
 }
 
 // handle runs a job. Once its scene is over, every job succeeds.
-func (p *process) handle(r *run, in input, heard *reply, act func(j *job, over bool) error) error {
+func (p *process) handle(r *run, j *job, act func(over bool) error) error {
 	w := p.world
 	w.mu.Lock()
 	if p.dead() {
 		w.mu.Unlock()
 		return errFailing
 	}
-	j := w.jobs[in.Job]
-	if heard != nil {
-		j, r.heard = j.reply, *heard
-	}
 	r.process, r.pausesBefore = p, p.pauses-p.paused
 	w.begin(r, j)
 	does, nth, over := j.does, len(j.runs), j.scene.over
 	w.mu.Unlock()
 
-	trouble := act(j, over)
+	trouble := act(over)
 	time.Sleep(j.takes)
 	w.pass(p.alive, func() bool { return p.paused == 0 })
 	var err error
@@ -210,6 +236,9 @@ func (p *process) handle(r *run, in input, heard *reply, act func(j *job, over b
 	r.returned = true
 	if trouble != nil || p.dead() || does != hangs && r.overran() {
 		j.troubled++
+		if order := j.order(); order != nil {
+			order.troubled++
+		}
 	} else if errors.Is(err, errLater) {
 		r.deferred = true
 	}
@@ -222,7 +251,7 @@ func (p *process) handle(r *run, in input, heard *reply, act func(j *job, over b
 
 func (p *process) behave(r *run, does behaviour, nth int) error {
 	switch {
-	case does == rejects, does == wavers && nth%2 == 1:
+	case does == rejects, does == wavers && nth%2 == 1, r.balance < -overdraft:
 		return sk.Reject(409, rejection, strconv.Itoa(r.base))
 	case does == fails, does == stumbles && nth == 1:
 		return errFailing

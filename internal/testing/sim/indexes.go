@@ -95,6 +95,7 @@ func (w *world) checkWholeIndexes(shard record.ShardKey) {
 		}
 		for _, a := range w.accounts {
 			if a.shard == shard {
+				w.checkIndexed(a)
 				for _, e := range x.of(a.head()) {
 					surplus[item{a.id, e}]--
 				}

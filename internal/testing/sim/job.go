@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
@@ -40,6 +41,10 @@ var (
 	viaRequest = via{name: "request", once: SendOnce, sent: true}
 	viaReply   = via{name: "reply", once: OneReply}
 	viaTimer   = via{name: "timer", once: TimerOnce, timed: true}
+	viaStep    = via{name: "step", once: KeyedOnce}
+	// viaRemoval is a step that deletes, and viaOrder the message that carries a handler's transaction. Neither has a handler.
+	viaRemoval = via{name: "deleting step", once: KeyedOnce}
+	viaOrder   = via{name: "order", once: SendOnce, sent: true}
 	viaTicks   = via{name: "repeating timer", once: TimerOnce, timed: true}
 )
 
@@ -93,6 +98,10 @@ type job struct {
 	behind *job
 	// key is its key for the meter's limits.
 	key string
+	// amount is what it adds to its entity's balance.
+	amount int
+	// partOf is the transaction of which it is a step, or the order.
+	partOf *transaction
 
 	// The rest is what has become of it.
 
@@ -123,6 +132,8 @@ type job struct {
 	letters map[string]*record.Message // by field
 	// deaths counts the letters that it has ever had.
 	deaths int
+	// began and ended are the ticks at which it was first called and first acknowledged, or zero.
+	began, ended int
 }
 
 type bar struct {
@@ -151,6 +162,14 @@ func (j *job) tries() (n int) {
 	return n
 }
 
+// order returns the message that carries a step's transaction, to which its runs and failures count too, or nil.
+func (j *job) order() *job {
+	if j.via != viaStep {
+		return nil
+	}
+	return j.partOf.order
+}
+
 // blame fails the run, unless a rollback has released the job's scene from the guarantees.
 func (j *job) blame(g Guarantee, format string, args ...any) {
 	j.scene.blame(g, "%v %s", j, fmt.Sprintf(format, args...))
@@ -162,6 +181,9 @@ func (j *job) bar(g Guarantee, after string) {
 		j.blame(g, "has taken effect, although %s", after)
 	}
 	j.barred, j.owed = cmp.Or(j.barred, &bar{g, after}), false
+	if j.via == viaOrder {
+		j.partOf.refuse(g, after)
+	}
 }
 
 // then adds an effect to a job, and returns that.
@@ -183,6 +205,7 @@ func takes(d time.Duration) trait { return func(j *job) { j.takes = d } }
 func padded(bytes int) trait      { return func(j *job) { j.padding = bytes } }
 func named(name string) trait     { return func(j *job) { j.sendName = name } }
 func keyed(key string) trait      { return func(j *job) { j.key = key } }
+func partOf(t *transaction) trait { return func(j *job) { j.partOf = t } }
 func patient(j *job)              { j.patient = true }
 
 // input is a job as its handler gets it.
@@ -199,7 +222,9 @@ type run struct {
 	number int
 	job    *job
 	// base is the number of the state that it began from, or zero for an absent entity.
-	base      int
+	base int
+	// balance is the sum of its job's amount and those of all before it.
+	balance   int
 	at        time.Time
 	messageID string
 	// pausesBefore is its process's count as it began, less any pause that was in force.
@@ -207,8 +232,9 @@ type run struct {
 	pausesBefore int
 	// returned says that the handler has, and deferred that it asked in time to run again later.
 	returned, deferred bool
-	// heard is the answer, if the job is a reply.
-	heard reply
+	// heard is the answer if the job is the reply to a request, and outcome if to an order.
+	heard   reply
+	outcome sk.Transacted
 	// succeeded says that the handler returned no error, and committed that the store has had its state.
 	succeeded, committed bool
 	// until is the ledger's clock at which another state replaced it, or zero.

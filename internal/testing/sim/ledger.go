@@ -6,8 +6,10 @@ import (
 	"slices"
 	"time"
 
+	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // ledger knows what has taken effect. All of this file runs under the world's lock.
@@ -18,6 +20,8 @@ type ledger struct {
 	entities map[address]*entity
 	// clock counts the changes of state.
 	clock int
+	// ticks counts the beginnings and ends of operations.
+	ticks int
 	// fences has each shard's after its last applied commit, which tells a copy of that.
 	fences map[record.ShardKey]record.Fence
 	// tenure is the token of the commit that is being taken.
@@ -50,6 +54,8 @@ type entity struct {
 	absentUntil int
 	// deleting says that a scene has asked for that.
 	deleting bool
+	// removal is a step that would delete it.
+	removal *job
 	// watched says that a job deletes it or has a timer of it put off, so its commits are read more closely.
 	watched bool
 	// spoil, if set, changes what a load of it gives.
@@ -83,6 +89,12 @@ const maxKills = 8
 func (w *world) begin(r *run, j *job) {
 	r.number, r.job = len(w.runs), j
 	w.runs, j.runs = append(w.runs, r), append(j.runs, r)
+	if r.balance = j.amount; r.base != 0 {
+		r.balance += w.runs[r.base].balance
+	}
+	if order := j.order(); order != nil {
+		order.runs = append(order.runs, r)
+	}
 	switch {
 	case j.via.sent && j.stored.IsZero():
 		j.blame(NoEarlyAnswer, "runs, and the turn that sent it has not committed")
@@ -174,8 +186,13 @@ func decode[T any](text []byte) (value T) {
 
 // jobOf returns the job that a message or a letter stands for.
 func (w *world) jobOf(m *record.Message) *job {
-	if m.Method == "replied" {
+	switch m.Method {
+	case "replied":
 		return w.jobs[decode[reply](m.Input).Request.Job].reply
+	case "transacted":
+		return w.orderOf(decode[sk.Transacted](m.Input).Request).reply
+	case call.Transact.Method():
+		return w.orderOf(m.Input)
 	}
 	return w.jobs[decode[input](m.Input).Job]
 }
@@ -204,7 +221,10 @@ func (w *world) written(at address, write *record.Write) (turns []*run) {
 		return nil
 	}
 	for r := w.runs[decode[state](write.State).Run]; r != e.head; r = w.runs[r.base] {
-		if r == nil {
+		if r == nil && e.removal != nil { // a later step has made it anew
+			w.removedBy(e.removal)
+			break
+		} else if r == nil {
 			w.fail(OneWriter, "a commit to %v does not build on the stored state, which %v made", at, e.head.job)
 			return nil
 		}
@@ -224,6 +244,10 @@ func (w *world) written(at address, write *record.Write) (turns []*run) {
 // removed takes a delete or an expiry, which ends the entity's timers and its open requests.
 func (w *world) removed(at address, e *entity) {
 	if e.head == nil {
+		return
+	}
+	if e.removal != nil {
+		w.removedBy(e.removal)
 		return
 	}
 	if expired := at.typ == sessions && time.Since(e.head.at) >= sessionTTL; !expired && !e.deleting {
@@ -259,6 +283,10 @@ func (w *world) tookEffect(r *run) {
 		j.blame(j.via.once, "has taken effect twice")
 	case j.via.timed && j.stored.IsZero():
 		j.blame(OneCommit, "has taken effect, and the turn that set it has not")
+	case j.partOf != nil:
+		j.partOf.applied(r)
+	case j.via == viaReply && j.parent.via == viaOrder:
+		j.parent.partOf.heard(r.outcome)
 	case j.via == viaReply:
 		w.checkReply(j.parent, r.heard)
 	case j.via.sent && !j.cyclic:
@@ -290,6 +318,9 @@ func (w *world) accept(j *job, by *run) {
 	default:
 		j.owed, j.stored, j.due = true, time.Now(), by.at.Add(j.delay)
 		j.tenure = w.tenure
+		if j.via == viaOrder {
+			j.partOf.begin()
+		}
 		if j.reply != nil {
 			j.reply.owed = true
 		}

@@ -15,7 +15,23 @@ func (w *world) drain() {
 	w.awaitNone(RowsAreFreed, w.leftoverRows)
 	w.awaitNone(IndexesAreBuilt, w.leftoverIndexes)
 	w.awaitNone(NothingBehind, w.leftover)
-	w.awaitUnclaimed()
+	w.awaitWorkers("a claim on a send", func(running *worker.Worker) bool { return running.ClaimedSends() > 0 })
+	w.awaitWorkers("a call or a held entity among its counted inputs", func(running *worker.Worker) bool { return !running.Idle() })
+	w.locked(w.judgeHistories)
+}
+
+// judgeHistories follows a drain, after which no transaction can still take effect.
+func (w *world) judgeHistories() {
+	for _, s := range w.scenes[w.judged:] {
+		if s.forsaken || len(s.transactions) == 0 {
+			continue
+		}
+		if fault := s.torn(); fault != "" {
+			s.blame(AllOrNothing, "%s", fault)
+		}
+		s.checkSerializable()
+	}
+	w.judged = len(w.scenes)
 }
 
 func (w *world) awaitNone(g Guarantee, leftover func() string) {
@@ -30,16 +46,16 @@ func (w *world) awaitNone(g Guarantee, leftover func() string) {
 	})
 }
 
-// awaitUnclaimed waits until no worker has a claim on a send. It asks without the lock, which a shard may take under its own.
-func (w *world) awaitUnclaimed() {
+// awaitWorkers waits until no worker has something. It asks without the lock, which a shard may take under its own.
+func (w *world) awaitWorkers(what string, has func(*worker.Worker) bool) {
 	for slot := range workers {
 		p := w.worker(slot)
 		var running *worker.Worker
 		w.locked(func() { running = p.worker })
-		for running != nil && !p.dead() && running.ClaimedSends() > 0 && w.sleep(pollEvery) {
+		for running != nil && !p.dead() && has(running) && w.sleep(pollEvery) {
 			w.locked(func() {
 				if time.Now().After(w.deadline) {
-					w.fail(NothingBehind, "%s still has a claim on a send", p.name)
+					w.fail(NothingBehind, "%s still has %s", p.name, what)
 				}
 			})
 		}
@@ -75,6 +91,7 @@ func (w *world) leftover() string {
 		switch absent := typeOf(f.Shard) != accounts && w.entity(address{typeOf(f.Shard), id}).head == nil; {
 		case kind == record.KindReceipt && w.rolledBack && w.forsaken(address{typeOf(f.Shard), id}): // its message may be lost
 		case kind == record.KindMessage, kind == record.KindReceipt, kind == record.KindTimers, kind == record.KindName,
+			kind == record.KindIntent, kind == record.KindDecision,
 			absent && (kind == record.KindMeta || kind == record.KindEvent):
 			return fmt.Sprintf("%s has the field %q", f.Shard, f.Name)
 		case (kind == record.KindDead || record.KindOf(kind).Lapses) && !scheduled[f.Shard][f.Name]:

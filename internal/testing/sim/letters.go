@@ -38,7 +38,7 @@ func (w *world) died(m *record.Message) {
 func (w *world) mayDie(j *job, m *record.Message) bool {
 	switch m.Cause.Code {
 	case rejection:
-		return j.via != viaRequest
+		return j.reply == nil
 	case call.CodeCallCycle:
 		return j.cyclic
 	case "given_up":

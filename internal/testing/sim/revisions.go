@@ -82,6 +82,8 @@ type account struct {
 	history []period
 	// deleting says that its scene has asked for that.
 	deleting bool
+	// transactions has those that post to it.
+	transactions []*transaction
 }
 
 // period is the time from one of the ledger's clock during which a revision was stored, or none.

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -28,7 +29,11 @@ type scene struct {
 	end, letGo    context.CancelFunc
 	tasks         sync.WaitGroup
 
-	jobs []*job
+	jobs         []*job
+	transactions []*transaction
+	// views has its single reads, and firstRun is the number of the first run of any scene since it began.
+	views    []*operation
+	firstRun int
 	// forsaken says that the store has lost writes since the scene began.
 	begun, over, forsaken bool
 }
@@ -47,10 +52,11 @@ func (w *world) newScene(script script) *scene {
 // play returns when everything that the script has had accepted has ended.
 func (s *scene) play() {
 	s.log.Info("scene begins", "scene", s.name)
-	s.locked(func() { s.begun = true })
+	s.locked(func() { s.begun, s.firstRun = true, len(s.runs) })
 	s.script.play(s)
 	s.tasks.Wait()
 	s.letGo()
+	s.await(s.life, AllOrNothing, s.torn)
 	s.await(s.life, Progress, func() string {
 		for _, j := range s.jobs {
 			if j.owed {
@@ -147,7 +153,7 @@ func (s *scene) insist(to address, req call.Request) (reply call.Reply, answered
 	for s.life.Err() == nil {
 		reply = s.attempt(to, req)
 		switch code := reply.Code(); code {
-		case "ok", rejection, call.CodeNotFound, call.CodeAlreadyStarted:
+		case "ok", rejection, call.CodeNotFound, call.CodeAlreadyStarted, call.CodePreconditionFailed:
 			return reply, true
 		default:
 			s.locked(func() {
@@ -178,6 +184,7 @@ func (s *scene) now() (clock int) {
 // call sends a job: once if it has no key, and otherwise until it is answered. It judges the answer.
 func (s *scene) call(j *job) (reply call.Reply) {
 	began, answered := s.now(), true
+	s.locked(func() { j.began = cmp.Or(j.began, s.tick()) })
 	if j.via == viaKey {
 		reply, answered = s.insist(j.to, j.request())
 	} else {
@@ -188,6 +195,7 @@ func (s *scene) call(j *job) (reply call.Reply) {
 	switch err := reply.Err; {
 	case !answered:
 	case err == nil:
+		j.ended = cmp.Or(j.ended, s.tick())
 		if r := s.runs[decode[int](reply.Body)]; r.job != j || !r.committed {
 			j.blame(NoEarlyAnswer, "is answered with a result that has not committed")
 		}
@@ -205,12 +213,16 @@ func (s *scene) call(j *job) (reply call.Reply) {
 
 // read asks for an entity's view once, and judges the answer.
 func (s *scene) read(at address) {
-	began := s.now()
+	began, view := s.now(), &operation{name: "a view of " + at.String()}
+	s.locked(func() { view.began = s.tick() })
 	reply := s.attempt(at, call.Request{Kind: call.View, Method: call.ViewMethod, External: true})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if reply.Err == nil {
-		s.saw(at, decode[int](reply.Body), began)
+		seen := decode[int](reply.Body)
+		s.saw(at, seen, began)
+		view.ended, view.reads = s.tick(), []version{{at, seen}}
+		s.views = append(s.views, view)
 	} else if reply.Err.Code == call.CodeNotFound {
 		s.saw(at, 0, began)
 	}

@@ -41,6 +41,11 @@ var scripts = []script{
 	{name: "ledgers", play: (*scene).ledgers},
 	{name: "closures", play: (*scene).closures},
 	{name: "indexes", play: (*scene).searches},
+	{name: "transfers", play: (*scene).transfers},
+	{name: "orders", play: (*scene).orders},
+	{name: "mergers", play: (*scene).mergers},
+	{name: "joint", play: (*scene).jointPostings},
+	{name: "deadlock", play: (*scene).deadlock, timed: true},
 	{name: "cancels", play: (*scene).cancels, timed: true},
 	{name: "throttle", play: (*scene).throttled, timed: true},
 	{name: "stuck", play: (*scene).stuckReceiver, timed: true},
@@ -93,6 +98,7 @@ func (s *scene) rush() {
 		})
 	}
 	s.rushAccount()
+	s.rushTransfers()
 }
 
 // keyed sends two copies of each call at once. Some ask another entity, and then fail once.

@@ -8,6 +8,8 @@
 //
 // Accounts, which have tables and indexes, are judged in the same way. An account's state names
 // a revision, which is a model of its tables, and from which the entries of each index follow.
+//
+// A transaction's steps are such jobs and postings. Its scene's history is judged as a whole, once the store has drained.
 package sim
 
 import (
@@ -88,6 +90,8 @@ const (
 	TrueIndexes       Guarantee = "an index is up to date or says that it is being built"
 	RowsAreFreed      Guarantee = "dropped and expired rows leave nothing behind"
 	IndexesAreBuilt   Guarantee = "the declared indexes are built, and no other stays"
+	AllOrNothing      Guarantee = "all or nothing"
+	Serializable      Guarantee = "transactions and calls are strictly serializable"
 	Bounded           Guarantee = "bounded everything"
 	Progress          Guarantee = "progress"
 	Neighbours        Guarantee = "neighbours"
@@ -125,6 +129,8 @@ type world struct {
 	dice   *rand.Rand
 	result Result
 	scenes []*scene
+	// judged counts those whose histories have been checked.
+	judged int
 	// deadline is when all that has been accepted must have taken effect.
 	deadline time.Time
 	cluster
