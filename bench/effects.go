@@ -16,6 +16,8 @@ type effectsOptions struct {
 	duration                            time.Duration
 	// size is how many rows, or index entries, the tables benchmark has.
 	size int
+	// peers has the transactions benchmark measure PostgreSQL too.
+	peers bool
 }
 
 var effectScenarios = map[string]func(*stage, context.Context) error{

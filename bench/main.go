@@ -3,7 +3,7 @@
 //	go run ./bench [benchmark] [flags]
 //
 // The default is throughput; docs/performance.md describes them all.
-// They need redis-server on the PATH, throughput, sizing, effects and tables also wrk, and use only loopback.
+// They need redis-server on the PATH, throughput, sizing, effects, tables and transactions also wrk, and use only loopback.
 package main
 
 import (
@@ -28,6 +28,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"overload":       overload,
 	"effects":        effects,
 	"tables":         tables,
+	"transactions":   transactions,
 	"backup":         backup,
 	"listings":       listings,
 	"failover":       failover,

@@ -33,22 +33,30 @@ func buildAndIsolate(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	progress("building the peers")
-	module, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
-	if err != nil {
-		return fmt.Errorf("find the checkout: %w", err)
-	}
-	r.programs[peersModule] = filepath.Join(dir, "peers")
-	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", r.programs[peersModule], ".")
-	build.Dir = filepath.Join(filepath.Dir(strings.TrimSpace(string(module))), "bench", "peers")
-	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the peers: %w\n%s", err, out)
+	if err := r.buildPeers(ctx); err != nil {
+		return err
 	}
 	programs, err := json.Marshal(r.programs)
 	if err != nil {
 		return err
 	}
 	return rerunIsolated(ctx, programsVariable+"="+string(programs))
+}
+
+// buildPeers follows some other build.
+func (r *rig) buildPeers(ctx context.Context) error {
+	progress("building the peers")
+	module, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
+	if err != nil {
+		return fmt.Errorf("find the checkout: %w", err)
+	}
+	r.programs[peersModule] = filepath.Join(r.dir, "peers")
+	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", r.programs[peersModule], ".")
+	build.Dir = filepath.Join(filepath.Dir(strings.TrimSpace(string(module))), "bench", "peers")
+	if out, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("build the peers: %w\n%s", err, out)
+	}
+	return nil
 }
 
 // enterNamespace returns the programs that buildAndIsolate built.

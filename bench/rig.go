@@ -64,15 +64,22 @@ func (r *rig) close(failure error) error {
 	return errors.Join(failure, os.RemoveAll(r.dir))
 }
 
-func (r *rig) startRedis(ctx context.Context) error {
-	// redis-server cannot pick its own port.
+// freeAddress is for a server that cannot pick its own port.
+func freeAddress() (string, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return l.Addr().String(), l.Close()
+}
+
+func (r *rig) startRedis(ctx context.Context) error {
+	addr, err := freeAddress()
 	if err != nil {
 		return err
 	}
-	_ = l.Close()
-	host, port, _ := net.SplitHostPort(l.Addr().String())
-	r.redisURL = "redis://" + l.Addr().String()
+	host, port, _ := net.SplitHostPort(addr)
+	r.redisURL = "redis://" + addr
 	r.redisSpec = proc.Spec{
 		Name: "redis-server", Path: "redis-server", Dir: r.dir,
 		Args: []string{"--bind", host, "--port", port, "--save", "", "--appendonly", "yes", "--appendfsync", "everysec"},

@@ -23,7 +23,7 @@ const (
 	stageCallers = 64
 )
 
-// stage is one scenario of the effects or the tables benchmark, on a Redis of its own.
+// stage is one scenario of the effects, tables or transactions benchmark, on a Redis of its own.
 type stage struct {
 	*rig
 	name    string
@@ -119,6 +119,10 @@ func (s *stage) call(ctx context.Context, method, url, body string, into any) er
 	if err != nil {
 		return err
 	}
+	return s.do(req, into)
+}
+
+func (s *stage) do(req *http.Request, into any) error {
 	resp, err := s.http.Do(req)
 	if err != nil {
 		return err
@@ -129,7 +133,7 @@ func (s *stage) call(ctx context.Context, method, url, body string, into any) er
 		return err
 	}
 	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s %s: %s: %s", method, url, resp.Status, text)
+		return fmt.Errorf("%s %s: %s: %s", req.Method, req.URL, resp.Status, text)
 	}
 	return json.Unmarshal(text, into)
 }

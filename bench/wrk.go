@@ -15,8 +15,12 @@ import (
 	"time"
 )
 
-//go:embed load.lua
-var loadScript []byte
+var (
+	//go:embed load.lua
+	loadScript string
+	//go:embed result.lua
+	resultScript string
+)
 
 // wrk runs the load generator of that name.
 type wrk struct {
@@ -28,7 +32,7 @@ type wrk struct {
 	typ string
 }
 
-// sample is the outcome of one run, as load.lua prints it.
+// sample is the outcome of one run, as result.lua prints it.
 type sample struct {
 	Requests     int64 `json:"requests"`
 	DurationUS   int64 `json:"duration_us"`
@@ -43,8 +47,11 @@ func (s sample) p50() float64  { return float64(s.P50US) / 1e3 }
 func (s sample) p99() float64  { return float64(s.P99US) / 1e3 }
 
 func newWrk(dir string, threads int) (wrk, error) {
-	w := wrk{script: filepath.Join(dir, "load.lua"), threads: threads}
-	return w, os.WriteFile(w.script, loadScript, 0o600)
+	return newWrkOf(filepath.Join(dir, "load.lua"), loadScript, threads)
+}
+
+func newWrkOf(path, script string, threads int) (wrk, error) {
+	return wrk{script: path, threads: threads}, os.WriteFile(path, []byte(script+resultScript), 0o600)
 }
 
 // run fails on any failed request, since errors are cheap and would flatter a rate.
@@ -55,12 +62,18 @@ func (w wrk) run(ctx context.Context, url string, s scenario, d time.Duration) (
 	} else if s.writes {
 		kind = "write"
 	}
-	out, err := exec.CommandContext(ctx, "wrk",
-		"--threads", strconv.Itoa(min(w.threads, s.connections)),
-		"--connections", strconv.Itoa(s.connections),
+	return w.runWith(ctx, url, s.connections, d, kind, strconv.Itoa(s.ids), rand.Text(), cmp.Or(w.typ, "counter"))
+}
+
+// runWith gives the script its own arguments.
+func (w wrk) runWith(ctx context.Context, url string, connections int, d time.Duration, args ...string) (sample, error) {
+	out, err := exec.CommandContext(ctx, "wrk", append([]string{
+		"--threads", strconv.Itoa(min(w.threads, connections)),
+		"--connections", strconv.Itoa(connections),
 		"--duration", strconv.Itoa(int(d.Seconds())),
 		"--timeout", strconv.Itoa(int(cmp.Or(w.timeout, 2*time.Second).Seconds())),
-		"--script", w.script, url, "--", kind, strconv.Itoa(s.ids), rand.Text(), cmp.Or(w.typ, "counter")).CombinedOutput()
+		"--script", w.script, url, "--",
+	}, args...)...).CombinedOutput()
 	if ctx.Err() != nil {
 		return sample{}, ctx.Err()
 	}

@@ -1,5 +1,5 @@
-// Command peers serves the reference's two counter routes in the ways that one
-// might choose instead of Shardkeel. "go run ./bench -peers" builds and runs it.
+// Command peers serves the benchmarks' counters or wallets in the ways that one
+// might choose instead of Shardkeel. A benchmark's flag -peers builds and runs it.
 // It is a module of its own, so that users of Shardkeel never depend on it.
 package main
 
@@ -17,7 +17,10 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const maxBody = 1024
+const (
+	maxBody = 1024
+	roles   = "watch, actor-member, actor-front, postgres-transaction or postgres-function"
+)
 
 // counters is what a peer does for the two routes.
 type counters interface {
@@ -26,9 +29,13 @@ type counters interface {
 }
 
 func main() {
-	role := flag.String("role", "", "watch, actor-member or actor-front")
+	role := flag.String("role", "", roles)
 	redisURL := flag.String("redis", "", "URL of the Redis to count in")
+	postgresURL := flag.String("postgres", "", "URL of an empty database for the wallets")
 	flag.Parse()
+	if movers[*role] != nil {
+		log.Fatal(serveWallets(*role, *postgresURL))
+	}
 	log.Fatal(run(*role, *redisURL))
 }
 
@@ -53,7 +60,7 @@ func run(role, redisURL string) error {
 		}
 		return serve(front)
 	default:
-		return fmt.Errorf("there is no role %q; use watch, actor-member or actor-front", role)
+		return fmt.Errorf("there is no role %q; use %s", role, roles)
 	}
 }
 
@@ -72,6 +79,10 @@ func serve(c counters) error {
 		value, err := c.get(r.Context(), chi.URLParam(r, "id"))
 		answer(w, value, err)
 	})
+	return listen(router)
+}
+
+func listen(router http.Handler) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -80,13 +91,15 @@ func serve(c counters) error {
 	return http.Serve(listener, router)
 }
 
-func answer(w http.ResponseWriter, value int64, err error) {
+func answer(w http.ResponseWriter, value int64, err error) { answerWith(w, err, `{"value":%d}`, value) }
+
+func answerWith(w http.ResponseWriter, err error, format string, values ...any) {
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = fmt.Fprintf(w, `{"value":%d}`, value)
+	_, _ = fmt.Fprintf(w, format, values...)
 }
 
 // stored takes an absent counter for 0.
