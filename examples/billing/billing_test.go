@@ -196,14 +196,14 @@ func TestAnAddressHasOneTenantAtATime(t *testing.T) {
 	run(t, func(t *testing.T, k *shardkeeltest.Kit, _ *cards) {
 		ctx, c := t.Context(), k.Cluster()
 		wants(t, ErrEmailTaken)(SignUp.Call(ctx, c, "bolt", Application{Email: "ann@ACME.example"}))
-		wants(t, sk.ErrAlreadyExists)(SignUp.Call(ctx, c, "acme", Application{Email: "bob@bolt.example"}))
+		wants(t, sk.ErrAlreadyExists)(SignUp.Call(ctx, c, "acme", Application{Email: "cat@acme.example"}))
 		wants(t, sk.Reject(400, "invalid_schedule", ""))(SignUp.Call(ctx, c, "bolt", Application{Email: "bob@bolt.example", Zone: "Tokyo"}))
 		wants(t, ErrBadEmail)(SignUp.Call(ctx, c, "bolt", Application{}))
 		wants(t, sk.ErrNotFound)(Use.Call(ctx, c, "bolt", Usage{"more", 1}))
 
 		wants(t, nil)(SignUp.Call(ctx, c, "bolt", Application{Email: "bob@bolt.example"}))
 		wants(t, nil)(Leave.Call(ctx, c, "bolt", sk.None{}))
-		if got := shardkeeltest.States(k, Email); len(got) != 1 || got["ann@acme.example"].Tenant != "acme" || len(k.Entities(Tenant)) != 1 {
+		if got := shardkeeltest.States(k, Email); len(got) != 1 || got["ann@acme.example"].Tenant != "acme" || len(k.Entities(Tenant))+len(k.Entities(Entrance)) != 1 {
 			t.Errorf("the addresses are %v, and the tenants %v", got, k.Entities(Tenant))
 		}
 	})
@@ -217,6 +217,7 @@ func TestAUserReachesOnlyItsOwnTenant(t *testing.T) {
 		wants(t, nil)(Show.Get(ctx, k.As("back-end"), "acme"))
 		wants(t, forbidden)(Show.Get(ctx, owner, "acme2"))
 		wants(t, forbidden)(Show.Get(ctx, k.AsUser("eve", nil), "acme"))
+		wants(t, forbidden)(SignUp.Call(ctx, owner, "acme2", Application{Email: "cat@acme.example"}))
 		wants(t, forbidden)(History.Call(ctx, owner, "acme2", Page{}))
 		wants(t, nil)(Due.Count(ctx, k.As("finance"), sk.Range[time.Time]{}))
 		for _, other := range []*sk.Cluster{owner, k.As("acme"), k.AsUser("finance", nil)} {

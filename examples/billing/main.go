@@ -15,8 +15,9 @@ func main() {
 
 // Register gives app all that it hosts.
 func (p Provider) Register(app *sk.App) {
-	app.Host(Tenant, Email)
-	Tenant.Authorize(app, authorize)
+	app.Host(Entrance, Tenant, Email)
+	Entrance.Authorize(app, func(t *sk.Turn, _ *sk.None, method string) error { return authorize(t, Entrance.ID(t), method) })
+	Tenant.Authorize(app, func(t *sk.Turn, _ *Account, method string) error { return authorize(t, Tenant.ID(t), method) })
 	Due.Authorize(app, onlyFinance)
 	Cards.Pool(app, sk.PoolConfig{Size: 100, Dispatcher: sk.NewDispatcher("cards", 100, 100)}, func(int) (*Provider, error) { return &p, nil })
 	sk.Webhook(app, "cards", p.receive, sk.WebhookLimits{PerSecond: 1000})

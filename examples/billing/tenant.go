@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net/mail"
-	"strings"
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
@@ -21,12 +19,10 @@ type Account struct {
 	Unpaid map[int]*Debt `json:"unpaid"`
 }
 
-// Application is a sign-up. Invoices are made as each month begins in the zone, and at BillAt.
-type Application struct {
-	Email  string    `json:"email"`
-	Card   string    `json:"card"`
-	Zone   string    `json:"zone,omitempty"`
-	BillAt time.Time `json:"bill_at,omitzero"`
+// Opening is a sign-up whose address is in one form.
+type Opening struct {
+	Application Application `json:"application"`
+	Owner       Owner       `json:"owner"`
 }
 
 // Usage is what a tenant has used. A report with an id that Seen still has is not counted again.
@@ -37,15 +33,14 @@ type Usage struct {
 
 // The tenant, and what its users can do.
 var (
-	ErrBadEmail  = sk.Reject(400, "invalid_email", "that is no e-mail address")
 	ErrBadUsage  = sk.Reject(400, "invalid_usage", "a report needs an id of 1 to 200 bytes")
 	ErrSuspended = sk.Reject(402, "suspended", "an invoice could not be collected")
 	ErrUnpaid    = sk.Reject(409, "unpaid", "there is usage that has not been paid for")
 
-	Tenant = sk.Entity[TenantID, Account]("tenant")
+	Tenant = sk.Entity[TenantID, Account]("tenant", sk.Domain("tenant"))
 	Seen   = sk.Table[string, sk.None](Tenant, "seen", sk.RowTTL(35*24*time.Hour))
 
-	SignUp  = sk.DefineCommand(Tenant, "sign_up", sk.NoResult(signUp), sk.Public, sk.MustNotExist, sk.Rejects(ErrBadEmail, ErrEmailTaken))
+	Open    = sk.DefineCommand(Tenant, "open", sk.NoResult(open), sk.MustNotExist)
 	Use     = sk.DefineCommand(Tenant, "use", sk.NoResult(use), sk.Public, sk.MustExist, sk.Rejects(ErrBadUsage, ErrSuspended))
 	SetCard = sk.DefineCommand(Tenant, "set_card", sk.NoResult(setCard), sk.Public, sk.MustExist)
 	Leave   = sk.DefineCommand(Tenant, "leave", sk.Bare(leave), sk.Public, sk.MustExist, sk.Rejects(ErrUnpaid))
@@ -53,29 +48,21 @@ var (
 )
 
 // authorize keeps a user to its own tenant, and lets only an owner leave. An API key has no claims.
-func authorize(t *sk.Turn, _ *Account, method string) error {
+func authorize(t *sk.Turn, tenant TenantID, method string) error {
 	user := t.Claims()
-	if user.String("sub") != "" && (!user.Has("tenant", string(Tenant.ID(t))) || method == "leave" && !user.Has("roles", "owner")) {
+	if user.String("sub") != "" && (!user.Has("tenant", string(tenant)) || method == "leave" && !user.Has("roles", "owner")) {
 		return sk.Reject(403, "forbidden", "this user may not do that here")
 	}
 	return nil
 }
 
-func signUp(t *sk.Turn, a *Account, in Application) error {
+func open(t *sk.Turn, a *Account, opening Opening) error {
+	in := opening.Application
 	monthly := sk.Cron("@monthly").In(in.Zone)
 	if err := monthly.Check(); err != nil {
 		return err
 	}
-	email, err := mail.ParseAddress(in.Email)
-	if err != nil {
-		return ErrBadEmail
-	}
-	a.Email, a.Card = Address(strings.ToLower(email.Address)), in.Card
-	a.Owner = Owner{Tenant.ID(t), t.MessageID()}
-	if _, err := Claim.Ask(t, a.Email, a.Owner); err != nil {
-		return sk.PassOn(err)
-	}
-	a.Unpaid = map[int]*Debt{}
+	*a = Account{Email: Address(in.Email), Owner: opening.Owner, Card: in.Card, Unpaid: map[int]*Debt{}}
 	Bill.SetTimer(t, "monthly", monthly, sk.None{})
 	if !in.BillAt.IsZero() {
 		Bill.SetTimer(t, "once", sk.At(in.BillAt), sk.None{})

@@ -47,6 +47,23 @@ func TestTheLedgerHasWhatTheWalletAccepted(t *testing.T) {
 	})
 }
 
+func TestATransferIsInBothLedgersOrInNeither(t *testing.T) {
+	shardkeeltest.Run(t, host, func(t *testing.T, k *shardkeeltest.Kit) {
+		ctx, c := t.Context(), k.As("shop")
+		transfer := []sk.Step{Credit.Step("bob", Money{70}), Debit.Step("cat", Money{70})}
+		wants(t, nil)(Credit.Call(ctx, c, "cat", Money{100}))
+		wants(t, nil)(sk.Transact(ctx, c, transfer))
+		wants(t, ErrFunds)(sk.Transact(ctx, c, transfer))
+
+		bob, cat := History.Step("bob", Period{}), History.Step("cat", Period{})
+		done, err := sk.Transact(ctx, c, []sk.Step{bob, cat})
+		wants(t, nil)(done, err)
+		if got := append(bob.Result(done).Lines, cat.Result(done).Lines...); !slices.Equal(got, []Line{{1, 70}, {2, -70}, {1, 100}}) {
+			t.Errorf("the ledgers have %v", got)
+		}
+	})
+}
+
 func TestACustomersOpenOrdersAreListedByAge(t *testing.T) {
 	shardkeeltest.Run(t, host, func(t *testing.T, k *shardkeeltest.Kit) {
 		ctx, c := t.Context(), k.Cluster()

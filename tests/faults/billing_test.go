@@ -153,7 +153,7 @@ func billAtOneInstant(t *testing.T, lead time.Duration) bool {
 	for first := range 16 {
 		callers.Go(func() {
 			for n := first; n < tenants && !t.Failed() && time.Now().Before(instant); n += 16 {
-				s.ok(s.keyed("up", "tenant", id(n), "sign_up", fmt.Sprintf(`{"email":"%d@example.com","card":"visa","bill_at":%q}`, n, instant.Format(time.RFC3339))), nil)
+				s.ok(s.keyed("up", "signup", id(n), "submit", fmt.Sprintf(`{"email":"%d@example.com","card":"visa","bill_at":%q}`, n, instant.Format(time.RFC3339))), nil)
 				s.ok(s.keyed("use", "tenant", id(n), "use", fmt.Sprintf(`{"id":"all","units":%d}`, n+1)), nil)
 			}
 		})
