@@ -38,7 +38,7 @@
 // and a handler may have run for a call that then fails.
 //
 // What grows, such as a history, belongs in a [Table]. An [Index] finds entities by
-// more than their ids. Both commit with the state.
+// more than their ids. Both commit with the state. [Transact] changes or reads several entities at once.
 //
 // A failed call returns an [*Error], which says whether it can have been applied.
 package shardkeel
