@@ -19,11 +19,12 @@ const (
 	OneTurnOneCommit     Guarantee = "one turn, one commit"
 	NoAnswerBeforeCommit Guarantee = "no answer before its commit"
 	HonestErrors         Guarantee = "honest errors"
+	StrictlySerializable Guarantee = "strictly serializable"
 	// Undecided says that the search ran out of time, which proves nothing and so fails.
 	Undecided Guarantee = "undecided"
 )
 
-// Violation is the first thing found wrong with one entity.
+// Violation is the first thing found wrong with one entity, or with a group of them.
 type Violation struct {
 	Guarantee Guarantee
 	Entity    string
@@ -35,8 +36,16 @@ func (v Violation) String() string {
 }
 
 // Check returns a violation for each entity whose history is not linearizable,
-// or was not found to be within the timeout.
+// or was not found to be within the timeout. If there is none, it does the same
+// for each group of entities that transactions join, and strict serializability.
 func Check(ops []Op, timeout time.Duration) []Violation {
+	if violations := checkEntities(ops, timeout); len(violations) > 0 {
+		return violations
+	}
+	return checkTransactions(ops, timeout)
+}
+
+func checkEntities(ops []Op, timeout time.Duration) []Violation {
 	byEntity := map[string][]Op{}
 	for _, op := range ops {
 		byEntity[op.Entity] = append(byEntity[op.Entity], op)

@@ -6,6 +6,8 @@
 // every answer names the writes behind it and their order, and a write with an
 // unknown outcome needs no search: it is either in a list or not.
 //
+// A transaction is one such call on each of several entities.
+//
 // On the stock worker a document serves: put [] once, append with the patch
 // [{"op":"add","path":"/-","value":N}], and read its view.
 //
@@ -50,6 +52,8 @@ type Op struct {
 	Call   time.Duration `json:"call_ns"`
 	Return time.Duration `json:"return_ns"`
 	Result
+	// Transaction is the same for the calls that make up one, and zero for any other.
+	Transaction int64 `json:"transaction,omitempty"`
 }
 
 // IsWrite reports whether the call was an append.
@@ -96,6 +100,26 @@ func (r *Recorder) Append(client int, entity string, call func(value int64) Resu
 // Read records a call that reads the list. An absent entity is OK and empty.
 func (r *Recorder) Read(client int, entity string, call func() Result) Op {
 	return r.record(Op{Client: client, Entity: entity}, call)
+}
+
+// Transact records a transaction that reads each of the entities, or appends one value to each.
+// One that is OK gives their lists, in the same order.
+func (r *Recorder) Transact(client int, entities []string, writes bool, call func(value int64) (Result, [][]int64)) Result {
+	op := Op{Client: client, Transaction: r.values.Add(1), Call: r.Now()}
+	if writes {
+		op.Value = op.Transaction
+	}
+	result, lists := call(op.Value)
+	op.Result, op.Return = result, r.Now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for i, entity := range entities {
+		if op.Entity = entity; result.Outcome == OK {
+			op.List = lists[i]
+		}
+		r.ops = append(r.ops, op)
+	}
+	return result
 }
 
 func (r *Recorder) record(op Op, call func() Result) Op {
