@@ -34,6 +34,7 @@ func Run(t *testing.T, newCluster func() Cluster) {
 		{"paged gets", testPagedGets},
 		{"big commits", testBigCommits},
 		{"load budget", testLoadBudget},
+		{"loads of held entities", testLoadsOfHeldEntities},
 		{"damaged entities", testDamagedEntities},
 		{"local entities", testLocal},
 		{"generations", testGenerations},
