@@ -258,6 +258,10 @@ components:
         status:
           minimum: 0
           type: integer
+        step:
+          description: The index, from 0, of the transaction's step that has failed.
+          minimum: 0
+          type: integer
       required:
         - code
         - detail
@@ -534,6 +538,45 @@ components:
           type: string
       required:
         - status
+      type: object
+    HeldEntity:
+      additionalProperties: true
+      description: An entity that waits to learn how its transaction has ended, and takes no message until then.
+      properties:
+        age_ms:
+          description: How long it has been held.
+          format: int64
+          minimum: 0
+          type: integer
+        id:
+          description: Empty for a singleton.
+          type: string
+        since:
+          format: date-time
+          type: string
+        type:
+          type: string
+      required:
+        - age_ms
+        - id
+        - since
+        - type
+      type: object
+    HeldList:
+      additionalProperties: true
+      properties:
+        held:
+          description: Those that have been held longest come first.
+          items:
+            $ref: '#/components/schemas/HeldEntity'
+          type: array
+        total:
+          description: How many are held, with those beyond the limit.
+          minimum: 0
+          type: integer
+      required:
+        - held
+        - total
       type: object
     Index:
       additionalProperties: true
@@ -862,6 +905,10 @@ components:
           description: The HTTP status.
           maximum: 599
           minimum: 400
+          type: integer
+        step:
+          description: The index, from 0, of the transaction's step that has failed.
+          minimum: 0
           type: integer
         title:
           description: The name of the status.
@@ -1528,6 +1575,39 @@ paths:
       summary: List the workers' dispatchers and pools
       tags:
         - cluster
+  /v1/cluster/held:
+    get:
+      description: Every shard is read in Redis, so it needs no worker.
+      operationId: listHeld
+      parameters:
+        - $ref: '#/components/parameters/Limit'
+        - description: Only those of this type or singleton.
+          in: query
+          name: type
+          schema:
+            type: string
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/HeldList'
+          description: The held entities.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the entities that transactions hold
+      tags:
+        - data
   /v1/cluster/indexes:
     get:
       description: Every shard of each index is read in Redis.

@@ -513,6 +513,10 @@ components:
           maximum: 599
           minimum: 400
           type: integer
+        step:
+          description: The index, from 0, of the transaction's step that has failed.
+          minimum: 0
+          type: integer
         title:
           description: The name of the status.
           type: string
@@ -557,6 +561,74 @@ components:
         - expires_at
         - ticket
       type: object
+    Transaction:
+      additionalProperties: false
+      description: Calls that take effect together or not at all.
+      properties:
+        steps:
+          description: Those of one entity run in this order.
+          items:
+            $ref: '#/components/schemas/TransactionStep'
+          maxItems: 100
+          minItems: 1
+          type: array
+      required:
+        - steps
+      type: object
+    TransactionResult:
+      additionalProperties: true
+      description: What one step has given.
+      properties:
+        result:
+          description: What its handler returned, or `{}`.
+          x-go-type: json.RawMessage
+        version:
+          description: The entity's version after the step, without an ETag's quotes. It is absent while nothing is stored.
+          type: string
+      required:
+        - result
+      type: object
+    TransactionResults:
+      additionalProperties: true
+      description: The answer to a transaction that has committed.
+      properties:
+        results:
+          description: In the order of the steps.
+          items:
+            $ref: '#/components/schemas/TransactionResult'
+          type: array
+      required:
+        - results
+      type: object
+    TransactionStep:
+      additionalProperties: false
+      description: One call of a transaction. It has a `type` and an `id`, or else a `singleton`.
+      properties:
+        id:
+          description: The entity's id, with no percent-encoding.
+          type: string
+        if_match:
+          description: >-
+            A version, an ETag, or `*` for any stored entity. Unless the entity had it before the
+            transaction, the answer is 412.
+          minLength: 1
+          type: string
+        input:
+          description: The input of a command or a query.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+        method:
+          description: A public command or query, `view` or `delete`.
+          type: string
+        singleton:
+          description: The name of a singleton.
+          type: string
+        type:
+          description: The name of an entity type that is not local.
+          type: string
+      required:
+        - method
+      type: object
     Value:
       description: Any JSON value. The method decides its shape.
       x-go-type: json.RawMessage
@@ -564,7 +636,8 @@ components:
     bearer:
       description: >-
         The secret of an API key, or a JWT. A GET needs the scope `read`, and a POST or DELETE
-        `write`, which includes `read`; either may be narrowed to a name, a method, and an id or its prefix. A gateway
+        `write`, which includes `read`; a transaction needs that of each step. Either may be narrowed
+        to a name, a method, and an id or its prefix. A gateway
         with neither keys nor JWT settings ignores it.
       scheme: bearer
       type: http
@@ -1556,12 +1629,70 @@ paths:
       summary: Run a singleton's command
       tags:
         - singletons
+  /v1/transactions:
+    post:
+      description: >-
+        All steps take effect, or none does. A step's failure is the problem of the whole call, with the
+        step's index in `step`. Each step needs the scope that it would need alone. `Idempotency-Key`
+        belongs to the caller and the set of entities, and is ignored where all steps only read.
+        `If-Match`, `If-None-Match` and `Shardkeel-Delay` give 400.
+      operationId: runTransaction
+      parameters:
+        - $ref: '#/components/parameters/IdempotencyKey'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Transaction'
+        description: It is read as JSON whatever its `Content-Type`. By default it can have 1 MiB and 64 levels.
+        required: true
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/TransactionResults'
+          description: The transaction has committed.
+          headers:
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '412':
+          $ref: '#/components/responses/PreconditionFailed'
+        '413':
+          $ref: '#/components/responses/TooLarge'
+        '415':
+          $ref: '#/components/responses/UnsupportedEncoding'
+        '422':
+          $ref: '#/components/responses/IdempotencyMismatch'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Run a transaction
+      tags:
+        - entities
 security:
   - bearer: []
 servers:
   - url: http://127.0.0.1:8080
 tags:
-  - description: Commands, queries, views, deletes and events.
+  - description: Commands, queries, views, deletes, events and transactions.
     name: entities
   - description: The gateway process itself, and the webhooks that it receives.
     name: gateway

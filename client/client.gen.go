@@ -200,6 +200,9 @@ type Problem struct {
 	// Status The HTTP status.
 	Status int `json:"status"`
 
+	// Step The index, from 0, of the transaction's step that has failed.
+	Step *int `json:"step,omitempty"`
+
 	// Title The name of the status.
 	Title string `json:"title"`
 
@@ -226,6 +229,48 @@ type StreamTicket struct {
 
 	// Ticket The value for `_ticket`. It needs no percent-encoding.
 	Ticket string `json:"ticket"`
+}
+
+// Transaction Calls that take effect together or not at all.
+type Transaction struct {
+	// Steps Those of one entity run in this order.
+	Steps []TransactionStep `json:"steps"`
+}
+
+// TransactionResult What one step has given.
+type TransactionResult struct {
+	// Result What its handler returned, or `{}`.
+	Result json.RawMessage `json:"result"`
+
+	// Version The entity's version after the step, without an ETag's quotes. It is absent while nothing is stored.
+	Version *string `json:"version,omitempty"`
+}
+
+// TransactionResults The answer to a transaction that has committed.
+type TransactionResults struct {
+	// Results In the order of the steps.
+	Results []TransactionResult `json:"results"`
+}
+
+// TransactionStep One call of a transaction. It has a `type` and an `id`, or else a `singleton`.
+type TransactionStep struct {
+	// ID The entity's id, with no percent-encoding.
+	ID *string `json:"id,omitempty"`
+
+	// IfMatch A version, an ETag, or `*` for any stored entity. Unless the entity had it before the transaction, the answer is 412.
+	IfMatch *string `json:"if_match,omitempty"`
+
+	// Input The input of a command or a query.
+	Input json.RawMessage `json:"input,omitempty"`
+
+	// Method A public command or query, `view` or `delete`.
+	Method string `json:"method"`
+
+	// Singleton The name of a singleton.
+	Singleton *string `json:"singleton,omitempty"`
+
+	// Type The name of an entity type that is not local.
+	Type *string `json:"type,omitempty"`
 }
 
 // Value Any JSON value. The method decides its shape.
@@ -522,6 +567,12 @@ type RunSingletonCommandParams struct {
 	ShardkeelDelay *Delay `json:"Shardkeel-Delay,omitempty"`
 }
 
+// RunTransactionParams defines parameters for RunTransaction.
+type RunTransactionParams struct {
+	// IdempotencyKey 1 to 255 bytes of printable ASCII, bare or in double quotes. A repeat by the same caller to the same entity gets the first result or rejection again, for 24 hours by default. A local type answers 400.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+}
+
 // RunCommandJSONRequestBody defines body for RunCommand for application/json ContentType.
 type RunCommandJSONRequestBody = Value
 
@@ -530,6 +581,9 @@ type CallServiceJSONRequestBody = Value
 
 // RunSingletonCommandJSONRequestBody defines body for RunSingletonCommand for application/json ContentType.
 type RunSingletonCommandJSONRequestBody = Value
+
+// RunTransactionJSONRequestBody defines body for RunTransaction for application/json ContentType.
+type RunTransactionJSONRequestBody = Transaction
 
 // RequestEditorFn is the function signature for the RequestEditor callback function
 type RequestEditorFn func(ctx context.Context, req *http.Request) error
@@ -791,6 +845,24 @@ type ClientInterface interface {
 	//
 	// Corresponds with POST /v1/singletons/{name}/{method} (the `RunSingletonCommand` operationId).
 	RunSingletonCommand(ctx context.Context, name Name, method Method, params *RunSingletonCommandParams, body RunSingletonCommandJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RunTransactionWithBody Run a transaction
+	//
+	// All steps take effect, or none does. A step's failure is the problem of the whole call, with the step's index in `step`. Each step needs the scope that it would need alone. `Idempotency-Key` belongs to the caller and the set of entities, and is ignored where all steps only read. `If-Match`, `If-None-Match` and `Shardkeel-Delay` give 400.
+	//
+	// Takes any type of body and a specified content type.
+	//
+	// Corresponds with POST /v1/transactions (the `RunTransaction` operationId).
+	RunTransactionWithBody(ctx context.Context, params *RunTransactionParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RunTransaction Run a transaction
+	//
+	// All steps take effect, or none does. A step's failure is the problem of the whole call, with the step's index in `step`. Each step needs the scope that it would need alone. `Idempotency-Key` belongs to the caller and the set of entities, and is ignored where all steps only read. `If-Match`, `If-None-Match` and `Shardkeel-Delay` give 400.
+	//
+	// Takes a body of the `application/json` content type.
+	//
+	// Corresponds with POST /v1/transactions (the `RunTransaction` operationId).
+	RunTransaction(ctx context.Context, params *RunTransactionParams, body RunTransactionJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error)
 }
 
 // GetHealth Check that the process answers
@@ -1220,6 +1292,44 @@ func (c *Client) RunSingletonCommandWithBody(ctx context.Context, name Name, met
 // Corresponds with POST /v1/singletons/{name}/{method} (the `RunSingletonCommand` operationId).
 func (c *Client) RunSingletonCommand(ctx context.Context, name Name, method Method, params *RunSingletonCommandParams, body RunSingletonCommandJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewRunSingletonCommandRequest(c.Server, name, method, params, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
+// RunTransactionWithBody Run a transaction
+//
+// All steps take effect, or none does. A step's failure is the problem of the whole call, with the step's index in `step`. Each step needs the scope that it would need alone. `Idempotency-Key` belongs to the caller and the set of entities, and is ignored where all steps only read. `If-Match`, `If-None-Match` and `Shardkeel-Delay` give 400.
+//
+// Takes any type of body and a specified content type.
+//
+// Corresponds with POST /v1/transactions (the `RunTransaction` operationId).
+func (c *Client) RunTransactionWithBody(ctx context.Context, params *RunTransactionParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRunTransactionRequestWithBody(c.Server, params, contentType, body)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
+// RunTransaction Run a transaction
+//
+// All steps take effect, or none does. A step's failure is the problem of the whole call, with the step's index in `step`. Each step needs the scope that it would need alone. `Idempotency-Key` belongs to the caller and the set of entities, and is ignored where all steps only read. `If-Match`, `If-None-Match` and `Shardkeel-Delay` give 400.
+//
+// Takes a body of the `application/json` content type.
+//
+// Corresponds with POST /v1/transactions (the `RunTransaction` operationId).
+func (c *Client) RunTransaction(ctx context.Context, params *RunTransactionParams, body RunTransactionJSONRequestBody, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRunTransactionRequest(c.Server, params, body)
 	if err != nil {
 		return nil, err
 	}
@@ -2771,6 +2881,61 @@ func NewRunSingletonCommandRequestWithBody(server string, name Name, method Meth
 	return req, nil
 }
 
+// NewRunTransactionRequest calls the generic RunTransaction builder with application/json body
+func NewRunTransactionRequest(server string, params *RunTransactionParams, body RunTransactionJSONRequestBody) (*http.Request, error) {
+	var bodyReader io.Reader
+	buf, err := runtime.JSONMarshal(body)
+	if err != nil {
+		return nil, err
+	}
+	bodyReader = bytes.NewReader(buf)
+	return NewRunTransactionRequestWithBody(server, params, "application/json", bodyReader)
+}
+
+// NewRunTransactionRequestWithBody constructs an http.Request for the RunTransaction method, with any body, and a specified content type
+func NewRunTransactionRequestWithBody(server string, params *RunTransactionParams, contentType string, body io.Reader) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/transactions"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), body)
+	if err != nil {
+		return nil, err
+	}
+
+	req.Header.Add("Content-Type", contentType)
+
+	if params != nil {
+
+		if params.IdempotencyKey != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Idempotency-Key", *params.IdempotencyKey, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Idempotency-Key", headerParam0)
+		}
+
+	}
+
+	return req, nil
+}
+
 func (c *Client) applyEditors(ctx context.Context, req *http.Request, additionalEditors []RequestEditorFn) error {
 	for _, r := range c.RequestEditors {
 		if err := r(ctx, req); err != nil {
@@ -3037,6 +3202,24 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /v1/singletons/{name}/{method} (the `RunSingletonCommand` operationId).
 	RunSingletonCommandWithResponse(ctx context.Context, name Name, method Method, params *RunSingletonCommandParams, body RunSingletonCommandJSONRequestBody, reqEditors ...RequestEditorFn) (*RunSingletonCommandResponse, error)
+
+	// RunTransactionWithBodyWithResponse Run a transaction
+	//
+	// All steps take effect, or none does. A step's failure is the problem of the whole call, with the step's index in `step`. Each step needs the scope that it would need alone. `Idempotency-Key` belongs to the caller and the set of entities, and is ignored where all steps only read. `If-Match`, `If-None-Match` and `Shardkeel-Delay` give 400.
+	//
+	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/transactions (the `RunTransaction` operationId).
+	RunTransactionWithBodyWithResponse(ctx context.Context, params *RunTransactionParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RunTransactionResponse, error)
+
+	// RunTransactionWithResponse Run a transaction
+	//
+	// All steps take effect, or none does. A step's failure is the problem of the whole call, with the step's index in `step`. Each step needs the scope that it would need alone. `Idempotency-Key` belongs to the caller and the set of entities, and is ignored where all steps only read. `If-Match`, `If-None-Match` and `Shardkeel-Delay` give 400.
+	//
+	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/transactions (the `RunTransaction` operationId).
+	RunTransactionWithResponse(ctx context.Context, params *RunTransactionParams, body RunTransactionJSONRequestBody, reqEditors ...RequestEditorFn) (*RunTransactionResponse, error)
 }
 
 type GetHealthResponse struct {
@@ -6056,6 +6239,194 @@ func (r RunSingletonCommandResponse) ContentType() string {
 	return ""
 }
 
+// RunTransactionResponse200Headers the declared response headers of an HTTP 200 response for RunTransaction
+type RunTransactionResponse200Headers struct {
+	IdempotentReplayed *bool
+}
+
+// RunTransactionResponse401Headers the declared response headers of an HTTP 401 response for RunTransaction
+type RunTransactionResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// RunTransactionResponse405Headers the declared response headers of an HTTP 405 response for RunTransaction
+type RunTransactionResponse405Headers struct {
+	Allow *string
+}
+
+// RunTransactionResponse422Headers the declared response headers of an HTTP 422 response for RunTransaction
+type RunTransactionResponse422Headers struct {
+	IdempotentReplayed *bool
+}
+
+// RunTransactionResponse429Headers the declared response headers of an HTTP 429 response for RunTransaction
+type RunTransactionResponse429Headers struct {
+	RetryAfter int
+}
+
+// RunTransactionResponse4XXHeaders the declared response headers of an HTTP 4XX response for RunTransaction
+type RunTransactionResponse4XXHeaders struct {
+	IdempotentReplayed *bool
+}
+
+// RunTransactionResponse503Headers the declared response headers of an HTTP 503 response for RunTransaction
+type RunTransactionResponse503Headers struct {
+	RetryAfter int
+}
+
+type RunTransactionResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *TransactionResults
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON405 the response for an HTTP 405 `application/problem+json` response
+	ApplicationProblemJSON405 *MethodNotAllowed
+	// ApplicationProblemJSON412 the response for an HTTP 412 `application/problem+json` response
+	ApplicationProblemJSON412 *PreconditionFailed
+	// ApplicationProblemJSON413 the response for an HTTP 413 `application/problem+json` response
+	ApplicationProblemJSON413 *TooLarge
+	// ApplicationProblemJSON415 the response for an HTTP 415 `application/problem+json` response
+	ApplicationProblemJSON415 *UnsupportedEncoding
+	// ApplicationProblemJSON422 the response for an HTTP 422 `application/problem+json` response
+	ApplicationProblemJSON422 *IdempotencyMismatch
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON4XX the response for an HTTP 4XX `application/problem+json` response
+	ApplicationProblemJSON4XX *Rejected
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// ApplicationProblemJSON504 the response for an HTTP 504 `application/problem+json` response
+	ApplicationProblemJSON504 *OutcomeUnknown
+	// Headers200 the parsed response headers for an HTTP 200 response
+	Headers200 *RunTransactionResponse200Headers
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *RunTransactionResponse401Headers
+	// Headers405 the parsed response headers for an HTTP 405 response
+	Headers405 *RunTransactionResponse405Headers
+	// Headers422 the parsed response headers for an HTTP 422 response
+	Headers422 *RunTransactionResponse422Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *RunTransactionResponse429Headers
+	// Headers4XX the parsed response headers for an HTTP 4XX response
+	Headers4XX *RunTransactionResponse4XXHeaders
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *RunTransactionResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r RunTransactionResponse) GetJSON200() *TransactionResults {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON404() *NotFound {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON405 returns the response for an HTTP 405 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON405() *MethodNotAllowed {
+	return r.ApplicationProblemJSON405
+}
+
+// GetApplicationProblemJSON412 returns the response for an HTTP 412 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON412() *PreconditionFailed {
+	return r.ApplicationProblemJSON412
+}
+
+// GetApplicationProblemJSON413 returns the response for an HTTP 413 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON413() *TooLarge {
+	return r.ApplicationProblemJSON413
+}
+
+// GetApplicationProblemJSON415 returns the response for an HTTP 415 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON415() *UnsupportedEncoding {
+	return r.ApplicationProblemJSON415
+}
+
+// GetApplicationProblemJSON422 returns the response for an HTTP 422 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON422() *IdempotencyMismatch {
+	return r.ApplicationProblemJSON422
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON4XX returns the response for an HTTP 4XX `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON4XX() *Rejected {
+	return r.ApplicationProblemJSON4XX
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetApplicationProblemJSON504 returns the response for an HTTP 504 `application/problem+json` response
+func (r RunTransactionResponse) GetApplicationProblemJSON504() *OutcomeUnknown {
+	return r.ApplicationProblemJSON504
+}
+
+// GetBody returns the raw response body bytes
+func (r RunTransactionResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r RunTransactionResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r RunTransactionResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r RunTransactionResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // GetHealthWithResponse Check that the process answers
 //
 // It never depends on Redis.
@@ -6427,6 +6798,36 @@ func (c *ClientWithResponses) RunSingletonCommandWithResponse(ctx context.Contex
 		return nil, err
 	}
 	return ParseRunSingletonCommandResponse(rsp)
+}
+
+// RunTransactionWithBodyWithResponse Run a transaction
+//
+// All steps take effect, or none does. A step's failure is the problem of the whole call, with the step's index in `step`. Each step needs the scope that it would need alone. `Idempotency-Key` belongs to the caller and the set of entities, and is ignored where all steps only read. `If-Match`, `If-None-Match` and `Shardkeel-Delay` give 400.
+//
+// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/transactions (the `RunTransaction` operationId).
+func (c *ClientWithResponses) RunTransactionWithBodyWithResponse(ctx context.Context, params *RunTransactionParams, contentType string, body io.Reader, reqEditors ...RequestEditorFn) (*RunTransactionResponse, error) {
+	rsp, err := c.RunTransactionWithBody(ctx, params, contentType, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRunTransactionResponse(rsp)
+}
+
+// RunTransactionWithResponse Run a transaction
+//
+// All steps take effect, or none does. A step's failure is the problem of the whole call, with the step's index in `step`. Each step needs the scope that it would need alone. `Idempotency-Key` belongs to the caller and the set of entities, and is ignored where all steps only read. `If-Match`, `If-None-Match` and `Shardkeel-Delay` give 400.
+//
+// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/transactions (the `RunTransaction` operationId).
+func (c *ClientWithResponses) RunTransactionWithResponse(ctx context.Context, params *RunTransactionParams, body RunTransactionJSONRequestBody, reqEditors ...RequestEditorFn) (*RunTransactionResponse, error) {
+	rsp, err := c.RunTransaction(ctx, params, body, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRunTransactionResponse(rsp)
 }
 
 // ParseGetHealthResponse parses an HTTP response from a GetHealthWithResponse call
@@ -9598,6 +9999,203 @@ func ParseRunSingletonCommandResponse(rsp *http.Response) (*RunSingletonCommandR
 		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers RunSingletonCommandResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseRunTransactionResponse parses an HTTP response from a RunTransactionWithResponse call
+func ParseRunTransactionResponse(rsp *http.Response) (*RunTransactionResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &RunTransactionResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest TransactionResults
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest NotFound
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 405:
+		var dest MethodNotAllowed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON405 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 412:
+		var dest PreconditionFailed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON412 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 413:
+		var dest TooLarge
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON413 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 415:
+		var dest UnsupportedEncoding
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON415 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 422:
+		var dest IdempotencyMismatch
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON422 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode/100 == 4:
+		var dest Rejected
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON4XX = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 504:
+		var dest OutcomeUnknown
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON504 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 200:
+		var headers RunTransactionResponse200Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers200 = &headers
+	case rsp.StatusCode == 401:
+		var headers RunTransactionResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 405:
+		var headers RunTransactionResponse405Headers
+		if values := rsp.Header.Values("Allow"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Allow", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.Allow = &value
+		}
+		response.Headers405 = &headers
+	case rsp.StatusCode == 422:
+		var headers RunTransactionResponse422Headers
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers422 = &headers
+	case rsp.StatusCode == 429:
+		var headers RunTransactionResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode/100 == 4:
+		var headers RunTransactionResponse4XXHeaders
+		if values := rsp.Header.Values("Idempotent-Replayed"); len(values) > 0 {
+			var value bool
+			if err := runtime.BindStyledParameterWithOptions("simple", "Idempotent-Replayed", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "boolean", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.IdempotentReplayed = &value
+		}
+		response.Headers4XX = &headers
+	case rsp.StatusCode == 503:
+		var headers RunTransactionResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

@@ -257,6 +257,9 @@ type Cause struct {
 	Code   string `json:"code"`
 	Detail string `json:"detail"`
 	Status int    `json:"status"`
+
+	// Step The index, from 0, of the transaction's step that has failed.
+	Step *int `json:"step,omitempty"`
 }
 
 // DeadLetter A timer or a send that was given up.
@@ -405,6 +408,26 @@ type EntityTypeList struct {
 type Health struct {
 	// Status Always `ok`.
 	Status string `json:"status"`
+}
+
+// HeldEntity An entity that waits to learn how its transaction has ended, and takes no message until then.
+type HeldEntity struct {
+	// AgeMs How long it has been held.
+	AgeMs int64 `json:"age_ms"`
+
+	// ID Empty for a singleton.
+	ID    string    `json:"id"`
+	Since time.Time `json:"since"`
+	Type  string    `json:"type"`
+}
+
+// HeldList defines model for HeldList.
+type HeldList struct {
+	// Held Those that have been held longest come first.
+	Held []HeldEntity `json:"held"`
+
+	// Total How many are held, with those beyond the limit.
+	Total int `json:"total"`
 }
 
 // Index One version of an index, and how far its build has come.
@@ -591,6 +614,9 @@ type Problem struct {
 
 	// Status The HTTP status.
 	Status int `json:"status"`
+
+	// Step The index, from 0, of the transaction's step that has failed.
+	Step *int `json:"step,omitempty"`
 
 	// Title The name of the status.
 	Title string `json:"title"`
@@ -866,6 +892,15 @@ type ListDeadLettersParams struct {
 	Type *string `form:"type,omitempty" json:"type,omitempty"`
 }
 
+// ListHeldParams defines parameters for ListHeld.
+type ListHeldParams struct {
+	// Limit The most items that the page may have.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Type Only those of this type or singleton.
+	Type *string `form:"type,omitempty" json:"type,omitempty"`
+}
+
 // ListIndexesParams defines parameters for ListIndexes.
 type ListIndexesParams struct {
 	// Type Only those of this type.
@@ -1064,6 +1099,13 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/cluster/dispatchers (the `ListDispatchers` operationId).
 	ListDispatchers(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListHeld List the entities that transactions hold
+	//
+	// Every shard is read in Redis, so it needs no worker.
+	//
+	// Corresponds with GET /v1/cluster/held (the `ListHeld` operationId).
+	ListHeld(ctx context.Context, params *ListHeldParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListIndexes List the indexes and their builds
 	//
@@ -1333,6 +1375,23 @@ func (c *Client) RetryDeadLetter(ctx context.Context, id DeadLetterID, reqEditor
 // Corresponds with GET /v1/cluster/dispatchers (the `ListDispatchers` operationId).
 func (c *Client) ListDispatchers(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewListDispatchersRequest(c.Server)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
+// ListHeld List the entities that transactions hold
+//
+// Every shard is read in Redis, so it needs no worker.
+//
+// Corresponds with GET /v1/cluster/held (the `ListHeld` operationId).
+func (c *Client) ListHeld(ctx context.Context, params *ListHeldParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListHeldRequest(c.Server, params)
 	if err != nil {
 		return nil, err
 	}
@@ -1969,6 +2028,72 @@ func NewListDispatchersRequest(server string) (*http.Request, error) {
 	queryURL, err := resolve(serverURL, operationPath)
 	if err != nil {
 		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewListHeldRequest constructs an http.Request for the ListHeld method
+func NewListHeldRequest(server string, params *ListHeldParams) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/cluster/held"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Limit != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if params.Type != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "type", *params.Type, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
 	}
 
 	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
@@ -3044,6 +3169,15 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/cluster/dispatchers (the `ListDispatchers` operationId).
 	ListDispatchersWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*ListDispatchersResponse, error)
 
+	// ListHeldWithResponse List the entities that transactions hold
+	//
+	// Every shard is read in Redis, so it needs no worker.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/cluster/held (the `ListHeld` operationId).
+	ListHeldWithResponse(ctx context.Context, params *ListHeldParams, reqEditors ...RequestEditorFn) (*ListHeldResponse, error)
+
 	// ListIndexesWithResponse List the indexes and their builds
 	//
 	// Every shard of each index is read in Redis.
@@ -3926,6 +4060,103 @@ func (r ListDispatchersResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r ListDispatchersResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ListHeldResponse401Headers the declared response headers of an HTTP 401 response for ListHeld
+type ListHeldResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// ListHeldResponse503Headers the declared response headers of an HTTP 503 response for ListHeld
+type ListHeldResponse503Headers struct {
+	RetryAfter int
+}
+
+type ListHeldResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *HeldList
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *ListHeldResponse401Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *ListHeldResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListHeldResponse) GetJSON200() *HeldList {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r ListHeldResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r ListHeldResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r ListHeldResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r ListHeldResponse) GetApplicationProblemJSON404() *NotFound {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r ListHeldResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r ListHeldResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetBody returns the raw response body bytes
+func (r ListHeldResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListHeldResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListHeldResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListHeldResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -5954,6 +6185,21 @@ func (c *ClientWithResponses) ListDispatchersWithResponse(ctx context.Context, r
 	return ParseListDispatchersResponse(rsp)
 }
 
+// ListHeldWithResponse List the entities that transactions hold
+//
+// Every shard is read in Redis, so it needs no worker.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/cluster/held (the `ListHeld` operationId).
+func (c *ClientWithResponses) ListHeldWithResponse(ctx context.Context, params *ListHeldParams, reqEditors ...RequestEditorFn) (*ListHeldResponse, error) {
+	rsp, err := c.ListHeld(ctx, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListHeldResponse(rsp)
+}
+
 // ListIndexesWithResponse List the indexes and their builds
 //
 // Every shard of each index is read in Redis.
@@ -6885,6 +7131,97 @@ func ParseListDispatchersResponse(rsp *http.Response) (*ListDispatchersResponse,
 		response.Headers401 = &headers
 	case rsp.StatusCode == 503:
 		var headers ListDispatchersResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListHeldResponse parses an HTTP response from a ListHeldWithResponse call
+func ParseListHeldResponse(rsp *http.Response) (*ListHeldResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListHeldResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest HeldList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest NotFound
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers ListHeldResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 503:
+		var headers ListHeldResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

@@ -88,7 +88,7 @@ func TestForeignPagesWithoutKeys(t *testing.T) {
 				"Host: host.docker.internal":   loopback,
 			} {
 				tunnelled := strings.HasPrefix(path, "/v1/hooks/") && strings.HasPrefix(header, "Host: ")
-				if a := g.do(method, path, "", header); refused && !tunnelled {
+				if a := g.do(method, path, exampleBody(path), header); refused && !tunnelled {
 					a.wantProblem(403, "forbidden", "without API keys")
 					g.wantNoCall()
 				} else {

@@ -58,6 +58,7 @@ func need(adminAPI bool, method, pattern string) string {
 		{"{type}/{id}/_ticket", "ticket"},
 		{"{type}/{id}/_messages", "message"},
 		{"{type}/{id}/{method}", "method"},
+		{"/v1/transactions", "method"}, // that of its one step
 		{"{name}/_events", "singleton-events"},
 		{"{name}/_ticket", "singleton-events"},
 		{"{name}/_messages", "singleton-message"},
@@ -184,7 +185,7 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 				if needed == "open" || slices.Contains(strings.Fields(c.reach), needed) {
 					want = 200
 				}
-				a := g.do(op[0], example.Replace(op[1])+c.query, "", c.headers...)
+				a := g.do(op[0], example.Replace(op[1])+c.query, exampleBody(op[1]), c.headers...)
 				calls := g.takeCalls()
 				switch {
 				case want == 200 && a.status < 300:

@@ -42,10 +42,29 @@ func answerAnything(req *call.Request) call.Reply {
 		return call.Reply{Err: call.Errorf(call.CodeUnknownType, "the type has gone")}
 	case req.Kind == call.Status:
 		return call.Reply{Body: []byte(`{"status":"done"}`)}
+	case req.Kind == call.Transact:
+		return call.Reply{Body: []byte(`{"results":[{"result":{"value":2},"version":"v1"}]}`)}
 	case req.Async:
 		return call.Reply{Body: []byte(`{"message_id":"m1"}`)}
 	}
 	return call.Reply{Body: []byte(`{"value":2}`), Version: "v1"}
+}
+
+// planCommands takes every step for a command.
+func planCommands(req *call.Request) *call.Error {
+	for i, step := range req.Transaction.Steps {
+		step.Kind, step.Index = call.Command, i
+		req.Transaction.Parts = append(req.Transaction.Parts, call.Part{Type: step.Name(), Steps: []call.Step{step}})
+	}
+	return nil
+}
+
+// exampleBody is one that a route takes.
+func exampleBody(pattern string) string {
+	if pattern == "/v1/transactions" {
+		return `{"steps":[{"type":"counter","id":"a","method":"add"}]}`
+	}
+	return ""
 }
 
 func feedReply(feed call.Feed) call.Reply {
@@ -139,7 +158,7 @@ func (g *gateway) recording(next httpapi.Caller) httpapi.Caller {
 
 func servePublic(t *testing.T, o httpapi.Options) *gateway {
 	g := &gateway{t: t, api: apitest.Public}
-	o.Caller = g.recording(o.Caller)
+	o.Caller, o.Plan = g.recording(o.Caller), planCommands
 	if o.Finder == nil {
 		o.Finder = finderFunc(func(q *call.IndexQuery) (call.IndexPage, *call.Error) {
 			return call.IndexPage{}, o.Caller.Call(t.Context(), &q.Request).Err

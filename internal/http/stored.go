@@ -25,6 +25,7 @@ type Stored interface {
 	Inspect(ctx context.Context, target admin.Target) (admin.Entity, *call.Error)
 	Rows(ctx context.Context, q admin.RowQuery) (admin.RowList, *call.Error)
 	Indexes(ctx context.Context, typ string) ([]admin.Index, *call.Error)
+	Held(ctx context.Context, typ string, limit int) (admin.HeldList, *call.Error)
 	Remove(ctx context.Context, target admin.Target) *call.Error
 	DeleteType(ctx context.Context, typ, confirm string) *call.Error
 
@@ -91,6 +92,20 @@ func listIndexes(x *exchange) *call.Error {
 	return show(x, func(ctx context.Context) (map[string]any, *call.Error) {
 		indexes, err := x.opts.Cluster.Indexes(ctx, q.Get("type"))
 		return map[string]any{"indexes": list(indexes)}, err
+	})
+}
+
+func listHeld(x *exchange) *call.Error {
+	q, err := x.adminQuery("limit", "type")
+	if err != nil {
+		return err
+	}
+	limit, err := readLimit(q, "limit", defaultPageLimit, maxPageLimit)
+	if err != nil {
+		return err
+	}
+	return show(x, func(ctx context.Context) (admin.HeldList, *call.Error) {
+		return x.opts.Cluster.Held(ctx, q.Get("type"), limit)
 	})
 }
 

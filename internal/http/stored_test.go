@@ -24,6 +24,10 @@ func (c fakeCluster) Rows(_ context.Context, q admin.RowQuery) (admin.RowList, *
 
 func (c fakeCluster) Indexes(context.Context, string) ([]admin.Index, *call.Error) { return nil, c.err }
 
+func (c fakeCluster) Held(_ context.Context, _ string, limit int) (admin.HeldList, *call.Error) {
+	return admin.HeldList{Held: []admin.Held{}, Total: limit}, c.err
+}
+
 func (c fakeCluster) DeadLetters(context.Context, string, admin.Page) (admin.DeadLetterList, *call.Error) {
 	return admin.DeadLetterList{DeadLetters: []admin.DeadLetter{}}, c.err
 }
@@ -38,9 +42,11 @@ func TestParametersOfTheStoredRoutes(t *testing.T) {
 	g := serveAdmin(t, httpapi.Options{Cluster: fakeCluster{}})
 	g.do("GET", entities, "").want(200, `{"ids":["counter","","100"]}`)
 	g.do("GET", entities+"?prefix=a%2F&limit=7&cursor=c", "").want(200, `{"ids":["counter","a/","7"],"cursor":"c"}`)
+	g.do("GET", "/v1/cluster/held?limit=7", "").want(200, `{"held":[],"total":7}`)
 	for _, query := range []string{"limit=0", "limit=1001", "limit=", "limit=x", "limit=1&limit=2", "prefx=a", "cursor=%zz"} {
 		g.do("GET", entities+"?"+query, "").wantProblem(400, "invalid_request", "")
 		g.do("GET", "/v1/cluster/dead-letters?"+query, "").wantProblem(400, "invalid_request", "")
+		g.do("GET", "/v1/cluster/held?"+query, "").wantProblem(400, "invalid_request", "")
 	}
 	g.do("DELETE", entities+"/what?now", "").wantProblem(400, "invalid_request", "%3F")
 	g.do("DELETE", entities+"/a", "", `If-Match: "v"`).wantProblem(400, "invalid_request", "condition")

@@ -60,6 +60,9 @@ func decodeSteps(body []byte) ([]call.Step, *call.Error) {
 		if s.Input.Kind() != 'n' {
 			steps[i].Input = []byte(s.Input)
 		}
+		if steps[i].Input != nil && (s.Method == call.ViewMethod || s.Method == call.DeleteMethod) {
+			return nil, call.Errorf(call.CodeInvalidRequest, `a %s takes no "input"; leave it out`, s.Method).At(i)
+		}
 		if s.IfMatch == nil {
 			continue
 		} else if *s.IfMatch == "" {

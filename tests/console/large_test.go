@@ -89,6 +89,10 @@ func (l *large) DeadLetters(context.Context, string, admin.Page) (admin.DeadLett
 	return list, nil
 }
 
+func (l *large) Held(context.Context, string, int) (admin.HeldList, *call.Error) {
+	return admin.HeldList{Held: []admin.Held{{Type: "wallet", ID: markup, Since: time.Now(), AgeMillis: 61500}}, Total: 3}, nil
+}
+
 func (l *large) Messages(_ context.Context, filter admin.MessageFilter, _ admin.Page) (admin.MessageList, *call.Error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -189,13 +193,14 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 	b.sees("main", markup)
 	b.sees("main", "No live worker hosts the receiver")
 	b.sees("main", "timer daily")
+	b.await(`/wallet\/<img.*61\.5 s\s*And 2 more/s.test(text('#held')) && count('main img') === 0`)
 	b.photograph("messages")
 	b.typeIn(`[data-key="Give up running"]`, enter+tab+enter)
 	b.sees("main", "409 already_started")
 	b.typeIn("#type", "order"+enter)
-	b.await(`count('tbody tr') === 2`)
+	b.await(`count('section:first-child tbody tr') === 2`)
 	b.typeIn("#reason", "r")
-	b.await(`count('tbody tr') === 1`)
+	b.await(`count('section:first-child tbody tr') === 1`)
 	b.typeIn(`[data-key="Give up tick"]`, enter+tab+enter)
 	b.sees("main", "No waiting messages")
 

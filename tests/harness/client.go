@@ -67,6 +67,11 @@ func (c *Client) Command(typ, id, method, body string, headers ...string) *Respo
 	return c.Do(http.MethodPost, EntityPath(typ, id)+"/"+method, body, headers...)
 }
 
+// Transact runs a transaction of steps, each a JSON object.
+func (c *Client) Transact(steps []string, headers ...string) *Response {
+	return c.Do(http.MethodPost, "/v1/transactions", `{"steps":[`+strings.Join(steps, ",")+`]}`, headers...)
+}
+
 // View reads an entity's public view.
 func (c *Client) View(typ, id string, headers ...string) *Response {
 	return c.Do(http.MethodGet, EntityPath(typ, id), "", headers...)
@@ -139,6 +144,7 @@ type Problem struct {
 	Outcome string `json:"outcome"`
 	Detail  string `json:"detail"`
 	TraceID string `json:"trace_id"`
+	Step    *int   `json:"step"`
 }
 
 func (r *Response) String() string {
@@ -178,6 +184,15 @@ func (r *Response) WantRefusal(t testing.TB, status int, code string) *Response 
 	t.Helper()
 	if r.Status != status || r.Problem.Code != code || r.Problem.Outcome != call.NotApplied {
 		t.Fatalf("got %v, want %d %s, not applied", r, status, code)
+	}
+	return r
+}
+
+// WantStep ends the test unless the response is a problem that names this step, or none where that is negative.
+func (r *Response) WantStep(t testing.TB, step int) *Response {
+	t.Helper()
+	if got := r.Problem.Step; r.Problem.Code == "" || (got == nil) != (step < 0) || got != nil && *got != step {
+		t.Fatalf("got %v, want a problem at step %d", r, step)
 	}
 	return r
 }

@@ -74,7 +74,7 @@ func showDeadLetter(sender *membership.Entry, letter storage.DeadLetter) admin.D
 		shown.To = shown.From
 	}
 	if m.Cause != nil {
-		shown.Cause = admin.Cause{Status: m.Cause.Status, Code: m.Cause.Code, Detail: m.Cause.Detail}
+		shown.Cause = admin.Cause(*m.Cause)
 	}
 	return shown
 }

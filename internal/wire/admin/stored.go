@@ -88,4 +88,5 @@ type Cause struct {
 	Status int    `json:"status"`
 	Code   string `json:"code"`
 	Detail string `json:"detail"`
+	Step   *int   `json:"step,omitempty"`
 }

@@ -53,6 +53,8 @@ type builder struct {
 	yielding map[string]object
 	// indexes wait for their names, which yield too.
 	indexes []ownedIndex
+	// steps do likewise.
+	steps []step
 }
 
 func newBuilder() *builder {
@@ -95,7 +97,9 @@ func (b *builder) addAll(all []Published) error {
 		}
 		for _, name := range slices.Sorted(maps.Keys(d.Methods)) {
 			if op := b.operation(p.Name, d, name); op != nil {
-				faults = append(faults, b.add(fmt.Sprintf("method %q of %s", name, p), op))
+				err := b.add(fmt.Sprintf("method %q of %s", name, p), op)
+				faults = append(faults, err)
+				b.acceptStep(step{Method: d.Methods[name], owner: p.Name, name: name, typed: err == nil}, d)
 			}
 		}
 		faults = append(faults, b.acceptIndexes(p, d.Indexes))
@@ -117,6 +121,7 @@ func (b *builder) addYielding(all []Published) {
 	for _, x := range b.indexes {
 		b.addIndex(x)
 	}
+	b.addSteps()
 }
 
 // add puts an operation in the document whole, or not at all.

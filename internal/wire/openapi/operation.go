@@ -122,8 +122,19 @@ func componentOf(o object, prefix string) string {
 
 func (op *operation) setBody(m Method) {
 	name := pascal(op.id) + "Input"
-	maps.Copy(op.schemas, translate(name, m.Input))
-	for _, s := range op.schemas {
+	schemas, needed := translateInput(name, m.Input)
+	maps.Copy(op.schemas, schemas)
+	body := withSchema(at(op.body, "requestBody"), name)
+	op.body["requestBody"] = body
+	if needed {
+		body["required"] = true
+	}
+}
+
+// translateInput is translate for an input that is sent as JSON. It reports whether that must be given.
+func translateInput(name string, schema []byte) (_ map[string]object, needed bool) {
+	schemas := translate(name, schema)
+	for _, s := range schemas {
 		// A client can leave out an optional object in place of sending null, and
 		// ogen's code does not compile if a recursive one can be both.
 		required, _ := s["required"].([]string)
@@ -133,16 +144,15 @@ func (op *operation) setBody(m Method) {
 			}
 		}
 	}
-	root, body := op.schemas[name], withSchema(at(op.body, "requestBody"), name)
-	op.body["requestBody"] = body
-	switch {
+	switch root := schemas[name]; {
 	case root["type"] == nil:
 	case root["nullable"] == true:
 		delete(root, "nullable") // To leave the body out says the same.
 	case root["type"] != "object" || root["required"] != nil:
-		body["required"] = true
+		needed = true
 	}
-	settleNulls(name, op.schemas)
+	settleNulls(name, schemas)
+	return schemas, needed
 }
 
 // setQuery makes a parameter of each field that a query string can carry.

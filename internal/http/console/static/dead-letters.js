@@ -18,7 +18,7 @@ export function deadLetters(signal) {
     return { items: page.dead_letters, cursor: page.cursor };
   }, (letters) => table(['Died', 'From', 'To', 'Message', 'Cause', 'Failures', ''], letters.map((d) => [
     time(d.died_at), address(d.from), address(d.to), el('code', {}, `${d.method} ${JSON.stringify(d.input)}`),
-    el('div', {}, el('div', { class: 'bad' }, d.cause.code), quiet(d.cause.detail)), JSON.stringify(d.failures),
+    el('div', {}, el('div', { class: 'bad' }, d.cause.code, 'step' in d.cause ? ` at step ${JSON.stringify(d.cause.step)}` : ''), quiet(d.cause.detail)), JSON.stringify(d.failures),
     el('div', { class: 'row end' }, d.replied ? quiet('Its sender was told') : action(d, 'Retry', 'It is delivered again.'), action(d, 'Discard', 'It is deleted and never delivered.')),
   ]), 'No dead letters.'));
 

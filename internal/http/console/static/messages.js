@@ -1,6 +1,7 @@
 // Messages that are due and have not run, with the way to give one up.
 import { get, path, remove } from './api.js';
 import { address, card, confirmed, el, field, options, problemLine, quiet, table, time } from './dom.js';
+import { held } from './held.js';
 import { pager, query } from './pager.js';
 
 const reasons = {
@@ -40,5 +41,5 @@ export function messages(signal) {
   return [card('Waiting messages',
     el('form', { class: 'row', onsubmit },
       field('From or to type', type), field('From or to id', id), field('Reason', reason), el('p', {}, el('button', {}, 'Refresh'))),
-    problem, list.node)];
+    problem, list.node), held(signal)];
 }
