@@ -302,7 +302,7 @@ components:
         time: {type: string, format: date-time, description: When the turn began. Timers and delays count from it.}
         message_id:
           type: string
-          description: The same on every run of a send, a timer's tick and a keyed call. Empty for a direct call of a service.
+          description: The same on every run of a send, a timer's tick and a keyed call. Each step of a transaction has its own. Empty for a direct call of a service.
         traceparent: {type: string, description: The same as the header.}
     Reply:
       type: object
@@ -350,6 +350,7 @@ components:
         timers: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Timer"}}
         cancel_sends: {type: array, maxItems: 1024, items: {type: string}, description: Names. Applied before sends.}
         sends: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Send"}}
+        transactions: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Transaction"}, description: Started after the sends.}
         events: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Event"}}
         expire_at: {type: string, description: "An RFC 3339 time at which the entity is removed, or never."}
         delete: {type: boolean, description: "Removes the entity, with its timers and events. The result and the sends still go out."}
@@ -480,6 +481,32 @@ components:
           description: |
             A command of the sender. Its input has message_id, from (the receiver's id), request (this input), and
             result or rejection.
+    Transaction:
+      type: object
+      description: It is stored with the turn, as a send is, and then takes effect once or not at all.
+      additionalProperties: false
+      required: [steps]
+      properties:
+        steps: {type: array, minItems: 1, maxItems: 100, items: {$ref: "#/components/schemas/Step"}}
+        delay_ms: {$ref: "#/components/schemas/Millis"}
+        name: {type: string, minLength: 1, maxLength: 256, description: As a send's.}
+        reply_to:
+          type: string
+          description: |
+            A command of the sender. Its input has message_id, from (the id of the entity that decided), request (an object with
+            the steps), and result (an object with results, as the REST API gives it) or rejection, which may have a step.
+    Step:
+      type: object
+      description: It has a type and an id, or else a singleton.
+      additionalProperties: false
+      required: [method]
+      properties:
+        type: {$ref: "#/components/schemas/Name"}
+        singleton: {$ref: "#/components/schemas/Name"}
+        id: {type: string}
+        method: {$ref: "#/components/schemas/Name"}
+        input: {$ref: "#/components/schemas/Any"}
+        if_match: {type: string, minLength: 1, description: "A version from an earlier result, or * for any stored entity."}
     Event:
       type: object
       additionalProperties: false

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import TypedDict
 
-from shardkeel import Handlers, Index, Reject, Reply, Table, Turn, server, verify_standard, webhook_body
+from shardkeel import Handlers, Index, Reject, Reply, Step, Table, Turn, server, verify_standard, webhook_body
 
 LIMIT = 1_000_000_000
 PAYMENTS_SECRET = os.environ.get("PAYMENTS_SECRET", "")
@@ -31,6 +31,7 @@ AMOUNT = {"type": "integer", "minimum": 1, "maximum": LIMIT}
 ID = {"type": "string", "minLength": 1, "maxLength": 64}
 ACCOUNT = record(balance=INTEGER, pending=INTEGER)
 PAGE = {"type": "object", "properties": {"before": {"type": "integer", "minimum": 1, "maximum": 2**63 - 1}}, "additionalProperties": False}
+PAYMENTS = {"type": "array", "minItems": 1, "maxItems": 99, "items": record(to=ID, amount=AMOUNT)}
 LINES = {"type": "array", "items": record(line=INTEGER, amount=INTEGER, balance=INTEGER, time={"type": "string"})}
 
 LEDGER = Table[int, Line]("ledger", "integer")
@@ -56,6 +57,9 @@ MANIFEST = {
                     "rejections": [{"status": 409, "code": "insufficient_funds"}],
                 },
                 "settled": {"kind": "command"},
+                "pay_all": {"kind": "command", "public": True, "must_exist": True, "input": record(payments=PAYMENTS), "output": ACCOUNT},
+                "withdraw": {"kind": "command"},
+                "paid_all": {"kind": "command"},
                 "statement": {"kind": "query", "public": True, "must_exist": True, "input": PAGE, "output": LINES},
             },
         }
@@ -98,11 +102,21 @@ def deposit(turn: Turn) -> Reply:
     return {"state": account, "result": shown(account), "events": [{"name": "credited", "data": {"amount": amount}}]}
 
 
-def transfer(turn: Turn) -> Reply:
-    account, amount = load(turn), int(turn["input"]["amount"])
+def debit(turn: Turn, account: Account, amount: int) -> None:
     if amount > account["balance"]:
         raise Reject(409, "insufficient_funds", f"the balance is {account['balance']}")
     book(turn, account, -amount)
+
+
+def withdraw(turn: Turn) -> Reply:
+    account = load(turn)
+    debit(turn, account, int(turn["input"]["amount"]))
+    return {"state": account, "result": shown(account)}
+
+
+def transfer(turn: Turn) -> Reply:
+    account, amount = load(turn), int(turn["input"]["amount"])
+    debit(turn, account, amount)
     account["pending"] += 1
     # The debit, its line and the send commit together, or none does.
     return {
@@ -118,6 +132,24 @@ def settled(turn: Turn) -> Reply:
     reply: Reply = {"state": account, "result": {}}
     if "rejection" in turn["input"]:
         book(turn, account, turn["input"]["request"]["amount"])
+        reply["sends"] = [{"service": "mail", "method": "bounced", "input": {"account": turn["id"]}}]
+    return reply
+
+
+def pay_all(turn: Turn) -> Reply:
+    account, payments = load(turn), turn["input"]["payments"]
+    account["pending"] += 1
+    # All are paid or none is, so there is never anything to refund.
+    steps = [Step(type="account", id=turn["id"], method="withdraw", input={"amount": sum(p["amount"] for p in payments)})]
+    steps += [Step(type="account", id=p["to"], method="deposit", input={"amount": p["amount"]}) for p in payments]
+    return {"state": account, "result": shown(account), "transactions": [{"steps": steps, "reply_to": "paid_all"}]}
+
+
+def paid_all(turn: Turn) -> Reply:
+    account = load(turn)
+    account["pending"] -= 1
+    reply: Reply = {"state": account, "result": {}}
+    if "rejection" in turn["input"]:
         reply["sends"] = [{"service": "mail", "method": "bounced", "input": {"account": turn["id"]}}]
     return reply
 
@@ -152,6 +184,9 @@ HANDLERS: Handlers = {
     ("account", "deposit"): deposit,
     ("account", "transfer"): transfer,
     ("account", "settled"): settled,
+    ("account", "pay_all"): pay_all,
+    ("account", "withdraw"): withdraw,
+    ("account", "paid_all"): paid_all,
     ("account", "statement"): statement,
     ("mail", "bounced"): bounced,
     ("payments", "_webhook"): paid,

@@ -81,6 +81,22 @@ class Send(TypedDict):
     name: NotRequired[str]
 
 
+class Step(TypedDict):
+    type: NotRequired[str]
+    singleton: NotRequired[str]
+    id: NotRequired[str]
+    method: str
+    input: NotRequired[object]
+    if_match: NotRequired[str]
+
+
+class Transaction(TypedDict):
+    steps: list[Step]
+    delay_ms: NotRequired[int]
+    reply_to: NotRequired[str]
+    name: NotRequired[str]
+
+
 class Command(TypedDict):
     type: NotRequired[str]
     singleton: NotRequired[str]
@@ -102,6 +118,7 @@ class Reply(TypedDict):
     timers: NotRequired[list[Timer]]
     cancel_sends: NotRequired[list[str]]
     sends: NotRequired[list[Send]]
+    transactions: NotRequired[list[Transaction]]
     events: NotRequired[list[Event]]
     expire_at: NotRequired[str]
     delete: NotRequired[bool]

@@ -38,9 +38,14 @@ type sendSpec struct {
 	ID        string         `json:"id"`
 	Method    string         `json:"method"`
 	Input     jsontext.Value `json:"input"`
-	Delay     int64          `json:"delay_ms"`
-	ReplyTo   string         `json:"reply_to"`
-	Name      *string        `json:"name"`
+	deliverySpec
+}
+
+// deliverySpec is what a send and a transaction have in common.
+type deliverySpec struct {
+	Delay   int64   `json:"delay_ms"`
+	ReplyTo string  `json:"reply_to"`
+	Name    *string `json:"name"`
 }
 
 type eventSpec struct {
@@ -54,6 +59,7 @@ type effector interface {
 	SetTimer(record.Timer)
 	CancelTimer(name string)
 	Send(m *record.Message, delay time.Duration) string
+	Transact(steps []call.Step, m *record.Message, delay time.Duration) string
 	CancelSend(name string)
 	Delete()
 	Emit(name string, data stdjson.RawMessage)
@@ -83,6 +89,11 @@ func (r *reply) apply(t effector, typ *typeSpec) error {
 			return fmt.Errorf("sends[%d]: %w", i, err)
 		}
 		t.Send(m, millis(spec.Delay))
+	}
+	for i, spec := range r.Transactions {
+		if err := spec.start(t, typ); err != nil {
+			return fmt.Errorf("transactions[%d]: %w", i, err)
+		}
 	}
 	for _, event := range r.Events {
 		if !slices.Contains(typ.Events, event.Name) {
@@ -200,10 +211,6 @@ func (s sendSpec) message(typ *typeSpec) (*record.Message, error) {
 		return nil, fmt.Errorf("the names of its receiver and its method must match %s", call.NamePattern)
 	case to.Singleton && s.ID != "":
 		return nil, errors.New("a singleton has no id")
-	case s.Name != nil && *s.Name == "":
-		return nil, errors.New("its name is empty")
-	case s.Delay < 0 || s.Delay > maxMillis:
-		return nil, fmt.Errorf("delay_ms is from 0 to %d", int64(maxMillis))
 	}
 	// Such a send could never be delivered, and would hold up those behind it.
 	if !to.Service && to.Type == typ.Name {
@@ -211,12 +218,26 @@ func (s sendSpec) message(typ *typeSpec) (*record.Message, error) {
 			return nil, err
 		}
 	}
+	m, err := s.blank(typ)
+	if err == nil {
+		m.To, m.Method, m.Input = to, s.Method, orEmpty(s.Input)
+	}
+	return m, err
+}
+
+// blank returns a message that lacks its receiver, its method and its input.
+func (s deliverySpec) blank(typ *typeSpec) (*record.Message, error) {
+	if s.Name != nil && *s.Name == "" {
+		return nil, errors.New("its name is empty")
+	} else if s.Delay < 0 || s.Delay > maxMillis {
+		return nil, fmt.Errorf("delay_ms is from 0 to %d", int64(maxMillis))
+	}
 	if s.ReplyTo != "" {
 		if err := typ.checkCommand(s.ReplyTo); err != nil {
 			return nil, fmt.Errorf("reply_to: %w", err)
 		}
 	}
-	m := &record.Message{To: to, Method: s.Method, Input: orEmpty(s.Input), ReplyTo: s.ReplyTo}
+	m := &record.Message{ReplyTo: s.ReplyTo}
 	if s.Name != nil {
 		m.Name = *s.Name
 	}

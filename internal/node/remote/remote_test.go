@@ -227,6 +227,12 @@ func (r *recorder) Send(m *record.Message, delay time.Duration) string {
 	return ""
 }
 
+func (r *recorder) Transact(steps []call.Step, m *record.Message, delay time.Duration) string {
+	body := record.Line(call.Steps{Steps: steps})
+	r.note("transact "+string(body)+" "+delay.String()+m.Name+m.ReplyTo, body, delay >= 0 && call.CheckSteps(steps) == nil)
+	return ""
+}
+
 // replies pairs a reply with its effects, or with a part of its error.
 var replies = [][2]string{
 	{`{"result":null,"timers":null,"rejection":null}`, ""},
@@ -251,6 +257,20 @@ var replies = [][2]string{
 	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"@daily","zone":"Local","from_caller":true}]}`, "invalid_schedule: unknown time zone"},
 	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"","from_caller":true}]}`, "invalid_schedule: its cron expression is empty"},
 	{`{"result":1,"timers":[{"name":"t","method":"m","cron":"` + strings.Repeat("1", 257) + `","from_caller":true}]}`, "invalid_schedule: a cron expression has at most"},
+	{`{"rejection":{"status":409,"code":"no","step":0}}`, "only the worker can tell"},
+	{
+		`{"result":1,"transactions":[{"steps":[{"type":"a","id":"1","method":"q","if_match":"v"},{"singleton":"s","method":"view"}],"delay_ms":7,"name":"n","reply_to":"m"}]}`,
+		`transact {"steps":[{"type":"a","id":"1","method":"q","input":{},"if_match":"v"},{"singleton":"s","method":"view"}]} 7msnm`,
+	},
+	{`{"result":1,"transactions":[{}]}`, "transactions[0]: the transaction has no steps"},
+	{`{"result":1,"transactions":[{"steps":[` + strings.Repeat("{},", call.MaxSteps) + `{}]}]}`, "more than 100"},
+	{`{"result":1,"transactions":[{"steps":[{"type":"b","id":"1","method":"x"},{"type":"b","method":"x"}]}]}`, "steps[1]: "},
+	{`{"result":1,"transactions":[{"steps":[{"type":"B","id":"1","method":"x"}]}]}`, "must match"},
+	{`{"result":1,"transactions":[{"steps":[{"type":"a","id":"1","method":"view"}]}]}`, `"view" is not a method of "a"`},
+	{`{"result":1,"transactions":[{"steps":[{"type":"b","id":"1","method":"events"}]}]}`, "cannot follow events"},
+	{`{"result":1,"transactions":[{"steps":[{"type":"b","id":"1","method":"delete","input":1}]}]}`, "takes no input"},
+	{`{"result":1,"transactions":[{"steps":[{"type":"b","id":"1","method":"x","if_match":""}]}]}`, "if_match is empty"},
+	{`{"result":1,"transactions":[{"steps":[{"type":"b","id":"1","method":"x"}],"reply_to":"q"}]}`, "reply_to"},
 	{`{"result":1,"result":2}`, "duplicate"},
 	{`null`, "none of"},
 	{"{\"result\":\"\xff\"}", "UTF-8"},

@@ -33,13 +33,14 @@ type reply struct {
 	Writes  writeList      `json:"writes"`
 	Indexes indexList      `json:"indexes"`
 
-	CancelSends  list[string]    `json:"cancel_sends"`
-	CancelTimers list[string]    `json:"cancel_timers"`
-	Timers       list[timerSpec] `json:"timers"`
-	Sends        list[sendSpec]  `json:"sends"`
-	Events       list[eventSpec] `json:"events"`
-	ExpireAt     *string         `json:"expire_at"`
-	Delete       bool            `json:"delete"`
+	CancelSends  list[string]          `json:"cancel_sends"`
+	CancelTimers list[string]          `json:"cancel_timers"`
+	Timers       list[timerSpec]       `json:"timers"`
+	Sends        list[sendSpec]        `json:"sends"`
+	Transactions list[transactionSpec] `json:"transactions"`
+	Events       list[eventSpec]       `json:"events"`
+	ExpireAt     *string               `json:"expire_at"`
+	Delete       bool                  `json:"delete"`
 }
 
 // failure is a handler's own word that it has failed. Its detail is for the log.
@@ -140,6 +141,8 @@ func checkRejection(c call.Cause) error {
 	switch {
 	case c.Status < 400 || c.Status > 499:
 		return fmt.Errorf("a rejection has status %d; use 400 to 499", c.Status)
+	case c.Step != nil:
+		return errors.New("a rejection has a step, which only the worker can tell; leave it out")
 	// Codes label metrics, where "ok" counts successes.
 	case c.Code == "" || c.Code == "ok" || len(c.Code) > 64 || strings.ContainsFunc(c.Code, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return fmt.Errorf("%.80q cannot be a rejection's code; use a word such as insufficient_funds", c.Code)
@@ -156,5 +159,5 @@ func millis(n int64) time.Duration { return time.Duration(n) * time.Millisecond 
 func given(v jsontext.Value) bool { return len(v) > 0 && v.Kind() != 'n' }
 
 func (r *reply) hasEffects() bool {
-	return len(r.CancelTimers)+len(r.Timers)+len(r.CancelSends)+len(r.Sends)+len(r.Events)+len(r.Writes) > 0 || r.ExpireAt != nil || r.Delete
+	return len(r.CancelTimers)+len(r.Timers)+len(r.CancelSends)+len(r.Sends)+len(r.Transactions)+len(r.Events)+len(r.Writes) > 0 || r.ExpireAt != nil || r.Delete
 }
