@@ -331,6 +331,7 @@ func (s *Shard) endAttempt(m *message, r call.Reply) {
 func (s *Shard) tell(tells []txn.Tell, parent trace.SpanContext) {
 	for _, t := range tells {
 		go func() {
+			parent := parent // each holder's first try alone is traced
 			for again := pause.Doubling(firstTellPause, lastTellPause); ; {
 				reply := s.callMember(s.rt.life, t.To, &call.Request{Kind: call.Settle, Ruling: t.Ruling, Deadline: time.Now().Add(longestWord), Trace: parent})
 				if t.Decision != "" && reply.Err == nil {
