@@ -57,6 +57,8 @@ func write(t *testing.T, content string) string {
 	return path
 }
 
+const transfer = `{"steps":[{"type":"counter","id":"x","method":"add","input":{"by":-2}},{"type":"counter","id":"y","method":"add","input":{"by":2}}]}`
+
 func TestCommands(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t, redistest.Start(t), harness.Quick()...).Up(1, 2)
@@ -91,6 +93,21 @@ func TestCommands(t *testing.T) {
 		{"get sequence", 0, `"value": 2`},
 		{"list counter --prefix b --json", 0, `{"ids":["b"]}`},
 		{"watch counter b --count 1", 0, `view  {"value":5}`},
+		{"transact " + write(t, "\ufeff"+transfer+"\r\n") + " --key t --json", 0, `{"results":[{"result":{"value":-2},"version":"`},
+		{"transact " + transfer + " --key t", 0, "stored answer"},
+		{"transact @" + write(t, "\xff\xfe"+strings.Join(strings.Split(transfer, ""), "\x00")+"\x00"), 0, `"value": 4`},
+		{"transact " + strings.Replace(transfer, `"by":2`, `"by":"2"`, 1), 3, "step 1 (counter y add): invalid_input"},
+		{"transact --json " + strings.Replace(transfer, "add", "nothing", 1), 3, `"step":0`},
+		{"get counter x --json", 0, `{"value":-4}`},
+		{"transact -", 3, `the field "by" is unknown`},
+		{"transact {", 2, "not JSON"},
+		{"transact nothing.json", 2, "nothing.json"},
+		{"transact --key= -", 2, "--key needs"},
+		{"transact", 2, "one argument"},
+		{"__complete transact tr", 0, "json\n:8"},
+		{"held --type counter --json", 0, `{"held":[],"total":0}`},
+		{"held --type nothing", 3, "shardkeel types"},
+		{"__complete held --type cou", 0, "counter\n"},
 		{"dead-letters list --json", 0, `{"dead_letters":[]}`},
 		{"dead-letters discard", 2, "--help"},
 		{"dead-letters retry nothing", 3, "trace"},
@@ -144,6 +161,10 @@ func TestTrouble(t *testing.T) {
 			http.Error(w, `{"code":"index_building","outcome":"not_applied"}`, http.StatusServiceUnavailable)
 		case r.URL.Path == "/v1/cluster/singletons/s/tables/log":
 			_, _ = fmt.Fprint(w, `{"rows":[{"key":"k","value":1,"expires_at":"2030-01-31T09:00:00Z"}]}`)
+		case r.URL.Path == "/v1/cluster/held":
+			_, _ = fmt.Fprint(w, `{"held":[{"type":"t","id":"a","since":"2030-01-31T09:00:00Z","age_ms":61500}],"total":3}`)
+		case r.URL.Path == "/v1/cluster/dead-letters":
+			_, _ = fmt.Fprint(w, `{"dead_letters":[{"id":"d","method":"_transact","cause":{"code":"poor","step":0}}]}`)
 		case r.URL.Path == "/v1/cluster/messages":
 			_, _ = fmt.Fprint(w, `{"messages":[{"id":"m","timer":"bell","to":{"type":"t","id":"a"},"method":"ring","reason":"retrying"}]}`)
 		case strings.Contains(r.URL.Path, "/_messages/"):
@@ -175,6 +196,9 @@ func TestTrouble(t *testing.T) {
 	s.want(t, "call t a moved", 4, "final address")
 	s.want(t, `call t a m --query {"n":[9007199254740993,2]}`, 0, "n=9007199254740993&n=2")
 	s.want(t, "messages", 0, "(timer bell)  t a  ring    retrying")
+	s.want(t, "transact "+transfer, 5, "may or may not")
+	s.want(t, "held", 0, "t     a   2030-01-31T09:00:00Z  1m1.5s\nThese are 1 of 3")
+	s.want(t, "dead-letters", 0, "step 0: poor")
 	s.want(t, "messages give-up m", 0, "dead letter")
 	s.want(t, "indexes", 0, `failing at "a": \u001b[2J`)
 	s.want(t, "indexes", 0, "building (7 entities visited)")

@@ -62,14 +62,20 @@ func (f *callFlags) check(cmd *cobra.Command, args []string) error {
 		return errors.New("--key, --async and --delay are for commands, not for queries or services")
 	case !f.service && f.role+f.routingKey+f.strategy != "":
 		return errors.New("--role, --routing-key and --strategy need --service")
-	case cmd.Flags().Changed("key") && (f.key == "" || strings.ContainsFunc(f.key, func(r rune) bool { return r < ' ' || r > '~' })):
-		return errors.New("--key needs 1 to 255 bytes of printable ASCII")
+	case hasBadKey(cmd, f.key):
+		return errBadKey
 	case cmd.Flags().Changed("delay") && (f.delay == "" || f.delay != plain(f.delay)):
 		return errors.New("--delay needs a duration, such as 90s")
 	case len(args) < f.names() || len(args) > f.names()+1:
 		return errors.New("give TYPE ID METHOD [JSON], or with --singleton or --service NAME METHOD [JSON]")
 	}
 	return notEmpty(cmd, args)
+}
+
+var errBadKey = errors.New("--key needs 1 to 255 bytes of printable ASCII")
+
+func hasBadKey(cmd *cobra.Command, key string) bool {
+	return cmd.Flags().Changed("key") && (key == "" || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }))
 }
 
 //nolint:bodyclose // answer closes it
@@ -113,6 +119,11 @@ func (f *callFlags) run(ctx context.Context, c *conn, args []string) error {
 	default:
 		resp, err = c.api.RunCommandWithBody(ctx, name, args[1], method, &params, mediaType, body, editors...)
 	}
+	return c.keyedAnswer(resp, err)
+}
+
+// keyedAnswer is answer for a call that may have had an idempotency key.
+func (c *conn) keyedAnswer(resp *http.Response, err error) error {
 	if err == nil && resp.Header.Get("Idempotent-Replayed") == "true" {
 		c.note("This is the stored answer to an earlier call with the key.")
 	}

@@ -57,8 +57,8 @@ func Help() string {
 // Commands returns the commands.
 func Commands() []*cobra.Command {
 	commands := append(memberCommands(),
-		statusCommand(), typesCommand(), listCommand(), getCommand(), callCommand(), watchCommand(), asyncCommand(),
-		findCommand(), indexesCommand(), rowsCommand(), messagesCommand(), deadLettersCommand())
+		statusCommand(), typesCommand(), listCommand(), getCommand(), callCommand(), transactCommand(), watchCommand(), asyncCommand(),
+		findCommand(), indexesCommand(), rowsCommand(), messagesCommand(), heldCommand(), deadLettersCommand())
 	for _, cmd := range commands {
 		cmd.PersistentFlags().Bool("json", false, "print JSON, for scripts")
 		cmd.SetHelpTemplate(cmd.HelpTemplate() + "\n" + Help())

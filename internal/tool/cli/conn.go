@@ -127,6 +127,8 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 		f.advice = "Set SHARDKEEL_TOKEN or SHARDKEEL_TOKEN_FILE to a key with the scope for this."
 	case p.Code == "unknown_type" && (strings.Contains(req.URL.Path, "/v1/cluster/") || strings.Contains(req.URL.Path, "/v1/indexes/")):
 		f.advice = `"shardkeel types" lists the types and the singletons.`
+	case (p.Code == "unknown_type" || p.Code == "unknown_method" || p.Code == "method_not_allowed") && p.Step != nil:
+		f.advice = `"shardkeel types" lists the types, the singletons and their methods.`
 	case p.Code == "unknown_type" || p.Code == "unknown_method" || p.Code == "method_not_allowed":
 		f.advice = `"shardkeel types" lists the types and methods, and /openapi.json the services too. Give --query only for a query, --singleton for a singleton and --service for a service.`
 	case p.Code == "not_found" && (strings.Contains(req.URL.Path, "/_messages/") || strings.Contains(req.URL.Path, "/v1/cluster/messages/") ||

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,7 +37,11 @@ func listDeadLetters(use, short string) *cobra.Command {
 		}
 		rows := [][]any{{"ID", "DIED", "TO", "METHOD", "FAILURES", "CAUSE"}}
 		for _, d := range letters {
-			rows = append(rows, []any{d.ID, d.DiedAt.Format(time.RFC3339), spell(d.To), d.Method, d.Failures, d.Cause.Code + ": " + d.Cause.Detail})
+			cause := d.Cause.Code + ": " + d.Cause.Detail
+			if d.Cause.Step != nil {
+				cause = fmt.Sprintf("step %d: %s", *d.Cause.Step, cause)
+			}
+			rows = append(rows, []any{d.ID, d.DiedAt.Format(time.RFC3339), spell(d.To), d.Method, d.Failures, cause})
 		}
 		c.show(admin.DeadLetterList{DeadLetters: letters}, rows...)
 		return nil
