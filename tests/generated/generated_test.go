@@ -37,6 +37,8 @@ cancel already_started
 any [0.10]
 singleton true
 service "hi"
+transaction 4611686018427387905 1 true
+step 1 negative_price
 `
 
 func run(t *testing.T, dir, program string, args ...string) string {

@@ -4,6 +4,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
 	"math"
@@ -63,4 +64,15 @@ func main() {
 	fmt.Println("any", string(*must(c.DocumentPutWithResponse(ctx, id, nil, []byte(`[0.10]`))).JSON200))
 	fmt.Println("singleton", must(c.SequenceNextWithResponse(ctx, nil, SequenceNextInput{})).JSON200.Value > 0)
 	fmt.Println("service", string(must(c.EchoSayWithResponse(ctx, nil, []byte(`"hi"`))).JSON200.Input))
+
+	steps := make([]TransactionStep, 2)
+	must(0, steps[0].FromCartAddLineStep(CartAddLineStep{Type: CartAddLineStepTypeValue, Id: id, Method: CartAddLineStepMethodValue, Input: in}))
+	must(0, steps[1].FromCartFindStep(CartFindStep{Type: "cart", Id: id, Method: "find", Input: CartFindStepInput{Sku: []string{"a"}}}))
+	results := must(c.RunTransactionWithResponse(ctx, nil, Transaction{Steps: steps})).JSON200.Results
+	var found []CartAddLineOutput
+	must(0, json.Unmarshal(results[1].Result, &found))
+	fmt.Println("transaction", found[0].Cents, len(found), results[0].Version != nil)
+	must(0, steps[1].FromCartAddLineStep(CartAddLineStep{Type: "cart", Id: id, Method: "add_line", Input: CartAddLineInput{Cents: -1}}))
+	problem := must(c.RunTransactionWithResponse(ctx, nil, Transaction{Steps: steps})).ApplicationproblemJSON4XX
+	fmt.Println("step", *problem.Step, problem.Code)
 }

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
 	"math"
@@ -62,4 +63,16 @@ func main() {
 	fmt.Println("any", string(must(c.DocumentPut(ctx, []byte(`[0.10]`), DocumentPutParams{ID: id})).(*DocumentPutOutputHeaders).Response))
 	fmt.Println("singleton", must(c.SequenceNext(ctx, &SequenceNextInput{}, SequenceNextParams{})).(*SequenceNextOutputHeaders).Response.Value > 0)
 	fmt.Println("service", string(must(c.EchoSay(ctx, []byte(`"hi"`), EchoSayParams{})).(*EchoSayOutput).Input))
+
+	step := func(method string, input any) TransactionStep {
+		return must(json.Marshal(map[string]any{"type": "cart", "id": id, "method": method, "input": input}))
+	}
+	steps := []TransactionStep{step("add_line", in), step("find", map[string]any{"sku": []string{"a"}})}
+	results := must(c.RunTransaction(ctx, &Transaction{Steps: steps}, RunTransactionParams{})).(*TransactionResultsHeaders).Response.Results
+	var found CartFindOutput
+	must(0, found.UnmarshalJSON(results[1].Result))
+	fmt.Println("transaction", found[0].Cents, len(found), results[0].Version.Set)
+	steps[1] = step("add_line", &CartAddLineInput{Cents: -1})
+	problem := must(c.RunTransaction(ctx, &Transaction{Steps: steps}, RunTransactionParams{})).(*RejectedStatusCodeWithHeaders).Response
+	fmt.Println("step", problem.Step.Value, problem.Code)
 }
