@@ -204,6 +204,7 @@ func wantIndexed(t *testing.T, redis *redistest.Server) {
 
 // wantFormat2 checks what format 1 could not store.
 func wantFormat2(t *testing.T, g *harness.Gateway, redis *redistest.Server) {
+	wantStalledTransactionsSettled(t, g, redis)
 	g.Command("diary", "binder", "leaf", "").WantBody(t, `["1 kept","3 new","a\t\u0000é odd"]`)
 	awaitView(t, g, "inbox", "tray", `["delayed","prompt"]`)
 	awaitView(t, g, "diary", "crowded", `["crowd","0","1","2","3","4","5","6","7","8","9"]`)
@@ -262,7 +263,7 @@ func shardFields(redis *redistest.Server, visit func(key, field, value string)) 
 }
 
 func (f fixture) make(t *testing.T) {
-	redis := redistest.Real(t)
+	redis, inFlight := redistest.Real(t), stallTransactions(t)
 	harness.Build(t, "github.com/shardkeel/shardkeel/cmd/shardkeel")
 	g := harness.New(t, redis).Gateway()
 	// The inbox is in the catalog, but has no host when it is sent to.
@@ -312,7 +313,10 @@ func (f fixture) make(t *testing.T) {
 	say("greeter", "greet")
 	awaitView(t, g, "diary", "bob", `["hello","hello"]`)
 	stop()
-	awaitKinds("extvmdnskrfw")
+	for _, command := range inFlight {
+		redis.MustDo(command...)
+	}
+	awaitKinds("extvmdnskrfwhc")
 
 	// No setting keeps a key or a status for as long as a fixture lasts.
 	shardFields(redis, func(key, field, value string) {

@@ -141,9 +141,10 @@ type Counts map[string]int64
 
 func (c Counts) String() string {
 	of := func(letter byte) int64 { return c[record.KindOf(letter).Export] }
-	return fmt.Sprintf("entities %d, rows %d, records of timers, tables and index entries %d, events %d, pending sends %d, dead letters %d, keys %d, receipts %d",
+	return fmt.Sprintf("entities %d, rows %d, records of timers, tables and index entries %d, events %d, pending sends %d, dead letters %d, keys %d, receipts %d, "+
+		"intents and decisions of transactions %d",
 		of(record.KindEntity), of(record.KindRow), of(record.KindMeta)+of(record.KindTimers), of(record.KindEvent), of(record.KindMessage),
-		of(record.KindDead), of(record.KindKey)+of(record.KindStatus), of(record.KindReceipt))
+		of(record.KindDead), of(record.KindKey)+of(record.KindStatus), of(record.KindReceipt), of(record.KindIntent)+of(record.KindDecision))
 }
 
 // Summary describes a file that was written or read.
