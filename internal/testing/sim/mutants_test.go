@@ -191,15 +191,81 @@ var mutants = []struct {
 	{"a page begins with the last one's end", []Guarantee{TrueIndexes}, []edit{
 		{"storage/index.go", "span = beyond(span, after)", "span = beyond(span, after)\n span.From = strings.TrimSuffix(span.From, key.End)"},
 	}},
+
+	{readersGoEarly, []Guarantee{Serializable}, []edit{
+		{"entity/txn/coordinator.go", "a.readers = append(a.readers, h)", "if !a.Surveys { return a.drop(nil, h) }\n a.readers = append(a.readers, h)"},
+		{"entity/txn/coordinator.go", "ForMessages time.Duration }", "ForMessages time.Duration; Surveys bool }"},
+		{"entity/coordinator.go", "ForHandlers:", "Surveys: env.Kind == call.Survey, ForHandlers:"},
+	}},
+	{surveysHoldNothing, []Guarantee{AllOrNothing}, []edit{
+		{"entity/txn/coordinator.go", "a.readers = append(a.readers, h)", "return a.drop(nil, h)"},
+	}},
+	{"a decision is removed before its holders confirm", torn, []edit{
+		{"entity/coordinator.go", `if t.Decision != "" && reply.Err == nil {`, `if t.Decision != "" {`},
+	}},
+	{"a holder is told before the decision is durable", torn, []edit{
+		{"entity/coordinator.go", "	s.rt.check(c)\n", "	s.tell(c.Durable(x.attempt), m.serve.Context())\n"},
+	}},
+	{answersFromMemory, torn, []edit{
+		{"entity/txn/coordinator.go", "// Judge rules", "func (c *Coordinator) Has(field string) bool { return c.decisions[field] != nil }\n// Judge rules"},
+		{"entity/coordinator.go", "Inquired(time.Now(), env.Ruling)\n", "Inquired(time.Now(), env.Ruling)\n" +
+			"if !goesOn && s.ledger.coordinator.Has(record.DecisionField(env.ID, env.Ruling.Attempt)) { s.mu.Unlock(); reply(call.Reply{Verdict: call.Committed}); return }\n"},
+	}},
+	{"an attempt goes on after a holder is told that it is over", torn, []edit{
+		{"entity/txn/coordinator.go", "return false, c.GiveUp(a)", "return false, nil"},
+	}},
+	{"a holder confirms an intent that it has not loaded", torn, []edit{
+		{"entity/txn/holds.go", "return stored == nil || err == nil && in.ID != intent", "return err != nil || in != nil"},
+	}},
+	{"a keyed rejection skips the last entity's turn", []Guarantee{KeyedOnce, OneReply, SendOnce}, []edit{
+		{"entity/coordinator.go", "m.record != nil && !answer.Err.Resend", "m.durable() && !answer.Err.Resend"},
+	}},
+	{"an answer does not wait for indexes", []Guarantee{TrueIndexes}, []edit{
+		{"entity/txn/coordinator.go", "return d != nil && slices.ContainsFunc(d.Holders, indexed)", "return d != nil && false"},
+	}},
+	{"a replay does not wait for indexes", []Guarantee{TrueIndexes}, []edit{
+		{"entity/txn/coordinator.go", "d.Answer = answer", ""},
+	}},
+	{buildsIgnoreIntents, []Guarantee{TrueIndexes, IndexesAreBuilt}, []edit{
+		{"entity/build.go", "case <-b.ledger.settledAll:", "default:"},
+	}},
+	{sendsIgnoreIntents, []Guarantee{CancelledSend}, []edit{
+		{"entity/sends.go", "a.Message != nil && s.mayBeCancelled(a.Message)", "false"},
+	}},
+	{"a step ignores its if_match", []Guarantee{Serializable}, []edit{
+		{"entity/steps.go", `step.IfMatch != "" &&`, "false &&"},
+	}},
+	{holdsIgnoreHandlers, []Guarantee{Progress}, []edit{
+		{"entity/txn/coordinator.go", "age >= a.ForHandlers", "false"},
+	}},
+	{"decisions stay", []Guarantee{NothingBehind}, []edit{
+		{"entity/txn/coordinator.go", "record.Delete(t.Decision), ", ""},
+	}},
+	{"a hold stays among the counted inputs", []Guarantee{NothingBehind}, []edit{
+		{"entity/holder.go", "s.rt.load.Leave(s.typ.Name, e.hold.counted)", ""},
+	}},
 }
 
 const (
 	repliesFillTheBacklog = "failing replies shut out their neighbours"
 	keyHoldsUpOthers      = "a key at its limit holds up the others"
+	readersGoEarly        = "a transaction that writes does not hold what it only reads"
+	surveysHoldNothing    = "a view of several entities holds none"
+	holdsIgnoreHandlers   = "a hold does not make way for a handler"
+	buildsIgnoreIntents   = "a build does not wait for inherited intents"
+	sendsIgnoreIntents    = "a send leaves while an intent cancels it"
+	answersFromMemory     = "a holder is answered from memory, past the fence"
 )
 
-// sceneFor has the one scene to play for a bug that another scene would find first, or that shows only in calm.
-var sceneFor = map[string]string{repliesFillTheBacklog: "replies", keyHoldsUpOthers: "throttle"}
+// torn has what may break first when only some of a transaction's steps take effect.
+var torn = []Guarantee{AllOrNothing, HonestErrors, KeyedOnce, OneReply, TrueIndexes, CancelledSend}
+
+// sceneFor has the one scene to play for a bug that another scene would find first, that shows only in calm, or that only one scene aims at.
+var sceneFor = map[string]string{
+	repliesFillTheBacklog: "replies", keyHoldsUpOthers: "throttle",
+	readersGoEarly: "transfers", surveysHoldNothing: "transfers", holdsIgnoreHandlers: "deadlock",
+	buildsIgnoreIntents: "holds", sendsIgnoreIntents: "holds", answersFromMemory: "holds",
+}
 
 var violationLine = regexp.MustCompile(`seed \d+ broke "([^"]+)".*`)
 

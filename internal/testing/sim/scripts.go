@@ -45,6 +45,7 @@ var scripts = []script{
 	{name: "orders", play: (*scene).orders},
 	{name: "mergers", play: (*scene).mergers},
 	{name: "joint", play: (*scene).jointPostings},
+	{name: "holds", play: (*scene).longHolds},
 	{name: "deadlock", play: (*scene).deadlock, timed: true},
 	{name: "cancels", play: (*scene).cancels, timed: true},
 	{name: "throttle", play: (*scene).throttled, timed: true},

@@ -245,6 +245,30 @@ func (s *scene) jointPostings() {
 	}
 }
 
+// longHolds has the last steps take their time, so that faults find entities held. One
+// kind of intent makes an account, and the other cancels a send that falls due soon after the decision.
+func (s *scene) longHolds() {
+	const hold = time.Second
+	sink := s.any(relays)
+	for range 10 {
+		opening, cancelling := s.transaction(viaCall), s.transaction(viaCall)
+		for range 2 {
+			opening.post(s.posting(s.newAccount(s.any(accounts)), keeps))
+		}
+		opening.command(s.any(relays)).takes = 3 * hold / 2
+		set := s.job(viaCall, s.any(nodes))
+		set.then(viaSend, sink, named("reminder"), after(hold+hold/5))
+		cancelling.command(set.to).cancelsSends = []string{"reminder"}
+		cancelling.command(s.any(relays)).takes = hold
+		s.tasks.Go(func() { s.transact(opening) })
+		s.tasks.Go(func() {
+			s.call(set)
+			s.transact(cancelling)
+		})
+		s.sleep(hold)
+	}
+}
+
 // rushTransfers is a rush's part for transactions.
 func (s *scene) rushTransfers() {
 	wallets := []address{s.any(nodes), s.any(relays)}
