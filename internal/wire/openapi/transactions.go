@@ -50,11 +50,13 @@ func (b *builder) addSteps() {
 		}
 		choices = append(choices, ref(name))
 	}
+	untyped := b.claims.free("UntypedStep", schemaClaims)
+	components[untyped] = components[stepSchema]
 	components[stepSchema] = object{
 		"description": "One call of a transaction. In each choice, `x-result` names the schema of the step's result.",
-		"oneOf":       choices,
-		// ogen refuses a choice that no one field decides, and here it takes both the type and the method.
-		"x-ogen-type": "encoding/json.RawMessage",
+		"anyOf":       choices,
+		// Every choice fits this too. ogen refuses a choice that no one field decides, and reads no anyOf beside a oneOf.
+		"oneOf": []any{ref(untyped)},
 	}
 }
 

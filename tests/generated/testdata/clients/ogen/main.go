@@ -64,10 +64,10 @@ func main() {
 	fmt.Println("singleton", must(c.SequenceNext(ctx, &SequenceNextInput{}, SequenceNextParams{})).(*SequenceNextOutputHeaders).Response.Value > 0)
 	fmt.Println("service", string(must(c.EchoSay(ctx, []byte(`"hi"`), EchoSayParams{})).(*EchoSayOutput).Input))
 
-	step := func(method string, input any) TransactionStep {
-		return must(json.Marshal(map[string]any{"type": "cart", "id": id, "method": method, "input": input}))
+	step := func(method string, input any) UntypedStep {
+		return UntypedStep{Type: NewOptString("cart"), ID: NewOptString(id), Method: method, Input: must(json.Marshal(input))}
 	}
-	steps := []TransactionStep{step("add_line", in), step("find", map[string]any{"sku": []string{"a"}})}
+	steps := []UntypedStep{step("add_line", in), step("find", map[string]any{"sku": []string{"a"}})}
 	results := must(c.RunTransaction(ctx, &Transaction{Steps: steps}, RunTransactionParams{})).(*TransactionResultsHeaders).Response.Results
 	var found CartFindOutput
 	must(0, found.UnmarshalJSON(results[1].Result))
