@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shardkeel/shardkeel/client"
-	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 func transactCommand() *cobra.Command {
@@ -65,11 +64,13 @@ func transact(ctx context.Context, c *conn, source, key string) error {
 
 // nameStep says which call a step is, as far as the body tells.
 func nameStep(body []byte, index int) string {
-	var sent call.Steps
+	var sent struct {
+		Steps []struct{ Type, Singleton, ID, Method string }
+	}
 	name := fmt.Sprint("step ", index)
 	if json.Unmarshal(body, &sent) != nil || index < 0 || index >= len(sent.Steps) {
 		return name
 	}
 	s := sent.Steps[index]
-	return fmt.Sprintf("%s (%.200s)", name, strings.Join(strings.Fields(s.Name()+" "+s.ID+" "+s.Method), " "))
+	return fmt.Sprintf("%s (%.200s)", name, strings.Join(strings.Fields(s.Type+s.Singleton+" "+s.ID+" "+s.Method), " "))
 }
