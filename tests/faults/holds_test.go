@@ -144,6 +144,7 @@ func TestAFullRedisSettlesTransactionsAndTakesNoNewWrites(t *testing.T) {
 	r, teller := newBankRig(t)
 	holding, deciding := r.startApart()
 	r.mustPay(teller)
+	wantPaid(t, teller, paid) // So the index is whole before Redis is full.
 
 	// One intent is applied from memory, and one by a new owner that has to load it.
 	free := func() {}
