@@ -28,7 +28,7 @@ var mutants = []struct {
 	breaks []Guarantee
 	edits  []edit
 }{
-	{"a dropped turn is answered", []Guarantee{NoEarlyAnswer, OneWriter, HonestErrors, KeyedOnce, Progress}, []edit{
+	{"a dropped turn is answered", []Guarantee{NoEarlyAnswer, OneWriter, HonestErrors, KeyedOnce, Progress, AllOrNothing, TrueIndexes}, []edit{
 		{"entity/message.go", "case o == commit.Applied:", "case o == commit.Applied, o == commit.Dropped:"},
 	}},
 	{"a commit in doubt counts as not applied", []Guarantee{HonestErrors, OneWriter}, []edit{
