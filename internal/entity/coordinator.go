@@ -41,7 +41,7 @@ func (s *Shard) gather(m *message) *call.Error {
 		return err
 	}
 	s.hold(m)
-	go s.coordinate(m)
+	s.rt.errands.run(func() { s.coordinate(m) })
 	return nil
 }
 
@@ -327,22 +327,23 @@ func (s *Shard) endAttempt(m *message, r call.Reply) {
 	s.Serve(&again, m.reply)
 }
 
-// tell does not block. A ruling is true whoever owns the shard by now, so its first try outlasts this tenure.
+// tell does not block.
 func (s *Shard) tell(tells []txn.Tell, parent trace.SpanContext) {
-	for _, t := range tells {
-		go func() {
-			parent := parent // each holder's first try alone is traced
-			for again := pause.Doubling(firstTellPause, lastTellPause); ; {
-				reply := s.callMember(s.rt.life, t.To, &call.Request{Kind: call.Settle, Ruling: t.Ruling, Deadline: time.Now().Add(longestWord), Trace: parent})
-				if t.Decision != "" && reply.Err == nil {
-					s.stepCoordinator(func(c *txn.Coordinator) { s.spend(c.Confirmed(t)) })
-				}
-				if t.Decision == "" || reply.Err == nil || !pause.For(s.ctx, again.NextBackOff()) {
-					return
-				}
-				parent = trace.SpanContext{}
-			}
-		}()
+	for i := range tells {
+		s.rt.errands.run(func() { s.keepTelling(&tells[i], parent) })
+	}
+}
+
+// keepTelling traces only its first try. That outlasts this tenure, since a ruling is true whoever owns the shard by now.
+func (s *Shard) keepTelling(t *txn.Tell, parent trace.SpanContext) {
+	for again := pause.Doubling(firstTellPause, lastTellPause); ; parent = (trace.SpanContext{}) {
+		reply := s.callMember(s.rt.life, t.To, &call.Request{Kind: call.Settle, Ruling: t.Ruling, Deadline: time.Now().Add(longestWord), Trace: parent})
+		if t.Decision != "" && reply.Err == nil {
+			s.stepCoordinator(func(c *txn.Coordinator) { s.spend(c.Confirmed(*t)) })
+		}
+		if t.Decision == "" || reply.Err == nil || !pause.For(s.ctx, again.NextBackOff()) {
+			return
+		}
 	}
 }
 

@@ -112,8 +112,9 @@ type Runtime struct {
 	began  time.Time
 	evict  chan struct{}
 	// life ends when Run does.
-	life context.Context
-	end  context.CancelFunc
+	life    context.Context
+	end     context.CancelFunc
+	errands errands
 
 	load            *room.Inputs
 	loaded, turns   *room.Budget
@@ -143,7 +144,7 @@ func NewRuntime(limits Limits, deps Deps) *Runtime {
 	usual := memory.Limit{}.Budgets()
 	life, end := context.WithCancel(context.Background())
 	return &Runtime{
-		Deps: deps, limits: limits, began: time.Now(), life: life, end: end,
+		Deps: deps, limits: limits, began: time.Now(), life: life, end: end, errands: errands{next: make(chan func()), ended: life.Done()},
 		evict: make(chan struct{}, 1), shards: map[*Shard]struct{}{},
 		sweeps: make(chan struct{}, sweepPlaces), builds: make(chan struct{}, buildPlaces),
 		load:   room.NewInputs(cmp.Or(limits.InputBytes, usual.Inputs)),

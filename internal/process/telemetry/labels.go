@@ -77,7 +77,7 @@ func (l *labels) ofCall(typ, method, code string) (*tally, []metric.RecordOption
 	// Names that do not exist must not use up the room of those that do.
 	if code == call.CodeUnknownType || !call.ValidName(typ) && !isWebhook(typ) {
 		typ, method = other, other
-	} else if code == call.CodeUnknownMethod || !call.ValidName(method) && !slices.Contains(call.OwnMethods(), method) {
+	} else if code == call.CodeUnknownMethod || !call.ValidName(method) && !call.IsOwnMethod(method) {
 		method = other
 	}
 	if code == "" || len(code) > maxCodeBytes || !utf8.ValidString(code) {

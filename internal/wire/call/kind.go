@@ -1,7 +1,5 @@
 package call
 
-import "slices"
-
 // Kind says what a request does to its entity. The numbers travel on the link.
 type Kind uint8
 
@@ -107,12 +105,12 @@ func (k Kind) Method() string {
 // Waits reports whether calls of a method wait on purpose, so that their duration is no latency.
 func Waits(method string) bool { return method == EventsMethod || method == Status.Method() }
 
-// OwnMethods returns the methods of the runtime's own kinds.
-func OwnMethods() (methods []string) {
-	for _, k := range kinds {
-		if k.own != "" && !slices.Contains(methods, k.own) {
-			methods = append(methods, k.own)
+// IsOwnMethod reports whether a name is the method of one of the runtime's own kinds.
+func IsOwnMethod(name string) bool {
+	for i := range kinds {
+		if name != "" && kinds[i].own == name {
+			return true
 		}
 	}
-	return methods
+	return false
 }
