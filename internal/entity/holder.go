@@ -61,6 +61,21 @@ func (s *Shard) vote(e *entity, m *message) Change {
 
 // The functions below are called under the shard's lock, unless they take it.
 
+// overtake moves a mailbox's last message, whose transaction holds other entities, ahead of those that hold none yet.
+// Otherwise a line at one busy entity would stop every entity before it. It passes no other message, and none that has waited long.
+func (s *Shard) overtake(mailbox []*message) {
+	at := len(mailbox) - 1
+	m, longAgo := mailbox[at], s.rt.now()-s.rt.limits.CallTimeout/20
+	for ; at > 0; at-- {
+		ahead := mailbox[at-1]
+		if ahead.env.Kind != call.Prepare || len(ahead.env.Transaction.Parts) > 1 || ahead.arrived < longAgo {
+			break
+		}
+		mailbox[at] = ahead
+	}
+	mailbox[at] = m
+}
+
 // take holds an entity in place of applying its turn's change.
 func (s *Shard) take(now time.Time, e *entity, h *hold) (st staged, _ *call.Error) {
 	var fits bool

@@ -108,6 +108,9 @@ func (s *Shard) enqueue(m *message) *call.Error {
 	s.activate(e)
 	m.entity, m.stage = e, queued
 	e.mailbox = append(e.mailbox, m)
+	if m.txn != nil && len(m.env.Transaction.Parts) > 1 {
+		s.overtake(e.mailbox)
+	}
 	return nil
 }
 
