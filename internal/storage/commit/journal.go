@@ -3,6 +3,7 @@ package commit
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -124,6 +125,7 @@ func (j *Journal) Submit(p Part, w Waiter) bool {
 		if p.Write != nil {
 			g.bytes += put(&g.Writes, &g.writeAt, *p.Write, describeWrite)
 		}
+		g.Ops = slices.Grow(g.Ops, len(p.Ops))
 		for _, op := range p.Ops {
 			g.bytes += put(&g.Ops, &g.opAt, op, describeOp)
 		}

@@ -29,7 +29,11 @@ var sortedSets = [...]record.Place{record.Due, record.Queue, record.Order}
 // commitCall lays out, as commit.lua reads them, the first n commits of a batch: as many as
 // fit in a command, and at least one. looks is each one's share of lookBytes.
 func commitCall(batch []storage.Commit, looks int) (call scriptCall, n int) {
-	keys, args := make([]string, 0, len(batch)), make(argList, 1, 1+11*len(batch))
+	words := 1
+	for i := range batch {
+		words += 11 + 4*len(batch[i].Ops)
+	}
+	keys, args := make([]string, 0, len(batch)), make(argList, 1, min(words, 4096))
 	for ; n < len(batch); n++ {
 		keys = args.addCommit(&batch[n], keys)
 		longer := scriptCall{keys, args}
