@@ -158,7 +158,7 @@ func (s *Shard) prepareRequest(m *message, n int) *call.Request {
 }
 
 func (s *Shard) callMember(ctx context.Context, to call.Member, req *call.Request) call.Reply {
-	req.Space, req.ID, req.Singleton, req.Method = to.Prefix, to.ID, to.ID == "", req.Kind.Method()
+	req.Type, req.ByPrefix, req.ID, req.Singleton, req.Method = to.Prefix, true, to.ID, to.ID == "", req.Kind.Method()
 	return s.rt.Courier(ctx, record.Address{}, req)
 }
 
@@ -337,7 +337,7 @@ func (s *Shard) tell(tells []txn.Tell, parent trace.SpanContext) {
 // keepTelling traces only its first try. That outlasts this tenure, since a ruling is true whoever owns the shard by now.
 func (s *Shard) keepTelling(t *txn.Tell, parent trace.SpanContext) {
 	for again := pause.Doubling(firstTellPause, lastTellPause); ; parent = (trace.SpanContext{}) {
-		reply := s.callMember(s.rt.life, t.To, &call.Request{Kind: call.Settle, Ruling: t.Ruling, Deadline: time.Now().Add(longestWord), Trace: parent})
+		reply := s.callMember(s.rt.life, t.To, &call.Request{Kind: call.Settle, Ruling: &t.Ruling, Deadline: time.Now().Add(longestWord), Trace: parent})
 		if t.Decision != "" && reply.Err == nil {
 			s.stepCoordinator(func(c *txn.Coordinator) { s.spend(c.Confirmed(*t)) })
 		}
@@ -350,7 +350,7 @@ func (s *Shard) keepTelling(t *txn.Tell, parent trace.SpanContext) {
 // rule answers a holder that asks. It takes the lock.
 func (s *Shard) rule(env *call.Envelope, reply func(call.Reply)) {
 	s.mu.Lock()
-	goesOn, tells := s.ledger.coordinator.Inquired(time.Now(), env.Ruling)
+	goesOn, tells := s.ledger.coordinator.Inquired(time.Now(), *env.Ruling)
 	s.mu.Unlock()
 	s.tell(tells, env.Trace)
 	if goesOn {

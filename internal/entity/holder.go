@@ -149,7 +149,7 @@ func (e *entity) urgency() (u call.Urgency) {
 
 // inquire takes the lock.
 func (s *Shard) inquire(q txn.Question) {
-	reply := s.callMember(s.ctx, q.To, &call.Request{Kind: call.Inquire, Ruling: q.Ruling, Deadline: time.Now().Add(longestWord)})
+	reply := s.callMember(s.ctx, q.To, &call.Request{Kind: call.Inquire, Ruling: new(q.Ruling), Deadline: time.Now().Add(longestWord)})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ledger.holds.Answered(time.Now(), q, reply.Err == nil && reply.Verdict == call.Undecided)
@@ -168,7 +168,7 @@ func (s *Shard) settle(env *call.Envelope, reply func(call.Reply)) {
 	}
 	var err *call.Error
 	s.mu.Lock()
-	ends := s.ledger.holds.Ends(env.ID, env.Ruling)
+	ends := s.ledger.holds.Ends(env.ID, *env.Ruling)
 	if ends {
 		err = s.resolve(s.entities[env.ID], env.Ruling.Verdict, done)
 	}

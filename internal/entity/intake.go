@@ -15,8 +15,8 @@ var errNoLedger = call.Errorf(call.CodeInvalidRequest, "a local region has no fe
 
 // Serve takes a call for one of the shard's entities. It does not block.
 func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
-	if direct := handlingOf(env.Kind).direct; direct != nil && s.policy.fenced {
-		direct(s, env, reply)
+	if env.Ruling != nil && env.Kind.Settles() && s.policy.fenced {
+		handlingOf(env.Kind).direct(s, env, reply)
 		return
 	}
 	method, err := s.methodOf(env)

@@ -255,9 +255,9 @@ func (c *Caller) send(ctx context.Context, server call.Server, uid string, env *
 // lookUp finds a request's type, and checks that some worker offers its method.
 func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Error) {
 	entry := v.Catalog[req.Type]
-	if req.Space != "" {
-		if entry = v.InSpace(req.Space); entry == nil || len(entry.Hosts) == 0 || entry.Space.Shape.IsLocal() {
-			return nil, call.Errorf(call.CodeUnavailable, "no live worker hosts the type with the prefix %q; start one, and try again", req.Space)
+	if req.ByPrefix {
+		if entry = v.InSpace(req.Type); entry == nil || len(entry.Hosts) == 0 || entry.Space.Shape.IsLocal() {
+			return nil, call.Errorf(call.CodeUnavailable, "no live worker hosts the type with the prefix %q; start one, and try again", req.Type)
 		}
 		return entry, nil
 	}

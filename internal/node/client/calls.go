@@ -76,7 +76,7 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 func (c *Client) Deliver(ctx context.Context, to record.Address, req *call.Request) call.Reply {
 	if to.Service {
 		return c.receptionist.Deliver(ctx, req, to.ID)
-	} else if req.Space != "" {
+	} else if req.ByPrefix {
 		return c.deliverToSpace(ctx, req)
 	} else if req.Transaction != nil {
 		if err := c.caller.Plan(req); err != nil {

@@ -30,10 +30,10 @@ func (c *Client) Prefix(typ string) string {
 // A type with an intent or a decision can be neither deleted nor made a local region. So where that has happened, an attempt
 // that it was to decide is aborted, and an intent that it had is applied. Only a view that is read now proves it, since this process's may be behind.
 func (c *Client) deliverToSpace(ctx context.Context, req *call.Request) call.Reply {
-	if req.Kind.Settles() && c.watcher.View().Unfenced(req.Space) {
+	if req.Kind.Settles() && c.watcher.View().Unfenced(req.Type) {
 		reading, cancel := context.WithDeadline(ctx, req.Deadline)
 		defer cancel()
-		if v, err := c.store.Snapshot(reading); err == nil && v.Unfenced(req.Space) {
+		if v, err := c.store.Snapshot(reading); err == nil && v.Unfenced(req.Type) {
 			return call.Reply{Verdict: call.Aborted}
 		}
 	}

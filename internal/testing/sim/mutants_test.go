@@ -208,7 +208,7 @@ var mutants = []struct {
 	}},
 	{answersFromMemory, torn, []edit{
 		{"entity/txn/coordinator.go", "// Judge rules", "func (c *Coordinator) Has(field string) bool { return c.decisions[field] != nil }\n// Judge rules"},
-		{"entity/coordinator.go", "Inquired(time.Now(), env.Ruling)\n", "Inquired(time.Now(), env.Ruling)\n" +
+		{"entity/coordinator.go", "Inquired(time.Now(), *env.Ruling)\n", "Inquired(time.Now(), *env.Ruling)\n" +
 			"if !goesOn && s.ledger.coordinator.Has(record.DecisionField(env.ID, env.Ruling.Attempt)) { s.mu.Unlock(); reply(call.Reply{Verdict: call.Committed}); return }\n"},
 	}},
 	{"an attempt goes on after a holder is told that it is over", torn, []edit{

@@ -27,8 +27,8 @@ type Request struct {
 	Kind   Kind
 	// Singleton says that Type names one. ID is then empty.
 	Singleton bool
-	// Space, if set, is a storage prefix that stands in place of Type and Singleton.
-	Space string
+	// ByPrefix says that Type is a storage prefix, and no name.
+	ByPrefix bool
 
 	// Input is JSON, or a URL's raw query where FromURL is set. Empty means
 	// that none was given.
@@ -65,7 +65,7 @@ type Request struct {
 	Target string
 
 	Transaction *Transaction
-	Ruling      Ruling
+	Ruling      *Ruling
 
 	IfMatch     Condition
 	IfNoneMatch Condition

@@ -123,7 +123,7 @@ func encodeCall(into *linkpb.Call, number uint64, env *call.Envelope, now time.T
 		AnyRoutee:     env.AnyRoutee,
 		Rare:          encodeRare(&env.Request),
 		Transaction:   encodeTransaction(env.Transaction),
-		Ruling:        encodeRuling(&env.Ruling),
+		Ruling:        encodeRuling(env.Ruling),
 	}
 }
 

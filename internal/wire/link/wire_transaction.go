@@ -40,14 +40,17 @@ func decodeTransaction(t *linkpb.Transaction) *call.Transaction {
 }
 
 func encodeRuling(r *call.Ruling) *linkpb.Ruling {
-	if r.Attempt == "" {
+	if r == nil {
 		return nil
 	}
 	return &linkpb.Ruling{Attempt: []byte(r.Attempt), Intent: []byte(r.Intent), Verdict: uint32(r.Verdict), Urgency: uint32(r.Urgency)}
 }
 
-func decodeRuling(r *linkpb.Ruling) call.Ruling {
-	return call.Ruling{Attempt: string(r.GetAttempt()), Intent: string(r.GetIntent()), Verdict: call.Verdict(r.GetVerdict()), Urgency: call.Urgency(r.GetUrgency())}
+func decodeRuling(r *linkpb.Ruling) *call.Ruling {
+	if r == nil {
+		return nil
+	}
+	return &call.Ruling{Attempt: string(r.GetAttempt()), Intent: string(r.GetIntent()), Verdict: call.Verdict(r.GetVerdict()), Urgency: call.Urgency(r.GetUrgency())}
 }
 
 func encodeVote(v *call.Vote) *linkpb.Vote {
