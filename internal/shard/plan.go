@@ -25,7 +25,7 @@ func (c *Caller) Plan(req *call.Request) *call.Error {
 			return err.At(i)
 		}
 		member := call.Member{Prefix: entry.Space.Prefix, ID: step.ID}
-		at, found := slices.BinarySearchFunc(parts, member, func(p call.Part, m call.Member) int { return p.Member.Compare(m) })
+		at, found := slices.BinarySearchFunc(parts, member, func(p call.Part, m call.Member) int { return p.Compare(m) })
 		if !found {
 			parts = slices.Insert(parts, at, call.Part{Type: step.Name(), Member: member})
 		}

@@ -40,7 +40,9 @@ func TestAHandlerStartsOneAndGetsItsOutcome(t *testing.T) {
 		failedAt(t, err, 0, 409, "insufficient_funds")
 		equal(t, "it matches", errors.Is(reply.Err(), errFunds), true)
 
-		b.alone("a", func(t *sk.Turn) { t.Transact([]sk.Step{b.view.Step("z"), b.view.Step("a", sk.IfMatch("old"))}, b.settled) })
+		b.alone("a", func(t *sk.Turn) {
+			t.Transact([]sk.Step{b.view.Step("z"), b.view.Step("a", sk.IfMatch("old"))}, b.settled)
+		})
 		failedAt(t, b.oneReply().Err(), 1, 412, "")
 		equal(t, "the dead letters", len(k.DeadLetters()), 0)
 		b.has(map[string]int{"a": 3, "z": 7})
@@ -110,7 +112,9 @@ func TestAStoredTransactionWaitsForItsTypes(t *testing.T) {
 	take := sk.DefineCommand(late, "take", func(_ *sk.Turn, s *money, in money) (money, error) { *s = in; return in, nil })
 	b.test(t, func(t *testing.T, k *shardkeeltest.Kit) {
 		b.fund(10, "a")
-		b.alone("a", func(t *sk.Turn) { t.Transact([]sk.Step{b.add.Step("a", money{-4}), take.Step("x", money{4})}, b.settled) })
+		b.alone("a", func(t *sk.Turn) {
+			t.Transact([]sk.Step{b.add.Step("a", money{-4}), take.Step("x", money{4})}, b.settled)
+		})
 		k.Advance(time.Hour)
 		if waiting := k.Waiting(); len(waiting) != 1 || waiting[0].Reason != "no_type" {
 			t.Errorf("got %+v, want one that waits for its type", waiting)

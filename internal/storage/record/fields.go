@@ -202,8 +202,11 @@ func EntityField(id string) string { return "e:" + id }
 // MetaField holds an entity's Meta.
 func MetaField(id string) string { return "x:" + id }
 
+// LoadFieldCount is how many LoadFields there are.
+const LoadFieldCount = 3
+
 // LoadFields are what an entity is loaded with.
-func LoadFields(id string) [3]string {
+func LoadFields(id string) [LoadFieldCount]string {
 	return [...]string{EntityField(id), MetaField(id), IntentField(id)}
 }
 

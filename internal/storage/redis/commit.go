@@ -96,7 +96,7 @@ func readResult(r *reply, c storage.Commit) storage.Result {
 			result.Sized = append(result.Sized, readGot(r, len(fields)))
 		}
 		for range c.Loads {
-			result.Loaded = append(result.Loaded, readGot(r, len(record.LoadFields(""))).Loaded())
+			result.Loaded = append(result.Loaded, readGot(r, record.LoadFieldCount).Loaded())
 		}
 		for _, fields := range c.Gets {
 			result.Got = append(result.Got, readGot(r, len(fields)))
