@@ -12,8 +12,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
@@ -153,7 +155,7 @@ func (f fixture) runOn(t *testing.T, redis *redistest.Server, advanced uint64) {
 	if f.format >= 2 {
 		wantFormat2(t, g, redis)
 	}
-	wantIndexed(t, redis)
+	f.wantIndexed(t, redis)
 	g.Command("diary", "ann", "write", `"one"`, "Idempotency-Key", "k1").WantBody(t, "1")
 	if got := g.View("diary", "ann").Want(t, http.StatusOK).ETag(); got != was.ETag {
 		t.Errorf("the ETag is %s, and was %s", got, was.ETag)
@@ -191,14 +193,24 @@ func (f fixture) runOn(t *testing.T, redis *redistest.Server, advanced uint64) {
 }
 
 // wantIndexed looks for diaries that no call has woken, so in data of format 1 only a build can have listed them.
-func wantIndexed(t *testing.T, redis *redistest.Server) {
+func (f fixture) wantIndexed(t *testing.T, redis *redistest.Server) {
 	c, err := sk.Connect(t.Context(), sk.Config{RedisURL: redis.URL, LogLevel: "error"})
 	must(t, err)
 	defer func() { must(t, c.Close()) }()
-	for opening, want := range map[string]string{"doom": "[{greeter doom 3}]", "repeat": "[{clock repeat 1}]"} {
-		if got := fmt.Sprint(awaitIndex(t, c, byOpening, sk.Range[string]{Equal: &opening})); got != want {
-			t.Errorf("the index has %s, want %s", got, want)
-		}
+	// Once the fixture is older than its yearly timer, that adds a line: one, however many ticks it has missed.
+	due, err := strconv.ParseInt(string(regexp.MustCompile(`yearly.*?due\\?":(\d+)`).FindSubmatch(readFile(t, f.export))[1]), 10, 64)
+	must(t, err)
+	for _, opening := range []string{"doom", "repeat"} {
+		harness.Eventually(t, "the entries under "+opening, func(context.Context) error {
+			want := map[string]string{"doom": "[{greeter doom 3}]", "repeat": "[{clock repeat 1}]"}
+			if time.Now().UnixMilli() >= due {
+				want["repeat"] = "[{clock repeat 2}]"
+			}
+			if got := fmt.Sprint(awaitIndex(t, c, byOpening, sk.Range[string]{Equal: &opening})); got != want[opening] {
+				return fmt.Errorf("the index has %s, want %s", got, want[opening])
+			}
+			return nil
+		})
 	}
 }
 
