@@ -116,7 +116,7 @@ func (h *hosting) entityType() *entity.Type {
 		h.checkMethod(m, run != nil)
 		input, output := m.schemas()
 		t.Methods[m.name] = entity.Method{
-			Kind: m.kind, Public: m.public, Run: run, Check: m.check, WithoutNulls: m.in.WithoutNulls,
+			Kind: m.kind, Public: m.public, Run: run, Check: m.check, WithoutNulls: m.in.WithoutNulls, NullsAreData: m.in.NullsAreData(),
 			MayVary: true, Input: input, Output: output,
 			Timeout: m.timeout, Retry: m.retry, Needs: m.needs, Rejections: m.rejections,
 		}

@@ -201,7 +201,7 @@ func decodeResult[Out any](c *codec.Codec, kind call.Kind, body []byte) (Out, er
 	return out, nil
 }
 
-func invalidResult(kind call.Kind, err error) error {
+func invalidResult(kind call.Kind, err error) *Error {
 	// The call did succeed, so a command must not be reported as not applied.
 	outcome := Unknown
 	if kind.Reads() {

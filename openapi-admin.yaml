@@ -556,11 +556,14 @@ components:
           type: string
         type:
           type: string
+        waits_for:
+          $ref: '#/components/schemas/Address'
       required:
         - age_ms
         - id
         - since
         - type
+        - waits_for
       type: object
     HeldList:
       additionalProperties: true

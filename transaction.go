@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -34,8 +35,9 @@ func (s StepOf[Out]) step() *step { return s.s }
 // A StepOption adjusts one step.
 type StepOption interface{ applyToStep(*step) }
 
-// IfMatch fails a transaction with 412 unless the step's entity had this version, from [StepOf.Version], before it.
-func IfMatch(version string) StepOption { return ifMatch(version) }
+// IfMatch fails a transaction with 412 unless the step's entity had this version, from [StepOf.Version] or an ETag, before it.
+// An absent entity has no version: require that with a [MustNotExist] method.
+func IfMatch(version string) StepOption { return ifMatch(strings.Trim(version, `"`)) }
 
 type ifMatch string
 
@@ -137,34 +139,37 @@ func Transact(ctx context.Context, c *Cluster, steps []Step, options ...CallOpti
 	if err != nil {
 		return nil, err
 	}
-	done, err := readResults(own, body)
+	done, misfit, err := readResults(own, body)
 	if err != nil {
 		// If one step's result does not fit, the other steps have taken effect all the same.
 		kind := call.Survey
 		if slices.ContainsFunc(sent, func(s call.Step) bool { return !s.Kind.Reads() }) {
 			kind = call.Transact
 		}
-		return nil, invalidResult(kind, err)
+		failure := invalidResult(kind, err)
+		failure.Step = misfit
+		return nil, failure
 	}
 	return done, nil
 }
 
-func readResults(steps []*step, body []byte) (*Committed, error) {
+// readResults also returns the step whose result does not fit, if that is its error.
+func readResults(steps []*step, body []byte) (_ *Committed, misfit *int, _ error) {
 	var answer call.Results
 	if err := json.Unmarshal(body, &answer); err != nil {
-		return nil, err
+		return nil, nil, err
 	} else if len(answer.Results) != len(steps) {
-		return nil, fmt.Errorf("it has %d results for %d steps", len(answer.Results), len(steps))
+		return nil, nil, fmt.Errorf("it has %d results for %d steps", len(answer.Results), len(steps))
 	}
 	done := &Committed{steps: steps}
 	for i, r := range answer.Results {
 		out, err := steps[i].decode(r.Result)
 		if err != nil {
-			return nil, fmt.Errorf("step %d: %w", i, errors.Unwrap(err))
+			return nil, &i, errors.Unwrap(err)
 		}
 		done.results, done.versions = append(done.results, out), append(done.versions, r.Version)
 	}
-	return done, nil
+	return done, nil, nil
 }
 
 // in returns the step's place in a transaction, or its last if it has several.
@@ -180,7 +185,7 @@ func (s StepOf[Out]) in(done *Committed) int {
 	panic("shardkeel: the step is not one of this transaction's")
 }
 
-// Result returns what the step gave in a transaction. It panics if that has failed, or lacks the step.
+// Result returns what the step gave in a transaction: the last time, if it stands there twice. It panics if that has failed, or lacks the step.
 func (s StepOf[Out]) Result(done *Committed) Out {
 	i := s.in(done)
 	out, _ := done.results[i].(Out) // a nil interface is the zero Out

@@ -419,6 +419,9 @@ type HeldEntity struct {
 	ID    string    `json:"id"`
 	Since time.Time `json:"since"`
 	Type  string    `json:"type"`
+
+	// WaitsFor One end of a message.
+	WaitsFor Address `json:"waits_for"`
 }
 
 // HeldList defines model for HeldList.

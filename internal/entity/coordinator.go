@@ -24,8 +24,9 @@ const (
 
 var (
 	// errGivenUp is no caller's answer before its deadline, as the coordinator makes another attempt.
-	errGivenUp = call.Resendf("the transaction made way for calls that waited for its entities; try again")
-	errNoVote  = call.Resendf("the step's worker did not answer, so the transaction is undone; try again")
+	errGivenUp  = call.Resendf("the transaction made way for calls that waited for its entities; try again")
+	errUnderWay = call.Errorf(call.CodeUnavailable, "an earlier delivery of the transaction is still under way")
+	errNoVote   = call.Resendf("the step's worker did not answer, so the transaction is undone; try again")
 	// errNoVoteToSender has the sender take a stored transaction for a suspect, since the step may have ended its worker.
 	errNoVoteToSender = call.Errorf(call.CodeOutcomeUnknown, "the step's worker did not answer")
 	errUnindexed      = call.Errorf(call.CodeOutcomeUnknown,
@@ -40,6 +41,12 @@ func (s *Shard) gather(m *message) *call.Error {
 	} else if err := s.admit(m.env.ID); err != nil {
 		return err
 	}
+	if m.durable() {
+		if s.ledger.underWay[m.record] != nil {
+			return errUnderWay
+		}
+		s.ledger.underWay[m.record] = m
+	}
 	s.hold(m)
 	s.rt.errands.run(func() { s.coordinate(m) })
 	return nil
@@ -48,12 +55,13 @@ func (s *Shard) gather(m *message) *call.Error {
 // coordinate makes an attempt, up to the turn of its last entity.
 func (s *Shard) coordinate(m *message) {
 	x, parts := m.txn, m.env.Transaction.Parts
-	if s.begin(m) {
-		for n := range len(parts) - 1 {
-			if !s.prepareHolder(m, n) {
-				break
-			}
-		}
+	goesOn := !s.isAnswered(m)
+	if goesOn {
+		x.failure.Err = s.awaitLaggards(m)
+		goesOn = x.failure.Err == nil && s.begin(m)
+	}
+	for n := 0; goesOn && n < len(parts)-1; n++ {
+		goesOn = s.prepareHolder(m, n)
 	}
 
 	// Another copy may have got further, so a failure that is to be reported goes by the record too.
@@ -73,7 +81,22 @@ func (s *Shard) coordinate(m *message) {
 	}
 }
 
-// begin reports false where the message has had its answer, which the last entity's turn then gives.
+// isAnswered reports whether a message's record has an answer for it, which the last entity's turn then gives.
+func (s *Shard) isAnswered(m *message) bool {
+	if m.record == nil {
+		return false
+	} else if m.env.Key.Value != "" {
+		m.txn.lasting = m.keyedID() // costly, so not under the lock
+	}
+	now := time.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, found := m.record.Recall(now, &m.request)
+	_, resting := m.request.Resting(now)
+	return found || resting
+}
+
+// begin reports false for a message that has been given up.
 func (s *Shard) begin(m *message) bool {
 	x, env, now := m.txn, m.env, time.Now()
 	steps := 0
@@ -81,31 +104,24 @@ func (s *Shard) begin(m *message) bool {
 		steps += len(part.Steps)
 	}
 	x.results = make([]call.Result, steps)
-	if m.record != nil && env.Key.Value != "" {
-		x.lasting = m.keyedID()
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if m.stage != held {
 		return false
-	} else if m.record != nil {
-		_, found := m.record.Recall(now, &m.request)
-		if _, resting := m.request.Resting(now); found || resting {
-			return false
-		}
 	}
 	// Each attempt gets twice the time of all before it, so a slow one ends however often it makes way.
 	spent := 2 * env.Key.Age
 	x.attempt = s.ledger.coordinator.Begin(now, s.newID(), env.ID, txn.Patience{
 		ForHandlers: max(txn.AskEvery, spent), ForMessages: max(s.rt.limits.CallTimeout/5+env.Transaction.Timeout(), spent),
 	})
+	x.attempt.Next = env.Transaction.Parts[0].Member
 	return true
 }
 
 // prepareHolder has the entity of one part run its steps, and reports whether the attempt goes on.
 func (s *Shard) prepareHolder(m *message, n int) bool {
 	x, part := m.txn, &m.env.Transaction.Parts[n]
-	member := part.Member
+	member, later := part.Member, m.env.Transaction.Parts[n+1:]
 	reply := s.callMember(s.rt.life, member, s.prepareRequest(m, n))
 
 	var tells []txn.Tell
@@ -116,7 +132,11 @@ func (s *Shard) prepareHolder(m *message, n int) bool {
 		for i, result := range reply.Vote.Results {
 			x.results[part.Steps[i].Index] = result
 		}
-		tells = c.Voted(x.attempt, member, reply.Vote)
+		tells, x.attempt.Next = c.Voted(x.attempt, member, reply.Vote), later[0].Member
+		x.heldBytes, x.nullsAreData = x.heldBytes+reply.Vote.Bytes, x.nullsAreData || reply.Vote.NullsAreData
+		if m.env.Key.Age == 0 && len(s.rt.laggards.among(later)) > 0 { // it has become one since this attempt began
+			tells = append(tells, c.GiveUp(x.attempt)...)
+		}
 	case err.Code == call.CodeOutcomeUnknown && !err.Rejected && m.durable():
 		tells, x.failure = c.Lost(x.attempt, member), call.Reply{Err: errNoVoteToSender}
 	case err.Code == call.CodeOutcomeUnknown && !err.Rejected:
@@ -146,7 +166,7 @@ func (s *Shard) prepareRequest(m *message, n int) *call.Request {
 	req := &call.Request{
 		Kind: call.Prepare, External: env.External, Caller: env.Caller, Claims: env.Claims, Chain: env.Chain,
 		Deadline: env.Deadline, Trace: m.serve.Context(), Baggage: env.Baggage,
-		Transaction: &call.Transaction{Parts: parts, Attempt: m.txn.attempt.Name, Last: call.Member{Prefix: s.typ.Prefix, ID: env.ID}, Lasting: m.txn.lasting},
+		Transaction: &call.Transaction{Parts: parts, Attempt: m.txn.attempt.Name, Last: call.Member{Prefix: s.typ.Prefix, ID: env.ID}, Lasting: m.txn.lasting, HeldBytes: m.txn.heldBytes},
 	}
 	if m.durable() {
 		// A part of a stored transaction is as a send: its handlers get their whole time, and an overrun is their failure.
@@ -165,6 +185,10 @@ func (s *Shard) callMember(ctx context.Context, to call.Member, req *call.Reques
 // transact is the turn of a transaction's last entity.
 func (s *Shard) transact(e *entity, m *message) Change {
 	x := m.txn
+	// After a holder's failure the later ones have not said.
+	if x.nullsAreData || x.failure.Err != nil || s.nullsAreData(m.env.Transaction.Own()) {
+		m.request.KeepNulls()
+	}
 	if failure := x.failure; failure.Err != nil {
 		m.unrecorded, failure.Vote = failure.Vote != nil && failure.Vote.Unauthorized, nil
 		return Change{Answer: failure}
@@ -186,7 +210,9 @@ func (s *Shard) transact(e *entity, m *message) Change {
 	if err := checkResults(m, x.results); err != nil {
 		return failed(err)
 	}
-	change.Answer.Body = encodeResults(x.results)
+	if change.Answer.Body = encodeResults(x.results); call.TooDeep(change.Answer.Body) {
+		return failed(tooDeep("the list of the steps' results"))
+	}
 	return s.complete(m, change)
 }
 
@@ -307,8 +333,11 @@ func (s *Shard) stepCoordinator(step func(*txn.Coordinator)) {
 
 // endAttempt follows a transaction's message to its answer. It takes the lock.
 func (s *Shard) endAttempt(m *message, r call.Reply) {
-	if r.Err != nil || r.Replayed {
+	if r.Err != nil || r.Replayed || m.durable() {
 		s.mu.Lock()
+		if s.ledger.underWay[m.record] == m {
+			delete(s.ledger.underWay, m.record)
+		}
 		s.tell(s.ledger.coordinator.GiveUp(m.txn.attempt), m.serve.Context())
 		s.mu.Unlock()
 	}
@@ -350,7 +379,11 @@ func (s *Shard) keepTelling(t *txn.Tell, parent trace.SpanContext) {
 // rule answers a holder that asks. It takes the lock.
 func (s *Shard) rule(env *call.Envelope, reply func(call.Reply)) {
 	s.mu.Lock()
+	attempt := s.ledger.coordinator.Find(env.Ruling.Attempt)
 	goesOn, tells := s.ledger.coordinator.Inquired(time.Now(), *env.Ruling)
+	if attempt != nil && !goesOn && env.Ruling.Urgency == call.MessageWaits {
+		s.rt.laggards.add(attempt.Next)
+	}
 	s.mu.Unlock()
 	s.tell(tells, env.Trace)
 	if goesOn {

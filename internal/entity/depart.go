@@ -92,7 +92,8 @@ func (t *Turn) Depart(ctx context.Context, req *call.Request) *call.Error {
 }
 
 // acts reports whether a call can have an effect that a repeat of the turn should not have again.
-func (t *Turn) acts(req *call.Request) bool { return !req.Kind.Reads() && !t.reads() }
+// In a transaction only a start hook can make one, and that is no part of the transaction.
+func (t *Turn) acts(req *call.Request) bool { return !req.Kind.Reads() && !t.reads() && t.step == nil }
 
 // Returned notes how a call to an entity has ended.
 func (t *Turn) Returned(req *call.Request, reply call.Reply) {

@@ -37,6 +37,7 @@ type Turn struct {
 	entity    *entity
 	message   *message // nil in a stop hook
 	hook      bool
+	anew      bool // the hook starts an entity that an earlier step has removed
 	existed   bool // the entity was stored when the turn began
 	judging   bool // the turn is an Authorize
 	stores    bool // the state that it returns is to be stored

@@ -47,6 +47,9 @@ func (s *Shard) vote(e *entity, m *message) Change {
 	} else if err := checkResults(m, results); err != nil {
 		return failed(err)
 	}
+	if change.Remove && e.Version == "" && change.Effects == nil {
+		change = Change{} // there is nothing to remove
+	}
 	t := m.env.Transaction
 	in := &record.Intent{
 		ID: s.newID(), Attempt: t.Attempt, Last: t.Last, Since: m.began.UnixMilli(), Indexed: change.Entries != nil && len(*change.Entries) > 0,
@@ -55,8 +58,17 @@ func (s *Shard) vote(e *entity, m *message) Change {
 	if change.Remove || change.Anew || change.Effects != nil || change.Entries != nil {
 		in.Change = record.Line(Change{Remove: change.Remove, Anew: change.Anew, Effects: change.Effects, Entries: change.Entries})
 	}
-	m.txn.hold = &hold{intent: in, encoded: in.Encode(), change: new(change)}
-	change.Answer.Vote = &call.Vote{Intent: in.ID, Writes: change.State != nil || in.Change != nil, Indexed: len(s.typ.Indexes) > 0, Results: results}
+	h := &hold{intent: in, encoded: in.Encode(), change: new(change)}
+	bytes := len(e.State) + len(h.encoded)
+	// Beyond that its own holds could leave the transaction no room, however long it waited.
+	if limit := s.rt.load.Assured(); t.HeldBytes > 0 && t.HeldBytes+bytes > limit {
+		return failed(call.Errorf(call.CodeTooLarge,
+			"the entities that the transaction holds would have %d bytes with their changes, and the limit is %d; change fewer at once", t.HeldBytes+bytes, limit))
+	}
+	m.txn.hold, change.Answer.Vote = h, &call.Vote{
+		Intent: in.ID, Writes: change.State != nil || in.Change != nil, Indexed: len(s.typ.Indexes) > 0,
+		Results: results, Bytes: bytes, NullsAreData: s.nullsAreData(t.Own()),
+	}
 	return change
 }
 
@@ -140,9 +152,8 @@ func (e *entity) urgency() (u call.Urgency) {
 	for _, m := range e.mailbox {
 		if len(m.env.Chain) > 0 {
 			return call.HandlerWaits
-		} else if m.txn == nil && m.env.Kind != call.Recover {
-			u = call.MessageWaits
 		}
+		u = call.MessageWaits
 	}
 	return u
 }

@@ -71,8 +71,8 @@ func handlingOf(kind call.Kind) handling {
 		return handling{fenced: true, direct: (*Shard).settle}
 	case call.Inquire:
 		return handling{fenced: true, direct: (*Shard).rule}
-	case call.Recover:
-		return handling{fenced: true, turn: (*Shard).recovered, anyVersion: true}
+	case call.Probe:
+		return handling{fenced: true, turn: (*Shard).probed, anyVersion: true}
 	default:
 		return handling{}
 	}

@@ -182,6 +182,10 @@ func (m *message) expire() {
 		}
 		s.unhold(m)
 	case queued:
+		if h := m.entity.hold; h != nil {
+			answer.Err = call.Errorf(call.CodeUnavailable,
+				"the call's deadline passed while a transaction held the entity, which waits for an entity with the prefix %q; try again", h.intent.Last.Prefix)
+		}
 		m.entity.mailbox = slices.DeleteFunc(m.entity.mailbox, func(other *message) bool { return other == m })
 	case running:
 		answer.Err = m.overran()

@@ -2,6 +2,7 @@ package entity
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage"
@@ -58,7 +59,7 @@ func demandOf(e *entity, m *message, c *Change) demand {
 	switch {
 	case c.Remove && e.Version != "" && m.env.Kind != call.Command && m.env.Kind != call.Wake:
 		return upkeep // its key's answer is small, and there is one for each entity at most
-	case leadsToExpiry(e, m, c):
+	case leadsToExpiry(e, m, c), m.txn != nil && m.onlyDeletes(c):
 		return upkeep
 	case c.State != nil, m.record != nil && !m.unrecorded:
 		return growth
@@ -72,6 +73,15 @@ func demandOf(e *entity, m *message, c *Change) demand {
 		return upkeep
 	}
 	return growth
+}
+
+// onlyDeletes reports whether a change is the last of a transaction that has no command, removes some holder, and has a small answer.
+func (m *message) onlyDeletes(c *Change) bool {
+	commands := func(p call.Part) bool {
+		return slices.ContainsFunc(p.Steps, func(s call.Step) bool { return s.Kind == call.Command })
+	}
+	return m.txn.attempt != nil && m.txn.attempt.Writes() && c.Answer.Err == nil && len(c.Answer.Body) <= smallTurn &&
+		!slices.ContainsFunc(m.env.Transaction.Parts, commands)
 }
 
 // leadsToExpiry reports whether a change is the tick that an expired entity's removal waits for, and leaves

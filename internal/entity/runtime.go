@@ -112,9 +112,10 @@ type Runtime struct {
 	began  time.Time
 	evict  chan struct{}
 	// life ends when Run does.
-	life    context.Context
-	end     context.CancelFunc
-	errands errands
+	life     context.Context
+	end      context.CancelFunc
+	errands  errands
+	laggards laggards
 
 	load            *room.Inputs
 	loaded, turns   *room.Budget

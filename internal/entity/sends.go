@@ -88,9 +88,6 @@ func (s *Shard) deliver(a *outbox.Attempt, age uint64) call.Reply {
 	req := s.requestTo(m.To, call.Command, age)
 	req.Method, req.Input, req.Caller, req.Trace = m.Method, m.Input, m.Caller, span.Context()
 	req.Baggage, req.Claims = m.Baggage, m.Claims
-	if steps := m.Steps(); steps != nil {
-		req.Kind, req.Input, req.Transaction = call.Transact, nil, &call.Transaction{Steps: steps}
-	}
 	d := &req.Delivery
 	d.ID, d.Intent, d.Round, d.Trail = m.ID, m.MessageID(), m.Round, m.Trail
 	d.Awaited, d.External, d.Suspect = m.ReplyTo != "", m.External, a.Suspect
@@ -104,7 +101,13 @@ func (s *Shard) deliver(a *outbox.Attempt, age uint64) call.Reply {
 	if m.ReplyTo == "" {
 		d.Life = m.Life
 	}
-	reply := s.rt.Courier(s.serving, m.To, req)
+	var reply call.Reply
+	if steps := m.Steps(); steps != nil {
+		req.Kind, req.Input, req.Transaction = call.Transact, nil, &call.Transaction{Steps: steps}
+		reply = s.sendTransaction(m.To, req)
+	} else {
+		reply = s.rt.Courier(s.serving, m.To, req)
+	}
 	span.End(reply.Err)
 	return reply
 }

@@ -37,6 +37,9 @@ type transacting struct {
 	results []call.Result
 	failure call.Reply
 	decided bool
+	// These sum up the votes.
+	heldBytes    int
+	nullsAreData bool
 }
 
 // draft is an entity as the steps so far have left it. They are one turn, so
@@ -76,6 +79,10 @@ func (s *Shard) checkPart(env *call.Envelope) *call.Error {
 	return nil
 }
 
+func (s *Shard) nullsAreData(part *call.Part) bool {
+	return slices.ContainsFunc(part.Steps, func(step call.Step) bool { return s.typ.Methods[step.Method].NullsAreData })
+}
+
 // runSteps decides an entity's part of a transaction. It returns a result for each of its steps, unless the change is a failure.
 func (s *Shard) runSteps(e *entity, m *message) (Change, []call.Result) {
 	x, steps := m.txn, m.env.Transaction.Own().Steps
@@ -110,12 +117,6 @@ func (s *Shard) traceStep(e *entity, m *message, d *draft, step *call.Step) call
 
 // runStep is to a step what screen and then call or remove are to a message.
 func (s *Shard) runStep(e *entity, m *message, d *draft, step *call.Step) call.Reply {
-	if m.ownTime > 0 { // the last step's
-		s.mu.Lock()
-		m.ownTime = 0
-		s.mu.Unlock()
-		s.restartClock(m, time.Now())
-	}
 	if err := s.readyDraft(e, m, d, step); err != nil {
 		return call.Reply{Err: err}
 	}
@@ -143,9 +144,12 @@ func (s *Shard) runStep(e *entity, m *message, d *draft, step *call.Step) call.R
 			t.effects.Expiry = nil // each command renews it
 		}
 	}
+	left := time.Until(m.deadline)
 	change := s.run(&d.entity, step.Method, s.typ.Methods[step.Method], t)
 	if change.Answer.Err != nil {
 		return change.Answer
+	} else if m.ownTime > 0 {
+		s.resumeClock(m, left)
 	}
 	d.before, d.effects, d.effectBytes, d.rows = t.before, t.effects, t.effectBytes, t.rows
 	if change.Remove {
@@ -197,7 +201,7 @@ func (s *Shard) startAnew(m *message, d *draft) *call.Error {
 		return nil
 	}
 	t := m.newTurn()
-	t.hook, t.effects = true, nil
+	t.hook, t.anew, t.effects = true, true, nil
 	state, _, err := s.invoke("the start hook", s.typ.OnStart, t, nil)
 	d.State, d.meta, d.started = state, &meta{carried: t.effects}, true
 	return cmp.Or(err, s.checkState(state, nil))
@@ -240,17 +244,22 @@ func (t *Turn) ofStep(id string) string {
 	return record.Digest(id, "step", strconv.Itoa(t.step.Index))
 }
 
-// refuseCall returns why a turn in a transaction may not make a call, or nil. A hook may make any, as it does beside
-// a query. But an authorization runs again in each attempt, so it could never get past an entity that its own attempt holds.
-func (t *Turn) refuseCall(req *call.Request) *call.Error {
+// refuseCall returns why a turn in a transaction may not make a call, or nil. A hook may make any, as it does beside a query.
+// But an authorization, and a start after a delete, run again in each attempt. They could never get past an entity that it holds.
+func (t *Turn) refuseCall(req *call.Request) (refusal *call.Error) {
 	parts := t.message.env.Transaction.Parts
 	switch {
-	case t.hook || req.Kind == call.Find:
+	case t.hook && !t.anew || req.Kind == call.Find:
 		return nil
-	case !t.judging:
-		return errStepCalls
+	case !t.hook && !t.judging:
+		refusal = errStepCalls
 	case slices.ContainsFunc(parts[:len(parts)-1], func(p call.Part) bool { return p.Type == req.Type && p.ID == req.ID }):
-		return call.Errorf(call.CodeCallCycle, "the step's authorization calls %s %q, which this transaction holds; leave that entity out of it", req.Type, req.ID)
+		refusal = call.Errorf(call.CodeCallCycle, "the step's authorization or start hook calls %s %q, which this transaction holds; leave that entity out of it", req.Type, req.ID)
+	default:
+		return nil
 	}
-	return nil
+	// No later attempt would fare better, so a stored transaction takes it for its answer.
+	refusal = new(*refusal)
+	refusal.Rejected = t.Durable()
+	return refusal
 }

@@ -9,6 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/shardkeel/shardkeel/internal/entity/dedupe"
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
 	"github.com/shardkeel/shardkeel/internal/entity/txn"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
@@ -32,6 +33,10 @@ type transactions struct {
 
 	// confirming has the answers that wait for some holder's indexes.
 	confirming map[*message]struct{}
+	// underWay has the stored transactions that it coordinates, by their receipts.
+	underWay map[*dedupe.Record]*message
+	// leaving counts the stored transactions that its own entities have on their way, for each entity in them.
+	leaving map[record.Address]int
 	// spent removes the decisions that are no longer needed. It is committed by spentBy.
 	spent   []record.Op
 	spentBy time.Time
@@ -48,6 +53,7 @@ type transactions struct {
 func (s *Shard) findTransactions() {
 	l := s.ledger
 	l.confirming, l.settledAll = map[*message]struct{}{}, make(chan struct{})
+	l.underWay, l.leaving = map[*dedupe.Record]*message{}, map[record.Address]int{}
 	// Each stands for a call that was in flight, which bounds them.
 	l.list(storage.Range{Place: record.Due, Min: record.IntentBand, Max: record.LastBand, Limit: math.MaxInt32}, func(found storage.Ranged) {
 		inherited := map[string]bool{}
@@ -101,7 +107,7 @@ func (s *Shard) recoverDecisions(fields []string) {
 // recoverHold has an entity loaded, whereupon it asks about its intent, and waits until it has taken a turn again.
 func (s *Shard) recoverHold(id string) {
 	for answer := make(chan *call.Error, 1); ; {
-		req := call.Request{ID: id, Kind: call.Recover, Method: call.Recover.Method(), Deadline: time.Now().Add(s.rt.limits.CallTimeout)}
+		req := call.Request{ID: id, Kind: call.Probe, Method: call.Probe.Method(), Deadline: time.Now().Add(s.rt.limits.CallTimeout)}
 		s.Serve(&call.Envelope{Request: req}, func(r call.Reply) { answer <- r.Err })
 		if err := <-answer; err == nil || err == errDamaged || err == errExpiring {
 			break
@@ -114,10 +120,39 @@ func (s *Shard) recoverHold(id string) {
 	delete(s.ledger.inherited, id)
 }
 
-// recovered is the turn of a Recover.
-func (*Shard) recovered(e *entity, m *message) Change {
+// probed is the turn of a Probe.
+func (*Shard) probed(e *entity, m *message) Change {
 	m.passivate = !e.started
 	return Change{}
+}
+
+var errCrowded = call.Errorf(call.CodeBusy, "one of the transaction's entities has its share of those that are on their way")
+
+// sendTransaction is the Courier for a stored transaction. The outbox shares its places by the last entity
+// alone. So the others get a share here, or one that is stuck could take all the places through many receivers.
+func (s *Shard) sendTransaction(to record.Address, req *call.Request) call.Reply {
+	others := map[record.Address]bool{}
+	for _, step := range req.Transaction.Steps {
+		others[record.Address{Type: step.Name(), ID: step.ID, Singleton: step.Singleton != ""}] = true
+	}
+	delete(others, to)
+	count := func(n int) (crowded bool) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for other := range others {
+			s.ledger.leaving[other] += n
+			crowded = crowded || s.ledger.leaving[other] > max(s.rt.limits.outbox().Places/4, 1)
+			if s.ledger.leaving[other] == 0 {
+				delete(s.ledger.leaving, other)
+			}
+		}
+		return crowded
+	}
+	defer count(-1)
+	if count(+1) {
+		return call.Reply{Err: errCrowded, Receipt: call.Receipt{Pause: firstTellPause}}
+	}
+	return s.rt.Courier(s.serving, to, req)
 }
 
 // The functions below are called under the shard's lock, unless they take it.

@@ -51,7 +51,20 @@ func (s *Shard) admit(id string) *call.Error {
 func (s *Shard) restartClock(m *message, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	m.deadline = now.Add(m.allowance())
+	m.setDeadline(now.Add(m.allowance()))
+}
+
+// resumeClock follows a step that has had a time of its own. The others share what was left before it.
+func (s *Shard) resumeClock(m *message, left time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m.ownTime = 0
+	m.setDeadline(time.Now().Add(left))
+}
+
+// setDeadline is called under the shard's lock.
+func (m *message) setDeadline(at time.Time) {
+	m.deadline = at
 	if !m.durable() && m.env.Deadline.Before(m.deadline) {
 		m.deadline = m.env.Deadline
 	}

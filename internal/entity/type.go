@@ -78,6 +78,8 @@ type Method struct {
 	Check func(input []byte) *call.Error
 	// WithoutNulls drops the nulls that mean no more than an absent field. Nil means all that are members of objects.
 	WithoutNulls func(input []byte) []byte
+	// NullsAreData says that it keeps some.
+	NullsAreData bool
 	// MayVary says that a read's handler calls Turn.Vary if it reads more than the state.
 	MayVary bool
 	// Timeout and Retry are zero where the worker's settings hold.

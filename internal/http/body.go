@@ -132,6 +132,7 @@ func bodyError(err error, read int) *call.Error {
 
 // decodeBody returns the one JSON value of a body in UTF-8, or nil if it is
 // blank. The workers check input too, but a remote handler's parser may not.
+// Text that is not valid JSON comes with its error.
 func (x *exchange) decodeBody(body []byte) ([]byte, *call.Error) {
 	text, err := codec.Text(body)
 	switch {
@@ -146,7 +147,7 @@ func (x *exchange) decodeBody(body []byte) ([]byte, *call.Error) {
 		return nil, call.Errorf(call.CodeInvalidInput, "the body is too deep at byte %d; nest at most %d levels", at, x.opts.MaxBodyDepth)
 	}
 	if err := codec.CheckJSON(text); err != nil {
-		return nil, call.Errorf(call.CodeInvalidInput, "%v", err)
+		return text, call.Errorf(call.CodeInvalidInput, "%v", err)
 	}
 	return text, nil
 }

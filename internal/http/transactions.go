@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"errors"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,6 +36,9 @@ func transact(x *exchange) *call.Error {
 	}
 	body, err := x.readJSON()
 	if err != nil {
+		if syntax, ok := errors.AsType[*jsontext.SyntacticError](json.Unmarshal(body, new(jsontext.Value))); ok && !errors.Is(syntax, io.ErrUnexpectedEOF) {
+			return atStep(err, syntax.JSONPointer)
+		}
 		return err
 	}
 	steps, err := decodeSteps(body)
@@ -95,8 +99,12 @@ func stepsError(err error) *call.Error {
 	if errors.Is(err, json.ErrUnknownName) {
 		fault = "is unknown"
 	}
-	refusal := call.Errorf(call.CodeInvalidRequest, "the field %.120q %s; %s", strings.Join(path, "."), fault, form)
-	if len(path) > 1 {
+	return atStep(call.Errorf(call.CodeInvalidRequest, "the field %.120q %s; %s", strings.Join(path, "."), fault, form), semantic.JSONPointer)
+}
+
+// atStep names the step in which a place in the body lies, if any.
+func atStep(refusal *call.Error, at jsontext.Pointer) *call.Error {
+	if path := slices.Collect(at.Tokens()); len(path) > 1 && path[0] == "steps" {
 		if step, err := strconv.Atoi(path[1]); err == nil {
 			return refusal.At(step)
 		}

@@ -124,7 +124,7 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 		if v != nil {
 			outdated = v.Outdated
 		}
-		if region := c.regions[env.Type]; region != nil && !env.Singleton {
+		if region := c.regions[env.Type]; region != nil && !env.Singleton && !env.ByPrefix {
 			env.Key = localKey(env.Key)
 			reply = c.send(ctx, region, "", &env, req.Deadline)
 		} else if v != nil {
@@ -256,7 +256,9 @@ func (c *Caller) send(ctx context.Context, server call.Server, uid string, env *
 func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Error) {
 	entry := v.Catalog[req.Type]
 	if req.ByPrefix {
-		if entry = v.InSpace(req.Type); entry == nil || len(entry.Hosts) == 0 || entry.Space.Shape.IsLocal() {
+		if entry = v.InSpace(req.Type); entry != nil && entry.Space.Shape.IsLocal() && req.Kind == call.Prepare {
+			return nil, rejectLocal(entry.Type.Name)
+		} else if entry == nil || len(entry.Hosts) == 0 || entry.Space.Shape.IsLocal() {
 			return nil, call.Errorf(call.CodeUnavailable, "no live worker hosts the type with the prefix %q; start one, and try again", req.Type)
 		}
 		return entry, nil

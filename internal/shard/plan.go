@@ -21,6 +21,10 @@ func (c *Caller) Plan(req *call.Request) *call.Error {
 	for i, step := range steps {
 		step.Index = i
 		entry, err := lookUpStep(v, &step, req.External)
+		if err == nil && entry.Space.Shape.IsLocal() && (req.Delivery.ID == "" || step.Name() == req.Type) {
+			// A stored one goes on to its receipt, if it can have one, since an earlier delivery may have committed.
+			err = rejectLocal(step.Name())
+		}
 		if err != nil {
 			return err.At(i)
 		}
@@ -84,9 +88,15 @@ func lookUpStep(v *membership.View, step *call.Step, external bool) (*membership
 		req.Kind = call.Command
 	}
 	entry, err := lookUp(v, &req)
-	if err == nil && entry.Space.Shape.IsLocal() {
-		return nil, call.LocalStep(req.Type)
+	if other := v.Catalog[req.Type]; err != nil && other != nil && other.Space.Shape == record.Singleton && !req.Singleton {
+		err = call.Errorf(call.CodeUnknownType, `%q is a singleton; name it with "singleton", and give no "type" or "id"`, req.Type)
 	}
 	step.Kind = req.Kind
 	return entry, err
+}
+
+func rejectLocal(typ string) *call.Error {
+	err := call.LocalStep(typ)
+	err.Rejected = true
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // Peeker is what it takes to look into every shard of a space.
@@ -44,6 +45,8 @@ func Unsettled(ctx context.Context, s Peeker, space *record.Space) (n int, _ err
 // Held is an entity that a transaction holds.
 type Held struct {
 	ID string
+	// Last is the entity whose commit decides.
+	Last call.Member
 	// Since is in Unix milliseconds.
 	Since int64
 }
@@ -54,8 +57,8 @@ func LongestHeld(ctx context.Context, s Peeker, space *record.Space, limit int) 
 	for _, ranged := range found {
 		total += ranged.Total
 		for i, name := range ranged.Names {
-			_, id, _ := record.SplitField(name)
-			held = append(held, Held{id, ranged.Scores[i] - record.IntentBand})
+			id, last := record.SplitIntentPlace(name)
+			held = append(held, Held{id, last, ranged.Scores[i] - record.IntentBand})
 		}
 	}
 	slices.SortStableFunc(held, func(a, b Held) int { return cmp.Compare(a.Since, b.Since) })

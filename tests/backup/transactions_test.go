@@ -181,8 +181,10 @@ func stallTransactions(t *testing.T) (commands [][]any) {
 				return
 			}
 			commands = append(commands, []any{"HSET", key, field, value})
-			if score := redis.MustDo("ZSCORE", key+":due", field); score != nil {
-				commands = append(commands, []any{"ZADD", key + ":due", score, field})
+			for _, name := range redis.MustDo("ZRANGE", key+":due", 0, -1).([]any) {
+				if strings.HasPrefix(name.(string), field) {
+					commands = append(commands, []any{"ZADD", key + ":due", redis.MustDo("ZSCORE", key+":due", name), name})
+				}
 			}
 			for _, entry := range redis.MustDo("ZRANGE", key+":order", 0, -1).([]any) {
 				commands = append(commands, []any{"ZADD", key + ":order", 0, entry})

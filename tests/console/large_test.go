@@ -90,7 +90,7 @@ func (l *large) DeadLetters(context.Context, string, admin.Page) (admin.DeadLett
 }
 
 func (l *large) Held(context.Context, string, int) (admin.HeldList, *call.Error) {
-	return admin.HeldList{Held: []admin.Held{{Type: "wallet", ID: markup, Since: time.Now(), AgeMillis: 61500}}, Total: 3}, nil
+	return admin.HeldList{Held: []admin.Held{{Type: "wallet", ID: markup, Since: time.Now(), AgeMillis: 61500, WaitsFor: admin.Address{Kind: "entity", Type: "wallet", ID: "bob"}}}, Total: 3}, nil
 }
 
 func (l *large) Messages(_ context.Context, filter admin.MessageFilter, _ admin.Page) (admin.MessageList, *call.Error) {

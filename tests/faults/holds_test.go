@@ -177,6 +177,9 @@ func TestAFullRedisSettlesTransactionsAndTakesNoNewWrites(t *testing.T) {
 	wantPaid(t, teller, 3*paid)
 	r.verify()
 
+	// A key is kept only where something is removed.
+	bank.Transact(g, "first", payer.Step("delete", "null"), payee.Step("read", "null")).Want(t, http.StatusOK)
+	bank.Transact(g, "again", payer.Step("delete", "null"), payee.Step("read", "null")).WantRefusal(t, http.StatusServiceUnavailable, call.CodeUnavailable)
 	bank.Transact(g, "", payer.Step("delete", "null"), payee.Step("delete", "null")).Want(t, http.StatusOK)
 	bank.AwaitSettled(t, r.Redis)
 	if left := (&storm{rig: r}).stored("e:", "x:"); len(left) > 0 {

@@ -126,3 +126,31 @@ func TestAHandlerThatRunsAgainDoesNotRepeatItsTransaction(t *testing.T) {
 		b.has(map[string]int{"a": 9, "m": 0, "z": 1})
 	})
 }
+
+func TestANullCountsInARepeatOnlyWhereItIsData(t *testing.T) {
+	type (
+		patch struct {
+			Set map[string]*int `json:"set"`
+		}
+		note struct {
+			Text *string `json:"text"`
+		}
+	)
+	b := newBank()
+	edit := sk.DefineCommand(b.wallet, "edit", sk.NoResult(func(*sk.Turn, *money, patch) error { return nil }))
+	write := sk.DefineCommand(b.wallet, "write", sk.NoResult(func(*sk.Turn, *money, note) error { return nil }))
+	b.test(t, func(t *testing.T, k *shardkeeltest.Kit) {
+		other := b.add.Step("m", money{1})
+		for _, id := range []string{"a", "z"} {
+			for key, first := range map[string]patch{"none": {map[string]*int{}}, "one": {map[string]*int{"x": nil}}} {
+				ok(t, b.keyed(k.Cluster(), key, edit.Step(id, first), other))
+				ok(t, b.keyed(k.Cluster(), key, edit.Step(id, first), other))
+				failedAt(t, b.keyed(k.Cluster(), key, edit.Step(id, patch{map[string]*int{"y": nil}}), other), -1, 422, "")
+			}
+			bare := sk.Command[sk.None, sk.None](sk.Entity[string, money]("wallet"), "write")
+			ok(t, b.keyed(k.Cluster(), "field", write.Step(id, note{}), other))
+			ok(t, b.keyed(k.Cluster(), "field", bare.Step(id, sk.None{}), other))
+		}
+		b.has(map[string]int{"a": 0, "m": 6, "z": 0})
+	})
+}

@@ -2,6 +2,7 @@ package transactions
 
 import (
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -124,5 +125,48 @@ func TestAStoredTransactionWaitsForItsTypes(t *testing.T) {
 		ok(t, b.oneReply().Err())
 		b.has(map[string]int{"a": 6})
 		equal(t, "the other type", shardkeeltest.States(k, late), map[otherID]money{"x": {4}})
+	})
+}
+
+func TestAStoredTransactionThatCanNeverRunIsRejectedAtOnce(t *testing.T) {
+	b := newBank()
+	var locals []*sk.Type[otherID, money]
+	// The first is held, and the second would decide.
+	for _, name := range []string{"cache", "zcache"} {
+		local := sk.Entity[otherID, money](name, sk.Local(), sk.Domain("caches"))
+		sk.DefineCommand(local, "touch", sk.Bare(func(*sk.Turn, *money) error { return nil }))
+		locals = append(locals, local)
+	}
+	b.test(t, func(t *testing.T, k *shardkeeltest.Kit) {
+		// A remote handler, or a program with a declaration of its own, knows only the name.
+		touch := func(name string) sk.Step {
+			return sk.Command[sk.None, sk.None](sk.Entity[string, money](name), "touch").Step("b", sk.None{})
+		}
+		for _, c := range []struct {
+			step sk.Step
+			says string
+		}{
+			{touch("cache"), "local region"},
+			{touch("zcache"), "local region"},
+			{b.do("a", func(t *sk.Turn) { _, _ = b.add.Ask(t, "b", money{1}) }), "made a call of its own"},
+		} {
+			b.alone("s", func(t *sk.Turn) { t.Transact([]sk.Step{b.add.Step("z", money{1}), c.step}, b.settled) })
+			failedAt(t, b.oneReply().Err(), 1, 400, c.says)
+		}
+		b.has(map[string]int{"s": 0})
+		equal(t, "the dead letters", len(k.DeadLetters()), 0)
+	}, func(app *sk.App) { app.Host(locals[0], locals[1]) })
+}
+
+func TestASlowStoredTransactionRunsItsStepsOnce(t *testing.T) {
+	b := newBank()
+	b.test(t, func(t *testing.T, k *shardkeeltest.Kit) {
+		var runs atomic.Int32
+		slow := func(t *sk.Turn) { runs.Add(1); work(t, 8*time.Second) }
+		steps := []sk.Step{b.do("a", slow), b.do("b", slow), b.do("c", slow), b.add.Step("z", money{1})}
+		b.alone("s", func(t *sk.Turn) { t.Transact(steps, b.settled) })
+		k.Advance(time.Hour)
+		ok(t, b.oneReply().Err())
+		equal(t, "the runs", runs.Load(), 3)
 	})
 }

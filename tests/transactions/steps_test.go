@@ -125,7 +125,7 @@ func TestAStepSeesTheEarlierStepsOfItsEntity(t *testing.T) {
 		for _, stale := range []string{before.Version(done), between.Version(done)} {
 			failedAt(t, b.try(with(b.add.Step(id, money{1}, sk.IfMatch(stale)))...), 0, 412, "if_match")
 		}
-		now := sk.IfMatch(after.Version(done))
+		now := sk.IfMatch(`"` + after.Version(done) + `"`) // as an ETag has it
 		b.must(with(b.add.Step(id, money{8}, now), b.add.Step(id, money{16}, now))...)
 		b.k.Advance(time.Hour)
 		b.has(map[string]int{id: 131, "m": 0})

@@ -3,6 +3,7 @@ package dedupe
 import (
 	"cmp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -92,8 +93,19 @@ func (r *Request) Print() string {
 	return r.print
 }
 
+// exactMark begins a print that only the very same input matches.
+const exactMark = "="
+
+// KeepNulls has the answer recorded under such a print. It is for a transaction with nulls that
+// may be data, since a repeat is judged without asking the steps' owners which those are.
+func (r *Request) KeepNulls() {
+	if r.Print() != "" {
+		r.print = exactMark + r.printOf(Input(r.Request))
+	}
+}
+
 // repeats reports whether the request is the call that an answer was recorded for.
 // The very same input always is, whichever nulls the code of that day left out.
 func (r *Request) repeats(a *record.Answer) bool {
-	return a.Print == "" || a.Print == r.Print() || a.Print == r.printOf(Input(r.Request))
+	return a.Print == "" || a.Print == r.Print() || strings.TrimPrefix(a.Print, exactMark) == r.printOf(Input(r.Request))
 }

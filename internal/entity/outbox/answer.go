@@ -43,7 +43,7 @@ func (in Answered) apply(o *Outbox) {
 	p, m := a.pair, a.Message
 	o.vacate(a)
 	switch {
-	case m == nil && (r.Err == nil || r.Err.Code == call.CodeUnknownType):
+	case m == nil && (r.Err == nil || r.Err.Code == call.CodeUnknownType || r.Err.Code == call.CodeInvalidRequest): // nothing that keeps receipts has that name
 		for _, it := range a.items {
 			o.out.Edit.Ops = append(o.out.Edit.Ops, record.Delete(it.entry.Field()), record.Dequeue(it.entry))
 			p.discard(it.entry)

@@ -37,6 +37,9 @@ type Entry struct {
 // NewInputs returns Inputs that hold so many bytes.
 func NewInputs(bytes int64) *Inputs { return &Inputs{maxBytes: bytes, late: map[string]usage{}} }
 
+// Assured is the bytes that any one owner can have while the others have none.
+func (in *Inputs) Assured() int { return int(in.maxBytes / 2) }
+
 // Enter counts a call, and reports whether it is within the limits. Leave must follow either way.
 func (in *Inputs) Enter(owner string, size int) (Entry, bool) {
 	entry := Entry{bytes: int32(size)}

@@ -34,6 +34,8 @@ type Attempt struct {
 	last  string
 	began time.Time
 	Patience
+	// Next is the entity that it waits for, as its owner has last set it.
+	Next call.Member
 
 	// Only the intents of writers are named in the decision. Applying any other is the same as dropping it.
 	writers, readers []record.Holder
@@ -64,6 +66,9 @@ func (c *Coordinator) Begin(now time.Time, name, last string, p Patience) *Attem
 
 // Open reports whether an attempt can still commit. It takes nil.
 func (c *Coordinator) Open(a *Attempt) bool { return a != nil && c.attempts[a.Name] == a }
+
+// Find returns an attempt that is Open, or nil.
+func (c *Coordinator) Find(name string) *Attempt { return c.attempts[name] }
 
 // Voted notes that an entity is held, durably.
 func (c *Coordinator) Voted(a *Attempt, from call.Member, v *call.Vote) []Tell {

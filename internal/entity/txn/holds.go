@@ -70,9 +70,10 @@ func (h *Holds) Ends(id string, r call.Ruling) bool {
 
 // Release ends a hold, and returns what removes its intent. The same commit applies that, if it is committed.
 func (h *Holds) Release(id string) []record.Op {
-	delete(h.held, id)
 	field := record.IntentField(id)
-	return []record.Op{record.Delete(field), record.Unschedule(field)}
+	place := h.held[id].Place(field)
+	delete(h.held, id)
+	return []record.Op{record.Delete(field), record.Unschedule(place.Name)}
 }
 
 // Gone reports whether a committed intent has been applied, by what a read behind the fence has found in its field.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -31,8 +32,12 @@ func (c *Client) Held(ctx context.Context, typ string, limit int) (admin.HeldLis
 		}
 		list.Total += total
 		for _, h := range held {
+			last := record.Address{Type: h.Last.Prefix, ID: h.Last.ID, Singleton: h.Last.ID == ""}
+			if known := v.InSpace(h.Last.Prefix); known != nil {
+				last.Type = known.Type.Name
+			}
 			// The owner's clock may be ahead of this one.
-			list.Held = append(list.Held, admin.Held{Type: entry.Type.Name, ID: h.ID, Since: instant(h.Since), AgeMillis: max(now-h.Since, 0)})
+			list.Held = append(list.Held, admin.Held{Type: entry.Type.Name, ID: h.ID, Since: instant(h.Since), AgeMillis: max(now-h.Since, 0), WaitsFor: showAddress(last)})
 		}
 	}
 	slices.SortFunc(list.Held, func(a, b admin.Held) int {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -67,8 +68,17 @@ func DecodeIntent(value []byte) (*Intent, error) {
 	return in, nil
 }
 
-// Place gives an entity's intent its place in the schedule.
-func (in *Intent) Place(field string) Op { return Schedule(field, IntentBand+in.Since) }
+// Place gives an entity's intent its place in the schedule, under a name that also tells what it waits for.
+func (in *Intent) Place(field string) Op {
+	return Schedule(field+"\t"+in.Last.Prefix+"\t"+in.Last.ID, IntentBand+in.Since)
+}
+
+// SplitIntentPlace takes that name apart.
+func SplitIntentPlace(name string) (id string, last call.Member) {
+	_, id, rest := SplitField(name)
+	last.Prefix, last.ID, _ = strings.Cut(rest, "\t")
+	return id, last
+}
 
 // Decision says that an attempt has committed. It stays until each of its holders has applied its intent.
 type Decision struct {

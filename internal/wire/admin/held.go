@@ -15,4 +15,6 @@ type Held struct {
 	ID        string    `json:"id"`
 	Since     time.Time `json:"since"`
 	AgeMillis int64     `json:"age_ms"`
+	// WaitsFor is the entity whose commit decides.
+	WaitsFor Address `json:"waits_for"`
 }

@@ -39,7 +39,7 @@ const (
 	Prepare  Kind = 25 // runs one entity's part of that and holds the entity; it is answered with a Vote
 	Settle   Kind = 26 // tells a held entity a Ruling
 	Inquire  Kind = 27 // asks the coordinator for one
-	Recover  Kind = 28 // loads an entity that a former owner has left held; it never crosses a link
+	Probe    Kind = 28 // is answered once an entity has been loaded, is not held, and has taken a turn
 )
 
 // The method names under which views, deletes and events appear in the catalog, in
@@ -79,7 +79,7 @@ var kinds = [...]struct {
 	Prepare:    {own: "_prepare"},
 	Settle:     {own: "_settle"},
 	Inquire:    {own: "_inquire", reads: true},
-	Recover:    {own: "_recover", reads: true},
+	Probe:      {own: "_probe", reads: true},
 }
 
 // Reads reports whether the kind changes nothing, and so is safe to repeat.

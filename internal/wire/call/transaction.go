@@ -54,6 +54,8 @@ func (s *Step) check() *Error {
 		return Errorf(CodeInvalidRequest, `a step names a "type" and an "id", or else a "singleton"`)
 	case s.Method == "":
 		return Errorf(CodeInvalidRequest, `the step has no "method"; give a command, a query, %q or %q`, ViewMethod, DeleteMethod)
+	case s.Type != "" && s.ID == "":
+		return Errorf(CodeInvalidID, `the id is empty; give one, or name a singleton with "singleton" in place of "type"`)
 	case s.Type != "":
 		return CheckID(s.ID)
 	}
@@ -87,6 +89,8 @@ type Transaction struct {
 	Last    Member
 	// Lasting is the same in every attempt under one idempotency key, and empty if there is none.
 	Lasting string
+	// HeldBytes is the sum of the Bytes of the earlier votes.
+	HeldBytes int
 }
 
 // Member is an entity as a transaction stores it: by what outlasts a rename of its type. A singleton has no ID.
@@ -144,6 +148,10 @@ type Vote struct {
 	Writes, Indexed bool
 	// Results are those of the part's steps.
 	Results []Result
+	// Bytes is the memory that the hold takes.
+	Bytes int
+	// NullsAreData says that a null in some step's input may mean more than an absent field.
+	NullsAreData bool
 	// Unauthorized says that the error refuses the caller, and so is no answer to keep under its key.
 	Unauthorized bool
 }
@@ -173,7 +181,6 @@ type Urgency uint8
 
 // The numbers travel on the link.
 const (
-	// NobodyWaits leaves out other transactions, which wait in a fixed order.
 	NobodyWaits Urgency = iota
 	MessageWaits
 	// HandlerWaits may be a deadlock, since a handler's entity is taken in no order.

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -11,6 +12,18 @@ import (
 // list, in a map or inside a value of any form is data, and stays. Input with
 // nothing to leave out, or that is not JSON, is returned as it is.
 func (c *Codec) WithoutNulls(input []byte) []byte { return withoutNulls(input, c.root) }
+
+// NullsAreData reports whether the codec's type has objects whose null members WithoutNulls keeps.
+func (c *Codec) NullsAreData() bool { return c.root.keepsNulls(map[*shape]bool{}) }
+
+func (s *shape) keepsNulls(seen map[*shape]bool) bool {
+	if s == nil || seen[s] {
+		return false
+	}
+	seen[s] = true
+	return s.form == formMap || s.form == formAny || s.form == formCustom && s.typ != timeType || s.others != nil || s.elem.keepsNulls(seen) ||
+		slices.ContainsFunc(s.fields, func(f *field) bool { return f.shape.keepsNulls(seen) })
+}
 
 // WithoutNulls returns input less the null members of all its objects, for
 // input that has no Go type. It is otherwise as [Codec.WithoutNulls].

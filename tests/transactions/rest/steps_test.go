@@ -88,6 +88,7 @@ func (c *cluster) badInput(t *testing.T) {
 		{`null`, 400, "invalid_request"},
 		{step("counter", "a", "add", `,"input":{"by":"1"}`), 400, "invalid_input"},
 		{step("counter", "c", "add", `,"input":{"bye":1}`), 400, "invalid_input"},
+		{step("counter", "c", "add", `,"input":{"by":1,"by":2}`), 400, "invalid_input"},
 		{view("c"), 404, "not_found"},
 		{step("vault", "c", "refuse", ""), 409, "locked"},
 	} {

@@ -99,6 +99,9 @@ func (c *cluster) held(t *testing.T) {
 	if oldest.Since.Before(began) || oldest.AgeMillis < 50 || oldest.AgeMillis > time.Since(oldest.Since).Milliseconds() {
 		t.Errorf("got %+v for a transaction that began at %v", oldest, began)
 	}
+	if oldest.WaitsFor.Type != "vault" || oldest.WaitsFor.ID != "h2" {
+		t.Errorf("it waits for %+v", oldest.WaitsFor)
+	}
 	c.awaitHeld(t, "?limit=1", 3, "counter h2")
 	c.awaitHeld(t, "?type=sequence", 1, "sequence")
 	c.awaitHeld(t, "?type=scratch", 0)

@@ -7,9 +7,9 @@ export function held(signal) {
   // Seldom, since the gateway reads every shard for it.
   poll(signal, 5000, async (limit) => {
     const list = await get('v1/cluster/held?limit=20', limit);
-    const rows = list.held.map((h) => [address(h), time(h.since), `${(h.age_ms / 1000).toFixed(1)} s`]);
+    const rows = list.held.map((h) => [address(h), time(h.since), `${(h.age_ms / 1000).toFixed(1)} s`, address(h.waits_for)]);
     const more = list.total - rows.length;
-    show(box, table(['Entity', 'Held since', 'For'], rows, 'No entity is held.'), more ? quiet(`And ${more} more.`) : '');
+    show(box, table(['Entity', 'Held since', 'For', 'Waits for'], rows, 'No entity is held.'), more ? quiet(`And ${more} more.`) : '');
   });
   return card('Held by transactions', box);
 }
