@@ -56,9 +56,11 @@ func (s *Shard) gather(m *message) *call.Error {
 func (s *Shard) coordinate(m *message) {
 	x, parts := m.txn, m.env.Transaction.Parts
 	goesOn := !s.isAnswered(m)
+	lags := false
 	if goesOn {
-		x.failure.Err = s.awaitLaggards(m)
-		goesOn = x.failure.Err == nil && s.begin(m)
+		x.failure = s.awaitLaggards(m)
+		lags = x.failure.Err != nil
+		goesOn = !lags && s.begin(m)
 	}
 	for n := 0; goesOn && n < len(parts)-1; n++ {
 		goesOn = s.prepareHolder(m, n)
@@ -68,7 +70,7 @@ func (s *Shard) coordinate(m *message) {
 	answer := x.failure
 	s.mu.Lock()
 	mine := s.unhold(m)
-	if mine && (answer.Err == nil || m.record != nil && !answer.Err.Resend && answer.Err != errNoVoteToSender) {
+	if mine && (answer.Err == nil || m.record != nil && !answer.Err.Resend && answer.Err != errNoVoteToSender && !lags) {
 		if m.durable() {
 			m.env.Deadline = time.Now().Add(s.rt.limits.CallTimeout)
 			m.expiry.Reset(s.rt.limits.CallTimeout)
@@ -133,7 +135,7 @@ func (s *Shard) prepareHolder(m *message, n int) bool {
 			x.results[part.Steps[i].Index] = result
 		}
 		tells, x.attempt.Next = c.Voted(x.attempt, member, reply.Vote), later[0].Member
-		x.heldBytes, x.nullsAreData = x.heldBytes+reply.Vote.Bytes, x.nullsAreData || reply.Vote.NullsAreData
+		x.heldBytes += reply.Vote.Bytes
 		if m.env.Key.Age == 0 && len(s.rt.laggards.among(later)) > 0 { // it has become one since this attempt began
 			tells = append(tells, c.GiveUp(x.attempt)...)
 		}
@@ -185,8 +187,7 @@ func (s *Shard) callMember(ctx context.Context, to call.Member, req *call.Reques
 // transact is the turn of a transaction's last entity.
 func (s *Shard) transact(e *entity, m *message) Change {
 	x := m.txn
-	// After a holder's failure the later ones have not said.
-	if x.nullsAreData || x.failure.Err != nil || s.nullsAreData(m.env.Transaction.Own()) {
+	if m.env.Transaction.NullsAreData {
 		m.request.KeepNulls()
 	}
 	if failure := x.failure; failure.Err != nil {

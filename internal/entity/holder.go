@@ -67,7 +67,7 @@ func (s *Shard) vote(e *entity, m *message) Change {
 	}
 	m.txn.hold, change.Answer.Vote = h, &call.Vote{
 		Intent: in.ID, Writes: change.State != nil || in.Change != nil, Indexed: len(s.typ.Indexes) > 0,
-		Results: results, Bytes: bytes, NullsAreData: s.nullsAreData(t.Own()),
+		Results: results, Bytes: bytes,
 	}
 	return change
 }
@@ -251,6 +251,10 @@ func (s *Shard) readToApply(e *entity, h *hold) (change Change, _ *call.Error) {
 		change = *h.change
 	} else if len(in.Change) == 0 || json.Unmarshal(in.Change, &change) == nil {
 		change.State, change.Version, change.StateVersion = in.Entity.State, in.Entity.Version, in.Entity.StateVersion
+		if change.Effects != nil && change.Expiry != nil { // it follows from the TTL of the code that made it
+			today := underTTL(record.Meta{Expires: change.Expiry.At, Used: change.Expiry.Used}, s.typ.TTL)
+			change.Expiry = &Expiry{At: today.Expires, Used: today.Used}
+		}
 	} else {
 		s.rt.Log.Error("a transaction's intent cannot be read", "type", s.typ.Name, "id", e.id)
 		return Change{}, errDamaged

@@ -20,6 +20,8 @@ const (
 type laggards struct {
 	mu    sync.Mutex
 	since map[call.Member]time.Time
+	// watched has those for which a stored transaction is waiting.
+	watched sync.Map
 	// any spares the usual transaction the lock.
 	any atomic.Bool
 }
@@ -60,14 +62,33 @@ func (l *laggards) among(parts []call.Part) (found []*call.Part) {
 	return found
 }
 
-// awaitLaggards returns the failure of a transaction one of whose later entities still takes no turn, or nil.
-func (s *Shard) awaitLaggards(m *message) *call.Error {
+var errLags = call.Errorf(call.CodeUnavailable, "the step's entity takes no turns just now")
+
+// awaitLaggards returns the failure of a transaction one of whose later entities still takes no turn. Its last entity
+// is not at fault, so a sender is told to pause this message alone.
+func (s *Shard) awaitLaggards(m *message) call.Reply {
 	for _, part := range s.rt.laggards.among(m.env.Transaction.Parts[1:]) {
-		req := &call.Request{Kind: call.Probe, Chain: m.env.Chain, Deadline: m.env.Deadline, Trace: m.serve.Context()}
-		if err := s.callMember(s.rt.life, part.Member, req).Err; err != nil && err.Code != call.CodeCallCycle {
-			return err.At(part.Steps[0].Index)
+		if err := s.awaitLaggard(m, part.Member); err != nil {
+			return call.Reply{Err: err.At(part.Steps[0].Index), Receipt: call.Receipt{Pause: firstTellPause}}
 		}
-		s.rt.laggards.remove(part.Member)
 	}
+	return call.Reply{}
+}
+
+// awaitLaggard lets one stored transaction wait at a time. The others wait in their outboxes, where they take no places.
+func (s *Shard) awaitLaggard(m *message, member call.Member) *call.Error {
+	l := &s.rt.laggards
+	if m.durable() {
+		if _, watched := l.watched.LoadOrStore(member, true); watched {
+			return errLags
+		}
+		defer l.watched.Delete(member)
+	}
+	err := s.callMember(s.rt.life, member, &call.Request{Kind: call.Probe, Chain: m.env.Chain, Deadline: m.env.Deadline, Trace: m.serve.Context()}).Err
+	if err != nil && err.Code != call.CodeCallCycle {
+		l.add(member)
+		return err
+	}
+	l.remove(member)
 	return nil
 }

@@ -110,6 +110,8 @@ func (s *Shard) enqueue(m *message) *call.Error {
 	e.mailbox = append(e.mailbox, m)
 	if m.txn != nil && len(m.env.Transaction.Parts) > 1 {
 		s.overtake(e.mailbox)
+	} else if m.env.Kind == call.Probe { // it asks whether the entity takes turns, and not how long its line is
+		e.mailbox = slices.Insert(e.mailbox[:len(e.mailbox)-1], 0, m)
 	}
 	return nil
 }

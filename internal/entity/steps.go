@@ -37,9 +37,8 @@ type transacting struct {
 	results []call.Result
 	failure call.Reply
 	decided bool
-	// These sum up the votes.
-	heldBytes    int
-	nullsAreData bool
+	// heldBytes sums up the votes.
+	heldBytes int
 }
 
 // draft is an entity as the steps so far have left it. They are one turn, so
@@ -77,10 +76,6 @@ func (s *Shard) checkPart(env *call.Envelope) *call.Error {
 		return env.Chain.Check(s.chainName(env.ID)).At(steps[0].Index)
 	}
 	return nil
-}
-
-func (s *Shard) nullsAreData(part *call.Part) bool {
-	return slices.ContainsFunc(part.Steps, func(step call.Step) bool { return s.typ.Methods[step.Method].NullsAreData })
 }
 
 // runSteps decides an entity's part of a transaction. It returns a result for each of its steps, unless the change is a failure.

@@ -117,11 +117,11 @@ func indexType(t *record.Type, space *record.Space, hosts []hosting) *Entry {
 		for _, m := range methods {
 			// Where versions disagree, the owner decides on each call.
 			known := entry.Methods[m.Name]
-			timeout := max(known.Timeout, m.Timeout)
+			timeout, nulls := max(known.Timeout, m.Timeout), known.NullsAreData || m.NullsAreData
 			if known.Public {
 				m = known
 			}
-			m.Timeout = timeout
+			m.Timeout, m.NullsAreData = timeout, nulls
 			entry.Methods[m.Name] = m
 		}
 	}

@@ -17,7 +17,7 @@ func (c *Caller) Plan(req *call.Request) *call.Error {
 	} else if v == nil {
 		return errNoView
 	}
-	parts, reads := make([]call.Part, 0, len(steps)), true
+	parts, reads, nulls := make([]call.Part, 0, len(steps)), true, false
 	for i, step := range steps {
 		step.Index = i
 		entry, err := lookUpStep(v, &step, req.External)
@@ -33,11 +33,12 @@ func (c *Caller) Plan(req *call.Request) *call.Error {
 		if !found {
 			parts = slices.Insert(parts, at, call.Part{Type: step.Name(), Member: member})
 		}
-		parts[at].Steps, parts[at].Timeout = append(parts[at].Steps, step), parts[at].Timeout+entry.Methods[step.Method].Timeout
-		reads = reads && step.Kind.Reads()
+		method := entry.Methods[step.Method]
+		parts[at].Steps, parts[at].Timeout = append(parts[at].Steps, step), parts[at].Timeout+method.Timeout
+		reads, nulls = reads && step.Kind.Reads(), nulls || method.NullsAreData
 	}
 
-	req.Transaction = &call.Transaction{Parts: parts}
+	req.Transaction = &call.Transaction{Parts: parts, NullsAreData: nulls}
 	if req.Delivery.ID != "" {
 		return keepLast(v, req)
 	}

@@ -154,3 +154,21 @@ func TestANullCountsInARepeatOnlyWhereItIsData(t *testing.T) {
 		b.has(map[string]int{"a": 0, "m": 6, "z": 0})
 	})
 }
+
+func TestARejectionIsRepeatedForAnInputThatOnlyLacksANull(t *testing.T) {
+	type note struct {
+		Text *string `json:"text"`
+	}
+	b := newBank()
+	write := sk.DefineCommand(b.wallet, "write", sk.NoResult(func(*sk.Turn, *money, note) error { return nil }))
+	b.test(t, func(t *testing.T, k *shardkeeltest.Kit) {
+		bare := sk.Command[sk.None, sk.None](sk.Entity[string, money]("wallet"), "write")
+		for _, id := range []string{"z", "a"} {
+			debit := b.add.Step(id, money{-1})
+			equal(t, "the first", errors.Is(b.keyed(k.Cluster(), "k", write.Step("m", note{}), debit), errFunds), true)
+			if err := b.keyed(k.Cluster(), "k", bare.Step("m", sk.None{}), debit); !errors.Is(err, errFunds) {
+				t.Errorf("the repeat, where %q rejects: %v", id, err)
+			}
+		}
+	})
+}

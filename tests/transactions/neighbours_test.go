@@ -3,6 +3,8 @@ package transactions
 import (
 	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -108,5 +110,61 @@ func TestAStartHookMayCallAnEntityThatIsHeld(t *testing.T) {
 			}
 			return err
 		})
+	})
+}
+
+func TestThoseThatWaitForAStuckEntityLeaveOthersTheirShare(t *testing.T) {
+	b := newBank()
+	slow := b.declareSlow()
+	b.test(t, func(t *testing.T, k *shardkeeltest.Kit) {
+		stuck := b.stick(slow, "c", time.Minute)
+		b.alone("s", func(t *sk.Turn) {
+			for n := range 100 {
+				t.Transact(append(b.transfer("a", "c", 0), b.add.Step(fmt.Sprint("z", n), money{})), nil)
+			}
+		})
+		k.Advance(5 * time.Second)
+		b.alone("s", func(t *sk.Turn) { t.Transact([]sk.Step{b.add.Step("a", money{1}), b.add.Step("b", money{1})}, nil) })
+		began := time.Now()
+		for shardkeeltest.States(k, b.wallet)["b"].Cents == 0 && time.Since(began) < 6*time.Minute {
+			k.Advance(time.Second)
+		}
+		if d := time.Since(began); d > 2*time.Second {
+			t.Errorf("a stored transaction of two healthy entities took %v", d)
+		}
+		ok(t, <-stuck)
+		k.Advance(time.Minute)
+		equal(t, "the transactions that have committed", len(b.lines("c")), 100)
+	})
+}
+
+// "z" is busy, not stuck: every call to it is answered within 4 s.
+func TestABusyEntityStillTakesItsTransactions(t *testing.T) {
+	b := newBank()
+	b.test(t, func(t *testing.T, k *shardkeeltest.Kit) {
+		var stop atomic.Bool
+		var load sync.WaitGroup
+		busy := b.script(func(*sk.Turn, *money) error { time.Sleep(100 * time.Millisecond); return nil })
+		b.fund(100, "a")
+		for range 40 {
+			load.Go(func() {
+				for !stop.Load() {
+					_, err := b.run.Call(t.Context(), k.Cluster(), "z", busy)
+					equal(t, "a plain call", err, nil)
+				}
+			})
+		}
+		load.Go(func() {
+			for !stop.Load() {
+				_, _ = b.view.Get(t.Context(), k.Cluster(), "a")
+				time.Sleep(500 * time.Millisecond)
+			}
+		})
+		k.Advance(time.Second)
+		for range 10 {
+			equal(t, "a transfer's error", b.try(b.transfer("a", "z", 1)...), nil)
+		}
+		stop.Store(true)
+		load.Wait()
 	})
 }

@@ -29,7 +29,7 @@ func (w *Worker) profile(at link.Endpoint) record.Profile {
 		published.API, _ = DescribeType(t) // The SDK has refused one that is too large.
 		for _, name := range slices.Sorted(maps.Keys(t.Methods)) {
 			m := t.Methods[name]
-			published.Methods = append(published.Methods, call.Method{Name: name, Kind: m.Kind, Public: m.Public, Timeout: m.Timeout})
+			published.Methods = append(published.Methods, call.Method{Name: name, Kind: m.Kind, Public: m.Public, Timeout: m.Timeout, NullsAreData: m.NullsAreData})
 		}
 		published.Tables = slices.Sorted(maps.Keys(t.Tables))
 		for _, x := range t.Indexes {

@@ -17,6 +17,8 @@ type Method struct {
 	Public bool   `json:"public,omitempty"`
 	// Timeout is the handler's own, or zero.
 	Timeout time.Duration `json:"timeout_ns,omitempty"`
+	// NullsAreData says that a null in its input may mean more than an absent field.
+	NullsAreData bool `json:"nulls_are_data,omitempty"`
 }
 
 // Request is one call to one entity.

@@ -83,6 +83,8 @@ type Transaction struct {
 	// Parts are in the order in which their entities are taken, and the last is the receiver's.
 	// In a Prepare the others have no steps, and only name what is held already.
 	Parts []Part
+	// NullsAreData is that of any step's Method.
+	NullsAreData bool
 
 	// The rest is a Prepare's. Attempt is its name at the coordinator, whose entity is Last.
 	Attempt string
@@ -150,8 +152,6 @@ type Vote struct {
 	Results []Result
 	// Bytes is the memory that the hold takes.
 	Bytes int
-	// NullsAreData says that a null in some step's input may mean more than an absent field.
-	NullsAreData bool
 	// Unauthorized says that the error refuses the caller, and so is no answer to keep under its key.
 	Unauthorized bool
 }

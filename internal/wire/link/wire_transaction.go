@@ -12,7 +12,7 @@ func encodeTransaction(t *call.Transaction) *linkpb.Transaction {
 		return nil
 	}
 	out := &linkpb.Transaction{Parts: make([]*linkpb.Part, len(t.Parts)), Attempt: t.Attempt, LastPrefix: t.Last.Prefix, LastId: t.Last.ID, Lasting: t.Lasting}
-	out.HeldBytes = int64(t.HeldBytes)
+	out.HeldBytes, out.NullsAreData = int64(t.HeldBytes), t.NullsAreData
 	for i := range t.Parts {
 		p := &t.Parts[i]
 		steps := make([]*linkpb.Step, len(p.Steps))
@@ -30,7 +30,7 @@ func decodeTransaction(t *linkpb.Transaction) *call.Transaction {
 		return nil
 	}
 	out := &call.Transaction{Parts: make([]call.Part, len(t.Parts)), Attempt: t.Attempt, Last: call.Member{Prefix: t.LastPrefix, ID: t.LastId}, Lasting: t.Lasting}
-	out.HeldBytes = int(t.HeldBytes)
+	out.HeldBytes, out.NullsAreData = int(t.HeldBytes), t.NullsAreData
 	for i, p := range t.Parts {
 		steps := make([]call.Step, len(p.Steps))
 		for j, s := range p.Steps {
@@ -59,7 +59,7 @@ func encodeVote(v *call.Vote) *linkpb.Vote {
 	if v == nil {
 		return nil
 	}
-	out := &linkpb.Vote{Intent: v.Intent, Writes: v.Writes, Indexed: v.Indexed, Unauthorized: v.Unauthorized, HeldBytes: int64(v.Bytes), NullsAreData: v.NullsAreData}
+	out := &linkpb.Vote{Intent: v.Intent, Writes: v.Writes, Indexed: v.Indexed, Unauthorized: v.Unauthorized, HeldBytes: int64(v.Bytes)}
 	for _, r := range v.Results {
 		out.Results, out.Versions = append(out.Results, r.Result), append(out.Versions, []byte(r.Version))
 	}
@@ -70,7 +70,7 @@ func decodeVote(v *linkpb.Vote) *call.Vote {
 	if v == nil {
 		return nil
 	}
-	out := &call.Vote{Intent: v.Intent, Writes: v.Writes, Indexed: v.Indexed, Unauthorized: v.Unauthorized, Bytes: int(v.HeldBytes), NullsAreData: v.NullsAreData}
+	out := &call.Vote{Intent: v.Intent, Writes: v.Writes, Indexed: v.Indexed, Unauthorized: v.Unauthorized, Bytes: int(v.HeldBytes)}
 	for i := range min(len(v.Results), len(v.Versions)) {
 		out.Results = append(out.Results, call.Result{Result: v.Results[i], Version: string(v.Versions[i])})
 	}

@@ -369,6 +369,7 @@ type Transaction struct {
 	LastId        string                 `protobuf:"bytes,4,opt,name=last_id,json=lastId,proto3" json:"last_id,omitempty"`
 	Lasting       string                 `protobuf:"bytes,5,opt,name=lasting,proto3" json:"lasting,omitempty"`
 	HeldBytes     int64                  `protobuf:"varint,6,opt,name=held_bytes,json=heldBytes,proto3" json:"held_bytes,omitempty"`
+	NullsAreData  bool                   `protobuf:"varint,7,opt,name=nulls_are_data,json=nullsAreData,proto3" json:"nulls_are_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -443,6 +444,13 @@ func (x *Transaction) GetHeldBytes() int64 {
 		return x.HeldBytes
 	}
 	return 0
+}
+
+func (x *Transaction) GetNullsAreData() bool {
+	if x != nil {
+		return x.NullsAreData
+	}
+	return false
 }
 
 type Part struct {
@@ -1052,7 +1060,6 @@ type Vote struct {
 	Versions      [][]byte `protobuf:"bytes,5,rep,name=versions,proto3" json:"versions,omitempty"`
 	Unauthorized  bool     `protobuf:"varint,6,opt,name=unauthorized,proto3" json:"unauthorized,omitempty"`
 	HeldBytes     int64    `protobuf:"varint,7,opt,name=held_bytes,json=heldBytes,proto3" json:"held_bytes,omitempty"`
-	NullsAreData  bool     `protobuf:"varint,8,opt,name=nulls_are_data,json=nullsAreData,proto3" json:"nulls_are_data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1134,13 +1141,6 @@ func (x *Vote) GetHeldBytes() int64 {
 		return x.HeldBytes
 	}
 	return 0
-}
-
-func (x *Vote) GetNullsAreData() bool {
-	if x != nil {
-		return x.NullsAreData
-	}
-	return false
 }
 
 type Error struct {
@@ -1332,7 +1332,7 @@ const file_link_proto_rawDesc = "" +
 	"\n" +
 	"any_routee\x18\x15 \x01(\bR\tanyRoutee\x12@\n" +
 	"\vtransaction\x18\x16 \x01(\v2\x1e.shardkeel.link.v1.TransactionR\vtransaction\x121\n" +
-	"\x06ruling\x18\x17 \x01(\v2\x19.shardkeel.link.v1.RulingR\x06ruling\"\xc9\x01\n" +
+	"\x06ruling\x18\x17 \x01(\v2\x19.shardkeel.link.v1.RulingR\x06ruling\"\xef\x01\n" +
 	"\vTransaction\x12-\n" +
 	"\x05parts\x18\x01 \x03(\v2\x17.shardkeel.link.v1.PartR\x05parts\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\tR\aattempt\x12\x1f\n" +
@@ -1341,7 +1341,8 @@ const file_link_proto_rawDesc = "" +
 	"\alast_id\x18\x04 \x01(\tR\x06lastId\x12\x18\n" +
 	"\alasting\x18\x05 \x01(\tR\alasting\x12\x1d\n" +
 	"\n" +
-	"held_bytes\x18\x06 \x01(\x03R\theldBytes\"\x98\x01\n" +
+	"held_bytes\x18\x06 \x01(\x03R\theldBytes\x12$\n" +
+	"\x0enulls_are_data\x18\a \x01(\bR\fnullsAreData\"\x98\x01\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x0e\n" +
@@ -1402,7 +1403,7 @@ const file_link_proto_rawDesc = "" +
 	"\x05error\x18\x05 \x01(\v2\x18.shardkeel.link.v1.ErrorR\x05error\x12\x1a\n" +
 	"\breplayed\x18\x06 \x01(\bR\breplayed\x12+\n" +
 	"\x04vote\x18\a \x01(\v2\x17.shardkeel.link.v1.VoteR\x04vote\x12\x18\n" +
-	"\averdict\x18\b \x01(\rR\averdict\"\xef\x01\n" +
+	"\averdict\x18\b \x01(\rR\averdict\"\xc9\x01\n" +
 	"\x04Vote\x12\x16\n" +
 	"\x06intent\x18\x01 \x01(\tR\x06intent\x12\x16\n" +
 	"\x06writes\x18\x02 \x01(\bR\x06writes\x12\x18\n" +
@@ -1411,8 +1412,7 @@ const file_link_proto_rawDesc = "" +
 	"\bversions\x18\x05 \x03(\fR\bversions\x12\"\n" +
 	"\funauthorized\x18\x06 \x01(\bR\funauthorized\x12\x1d\n" +
 	"\n" +
-	"held_bytes\x18\a \x01(\x03R\theldBytes\x12$\n" +
-	"\x0enulls_are_data\x18\b \x01(\bR\fnullsAreData\"\xf5\x02\n" +
+	"held_bytes\x18\a \x01(\x03R\theldBytes\"\xf5\x02\n" +
 	"\x05Error\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\fR\x04code\x12\x16\n" +
