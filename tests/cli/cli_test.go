@@ -197,7 +197,7 @@ func TestTrouble(t *testing.T) {
 	s.want(t, `call t a m --query {"n":[9007199254740993,2]}`, 0, "n=9007199254740993&n=2")
 	s.want(t, "messages", 0, "(timer bell)  t a  ring    retrying")
 	s.want(t, "transact "+transfer, 5, "may or may not")
-	s.want(t, "held", 0, "t     a   2030-01-31T09:00:00Z  1m1.5s\nThese are 1 of 3")
+	s.want(t, "held", 0, "t     a   2030-01-31T09:00:00Z  1m1.5s  -\nThese are 1 of 3")
 	s.want(t, "dead-letters", 0, "step 0: poor")
 	s.want(t, "messages give-up m", 0, "dead letter")
 	s.want(t, "indexes", 0, `failing at "a": \u001b[2J`)

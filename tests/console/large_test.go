@@ -193,7 +193,7 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 	b.sees("main", markup)
 	b.sees("main", "No live worker hosts the receiver")
 	b.sees("main", "timer daily")
-	b.await(`/wallet\/<img.*61\.5 s\s*And 2 more/s.test(text('#held')) && count('main img') === 0`)
+	b.await(`/wallet\/<img.*61\.5 s\s*wallet\/bob\s*And 2 more/s.test(text('#held')) && count('main img') === 0`)
 	b.photograph("messages")
 	b.typeIn(`[data-key="Give up running"]`, enter+tab+enter)
 	b.sees("main", "409 already_started")
