@@ -148,7 +148,7 @@ var mutants = []struct {
 	{"a delete leaves rows", []Guarantee{RowsAreFreed}, []edit{
 		{"storage/record/fields.go", "ops = append(ops, t.Of(id).Discard()...)", ""},
 	}},
-	{"a sweep of rows ends after one step", []Guarantee{RowsAreFreed}, []edit{
+	{sweepsStopEarly, []Guarantee{RowsAreFreed}, []edit{
 		{"entity/garbage.go", "left = err != nil || len(marks) > 0", "left = err != nil || len(marks) > 1"},
 	}},
 	{"a new owner sweeps no rows", []Guarantee{RowsAreFreed}, []edit{
@@ -254,15 +254,16 @@ const (
 	holdsIgnoreHandlers   = "a hold does not make way for a handler"
 	buildsIgnoreIntents   = "a build does not wait for inherited intents"
 	sendsIgnoreIntents    = "a send leaves while an intent cancels it"
+	sweepsStopEarly       = "a sweep of rows ends after one step"
 	answersFromMemory     = "a holder is answered from memory, past the fence"
 )
 
 // torn has what may break first when only some of a transaction's steps take effect.
 var torn = []Guarantee{AllOrNothing, HonestErrors, KeyedOnce, OneReply, TrueIndexes, CancelledSend}
 
-// sceneFor has the one scene to play for a bug that another scene would find first, that shows only in calm, or that only one scene aims at.
+// sceneFor has the one scene to play for a bug that another scene would find first or cover up, that shows only in calm, or that only one scene aims at.
 var sceneFor = map[string]string{
-	repliesFillTheBacklog: "replies", keyHoldsUpOthers: "throttle",
+	repliesFillTheBacklog: "replies", keyHoldsUpOthers: "throttle", sweepsStopEarly: "closures",
 	readersGoEarly: "transfers", surveysHoldNothing: "transfers", holdsIgnoreHandlers: "deadlock",
 	buildsIgnoreIntents: "holds", sendsIgnoreIntents: "holds", answersFromMemory: "holds",
 }
