@@ -22,7 +22,7 @@ func (b *bank) handOver(next func(*sk.App), steps ...sk.Step) {
 		first.Do(func() { equal(b.t, "what the next worker finds held", len(b.k.Held()), 1) })
 		next(app)
 	})
-	<-ended // it is unknown if it waited for an index
+	_ = <-ended // it is unknown if it waited for an index
 	b.k.Advance(2 * time.Second)
 }
 
