@@ -50,6 +50,11 @@ func (s *Shard) vote(e *entity, m *message) Change {
 	if change.Remove && e.Version == "" && change.Effects == nil {
 		change = Change{} // there is nothing to remove
 	}
+	if e.meta.outdated && change.Effects != nil && change.Expiry == nil && !change.Remove && !change.Anew {
+		// The next owner's code may not find the stored expiry outdated.
+		change.Effects = new(*change.Effects)
+		change.Expiry = &Expiry{At: e.meta.Expires, Used: e.meta.Used}
+	}
 	t := m.env.Transaction
 	in := &record.Intent{
 		ID: s.newID(), Attempt: t.Attempt, Last: t.Last, Since: m.began.UnixMilli(), Indexed: change.Entries != nil && len(*change.Entries) > 0,

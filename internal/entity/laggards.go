@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -91,4 +92,47 @@ func (s *Shard) awaitLaggard(m *message, member call.Member) *call.Error {
 	}
 	l.remove(member)
 	return nil
+}
+
+// probed is the turn of a Probe. Its transaction would come just after the next turn had begun, and
+// so never pass an entity whose turns are all long. So the last of the probes reserves that turn.
+func (s *Shard) probed(e *entity, m *message) Change {
+	m.passivate = !e.started
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e.started && (len(e.mailbox) == 0 || e.mailbox[0].env.Kind != call.Probe) {
+		s.ledger.reserved[e] = make(chan struct{})
+	}
+	return Change{}
+}
+
+// keepReserved follows the turn of a Probe, and waits for a transaction for up to a tenth of the time that this has waited.
+func (s *Shard) keepReserved(e *entity, m *message, slot *dispatch.Slot) {
+	s.mu.Lock()
+	come := s.ledger.reserved[e]
+	s.mu.Unlock()
+	if come == nil {
+		return
+	}
+	waited := min(m.began.Sub(s.rt.began)-m.arrived, s.rt.limits.CallTimeout)
+	_ = dispatch.Wait(dispatch.Into(s.serving, slot), func() { // if too many wait, the turn is not kept
+		select {
+		case <-come:
+		case <-time.After(waited / 10):
+		case <-s.serving.Done():
+		}
+	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.ledger.reserved, e)
+}
+
+// takeReserved reports whether an entity has kept its next turn for a transaction, which now has it. The caller holds the lock.
+func (s *Shard) takeReserved(e *entity) bool {
+	come := s.ledger.reserved[e]
+	if come != nil {
+		close(come)
+		delete(s.ledger.reserved, e)
+	}
+	return come != nil
 }

@@ -35,6 +35,9 @@ func (e *entity) Run(slot *dispatch.Slot) {
 		if large {
 			s.afterLargeTurn(e, m)
 		}
+		if m.env.Kind == call.Probe {
+			s.keepReserved(e, m, slot)
+		}
 	}
 }
 
@@ -107,11 +110,12 @@ func (s *Shard) enqueue(m *message) *call.Error {
 	}
 	s.activate(e)
 	m.entity, m.stage = e, queued
-	e.mailbox = append(e.mailbox, m)
-	if m.txn != nil && len(m.env.Transaction.Parts) > 1 {
+	holds := m.txn != nil && len(m.env.Transaction.Parts) > 1
+	// A probe asks whether the entity takes turns, and not how long its line is.
+	if m.env.Kind == call.Probe || holds && s.takeReserved(e) {
+		e.mailbox = slices.Insert(e.mailbox, 0, m)
+	} else if e.mailbox = append(e.mailbox, m); holds {
 		s.overtake(e.mailbox)
-	} else if m.env.Kind == call.Probe { // it asks whether the entity takes turns, and not how long its line is
-		e.mailbox = slices.Insert(e.mailbox[:len(e.mailbox)-1], 0, m)
 	}
 	return nil
 }

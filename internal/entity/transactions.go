@@ -37,6 +37,8 @@ type transactions struct {
 	underWay map[*dedupe.Record]*message
 	// leaving counts the stored transactions that its own entities have on their way, for each entity in them.
 	leaving map[record.Address]int
+	// reserved has the entities that keep their next turn for a transaction. Its coming closes the channel.
+	reserved map[*entity]chan struct{}
 	// spent removes the decisions that are no longer needed. It is committed by spentBy.
 	spent   []record.Op
 	spentBy time.Time
@@ -53,7 +55,7 @@ type transactions struct {
 func (s *Shard) findTransactions() {
 	l := s.ledger
 	l.confirming, l.settledAll = map[*message]struct{}{}, make(chan struct{})
-	l.underWay, l.leaving = map[*dedupe.Record]*message{}, map[record.Address]int{}
+	l.underWay, l.leaving, l.reserved = map[*dedupe.Record]*message{}, map[record.Address]int{}, map[*entity]chan struct{}{}
 	// Each stands for a call that was in flight, which bounds them.
 	l.list(storage.Range{Place: record.Due, Min: record.IntentBand, Max: record.LastBand, Limit: math.MaxInt32}, func(found storage.Ranged) {
 		inherited := map[string]bool{}
@@ -118,12 +120,6 @@ func (s *Shard) recoverHold(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.ledger.inherited, id)
-}
-
-// probed is the turn of a Probe.
-func (*Shard) probed(e *entity, m *message) Change {
-	m.passivate = !e.started
-	return Change{}
 }
 
 var errCrowded = call.Errorf(call.CodeBusy, "one of the transaction's entities has its share of those that are on their way")

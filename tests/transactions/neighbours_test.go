@@ -168,3 +168,42 @@ func TestABusyEntityStillTakesItsTransactions(t *testing.T) {
 		load.Wait()
 	})
 }
+
+// "z" is not stuck: it takes one slow turn after another, each within its method's time-out.
+func TestAStoredTransactionPassesAnEntityOfSlowTurns(t *testing.T) {
+	t.Parallel()
+	for _, turn := range []time.Duration{3 * time.Second, 12 * time.Second, 15 * time.Second, 50 * time.Second} {
+		t.Run(turn.String(), func(t *testing.T) {
+			b := newBank()
+			slow := b.declareSlow()
+			b.test(t, func(t *testing.T, k *shardkeeltest.Kit) {
+				b.fund(100, "a")
+				var stop atomic.Bool
+				var load sync.WaitGroup
+				load.Go(func() {
+					for !stop.Load() {
+						_, err := slow.Call(t.Context(), k.Cluster(), "z", turn)
+						equal(t, "a slow call", err, nil)
+					}
+				})
+				load.Go(func() {
+					for ; !stop.Load(); time.Sleep(time.Second) {
+						_, err := b.view.Get(t.Context(), k.Cluster(), "a")
+						equal(t, "a read of the neighbour", err, nil)
+					}
+				})
+				k.Advance(100 * time.Millisecond)
+				// The kit's commits take no time. The pause stands for that of the intent.
+				pause := b.do("a", func(*sk.Turn) { time.Sleep(time.Millisecond) })
+				b.alone("s", func(t *sk.Turn) { t.Transact(append(b.transfer("a", "z", 1), pause), nil) })
+				began := time.Now()
+				for len(b.lines("z")) == 0 && time.Since(began) < 20*turn {
+					k.Advance(turn)
+				}
+				equal(t, "the transactions that have committed within 20 turns", len(b.lines("z")), 1)
+				stop.Store(true)
+				load.Wait()
+			})
+		})
+	}
+}

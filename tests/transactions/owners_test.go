@@ -84,3 +84,66 @@ func TestNewerCodeMigratesAndIndexesWhatAnIntentCreates(t *testing.T) {
 		equal(t, "the entries", fmt.Sprint(shardkeeltest.Entries(k, x)), "[{z 100 0} {a 500 0}]")
 	})
 }
+
+// The TTL of an hour is lifted, and that deploy is rolled back. In between a transaction credits "a".
+func TestAnInheritedIntentCountsAsACommandForTheTTL(t *testing.T) {
+	for _, how := range []string{"inherited", "inherited-late"} {
+		t.Run(how, func(t *testing.T) {
+			old, lifted := newBank(sk.TTL(time.Hour)), newBank()
+			old.test(t, func(t *testing.T, k *shardkeeltest.Kit) {
+				lifted.t, lifted.k = t, k
+				old.fund(10, "a")
+				k.Advance(59 * time.Minute)
+				k.Deploy(lifted.hosted())
+				next := old.hosted()
+				if how == "inherited-late" {
+					next = old.hosted(func(*sk.App) { time.Sleep(2 * time.Minute) })
+				}
+				lifted.handOver(next, lifted.add.Step("a", money{5}))
+				k.Advance(2 * time.Minute)
+				old.has(map[string]int{"a": 15, "z": 1})
+			})
+		})
+	}
+}
+
+func TestAnAddedOrShorterTTLSparesAnIntent(t *testing.T) {
+	for name, options := range map[string][]sk.TypeOption{"added": nil, "shorter": {sk.TTL(24 * time.Hour)}} {
+		t.Run(name, func(t *testing.T) {
+			b, next := newBank(options...), newBank(sk.TTL(time.Minute))
+			b.test(t, func(_ *testing.T, k *shardkeeltest.Kit) {
+				b.fund(10, "a")
+				b.handOver(next.hosted(), b.add.Step("a", money{5}))
+				k.Advance(23 * time.Hour)
+				b.has(map[string]int{"a": 15, "z": 1})
+				if k.Advance(2 * time.Hour); options != nil {
+					b.has(map[string]int{})
+				}
+			})
+		})
+	}
+}
+
+func TestAnIntentsOwnExpiryAndRowTimes(t *testing.T) {
+	b, next := newBank(sk.TTL(time.Minute)), newBank()
+	seen := sk.Table[int64, money](b.wallet, "seen", sk.RowTTL(time.Minute))
+	later := sk.Table[int64, money](next.wallet, "seen", sk.RowTTL(24*time.Hour))
+	b.test(t, func(t *testing.T, k *shardkeeltest.Kit) {
+		b.alone("a", func(t *sk.Turn) { seen.Put(t, 1, money{1}); seen.Put(t, 2, money{2}) })
+		b.handOver(next.hosted(func(*sk.App) { time.Sleep(2 * time.Minute) }), b.do("a", func(t *sk.Turn) {
+			seen.PutUntil(t, 1, money{10}, t.Now().Add(time.Hour))
+			seen.Put(t, 3, money{3})
+			t.ExpireAt(t.Now().Add(2 * time.Hour))
+		}))
+		k.Advance(time.Minute)
+		rows := shardkeeltest.Rows(k, later, "a")
+		if len(rows) != 1 || rows[0].Value.Cents != 10 {
+			t.Errorf("the rows: %v", rows)
+		}
+		k.Advance(time.Hour)
+		equal(t, "the rows", fmt.Sprint(shardkeeltest.Rows(k, later, "a")), "[]")
+		b.has(map[string]int{"a": 0, "z": 1})
+		k.Advance(time.Hour)
+		b.has(map[string]int{"z": 1})
+	})
+}
