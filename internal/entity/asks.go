@@ -16,6 +16,7 @@ import (
 // asks is the commands that one run of a handler has made under keys that follow from its
 // message. It is guarded by the shard's lock, and does not change once the turn is over.
 type asks struct {
+	names func(typ string) record.Names
 	count map[string]int // by the target's type, method and id
 	// unanswered has the keys of the commands that got no result or rejection, by target and input.
 	unanswered map[string][]string
@@ -25,12 +26,12 @@ type asks struct {
 	differs *call.Error
 }
 
-func askTarget(req *call.Request) string {
-	return req.Type + " " + req.Method + " " + req.ID + req.Key.Set
+func (a *asks) target(req *call.Request) string {
+	return a.names(req.Type).First + " " + req.Method + " " + req.ID + req.Key.Set
 }
 
-func askPrint(req *call.Request) string {
-	return record.Digest(askTarget(req), string(dedupe.Input(req)))
+func (a *asks) print(req *call.Request) string {
+	return record.Digest(a.target(req), string(dedupe.Input(req)))
 }
 
 // deriveKey gives a command the key that it had in every earlier run of the turn's
@@ -51,7 +52,7 @@ func (t *Turn) deriveKey(req *call.Request) {
 		return
 	}
 	if t.asks == nil {
-		t.asks = &asks{count: map[string]int{}, unanswered: map[string][]string{}}
+		t.asks = &asks{names: t.entity.shard.rt.Names, count: map[string]int{}, unanswered: map[string][]string{}}
 	}
 	if given {
 		req.Key.Keep = max(req.Key.Keep, keep.AfterCrash, key.Keep)
@@ -77,13 +78,13 @@ func (m *message) retrySpan() time.Duration {
 // Its next run may need no second try, and must find that one's record.
 func (a *asks) nextKey(parent string, req *call.Request) string {
 	if len(a.unanswered) > 0 {
-		if same := askPrint(req); len(a.unanswered[same]) > 0 {
+		if same := a.print(req); len(a.unanswered[same]) > 0 {
 			key := a.unanswered[same][0]
 			a.unanswered[same] = a.unanswered[same][1:]
 			return key
 		}
 	}
-	target := askTarget(req)
+	target := a.target(req)
 	a.count[target]++
 	return record.Digest(parent, strconv.Itoa(a.count[target]), target)
 }
@@ -94,7 +95,7 @@ func (a *asks) note(req *call.Request, reply call.Reply) {
 	switch err := reply.Err; {
 	case err == nil || err.Rejected || !req.Key.Derived:
 	case err.Code != call.CodeIdempotencyMismatch:
-		same := askPrint(req)
+		same := a.print(req)
 		a.unanswered[same] = append(a.unanswered[same], req.Key.Value)
 	case a.differs == nil:
 		a.differs = call.Errorf(call.CodeHandlerFailed,

@@ -146,7 +146,7 @@ func (t *Turn) Send(m *record.Message, delay time.Duration) string {
 	} else if len(m.To.ID) > call.MaxIDBytes || !utf8.ValidString(m.To.ID) {
 		t.fail(errors.New("a routing key is at most 512 bytes of UTF-8"))
 	} else if t.ask("a send", m.Input, outbox.MaxInputBytes) {
-		m.Trace, m.Trail, m.Intent = t.span.Origin(), t.trail(), t.derive(sendTarget(m), m.Input)
+		m.Trace, m.Trail, m.Intent = t.span.Origin(), t.trail(), t.deriveSend(m)
 		m.Baggage = telemetry.StoredBaggage(t.baggage())
 		t.effects.Sends = append(t.effects.Sends, t.entity.shard.ledger.sender.Stamp(m, t.ID, t.now, delay))
 	}
@@ -163,9 +163,9 @@ func (t *Turn) Transact(steps []call.Step, m *record.Message, delay time.Duratio
 		t.Fail(call.Errorf(err.Code, "the handler started a transaction that cannot run: %s", err.Detail))
 		return ""
 	}
-	prefix := t.entity.shard.rt.Prefix
+	names := t.entity.shard.rt.Names
 	last := slices.MaxFunc(steps, func(a, b call.Step) int {
-		return call.Member{Prefix: prefix(a.Name()), ID: a.ID}.Compare(call.Member{Prefix: prefix(b.Name()), ID: b.ID})
+		return call.Member{Prefix: names(a.Name()).Prefix, ID: a.ID}.Compare(call.Member{Prefix: names(b.Name()).Prefix, ID: b.ID})
 	})
 	m.To = record.Address{Type: last.Name(), ID: last.ID, Singleton: last.Singleton != ""}
 	m.Method, m.Input = call.Transact.Method(), record.Line(call.Steps{Steps: steps})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/entity/dedupe"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 )
 
@@ -73,12 +74,21 @@ func (t *Turn) derive(target string, input []byte) string {
 	return record.Digest(effect, strconv.Itoa(t.made[effect]))
 }
 
-func sendTarget(m *record.Message) string {
-	kind := "entity"
-	if m.To.Service {
-		kind = "service"
+// deriveSend is derive for a send. Each type goes by its first name.
+func (t *Turn) deriveSend(m *record.Message) string {
+	if t.cause() == "" {
+		return ""
+	} else if m.To.Service {
+		return t.derive("service "+m.To.Type+" "+m.Method+" "+m.To.ID, m.Input)
 	}
-	return kind + " " + m.To.Type + " " + m.Method + " " + m.To.ID
+	names, input := t.entity.shard.rt.Names, m.Input
+	if steps := m.Steps(); steps != nil {
+		for i, step := range steps {
+			steps[i].Type, steps[i].Singleton = names(step.Name()).First, ""
+		}
+		input = record.Line(call.Steps{Steps: steps})
+	}
+	return t.derive("entity "+names(m.To.Type).First+" "+m.Method+" "+m.To.ID, input)
 }
 
 func timerTarget(t *record.Timer) string { return "timer " + t.Method + " " + t.Name }

@@ -156,7 +156,7 @@ func run(t *testing.T, test func(*rig)) {
 			t.Fatal(err)
 		}
 		r.committer = commit.New(r.store, telemetry.Off(), log)
-		r.rt = NewRuntime(Limits{Entities: 1 << 20, Bytes: 1 << 30, StateBytes: 1 << 20, CallTimeout: callTimeout}, Deps{Telemetry: telemetry.Off(), Log: log})
+		r.rt = NewRuntime(Limits{Entities: 1 << 20, Bytes: 1 << 30, StateBytes: 1 << 20, CallTimeout: callTimeout}, Deps{Telemetry: telemetry.Off(), Log: log, Names: ownNames})
 		r.shard = r.open("main")
 		go r.committer.Run(t.Context())
 		go r.rt.Run(t.Context())
@@ -349,3 +349,5 @@ func (r *rig) resident(want ...string) {
 		r.t.Fatalf("resident are %v, want %v", got, want)
 	}
 }
+
+func ownNames(typ string) record.Names { return record.Names{Prefix: typ, First: typ} }

@@ -94,8 +94,8 @@ type Deps struct {
 	Browser   storage.Browser
 	Telemetry *telemetry.Telemetry
 	Log       *slog.Logger
-	// Prefix returns a type's storage prefix, or its name while that is not known.
-	Prefix func(typ string) string
+	// Names looks a type up in the catalog.
+	Names func(typ string) record.Names
 	// Seed returns a seed for a shard's random choices. Nil stands for a random one.
 	Seed func() uint64
 	// ClockCheck is the longest that a shard sleeps towards a due time, since a timer counts

@@ -59,6 +59,8 @@ func (s *Shard) attempt(a *outbox.Attempt, age uint64) {
 		reply = s.deliverCancelled(a, age)
 	} else if a.Message != nil && s.mayBeCancelled(a.Message) {
 		reply = call.Reply{Err: errStillHeld, Receipt: call.Receipt{Pause: firstTellPause}}
+	} else if a.Message != nil && s.followsAnotherName(a.Message) {
+		reply = call.Reply{Err: errNotFirst, Receipt: call.Receipt{Pause: firstTellPause}}
 	} else if a.Message != nil {
 		reply = s.deliver(a, age)
 	} else {
@@ -69,6 +71,31 @@ func (s *Shard) attempt(a *outbox.Attempt, age uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stepOutbox(outbox.Answered{Attempt: a, Reply: reply, Seq: s.ledger.journal.Seq()})
+}
+
+var errNotFirst = call.Errorf(call.CodeUnavailable, "an earlier send to the entity, under another name of its type, is still waiting")
+
+// followsAnotherName reports whether a message must wait for an earlier one to the same entity. The queue
+// goes by the types' names, so it does not keep the sends from before a rename ahead of those after it.
+func (s *Shard) followsAnotherName(m *record.Message) bool {
+	for _, name := range s.rt.Names(m.To.Type).All {
+		if name == m.To.Type {
+			continue
+		}
+		s.mu.Lock()
+		first, some := s.ledger.outbox.FirstOfPair(record.Address{Type: name, ID: m.To.ID}, m.From)
+		listed := make(chan []string, 1)
+		if some {
+			s.ledger.list(first, func(found storage.Ranged) { listed <- found.Names })
+		} else {
+			listed <- nil
+		}
+		s.mu.Unlock()
+		if entries, err := receive(s.serving, listed); err != nil || len(entries) > 0 && record.Entry(entries[0]).Before(m.Entry()) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *Shard) requestTo(to record.Address, kind call.Kind, age uint64) *call.Request {

@@ -242,13 +242,13 @@ func (t *Turn) ofStep(id string) string {
 // refuseCall returns why a turn in a transaction may not make a call, or nil. A hook may make any, as it does beside a query.
 // But an authorization, and a start after a delete, run again in each attempt. They could never get past an entity that it holds.
 func (t *Turn) refuseCall(req *call.Request) (refusal *call.Error) {
-	parts := t.message.env.Transaction.Parts
+	parts, called := t.message.env.Transaction.Parts, call.Member{Prefix: t.entity.shard.rt.Names(req.Type).Prefix, ID: req.ID}
 	switch {
 	case t.hook && !t.anew || req.Kind == call.Find:
 		return nil
 	case !t.hook && !t.judging:
 		refusal = errStepCalls
-	case slices.ContainsFunc(parts[:len(parts)-1], func(p call.Part) bool { return p.Type == req.Type && p.ID == req.ID }):
+	case slices.ContainsFunc(parts[:len(parts)-1], func(p call.Part) bool { return p.Member == called }):
 		refusal = call.Errorf(call.CodeCallCycle, "the step's authorization or start hook calls %s %q, which this transaction holds; leave that entity out of it", req.Type, req.ID)
 	default:
 		return nil

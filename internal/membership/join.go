@@ -78,12 +78,12 @@ func (terms Terms) agree(v *View, c *record.ViewChange, t record.Type, set int) 
 	}
 	space, count := v.Spaces[t.Prefix], cmp.Or(set, defaultShards)
 	if retired, was := v.Retired[t.Prefix]; space == nil && was {
-		c.ReviveSpace(t.Prefix, retired, count, t.StateVersion, t.Shape)
+		c.ReviveSpace(t, retired, count)
 		terms.Shards[t.Prefix], terms.Generations[t.Prefix] = count, retired.Generation
 		return nil
 	}
 	if space == nil {
-		c.AddSpace(t.Prefix, count, t.StateVersion, t.Shape)
+		c.AddSpace(t, count)
 		terms.Shards[t.Prefix], terms.Generations[t.Prefix] = count, 0
 		return nil
 	}
@@ -104,7 +104,9 @@ func (terms Terms) agree(v *View, c *record.ViewChange, t record.Type, set int) 
 		}
 	}
 	if reshapes {
-		c.Reshape(space, t.Shape, count)
+		c.Reshape(space, t, count)
+	} else if space.FirstName == "" {
+		c.NameSpace(space, t.Name)
 	}
 	terms.Shards[t.Prefix], terms.Generations[t.Prefix] = count, generation
 	return nil

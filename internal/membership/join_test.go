@@ -80,6 +80,31 @@ func TestATypeCannotChangeItsPrefix(t *testing.T) {
 	}
 }
 
+func TestASpaceKeepsTheNameOfTheFirstToJoin(t *testing.T) {
+	for _, ofFormat1 := range []bool{false, true} {
+		ctx, w := watch(t)
+		if ofFormat1 {
+			if err := w.Update(ctx, func(v *membership.View, c *record.ViewChange) error {
+				if v.Spaces["c"] == nil {
+					c.AddSpace(record.Type{Prefix: "c", StateVersion: 1}, 4)
+				}
+				return nil
+			}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for _, name := range []string{"cart", "basket"} {
+			if _, err := membership.Join(ctx, w, membership.Applicant{UID: name, Profile: hosting(name, "c")}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		var first string
+		if err := w.Update(ctx, func(v *membership.View, _ *record.ViewChange) error { first = v.Spaces["c"].FirstName; return nil }); err != nil || first != "cart" {
+			t.Errorf("got %q, %v, where the space had no name: %v", first, err, ofFormat1)
+		}
+	}
+}
+
 type deadLinks struct{}
 
 func (deadLinks) Gone(string, time.Duration) bool { return true }

@@ -17,6 +17,8 @@ type View struct {
 	*record.View
 	// Catalog has every known type, by name.
 	Catalog map[string]*Entry
+	// Renamed has the names of each prefix that has several.
+	Renamed map[string][]string
 	// Lost has the types that Redis has forgotten since this process saw them.
 	// Their workers are about to publish them again. A deleted type is not one.
 	Lost map[string]bool
@@ -80,6 +82,7 @@ func newView(next *record.View, before *View, outdated <-chan struct{}) *View {
 		}
 		v.Catalog[name] = entry
 	}
+	v.Renamed = renamed(v.Catalog)
 	if before != nil {
 		v.Breaks, v.Roster, v.Lost = before.Breaks, before.Roster, map[string]bool{}
 		if !sameMembers {
@@ -92,6 +95,20 @@ func newView(next *record.View, before *View, outdated <-chan struct{}) *View {
 		}
 	}
 	return v
+}
+
+func renamed(catalog map[string]*Entry) map[string][]string {
+	names := map[string][]string{}
+	for name, entry := range catalog {
+		if prefix := entry.Space.Prefix; name != prefix {
+			if same := catalog[prefix]; names[prefix] == nil && same != nil && same.Space.Prefix == prefix {
+				names[prefix] = []string{prefix}
+			}
+			names[prefix] = append(names[prefix], name)
+		}
+	}
+	maps.DeleteFunc(names, func(_ string, of []string) bool { return len(of) < 2 })
+	return names
 }
 
 // hosting is a live member, and the methods that it has for one prefix.

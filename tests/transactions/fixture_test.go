@@ -44,8 +44,10 @@ type bank struct {
 	k *shardkeeltest.Kit
 }
 
-func newBank(options ...sk.TypeOption) *bank {
-	b := &bank{wallet: sk.Entity[string, money]("wallet", append(options, sk.Deletable())...)}
+func newBank(options ...sk.TypeOption) *bank { return bankOf("wallet", options...) }
+
+func bankOf(name string, options ...sk.TypeOption) *bank {
+	b := &bank{wallet: sk.Entity[string, money](name, append(options, sk.Deletable())...)}
 	b.ledger, b.added = sk.Table[int64, money](b.wallet, "ledger"), sk.Event[money](b.wallet, "added")
 	b.add = sk.DefineCommand(b.wallet, "add", func(t *sk.Turn, w *money, in money) (money, error) {
 		if w.Cents += in.Cents; w.Cents < 0 {

@@ -47,6 +47,12 @@ func (o *Outbox) list(from, before string, limit int, take func(page)) {
 	o.out.Lists = append(o.out.Lists, &List{storage.Range{Place: record.Queue, From: from, Before: before, Limit: limit}, take})
 }
 
+// FirstOfPair returns the range of the first entry from a sender to an address. some is false where there is sure to be none.
+func (o *Outbox) FirstOfPair(to record.Address, from string) (_ storage.Range, some bool) {
+	prefix := to.Destination() + "\t" + to.Receiver() + "\t" + from + "\t"
+	return storage.Range{Place: record.Queue, From: prefix, Before: end(prefix), Limit: 1}, !o.counted || o.sharesFor(to.Destination()).total.messages > 0
+}
+
 // listCensus counts the next part of the queue. It keeps no entry.
 func (o *Outbox) listCensus() {
 	o.list(o.census, "", max(1, o.limits.Window/2), func(p page) {

@@ -17,14 +17,6 @@ func (c *Client) Plan(req *call.Request) *call.Error {
 	return err
 }
 
-// Prefix returns a type's storage prefix, or its name while that is not known.
-func (c *Client) Prefix(typ string) string {
-	if v := c.watcher.View(); v != nil && v.Catalog[typ] != nil {
-		return v.Catalog[typ].Space.Prefix
-	}
-	return typ
-}
-
 // deliverToSpace takes a request from one entity of a transaction to another.
 //
 // A type with an intent or a decision can be neither deleted nor made a local region. So where that has happened, an attempt

@@ -100,7 +100,7 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 		Backlog: cfg.MaxBacklog, Window: spec.Window,
 	}
 	w.runtime = entity.NewRuntime(limits, entity.Deps{
-		Courier: w.Deliver, Suspects: w.suspects, Browser: deps.Storage, Telemetry: tel, Log: log, Prefix: w.Prefix,
+		Courier: w.Deliver, Suspects: w.suspects, Browser: deps.Storage, Telemetry: tel, Log: log, Names: w.Names,
 		Seed: deps.Rand, ClockCheck: deps.Cadence.ClockCheck, Broken: deps.Broken,
 	})
 	tel.ObserveRegions(w.regionStats)

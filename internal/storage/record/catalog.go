@@ -18,7 +18,7 @@ func ReadCatalog(fields map[string]string) (*View, error) {
 
 // SetShards gives a space in a catalog another shard count.
 func SetShards(catalog map[string]string, s *Space, shards int) {
-	catalog[sectionSpace+"/"+s.Prefix] = encode(spaceRecord{shards, s.StateVersion, s.Shape, s.Generation})
+	catalog[sectionSpace+"/"+s.Prefix] = encode(spaceRecord{shards, s.StateVersion, s.Shape, s.Generation, s.FirstName})
 }
 
 func portable(field string) bool {

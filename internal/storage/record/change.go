@@ -112,14 +112,21 @@ func (c *ViewChange) Remove(v *View, m *Member) {
 	c.Set(fieldEdition, NewID())
 }
 
-// AddSpace creates the shard space of a new prefix.
-func (c *ViewChange) AddSpace(prefix string, shards, stateVersion int, shape Shape) {
-	c.Swap(sectionSpace+"/"+prefix, "", encode(spaceRecord{shards, stateVersion, shape, 0}))
+// AddSpace creates the shard space of a type with a new prefix.
+func (c *ViewChange) AddSpace(t Type, shards int) { c.addSpace(t, shards, 0) }
+
+func (c *ViewChange) addSpace(t Type, shards int, generation uint64) {
+	c.Swap(sectionSpace+"/"+t.Prefix, "", encode(spaceRecord{shards, t.StateVersion, t.Shape, generation, t.Name}))
+}
+
+// NameSpace gives a FirstName to a space of format 1, which has none.
+func (c *ViewChange) NameSpace(s *Space, name string) {
+	c.Swap(sectionSpace+"/"+s.Prefix, s.stored, encode(spaceRecord{len(s.Shards), s.StateVersion, s.Shape, s.Generation, name}))
 }
 
 // RaiseStateVersion records that states of a version may be written from now on.
 func (c *ViewChange) RaiseStateVersion(s *Space, version int) {
-	c.Swap(sectionSpace+"/"+s.Prefix, s.stored, encode(spaceRecord{len(s.Shards), version, s.Shape, s.Generation}))
+	c.Swap(sectionSpace+"/"+s.Prefix, s.stored, encode(spaceRecord{len(s.Shards), version, s.Shape, s.Generation, s.FirstName}))
 }
 
 // Assign replaces a shard's assignment.
@@ -170,7 +177,7 @@ func (c *ViewChange) MarkSwept(prefix string, r Retired) {
 }
 
 // ReviveSpace is AddSpace for a prefix that was retired, and has been swept.
-func (c *ViewChange) ReviveSpace(prefix string, r Retired, shards, stateVersion int, shape Shape) {
-	c.Swap(sectionRetired+"/"+prefix, r.stored, "")
-	c.Swap(sectionSpace+"/"+prefix, "", encode(spaceRecord{shards, stateVersion, shape, r.Generation}))
+func (c *ViewChange) ReviveSpace(t Type, r Retired, shards int) {
+	c.Swap(sectionRetired+"/"+t.Prefix, r.stored, "")
+	c.addSpace(t, shards, r.Generation)
 }

@@ -87,6 +87,11 @@ func (e Entry) Done() bool { return strings.HasPrefix(string(e), toForget) }
 // Place is the microsecond at which the message is due, or its Age once it is done.
 func (e Entry) Place() uint64 { return ReadStamp(e.Part(3)) }
 
+// Before reports whether a message is to take effect ahead of another of its sender.
+func (e Entry) Before(other Entry) bool {
+	return cmp.Or(cmp.Compare(e.Place(), other.Place()), cmp.Compare(e.ID(), other.ID())) < 0
+}
+
 // Delayed is the entry's name in the schedule, while its message is not due.
 func (e Entry) Delayed() string { return string(KindDelayed) + ":" + string(e) }
 

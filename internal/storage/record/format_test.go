@@ -25,8 +25,8 @@ func TestShardOf(t *testing.T) {
 }
 
 func TestShapesAreNamedAsStored(t *testing.T) {
-	got := encode(spaceRecord{1, 1, LocalPersistent, 2}) + SingletonLock("p")
-	if want := `{"shards":1,"state_version":1,"shape":"local_persistent","generation":2}singleton/p`; got != want {
+	got := encode(spaceRecord{1, 1, LocalPersistent, 2, "t"}) + SingletonLock("p")
+	if want := `{"shards":1,"state_version":1,"shape":"local_persistent","generation":2,"first_name":"t"}singleton/p`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

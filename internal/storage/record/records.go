@@ -128,6 +128,8 @@ const UsualRetryInterval = time.Second
 // Space is the shards of one storage prefix.
 type Space struct {
 	Prefix string
+	// FirstName is that of the first type to join it. Keys and ids are derived from this, so that a rename changes none.
+	FirstName string
 	// StateVersion is the highest that an owner has been able to write.
 	StateVersion int
 	// Shards are assigned only while the shape is Sharded.
@@ -139,11 +141,20 @@ type Space struct {
 	stored string
 }
 
+// Names is what a type goes by, whichever name its code has today.
+type Names struct {
+	// Prefix and First are its Space's.
+	Prefix, First string
+	// All has the catalog's names for that space, if there are several.
+	All []string
+}
+
 type spaceRecord struct {
 	Shards       int    `json:"shards"`
 	StateVersion int    `json:"state_version"`
 	Shape        Shape  `json:"shape,omitempty"`
 	Generation   uint64 `json:"generation,omitempty"`
+	FirstName    string `json:"first_name,omitempty"`
 }
 
 // Retired is what is left of a space whose last type was deleted.

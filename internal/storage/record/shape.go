@@ -1,5 +1,7 @@
 package record
 
+import "cmp"
+
 // Shape is how a type is hosted.
 type Shape string
 
@@ -44,7 +46,7 @@ func (c *ViewChange) Reassign(v *View, s *Space, shard int, to Assignment) {
 	c.Swap(LockField(name), v.Locks[name].stored, encode(Lock{Holder: to.Owner, Token: to.Epoch}))
 }
 
-// Reshape gives a space to another shape, under the next generation.
-func (c *ViewChange) Reshape(s *Space, to Shape, shards int) {
-	c.Swap(sectionSpace+"/"+s.Prefix, s.stored, encode(spaceRecord{shards, s.StateVersion, to, s.Generation + 1}))
+// Reshape gives a space to a type of another shape, under the next generation.
+func (c *ViewChange) Reshape(s *Space, to Type, shards int) {
+	c.Swap(sectionSpace+"/"+s.Prefix, s.stored, encode(spaceRecord{shards, s.StateVersion, to.Shape, s.Generation + 1, cmp.Or(s.FirstName, to.Name)}))
 }

@@ -213,7 +213,10 @@ func (b *viewBuilder) setSpace(prefix, value string) error {
 	if r.Shards < 1 || r.Shards > maxShards {
 		return fmt.Errorf("%d is not a shard count", r.Shards)
 	}
-	space := &Space{Prefix: prefix, StateVersion: r.StateVersion, Shards: make([]Assignment, r.Shards), Shape: r.Shape, Generation: r.Generation, stored: value}
+	space := &Space{
+		Prefix: prefix, FirstName: r.FirstName, StateVersion: r.StateVersion, Shards: make([]Assignment, r.Shards),
+		Shape: r.Shape, Generation: r.Generation, stored: value,
+	}
 	if old := b.Spaces[prefix]; old != nil {
 		copy(space.Shards, old.Shards)
 	}

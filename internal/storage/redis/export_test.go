@@ -31,7 +31,7 @@ func newExported(f fixture) *exported {
 
 func (e *exported) addSpace(prefix string, shards int) {
 	var c record.ViewChange
-	c.AddSpace(prefix, shards, 0, record.Sharded)
+	c.AddSpace(record.Type{Prefix: prefix}, shards)
 	_, _, err := e.Apply(e.T.Context(), &c)
 	e.OK(err)
 }

@@ -40,7 +40,7 @@ func testStoredValues(f fixture) {
 
 	typ := record.Type{Name: "t", Prefix: "p", Role: "r", StateVersion: 2, Methods: []call.Method{{Name: "m", Kind: call.Query, Public: true}}, API: record.NewAPI("{}")}
 	f.Change(func(v *record.View, c *record.ViewChange) {
-		c.AddSpace("p", 4, 2, record.Sharded)
+		c.AddSpace(record.Type{Name: "t", Prefix: "p", StateVersion: 2}, 4)
 		c.Join(v, "w", record.Profile{Name: "n", Address: "a:1", Roles: []string{"r"}, Version: "1.0.0", Types: []record.Type{typ}, Heartbeat: 1, Lease: 2, HandOff: 3})
 	})
 	f.Change(func(v *record.View, c *record.ViewChange) {
@@ -57,7 +57,7 @@ func testStoredValues(f fixture) {
 			`],"heartbeat_ns":1,"lease_ns":2,"hand_off_ns":3}`,
 		"status/w":  `{"status":"up","unreachable":true,"drained":true,"revision":1}`,
 		"type/t":    stored,
-		"space/p":   `{"shards":4,"state_version":2}`,
+		"space/p":   `{"shards":4,"state_version":2,"first_name":"t"}`,
 		"shard/p/0": "1:w",
 		"shard/p/1": "2:w>x",
 		"lock/l":    `{"holder":"w","token":1}`,

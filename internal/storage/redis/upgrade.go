@@ -115,7 +115,7 @@ func (u *Upgrade) raise(ctx context.Context, v *record.View) (waitingFor []strin
 	c.Set(record.FieldUpgrade, "0/"+strconv.Itoa(len(u.shards(v))))
 	for _, space := range v.Spaces {
 		if stores(space) {
-			c.Reshape(space, space.Shape, len(space.Shards))
+			c.Reshape(space, record.Type{Shape: space.Shape}, len(space.Shards))
 		}
 	}
 	// A shard manager that was frozen writes nothing without its lock.

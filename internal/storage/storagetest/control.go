@@ -22,7 +22,7 @@ func testChanges(f Fixture) {
 	var done []*record.ViewChange
 	for _, edit := range []func(*record.View, *record.ViewChange){
 		func(v *record.View, c *record.ViewChange) {
-			c.AddSpace("p", 4, 1, record.Sharded)
+			c.AddSpace(record.Type{Prefix: "p", StateVersion: 1}, 4)
 			c.Join(v, "w", record.Profile{Name: `é<"/>`})
 		},
 		standing(record.Standing{Status: record.Up}),
