@@ -31,12 +31,13 @@ func (f fixture) waits(shard int) bool {
 	return err != nil
 }
 
+// awaitProtection waits for the mark too, as a replica that is merely listed already makes a master Replicated.
 func (f fixture) awaitProtection(want Protection) {
 	f.T.Helper()
 	f.Eventually("every master to be protected as expected", func() bool {
 		masters, err := f.Health(f.T.Context(), false)
 		for _, m := range masters {
-			if m.Protection != want || len(m.marks.behind) > 0 {
+			if m.Protection != want || len(m.marks.behind) > 0 || want == Replicated && m.marks.newest.State != markReplicated {
 				return false
 			}
 		}
