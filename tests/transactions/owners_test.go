@@ -22,7 +22,9 @@ func (b *bank) handOver(next func(*sk.App), steps ...sk.Step) {
 		first.Do(func() { equal(b.t, "what the next worker finds held", len(b.k.Held()), 1) })
 		next(app)
 	})
-	_ = <-ended // it is unknown if it waited for an index
+	if err := <-ended; err != nil {
+		b.t.Log("the outcome is unknown where it has waited for an index:", err)
+	}
 	b.k.Advance(2 * time.Second)
 }
 

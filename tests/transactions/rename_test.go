@@ -58,7 +58,7 @@ func TestAStoredTransactionKeepsItsOrderAcrossARename(t *testing.T) {
 			acrossRenames(t, func(t *testing.T, b, next *bank) {
 				began := time.Time{}
 				for _, x := range []*bank{b, next} {
-					x.scripts.Store("credit", func(turn *sk.Turn, w *money) error {
+					x.scripts.Store("credit", func(_ *sk.Turn, w *money) error {
 						if time.Since(began) < 5*time.Second {
 							return errors.New("a passing failure")
 						}
