@@ -84,12 +84,12 @@ func (s *Shard) followsAnotherName(m *record.Message) bool {
 		}
 		s.mu.Lock()
 		first, some := s.ledger.outbox.FirstOfPair(record.Address{Type: name, ID: m.To.ID}, m.From)
-		listed := make(chan []string, 1)
-		if some {
-			s.ledger.list(first, func(found storage.Ranged) { listed <- found.Names })
-		} else {
-			listed <- nil
+		if !some {
+			s.mu.Unlock()
+			continue
 		}
+		listed := make(chan []string, 1)
+		s.ledger.list(first, func(found storage.Ranged) { listed <- found.Names })
 		s.mu.Unlock()
 		if entries, err := receive(s.serving, listed); err != nil || len(entries) > 0 && record.Entry(entries[0]).Before(m.Entry()) {
 			return true

@@ -54,7 +54,7 @@ func answerAnything(req *call.Request) call.Reply {
 func planCommands(req *call.Request) *call.Error {
 	for i, step := range req.Transaction.Steps {
 		step.Kind, step.Index = call.Command, i
-		req.Transaction.Parts = append(req.Transaction.Parts, call.Part{Type: step.Name(), Steps: []call.Step{step}})
+		req.Transaction.Parts = append(req.Transaction.Parts, call.Part{Steps: []call.Step{step}})
 	}
 	return nil
 }

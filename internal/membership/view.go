@@ -100,12 +100,7 @@ func newView(next *record.View, before *View, outdated <-chan struct{}) *View {
 func renamed(catalog map[string]*Entry) map[string][]string {
 	names := map[string][]string{}
 	for name, entry := range catalog {
-		if prefix := entry.Space.Prefix; name != prefix {
-			if same := catalog[prefix]; names[prefix] == nil && same != nil && same.Space.Prefix == prefix {
-				names[prefix] = []string{prefix}
-			}
-			names[prefix] = append(names[prefix], name)
-		}
+		names[entry.Space.Prefix] = append(names[entry.Space.Prefix], name)
 	}
 	maps.DeleteFunc(names, func(_ string, of []string) bool { return len(of) < 2 })
 	return names

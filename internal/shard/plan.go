@@ -31,7 +31,7 @@ func (c *Caller) Plan(req *call.Request) *call.Error {
 		member := call.Member{Prefix: entry.Space.Prefix, ID: step.ID}
 		at, found := slices.BinarySearchFunc(parts, member, func(p call.Part, m call.Member) int { return p.Compare(m) })
 		if !found {
-			parts = slices.Insert(parts, at, call.Part{Type: step.Name(), Member: member})
+			parts = slices.Insert(parts, at, call.Part{Member: member})
 		}
 		method := entry.Methods[step.Method]
 		parts[at].Steps, parts[at].Timeout = append(parts[at].Steps, step), parts[at].Timeout+method.Timeout
@@ -43,7 +43,7 @@ func (c *Caller) Plan(req *call.Request) *call.Error {
 		return keepLast(v, req)
 	}
 	last := req.Transaction.Own()
-	req.Type, req.ID, req.Singleton, req.Kind, req.Method = last.Type, last.ID, last.ID == "", call.Transact, call.Transact.Method()
+	req.Type, req.ID, req.Singleton, req.Kind, req.Method = last.Steps[0].Name(), last.ID, last.ID == "", call.Transact, call.Transact.Method()
 	if reads {
 		req.Kind, req.Key = call.Survey, call.Key{}
 	} else if req.Key.Value != "" || !req.External {

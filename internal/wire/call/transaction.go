@@ -69,7 +69,6 @@ func LocalStep(typ string) *Error {
 
 // Part is the steps of one entity, in their order.
 type Part struct {
-	Type string
 	Member
 	Steps []Step
 	// Timeout is the sum of the time-outs that the steps' methods have declared.

@@ -20,7 +20,7 @@ func encodeTransaction(t *call.Transaction) *linkpb.Transaction {
 			s := &p.Steps[j]
 			steps[j] = &linkpb.Step{Index: uint32(s.Index), Kind: uint32(s.Kind), Method: s.Method, Input: s.Input, IfMatch: []byte(s.IfMatch)}
 		}
-		out.Parts[i] = &linkpb.Part{Type: p.Type, Prefix: p.Prefix, Id: p.ID, Steps: steps, TimeoutMicros: p.Timeout.Microseconds()}
+		out.Parts[i] = &linkpb.Part{Prefix: p.Prefix, Id: p.ID, Steps: steps, TimeoutMicros: p.Timeout.Microseconds()}
 	}
 	return out
 }
@@ -36,7 +36,7 @@ func decodeTransaction(t *linkpb.Transaction) *call.Transaction {
 		for j, s := range p.Steps {
 			steps[j] = call.Step{Index: int(s.Index), Kind: call.Kind(s.Kind), Method: s.Method, Input: s.Input, IfMatch: string(s.IfMatch)}
 		}
-		out.Parts[i] = call.Part{Type: p.Type, Member: call.Member{Prefix: p.Prefix, ID: p.Id}, Steps: steps, Timeout: micros(p.TimeoutMicros)}
+		out.Parts[i] = call.Part{Member: call.Member{Prefix: p.Prefix, ID: p.Id}, Steps: steps, Timeout: micros(p.TimeoutMicros)}
 	}
 	return out
 }

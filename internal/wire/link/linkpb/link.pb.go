@@ -455,7 +455,6 @@ func (x *Transaction) GetNullsAreData() bool {
 
 type Part struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Type          string                 `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
 	Prefix        string                 `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
 	Id            string                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	Steps         []*Step                `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
@@ -492,13 +491,6 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
 	return file_link_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *Part) GetType() string {
-	if x != nil {
-		return x.Type
-	}
-	return ""
 }
 
 func (x *Part) GetPrefix() string {
@@ -1342,9 +1334,8 @@ const file_link_proto_rawDesc = "" +
 	"\alasting\x18\x05 \x01(\tR\alasting\x12\x1d\n" +
 	"\n" +
 	"held_bytes\x18\x06 \x01(\x03R\theldBytes\x12$\n" +
-	"\x0enulls_are_data\x18\a \x01(\bR\fnullsAreData\"\x98\x01\n" +
-	"\x04Part\x12\x12\n" +
-	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
+	"\x0enulls_are_data\x18\a \x01(\bR\fnullsAreData\"\x84\x01\n" +
+	"\x04Part\x12\x16\n" +
 	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12-\n" +
 	"\x05steps\x18\x04 \x03(\v2\x17.shardkeel.link.v1.StepR\x05steps\x12%\n" +
