@@ -24,13 +24,14 @@ type App struct {
 
 	children children // those that singletons' turns have started
 
-	mu       sync.Mutex
-	hosted   []*hosting
-	offered  []*offering
-	webhooks []*webhookDecl
-	pools    []func(*router.Registry) error
-	tasks    []worker.Task
-	ran      bool
+	mu        sync.Mutex
+	hosted    []*hosting
+	offered   []*offering
+	workflows []*hostedWorkflow
+	webhooks  []*webhookDecl
+	pools     []func(*router.Registry) error
+	tasks     []worker.Task
+	ran       bool
 }
 
 // NewApp returns a worker with the settings of the environment and the options.
@@ -116,17 +117,18 @@ func (a *App) Run(ctx context.Context) error {
 func (a *App) run(ctx context.Context) error {
 	cfg, settingsErr := config.LoadWorker(a.settings.env)
 	types, typesErr := assemble(a.hosted)
-	if err := errors.Join(settingsErr, typesErr, checkOfferings(a.offered), checkWebhooks(a.webhooks)); err != nil {
+	workflows, workflowsErr := assembleWorkflows(a.workflows)
+	if err := errors.Join(settingsErr, typesErr, workflowsErr, checkOfferings(a.offered), checkWebhooks(a.webhooks)); err != nil {
 		return err
 	}
-	services, err := checkAPI(types, a.offered)
+	services, err := checkAPI(withRuns(types, workflows), a.offered)
 	if err != nil {
 		return err
 	}
 	log := a.settings.log(cfg.Common)
 	a.settings.env.WarnUnknown(log)
 	w, err := a.settings.openWorker(ctx, worker.Spec{
-		Settings: cfg, Log: log, Types: types, Services: services, Pools: a.pools, Tasks: a.tasks, AwaitChildren: a.children.wait,
+		Settings: cfg, Log: log, Types: types, Workflows: workflows, Services: services, Pools: a.pools, Tasks: a.tasks, AwaitChildren: a.children.wait,
 	})
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package shardkeel
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -31,7 +32,7 @@ func (o sendOption) applyToStart(r *call.Request) *call.Error {
 	return nil
 }
 
-// Status is how far an async command has got.
+// Status is how far an async command or a workflow's run has got.
 type Status string
 
 const (
@@ -128,8 +129,7 @@ func (a *Async[Out]) Status(ctx context.Context) (Status, error) {
 // or one with the code "cancelled". Where Wait has not learnt the command's end, as when
 // ctx ends first, the outcome is [Unknown]. That does not cancel the command.
 func (a *Async[Out]) Wait(ctx context.Context) (out Out, _ error) {
-	const forever = 100 * 365 * 24 * time.Hour
-	progress, refusal := a.follower().Await(ctx, time.Now().Add(forever), a.cluster.ended)
+	progress, refusal := a.follower().Await(ctx, time.Now().Add(waitForever), a.cluster.ended)
 	switch {
 	case progress.Status == call.Done:
 		return decodeResult[Out](a.decl.out, call.Command, progress.Result)
@@ -139,12 +139,17 @@ func (a *Async[Out]) Wait(ctx context.Context) (out Out, _ error) {
 		err := callError(progress.Problem.Err(), nil)
 		err.rejected = progress.Status == call.Rejected
 		return out, err
-	case refusal == nil:
-		refusal = call.Errorf(call.CodeOutcomeUnknown, "the wait ended before the command did; it may still run")
 	}
-	err := callError(refusal, ctx.Err())
+	return out, errWaitEnded(ctx, refusal, "the wait ended before the command did; it may still run")
+}
+
+const waitForever = 100 * 365 * 24 * time.Hour
+
+// errWaitEnded is for a wait that has not learnt an end. The refusal may be nil.
+func errWaitEnded(ctx context.Context, refusal *call.Error, detail string) *Error {
+	err := callError(cmp.Or(refusal, call.Errorf(call.CodeOutcomeUnknown, "%s", detail)), ctx.Err())
 	err.Outcome = Unknown
-	return out, err
+	return err
 }
 
 // Cancel returns nil if the command now never runs. If it is running or has ended otherwise,

@@ -38,6 +38,8 @@ type Error struct {
 
 	cause    error
 	rejected bool
+	// step names the workflow's step whose error it is.
+	step string
 	// own marks one that Reject has made. Two of those are two errors, as from errors.New.
 	own bool
 }

@@ -17,7 +17,7 @@ type None struct{}
 // A MethodOption adjusts the declaration of a command or a query.
 type MethodOption interface{ applyToMethod(*methodDecl) }
 
-// Public gives a method, an index, or every message of a service, a route in the REST API.
+// Public gives a method, an index, a workflow, a signal, or every message of a service, a route in the REST API.
 // Without it, only Go programs inside the cluster can call.
 const Public = public(true)
 

@@ -13,6 +13,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/codec"
 	"github.com/shardkeel/shardkeel/internal/wire/openapi"
 	"github.com/shardkeel/shardkeel/internal/wire/webhook"
+	"github.com/shardkeel/shardkeel/internal/workflow"
 )
 
 // OpenAPI returns the document that a gateway would serve at /openapi.json if the
@@ -36,10 +37,11 @@ func (a *App) OpenAPI() ([]byte, error) {
 		offered = append(offered, &own)
 	}
 	types, err := assemble(hosted)
-	if err := errors.Join(err, checkOfferings(offered), checkWebhooks(a.webhooks)); err != nil {
+	workflows, workflowsErr := assembleWorkflows(a.workflows)
+	if err := errors.Join(err, workflowsErr, checkOfferings(offered), checkWebhooks(a.webhooks)); err != nil {
 		return nil, err
 	}
-	own, _, err := describe(types, offered)
+	own, _, err := describe(withRuns(types, workflows), offered)
 	for _, d := range a.webhooks {
 		own = append(own, openapi.Published{Name: webhook.Service(d.name), Service: true})
 	}
@@ -48,6 +50,15 @@ func (a *App) OpenAPI() ([]byte, error) {
 		return nil, err
 	}
 	return document, nil
+}
+
+// withRuns returns some types, and those of some workflows as far as it takes to describe them.
+func withRuns(types []*entity.Type, workflows []*workflow.Spec) []*entity.Type {
+	types = slices.Clip(types)
+	for _, w := range workflows {
+		types = append(types, w.Types(nil)...)
+	}
+	return types
 }
 
 // checkAPI refuses descriptions that are too large or whose names collide, and

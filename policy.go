@@ -13,10 +13,11 @@ import (
 // A MessageOption adjusts the declaration of a service's message.
 type MessageOption interface{ applyToMessage(*messageDecl) }
 
-// A HandlerOption suits both a method of an entity and a message of a service.
+// A HandlerOption suits a method of an entity, a message of a service and a step of a workflow.
 type HandlerOption interface {
 	MethodOption
 	MessageOption
+	RunOption
 }
 
 // policy is what the HandlerOptions have set.

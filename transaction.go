@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -24,8 +23,11 @@ type step struct {
 	// err is why it cannot be sent.
 	err *call.Error
 	// decode returns its typed result.
-	decode func(result []byte) (any, error)
+	decode func(result []byte, by decoding) (any, error)
 }
+
+// A decoding is a method of Codec that reads a result.
+type decoding = func(c *codec.Codec, data []byte, ptr any) error
 
 // StepOf is a [Step] whose result is an Out. It never changes, so it can be used again.
 type StepOf[Out any] struct{ s *step }
@@ -53,7 +55,11 @@ func newStep[Out any](m *methodDecl, id string, in any, options []StepOption) St
 	if s.shape == record.Singleton {
 		s.Type, s.Singleton = "", m.owner.name
 	}
-	s.decode = func(result []byte) (any, error) { return decodeResult[Out](m.out, m.kind, result) }
+	s.decode = func(result []byte, by decoding) (any, error) {
+		var out Out
+		err := by(m.out, result, &out)
+		return out, err
+	}
 	if in != nil {
 		input, err := m.in.Encode(in)
 		if s.Input = input; err != nil {
@@ -139,7 +145,7 @@ func Transact(ctx context.Context, c *Cluster, steps []Step, options ...CallOpti
 	if err != nil {
 		return nil, err
 	}
-	done, misfit, err := readResults(own, body)
+	done, misfit, err := readResults(own, body, (*codec.Codec).Decode)
 	if err != nil {
 		// If one step's result does not fit, the other steps have taken effect all the same.
 		kind := call.Survey
@@ -154,7 +160,7 @@ func Transact(ctx context.Context, c *Cluster, steps []Step, options ...CallOpti
 }
 
 // readResults also returns the step whose result does not fit, if that is its error.
-func readResults(steps []*step, body []byte) (_ *Committed, misfit *int, _ error) {
+func readResults(steps []*step, body []byte, by decoding) (_ *Committed, misfit *int, _ error) {
 	var answer call.Results
 	if err := json.Unmarshal(body, &answer); err != nil {
 		return nil, nil, err
@@ -163,9 +169,9 @@ func readResults(steps []*step, body []byte) (_ *Committed, misfit *int, _ error
 	}
 	done := &Committed{steps: steps}
 	for i, r := range answer.Results {
-		out, err := steps[i].decode(r.Result)
+		out, err := steps[i].decode(r.Result, by)
 		if err != nil {
-			return nil, &i, errors.Unwrap(err)
+			return nil, &i, err
 		}
 		done.results, done.versions = append(done.results, out), append(done.versions, r.Version)
 	}

@@ -3,6 +3,7 @@ package shardkeeltest
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
@@ -45,13 +46,15 @@ func (k *Kit) newWorker(_ context.Context, spec worker.Spec) (_ *worker.Worker, 
 	cfg.Shards, cfg.SimulateRemote = cmp.Or(cfg.Shards, defaultShards), false
 	if len(cfg.Roles) == 0 {
 		for _, t := range spec.Types {
-			if t.Role != "" {
-				cfg.Roles = append(cfg.Roles, t.Role)
-			}
+			cfg.Roles = append(cfg.Roles, t.Role)
 		}
+		for _, w := range spec.Workflows {
+			cfg.Roles = append(cfg.Roles, w.Role)
+		}
+		cfg.Roles = slices.DeleteFunc(cfg.Roles, func(role string) bool { return role == "" })
 	}
 	k.worker, err = worker.New(spec, worker.Deps{
-		Storage: k.data.Connect(), Network: k.net.At("memory"), FakeClock: true,
+		Storage: k.data.Connect(), Network: k.net.At("memory"), FakeClock: true, Crash: k.crashHook(),
 		Cadence: worker.Cadence{Ping: seldom, Review: seldom, AddressCheck: seldom},
 	})
 	return k.worker, err

@@ -19,7 +19,7 @@ import (
 
 // What is here settles and then reads the stored data, so it activates no entity.
 
-// Named is an entity type or a singleton. A singleton's id is "".
+// Named is an entity type, a singleton or a workflow. A singleton's id is "".
 type Named interface{ Name() string }
 
 // address is an entity as it is stored.

@@ -27,7 +27,7 @@ var (
 	// sdkOnlyTrees prove that the public SDK is enough.
 	sdkOnlyTrees = []string{"./builtin", "./examples"}
 	// purePackages have no lock, goroutine, clock or I/O.
-	purePackages = []string{"entity/outbox", "entity/timers", "entity/dedupe", "entity/eventlog", "entity/cron", "entity/table", "entity/index", "shard/placement", "storage/record"}
+	purePackages = []string{"entity/outbox", "entity/timers", "entity/dedupe", "entity/eventlog", "entity/cron", "entity/table", "entity/index", "shard/placement", "storage/record", "workflow/run"}
 	// keptFromWorkers must not be linked into a user's worker.
 	keptFromWorkers = []string{
 		modulePath + "/internal/node/gateway", modulePath + "/internal/node/remote", modulePath + "/internal/http", modulePath + "/internal/tool/dev",

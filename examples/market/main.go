@@ -1,8 +1,15 @@
 // Command market is a shop's whole back end in one worker. It needs nothing but Redis.
 package main
 
-import sk "github.com/shardkeel/shardkeel"
+import (
+	"os"
+
+	sk "github.com/shardkeel/shardkeel"
+)
 
 func main() { sk.Main(host) }
 
-func host(app *sk.App) { app.Host(Wallet, Order, Stock) }
+func host(app *sk.App) {
+	app.Host(Wallet, Order, Stock)
+	Checkout.Handle(app, Cards(os.Getenv("MARKET_CARDS_URL")).checkout)
+}

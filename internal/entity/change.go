@@ -54,6 +54,8 @@ type Effects struct {
 	// Expiry is nil unless the turn sets it.
 	Expiry *Expiry `json:"expiry,omitempty"`
 
+	// Announcement answers the reads that attend the entity.
+	Announcement []byte `json:"announcement,omitempty"`
 	// Replied says that one of the entity's requests has had its reply.
 	Replied bool `json:"replied,omitempty"`
 	// DropLetters has the ids of dead letters to remove.
@@ -85,7 +87,7 @@ func (fx *Effects) then(later *Effects) *Effects {
 	return &Effects{
 		Timers: slices.Concat(fx.Timers, later.Timers), Sends: slices.Concat(fx.Sends, later.Sends),
 		Events: slices.Concat(fx.Events, later.Events), Expiry: cmp.Or(later.Expiry, fx.Expiry),
-		CancelSends: slices.Concat(fx.CancelSends, later.CancelSends), Rows: rows,
+		CancelSends: slices.Concat(fx.CancelSends, later.CancelSends), Rows: rows, Announcement: later.Announcement,
 	}
 }
 
@@ -108,11 +110,13 @@ type staged struct {
 	// events are for the entity's watchers, who also hear that it is removed.
 	events  []call.Event
 	removed bool
+	// announcement is that of the Effects.
+	announcement []byte
 }
 
 // aftermath returns a copy to publish, or nil if nothing follows from the commit.
 func (st *staged) aftermath() *staged {
-	if !st.Matters() && !st.LettersChanged && len(st.events) == 0 && !st.removed {
+	if !st.Matters() && !st.LettersChanged && len(st.events) == 0 && !st.removed && st.announcement == nil {
 		return nil
 	}
 	return new(*st)
@@ -208,7 +212,7 @@ func (s *Shard) applyEffects(e *entity, fx *Effects, listing index.Listing, st *
 	if s.lacksLog(e) {
 		log.Begin(s.newID())
 	}
-	st.events = slices.Clone(fx.Events)
+	st.events, st.announcement = slices.Clone(fx.Events), fx.Announcement
 	st.Ops = append(st.Ops, log.Step(st.events, s.newID)...)
 	if fx.Expiry != nil {
 		next.Expires, next.Used = fx.Expiry.At, fx.Expiry.Used

@@ -243,6 +243,12 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 		change = s.complete(m, change)
 	}
 	m.passivate = change.Answer.Err == nil && t.passivate.Load()
+	if change.Answer.Err == nil {
+		m.applied = t.applied
+		if t.attends && m.env.Wait {
+			m.follow = &follow{parks: announcements(e.id)}
+		}
+	}
 	change.Answer.Err = s.keepAsks(t, change.Answer.Err)
 	return change
 }

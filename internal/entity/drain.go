@@ -26,6 +26,9 @@ func (s *Shard) Quiesce() (busy bool) {
 // timeout is given up, and so is everything else when ctx ends.
 func (s *Shard) Drain(ctx context.Context) {
 	defer s.Close()
+	if s.companion != nil {
+		s.companion.Stop(ctx)
+	}
 	drained := make(chan struct{})
 	var refused []*message
 	s.mu.Lock()

@@ -134,7 +134,7 @@ func (t *Turn) HasTimer(name string) bool {
 }
 
 // Send sends a message with the turn's commit, and returns its id. The caller
-// gives its destination, method, input, ReplyTo and Name.
+// gives its destination, method, input, ReplyTo and Name, and may give its Intent and Round.
 func (t *Turn) Send(m *record.Message, delay time.Duration) string {
 	if m.Name != "" {
 		t.CancelSend(m.Name)
@@ -146,7 +146,7 @@ func (t *Turn) Send(m *record.Message, delay time.Duration) string {
 	} else if len(m.To.ID) > call.MaxIDBytes || !utf8.ValidString(m.To.ID) {
 		t.fail(errors.New("a routing key is at most 512 bytes of UTF-8"))
 	} else if t.ask("a send", m.Input, outbox.MaxInputBytes) {
-		m.Trace, m.Trail, m.Intent = t.span.Origin(), t.trail(), t.deriveSend(m)
+		m.Trace, m.Trail, m.Intent = t.span.Origin(), t.trail(), cmp.Or(m.Intent, t.deriveSend(m))
 		m.Baggage = telemetry.StoredBaggage(t.baggage())
 		t.effects.Sends = append(t.effects.Sends, t.entity.shard.ledger.sender.Stamp(m, t.ID, t.now, delay))
 	}

@@ -39,6 +39,14 @@ func (t *Turn) baggage() string {
 	return t.message.env.Baggage
 }
 
+// Origin is the turn's span and its caller's baggage, as they are stored.
+func (t *Turn) Origin() (span, baggage string) {
+	return t.span.Origin(), telemetry.StoredBaggage(t.baggage())
+}
+
+// Request is the input of the call that an authorization judges.
+func (t *Turn) Request() []byte { return t.message.env.Input }
+
 // Exists reports whether the entity was stored when the turn began.
 func (t *Turn) Exists() bool { return t.existed }
 

@@ -54,6 +54,9 @@ type Turn struct {
 	cancel context.CancelFunc
 
 	passivate, varies atomic.Bool
+	// These are set by OnApplied and Attend.
+	applied func()
+	attends bool
 	// delayed says that its reads were kept waiting for a good part of its time.
 	delayed atomic.Bool
 

@@ -27,6 +27,10 @@ func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 		reply(call.Reply{Err: err})
 		return
 	}
+	s.receive(env, method, reply)
+}
+
+func (s *Shard) receive(env *call.Envelope, method Method, reply func(call.Reply)) {
 	m := &message{shard: s, env: env, method: method, reply: reply, arrived: s.rt.now()}
 	m.request = dedupe.Request{Request: &env.Request, WithoutNulls: method.WithoutNulls}
 	if t := env.Transaction; t != nil {
@@ -45,7 +49,7 @@ func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 		m.serve.SetAttributes(attribute.String("shardkeel.type", s.typ.Name), attribute.String("shardkeel.method", env.Method))
 	}
 	m.step = s.startStep(m, "mailbox")
-	err = s.countInput(m, env.InputBytes()+len(env.Baggage)+len(env.Claims))
+	err := s.countInput(m, env.InputBytes()+len(env.Baggage)+len(env.Claims))
 	if err == nil {
 		err = s.accept(m)
 	}

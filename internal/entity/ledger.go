@@ -164,6 +164,9 @@ func (s *Shard) publish(st *staged, o commit.Outcome) {
 			}
 		}
 		s.mu.Unlock()
+		if st.announcement != nil {
+			s.announce(st.id, st.announcement)
+		}
 		if st.removed {
 			s.notify(st.id, nil) // any events are of a new log
 		} else if len(st.events) > 0 {

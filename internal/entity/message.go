@@ -119,6 +119,8 @@ type execution struct {
 	// for its record, and follow is what is left of a Watch once that has passed the fence.
 	unrecorded, passivate bool
 	follow                *follow
+	// applied is that of Turn.OnApplied.
+	applied func()
 }
 
 // answer sends the reply. It is called once, outside the shard's lock.

@@ -34,6 +34,8 @@ type Shard struct {
 	// ledger is nil unless the policy is fenced.
 	ledger *ledger
 	token  string
+	// companion is nil unless the type has one.
+	companion Companion
 	// turns counts the writes so far. With token it makes versions.
 	ids, turns atomic.Uint64
 	lifetime
@@ -125,6 +127,10 @@ func (r *Runtime) Open(typ *Type, token string, journal Journal) *Shard {
 	s.parents, s.draining = map[*entity]parentLink{}, make(chan struct{})
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.serving, s.stopServing = context.WithCancel(s.ctx)
+	if typ.Companion != nil {
+		s.companion = typ.Companion(s)
+		defer s.companion.Start()
+	}
 	if s.policy.fenced {
 		s.openLedger(journal.(FencedJournal))
 	}

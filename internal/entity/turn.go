@@ -173,6 +173,9 @@ func (s *Shard) submit(e *entity, m *message, change Change) *call.Error {
 		return errMoved
 	}
 	m.stage, e.retiring = committing, e.retiring || m.passivate
+	if m.applied != nil {
+		m.applied()
+	}
 	if m.env.Parent != nil && m.result.Err == nil {
 		s.linkParent(e, m.env.Parent)
 	}

@@ -66,6 +66,8 @@ type Type struct {
 	Authorize Handler
 	// Background is a singleton's background function, or nil.
 	Background func(ctx context.Context, token uint64) error
+	// Companion, if set, makes that of each shard. It is for a sharded type with no hook and one state version.
+	Companion func(*Shard) Companion
 }
 
 // Method is one way to call an entity.

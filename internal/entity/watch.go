@@ -20,8 +20,11 @@ var (
 )
 
 // follow is what is left of a Watch after its turn has passed the fence: to read
-// some stored events, or if it names none to wait for the next.
-type follow struct{ fields []string }
+// some stored events, or if it names none to wait for a change to the field parks.
+type follow struct {
+	fields []string
+	parks  string
+}
 
 func feedReply(f call.Feed) call.Reply { return call.Reply{Body: record.Line(f)} }
 
@@ -32,7 +35,7 @@ func (e *entity) log() eventlog.Log { return eventlog.Log{Log: &e.meta.Log, ID: 
 func (s *Shard) look(e *entity, m *message) Change {
 	if next, found := e.log().Locate(m.env.Cursor, e.Version != ""); found {
 		if len(next) > 0 || m.env.Wait {
-			m.follow = &follow{next}
+			m.follow = &follow{next, record.MetaField(e.id)}
 		}
 		return Change{Answer: feedReply(call.Feed{Cursor: m.env.Cursor})}
 	}
@@ -56,13 +59,13 @@ func (s *Shard) look(e *entity, m *message) Change {
 func (s *Shard) follow(m *message) {
 	var err *call.Error
 	s.mu.Lock()
-	fields := m.follow.fields
+	fields, parks := m.follow.fields, m.follow.parks
 	m.follow = nil
 	switch {
 	case s.serving.Err() != nil:
 		err = errMoved
 	case len(fields) == 0:
-		err = s.park(m, record.MetaField(m.env.ID))
+		err = s.park(m, parks)
 	default:
 		s.hold(m)
 		m.expiry.Reset(time.Until(m.env.Deadline))

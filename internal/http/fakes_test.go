@@ -76,6 +76,7 @@ func feedReply(feed call.Feed) call.Reply {
 }
 
 type fakeCluster struct {
+	httpapi.Flows
 	members    []admin.Member
 	types      []admin.Type
 	shards     []admin.Shard

@@ -59,15 +59,10 @@ func showCommand(x *exchange) *call.Error {
 	if err := x.prepareAbout(call.Status); err != nil {
 		return err
 	}
-	seconds, err := preferredWait(x.r.Header["Prefer"])
+	seconds, until, err := x.waitUntil()
 	if err != nil {
 		return err
 	}
-	until := time.Now().Add(time.Duration(seconds) * time.Second)
-	if expires := x.caller.Expires; !expires.IsZero() && expires.Before(until) {
-		until = expires
-	}
-	x.allowTime(time.Duration(seconds) * time.Second)
 	// A gateway that drains answers at once, and the client asks another.
 	follower := call.Follower{Status: x.req, Call: func(ctx context.Context, req *call.Request) call.Reply {
 		return x.call(ctx, req, statusCopies)
@@ -89,6 +84,17 @@ func showCommand(x *exchange) *call.Error {
 	}
 	x.writeValue(http.StatusOK, jsonType, shown)
 	return nil
+}
+
+// waitUntil allows for the wait that the request prefers, and returns its seconds and its end. That is no later than the caller's token's.
+func (x *exchange) waitUntil() (seconds int, until time.Time, err *call.Error) {
+	seconds, err = preferredWait(x.r.Header["Prefer"])
+	until = time.Now().Add(time.Duration(seconds) * time.Second)
+	if expires := x.caller.Expires; !expires.IsZero() && expires.Before(until) {
+		until = expires
+	}
+	x.allowTime(time.Duration(seconds) * time.Second)
+	return seconds, until, err
 }
 
 // preferredWait returns the N of Prefer: wait=N, or zero.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 // A handler either writes a success or returns an error with nothing written.
@@ -27,6 +28,8 @@ type route struct {
 	untraced bool
 	// forProviders marks the route of the webhooks, whose {name} is no singleton's.
 	forProviders bool
+	// forWorkflows marks one whose {name} is a workflow's.
+	forWorkflows bool
 
 	// spanNames has an entry for each HTTP method that has a handler.
 	spanNames map[string]string
@@ -49,6 +52,8 @@ func (rt *route) endpoint(method string) endpoint {
 // params are the decoded variables of a path.
 type params struct {
 	typ, id, service, method, message, uid, webhook, index, table string
+	// workflow is set beside typ, which is then the type of its runs.
+	workflow, signal string
 	// singleton says that typ names one, and that there is no id.
 	singleton bool
 	// idInQuery says that id has come from the query string.
@@ -115,6 +120,9 @@ func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if x.err == nil && !x.fromProvider() {
 		x.err = x.admit(e)
 	}
+	if x.err == nil {
+		x.err = x.checkWorkflow(e)
+	}
 	if x.err != nil {
 		x.closeAfterAnswer()
 		return
@@ -171,6 +179,8 @@ func (rr *router) find(u *url.URL, p *params) *route {
 		case "name":
 			if rt.forProviders {
 				p.webhook = value
+			} else if rt.forWorkflows {
+				p.workflow, p.typ = value, flow.Type(value)
 			} else {
 				p.typ, p.singleton = value, true
 			}
@@ -186,6 +196,8 @@ func (rr *router) find(u *url.URL, p *params) *route {
 			p.uid = value
 		case "index":
 			p.index = value
+		case "signal":
+			p.signal = value
 		case "table":
 			p.table = value
 		}

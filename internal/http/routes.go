@@ -11,7 +11,8 @@ import (
 // Public returns the handler of the API that openapi.yaml describes.
 func Public(o Options) http.Handler {
 	o = o.withDefaults()
-	return newRouter(o, slices.Concat(commonRoutes(publicDocument, config.ScopeRead), callRoutes(o, o.MaxStreams), []route{
+	hub := newHub(o, o.MaxStreams)
+	return newRouter(o, slices.Concat(commonRoutes(publicDocument, config.ScopeRead), callRoutes(hub), workflowRoutes(hub), []route{
 		{
 			pattern: "/v1/entities/{type}/{id}", allow: allowedOnEntity,
 			get: needs(config.ScopeRead, view), delete: needs(config.ScopeWrite, remove),
@@ -27,11 +28,15 @@ func Public(o Options) http.Handler {
 	}))
 }
 
-// callRoutes call methods, and follow events and async commands. The admin address
-// has them for the console, and under the same scopes, which admin does not include.
-func callRoutes(o Options, maxStreams int) []route {
+func newHub(o Options, maxStreams int) *watch.Hub {
 	hub := watch.NewHub(o.Caller, o.Authorizes, maxStreams)
 	hub.Answers = o.Memory.answers
+	return hub
+}
+
+// callRoutes call methods, and follow events and async commands. The admin address
+// has them for the console, and under the same scopes, which admin does not include.
+func callRoutes(hub *watch.Hub) []route {
 	events := needs(config.ScopeRead, streamEvents(hub)).streaming()
 	get, post := needs(config.ScopeRead, query), needs(config.ScopeWrite, command)
 	status, cancel := needs(config.ScopeRead, showCommand).waiting(), needs(config.ScopeWrite, cancelCommand)
@@ -49,7 +54,7 @@ func callRoutes(o Options, maxStreams int) []route {
 func Admin(o Options) http.Handler {
 	o = o.withDefaults()
 	o.CORSOrigins = nil // the admin API is never shared with another origin
-	shared := slices.Concat(commonRoutes(adminDocument, config.ScopeAdmin), callRoutes(o, min(o.MaxStreams, maxConsoleStreams)))
+	shared := slices.Concat(commonRoutes(adminDocument, config.ScopeAdmin), callRoutes(newHub(o, min(o.MaxStreams, maxConsoleStreams))), operatorRoutes())
 	if o.Pprof {
 		shared = append(shared, route{pattern: "/debug/pprof/{file}", get: needs(config.ScopeAdmin, profile), untraced: true})
 	}
@@ -81,5 +86,6 @@ func Admin(o Options) http.Handler {
 		route{pattern: "/v1/cluster/types/{type}/entities/{id}/tables/{table}", get: needs(config.ScopeAdmin, listRows)},
 		route{pattern: "/v1/cluster/types/{type}/shards", get: needs(config.ScopeAdmin, listShards)},
 		route{pattern: "/v1/cluster/webhooks", get: needs(config.ScopeAdmin, listWebhooks)},
+		route{pattern: "/v1/cluster/workflows", get: needs(config.ScopeAdmin, listWorkflows)},
 	))
 }

@@ -12,6 +12,9 @@ import (
 // judges the decoded name, id and method, which are those that the handler passes on.
 // A route that has no {method} and is not listed here is closed to a scope for one method.
 func (x *exchange) covered(scope config.Scope) bool {
+	if x.route.forWorkflows {
+		return x.coversRun(scope)
+	}
 	grants, name, method := x.caller.Grants, cmp.Or(x.typ, x.service), x.method
 	switch x.route.pattern {
 	case "/openapi.json":

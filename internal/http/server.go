@@ -32,6 +32,7 @@ type Caller interface {
 // Cluster shows and steers the cluster. What it returns is not modified.
 type Cluster interface {
 	Stored
+	Flows
 	Members() ([]admin.Member, *call.Error)
 	Types() ([]admin.Type, *call.Error)
 	Shards(typ string) ([]admin.Shard, *call.Error)

@@ -75,13 +75,21 @@ func listRows(x *exchange) *call.Error {
 	if err != nil {
 		return err
 	}
-	order := q.Get("order")
-	if order != "" && order != "asc" && order != "desc" {
-		return call.Errorf(call.CodeInvalidRequest, "order is %.20q; use asc or desc", order)
+	reverse, err := readOrder(q)
+	if err != nil {
+		return err
 	}
 	return show(x, func(ctx context.Context) (admin.RowList, *call.Error) {
-		return x.opts.Cluster.Rows(ctx, admin.RowQuery{Target: x.target(), Table: x.table, Reverse: order == "desc", Page: page})
+		return x.opts.Cluster.Rows(ctx, admin.RowQuery{Target: x.target(), Table: x.table, Reverse: reverse, Page: page})
 	})
+}
+
+func readOrder(q url.Values) (reverse bool, _ *call.Error) {
+	order := q.Get("order")
+	if order != "" && order != "asc" && order != "desc" {
+		return false, call.Errorf(call.CodeInvalidRequest, "order is %.20q; use asc or desc", order)
+	}
+	return order == "desc", nil
 }
 
 func listIndexes(x *exchange) *call.Error {

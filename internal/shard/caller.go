@@ -18,6 +18,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
 
@@ -266,6 +267,10 @@ func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Err
 	if entry == nil && v.Lost[req.Type] {
 		return nil, call.Resendf("Redis has lost type %q, and no worker has published it again yet; try again shortly", req.Type)
 	}
+	workflow, isRun := flow.Name(req.Type)
+	if entry == nil && isRun {
+		return nil, flow.Unknown(workflow)
+	}
 	if entry == nil || req.Singleton != (entry.Space.Shape == record.Singleton) {
 		what := "entity type"
 		if req.Singleton {
@@ -278,6 +283,11 @@ func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Err
 	named := req.Kind == call.Command || req.Kind == call.Query
 	switch {
 	case offered && method.Kind == req.Kind, req.Kind.Own():
+	case isRun:
+		if signal, _ := flow.SignalOf(req.Method); flow.ValidSignal(signal) {
+			return nil, flow.UnknownSignal(workflow, signal)
+		}
+		return nil, flow.Unknown(workflow)
 	case req.Kind == call.Watch:
 		return nil, call.Errorf(call.CodeMethodNotAllowed, "type %q has no event stream: it is a local region, or declares neither a view nor an event", req.Type)
 	case !named && req.Kind == call.View:

@@ -6,6 +6,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 // Plan checks a transaction's steps against the catalog, groups them by entity, and addresses the request to the
@@ -76,6 +77,8 @@ func keepLast(v *membership.View, req *call.Request) *call.Error {
 func lookUpStep(v *membership.View, step *call.Step, external bool) (*membership.Entry, *call.Error) {
 	req := call.Request{Type: step.Name(), Singleton: step.Singleton != "", Method: step.Method, Kind: step.Kind, External: external}
 	switch entry := v.Catalog[req.Type]; {
+	case flow.Own(req.Type):
+		return nil, call.Errorf(call.CodeUnknownType, "%q is a workflow's, and takes no part in a transaction", req.Type)
 	case step.Method == call.ViewMethod:
 		req.Kind = call.View
 	case step.Method == call.DeleteMethod:

@@ -187,7 +187,7 @@ func (o *Outbox) conclude(m record.Message, r call.Reply, seq uint64) {
 		letter := Letter(o.now, m, r.Err)
 		letter.Replied = true
 		edit.Keep(letter)
-		edit.Keep(o.sender.reply(o.now, &m, givenUp(letter)))
+		edit.Keep(o.sender.reply(o.now, letter, givenUp(letter)))
 	case r.Err != nil && !cancelled(r.Err) && !moot(&m, r.Err):
 		edit.Keep(Letter(o.now, m, r.Err))
 	}

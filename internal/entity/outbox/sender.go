@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 // What a message can hold.
@@ -82,11 +83,14 @@ type ReplyInput struct {
 	Request   json.RawMessage `json:"request,omitempty"`
 	Result    json.RawMessage `json:"result,omitempty"`
 	Rejection *call.Cause     `json:"rejection,omitempty"`
+	// GivenUp says that the request is a dead letter. Only a workflow's run is told so.
+	GivenUp bool `json:"given_up,omitempty"`
 }
 
 // reply makes the message that tells a sender how its request ended.
 func (s *Sender) reply(now time.Time, m *record.Message, r call.Reply) *record.Message {
 	input := ReplyInput{MessageID: m.MessageID(), From: m.To.ID, Request: m.Input, Result: r.Body, Rejection: r.Err.Cause()}
+	input.GivenUp = m.Died != 0 && m.ReplyTo == flow.Replied
 	if call.TooDeep(m.Input) {
 		input.Request = nil // the reply could not be read back
 	}

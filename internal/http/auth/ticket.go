@@ -12,6 +12,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 const (
@@ -30,25 +31,31 @@ var (
 	inURL = base64.RawURLEncoding
 )
 
-// Stream names the events of one entity or singleton.
+// Stream names the events of one entity, singleton or run.
 type Stream struct {
 	Type, ID  string
 	Singleton bool
 }
 
+// name is the one that a scope has. For a run that is its workflow's.
+func (s Stream) name() string {
+	name, _ := flow.Name(s.Type)
+	return name
+}
+
 // OpensTo reports whether grants cover the stream.
 func (s Stream) OpensTo(grants config.Grants) bool {
-	return grants.Cover(config.ScopeRead, s.Type, s.ID, call.EventsMethod)
+	return grants.Cover(config.ScopeRead, s.name(), s.ID, call.EventsMethod)
 }
 
 // ShowsView reports whether grants cover the view, with which the stream begins.
 func (s Stream) ShowsView(grants config.Grants) bool {
-	return grants.Cover(config.ScopeRead, s.Type, s.ID, call.ViewMethod)
+	return grants.Cover(config.ScopeRead, s.name(), s.ID, call.ViewMethod)
 }
 
 // grants covers the stream, and nothing else but perhaps its view.
 func (s Stream) grants(withView bool) config.Grants {
-	g := config.Grant{Scopes: config.ScopeRead, Name: s.Type, Method: call.EventsMethod, Prefix: s.ID, Exact: !s.Singleton}
+	g := config.Grant{Scopes: config.ScopeRead, Name: s.name(), Method: call.EventsMethod, Prefix: s.ID, Exact: !s.Singleton}
 	grants := config.Grants{g}
 	if withView {
 		g.Method = call.ViewMethod

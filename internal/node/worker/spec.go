@@ -18,6 +18,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
+	"github.com/shardkeel/shardkeel/internal/workflow"
 )
 
 // Spec is what a worker hosts, and its settings.
@@ -26,6 +27,8 @@ type Spec struct {
 	Log      *slog.Logger
 	// Types are hosted if the worker has their role.
 	Types []*entity.Type
+	// Workflows are hosted likewise.
+	Workflows []*workflow.Spec
 	// Services are those that it may offer. Their names are checked when it joins.
 	Services []record.Service
 	// Pools each start routees, before the worker first joins.
@@ -68,6 +71,8 @@ type Deps struct {
 	Steward Steward
 	// Broken is that of entity.Deps.
 	Broken func(error)
+	// Crash is that of workflow.Env.
+	Crash func(workflow, id, step string, recorded bool) bool
 	// FakeClock says that time passes only while all of the worker's goroutines are blocked.
 	FakeClock bool
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
+	"github.com/shardkeel/shardkeel/internal/workflow"
 )
 
 // Worker is a Client that also hosts entities, as one member after another: if
@@ -81,7 +82,11 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 		server: link.NewServer(), dispatchers: dispatchers, shards: map[string]int{}, up: make(chan struct{}),
 	}
 	w.server.LimitUnread(budgets.Replies)
-	if err := w.takeOn(spec.Types); err != nil {
+	types, flows := slices.Clone(spec.Types), new(workflow.Env)
+	for _, declared := range spec.Workflows {
+		types = append(types, declared.Types(flows)...)
+	}
+	if err := w.takeOn(types); err != nil {
 		dispatchers.Close()
 		return nil, err
 	}
@@ -108,6 +113,10 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	if gate == nil {
 		gate = throttle.New(deps.Storage)
 		w.releases = append(w.releases, gate.Close)
+	}
+	*flows = workflow.Env{
+		Throttle: gate, Suspects: w.suspects, Telemetry: tel, Log: log, Broken: deps.Broken, Crash: deps.Crash,
+		Timeout: cfg.CallTimeout, StopTimeout: cfg.EntityTerminationTimeout, Retry: limits.ServiceRetry(),
 	}
 	w.registry = router.NewRegistry(router.RegistryOptions{
 		Watcher: w.watcher, Receptionist: w.Receptionist(), Dispatchers: dispatchers, Telemetry: tel, Log: log, Suspects: w.suspects,

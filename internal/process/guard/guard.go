@@ -40,7 +40,7 @@ func try(f func() error) (err error) {
 		if !panicked {
 			return
 		}
-		text := "panic: " + describe(recover())
+		text := "panic: " + Describe(recover())
 		if err != nil {
 			text = fmt.Sprintf("it returned a %T that cannot be used as an error, such as a nil pointer: %s", err, text)
 		}
@@ -66,8 +66,8 @@ func exercise(err error) {
 	_, _ = errors.AsType[*unrelatedError](err)
 }
 
-// describe puts a panic's value into words. Its methods may panic too.
-func describe(value any) (text string) {
+// Describe puts a panic's value into words. Its methods may panic too.
+func Describe(value any) (text string) {
 	text = fmt.Sprintf("a value of type %T", value)
 	defer func() { _ = recover() }()
 	switch v := value.(type) {

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 	"github.com/shardkeel/shardkeel/internal/wire/webhook"
 )
 
@@ -43,8 +44,8 @@ type labels struct {
 	mu      sync.RWMutex
 	methods map[methodKey]*methodLabels
 	types   map[string][]metric.RecordOption
-	// rows has a []metric.AddOption for each methodKey of a type and a RowEvent.
-	rows sync.Map
+	// events has a []metric.AddOption for each methodKey of a type and an event.
+	events sync.Map
 }
 
 type methodKey struct{ typ, method string }
@@ -75,9 +76,9 @@ func isWebhook(typ string) bool {
 // ofCall returns a call's tally, and its labels without the code.
 func (l *labels) ofCall(typ, method, code string) (*tally, []metric.RecordOption) {
 	// Names that do not exist must not use up the room of those that do.
-	if code == call.CodeUnknownType || !call.ValidName(typ) && !isWebhook(typ) {
+	if code == call.CodeUnknownType || !call.ValidName(typ) && !isWebhook(typ) && !flow.Own(typ) {
 		typ, method = other, other
-	} else if code == call.CodeUnknownMethod || !call.ValidName(method) && !call.IsOwnMethod(method) {
+	} else if code == call.CodeUnknownMethod || !call.ValidName(method) && !call.IsOwnMethod(method) && !flow.Own(typ) {
 		method = other
 	}
 	if code == "" || len(code) > maxCodeBytes || !utf8.ValidString(code) {
@@ -172,11 +173,11 @@ func (l *labels) ofType(typ string) []metric.RecordOption {
 }
 
 // ofRows needs no limit either.
-func (l *labels) ofRows(typ string, event RowEvent) []metric.AddOption {
-	key := methodKey{typ, string(event)}
-	add, known := l.rows.Load(key)
+func (l *labels) ofEvent(typ, event string) []metric.AddOption {
+	key := methodKey{typ, event}
+	add, known := l.events.Load(key)
 	if !known {
-		add, _ = l.rows.LoadOrStore(key, []metric.AddOption{metric.WithAttributes(attribute.String("type", typ), attribute.String("event", string(event)))})
+		add, _ = l.events.LoadOrStore(key, []metric.AddOption{metric.WithAttributes(attribute.String("type", typ), attribute.String("event", event))})
 	}
 	return add.([]metric.AddOption)
 }

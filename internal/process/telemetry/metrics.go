@@ -36,7 +36,7 @@ type metrics struct {
 	stats  *statsMetrics
 
 	calls, turns                                  metric.Int64ObservableCounter
-	fenced, rollbacks, rows                       metric.Int64Counter
+	fenced, rollbacks, rows, runs, attempts       metric.Int64Counter
 	callTime, mailboxWait, batchSize, commitTime  metric.Float64Histogram
 	timerLag, throttleWait                        metric.Float64Histogram
 	entities, bytes, shards, backlog, deadLetters metric.Int64ObservableGauge
@@ -88,6 +88,8 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		backlog:      gauge("shardkeel.backlog", "{message}", "Sends that are due and not yet delivered."),
 		deadLetters:  gauge("shardkeel.dead_letters", "{message}", "Dead letters in this worker's shards."),
 		rows:         counter("shardkeel.rows", "{row}", "Rows of tables, by what was done with them."),
+		runs:         counter("shardkeel.workflow.runs", "{run}", "Runs of workflows that have started, been parked or ended."),
+		attempts:     counter("shardkeel.workflow.attempts", "{attempt}", "Attempts at the steps of workflows, by how they ended."),
 		building:     gauge("shardkeel.indexes.building", "{shard}", "This worker's shards in which indexes are being built or removed."),
 		held:         gauge("shardkeel.entities.held", "{entity}", "Entities that a transaction holds."),
 	}
@@ -189,7 +191,21 @@ const (
 // Rows counts rows of a hosted type.
 func (t *Telemetry) Rows(typ string, event RowEvent, n int) {
 	if m := t.metrics; m != nil && n > 0 {
-		m.rows.Add(context.Background(), int64(n), m.labels.ofRows(typ, event)...)
+		m.rows.Add(context.Background(), int64(n), m.labels.ofEvent(typ, string(event))...)
+	}
+}
+
+// Run counts a workflow's run that has started, been parked or ended. The event is "started", or its status.
+func (t *Telemetry) Run(typ, event string) {
+	if m := t.metrics; m != nil {
+		m.runs.Add(context.Background(), 1, m.labels.ofEvent(typ, event)...)
+	}
+}
+
+// Attempt counts an attempt at a workflow's step, by how it has ended.
+func (t *Telemetry) Attempt(typ, event string) {
+	if m := t.metrics; m != nil {
+		m.attempts.Add(context.Background(), 1, m.labels.ofEvent(typ, event)...)
 	}
 }
 

@@ -59,13 +59,15 @@ func (s Span) LinkTo(origin string) {
 	if s.span == nil || origin == "" {
 		return
 	}
+	s.span.AddLink(trace.Link{SpanContext: ReadOrigin(origin)})
+}
+
+// ReadOrigin undoes Span.Origin. An empty or damaged one gives an invalid context, which is neither a link nor a parent.
+func ReadOrigin(origin string) trace.SpanContext {
 	traceHex, spanHex, _ := strings.Cut(origin, "-")
-	// Damage gives an invalid link, which the span ignores.
 	traceID, _ := trace.TraceIDFromHex(traceHex)
 	spanID, _ := trace.SpanIDFromHex(spanHex)
-	s.span.AddLink(trace.Link{SpanContext: trace.NewSpanContext(trace.SpanContextConfig{
-		TraceID: traceID, SpanID: spanID, TraceFlags: trace.FlagsSampled, Remote: true,
-	})})
+	return trace.NewSpanContext(trace.SpanContextConfig{TraceID: traceID, SpanID: spanID, TraceFlags: trace.FlagsSampled, Remote: true})
 }
 
 func unsampledRoot() trace.SpanContext {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 const (
@@ -98,7 +99,7 @@ func (p *plan) noteCatalog(r *row) error {
 		return err
 	}
 	for prefix, space := range v.Spaces {
-		if !call.ValidName(prefix) {
+		if !call.ValidName(prefix) && !flow.Own(prefix) {
 			return fmt.Errorf("%.80q is not a prefix", prefix)
 		}
 		p.shards[prefix] = len(space.Shards)

@@ -105,6 +105,8 @@ type Progress struct {
 	// Result is set if the command is done, and Problem if it was rejected or has failed.
 	Result  json.RawMessage `json:"result,omitempty"`
 	Problem *Cause          `json:"problem,omitempty"`
+	// Body is the reply that a Follower has read this from.
+	Body []byte `json:"-"`
 }
 
 // Event is one thing that an entity has emitted.

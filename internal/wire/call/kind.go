@@ -40,6 +40,10 @@ const (
 	Settle   Kind = 26 // tells a held entity a Ruling
 	Inquire  Kind = 27 // asks the coordinator for one
 	Probe    Kind = 28 // is answered once an entity has been loaded, is not held, and has taken a turn
+
+	// These are turns that a shard's companion asks for. They never cross a link.
+	Act  Kind = 29
+	Peek Kind = 30 // only reads
 )
 
 // The method names under which views, deletes and events appear in the catalog, in
@@ -49,6 +53,9 @@ const (
 	DeleteMethod = "delete"
 	EventsMethod = "events"
 )
+
+// AwaitMethod is the query that waits for the end of a workflow's run.
+const AwaitMethod = "_await"
 
 // kinds says what every hop must know of each kind.
 var kinds = [...]struct {
@@ -80,6 +87,8 @@ var kinds = [...]struct {
 	Settle:     {own: "_settle"},
 	Inquire:    {own: "_inquire", reads: true},
 	Probe:      {own: "_probe", reads: true},
+	Act:        {own: "_act"},
+	Peek:       {own: "_peek", reads: true},
 }
 
 // Reads reports whether the kind changes nothing, and so is safe to repeat.
@@ -103,7 +112,9 @@ func (k Kind) Method() string {
 }
 
 // Waits reports whether calls of a method wait on purpose, so that their duration is no latency.
-func Waits(method string) bool { return method == EventsMethod || method == Status.Method() }
+func Waits(method string) bool {
+	return method == EventsMethod || method == Status.Method() || method == AwaitMethod
+}
 
 // IsOwnMethod reports whether a name is the method of one of the runtime's own kinds.
 func IsOwnMethod(name string) bool {

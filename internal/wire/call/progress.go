@@ -28,11 +28,13 @@ func MessageIDOf(body []byte) string {
 	return receipt.MessageID
 }
 
-// A Follower follows one async command.
+// A Follower follows one async command, or a workflow's run.
 type Follower struct {
 	// Status is the request that reads its Progress, with no deadline.
 	Status Request
 	Call   func(context.Context, *Request) Reply
+	// Going reports whether a status is no end. Nil means that only Pending is none.
+	Going func(status string) bool
 }
 
 // Look reads the command's progress once.
@@ -41,6 +43,7 @@ func (f Follower) Look(ctx context.Context) (p Progress, _ *Error) {
 	if reply.Err == nil && json.Unmarshal(reply.Body, &p) != nil {
 		return Progress{}, Errorf(CodeHandlerFailed, "the command's status cannot be read")
 	}
+	p.Body = reply.Body
 	return p, reply.Err
 }
 
@@ -48,7 +51,12 @@ func (f Follower) Look(ctx context.Context) (p Progress, _ *Error) {
 // has ended or stop is closed, it returns Pending if an owner has said so, and else the last error.
 func (f Follower) Await(ctx context.Context, until time.Time, stop <-chan struct{}) (Progress, *Error) {
 	last, err := f.Look(ctx)
-	if settled(last, err) {
+	return f.AwaitFrom(ctx, last, err, until, stop)
+}
+
+// AwaitFrom is Await for a caller that has had a first look.
+func (f Follower) AwaitFrom(ctx context.Context, last Progress, err *Error, until time.Time, stop <-chan struct{}) (Progress, *Error) {
+	if f.settled(last, err) || !time.Now().Before(until) {
 		return last, err
 	}
 
@@ -78,7 +86,7 @@ func (f Follower) Await(ctx context.Context, until time.Time, stop <-chan struct
 		f.Status.Wait = err == nil
 		f.Status.Deadline = time.Now().Add(min(left, waitSlice) + ReplyMargin)
 		p, refusal := f.Look(waiting)
-		if settled(p, refusal) {
+		if f.settled(p, refusal) {
 			return p, refusal
 		}
 		failed = refusal != nil
@@ -89,8 +97,10 @@ func (f Follower) Await(ctx context.Context, until time.Time, stop <-chan struct
 }
 
 // settled reports whether asking again would change nothing.
-func settled(p Progress, err *Error) bool {
-	if err == nil {
+func (f Follower) settled(p Progress, err *Error) bool {
+	if err == nil && f.Going != nil {
+		return !f.Going(p.Status)
+	} else if err == nil {
 		return p.Status != Pending
 	}
 	return err.Status != http.StatusTooManyRequests && err.Status <= http.StatusInternalServerError

@@ -128,7 +128,7 @@ func encodeCall(into *linkpb.Call, number uint64, env *call.Envelope, now time.T
 }
 
 func encodeRare(r *call.Request) *linkpb.Rare {
-	if !r.Async && r.Delivery.ID == "" && r.Delivery.Source == "" && r.Kind != call.Watch && r.Target == "" && r.Key.Scope == "" && r.Key.Set == "" && !r.Key.Derived && r.Key.Age == 0 && r.Baggage == "" && r.Claims == "" {
+	if !r.Async && !r.Wait && r.Delivery.ID == "" && r.Delivery.Source == "" && r.Kind != call.Watch && r.Target == "" && r.Key.Scope == "" && r.Key.Set == "" && !r.Key.Derived && r.Key.Age == 0 && r.Baggage == "" && r.Claims == "" {
 		return nil
 	}
 	return &linkpb.Rare{

@@ -1,0 +1,124 @@
+package workflow
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
+	"github.com/shardkeel/shardkeel/internal/workflow/run"
+)
+
+// undo takes a step back.
+type undo struct {
+	step     string
+	function Function
+}
+
+func undoWaiver(step string) string { return "undo " + step }
+
+// Undo says how to take back a step that the function has asked for, should the run fail or be cancelled.
+func (f *Flow) Undo(step string, function Function) {
+	f.enter()
+	m := f.markOf(step)
+	if m.undone || f.undoing != "" {
+		f.bug(step, "a step has one undo, and an undo has none of its own")
+	}
+	m.undone, f.undos = true, append(f.undos, undo{step, function})
+	if _, noted := f.journal.Undos[step]; !noted {
+		f.add(run.Record{Name: step, Kind: flow.KindUndo}, 0)
+	}
+	f.leave()
+}
+
+// conclude follows the function's return, and halts the Flow.
+func (f *Flow) conclude(out Outcome) {
+	var last run.Op = run.End{Result: out.Result}
+	if ending := f.endingOf(out); ending != nil {
+		f.unwind(ending)
+	} else if err := run.CheckPayload("what the function has returned", out.Result); err != nil {
+		f.fault(flow.Park{Code: flow.ParkTooLarge, Detail: err.Detail, ByCode: true})
+	} else {
+		f.wind(nil)
+		if out.Continue {
+			last = run.Continue{Input: out.Result}
+		}
+	}
+	f.add(last, 0)
+	f.flush()
+	f.halt()
+}
+
+// endingOf returns nil for a success. Once an undo may have run, the run ends as it was going to, whatever the code now returns.
+func (f *Flow) endingOf(out Outcome) *run.Ending {
+	switch {
+	case f.state.Ending != nil:
+		return f.state.Ending
+	case f.cancelled:
+		return &run.Ending{Status: flow.Cancelled}
+	case out.Problem == nil:
+		return nil
+	}
+	problem := *out.Problem
+	problem.Detail = run.Clip(problem.Detail, run.MaxDetail)
+	return &run.Ending{Status: flow.Failed, Problem: &problem, Cause: "the function returned: " + run.Clip(out.Cause, run.MaxDetail), Failed: f.failedSteps(out)}
+}
+
+// failedSteps returns those whose errors have led to a failure: the one that was returned, and the last that the function got.
+func (f *Flow) failedSteps(out Outcome) []string {
+	steps := slices.Clone(f.errored[:min(len(f.errored), flow.MaxOpen)])
+	if out.Step != "" && !slices.Contains(steps, out.Step) {
+		steps = append(steps, out.Step)
+	}
+	return steps
+}
+
+func (f *Flow) unwind(ending *run.Ending) {
+	if step, found := f.unreachedUndo(); found {
+		f.misfit(step, undoWaiver(step), "the run must undo this step, and the code has returned without naming that undo; deploy code that does, or resume with force to leave the step as it is")
+	}
+	f.wind(ending)
+	for _, u := range slices.Backward(f.undos) {
+		if f.journal.Undos[u.step] || f.journal.Waived[undoWaiver(u.step)] || f.marks[u.step].futile {
+			continue
+		}
+		f.undoing, f.errored = u.step, nil
+		out := f.outside(u.function, nil)
+		again := f.failedSteps(out)
+		f.wind(nil)
+		if out.Problem != nil {
+			if f.host != nil {
+				f.flush() // so that the run is known to be ending
+				f.check()
+			}
+			f.fault(flow.Park{Code: flow.ParkUndoFailed, Step: u.step, Waiver: undoWaiver(u.step), Again: again, Detail: fmt.Sprintf(
+				"its undo returned: %s. A resume tries that again, and one with force leaves the step as it is", run.Clip(out.Cause, run.MaxDetail/2))})
+		}
+		f.add(run.Record{Name: u.step, Kind: flow.KindUndone}, 0)
+		f.spill()
+	}
+}
+
+// wind waits for the steps that the function, or the undo that has just run, has left under way.
+func (f *Flow) wind(ending *run.Ending) {
+	own := func(o *run.Open) bool { return o.Undoes == f.undoing && !o.Detached }
+	w := run.Wind{Undoes: f.undoing, Ending: ending}
+	for _, o := range f.state.Open {
+		if own(o) && f.marks[o.Name] == nil {
+			w.Unknown = append(w.Unknown, o.Name)
+		}
+	}
+	left := func(fut *Future) bool { return own(&fut.Open) && !fut.Kind.Waits() }
+	if ending != nil || len(w.Unknown)+len(f.pending) > 0 {
+		f.add(w, 0)
+	}
+	// A message that the code no longer sends is on its way all the same.
+	for _, name := range w.Unknown {
+		if o := f.state.Find(name); o.Kind.Sends() && o.Lost == nil {
+			f.marks[name], f.pending[name] = new(mark), &Future{Open: *o}
+			f.underWay++
+		}
+	}
+	for futures := f.unended(left); len(futures) > 0; futures = f.unended(left) {
+		f.await(futures...)
+	}
+}

@@ -1,0 +1,369 @@
+package workflow
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/codec"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
+	"github.com/shardkeel/shardkeel/internal/workflow/run"
+)
+
+const (
+	// A batch goes off once it has so much, which is well within what a turn may do.
+	batchOps, batchBytes = 128, 1 << 20
+	maxEventBytes        = 64 << 10
+	// timerSuffix makes the name of the entry that has a timer's time.
+	timerSuffix = " (set)"
+)
+
+// Step is what a function asks for.
+type Step struct {
+	Name string
+	Kind flow.Kind
+	// Task is that of a KindRun.
+	Task *Task
+	// A KindCall has To, Method and Input, and a KindTransaction has Steps. A KindChild
+	// has To and Input, and gets an id of its own if To has none.
+	To       record.Address
+	Method   string
+	Input    json.RawMessage
+	Steps    []call.Step
+	Detached bool
+	// A KindSignal has the Signal's name. It and a KindSleep end After so long or At a time, if either is set.
+	Signal string
+	After  *time.Duration
+	At     time.Time
+	// Last closes the signal when the wait ends. A Lazy wait takes a signal only while the function waits for it.
+	Last, Lazy bool
+}
+
+// Future is a step that the function has asked for.
+type Future struct {
+	run.Open
+	Task  *Task
+	ended *run.Recorded
+	// heeded says that the function has waited for it.
+	heeded bool
+}
+
+// script is how far the function has come.
+type script struct {
+	// marks has every name that it has used, and pending the steps among those that have not ended.
+	marks   map[string]*mark
+	pending map[string]*Future
+	// underWay counts those that are not lazy.
+	underWay int
+	// frontier is the last of the steps that the Flow found, and reached the last of those that the function has come to.
+	frontier, reached int
+	undos             []undo
+	// undoing names the step whose undo is running.
+	undoing string
+	// errored has the steps whose errors it has got since it last asked for one.
+	errored   []string
+	cancelled bool
+	// cleared has the grants of suspects whose attempts have returned.
+	cleared []*grant
+}
+
+// mark is what is remembered of a step once its result has gone to the function.
+type mark struct {
+	key string
+	// futile says that it is known to have had no effect.
+	futile, undone bool
+}
+
+// reserve takes a name for one step of this execution.
+func (f *Flow) reserve(name string, longest int) *mark {
+	if name == "" || len(name) > longest || !utf8.ValidString(name) {
+		f.bug("", "a step's name is 1 to %d bytes of UTF-8, and %.40q is not", flow.MaxName, name)
+	} else if f.marks[name] != nil {
+		f.bug(name, "the name %q is used twice in one run; give each step its own, as with a counter in a loop", name)
+	}
+	m := &mark{key: run.StepKey(f.start.Key, name, f.journal.Again[name])}
+	f.marks[name] = m
+	return m
+}
+
+// Issue begins a step, or finds it in the journal. It does not wait for it, unless too many are under way.
+func (f *Flow) Issue(s Step) *Future {
+	f.enter()
+	fut := f.issue(s)
+	f.leave()
+	return fut
+}
+
+func (f *Flow) issue(s Step) *Future {
+	for !s.Lazy && f.underWay >= flow.MaxOpen {
+		f.await(f.unended(func(fut *Future) bool { return !fut.Transient })...)
+	}
+	fut, send := f.describe(s, f.reserve(s.Name, flow.MaxName).key)
+	f.errored, f.pending[s.Name] = nil, fut
+	if !fut.Transient {
+		f.underWay++
+	}
+	open := f.state.Find(s.Name)
+	switch recorded := f.journal.Steps[s.Name]; {
+	case recorded != nil:
+		f.fit(fut, recorded.Step)
+		delete(f.journal.Steps, s.Name)
+		f.resolve(fut, recorded)
+		return fut
+	case open != nil:
+		f.fit(fut, &open.Step)
+		if open.Lost != nil {
+			f.add(send, len(send.Payload))
+		}
+	case !fut.Transient:
+		f.admit(fut)
+		f.add(run.Begin{Open: fut.Open, After: s.After, Send: send}, len(send.Payload))
+	}
+	if s.Kind == flow.KindRun {
+		f.adopt(fut, open)
+	}
+	f.spill()
+	return fut
+}
+
+// describe returns a step as the journal has it, and its message.
+func (f *Flow) describe(s Step, key string) (*Future, run.Send) {
+	fut := &Future{Task: s.Task, Open: run.Open{
+		Step: flow.Step{Name: s.Name, Kind: s.Kind, Target: s.Signal, Undoes: f.undoing},
+		Last: s.Last, Transient: s.Lazy, Detached: s.Detached,
+	}}
+	if !s.At.IsZero() {
+		fut.DueAt = run.Instant(s.At)
+	}
+	if !s.Kind.Waits() {
+		fut.Key = key
+	}
+	send := run.Send{Step: s.Name, To: s.To, Method: s.Method, Payload: s.Input, Steps: s.Steps}
+	var refusal *call.Error
+	switch {
+	case s.Kind == flow.KindTransaction:
+		refusal, send.Payload = call.CheckSteps(s.Steps), record.Line(call.Steps{Steps: s.Steps})
+	case s.Kind == flow.KindChild:
+		send.To.ID = cmp.Or(s.To.ID, key)
+		name, _ := flow.Name(s.To.Type)
+		refusal, fut.Child, fut.Target = call.CheckID(send.To.ID), send.To, name+"/"+send.To.ID
+	case s.Kind != flow.KindCall:
+		return fut, send
+	case s.To.ID == "" && (s.To.Singleton || s.To.Service):
+		fut.Target = s.To.Type + " " + s.Method
+	default:
+		refusal, fut.Target = call.CheckID(s.To.ID), s.To.Type+"/"+s.To.ID+" "+s.Method
+	}
+	fut.Print = record.Digest(string(codec.Essence(send.Payload)))
+	if refusal = cmp.Or(refusal, run.CheckPayload("its input", send.Payload)); refusal != nil {
+		// The caller's data has caused it, so the function gets it as a rejection, the same on every replay.
+		fut.Target, fut.Error = run.Clip(fut.Target, call.MaxIDBytes), refusal.Cause()
+		send = run.Send{}
+	}
+	return fut, send
+}
+
+// Timer is a sleep that begins now, and that the function may or may not wait for.
+func (f *Flow) Timer(name string, d time.Duration) *Future {
+	f.enter()
+	fut := f.issue(Step{Name: name, Kind: flow.KindSleep, Lazy: true, At: f.instant(name+timerSuffix, time.Now().Add(d))})
+	f.leave()
+	return fut
+}
+
+// Time returns what a time was when the run first came here.
+func (f *Flow) Time(name string, now time.Time) time.Time {
+	f.enter()
+	at := f.instant(name, now)
+	f.leave()
+	return at
+}
+
+func (f *Flow) instant(name string, at time.Time) (recorded time.Time) {
+	value := f.record(flow.Step{Name: name, Kind: flow.KindTime, Result: encode(run.Instant(at))})
+	_ = decode(value, &recorded) // it was written just above
+	return recorded
+}
+
+// Patched reports whether the run had not yet passed this place when the code first asked.
+func (f *Flow) Patched(name string) bool {
+	f.enter()
+	value := f.record(flow.Step{Name: name, Kind: flow.KindPatch, Result: encode(!f.behind())})
+	f.leave()
+	return string(value) == "true"
+}
+
+// Emit adds an event to the run's stream, once.
+func (f *Flow) Emit(name, event string, data []byte) {
+	f.enter()
+	if len(data) > maxEventBytes || run.CheckPayload("", data) != nil {
+		f.bug(name, "the event has %d bytes, and the limit is %d; or it is nested too deep", len(data), maxEventBytes)
+	}
+	f.record(flow.Step{Name: name, Kind: flow.KindEvent, Target: event, Input: data})
+	f.leave()
+}
+
+// record journals a step that ends as it begins, unless that has been done, and returns the result that counts.
+func (f *Flow) record(s flow.Step) json.RawMessage {
+	f.reserve(s.Name, flow.MaxName+len(timerSuffix))
+	if result, found := f.recall(s); found {
+		return result
+	}
+	return f.note(s)
+}
+
+func (f *Flow) recall(s flow.Step) (_ json.RawMessage, found bool) {
+	s.Undoes = f.undoing
+	fut := &Future{Open: run.Open{Step: s}}
+	if open := f.state.Find(s.Name); open != nil {
+		f.fit(fut, &open.Step) // which it cannot
+	}
+	recorded := f.journal.Steps[s.Name]
+	if recorded == nil {
+		return nil, false
+	}
+	f.fit(fut, recorded.Step)
+	delete(f.journal.Steps, s.Name)
+	return recorded.Result, true
+}
+
+func (f *Flow) note(s flow.Step) json.RawMessage {
+	f.checkRoom(s.Name)
+	s.Undoes, s.Added = f.undoing, f.behind()
+	f.add(run.Record(s), len(s.Input))
+	f.spill()
+	return s.Result
+}
+
+func (f *Flow) add(op run.Op, bytes int) {
+	f.batch.Ops, f.batchBytes = append(f.batch.Ops, op), f.batchBytes+bytes
+}
+
+// spill sends a batch off that has grown large before the function waits.
+func (f *Flow) spill() {
+	if f.host != nil && (len(f.batch.Ops) >= batchOps || f.batchBytes >= batchBytes) {
+		f.flush()
+		f.check()
+	}
+}
+
+func (f *Flow) resolve(fut *Future, ended *run.Recorded) {
+	fut.ended = ended
+	f.marks[fut.Name].futile = ended.Error != nil && (ended.Error.Status < http.StatusInternalServerError || fut.Kind == flow.KindChild)
+	delete(f.pending, fut.Name)
+	if !fut.Transient {
+		f.underWay--
+	}
+	f.tasks = slices.DeleteFunc(f.tasks, func(t *task) bool {
+		if t.Future == fut && t.phase == claimed {
+			t.grant.giveBack()
+		}
+		return t.Future == fut
+	})
+}
+
+// unended returns some of the pending steps, in a fixed order.
+func (f *Flow) unended(wanted func(*Future) bool) (futures []*Future) {
+	for _, fut := range f.pending {
+		if wanted(fut) {
+			futures = append(futures, fut)
+		}
+	}
+	slices.SortFunc(futures, func(a, b *Future) int { return cmp.Compare(a.Name, b.Name) })
+	return futures
+}
+
+// Get waits for a step, and returns its result or its error.
+func (f *Flow) Get(fut *Future) (json.RawMessage, *call.Cause) {
+	f.enter()
+	f.get(fut)
+	f.leave()
+	return fut.ended.Result, fut.ended.Error
+}
+
+func (f *Flow) get(fut *Future) {
+	f.heed(fut)
+	f.await(fut)
+	if fut.ended.Error != nil && !slices.Contains(f.errored, fut.Name) {
+		f.errored = append(f.errored, fut.Name)
+	}
+	f.cancelled = f.cancelled || fut.ended.Cancelled && f.state.Cancel && f.undoing == ""
+}
+
+// heed precedes a wait for a step. Only then has the function come to a lazy one.
+func (f *Flow) heed(fut *Future) {
+	if f.marks[fut.Name] == nil || fut.ended == nil && f.pending[fut.Name] != fut {
+		f.bug(fut.Name, "the step is not one of this execution of the run; keep none outside the function")
+	} else if fut.heeded || !fut.Transient {
+		return
+	}
+	fut.heeded = true
+	if open := f.state.Find(fut.Name); fut.ended != nil {
+		f.reach(fut.ended.Step)
+	} else if open != nil {
+		f.reach(&open.Step)
+	} else {
+		f.admit(fut)
+	}
+}
+
+// First waits for any of some steps, and returns the index of the one that ended first. The choice is a step of its own.
+func (f *Flow) First(name string, futures []*Future) int {
+	f.enter()
+	if len(futures) == 0 || len(futures) > flow.MaxOpen {
+		f.bug(name, "a choice is among 1 to %d steps, and not %d", flow.MaxOpen, len(futures))
+	}
+	f.reserve(name, flow.MaxName)
+	choice := flow.Step{Name: name, Kind: flow.KindChoice}
+	recorded, found := f.recall(choice)
+	if !found {
+		for _, fut := range futures {
+			f.heed(fut)
+		}
+		f.await(futures...)
+		ended := slices.DeleteFunc(slices.Clone(futures), func(fut *Future) bool { return fut.ended == nil })
+		choice.Result = encode(slices.MinFunc(ended, func(a, b *Future) int { return a.ended.Order - b.ended.Order }).Name)
+		recorded = f.note(choice)
+	}
+	var winner string
+	_ = decode(recorded, &winner) // it was written just above
+	i := slices.IndexFunc(futures, func(fut *Future) bool { return fut.Name == winner })
+	if i < 0 {
+		f.misfit(name, "", fmt.Sprintf("the run has chosen %q, which is no longer among the steps to choose from", winner))
+	}
+	f.get(futures[i])
+	f.leave()
+	return i
+}
+
+// KeyOf returns the key of a step that the function has asked for.
+func (f *Flow) KeyOf(step string) string {
+	f.enter()
+	key := f.markOf(step).key
+	f.leave()
+	return key
+}
+
+func (f *Flow) markOf(step string) *mark {
+	if f.marks[step] == nil {
+		f.bug(step, "the run has no step %q so far; give the name of an earlier step", step)
+	}
+	return f.marks[step]
+}
+
+// Recorded returns the steps that have ended, and that the function has not asked for yet. It is for one that runs elsewhere.
+func (f *Flow) Recorded() map[string]*run.Recorded {
+	f.enter()
+	steps := make(map[string]*run.Recorded, len(f.journal.Steps))
+	for name, step := range f.journal.Steps {
+		steps[name] = step
+	}
+	f.leave()
+	return steps
+}

@@ -1,0 +1,278 @@
+package workflow
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/entity"
+	"github.com/shardkeel/shardkeel/internal/entity/suspect"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
+	"github.com/shardkeel/shardkeel/internal/workflow/run"
+)
+
+// These are a Flow's dealings with its entity.
+
+const (
+	// A turn that is refused for now is asked for again after a pause between these.
+	firstPause, lastPause = 5 * time.Millisecond, time.Second
+	// smallJournal is the size up to which a replay takes no part of replayBytes.
+	smallJournal = 32 << 10
+)
+
+// commit is that of a turn which has been applied. err is set before done is closed.
+type commit struct {
+	done chan struct{}
+	err  *call.Error
+}
+
+func (c *commit) durable() bool {
+	<-c.done
+	return c.err == nil
+}
+
+// act returns once a turn has been applied, which its handler reports. It returns no commit and no error if the shard is leaving.
+func (f *Flow) act(reads bool, handler func(t *entity.Turn, stored []byte, applied func()) ([]byte, error)) (*commit, *call.Error) {
+	a := entity.Act{ID: f.id, Reads: reads}
+	if f.start != nil {
+		a.Trace, a.Baggage = telemetry.ReadOrigin(f.start.Trace), f.start.Baggage
+	}
+	var backoff *pause.Backoff
+	for {
+		c, applied := &commit{done: make(chan struct{})}, make(chan struct{})
+		a.Handler = func(t *entity.Turn, stored []byte) (state, _ []byte, err error) {
+			state, err = handler(t, stored, func() { close(applied) })
+			return state, nil, err
+		}
+		f.host.shard.Act(a, func(err *call.Error) {
+			c.err = err
+			close(c.done)
+		})
+		select {
+		case <-applied:
+			return c, nil
+		case <-c.done:
+		}
+		select {
+		case <-applied:
+			return c, nil
+		default:
+		}
+		if c.err.Rejected || c.err.IsFailure() {
+			return nil, c.err
+		}
+		if backoff == nil {
+			backoff = new(pause.Doubling(firstPause, lastPause))
+		}
+		if f.host.working.Err() != nil || !pause.For(f.host.shard.Tenure(), backoff.NextBackOff()) {
+			return nil, nil
+		}
+	}
+}
+
+// load reports whether the run is one to execute. The turn that starts a run brings its whole journal along.
+func (f *Flow) load(n *news) bool {
+	probe := n.probe
+	if n.state == nil || len(n.entries) < n.state.Entries {
+		if n = f.read(); n == nil || n.state == nil {
+			return false
+		}
+	}
+	f.start, f.state = n.state, n.state
+	f.probation = probe && f.state.Park != nil && f.state.Park.ByCode
+	if f.state.Status != flow.Running && !f.probation {
+		return false
+	}
+	for _, entry := range n.entries {
+		f.journal.Add(entry)
+	}
+	if f.state.Owner == f.host.shard.Token() {
+		return true
+	}
+	// The function may be what has ended the last owner.
+	leave, final := f.host.enterSuspect(f.asking, f.state.Key, 0)
+	if final != nil {
+		f.parkSuspect("", f.state.Key, final)
+	} else if leave != nil {
+		f.onCaughtUp(leave)
+	}
+	return leave != nil
+}
+
+// read returns the run with its whole journal, or nil. Whatever the Flow has heard before that is in it.
+func (f *Flow) read() *news {
+	whole, after := new(news), ""
+	for {
+		var page *news
+		var next string
+		c, err := f.act(true, func(t *entity.Turn, stored []byte, applied func()) (_ []byte, err error) {
+			read, more := new(news), ""
+			if read.state, err = decodeState(stored); err == nil && read.state != nil {
+				read.entries, more, err = readJournal(t, read.state, after, pageEntries)
+			}
+			t.OnApplied(func() {
+				page, next = read, more
+				f.host.mu.Lock()
+				f.mail, f.latest = nil, &news{state: read.state}
+				f.host.mu.Unlock()
+				applied()
+			})
+			return nil, err
+		})
+		if err != nil {
+			f.park = &flow.Park{Code: flow.ParkBug, ByCode: true, Detail: "its journal cannot be read: " + err.Detail}
+		}
+		if c == nil || whole.state != nil && (page.state == nil || page.state.Key != whole.state.Key) {
+			return nil
+		}
+		first := whole.state == nil
+		whole.state, whole.entries, after = page.state, append(whole.entries, page.entries...), next
+		if first && whole.state != nil && whole.state.Bytes > smallJournal && !f.awaitRoom(whole.state.Bytes) {
+			return nil
+		} else if after == "" {
+			return whole
+		}
+	}
+}
+
+func (f *Flow) awaitRoom(journalBytes int) bool {
+	weight := int64(min(journalBytes, replayBytes))
+	if f.host.replaying.Acquire(f.asking, weight) != nil {
+		return false
+	}
+	f.onCaughtUp(func(bool) { f.host.replaying.Release(weight) })
+	return true
+}
+
+func (f *Flow) onCaughtUp(do func(ran bool)) {
+	earlier := f.caughtUp
+	f.caughtUp = func(ran bool) {
+		do(ran)
+		if earlier != nil {
+			earlier(ran)
+		}
+	}
+}
+
+// endReplay follows the function's first wait. See suspect.Watch.Enter for ran.
+func (f *Flow) endReplay(ran bool) {
+	if f.caughtUp != nil {
+		f.caughtUp(ran)
+		f.caughtUp = nil
+	}
+}
+
+// parkSuspect parks a run that keeps ending its worker, and lets it have a fresh start when it is resumed.
+func (f *Flow) parkSuspect(step, mark string, cause *call.Error) {
+	f.halting, f.park = true, &flow.Park{Code: suspect.Code, Step: step, Detail: cause.Detail}
+	f.batch.Park = f.park
+	f.host.env.Suspects.Acquit(mark)
+}
+
+// flush has the entity take the batch, and starts the attempts that it allows.
+func (f *Flow) flush() {
+	if f.host == nil {
+		f.halt()
+	}
+	b := f.batch
+	f.batch, f.batchBytes = run.Batch{}, 0
+	if f.state != nil {
+		b.Key, b.Seen = f.state.Key, f.state.Entries
+	}
+	b.Unpark = f.probation && !f.halting
+	var after *run.State
+	c, err := f.act(false, func(t *entity.Turn, stored []byte, applied func()) ([]byte, error) {
+		_, state, err := f.host.change(t, stored, func(r *run.Turn) *call.Error { return r.Apply(&b) }, func(n *news) {
+			after = n.state
+			applied()
+		})
+		return state, err
+	})
+	switch {
+	case c != nil:
+		f.absorb()
+		f.probation = f.probation && !b.Unpark
+		f.halting = f.halting || after.Park != nil
+		f.startAttempts(&allowance{after, c})
+		f.clearSuspects(c)
+	case err == nil || err.Rejected:
+		f.lose()
+	case len(b.Ops) == 0:
+		f.host.env.Log.Error("a workflow's run can neither go on nor be parked", "workflow", f.host.Name, "id", f.id, "error", err)
+		f.hopeless = true
+		f.lose()
+	default:
+		f.halting, f.park = true, cmp.Or(b.Park, &flow.Park{Code: err.Code, ByCode: true, Detail: fmt.Sprint("its next steps cannot be stored: ", err.Detail)})
+		f.batch.Park = f.park
+		if outcomes := run.Outcomes(b.Ops); len(outcomes) < len(b.Ops) {
+			f.batch.Ops = outcomes
+		}
+		f.startAttempts(nil)
+	}
+}
+
+// lose drops all that the Flow has in memory, and ends its attempts.
+func (f *Flow) lose() {
+	f.abandon()
+	f.startAttempts(nil)
+	f.halting, f.park, f.batch, f.tasks = true, nil, run.Batch{}, nil
+}
+
+// absorb takes the mail.
+func (f *Flow) absorb() {
+	if f.host == nil {
+		return
+	}
+	f.host.mu.Lock()
+	mail := f.mail
+	f.mail = nil
+	f.host.mu.Unlock()
+	for _, m := range mail {
+		switch m := m.(type) {
+		case *news:
+			f.learn(m)
+		case *grant:
+			f.granted(m)
+		case *ending:
+			f.attempted(m)
+		}
+	}
+}
+
+func (f *Flow) learn(n *news) {
+	if f.start == nil {
+		return
+	} else if n.state.Key != f.start.Key || !flow.Going(n.state.Status) {
+		f.lose()
+		return
+	}
+	f.state = n.state
+	p := f.state.Park
+	f.halting = f.halting || n.restart || p != nil && !(f.probation && p.ByCode)
+	for _, entry := range n.entries {
+		if !entry.Kind.IsStep() {
+			continue
+		}
+		f.moved = time.Now()
+		if fut := f.pending[entry.Name]; fut != nil {
+			f.resolve(fut, f.journal.Ordered(entry))
+		} else if f.marks[entry.Name] == nil {
+			f.journal.Add(entry)
+		}
+		if f.crashes(entry.Name, true) {
+			return
+		}
+	}
+}
+
+func (f *Flow) crashes(step string, recorded bool) bool {
+	crash := f.host.env.Crash
+	if crash == nil || f.attempting.Err() != nil || !crash(f.host.Name, f.id, step, recorded) {
+		return false
+	}
+	f.lose()
+	return true
+}
