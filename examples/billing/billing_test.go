@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -237,8 +239,9 @@ func TestAPaymentEndsTheDunning(t *testing.T) {
 		wants(t, nil)(notify(k, secret, "declined", "declined"))
 		wants(t, nil)(notify(k, secret, "paid", "paid"))
 		k.Advance(dunningPause + time.Minute)
-		if len(c.charges) != 1 {
-			t.Errorf("the invoice %v has the charges %v", invoices(t, k, Page{}), c.keys)
+		runs := slices.Collect(maps.Values(k.Runs(Dunning)))
+		if len(c.charges) != 1 || !slices.Equal(runs, []sk.Status{sk.StatusCancelled}) {
+			t.Errorf("the invoice %v has the charges %v, and the dunning is %v", invoices(t, k, Page{}), c.keys, runs)
 		}
 	})
 }

@@ -1,18 +1,12 @@
 package main
 
 import (
-	"fmt"
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
 )
 
-const (
-	centsPerUnit = 2
-	// A card that is declined is tried again after dunningPause. The last decline suspends the tenant until it has paid.
-	dunningPause = 3 * 24 * time.Hour
-	maxDeclines  = 3
-)
+const centsPerUnit = 2
 
 // Invoice is the usage up to a time.
 type Invoice struct {
@@ -27,12 +21,12 @@ type Debt struct {
 	Declines int `json:"declines"`
 }
 
-// Every invoice is a row of a table. Timers and the provider's webhook run the commands.
+// Every invoice is a row of a table. Timers, the dunning and the provider's webhook run the commands.
 var (
 	Invoices = sk.Table[int, Invoice](Tenant, "invoices")
 
 	Bill    = sk.DefineCommand(Tenant, "bill", sk.Bare(bill))
-	Collect = sk.DefineCommand(Tenant, "collect", sk.NoResult(collect))
+	Collect = sk.DefineCommand(Tenant, "collect", sk.NoResult(collect), sk.MustExist)
 	Settle  = sk.DefineCommand(Tenant, "settle", sk.NoResult(settle), sk.MustExist)
 )
 
@@ -64,12 +58,11 @@ func settle(t *sk.Turn, a *Account, in Outcome) error {
 		debt.Paid = true
 		Invoices.Put(t, in.Invoice, debt.Invoice)
 		delete(a.Unpaid, in.Invoice)
-	default:
+		Dunning.SendCancel(t, a.caseID(in.Invoice))
+	case debt.Declines < maxDeclines:
 		debt.Declines++
 		t.Logger().Info("a card was declined", "invoice", in.Invoice, "declines", debt.Declines)
-		if debt.Declines < maxDeclines {
-			Collect.SetTimer(t, fmt.Sprint("dunning-", in.Invoice), sk.After(dunningPause), in.Invoice)
-		}
+		Declined.SendOrStart(t, a.caseID(in.Invoice), Case{in.Tenant, in.Invoice}, sk.None{})
 	}
 	return nil
 }

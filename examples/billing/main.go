@@ -18,6 +18,7 @@ func (p Provider) Register(app *sk.App) {
 	app.Host(Entrance, Tenant, Email)
 	Entrance.Authorize(app, func(t *sk.Turn, _ *sk.None, method string) error { return authorize(t, Entrance.ID(t), method) })
 	Tenant.Authorize(app, func(t *sk.Turn, _ *Account, method string) error { return authorize(t, Tenant.ID(t), method) })
+	Dunning.Handle(app, dunning)
 	Due.Authorize(app, onlyFinance)
 	Cards.Pool(app, sk.PoolConfig{Size: 100, Dispatcher: sk.NewDispatcher("cards", 100, 100)}, func(int) (*Provider, error) { return &p, nil })
 	sk.Webhook(app, "cards", p.receive, sk.WebhookLimits{PerSecond: 1000})

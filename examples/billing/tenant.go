@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"time"
 
 	sk "github.com/shardkeel/shardkeel"
@@ -92,7 +91,7 @@ func setCard(t *sk.Turn, a *Account, card string) error {
 	for n, debt := range a.Unpaid {
 		if debt.Declines >= maxDeclines {
 			debt.Declines = 0
-			Collect.SetTimer(t, fmt.Sprint("dunning-", n), sk.After(0), n)
+			NewCard.Send(t, a.caseID(n), sk.None{})
 		}
 	}
 	return nil
