@@ -39,6 +39,7 @@
 //
 // What grows, such as a history, belongs in a [Table]. An [Index] finds entities by
 // more than their ids. Both commit with the state. [Transact] changes or reads several entities at once.
+// A [Workflow] is a long process as straight code.
 //
 // A failed call returns an [*Error], which says whether it can have been applied.
 package shardkeel

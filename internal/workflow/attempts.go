@@ -181,9 +181,9 @@ func (f *Flow) attempt(t *task, g *grant, allowed *commit, a Attempt) {
 		end(e)
 		return
 	}
-	span = env.Telemetry.StartSpan(telemetry.ReadOrigin(f.start.Trace), "step", trace.SpanKindInternal)
+	span = env.Telemetry.StartSpan(telemetry.ReadOrigin(f.start.Trace), "attempt", trace.SpanKindInternal)
 	if span.Recording() {
-		span.SetAttributes(attribute.String("shardkeel.workflow", f.host.Name), attribute.String("shardkeel.step", t.Name), attribute.Int("shardkeel.attempt", a.Number))
+		span.SetAttributes(attribute.String("shardkeel.type", f.host.typ), attribute.String("shardkeel.step_name", t.Name), attribute.Int("shardkeel.attempt", a.Number))
 	}
 	a.Logger = func() *slog.Logger {
 		return telemetry.InSpan(env.Log, span.Context()).With("workflow", f.host.Name, "id", f.id, "step", t.Name, "attempt", a.Number)
@@ -243,7 +243,7 @@ func (f *Flow) attempted(e *ending) {
 		f.halting = true
 	case isUnfit:
 		f.release(t, true, 0)
-		f.halting, f.park = true, &flow.Park{Code: flow.ParkBug, Step: t.Name, Detail: fmt.Sprintf("the step has run, but %v; mend that, and resume the run", unfit)}
+		f.halting, f.park = true, &flow.Park{Code: flow.ParkTooLarge, Step: t.Name, Detail: fmt.Sprintf("the step has run, but %v; mend that, and resume the run", unfit)}
 		f.batch.Park = f.park
 	case own != nil && own.Rejected:
 		f.endTask(t, nil, own.Cause(), "rejected")

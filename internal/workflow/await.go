@@ -67,7 +67,7 @@ func (f *Flow) rests(futures []*Future, now, retry time.Time, contended bool) (r
 	calls := slices.ContainsFunc(futures, func(fut *Future) bool { return fut.Kind == flow.KindCall || fut.Kind == flow.KindTransaction })
 	switch patience := f.moved.Add(soon); {
 	case slices.ContainsFunc(f.tasks, func(t *task) bool { return t.phase != resting }):
-		return false, look
+		return false, now.Add(quantum) // one that only waits for a slot may have to make way
 	case contended:
 		return true, look
 	case !retry.IsZero() && retry.Sub(now) <= soon && f.state.Status != flow.Waiting:

@@ -29,8 +29,9 @@ const (
 	defaultKeep        = 7 * 24 * time.Hour
 	longestKeep        = 10 * 366 * 24 * time.Hour
 	defaultStepsAtOnce = 128
-	// maxFlows is how many runs of one workflow are in a worker's memory. The others wait in the index.
-	maxFlows = 4096
+	maxStepsAtOnce     = 4096
+	// A worker has so many runs of a workflow in memory for each step that it runs at once, up to maxFlows. The others wait in the index.
+	flowsPerStep, maxFlows = 32, 16384
 	// replayBytes bounds the journals that are being replayed, per workflow and worker.
 	replayBytes = 4 * flow.MaxJournalBytes
 )
@@ -110,7 +111,7 @@ func (s *Spec) Check() (faults []string) {
 	must(s.Role == "" || call.ValidName(s.Role), "the role %q must match %s", s.Role, call.NamePattern)
 	must(s.Shards >= 0, "it has %d shards; make that positive, or leave it out", s.Shards)
 	must(s.Keep == 0 || s.Keep >= time.Second && s.Keep <= longestKeep, "it keeps ended runs for %v; make that a second to ten years", s.Keep)
-	must(s.StepsAtOnce >= 0 && s.StepsAtOnce <= maxFlows, "it runs %d steps at once; make that 1 to %d", s.StepsAtOnce, maxFlows)
+	must(s.StepsAtOnce >= 0 && s.StepsAtOnce <= maxStepsAtOnce, "it runs %d steps at once; make that 1 to %d", s.StepsAtOnce, maxStepsAtOnce)
 	seen := map[string]bool{}
 	for _, schedule := range s.Schedules {
 		err := schedule.check()
@@ -152,9 +153,10 @@ type workflow struct {
 
 // Types returns the entity types that make up the workflow. The Env may be nil if they are only to be described.
 func (s *Spec) Types(env *Env) []*entity.Type {
+	steps := cmp.Or(min(max(s.StepsAtOnce, 0), maxStepsAtOnce), defaultStepsAtOnce) // also for a Spec that fails its Check
 	w := &workflow{
 		Spec: s, env: env, typ: flow.Type(s.Name), replaying: semaphore.NewWeighted(replayBytes),
-		places: make(chan struct{}, maxFlows), slots: make(chan struct{}, cmp.Or(max(s.StepsAtOnce, 0), defaultStepsAtOnce)),
+		places: make(chan struct{}, min(flowsPerStep*steps, maxFlows)), slots: make(chan struct{}, steps),
 	}
 	if len(s.Schedules) == 0 {
 		return []*entity.Type{w.runType()}

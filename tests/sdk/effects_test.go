@@ -2,11 +2,6 @@ package sdk
 
 import (
 	"encoding/json"
-	"io"
-	"net"
-	"net/http"
-	"net/http/httptest"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -14,8 +9,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
-	collect "go.opentelemetry.io/proto/otlp/collector/trace/v1"
-	"google.golang.org/protobuf/proto"
+	spans "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -184,20 +178,7 @@ func TestEventsFollowTheView(t *testing.T) {
 func TestEffectsAreMeasured(t *testing.T) {
 	t.Parallel()
 	s, d, absent := newShelf(t), newDiary("diary"), newDiary("absent")
-	wantMetric := func(pattern string) {
-		t.Helper()
-		pollUntil(t, "the metrics have "+pattern, func() bool {
-			response, err := http.Get("http://" + s.cfg.AdminAddr + "/metrics")
-			mustSucceed(t, err)
-			defer func() { _ = response.Body.Close() }()
-			text, err := io.ReadAll(response.Body)
-			return err == nil && regexp.MustCompile("(?m)^shardkeel_"+pattern+"$").Match(text)
-		})
-	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	mustSucceed(t, err)
-	s.cfg.AdminAddr = listener.Addr().String()
-	mustSucceed(t, listener.Close())
+	wantMetric := s.measured(t)
 	stop := s.run(t, d)
 	d.on("no", refuse)
 	d.do(t, "a", func(turn *sk.Turn) {
@@ -219,23 +200,11 @@ func TestEffectsAreMeasured(t *testing.T) {
 // It sets a variable, and so is not parallel.
 func TestTimersAndSendsLinkToTheirTrace(t *testing.T) {
 	var links sync.Map // the linked trace, by the name of the span
-	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		var export collect.ExportTraceServiceRequest
-		if body, err := io.ReadAll(r.Body); err != nil || proto.Unmarshal(body, &export) != nil {
-			t.Errorf("an export cannot be read: %v", err)
+	collectSpans(t, func(span *spans.Span) {
+		for _, link := range span.GetLinks() {
+			links.Store(span.GetName(), trace.TraceID(link.GetTraceId()))
 		}
-		for _, resource := range export.GetResourceSpans() {
-			for _, scope := range resource.GetScopeSpans() {
-				for _, span := range scope.GetSpans() {
-					for _, link := range span.GetLinks() {
-						links.Store(span.GetName(), trace.TraceID(link.GetTraceId()))
-					}
-				}
-			}
-		}
-	}))
-	t.Cleanup(collector.Close)
-	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", collector.URL)
+	})
 	s, d := newShelf(t), newDiary("diary")
 	stop := s.run(t, d)
 

@@ -29,30 +29,24 @@ func TestAFullJournalParksTheRunWhichCanStillBeCancelled(t *testing.T) {
 }
 
 func TestRunsBeyondAWorkersPlacesWaitTheirTurnAndNoEndlessOneKeepsThemOut(t *testing.T) {
-	const places, more = 4096, 50
-	x := newWorld(sk.Runs{StepsAtOnce: places})
+	const places, more = 64, 150
+	x := newWorld(sk.Runs{StepsAtOnce: 2})
 	var inside, ended atomic.Int32
-	x.run(t, func(w *sk.Flow, in int) (int, error) {
+	x.run(t, func(w *sk.Flow, endless int) (_ int, err error) {
 		inside.Add(1)
 		defer inside.Add(-1)
-		for n := 0; in == 0 && n < 2; n++ {
-			_, _ = sk.Run(w, fmt.Sprint("slow ", n), func(ctx context.Context, _ sk.Attempt) (int, error) {
-				select {
-				case <-ctx.Done():
-				case <-time.After(time.Minute):
-				}
-				return 0, nil
-			}, sk.Timeout(time.Hour))
+		for n := 0; endless == 1 && err == nil; n++ {
+			_, err = x.slow(w, fmt.Sprint("slow ", n), time.Hour/2).Get()
 		}
 		ended.Add(1)
-		return 0, nil
+		return 0, err
 	}, func() {
 		for n := range places + more {
-			x.must(x.job.Start(x.t.Context(), x.k.Cluster(), fmt.Sprint(n), n/places))
+			x.must(x.job.Start(x.t.Context(), x.k.Cluster(), fmt.Sprint(n), min(n/places, 1)^1))
 		}
 		x.k.Settle()
 		x.equal("the runs in memory, and those that have ended", []int32{inside.Load(), ended.Load()}, []int32{places, 0})
-		x.k.Advance(time.Minute + time.Second)
+		x.k.Advance(time.Minute)
 		x.equal("the runs that have ended", ended.Load(), int32(more))
 	})
 }
