@@ -27,14 +27,20 @@ type cluster struct {
 }
 
 func newCluster(ctx context.Context, r *rig) (*cluster, error) {
+	return newClusterOf(ctx, r, proc.WorkerPackage)
+}
+
+// newClusterOf gives env to every program.
+func newClusterOf(ctx context.Context, r *rig, workerPackage string, env ...string) (*cluster, error) {
 	c := &cluster{rig: r}
 	spec, err := r.build(ctx, "the gateway", proc.GatewayPackage)
 	if err != nil {
 		return nil, err
 	}
-	if c.workerSpec, err = r.build(ctx, "the worker", proc.WorkerPackage); err != nil {
+	if c.workerSpec, err = r.build(ctx, "the worker", workerPackage); err != nil {
 		return nil, err
 	}
+	spec.Env, c.workerSpec.Env = append(spec.Env, env...), append(c.workerSpec.Env, env...)
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if c.gateway, err = proc.StartGateway(ctx, spec); err != nil {

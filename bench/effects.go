@@ -16,8 +16,9 @@ type effectsOptions struct {
 	duration                            time.Duration
 	// size is how many rows, or index entries, the tables benchmark has.
 	size int
-	// peers has the transactions benchmark measure PostgreSQL too.
-	peers bool
+	// peers has the transactions and workflows benchmarks measure their peers on PostgreSQL too.
+	peers     bool
+	workflows workflowOptions
 }
 
 var effectScenarios = map[string]func(*stage, context.Context) error{

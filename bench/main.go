@@ -3,7 +3,7 @@
 //	go run ./bench [benchmark] [flags]
 //
 // The default is throughput; docs/performance.md describes them all.
-// They need redis-server on the PATH, throughput, sizing, effects, tables and transactions also wrk, and use only loopback.
+// They need redis-server on the PATH, throughput, sizing, effects, tables, transactions and workflows also wrk, and use only loopback.
 package main
 
 import (
@@ -29,6 +29,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"effects":        effects,
 	"tables":         tables,
 	"transactions":   transactions,
+	"workflows":      workflows,
 	"backup":         backup,
 	"listings":       listings,
 	"failover":       failover,

@@ -148,19 +148,8 @@ func (s *stage) memoryOfActive(ctx context.Context, n int) (resident int64, err 
 		return 0, err
 	}
 	progress("activating %d counters", n)
-	done := make(chan error, 1)
-	go func() { done <- c.activate(ctx, n) }()
-	for filling := true; filling; {
-		select {
-		case err = <-done:
-			filling = false
-		case <-time.After(100 * time.Millisecond):
-		}
-		now, readErr := w.ResidentBytes()
-		if err := errors.Join(err, readErr); err != nil {
-			return 0, err
-		}
-		resident = max(resident, now)
+	if resident, err = peakResident(w.Process, func() error { return c.activate(ctx, n) }); err != nil {
+		return 0, err
 	}
 	active, err := metricOf(ctx, "shardkeel_entities_active", w.Admin)
 	if err != nil {
@@ -178,6 +167,37 @@ func (s *stage) memoryOfActive(ctx context.Context, n int) (resident int64, err 
 	fmt.Printf("| %d | %d MiB | %d MiB | %d bytes | %d MiB | under %d MiB |\n",
 		n, empty>>20, resident>>20, (resident-empty)/int64(n), int64(goal)>>20, residentTarget>>20)
 	return resident, nil
+}
+
+// peakResident samples a process's resident size every 100 ms during some work.
+func peakResident(p *proc.Process, work func() error) (peak int64, err error) {
+	done := make(chan error, 1)
+	go func() { done <- work() }()
+	for working := true; working; {
+		select {
+		case err = <-done:
+			working = false
+		case <-time.After(100 * time.Millisecond):
+		}
+		now, readErr := p.ResidentBytes()
+		if err := errors.Join(err, readErr); err != nil {
+			return 0, err
+		}
+		peak = max(peak, now)
+	}
+	return peak, nil
+}
+
+// cpuSeconds is the time that the gateway and the workers have used so far.
+func (c *cluster) cpuSeconds(ctx context.Context) (gateway, workers float64, _ error) {
+	const metric = "process_cpu_seconds_total"
+	var admins []proc.Admin
+	for _, w := range c.workers {
+		admins = append(admins, w.Admin)
+	}
+	gateway, gatewayErr := metricOf(ctx, metric, c.gateway.Admin)
+	workers, workersErr := metricOf(ctx, metric, admins...)
+	return gateway, workers, errors.Join(gatewayErr, workersErr)
 }
 
 // metricOf adds up a metric over processes.
@@ -242,11 +262,9 @@ func (s *stage) costOfWrite(ctx context.Context, c *cluster, e extent, d time.Du
 	}
 	var gateway, workers float64
 	addCPU := func(sign float64) error {
-		const metric = "process_cpu_seconds_total"
-		g, gatewayErr := metricOf(ctx, metric, c.gateway.Admin)
-		ws, workersErr := metricOf(ctx, metric, c.workers[0].Admin, c.workers[1].Admin)
+		g, ws, err := c.cpuSeconds(ctx)
 		gateway, workers = gateway+sign*g, workers+sign*ws
-		return errors.Join(gatewayErr, workersErr)
+		return err
 	}
 	if err := addCPU(-1); err != nil {
 		return "", err

@@ -23,7 +23,7 @@ const (
 	stageCallers = 64
 )
 
-// stage is one scenario of the effects, tables or transactions benchmark, on a Redis of its own.
+// stage is one scenario of the effects, tables, transactions or workflows benchmark, on a Redis of its own.
 type stage struct {
 	*rig
 	name    string
@@ -123,19 +123,27 @@ func (s *stage) call(ctx context.Context, method, url, body string, into any) er
 }
 
 func (s *stage) do(req *http.Request, into any) error {
-	resp, err := s.http.Do(req)
+	text, err := s.fetch(req)
 	if err != nil {
 		return err
+	}
+	return json.Unmarshal(text, into)
+}
+
+func (s *stage) fetch(req *http.Request) ([]byte, error) {
+	resp, err := s.http.Do(req)
+	if err != nil {
+		return nil, err
 	}
 	defer func() { _ = resp.Body.Close() }()
 	text, err := io.ReadAll(resp.Body)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s %s: %s: %s", req.Method, req.URL, resp.Status, text)
+		return nil, fmt.Errorf("%s %s: %s: %s", req.Method, req.URL, resp.Status, text)
 	}
-	return json.Unmarshal(text, into)
+	return text, nil
 }
 
 // info returns a number from Redis's INFO, less some others.
