@@ -68,9 +68,10 @@ func (s *Shard) attempt(a *outbox.Attempt, age uint64) {
 		req.Input = []byte(strings.Join(a.Receipts, "\n"))
 		reply = s.rt.Courier(s.serving, a.To, req)
 	}
+	told := s.companion != nil && a.Message != nil && a.Message.ReplyTo != "" && (reply.Err == nil || reply.Err.Rejected) && s.companion.Replied(a.Message, reply)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.stepOutbox(outbox.Answered{Attempt: a, Reply: reply, Seq: s.ledger.journal.Seq()})
+	s.stepOutbox(outbox.Answered{Attempt: a, Reply: reply, Told: told, Seq: s.ledger.journal.Seq()})
 }
 
 var errNotFirst = call.Errorf(call.CodeUnavailable, "an earlier send to the entity, under another name of its type, is still waiting")

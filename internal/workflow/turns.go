@@ -9,6 +9,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity/suspect"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
 	"github.com/shardkeel/shardkeel/internal/workflow/run"
@@ -23,10 +24,11 @@ const (
 	smallJournal = 32 << 10
 )
 
-// commit is that of a turn which has been applied. err is set before done is closed.
+// commit is what follows from an act. err is set before done is closed.
 type commit struct {
-	done chan struct{}
-	err  *call.Error
+	applied bool
+	done    chan struct{}
+	err     *call.Error
 }
 
 func (c *commit) durable() bool {
@@ -34,32 +36,41 @@ func (c *commit) durable() bool {
 	return c.err == nil
 }
 
-// act returns once a turn has been applied, which its handler reports. It returns no commit and no error if the shard is leaving.
-func (f *Flow) act(reads bool, handler func(t *entity.Turn, stored []byte, applied func()) ([]byte, error)) (*commit, *call.Error) {
+// An actHandler calls applied when its turn has been.
+type actHandler func(t *entity.Turn, stored []byte, applied func()) (state []byte, _ error)
+
+// act returns once a turn has been applied, or has ended otherwise.
+func (h *host) act(a entity.Act, handler actHandler) *commit {
+	c, applied := &commit{done: make(chan struct{})}, make(chan struct{})
+	a.Handler = func(t *entity.Turn, stored []byte) (state, _ []byte, err error) {
+		state, err = handler(t, stored, func() {
+			c.applied = true
+			close(applied)
+		})
+		return state, nil, err
+	}
+	h.shard.Act(a, func(err *call.Error) {
+		c.err = err
+		close(c.done)
+	})
+	select {
+	case <-applied:
+	case <-c.done:
+	}
+	return c
+}
+
+// act asks for a turn until it is applied or has failed. It returns no commit and no error if the shard is leaving.
+func (f *Flow) act(reads bool, handler actHandler) (*commit, *call.Error) {
 	a := entity.Act{ID: f.id, Reads: reads}
 	if f.start != nil {
 		a.Trace, a.Baggage = telemetry.ReadOrigin(f.start.Trace), f.start.Baggage
 	}
 	var backoff *pause.Backoff
 	for {
-		c, applied := &commit{done: make(chan struct{})}, make(chan struct{})
-		a.Handler = func(t *entity.Turn, stored []byte) (state, _ []byte, err error) {
-			state, err = handler(t, stored, func() { close(applied) })
-			return state, nil, err
-		}
-		f.host.shard.Act(a, func(err *call.Error) {
-			c.err = err
-			close(c.done)
-		})
-		select {
-		case <-applied:
+		c := f.host.act(a, handler)
+		if c.applied {
 			return c, nil
-		case <-c.done:
-		}
-		select {
-		case <-applied:
-			return c, nil
-		default:
 		}
 		if c.err.Rejected || c.err.IsFailure() {
 			return nil, c.err
@@ -71,6 +82,19 @@ func (f *Flow) act(reads bool, handler func(t *entity.Turn, stored []byte, appli
 			return nil, nil
 		}
 	}
+}
+
+// Replied spares a call the second message that its reply would be, which is half of its cost.
+func (h *host) Replied(m *record.Message, r call.Reply) bool {
+	reply := run.Reply{Key: m.MessageID(), Round: m.Round, Request: m.Input, Result: r.Body, Rejection: r.Err.Cause()}
+	c := h.act(entity.Act{ID: m.From, Trace: telemetry.ReadOrigin(m.Trace)}, func(t *entity.Turn, stored []byte, applied func()) ([]byte, error) {
+		_, state, err := h.change(t, stored, func(r *run.Turn) *call.Error {
+			r.Replied(reply)
+			return nil
+		}, func(*news) { applied() })
+		return state, err
+	})
+	return c.applied || c.err == nil
 }
 
 // load reports whether the run is one to execute. The turn that starts a run brings its whole journal along.

@@ -34,6 +34,8 @@ var errUnsendable = call.Errorf(call.CodeOutcomeUnknown, "the message took effec
 type Answered struct {
 	Attempt *Attempt
 	Reply   call.Reply
+	// Told says that the sender has had the reply already, in an earlier turn of this shard.
+	Told bool
 	// Seq is the shard's sequence now.
 	Seq uint64
 }
@@ -59,7 +61,11 @@ func (in Answered) apply(o *Outbox) {
 			c.concluded = true
 		}
 		o.out.Edit.dequeue(entry)
-		o.conclude(o.current(a), r, in.Seq)
+		concluded := o.current(a)
+		if in.Told {
+			concluded.ReplyTo, r = "", call.Reply{Replayed: r.Replayed}
+		}
+		o.conclude(concluded, r, in.Seq)
 		p.discard(entry)
 		p.proven = p.proven || !m.To.Service && !r.Replayed
 		o.advance(p)

@@ -83,14 +83,17 @@ type ReplyInput struct {
 	Request   json.RawMessage `json:"request,omitempty"`
 	Result    json.RawMessage `json:"result,omitempty"`
 	Rejection *call.Cause     `json:"rejection,omitempty"`
-	// GivenUp says that the request is a dead letter. Only a workflow's run is told so.
-	GivenUp bool `json:"given_up,omitempty"`
+	// Only a workflow's run is told these: whether the request is a dead letter, and its Round.
+	GivenUp bool   `json:"given_up,omitempty"`
+	Round   uint32 `json:"round,omitempty"`
 }
 
 // reply makes the message that tells a sender how its request ended.
 func (s *Sender) reply(now time.Time, m *record.Message, r call.Reply) *record.Message {
 	input := ReplyInput{MessageID: m.MessageID(), From: m.To.ID, Request: m.Input, Result: r.Body, Rejection: r.Err.Cause()}
-	input.GivenUp = m.Died != 0 && m.ReplyTo == flow.Replied
+	if m.ReplyTo == flow.Replied {
+		input.GivenUp, input.Round = m.Died != 0, m.Round
+	}
 	if call.TooDeep(m.Input) {
 		input.Request = nil // the reply could not be read back
 	}

@@ -144,7 +144,7 @@ func (t *Turn) send(o *Open, s Send) {
 	if o.Kind == flow.KindChild {
 		m.Method, m.Input = flow.Begin, record.Line(Beginning{s.Payload, Listener{To: t.Self, Method: flow.ChildEnded, Key: o.Key, Round: t.Round}})
 	}
-	o.Attempts++
+	o.Attempts, o.Round = o.Attempts+1, t.Round
 	t.Send(m, s.Steps)
 }
 

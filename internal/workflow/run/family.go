@@ -41,6 +41,7 @@ type Reply struct {
 	Result    json.RawMessage `json:"result"`
 	Rejection *call.Cause     `json:"rejection"`
 	GivenUp   bool            `json:"given_up"`
+	Round     uint32          `json:"round"`
 }
 
 var errListeners = reject(http.StatusConflict, call.CodeConflict, fmt.Sprintf("%d entities wait for the run's end already", flow.MaxListeners))
@@ -143,10 +144,10 @@ func (t *Turn) EndChild(e ChildEnded) {
 	}
 }
 
-// Replied takes the reply to a call, to a transaction, or to the start of a child.
+// Replied takes the reply to a call, to a transaction, or to the start of a child. It may come twice, even once the step has been sent again.
 func (t *Turn) Replied(r Reply) {
 	o := t.byKey(r.Key)
-	if o == nil {
+	if o == nil || o.Lost != nil || o.Round != r.Round {
 		return
 	}
 	if o.Kind != flow.KindChild && o.InputBytes > 0 && len(r.Request) <= shownInput {

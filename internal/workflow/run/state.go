@@ -73,7 +73,7 @@ type Open struct {
 	Acted   bool `json:"acted,omitzero"`
 	// Failing is the time of its first failure.
 	Failing time.Time `json:"failing,omitzero"`
-	// Lost is the reply to a message that became a dead letter in the run's Round. A later round sends it again.
+	// Round is the run's when its message was sent, or became a dead letter with the reply Lost. A later round sends that again.
 	Lost  *call.Cause `json:"lost,omitempty"`
 	Round uint32      `json:"round,omitzero"`
 	// Firm says that a cancel does not stop it, since the function has yet to reach an undo that the run owes.
