@@ -89,6 +89,13 @@ components:
       required: true
       schema:
         type: string
+    WorkflowName:
+      description: The name of a workflow.
+      in: path
+      name: name
+      required: true
+      schema:
+        type: string
   responses:
     Accepted:
       description: The request is recorded. Shards move afterwards.
@@ -156,13 +163,27 @@ components:
         application/problem+json:
           schema:
             $ref: '#/components/schemas/Problem'
-      description: '`not_found` for a route or a thing that does not exist, or `unknown_type`.'
+      description: '`not_found` for a route or a thing that does not exist, `unknown_type` or `unknown_method`.'
     OutcomeUnknown:
       content:
         application/problem+json:
           schema:
             $ref: '#/components/schemas/Problem'
       description: '`outcome_unknown`: the request may or may not have been applied.'
+    RunConflict:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: >-
+        `already_ended`: the run, or its last wait for the signal, has ended. `conflict`: the action is
+        not for a run with this status.
+    RunRefused:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: '`too_large`, `unsupported_encoding` or `idempotency_mismatch`, as in the public API.'
     Unauthenticated:
       content:
         application/problem+json:
@@ -1083,6 +1104,255 @@ components:
         - asc
         - desc
       type: string
+    Run:
+      additionalProperties: true
+      description: What a listing has of a run.
+      properties:
+        code:
+          description: That of a failed run's problem, or of what has parked a run.
+          type: string
+        id:
+          type: string
+        started_at:
+          format: date-time
+          type: string
+        status:
+          $ref: '#/components/schemas/RunStage'
+        updated_at:
+          description: When the status last changed.
+          format: date-time
+          type: string
+      required:
+        - id
+        - started_at
+        - status
+        - updated_at
+      type: object
+    RunFailure:
+      additionalProperties: true
+      description: An attempt that has failed.
+      properties:
+        at:
+          format: date-time
+          type: string
+        attempt:
+          minimum: 0
+          type: integer
+        detail:
+          type: string
+      required:
+        - at
+        - attempt
+        - detail
+      type: object
+    RunHistory:
+      additionalProperties: true
+      description: A run with a page of its journal.
+      properties:
+        cancelling:
+          description: A cancel has been accepted, and the run has not ended.
+          type: boolean
+        cause:
+          description: The function's own error, which callers do not see.
+          type: string
+        continued:
+          description: How often it has continued as a new run.
+          minimum: 0
+          type: integer
+        cursor:
+          description: Asks for the next page of `steps`. The last page has none.
+          type: string
+        ended_at:
+          format: date-time
+          type: string
+        expires_at:
+          description: When an ended run is removed, and its id is free again.
+          format: date-time
+          type: string
+        id:
+          type: string
+        key:
+          description: What the keys of its steps are derived from.
+          type: string
+        open:
+          description: The steps that are under way.
+          items:
+            $ref: '#/components/schemas/RunStep'
+          type: array
+        parent:
+          description: The run that started it, as `workflow/id`.
+          type: string
+        parked:
+          $ref: '#/components/schemas/RunPark'
+        problem:
+          $ref: '#/components/schemas/Cause'
+        result:
+          description: What a run that is `done` has returned.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+        started_at:
+          format: date-time
+          type: string
+        starter:
+          description: The caller that started it.
+          type: string
+        status:
+          $ref: '#/components/schemas/RunStage'
+        steps:
+          description: In the order in which they ended.
+          items:
+            $ref: '#/components/schemas/RunStep'
+          type: array
+        trace_id:
+          description: The trace that links its steps.
+          type: string
+        unread:
+          additionalProperties:
+            type: integer
+          description: Counts the signals that no wait has taken, by name.
+          type: object
+        updated_at:
+          description: When the status last changed.
+          format: date-time
+          type: string
+        workflow:
+          type: string
+      required:
+        - id
+        - key
+        - open
+        - started_at
+        - status
+        - steps
+        - updated_at
+        - workflow
+      type: object
+    RunList:
+      additionalProperties: true
+      properties:
+        cursor:
+          description: Asks for the next page. The last page has none.
+          type: string
+        runs:
+          description: By status, and then by the time of their start.
+          items:
+            $ref: '#/components/schemas/Run'
+          type: array
+      required:
+        - runs
+      type: object
+    RunPark:
+      additionalProperties: true
+      description: Why a run does not go on.
+      properties:
+        again:
+          description: The failed steps that a resume runs again.
+          items:
+            type: string
+          type: array
+        by_code:
+          description: Other code may mend it, so the run is tried again now and then, and by each new
+            owner.
+          type: boolean
+        code:
+          description: Such as `misfit`, `bug`, `dead_letter`, `undo_failed` or `too_large`.
+          type: string
+        detail:
+          type: string
+        step:
+          type: string
+        waiver:
+          description: The objection that a resume with `force` overrules.
+          type: string
+      required:
+        - code
+        - detail
+      type: object
+    RunStage:
+      description: >-
+        A run is `running`, `waiting` or `parked` until it ends as `done`, `failed` or `cancelled`. A
+        parked one needs other code or an operator.
+      enum:
+        - cancelled
+        - done
+        - failed
+        - parked
+        - running
+        - waiting
+      type: string
+    RunStep:
+      additionalProperties: true
+      description: An entry of a run's journal, or a step that is under way.
+      properties:
+        added:
+          description: A deploy has put it ahead of steps that the run had recorded.
+          type: boolean
+        attempts:
+          minimum: 0
+          type: integer
+        began_at:
+          format: date-time
+          type: string
+        cancelled:
+          description: The error comes from a cancel or a failure of the run itself.
+          type: boolean
+        due_at:
+          description: When a wait ends at the latest, or when the next attempt is made.
+          format: date-time
+          type: string
+        ended_at:
+          format: date-time
+          type: string
+        error:
+          $ref: '#/components/schemas/Cause'
+        failures:
+          description: The last few.
+          items:
+            $ref: '#/components/schemas/RunFailure'
+          type: array
+        input:
+          description: Left out where it is large.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+        input_bytes:
+          description: The size of an input that is left out.
+          minimum: 0
+          type: integer
+        key:
+          description: The key that an outside system gets, and the id of the step's message.
+          type: string
+        kind:
+          description: >-
+            A step is a `run`, `call`, `transaction`, `child`, `sleep`, `signal`, `time`, `choice`, `patch`
+            or `event`. The notes are `start`, whose result is the run's input, `undo`, `undone`, `waiver`,
+            `resume` and `rerun`.
+          type: string
+        n:
+          description: Counts the entries in the order in which they began.
+          minimum: 0
+          type: integer
+        name:
+          type: string
+        print:
+          description: A digest of the input.
+          type: string
+        result:
+          description: What the step has returned.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+        target:
+          description: Whom a message goes to, a child as `workflow/id`, or the name of a signal or an
+            event.
+          type: string
+        undoes:
+          description: The step whose undo this is a part of.
+          type: string
+      required:
+        - began_at
+        - kind
+        - n
+        - name
+      type: object
     Service:
       additionalProperties: true
       description: One service of the catalog.
@@ -1313,6 +1583,47 @@ components:
         - name
         - pools
         - uid
+      type: object
+    Workflow:
+      additionalProperties: true
+      properties:
+        hosts:
+          description: The live workers that have it.
+          minimum: 0
+          type: integer
+        name:
+          type: string
+        public:
+          description: The public API can start, read and cancel its runs.
+          type: boolean
+        runs:
+          additionalProperties:
+            format: int64
+            type: integer
+          description: The count for each status. It is empty while the list of runs is being built.
+          type: object
+        signals:
+          description: Public or not.
+          items:
+            type: string
+          type: array
+      required:
+        - hosts
+        - name
+        - public
+        - runs
+        - signals
+      type: object
+    WorkflowList:
+      additionalProperties: true
+      properties:
+        workflows:
+          description: By name.
+          items:
+            $ref: '#/components/schemas/Workflow'
+          type: array
+      required:
+        - workflows
       type: object
   securitySchemes:
     bearer:
@@ -2170,6 +2481,306 @@ paths:
       summary: List the webhooks and their limits
       tags:
         - cluster
+  /v1/cluster/workflows:
+    get:
+      description: Every shard is read in Redis, so it needs no worker.
+      operationId: listWorkflows
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/WorkflowList'
+          description: The workflows.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the workflows, and count their runs
+      tags:
+        - workflows
+  /v1/cluster/workflows/{name}/runs:
+    get:
+      description: It needs no worker. The answer is 503 `index_building` while the list is being built.
+      operationId: listRuns
+      parameters:
+        - $ref: '#/components/parameters/Cursor'
+        - $ref: '#/components/parameters/Limit'
+        - description: With `desc` the newest of a status come first.
+          in: query
+          name: order
+          schema:
+            $ref: '#/components/schemas/RowOrder'
+        - description: Only those started at this time or later.
+          in: query
+          name: started_after
+          schema:
+            format: date-time
+            type: string
+        - description: Only those started before this time.
+          in: query
+          name: started_before
+          schema:
+            format: date-time
+            type: string
+        - description: Only those with this status.
+          in: query
+          name: status
+          schema:
+            $ref: '#/components/schemas/RunStage'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RunList'
+          description: A page.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List a workflow's runs
+      tags:
+        - workflows
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+  /v1/cluster/workflows/{name}/runs/{id}:
+    get:
+      description: The run's owner answers, so it needs a worker.
+      operationId: getRun
+      parameters:
+        - $ref: '#/components/parameters/Cursor'
+        - $ref: '#/components/parameters/Limit'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RunHistory'
+          description: The run.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Show a run with its steps
+      tags:
+        - workflows
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+  /v1/cluster/workflows/{name}/runs/{id}/cancel:
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+    post:
+      description: It learns of it at its next step or wait, and its undo steps run.
+      operationId: cancelRun
+      responses:
+        '202':
+          description: It is durable.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/RunConflict'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Cancel a run
+      tags:
+        - workflows
+  /v1/cluster/workflows/{name}/runs/{id}/kill:
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+    post:
+      description: >-
+        It and its children fail at once with the code `killed`. No undo step runs, and it cannot be
+        retried.
+      operationId: killRun
+      responses:
+        '202':
+          description: It is durable.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/RunConflict'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Kill a run
+      tags:
+        - workflows
+  /v1/cluster/workflows/{name}/runs/{id}/resume:
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+    post:
+      description: It is parked again if the cause remains.
+      operationId: resumeRun
+      parameters:
+        - description: Overrules the objection that the park's `waiver` names.
+          in: query
+          name: force
+          schema:
+            type: boolean
+      responses:
+        '202':
+          description: It is durable.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/RunConflict'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Resume a parked run
+      tags:
+        - workflows
+  /v1/cluster/workflows/{name}/runs/{id}/retry:
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+    post:
+      description: It goes on from its failed step. The steps that it has undone run again too.
+      operationId: retryRun
+      responses:
+        '202':
+          description: It is durable.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/RunConflict'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Run a failed run again
+      tags:
+        - workflows
+  /v1/cluster/workflows/{name}/runs/{id}/signals/{signal}:
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+      - description: The name of a signal of the workflow.
+        in: path
+        name: signal
+        required: true
+        schema:
+          type: string
+    post:
+      description: The signal need not be public.
+      operationId: signalRun
+      parameters:
+        - description: With it a repeat takes effect once.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              x-go-type: json.RawMessage
+        description: The signal's input.
+      responses:
+        '202':
+          description: It is durable.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/RunConflict'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/RunRefused'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Signal a run
+      tags:
+        - workflows
   /v1/entities/{type}/{id}/_events:
     get:
       description: As in the public API, whose document has the details. It needs the scope `read`.
@@ -2390,3 +3001,5 @@ tags:
     name: data
   - description: The gateway process itself.
     name: gateway
+  - description: Workflows and their runs, public or not. No `Authorize` judges these.
+    name: workflows

@@ -149,6 +149,15 @@ components:
       name: Prefer
       schema:
         type: string
+    PreferRunWait:
+      description: >-
+        With `wait=N` the answer comes when the run ends, or after N seconds, or when the gateway drains.
+        An N above 60 counts as 60. A signal or a cancel waits only for a caller who may read the run.
+      example: wait=10
+      in: header
+      name: Prefer
+      schema:
+        type: string
     PreferWait:
       description: >-
         With `wait=N` the answer comes when the command ends, or after N seconds, or when the gateway
@@ -190,6 +199,13 @@ components:
       required: true
       schema:
         type: string
+    SignalName:
+      description: The name of a public signal of the workflow.
+      in: path
+      name: signal
+      required: true
+      schema:
+        type: string
     Strategy:
       description: >-
         How routees are chosen; by default as the service declares. A service that declares `rendezvous`
@@ -214,6 +230,13 @@ components:
       description: The name of an entity type, which matches `[a-z][a-z0-9_-]{0,63}`.
       in: path
       name: type
+      required: true
+      schema:
+        type: string
+    WorkflowName:
+      description: The name of a workflow, which matches `[a-z][a-z0-9_-]{0,63}`.
+      in: path
+      name: name
       required: true
       schema:
         type: string
@@ -346,6 +369,17 @@ components:
           schema:
             $ref: '#/components/schemas/Problem'
       description: A handler's rejection, with a status and a code of its own. Nothing was applied.
+      headers:
+        Idempotent-Replayed:
+          $ref: '#/components/headers/IdempotentReplayed'
+    RunConflict:
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      description: >-
+        `already_started`: the id has a run with another input. `already_ended`: the run, or its last
+        wait for the signal, has ended.
       headers:
         Idempotent-Replayed:
           $ref: '#/components/headers/IdempotentReplayed'
@@ -547,6 +581,67 @@ components:
       required:
         - message_id
       type: object
+    RunStage:
+      description: >-
+        A run is `running`, `waiting` or `parked` until it ends as `done`, `failed` or `cancelled`. A
+        parked one needs other code or an operator.
+      enum:
+        - cancelled
+        - done
+        - failed
+        - parked
+        - running
+        - waiting
+      type: string
+    RunStatus:
+      additionalProperties: true
+      description: >-
+        How far a workflow's run has got. A `failed` one has a `problem`: a rejection, or `timed_out`,
+        `step_failed`, `handler_failed` or `killed`.
+      properties:
+        cancelling:
+          description: A cancel has been accepted, and the run has not ended.
+          type: boolean
+        ended_at:
+          format: date-time
+          type: string
+        expires_at:
+          description: When an ended run is removed, and its id is free again.
+          format: date-time
+          type: string
+        problem:
+          $ref: '#/components/schemas/Problem'
+        result:
+          description: What a run that is `done` has returned.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+        started_at:
+          format: date-time
+          type: string
+        status:
+          $ref: '#/components/schemas/RunStage'
+        updated_at:
+          description: When the status last changed.
+          format: date-time
+          type: string
+      required:
+        - started_at
+        - status
+        - updated_at
+      type: object
+    SignalWithStart:
+      additionalProperties: false
+      description: A signal, and what its run is started with if the id has none.
+      properties:
+        signal:
+          description: The signal's input.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+        start:
+          description: The run's input.
+          x-go-type: json.RawMessage
+          x-go-type-skip-optional-pointer: true
+      type: object
     StreamTicket:
       additionalProperties: true
       properties:
@@ -643,7 +738,7 @@ components:
       type: http
 info:
   description: >-
-    Calls entities, singletons and services, and queries indexes. A sharded entity has one owner,
+    Calls entities, singletons and services, runs workflows, and queries indexes. A sharded entity has one owner,
     runs one message at a time, and answers once Redis holds the result. A singleton is such an entity without an id.
     A service is a set of interchangeable routees.
     Every GET also answers HEAD, and one trailing slash is ignored. A path that
@@ -1687,6 +1782,435 @@ paths:
       summary: Run a transaction
       tags:
         - entities
+  /v1/workflows/{name}/{id}:
+    get:
+      description: The answer is 404 for a run that was never started, or that has ended and been removed.
+      operationId: getRun
+      parameters:
+        - $ref: '#/components/parameters/PreferRunWait'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RunStatus'
+          description: The status, whatever became of the run.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Read or await a run
+      tags:
+        - workflows
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+    post:
+      description: >-
+        An id has one run. The same input again gives that run, and another gives 409 `already_started`.
+      operationId: startRun
+      parameters:
+        - $ref: '#/components/parameters/IdempotencyKey'
+        - $ref: '#/components/parameters/PreferRunWait'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Value'
+        description: The run's input, of up to 200 KiB.
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RunStatus'
+          description: The request has preferred to wait, and the run has ended, in whatever way.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '202':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RunStatus'
+          description: It is durable.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
+            Location:
+              description: The path of the run's status.
+              schema:
+                type: string
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/RunConflict'
+        '413':
+          $ref: '#/components/responses/TooLarge'
+        '415':
+          $ref: '#/components/responses/UnsupportedEncoding'
+        '422':
+          $ref: '#/components/responses/IdempotencyMismatch'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Start a run
+      tags:
+        - workflows
+  /v1/workflows/{name}/{id}/_events:
+    get:
+      description: >-
+        The `view` is the run's status. Then come `status` at each change of that, and the events that
+        the run emits. The stream has no end of its own; when it closes, open it again with `Last-Event-ID`.
+      operationId: streamRunEvents
+      parameters:
+        - $ref: '#/components/parameters/LastEventID'
+        - $ref: '#/components/parameters/LastEventIDQuery'
+        - $ref: '#/components/parameters/Ticket'
+      responses:
+        '200':
+          $ref: '#/components/responses/Events'
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Follow a run's events
+      tags:
+        - workflows
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+  /v1/workflows/{name}/{id}/_ticket:
+    get:
+      description: >-
+        A ticket opens this one stream as the caller, on any gateway, for at most 15 minutes, and only
+        while the key or JWT that got it would. It is for a client that cannot send a header, such as
+        a browser's `EventSource`.
+      operationId: getRunTicket
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/StreamTicket'
+          description: The ticket.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: Get a ticket for a run's events
+      tags:
+        - workflows
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+  /v1/workflows/{name}/{id}/cancel:
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+    post:
+      description: The run learns of it at its next step or wait, and its undo steps run. It is safe
+        to repeat.
+      operationId: cancelRun
+      parameters:
+        - $ref: '#/components/parameters/IdempotencyKey'
+        - $ref: '#/components/parameters/PreferRunWait'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RunStatus'
+          description: The request has preferred to wait, and the run has ended, in whatever way.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '202':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RunStatus'
+          description: It is durable.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
+            Location:
+              description: The path of the run's status.
+              schema:
+                type: string
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/RunConflict'
+        '413':
+          $ref: '#/components/responses/TooLarge'
+        '415':
+          $ref: '#/components/responses/UnsupportedEncoding'
+        '422':
+          $ref: '#/components/responses/IdempotencyMismatch'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Cancel a run
+      tags:
+        - workflows
+  /v1/workflows/{name}/{id}/signals/{signal}:
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+      - $ref: '#/components/parameters/SignalName'
+    post:
+      description: >-
+        The run keeps the signal until it awaits it. The answer is 404 for an absent run, and 409 `already_ended`
+        if it comes too late.
+      operationId: signalRun
+      parameters:
+        - $ref: '#/components/parameters/IdempotencyKey'
+        - $ref: '#/components/parameters/PreferRunWait'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Value'
+        description: The signal's input, of up to 200 KiB.
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RunStatus'
+          description: The request has preferred to wait, and the run has ended, in whatever way.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '202':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RunStatus'
+          description: It is durable.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
+            Location:
+              description: The path of the run's status.
+              schema:
+                type: string
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/RunConflict'
+        '413':
+          $ref: '#/components/responses/TooLarge'
+        '415':
+          $ref: '#/components/responses/UnsupportedEncoding'
+        '422':
+          $ref: '#/components/responses/IdempotencyMismatch'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Signal a run
+      tags:
+        - workflows
+  /v1/workflows/{name}/{id}/signals/{signal}/start:
+    parameters:
+      - $ref: '#/components/parameters/WorkflowName'
+      - $ref: '#/components/parameters/ID'
+      - $ref: '#/components/parameters/SignalName'
+    post:
+      description: >-
+        Both are one commit. A run that exists gets the signal whatever it was started with. It needs
+        the scopes of both.
+      operationId: signalOrStartRun
+      parameters:
+        - $ref: '#/components/parameters/IdempotencyKey'
+        - $ref: '#/components/parameters/PreferRunWait'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/SignalWithStart'
+        description: Both inputs.
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RunStatus'
+          description: The request has preferred to wait, and the run has ended, in whatever way.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '202':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/RunStatus'
+          description: It is durable.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Idempotent-Replayed:
+              $ref: '#/components/headers/IdempotentReplayed'
+            Location:
+              description: The path of the run's status.
+              schema:
+                type: string
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/RunConflict'
+        '413':
+          $ref: '#/components/responses/TooLarge'
+        '415':
+          $ref: '#/components/responses/UnsupportedEncoding'
+        '422':
+          $ref: '#/components/responses/IdempotencyMismatch'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Signal a run, and start it if need be
+      tags:
+        - workflows
 security:
   - bearer: []
 servers:
@@ -1702,3 +2226,5 @@ tags:
     name: services
   - description: Commands, queries, views and events of what runs once in the cluster.
     name: singletons
+  - description: Starts, awaits, signals and cancels the runs of workflows.
+    name: workflows

@@ -27,7 +27,6 @@ func withKeys(t *testing.T) httpapi.Options {
 // eachOperation visits all that the documents describe, so a new route is
 // covered at once. The scope is empty where none is needed.
 func eachOperation(t *testing.T, o httpapi.Options, visit func(g *gateway, method, path, scope string)) {
-	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{message_id}", "m1", "{uid}", "u1", "{file}", "main.js", "{index}", "open", "{table}", "ledger")
 	for g, adminAPI := range map[*gateway]bool{servePublic(t, o): false, serveAdmin(t, o): true} {
 		doc, err := g.api.Document()
 		if err != nil {

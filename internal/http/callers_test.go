@@ -53,6 +53,13 @@ func need(adminAPI bool, method, pattern string) string {
 	}
 	for _, s := range [][2]string{
 		{"/openapi.json", "document"},
+		{"/runs/{id}", "run"},
+		{"/runs", "runs"},
+		{"{name}/{id}/_", "run-events"},
+		{"{name}/{id}/cancel", "cancel"},
+		{"{signal}/start", "signal-start"},
+		{"{signal}", "signal"},
+		{"{name}/{id}", "run"},
 		{"{type}/{index}", "index"},
 		{"{type}/{id}/_events", "events"},
 		{"{type}/{id}/_ticket", "ticket"},
@@ -85,11 +92,14 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 		readSingleton  = "read:document read:singleton read:singleton-events read:singleton-message read:singleton-method "
 		writeSingleton = readSingleton + "write:singleton-message write:singleton-method "
 		writeMethod    = "read:document read:index read:method write:method read:message write:message"
-		readAll        = readEntity + readSingleton
-		writeAll       = writeEntity + writeSingleton + "write:service "
-		adminAll       = "admin:document admin:entity admin:type admin:singleton admin:cluster "
+		readRun        = "read:document read:run read:run-events "
+		writeRun       = readRun + "write:run write:cancel write:signal write:signal-start "
+		readAll        = readEntity + readSingleton + readRun
+		writeAll       = writeEntity + writeSingleton + writeRun + "write:service "
+		adminAll       = "admin:document admin:entity admin:type admin:singleton admin:cluster admin:runs admin:run "
 	)
-	// What each scope reaches, where the entity is counter/a, the singleton sequence, the service echo and the method add.
+	// What each scope reaches, where the entity is counter/a, the singleton sequence, the service echo and the method add,
+	// and the run is checkout/a with the signal approve.
 	// To reach an index is to reach the Finder, which refuses a narrowed scope where it must.
 	reach := map[string]string{
 		"read": readAll, "write": writeAll, "admin": adminAll, "write admin": writeAll + adminAll,
@@ -123,6 +133,20 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 		"read@sequence.events":             "read:document read:singleton-events",
 		"write@echo.add":                   "read:document write:service",
 		"admin@counter=a admin@sequence=a": "admin:document admin:entity",
+
+		"read@checkout":           readRun,
+		"write@checkout":          writeRun,
+		"write@checkout/a":        writeRun,
+		"write@checkout/b":        "read:document",
+		"read@checkout.view":      "read:document read:run",
+		"read@checkout.events":    "read:document read:run-events",
+		"write@checkout.start":    "read:document write:run",
+		"write@checkout.cancel=a": "read:document write:cancel",
+		"write@checkout.approve":  "read:document write:signal",
+		"admin@checkout":          "admin:document admin:runs admin:run",
+		"admin@checkout/a":        "admin:document admin:run",
+
+		"write@checkout.start write@checkout.approve": "read:document write:run write:signal write:signal-start",
 
 		"write@counter=ab write@counter.add=b write@counter.add/b write@sequence=a write@echo.say write@echo.add=a": "read:document read:index",
 	}
@@ -172,7 +196,6 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 		caller{"another id's ticket", "?_ticket=" + public.ticket(entity+"b", bearer+"all-secret"), "", nil, 401},
 		caller{"a key in the URL", "?_ticket=all-secret", "", nil, 401})
 
-	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{message_id}", "m1", "{uid}", "u1", "{file}", "main.js", "{index}", "open", "{table}", "ledger")
 	for _, g := range []*gateway{public, adminAPI} {
 		operations := httpapi.Operations(g.Config.Handler)
 		if len(operations) < 20 {

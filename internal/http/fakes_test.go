@@ -40,6 +40,9 @@ func answerAnything(req *call.Request) call.Reply {
 		return feedReply(call.Feed{Fresh: true, View: []byte(`{"value":2}`), Cursor: "c0"})
 	case req.Kind == call.Watch:
 		return call.Reply{Err: call.Errorf(call.CodeUnknownType, "the type has gone")}
+	case req.Type == "workflow.checkout":
+		return call.Reply{Body: []byte(`{"status":"waiting","started_at":"2030-01-31T09:00:00Z","updated_at":"2030-01-31T09:00:00Z",
+			"workflow":"checkout","id":"a","key":"k","open":[],"steps":[]}`)}
 	case req.Kind == call.Status:
 		return call.Reply{Body: []byte(`{"status":"done"}`)}
 	case req.Kind == call.Transact:
@@ -59,6 +62,10 @@ func planCommands(req *call.Request) *call.Error {
 	return nil
 }
 
+// example fills in a route's pattern.
+var example = strings.NewReplacer("workflows/{name}", "workflows/checkout", "{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo",
+	"{method}", "add", "{signal}", "approve", "{message_id}", "m1", "{uid}", "u1", "{file}", "main.js", "{index}", "open", "{table}", "ledger")
+
 // exampleBody is one that a route takes.
 func exampleBody(pattern string) string {
 	if pattern == "/v1/transactions" {
@@ -76,7 +83,6 @@ func feedReply(feed call.Feed) call.Reply {
 }
 
 type fakeCluster struct {
-	httpapi.Flows
 	members    []admin.Member
 	types      []admin.Type
 	shards     []admin.Shard
@@ -89,6 +95,12 @@ func (c fakeCluster) Members() ([]admin.Member, *call.Error) { return c.members,
 func (c fakeCluster) Types() ([]admin.Type, *call.Error)     { return c.types, c.err }
 
 func (c fakeCluster) Singletons() ([]admin.Singleton, *call.Error) { return c.singletons, c.err }
+
+func (c fakeCluster) Workflows(context.Context) ([]admin.Workflow, *call.Error) { return nil, c.err }
+
+func (c fakeCluster) Runs(context.Context, admin.RunQuery) (admin.RunList, *call.Error) {
+	return admin.RunList{Runs: []admin.Run{}}, c.err
+}
 
 func (c fakeCluster) Shards(typ string) ([]admin.Shard, *call.Error) {
 	if typ != "counter" {

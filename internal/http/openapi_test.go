@@ -3,7 +3,6 @@ package httpapi_test
 import (
 	"encoding/json"
 	"os"
-	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v4"
@@ -14,7 +13,6 @@ import (
 
 func TestDocumentsMatchTheServers(t *testing.T) {
 	o := httpapi.Options{Cluster: fakeCluster{actions: make(chan string, 10)}}
-	example := strings.NewReplacer("{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo", "{method}", "add", "{message_id}", "m1", "{uid}", "u1", "{file}", "main.js", "{index}", "open", "{table}", "ledger")
 	for _, g := range []*gateway{servePublic(t, o), serveAdmin(t, o)} {
 		doc, err := g.api.Document()
 		if err != nil {
