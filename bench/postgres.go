@@ -13,8 +13,14 @@ import (
 	"github.com/shardkeel/shardkeel/tests/harness/proc"
 )
 
-// startPostgresPeers starts a PostgreSQL of its own, and the two peers on it. stop must follow, whatever the error.
-func (r *rig) startPostgresPeers(ctx context.Context) (peers []bank, stop func(), err error) {
+// service is a server under measurement.
+type service struct{ name, url string }
+
+// postgresPeer is a role of the peers' program.
+type postgresPeer struct{ name, role string }
+
+// startPostgresPeers starts a PostgreSQL of its own, and some peers on it. stop must follow, whatever the error.
+func (r *rig) startPostgresPeers(ctx context.Context, wanted ...postgresPeer) (peers []service, stop func(), err error) {
 	dir, err := os.MkdirTemp("", "shardkeel-bench-")
 	if err != nil {
 		return nil, func() {}, err
@@ -29,14 +35,14 @@ func (r *rig) startPostgresPeers(ctx context.Context) (peers []bank, stop func()
 	if err == nil {
 		err = r.buildPeers(ctx)
 	}
-	for _, p := range []bank{{"PostgreSQL, own transaction", "postgres-transaction"}, {"PostgreSQL, stored function", "postgres-function"}} {
+	for _, p := range wanted {
 		if err != nil {
 			break
 		}
 		var match []string
-		match, err = r.start(ctx, listening, proc.Spec{Name: p.name, Path: r.programs[peersModule], Args: []string{"-role", p.url, "-postgres", url}})
+		match, err = r.start(ctx, listening, proc.Spec{Name: p.name, Path: r.programs[peersModule], Args: []string{"-role", p.role, "-postgres", url}})
 		if err == nil {
-			peers = append(peers, bank{p.name, "http://" + match[1]})
+			peers = append(peers, service{p.name, "http://" + match[1]})
 		}
 	}
 	return peers, stop, err

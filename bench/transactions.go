@@ -54,7 +54,7 @@ func transactions(ctx context.Context, args []string) error {
 }
 
 // bank is a service that has wallets.
-type bank struct{ name, url string }
+type bank service
 
 // openBank starts a gateway and two workers.
 func (s *stage) openBank(ctx context.Context) (*cluster, bank, error) {
@@ -102,10 +102,14 @@ func (s *stage) transfers(ctx context.Context) error {
 	}
 	banks := []bank{own}
 	if s.options.peers {
-		peers, stop, err := s.startPostgresPeers(ctx)
+		peers, stop, err := s.startPostgresPeers(ctx,
+			postgresPeer{"PostgreSQL, own transaction", "postgres-transaction"}, postgresPeer{"PostgreSQL, stored function", "postgres-function"})
 		defer stop()
-		if banks = append(banks, peers...); err != nil {
+		if err != nil {
 			return err
+		}
+		for _, p := range peers {
+			banks = append(banks, bank(p))
 		}
 	}
 	reference := &target{name: "the reference"}

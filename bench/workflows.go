@@ -14,6 +14,8 @@ import (
 
 const (
 	flowPackage = "github.com/shardkeel/shardkeel/bench/flowworker"
+	// peerTarget is how many runs of three steps there must be for each of the peer's.
+	peerTarget = 5
 	// earlyStep is the first of the early window of a long run. The late one ends with the run.
 	earlyStep, stepWindow = 10, 100
 	// longRunPatience bounds one long run.
@@ -86,12 +88,24 @@ func (s *stage) threeSteps(ctx context.Context) error {
 		}}
 	}
 	loads := []*runLoad{loadOn("Shardkeel", c.gateway.URL)}
+	if s.options.peers {
+		peers, stop, err := s.startPostgresPeers(ctx, postgresPeer{"DBOS", "dbos"})
+		defer stop()
+		if err != nil {
+			return err
+		}
+		loads = append(loads, loadOn(peers[0].name, peers[0].url))
+	}
 	rates, err := s.compareRuns(ctx, c, "three", loads...)
 	if err != nil {
 		return err
 	}
 	for i, l := range loads {
 		s.tell("three steps to the reference, "+l.name, rates[i].String())
+	}
+	if s.options.peers {
+		ratios := ratiosOf(rates[0].samples, rates[1].samples, sample.rate)
+		s.note("Shardkeel to DBOS", ratioOf(ratios), fmt.Sprint(peerTarget), median(ratios) >= peerTarget)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Command peers serves the benchmarks' counters or wallets in the ways that one
+// Command peers serves the benchmarks' counters, wallets or workflows in the ways that one
 // might choose instead of Shardkeel. A benchmark's flag -peers builds and runs it.
 // It is a module of its own, so that users of Shardkeel never depend on it.
 package main
@@ -19,7 +19,7 @@ import (
 
 const (
 	maxBody = 1024
-	roles   = "watch, actor-member, actor-front, postgres-transaction or postgres-function"
+	roles   = "watch, actor-member, actor-front, postgres-transaction, postgres-function or dbos"
 )
 
 // counters is what a peer does for the two routes.
@@ -31,10 +31,13 @@ type counters interface {
 func main() {
 	role := flag.String("role", "", roles)
 	redisURL := flag.String("redis", "", "URL of the Redis to count in")
-	postgresURL := flag.String("postgres", "", "URL of an empty database for the wallets")
+	postgresURL := flag.String("postgres", "", "URL of an empty database for the wallets or the workflows")
 	flag.Parse()
 	if movers[*role] != nil {
 		log.Fatal(serveWallets(*role, *postgresURL))
+	}
+	if *role == "dbos" {
+		log.Fatal(serveWorkflows(*postgresURL))
 	}
 	log.Fatal(run(*role, *redisURL))
 }
