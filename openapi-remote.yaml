@@ -3,7 +3,7 @@ info:
   title: Shardkeel remote handlers
   version: "1"
   description: |
-    What you serve so that the stock worker can host your entity types, singletons, services and webhooks. The
+    What you serve so that the stock worker can host your entity types, singletons, services, webhooks and workflows. The
     worker is the client, and the paths follow a base URL from `SHARDKEEL_REMOTE_ENDPOINTS`.
 
     Within protocol 1 a turn may gain members, so ignore those that you do not know. The worker refuses unknown members
@@ -16,7 +16,7 @@ paths:
   /v1/manifest:
     get:
       operationId: getManifest
-      summary: Describe the types, services and webhooks
+      summary: Describe the types, services, webhooks and workflows
       parameters:
         - $ref: "#/components/parameters/Timestamp"
       responses:
@@ -42,10 +42,14 @@ paths:
             schema: {$ref: "#/components/schemas/Turn"}
       responses:
         "200":
-          description: A result, reads, a rejection, a pause or a failure.
+          description: A result, reads, a rejection, a pause or a failure. A turn of the kind workflow gets a Replay, and one of the kind step may get an Unrecorded.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Reply"}
+              schema:
+                anyOf:
+                  - $ref: "#/components/schemas/Reply"
+                  - $ref: "#/components/schemas/Replay"
+                  - $ref: "#/components/schemas/Unrecorded"
         "401": {description: "The signature is wrong or too old. The caller gets 503, and timers and sends wait."}
         "429": {description: "An outage. Timers and sends wait. An entity's caller gets 503, and a service's 504, since a proxy may answer so after the handler ran."}
         "503": {description: As 429.}
@@ -86,6 +90,7 @@ components:
         types: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Type"}}
         services: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Service"}}
         webhooks: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Webhook"}}
+        workflows: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Workflow"}}
     Type:
       type: object
       additionalProperties: false
@@ -234,6 +239,44 @@ components:
         max_bytes: {type: integer, minimum: 1, maximum: 16777216, default: 262144}
         per_second: {type: integer, minimum: 1, default: 100, description: At each gateway.}
         keep_keys_ms: {type: integer, format: int64, minimum: 1, maximum: 31622400000, default: 604800000}
+    Workflow:
+      type: object
+      description: Its name may be that of a type too.
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        public: {type: boolean, description: "Gives its start, status, events and cancel their routes in the REST API."}
+        input: {$ref: "#/components/schemas/Schema"}
+        output: {$ref: "#/components/schemas/Schema"}
+        signals:
+          type: object
+          description: By name. The names start, cancel, view, events and delete are reserved.
+          maxProperties: 256
+          additionalProperties:
+            type: object
+            additionalProperties: false
+            properties:
+              public: {type: boolean}
+              input: {$ref: "#/components/schemas/Schema"}
+        events: {type: array, items: {$ref: "#/components/schemas/Name"}, description: "The names view, reset and status are reserved."}
+        authorize: {type: boolean, description: Asks for a turn of the kind authorize_workflow before every call from the REST API.}
+        keep_ms: {type: integer, format: int64, minimum: 1000, maximum: 316224000000, default: 604800000, description: "How long an ended run stays, and its id with it."}
+        steps_at_once: {type: integer, minimum: 1, maximum: 4096, default: 128, description: How many turns of the kind step one worker posts at a time.}
+        shards: {type: integer, minimum: 1, maximum: 16384, description: In place of SHARDKEEL_SHARDS. It cannot change.}
+        schedules:
+          type: array
+          description: Each starts a run at the times of its cron expression. The run's id is the name and the time.
+          maxItems: 64
+          items:
+            type: object
+            additionalProperties: false
+            required: [name, cron]
+            properties:
+              name: {$ref: "#/components/schemas/Name"}
+              cron: {type: string, description: At most 256 bytes.}
+              zone: {type: string}
+              input: {$ref: "#/components/schemas/Any"}
     Turn:
       type: object
       additionalProperties: true
@@ -242,12 +285,12 @@ components:
         protocol: {type: integer, enum: [1]}
         kind:
           type: string
-          enum: [command, query, view, authorize, message, start, stop, migrate, webhook, index, authorize_index]
-          description: A message is for a service. A webhook's name is in type.
+          enum: [command, query, view, authorize, message, start, stop, migrate, webhook, index, authorize_index, workflow, step, authorize_workflow]
+          description: A message is for a service. A webhook's name is in type, and so is a workflow's.
         type: {$ref: "#/components/schemas/Name"}
         id: {type: string, description: "Empty for a singleton, a service, a webhook and an index's authorization."}
-        method: {type: string, description: "In an authorization it is the method asked for, or view, delete or events. Empty in a hook, a migration, a webhook and the two kinds for indexes."}
-        input: {description: "An empty object where none was given, and null in a turn that takes none. In an index's authorization it has the query's equal, from, to and reverse, as a Read has."}
+        method: {type: string, description: "In an authorization it is the method asked for, or view, delete or events; for a workflow it is start, cancel, view, events or a signal. Empty in a hook, a migration, a webhook, a workflow, a step and the two kinds for indexes."}
+        input: {description: "An empty object where none was given, and null in a turn that takes none. In an index's authorization it has the query's equal, from, to and reverse, as a Read has. For a workflow it is the run's: in an authorization, that of the start being judged, or null for an absent run."}
         state: {description: Null until a command has returned one.}
         caller: {type: string, description: "The API key's name or the JWT's subject, or empty."}
         claims:
@@ -278,6 +321,8 @@ components:
             name: {type: string}
             version: {type: integer}
             key: {type: string}
+        starter: {type: string, description: "For a workflow, the caller that started the run, if anyone is known."}
+        run: {$ref: "#/components/schemas/Run"}
         timer:
           type: object
           description: The timer whose tick the turn runs.
@@ -302,7 +347,7 @@ components:
         time: {type: string, format: date-time, description: When the turn began. Timers and delays count from it.}
         message_id:
           type: string
-          description: The same on every run of a send, a timer's tick and a keyed call. Each step of a transaction has its own. Empty for a direct call of a service.
+          description: The same on every run of a send, a timer's tick and a keyed call. Each step of a transaction has its own. Empty for a direct call of a service. For a workflow's step it is the attempt's key.
         traceparent: {type: string, description: The same as the header.}
     Reply:
       type: object
@@ -464,14 +509,19 @@ components:
         from_caller: {type: boolean, description: "Makes a bad cron or zone the rejection 400 invalid_schedule, in place of a failure."}
     Send:
       type: object
-      description: It has exactly one of type, singleton and service.
+      description: It has exactly one of type, singleton, service and workflow. A workflow's method is start, cancel or a signal.
       additionalProperties: false
       required: [method]
       properties:
         type: {$ref: "#/components/schemas/Name"}
         singleton: {$ref: "#/components/schemas/Name"}
         service: {$ref: "#/components/schemas/Name"}
-        id: {type: string, description: "The entity's id, or the routing key of a rendezvous service."}
+        workflow: {$ref: "#/components/schemas/Name"}
+        start: {description: "With a signal, the input with which the run is first started if it is absent."}
+        on_end:
+          type: string
+          description: With a start, in place of reply_to, a command of the sender. Its input has the run's id, its status, and result or problem.
+        id: {type: string, description: "The entity's or the run's id, or the routing key of a rendezvous service."}
         method: {$ref: "#/components/schemas/Name"}
         input: {$ref: "#/components/schemas/Any"}
         delay_ms: {$ref: "#/components/schemas/Millis"}
@@ -513,4 +563,120 @@ components:
       required: [name]
       properties:
         name: {$ref: "#/components/schemas/Name"}
+        data: {$ref: "#/components/schemas/Any"}
+    StepName: {type: string, minLength: 1, maxLength: 200, description: At most 200 bytes.}
+    Run:
+      type: object
+      description: What a workflow's function is replayed over, in a turn of the kind workflow or step.
+      additionalProperties: true
+      required: [seed, steps, keys]
+      properties:
+        seed: {type: string, description: "For random values. It is the same on every replay, and changes when the run continues as new."}
+        steps:
+          type: object
+          description: Those that have ended, by name and in no order. The function may not ask for all of them.
+          additionalProperties:
+            type: object
+            additionalProperties: true
+            properties:
+              result: {description: "Absent with an error, and for a sleep."}
+              error:
+                type: object
+                description: Under status 500 the step has had no effect.
+                additionalProperties: true
+                required: [status, code]
+                properties:
+                  status: {type: integer}
+                  code: {type: string}
+                  detail: {type: string}
+                  step: {type: integer, description: The one of a transaction that was rejected.}
+        keys: {type: object, additionalProperties: {type: string}, description: "The answers to the op key, by the step's name."}
+        undoing: {type: string, description: "Run the function to its end, add the op undoing, and then run the undo of this step."}
+        attempt:
+          type: object
+          description: In a turn of the kind step. Replay until the function issues this step, run only that, and reply as a service does.
+          additionalProperties: true
+          required: [step, key, number]
+          properties:
+            step: {type: string}
+            key: {type: string, description: The same on every attempt. Give it to the outside system as its idempotency key.}
+            number: {type: integer, minimum: 1}
+    Replay:
+      type: object
+      description: What the function has done from its start, and exactly one of waits, result, rejection, failure, continue and bug.
+      additionalProperties: false
+      required: [did]
+      properties:
+        did: {type: array, maxItems: 32000, items: {$ref: "#/components/schemas/Action"}}
+        waits: {type: boolean, description: The function needs an answer that the turn lacks. It is posted again with the answers to all of did.}
+        result: {$ref: "#/components/schemas/Any"}
+        rejection: {$ref: "#/components/schemas/Rejection"}
+        failure:
+          type: object
+          description: Fails the run, as a rejection does. Callers see the error of the step, or else 500.
+          additionalProperties: false
+          properties:
+            detail: {type: string, description: For the run's history.}
+            final: {type: boolean, description: Has no meaning here.}
+        step: {type: string, description: "With a rejection or a failure, the step whose error has led to it. An operator's retry runs that again."}
+        continue:
+          type: object
+          description: Starts the function anew with an empty journal. An undo cannot.
+          additionalProperties: false
+          properties:
+            input: {$ref: "#/components/schemas/Any"}
+        bug: {type: string, description: "Parks the run with this cause, until other code mends it."}
+    Unrecorded:
+      type: object
+      description: A reply to a turn of the kind step that does not end the step. It has one of these.
+      additionalProperties: false
+      minProperties: 1
+      maxProperties: 1
+      properties:
+        no_step: {type: boolean, enum: [true], description: "The replay did not come to the step, and nothing ran. The worker replays the run."}
+        bug: {type: string, description: "The step has run, and has no result to record. The run is parked until it is resumed."}
+    Action:
+      type: object
+      description: |
+        One thing that a function has done. A member that its op does not take is refused.
+
+        These issue a step and do not wait: run (timeout_ms, retry, limit); call (one of type, singleton, service and
+        workflow, with id, method and input; a workflow's method is a signal); transaction (steps); child (workflow, id,
+        input, detached); sleep (after_ms or at); timer (after_ms); await (signal, after_ms, last_chance); next (signal);
+        emit (event, data).
+
+        These are steps that the function waits for at once: first (of), whose result is the name of the step that ended
+        first; time, whose result is in RFC 3339; patched, whose result is a boolean.
+
+        These name an earlier step: get waits for it; undo says that it has an undo; key waits for its key; undoing begins its undo.
+      additionalProperties: false
+      required: [op, name]
+      properties:
+        op: {type: string, enum: [run, call, transaction, child, sleep, timer, await, next, emit, first, time, patched, get, undo, key, undoing]}
+        name: {$ref: "#/components/schemas/StepName"}
+        timeout_ms: {$ref: "#/components/schemas/Timeout"}
+        retry: {$ref: "#/components/schemas/Retry"}
+        limit:
+          type: object
+          description: Counts the attempts against the limits of a service of the same manifest.
+          additionalProperties: false
+          required: [service]
+          properties:
+            service: {$ref: "#/components/schemas/Name"}
+            key: {type: string, description: "For its limits by key, none of which applies to an empty one."}
+        type: {$ref: "#/components/schemas/Name"}
+        singleton: {$ref: "#/components/schemas/Name"}
+        service: {$ref: "#/components/schemas/Name"}
+        workflow: {$ref: "#/components/schemas/Name"}
+        id: {type: string, description: A child without one has the step's key.}
+        method: {$ref: "#/components/schemas/Name"}
+        input: {$ref: "#/components/schemas/Any"}
+        steps: {type: array, items: {$ref: "#/components/schemas/Step"}, description: "With none or over 100, the step's error says so."}
+        detached: {type: boolean, description: The child goes on whatever becomes of its parent.}
+        after_ms: {$ref: "#/components/schemas/Millis"}
+        at: {type: string, format: date-time, description: Up to the year 9998.}
+        signal: {$ref: "#/components/schemas/Name"}
+        last_chance: {type: boolean, description: The run refuses the signal once this wait has ended.}
+        of: {type: array, minItems: 1, maxItems: 256, uniqueItems: true, items: {$ref: "#/components/schemas/StepName"}}
+        event: {$ref: "#/components/schemas/Name"}
         data: {$ref: "#/components/schemas/Any"}

@@ -14,6 +14,8 @@ const (
 	replyBudget, smallReply = 64 << 20, 256 << 10
 	// A schema is checked on a decoded copy, which can be some fifty times the input's size.
 	inputBudget, smallInput = 4 << 20, 16 << 10
+	// A journal is copied twice as it is posted.
+	journalBudget, smallJournal = 64 << 20, 256 << 10
 )
 
 var errInputs = call.Errorf(call.CodeBusy, "the worker is checking too many large inputs for this type's endpoint; slow down and try again")

@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"cmp"
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
@@ -31,23 +30,6 @@ type timerSpec struct {
 	FromCaller bool `json:"from_caller"`
 }
 
-type sendSpec struct {
-	Type      string         `json:"type"`
-	Singleton string         `json:"singleton"`
-	Service   string         `json:"service"`
-	ID        string         `json:"id"`
-	Method    string         `json:"method"`
-	Input     jsontext.Value `json:"input"`
-	deliverySpec
-}
-
-// deliverySpec is what a send and a transaction have in common.
-type deliverySpec struct {
-	Delay   int64   `json:"delay_ms"`
-	ReplyTo string  `json:"reply_to"`
-	Name    *string `json:"name"`
-}
-
 type eventSpec struct {
 	Name string         `json:"name"`
 	Data jsontext.Value `json:"data"`
@@ -66,8 +48,8 @@ type effector interface {
 	ExpireAt(time.Time)
 }
 
-// apply hands the reply's effects to a turn, which an error then fails as a whole.
-func (r *reply) apply(t effector, typ *typeSpec) error {
+// apply hands the reply's effects to the turn of the entity with an id, which an error then fails as a whole.
+func (r *reply) apply(t effector, typ *typeSpec, id string) error {
 	for _, name := range r.CancelTimers {
 		t.CancelTimer(name)
 	}
@@ -84,7 +66,7 @@ func (r *reply) apply(t effector, typ *typeSpec) error {
 		t.CancelSend(name)
 	}
 	for i, spec := range r.Sends {
-		m, err := spec.message(typ)
+		m, err := spec.message(typ, id)
 		if err != nil {
 			return fmt.Errorf("sends[%d]: %w", i, err)
 		}
@@ -200,46 +182,4 @@ func (s timerSpec) expression() (string, error) {
 		return "", &call.Error{Status: http.StatusBadRequest, Code: "invalid_schedule", Detail: cause, Rejected: true}
 	}
 	return "", errors.New(cause)
-}
-
-func (s sendSpec) message(typ *typeSpec) (*record.Message, error) {
-	to := record.Address{Type: cmp.Or(s.Type, s.Singleton, s.Service), ID: s.ID, Singleton: s.Singleton != "", Service: s.Service != ""}
-	switch {
-	case count(s.Type != "", to.Singleton, to.Service) != 1:
-		return nil, errors.New("give it exactly one of type, singleton and service")
-	case !call.ValidName(to.Type) || !call.ValidName(s.Method):
-		return nil, fmt.Errorf("the names of its receiver and its method must match %s", call.NamePattern)
-	case to.Singleton && s.ID != "":
-		return nil, errors.New("a singleton has no id")
-	}
-	// Such a send could never be delivered, and would hold up those behind it.
-	if !to.Service && to.Type == typ.Name {
-		if err := typ.checkCommand(s.Method); err != nil {
-			return nil, err
-		}
-	}
-	m, err := s.blank(typ)
-	if err == nil {
-		m.To, m.Method, m.Input = to, s.Method, orEmpty(s.Input)
-	}
-	return m, err
-}
-
-// blank returns a message that lacks its receiver, its method and its input.
-func (s deliverySpec) blank(typ *typeSpec) (*record.Message, error) {
-	if s.Name != nil && *s.Name == "" {
-		return nil, errors.New("its name is empty")
-	} else if s.Delay < 0 || s.Delay > maxMillis {
-		return nil, fmt.Errorf("delay_ms is from 0 to %d", int64(maxMillis))
-	}
-	if s.ReplyTo != "" {
-		if err := typ.checkCommand(s.ReplyTo); err != nil {
-			return nil, fmt.Errorf("reply_to: %w", err)
-		}
-	}
-	m := &record.Message{ReplyTo: s.ReplyTo}
-	if s.Name != nil {
-		m.Name = *s.Name
-	}
-	return m, nil
 }

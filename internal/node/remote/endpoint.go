@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
@@ -46,7 +48,11 @@ type endpoint struct {
 	warned              atomic.Int64 // the second of the last warning
 	// replies and inputs bound the large ones that are being read, and checked against a schema.
 	replies, inputs *budget
-	propagators     telemetry.Propagators
+	// journals and attempts bound the large journals that are being posted, to be replayed and to run a step.
+	journals, attempts *budget
+	// replaying and judging bound the turns of workflows and of their authorizations, which have no dispatcher of the endpoint's.
+	replaying, judging *semaphore.Weighted
+	propagators        telemetry.Propagators
 }
 
 func newEndpoint(index int, cfg config.Remote, maxStateBytes int64, log *slog.Logger) *endpoint {
@@ -57,6 +63,8 @@ func newEndpoint(index int, cfg config.Remote, maxStateBytes int64, log *slog.Lo
 		transports: newTransports(cfg.RemoteConcurrency, cfg.RemoteTimeout),
 		patient:    newTransports(cfg.RemoteConcurrency, call.MaxTimeout+overtime),
 		log:        log.With("endpoint", url), replies: newBudget(replyBudget, smallReply), inputs: newBudget(inputBudget, smallInput),
+		journals: newBudget(journalBudget, smallJournal), attempts: newBudget(journalBudget, smallJournal),
+		replaying: semaphore.NewWeighted(int64(cfg.RemoteConcurrency)), judging: semaphore.NewWeighted(int64(cfg.RemoteConcurrency)),
 		propagators: telemetry.ReadPropagators(),
 	}
 }

@@ -96,7 +96,7 @@ func (r *reply) finish(t *entity.Turn, spec *typeSpec, before []byte, terms term
 		}
 		t.Memo = memo
 	}
-	return after, r.apply(t, spec)
+	return after, r.apply(t, spec, t.ID)
 }
 
 // stateAfter returns the state that a reply leaves, or nil if a stored one stays. An absent entity gets

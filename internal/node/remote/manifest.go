@@ -1,4 +1,4 @@
-// Package remote hosts entity types, singletons and services whose handlers live
+// Package remote hosts entity types, singletons, services and workflows whose handlers live
 // behind HTTP endpoints. An endpoint only computes: it gets a state and an input,
 // and the worker commits its reply as it would a Go handler's. So whatever goes
 // wrong on the way, a turn can be given up with nothing changed.
@@ -24,7 +24,7 @@ const (
 	protocol = 1
 
 	maxManifestBytes = 1 << 20
-	maxDeclarations  = 128 // types, services and webhooks of one manifest
+	maxDeclarations  = 128 // types, services, webhooks and workflows of one manifest
 	maxMethods       = 256
 	maxEventHistory  = 16384
 	maxRoutees       = 1024
@@ -50,14 +50,19 @@ const (
 	kindWebhook        = "webhook"
 	kindIndex          = "index"
 	kindAuthorizeIndex = "authorize_index"
+
+	kindWorkflow          = "workflow"
+	kindStep              = "step"
+	kindAuthorizeWorkflow = "authorize_workflow"
 )
 
 // manifest is what an endpoint offers. It is not changed once parsed.
 type manifest struct {
-	Protocol int            `json:"protocol"`
-	Types    []*typeSpec    `json:"types"`
-	Services []*serviceSpec `json:"services"`
-	Webhooks []*webhookSpec `json:"webhooks"`
+	Protocol  int             `json:"protocol"`
+	Types     []*typeSpec     `json:"types"`
+	Services  []*serviceSpec  `json:"services"`
+	Webhooks  []*webhookSpec  `json:"webhooks"`
+	Workflows []*workflowSpec `json:"workflows"`
 
 	// digest is the same for manifests that differ only in spacing and in orders that have no meaning.
 	digest string
@@ -133,11 +138,11 @@ func parseManifest(data []byte) (*manifest, error) {
 	if err := json.Unmarshal(data, m, json.RejectUnknownMembers(true)); err != nil {
 		return nil, err
 	}
-	if len(m.Types)+len(m.Services)+len(m.Webhooks) > maxDeclarations {
-		return nil, fmt.Errorf("it has more than %d types, services and webhooks; spread them over several endpoints", maxDeclarations)
+	if len(m.Types)+len(m.Services)+len(m.Webhooks)+len(m.Workflows) > maxDeclarations {
+		return nil, fmt.Errorf("it has more than %d types, services, webhooks and workflows; spread them over several endpoints", maxDeclarations)
 	}
-	if slices.Contains(m.Types, nil) || slices.Contains(m.Services, nil) || slices.Contains(m.Webhooks, nil) {
-		return nil, errors.New("a type, a service or a webhook is null")
+	if slices.Contains(m.Types, nil) || slices.Contains(m.Services, nil) || slices.Contains(m.Webhooks, nil) || slices.Contains(m.Workflows, nil) {
+		return nil, errors.New("a type, a service, a webhook or a workflow is null")
 	}
 	for _, t := range m.Types {
 		if err := t.prepare(); err != nil {
@@ -152,6 +157,11 @@ func parseManifest(data []byte) (*manifest, error) {
 	for _, w := range m.Webhooks {
 		if err := w.check(); err != nil {
 			return nil, err
+		}
+	}
+	for _, w := range m.Workflows {
+		if err := w.prepare(); err != nil {
+			return nil, fmt.Errorf("workflow %.80q: %w", w.Name, err)
 		}
 	}
 	digest, err := digestOf(data)
@@ -174,6 +184,9 @@ func checkDistinct(manifests ...*manifest) error {
 		}
 		for _, w := range m.Webhooks {
 			names = append(names, "webhook "+w.Name)
+		}
+		for _, w := range m.Workflows {
+			names = append(names, "workflow "+w.Name)
 		}
 	}
 	slices.Sort(names)

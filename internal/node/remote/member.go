@@ -73,7 +73,7 @@ func (w *Worker) join(ctx context.Context, manifests []*manifest, predecessor *m
 	return m, nil
 }
 
-// addManifests adds the types and the pools of one manifest of each endpoint.
+// addManifests adds the types, the workflows and the pools of one manifest of each endpoint.
 func (w *Worker) addManifests(spec *worker.Spec, manifests []*manifest) (err error) {
 	for i, s := range w.sources {
 		for _, declared := range manifests[i].Types {
@@ -82,6 +82,15 @@ func (w *Worker) addManifests(spec *worker.Spec, manifests []*manifest) (err err
 				return err
 			}
 			spec.Types = append(spec.Types, t)
+		}
+		for _, declared := range manifests[i].Workflows {
+			hosted := s.workflow(declared, manifests[i].Services)
+			for _, t := range hosted.Types(nil) {
+				if _, err := worker.DescribeType(t); err != nil {
+					return err
+				}
+			}
+			spec.Workflows = append(spec.Workflows, hosted)
 		}
 		for _, declared := range manifests[i].Services {
 			pool := s.pool(declared)

@@ -44,6 +44,11 @@ func (h *handlerSpec) prepare(name string) (err error) {
 	if h.schema, err = prepareMethod(name, h.Input, h.Output); err != nil {
 		return err
 	}
+	return cmp.Or(h.preparePolicy(), h.prepareRejections())
+}
+
+// preparePolicy is the part that a workflow's step has too.
+func (h *handlerSpec) preparePolicy() (err error) {
 	if h.Timeout != nil {
 		if most := call.MaxTimeout.Milliseconds(); *h.Timeout < 1 || *h.Timeout > most {
 			return fmt.Errorf("timeout_ms is %d; make it 1 to %d", *h.Timeout, most)
@@ -55,7 +60,7 @@ func (h *handlerSpec) prepare(name string) (err error) {
 			return fmt.Errorf("its retry is not valid: %w", err)
 		}
 	}
-	return h.prepareRejections()
+	return nil
 }
 
 func (r *retrySpec) policy() (call.Retrying, error) {

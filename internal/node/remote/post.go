@@ -42,6 +42,10 @@ type turn struct {
 	LastKeys     map[string]uint64 `json:"last_keys,omitempty"`
 	Answers      []jsontext.Value  `json:"answers,omitempty"`
 
+	// These are only for a workflow.
+	Starter string     `json:"starter,omitempty"`
+	Run     *postedRun `json:"run,omitzero"`
+
 	Index   *queried         `json:"index,omitzero"`
 	Request *providerRequest `json:"request,omitzero"`
 }
@@ -83,7 +87,24 @@ func (e *endpoint) timeFor(ctx context.Context, own time.Duration) time.Duration
 
 // post runs a turn. A rejection, a pause, an outage and an unknown outcome come back as a
 // *call.Error. Any other error is a failure or nonsense, which the runtime logs and answers with a 500.
-func (e *endpoint) post(ctx context.Context, t turn, terms terms) (*reply, error) {
+func (e *endpoint) post(ctx context.Context, t turn, terms terms) (r *reply, err error) {
+	err = e.postFor(ctx, t, terms, func(data []byte) (err error) {
+		r, err = parseReply(data)
+		return err
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case r.Command != nil && t.Kind != kindWebhook:
+		return nil, errors.New("only a webhook's reply can have a command; use sends")
+	case len(r.Reads) > 0 && !terms.reads:
+		return nil, fmt.Errorf("a turn of the kind %s has no tables to read", t.Kind)
+	}
+	return r, nil
+}
+
+// postFor is post for a reply that parse reads.
+func (e *endpoint) postFor(ctx context.Context, t turn, terms terms, parse func([]byte) error) error {
 	req := request{
 		method: http.MethodPost, path: turnPath, header: http.Header{"Content-Type": {"application/json"}},
 		limit: e.replyLimit, timeout: e.timeFor(ctx, terms.timeout),
@@ -98,31 +119,22 @@ func (e *endpoint) post(ctx context.Context, t turn, terms terms) (*reply, error
 	var err error
 	// Neither a provider's headers nor an issuer's claims are held to strict JSON before they come here.
 	if req.body, err = json.Marshal(t, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)); err != nil {
-		return nil, fmt.Errorf("encode the turn: %w", err)
+		return fmt.Errorf("encode the turn: %w", err)
 	}
 	if terms.occupies && ctx.Err() == nil {
 		// Hanging up does not stop the handler, so the request outlasts its caller. The runtime answers for it meanwhile.
 		ctx = context.WithoutCancel(ctx)
 		req.overtime = cmp.Or(terms.timeout, e.timeout) - req.timeout + overtime
 	}
-	var r *reply
 	timeUp := time.Now().Add(req.timeout)
-	err = e.exchange(ctx, req, func(data []byte) (err error) {
-		r, err = parseReply(data)
-		return err
-	})
-	if err == nil && r.Command != nil && t.Kind != kindWebhook {
-		return nil, errors.New("only a webhook's reply can have a command; use sends")
-	} else if err == nil && len(r.Reads) > 0 && !terms.reads {
-		return nil, fmt.Errorf("a turn of the kind %s has no tables to read", t.Kind)
-	}
+	err = e.exchange(ctx, req, parse)
 	if err == nil || errors.As(err, new(*call.Error)) || errors.As(err, new(*failure)) {
-		return r, err
+		return err
 	}
 	if down, ok := errors.AsType[*outage](err); ok && down.running && terms.occupies {
 		pause.For(ctx, time.Until(timeUp)) // nothing will tell when the handler ends
 	}
-	return nil, e.unanswered(ctx, &t, terms, err)
+	return e.unanswered(ctx, &t, terms, err)
 }
 
 // repeatable is false where a caller must be told of doubt. An entity's turn and a webhook's have
@@ -153,6 +165,9 @@ func (e *endpoint) unanswered(ctx context.Context, t *turn, terms terms, err err
 		limit := "SHARDKEEL_REMOTE_TIMEOUT"
 		if terms.timeout > 0 {
 			limit = "the method's timeout_ms"
+			if t.Kind == kindStep {
+				limit = "the step's timeout_ms"
+			}
 		}
 		return call.Errorf(call.CodeHandlerFailed, "the remote endpoint of %q did not answer within %s", t.Type, limit)
 	}
@@ -161,6 +176,6 @@ func (e *endpoint) unanswered(ctx context.Context, t *turn, terms terms, err err
 	}
 	away := call.Errorf(call.CodeUnavailable, "the remote endpoint of %q %s, and nothing was changed; try again", t.Type, down.what)
 	away.Away = true
-	away.Acted = down.unsure && t.Kind == kindMessage // its sender only waits, but must not take it for one that never began
+	away.Acted = down.unsure && (t.Kind == kindMessage || t.Kind == kindStep) // its sender only waits, but must not take it for one that never began
 	return away
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 func withType(members string) string {
@@ -30,6 +31,10 @@ func declaring(what, elements string) string {
 
 func service(limits, members string) string {
 	return `{"protocol":1,"services":[{"name":"a","limits":{` + limits + `},"methods":{"m":{` + members + `}}}]}`
+}
+
+func flowWith(members string) string {
+	return `{"protocol":1,"workflows":[{"name":"w",` + members + `}]}`
 }
 
 func TestBadManifestsAreNamed(t *testing.T) {
@@ -70,6 +75,22 @@ func TestBadManifestsAreNamed(t *testing.T) {
 		{`{"protocol":1,"webhooks":[{"name":"a"},{"name":"a"}]}`, "webhook a is declared twice"},
 		{`{"protocol":1,"webhooks":[{"name":"a","max_bytes":-1}]}`, "limit of bytes"},
 		{`{"protocol":1,"webhooks":[{"name":"a","keep_keys_ms":18446744073710}]}`, "keep_keys_ms"},
+		{`{"protocol":1,"workflows":[null]}`, "null"},
+		{`{"protocol":1,"workflows":[{"name":"w.x"}]}`, "must match"},
+		{flowWith(`"public":true},{"name":"w"`), "workflow w is declared twice"},
+		{flowWith(`"authorise":true`), "authorise"},
+		{flowWith(`"signals":{"_kill":{}}`), `signal "_kill"`},
+		{flowWith(`"signals":{"start":{}}`), `signal "start"`},
+		{flowWith(`"signals":{"go":null}`), `signal "go"`},
+		{flowWith(`"signals":{"go":{"input":{"type":"int"}}}`), "its input"},
+		{flowWith(`"events":["status"]`), `event "status"`},
+		{flowWith(`"keep_ms":5`), "a second to ten years"},
+		{flowWith(`"keep_ms":18446744075710`), "keep_ms"},
+		{flowWith(`"steps_at_once":4097`), "steps at once"},
+		{flowWith(`"shards":16385`), "shards is"},
+		{flowWith(`"schedules":[{"name":"s","cron":"x"}]`), `schedule "s"`},
+		{flowWith(`"schedules":[{"name":"s","cron":"@daily","zone":"Mars"}]`), "unknown time zone"},
+		{flowWith(`"input":{"type":"integer"},"schedules":[{"name":"s","cron":"@daily","input":"a"}]`), "the input is refused"},
 		{declaring("tables", `null`), "a table is null"},
 		{declaring("tables", strings.Repeat("{},", maxTables)+"{}"), "65 tables"},
 		{declaring("tables", `{"name":"T","key":"string"}`), `table "T": the name must match`},
@@ -111,6 +132,10 @@ func TestOnlyOrdersWithAMeaningAreAChange(t *testing.T) {
 		{`{"protocol":1,"types":[@]}`, `{"name":"a",` + methods + `}`, `{"name":"b",` + methods + `}`, true},
 		{`{"protocol":1,"services":[@]}`, `{"name":"a","methods":{"m":{}}}`, `{"name":"b","methods":{"m":{}}}`, true},
 		{`{"protocol":1,"webhooks":[@]}`, `{"name":"a"}`, `{"name":"b"}`, true},
+		{`{"protocol":1,"workflows":[@]}`, `{"name":"a"}`, `{"name":"b"}`, true},
+		{flowWith(`"signals":{"go":{"input":{"required":[@]}}}`), `"x"`, `"y"`, true},
+		{flowWith(`"schedules":[@]`), `{"name":"a","cron":"@daily"}`, `{"name":"b","cron":"@daily"}`, true},
+		{flowWith(`"schedules":[{"name":"a","cron":"0 0 * * *","input":{"required":[@]}}]`), `"x"`, `"y"`, false},
 		{declaring("tables", "@"), `{"name":"a","key":"time"}`, `{"name":"b","key":"time"}`, true},
 		{declaring("indexes", "@"), `{"name":"a","key":"time"}`, `{"name":"a","key":"time","version":2}`, true},
 		{command(`"rejections":[@]`), `{"status":409,"code":"a"}`, `{"status":409,"code":"b"}`, true},
@@ -223,7 +248,8 @@ func (r *recorder) SetTimer(timer record.Timer) {
 }
 
 func (r *recorder) Send(m *record.Message, delay time.Duration) string {
-	r.note("send "+m.To.Type+" "+delay.String()+m.Name, m.Input, delay >= 0 && call.ValidName(m.To.Type) && (m.ReplyTo == "" || m.ReplyTo == "m"))
+	_, toRun := flow.Name(m.To.Type)
+	r.note("send "+m.To.Type+" "+delay.String()+m.Name, m.Input, delay >= 0 && (toRun || call.ValidName(m.To.Type)) && (m.ReplyTo == "" || m.ReplyTo == "m"))
 	return ""
 }
 
@@ -271,6 +297,14 @@ var replies = [][2]string{
 	{`{"result":1,"transactions":[{"steps":[{"type":"b","id":"1","method":"delete","input":1}]}]}`, "takes no input"},
 	{`{"result":1,"transactions":[{"steps":[{"type":"b","id":"1","method":"x","if_match":""}]}]}`, "if_match is empty"},
 	{`{"result":1,"transactions":[{"steps":[{"type":"b","id":"1","method":"x"}],"reply_to":"q"}]}`, "reply_to"},
+	{`{"result":1,"sends":[{"workflow":"w","id":"1","method":"start"},{"workflow":"w","id":"1","method":"cancel"}]}`, "send workflow.w 0s,send workflow.w 0s"},
+	{`{"result":1,"sends":[{"workflow":"w","id":"1","method":"_kill"}]}`, "must match"},
+	{`{"result":1,"sends":[{"type":"workflow.w","id":"1","method":"start"}]}`, "must match"},
+	{`{"result":1,"sends":[{"workflow":"w","id":"1","method":"go+start"}]}`, "must match"},
+	{`{"result":1,"sends":[{"workflow":"w","id":"1","method":"delete"}]}`, "a run takes"},
+	{`{"result":1,"sends":[{"workflow":"w","id":"1","method":"start","start":1}]}`, "only with a workflow's signal"},
+	{`{"result":1,"sends":[{"workflow":"w","id":"1","method":"go","on_end":"m"}]}`, "only with a workflow's start"},
+	{`{"result":1,"sends":[{"workflow":"w","id":"1","method":"start","on_end":"q"}]}`, "on_end: "},
 	{`{"result":1,"result":2}`, "duplicate"},
 	{`null`, "none of"},
 	{"{\"result\":\"\xff\"}", "UTF-8"},
@@ -303,7 +337,7 @@ func applyReply(t *testing.T, data []byte) (effects string, err error) {
 		turn.note("state", compact(r.State), true)
 	}
 	turn.effects = nil
-	err = r.apply(turn, &typeSpec{Name: "a", Events: []string{"e"}, Methods: map[string]*methodSpec{"m": {Kind: kindCommand}, "q": {Kind: kindQuery}}})
+	err = r.apply(turn, &typeSpec{Name: "a", Events: []string{"e"}, Methods: map[string]*methodSpec{"m": {Kind: kindCommand}, "q": {Kind: kindQuery}}}, "1")
 	return strings.Join(turn.effects, ","), err
 }
 

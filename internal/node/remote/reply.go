@@ -101,18 +101,26 @@ func decodeUpTo[T any](dec *jsontext.Decoder, l *[]T, limit int, beyond func() e
 	return err
 }
 
-// parseReply returns all but a result and reads as an error: a *call.Error, or one that holds a *failure.
-// It refuses unknown members, since a misspelt "sends" would commit a debit without its credit.
-func parseReply(data []byte) (*reply, error) {
-	r := new(reply)
+// decodeReply refuses unknown members, since a misspelt "sends" would commit a debit without its credit.
+func decodeReply(data []byte, into any) error {
 	err := scan(data, false)
 	if err == nil {
-		err = json.Unmarshal(data, r, json.RejectUnknownMembers(true))
+		err = json.Unmarshal(data, into, json.RejectUnknownMembers(true))
 	}
+	if err != nil {
+		return fmt.Errorf("read the endpoint's reply: %.400s", err.Error())
+	}
+	return nil
+}
+
+// parseReply returns all but a result and reads as an error: a *call.Error, or one that holds a *failure.
+func parseReply(data []byte) (*reply, error) {
+	r := new(reply)
+	err := decodeReply(data, r)
 	const outcomes = "result, reads, rejection, retry_after_ms and failure"
 	switch others := count(len(r.Reads) > 0, r.Rejection != nil, r.RetryAfter != nil, r.Failure != nil); {
 	case err != nil:
-		return nil, fmt.Errorf("read the endpoint's reply: %.400s", err.Error())
+		return nil, err
 	case others == 0 && len(r.Result) == 0:
 		return nil, errors.New("the endpoint's reply has none of " + outcomes)
 	case others == 0:

@@ -35,11 +35,9 @@ func (s transactionSpec) start(t effector, typ *typeSpec) error {
 	if err != nil {
 		return err
 	}
-	steps := make([]call.Step, len(s.Steps))
-	for i, spec := range s.Steps {
-		if steps[i], err = spec.step(typ); err != nil {
-			return fmt.Errorf("steps[%d]: %w", i, err)
-		}
+	steps, err := convertSteps(s.Steps, typ)
+	if err != nil {
+		return err
 	}
 	// It is told as the handler's failure, so it must not pass for a step of the transaction that the handler may be in.
 	if refusal := call.CheckSteps(steps); refusal != nil && refusal.Step != nil {
@@ -49,6 +47,17 @@ func (s transactionSpec) start(t effector, typ *typeSpec) error {
 	}
 	t.Transact(steps, m, millis(s.Delay))
 	return nil
+}
+
+// convertSteps knows the methods of one type, which may be a zero one.
+func convertSteps(specs []stepSpec, typ *typeSpec) (steps []call.Step, err error) {
+	steps = make([]call.Step, len(specs))
+	for i, spec := range specs {
+		if steps[i], err = spec.step(typ); err != nil {
+			return nil, fmt.Errorf("steps[%d]: %w", i, err)
+		}
+	}
+	return steps, nil
 }
 
 // step refuses what could never run, and would hold up the sends behind it.
