@@ -1,11 +1,12 @@
-"""Accounts that transfer money exactly once, with a ledger each, an index, and a service for the outside world."""
+"""Accounts that transfer money exactly once, with a ledger each, an index, a service and a workflow for the outside world."""
 
 import json
 import os
 import sys
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from shardkeel import Handlers, Index, Reject, Reply, Step, Table, Turn, server, verify_standard, webhook_body
+from workflows import Attempt, Flow, Signal, Workflow
 
 LIMIT = 1_000_000_000
 PAYMENTS_SECRET = os.environ.get("PAYMENTS_SECRET", "")
@@ -37,6 +38,34 @@ LINES = {"type": "array", "items": record(line=INTEGER, amount=INTEGER, balance=
 LEDGER = Table[int, Line]("ledger", "integer")
 BY_BALANCE = Index("by_balance", "integer", lambda _id, account: [(account["balance"], {})], public=True)
 
+
+def payout(w: Flow, order: Any) -> object:
+    """Wires money to another bank once that is approved. Unless it is wired, the account gets it back."""
+    account, money = order["account"], {"amount": order["amount"]}
+    w.call("debit", "withdraw", money, type="account", id=account).get()
+    w.undo("debit", lambda: w.call("refund", "deposit", money, type="account", id=account).get())
+    w.emit("held", "held", money)
+    if not w.wait("approval", "approve", seconds=24 * 3600, last_chance=True)["ok"]:
+        raise Reject(409, "refused", "the payout was not approved")
+    return w.run("wire", lambda attempt: wire(attempt, order), timeout=30, retry={"attempts": 10}).get()
+
+
+def wire(attempt: Attempt, order: Any) -> object:
+    # Outside I/O belongs here. It may repeat, so the other bank would get the attempt's key as its idempotency key.
+    log("a payout is wired", iban=order["iban"], amount=order["amount"], key=attempt.key)
+    return {"reference": attempt.key}
+
+
+PAYOUT = Workflow(
+    "payout",
+    payout,
+    public=True,
+    input=record(account=ID, amount=AMOUNT, iban=ID),
+    output=record(reference={"type": "string"}),
+    signals={"approve": Signal(public=True, input=record(ok={"type": "boolean"}))},
+    events=["held"],
+)
+
 MANIFEST = {
     "protocol": 1,
     "types": [
@@ -65,6 +94,7 @@ MANIFEST = {
         }
     ],
     "services": [{"name": "mail", "limits": {"per_second": 10}, "methods": {"bounced": {"input": record(account=ID), "timeout_ms": 30_000}}}],
+    "workflows": [PAYOUT],
     "webhooks": [{"name": "payments"}] if PAYMENTS_SECRET else [],
 }
 

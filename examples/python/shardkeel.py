@@ -32,7 +32,10 @@ class WebhookRequest(TypedDict):
 
 
 class Turn(TypedDict):
-    kind: Literal["command", "query", "view", "authorize", "message", "start", "stop", "migrate", "webhook", "index", "authorize_index"]
+    kind: Literal[
+        "command", "query", "view", "authorize", "message", "start", "stop", "migrate", "webhook", "index", "authorize_index",
+        "workflow", "step", "authorize_workflow",
+    ]
     type: str
     id: str
     method: str
@@ -50,6 +53,8 @@ class Turn(TypedDict):
     timer: NotRequired[Tick]
     request: NotRequired[WebhookRequest]
     index: NotRequired[Json]
+    starter: NotRequired[str]
+    run: NotRequired[Json]
     # A Table uses up the answers, raises the last keys, and notes its writes and its unanswered reads.
     answers: NotRequired[list[Json]]
     last_keys: NotRequired[dict[str, int]]
@@ -73,12 +78,15 @@ class Send(TypedDict):
     type: NotRequired[str]
     singleton: NotRequired[str]
     service: NotRequired[str]
+    workflow: NotRequired[str]
     id: NotRequired[str]
     method: str
     input: NotRequired[object]
     delay_ms: NotRequired[int]
     reply_to: NotRequired[str]
     name: NotRequired[str]
+    on_end: NotRequired[str]
+    start: NotRequired[object]
 
 
 class Step(TypedDict):
@@ -128,7 +136,7 @@ class Reply(TypedDict):
 class NoResult(Exception):
     """Ends a turn with a reply that changes nothing."""
 
-    reply: object
+    reply: Json
 
 
 class Reject(NoResult):
@@ -159,7 +167,8 @@ class _Unanswered(BaseException):
     """Ends a run that needs rows. The worker posts the turn again with them."""
 
 
-def _as_sent(value: object) -> Any:
+def as_sent(value: object) -> Any:
+    """Returns a copy of a value as the worker would give it back."""
     return json.loads(json.dumps(value, allow_nan=False))
 
 
@@ -199,7 +208,7 @@ class Table(Generic[K, V]):
 
     def put(self, turn: Turn, key: K, value: V, *, expire_at: str | None = None) -> None:
         """Sets a row. An expire_at, which is an RFC 3339 time or "never", takes the place of the table's ttl_ms."""
-        self._write(turn, self._op("put", key=key, expire_at=expire_at) | {"value": _as_sent(value)})
+        self._write(turn, self._op("put", key=key, expire_at=expire_at) | {"value": as_sent(value)})
         if isinstance(key, int):
             last_keys = turn.setdefault("last_keys", {})
             last_keys[self.name] = max(last_keys.get(self.name, 0), key)
@@ -217,7 +226,7 @@ class Table(Generic[K, V]):
         self._write(turn, self._op("clear"))
 
     def _op(self, op: str, **members: object) -> Json:
-        given = {name: _as_sent(member) for name, member in members.items() if member is not None}
+        given = {name: as_sent(member) for name, member in members.items() if member is not None}
         return {"op": op, "table": self.name, "row_version": self.row_version, "key_parts": self.declaration["key"], **given}
 
     def _write(self, turn: Turn, write: Json) -> None:
@@ -274,7 +283,7 @@ def published(manifest: Mapping[str, Any]) -> Json:
             declared["tables"] = [table.declaration for table in declared["tables"]]
         if "indexes" in declared:
             declared["indexes"] = [index.declaration for index in declared["indexes"] if index.listed]
-    return {**manifest, "types": types}
+    return {**manifest, "types": types, "workflows": [workflow.declaration for workflow in manifest.get("workflows", [])]}
 
 
 # By type and method. The other kinds of turn go to methods that no manifest can declare:
@@ -339,7 +348,7 @@ def encode(status: int, value: object) -> tuple[int, bytes]:
 
 
 def _indexed(indexes: list[Index], entity: str, state: object) -> list[Json]:
-    stored = _as_sent(state)  # so that the entries are those which a build would make
+    stored = as_sent(state)  # so that the entries are those which a build would make
     return [{**index.declaration, "entries": [{"key": k, "value": v} for k, v in index.entries(entity, stored)]} for index in indexes]
 
 
@@ -371,6 +380,9 @@ def _handle(indexes: list[Index], handlers: Handlers, turn: Turn) -> tuple[int, 
 
 
 def run(manifest: Mapping[str, Any], handlers: Handlers, turn: Turn) -> tuple[int, object]:
+    if turn["kind"] in ("workflow", "step", "authorize_workflow"):
+        hosts = [workflow for workflow in manifest.get("workflows", []) if workflow.declaration["name"] == turn["type"]]
+        return (200, hosts[0].answer(turn)) if hosts else (503, {"error": "no such workflow"})
     types = [t for t in manifest.get("types", []) if t["name"] == turn["type"]]
     if "state_version" in turn and [t.get("state_version", 1) for t in types] != [turn["state_version"]]:
         # The worker follows another copy's manifest, and would store the reply's state under that version.
