@@ -33,7 +33,7 @@ func (f *Flow) await(futures ...*Future) {
 		}
 		f.endReplay(true)
 		now, contended := time.Now(), f.host.contended.Load() > 0
-		if f.asking.Err() != nil || contended && now.Sub(f.began) >= quantum && !f.busy() {
+		if f.makesWay(now) {
 			f.halt()
 		}
 		f.planAttempts(now)
@@ -60,6 +60,11 @@ func (f *Flow) await(futures ...*Future) {
 		}
 		f.sleep(sooner(look, retry))
 	}
+}
+
+// makesWay reports whether the Flow should halt though the run has work to do.
+func (f *Flow) makesWay(now time.Time) bool {
+	return f.asking.Err() != nil || f.host.contended.Load() > 0 && now.Sub(f.began) >= quantum && !f.busy()
 }
 
 // rests reports whether the run has nothing to do for now, and if it has, when to ask again.

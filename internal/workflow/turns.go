@@ -24,6 +24,8 @@ const (
 	smallJournal = 32 << 10
 )
 
+var errMakeWay = call.Errorf(call.CodeBusy, "the run makes way")
+
 // commit is what follows from an act. err is set before done is closed.
 type commit struct {
 	applied bool
@@ -61,7 +63,8 @@ func (h *host) act(a entity.Act, handler actHandler) *commit {
 }
 
 // act asks for a turn until it is applied or has failed. It returns no commit and no error if the shard is leaving.
-func (f *Flow) act(reads bool, handler actHandler) (*commit, *call.Error) {
+// One that yields gives up with errMakeWay when it is refused, and a hand-off or other runs wait for this one.
+func (f *Flow) act(reads, yields bool, handler actHandler) (*commit, *call.Error) {
 	a := entity.Act{ID: f.id, Reads: reads}
 	if f.start != nil {
 		a.Trace, a.Baggage = telemetry.ReadOrigin(f.start.Trace), f.start.Baggage
@@ -77,6 +80,8 @@ func (f *Flow) act(reads bool, handler actHandler) (*commit, *call.Error) {
 		}
 		if backoff == nil {
 			backoff = new(pause.Doubling(firstPause, lastPause))
+		} else if yields && f.makesWay(time.Now()) {
+			return nil, errMakeWay
 		}
 		if f.host.working.Err() != nil || !pause.For(f.host.shard.Tenure(), backoff.NextBackOff()) {
 			return nil, nil
@@ -132,7 +137,7 @@ func (f *Flow) read() *news {
 	for {
 		var page *news
 		var next string
-		c, err := f.act(true, func(t *entity.Turn, stored []byte, applied func()) (_ []byte, err error) {
+		c, err := f.act(true, false, func(t *entity.Turn, stored []byte, applied func()) (_ []byte, err error) {
 			read, more := new(news), ""
 			if read.state, err = decodeState(stored); err == nil && read.state != nil {
 				read.entries, more, err = readJournal(t, read.state, after, pageEntries)
@@ -208,7 +213,8 @@ func (f *Flow) flush() {
 	}
 	b.Unpark = f.probation && !f.halting
 	var after *run.State
-	c, err := f.act(false, func(t *entity.Turn, stored []byte, applied func()) ([]byte, error) {
+	outcomes := run.Outcomes(b.Ops)
+	c, err := f.act(false, len(outcomes) < len(b.Ops), func(t *entity.Turn, stored []byte, applied func()) ([]byte, error) {
 		_, state, err := f.host.change(t, stored, func(r *run.Turn) *call.Error { return r.Apply(&b) }, func(n *news) {
 			after = n.state
 			applied()
@@ -224,6 +230,9 @@ func (f *Flow) flush() {
 		f.clearSuspects(c)
 	case err == nil || err.Rejected:
 		f.lose()
+	case err == errMakeWay:
+		f.halting, f.batch.Ops = true, outcomes
+		f.startAttempts(nil)
 	case len(b.Ops) == 0:
 		f.host.env.Log.Error("a workflow's run can neither go on nor be parked", "workflow", f.host.Name, "id", f.id, "error", err)
 		f.hopeless = true
@@ -231,7 +240,7 @@ func (f *Flow) flush() {
 	default:
 		f.halting, f.park = true, cmp.Or(b.Park, &flow.Park{Code: err.Code, ByCode: true, Detail: fmt.Sprint("its next steps cannot be stored: ", err.Detail)})
 		f.batch.Park = f.park
-		if outcomes := run.Outcomes(b.Ops); len(outcomes) < len(b.Ops) {
+		if len(outcomes) < len(b.Ops) {
 			f.batch.Ops = outcomes
 		}
 		f.startAttempts(nil)
