@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
 	"github.com/shardkeel/shardkeel/internal/workflow/run"
@@ -74,19 +75,35 @@ func role(s *flow.Step) string {
 // admit judges a step that the run does not have.
 func (f *Flow) admit(fut *Future) {
 	f.checkRoom(fut.Name)
+	// A cancel here would have the function return before it has named all that the run must undo.
+	fut.Firm = !fut.Kind.Waits() && fut.Kind != flow.KindChild && f.effectAhead()
 	if !f.behind() {
 		return
 	}
 	fut.Added = true
-	// A cancel here would have the function return before it has named all that the run must undo.
-	_, owes := f.unreachedUndo()
-	fut.Firm = owes && !fut.Kind.Waits()
+	if _, owes := f.unreachedUndo(); owes && !fut.Kind.Waits() {
+		fut.Firm = true
+	}
 	if _, again := f.journal.Again[fut.Name]; again {
 		return
 	} else if twin := f.twinOf(fut); twin != "" {
 		f.misfit(fut.Name, "new "+fut.Name, fmt.Sprintf(
 			"this step is new, and is the same as the run's step %q, which would so be done twice; give it that name again, or resume with force to do it", twin))
 	}
+}
+
+// effectAhead reports whether a step that the function has not come to may have had an effect. The run
+// may not know of its undo, which the function names only behind it. A step that the code has dropped looks the same.
+func (f *Flow) effectAhead() bool {
+	ahead := func(s *flow.Step) bool {
+		return s.N > f.reached && (s.Kind == flow.KindRun || s.Kind.Sends()) && s.Undoes == "" && !s.Cancelled && f.marks[s.Name] == nil
+	}
+	for _, recorded := range f.journal.Steps {
+		if ahead(recorded.Step) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(f.state.Open, func(o *run.Open) bool { return ahead(&o.Step) })
 }
 
 // twinOf returns a step ahead of the function that has sent the same message, or taken the same signal, under another name.
