@@ -150,11 +150,6 @@ func (w *workflow) change(t *entity.Turn, stored []byte, do func(*run.Turn) *cal
 	}
 	r.Settle(was)
 	s := r.State
-	if w.env.Broken != nil {
-		if err := s.Check(); err != nil {
-			w.env.Broken(fmt.Errorf("%s %q: %w", w.typ, t.ID, err))
-		}
-	}
 	if s.Alarm.IsZero() && !alarm.IsZero() {
 		t.CancelTimer(alarmName)
 	} else if !s.Alarm.Equal(alarm) {
@@ -166,6 +161,7 @@ func (w *workflow) change(t *entity.Turn, stored []byte, do func(*run.Turn) *cal
 	h, n := t.Companion().(*host), &news{state: s, entries: r.Appended, restart: r.Restart, probe: r.Probe}
 	t.Memo = s
 	t.OnApplied(func() {
+		w.check(t.ID, s)
 		w.count(t.ID, was, s)
 		h.hear(t.ID, n)
 		if heard != nil {
@@ -173,6 +169,15 @@ func (w *workflow) change(t *entity.Turn, stored []byte, do func(*run.Turn) *cal
 		}
 	})
 	return s, encode(s), nil
+}
+
+// check is only for a turn that is applied. One whose read of a signal has failed leaves a state that is dropped.
+func (w *workflow) check(id string, s *run.State) {
+	if w.env.Broken == nil {
+		return
+	} else if err := s.Check(); err != nil {
+		w.env.Broken(fmt.Errorf("%s %q: %w", w.typ, id, err))
+	}
 }
 
 // publish tells of a new status.
