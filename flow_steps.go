@@ -154,7 +154,7 @@ func GoRun[T any](w *Flow, step string, do func(ctx context.Context, a Attempt) 
 		}
 		result, err := form.codec.EncodeStored(&out)
 		if err != nil {
-			return nil, workflow.NewUnfit(fmt.Errorf("its result cannot be stored: %w", err))
+			return nil, workflow.Unfit(fmt.Errorf("its result cannot be stored: %w", err))
 		}
 		return result, nil
 	}}

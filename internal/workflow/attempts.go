@@ -51,11 +51,13 @@ type Attempt struct {
 	Logger func() *slog.Logger
 }
 
-// Unfit is an attempt's error for a result that cannot be recorded. The work is done, so the run is parked, and not failed.
-type Unfit struct{ error }
+type unfit struct {
+	error
+	code string
+}
 
-// NewUnfit returns an Unfit.
-func NewUnfit(err error) error { return Unfit{err} }
+// Unfit is an attempt's error for a result that cannot be recorded. The work is done, so the run is parked, and not failed.
+func Unfit(err error) error { return unfit{err, flow.ParkBug} }
 
 type phase uint8
 
@@ -230,9 +232,9 @@ func (f *Flow) attempted(e *ending) {
 	t.phase, t.grant, t.suspect, f.moved = resting, nil, t.suspect && e.unmade, time.Now()
 	own, _ := e.err.(*call.Error) //nolint:errorlint // one that is wrapped is about some other call
 	if tooLarge := run.CheckPayload("its result", e.result); e.err == nil && tooLarge != nil {
-		e.err = Unfit{errors.New(tooLarge.Detail)}
+		e.err = unfit{errors.New(tooLarge.Detail), flow.ParkTooLarge}
 	}
-	unfit, isUnfit := errors.AsType[Unfit](e.err)
+	why, isUnfit := errors.AsType[unfit](e.err)
 	switch {
 	case e.unmade || e.cut:
 		f.release(t, e.cut, 0)
@@ -243,7 +245,7 @@ func (f *Flow) attempted(e *ending) {
 		f.halting = true
 	case isUnfit:
 		f.release(t, true, 0)
-		f.halting, f.park = true, &flow.Park{Code: flow.ParkTooLarge, Step: t.Name, Detail: fmt.Sprintf("the step has run, but %v; mend that, and resume the run", unfit)}
+		f.halting, f.park = true, &flow.Park{Code: why.code, Step: t.Name, Detail: fmt.Sprintf("the step has run, but %v; mend that, and resume the run", why)}
 		f.batch.Park = f.park
 	case own != nil && own.Rejected:
 		f.endTask(t, nil, own.Cause(), "rejected")

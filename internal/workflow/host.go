@@ -134,7 +134,7 @@ func (h *host) release(f *Flow) {
 		case *grant:
 			m.giveBack()
 		case *ending:
-			m.grant.clear(false)
+			m.clear(false)
 		}
 	}
 	f.gone, f.mail = true, nil

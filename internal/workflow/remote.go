@@ -26,12 +26,12 @@ func (f *Flow) Unwinding() bool {
 	return unwinding
 }
 
-// Pause waits in memory, and meanwhile stores how the run's attempts end. It does not return if the run is killed or its shard is leaving.
+// Pause waits in memory, and meanwhile stores how the run's attempts end. It does not return if the run is killed or must make way.
 func (f *Flow) Pause(d time.Duration) {
 	f.enter()
 	for until := time.Now().Add(d); time.Now().Before(until); {
 		f.absorb()
-		f.halting = f.halting || f.asking.Err() != nil
+		f.halting = f.halting || f.makesWay(time.Now())
 		f.check()
 		// A turn would unpark a run on probation, before its code is known to fit.
 		if len(f.batch.Ops) > 0 && !f.probation {

@@ -284,7 +284,7 @@ func (f *Flow) learn(n *news) {
 	}
 	f.state = n.state
 	p := f.state.Park
-	f.halting = f.halting || n.restart || p != nil && !(f.probation && p.ByCode)
+	f.halting = f.halting || n.restart || p != nil && (!f.probation || !p.ByCode)
 	for _, entry := range n.entries {
 		if !entry.Kind.IsStep() {
 			continue

@@ -80,7 +80,7 @@ func (e *endpoint) attempt(ctx context.Context, s snapshot, a postedAttempt, ter
 	case unrecorded != nil:
 		return nil, unrecorded
 	case given(r.State) || r.hasEffects() || r.Command != nil || len(r.Reads) > 0:
-		return nil, workflow.NewUnfit(errors.New("its reply has a state, reads or effects, which a step cannot have"))
+		return nil, workflow.Unfit(errors.New("its reply has a state, reads or effects, which a step cannot have"))
 	}
 	return compact(r.Result), nil
 }
@@ -93,7 +93,7 @@ func parseUnrecorded(data []byte) error {
 	}
 	switch err := json.Unmarshal(data, &r, json.RejectUnknownMembers(true)); {
 	case err == nil && r.Bug != nil:
-		return workflow.NewUnfit(errors.New("the endpoint says: " + clip(*r.Bug)))
+		return workflow.Unfit(errors.New("the endpoint says: " + clip(*r.Bug)))
 	case err == nil && r.NoStep:
 		return workflow.ErrNotMade
 	}
