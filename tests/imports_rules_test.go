@@ -54,7 +54,7 @@ var mayImport = map[string]string{
 	"node/client":  "entity/dispatch membership process/certs process/config process/pause process/telemetry router shard storage storage/record storage/redis wire/admin wire/call wire/flow wire/key wire/link wire/openapi wire/webhook",
 	"node/gateway": "http http/auth node/client process/certs process/config process/pause process/telemetry wire/call",
 	"node/remote":  ". entity entity/dispatch entity/index entity/table node/worker process/config process/pause process/telemetry router router/throttle storage storage/record storage/redis wire/call wire/flow wire/key wire/webhook workflow workflow/run",
-	"node/worker":  "entity entity/dispatch entity/local entity/suspect membership node/client process/certs process/config process/guard process/memory process/pause process/telemetry router router/throttle shard storage storage/commit storage/record storage/redis tool/doctor wire/admin wire/call wire/link wire/openapi workflow",
+	"node/worker":  "entity entity/dispatch entity/local entity/suspect membership node/client process/certs process/config process/guard process/memory process/pause process/telemetry router router/throttle shard storage storage/commit storage/record storage/redis tool/doctor wire/admin wire/call wire/flow wire/link wire/openapi workflow",
 
 	"process/certs":     "",
 	"process/config":    "process/certs wire/call wire/codec",
@@ -93,7 +93,7 @@ var mayImport = map[string]string{
 	"wire/link/linkpb": "",
 	"wire/link/memnet": "wire/link wire/link/linkpb",
 	"wire/webhook":     "wire/call",
-	"wire/openapi":     "wire/call wire/key wire/webhook",
+	"wire/openapi":     "wire/call wire/flow wire/key wire/webhook",
 
 	"workflow":     "entity entity/dedupe entity/index entity/suspect entity/table entity/timers process/guard process/pause process/telemetry router/throttle storage/record wire/call wire/codec wire/flow wire/key workflow/run",
 	"workflow/run": "storage/record wire/call wire/flow",

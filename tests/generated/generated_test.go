@@ -39,6 +39,12 @@ singleton true
 service "hi"
 transaction 4611686018427387905 1 true
 step 1 negative_price
+start true
+signal done 4611686018427387905 ann
+run done
+late already_ended
+both bob
+null result done true
 `
 
 func run(t *testing.T, dir, program string, args ...string) string {
@@ -78,9 +84,9 @@ func TestGeneratedClients(t *testing.T) {
 
 	// The gateway is not restarted for the new type.
 	c.WorkerFrom(module + "/tests/generated/shopworker")
-	document := awaitDocument(t, g, "cart_add_line", "cart_count_mine", "shelf_query_sizes")
-	if strings.Contains(document, "cart_audit") || strings.Contains(document, "cart_query_secret") {
-		t.Error("the document has a method or an index that is not public")
+	document := awaitDocument(t, g, "cart_add_line", "cart_count_mine", "shelf_query_sizes", "cart_start_run", "anything_start_run")
+	if strings.Contains(document, "cart_audit") || strings.Contains(document, "cart_query_secret") || strings.Contains(document, "cart_signal_secret") {
+		t.Error("the document has a method, an index or a signal that is not public")
 	}
 	t.Run("lint", func(t *testing.T) {
 		if err := lint(t, document); err != nil {

@@ -7,6 +7,21 @@ import (
 	sk "github.com/shardkeel/shardkeel"
 )
 
+func TestTheDocumentHasPublicWorkflows(t *testing.T) {
+	type order struct {
+		Cents int64 `json:"cents"`
+	}
+	app, function := sk.NewApp(), func(*sk.Flow, order) (order, error) { return order{}, nil }
+	sk.Workflow[order, order]("refund", sk.Public).Handle(app, function)
+	nightly := sk.Workflow[order, order]("nightly")
+	nightly.Handle(app, function)
+	nightly.Schedule(app, "daily", sk.Cron("@daily"), order{})
+	document, err := app.OpenAPI()
+	if text := string(document); err != nil || !strings.Contains(text, `"RefundRunResult"`) || strings.Contains(text, "nightly") || strings.Contains(text, "workflow.refund") {
+		t.Errorf("the document must have the public workflow's own routes, and no more: %v", err)
+	}
+}
+
 func TestCollidingNamesAreRefusedBeforeConnecting(t *testing.T) {
 	type basketID string
 	basket, app := sk.Entity[basketID, sk.None]("basket"), sk.NewApp()

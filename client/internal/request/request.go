@@ -14,8 +14,8 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/idpath"
 )
 
-// beforeID matches what stands before an entity's id in a path of either API.
-var beforeID = regexp.MustCompile(`^\./v1/(entities/[^/]*|cluster/types/[^/]*/entities)/`)
+// beforeID matches what stands before the id of an entity or a run in a path of either API.
+var beforeID = regexp.MustCompile(`^\./v1/(entities/[^/]*|cluster/types/[^/]*/entities|workflows/[^/]*|cluster/workflows/[^/]*/runs)/`)
 
 // Resolve is server.Parse for a path such as ./v1/entities/cart/a%2Fb/add.
 // A segment that could lead to another resource, in Parse or in a proxy, is moved or refused.

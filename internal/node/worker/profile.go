@@ -11,6 +11,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 	"github.com/shardkeel/shardkeel/internal/wire/openapi"
 )
@@ -54,11 +55,13 @@ func (w *Worker) retryInterval(t *entity.Type) time.Duration {
 // DescribeType returns what a worker publishes of a type's public methods and indexes.
 func DescribeType(t *entity.Type) (record.API, error) {
 	d := openapi.Description{Family: openapi.Entity, Local: t.Shape.IsLocal(), Methods: map[string]openapi.Method{}}
-	if t.Shape == record.Singleton {
+	if _, is := flow.Name(t.Name); is {
+		d.Family = openapi.Workflow
+	} else if t.Shape == record.Singleton {
 		d.Family = openapi.Singleton
 	}
 	for name, m := range t.Methods {
-		if m.Public {
+		if m.Public && call.ValidName(name) {
 			rejections := m.Rejections
 			if refusal := m.Needs.Refusal(); refusal != nil {
 				rejections = append(slices.Clip(rejections), *refusal.Cause())
@@ -72,7 +75,7 @@ func DescribeType(t *entity.Type) (record.API, error) {
 		}
 	}
 	text, err := d.Encode()
-	if err != nil {
+	if err != nil && d.Family != openapi.Workflow { // a workflow that is too large is left to the untyped routes
 		return record.API{}, fmt.Errorf("type %q: %w", t.Name, err)
 	}
 	return record.NewAPI(text), nil

@@ -1,5 +1,5 @@
 // Package openapi builds the typed document: openapi.yaml with a path for each
-// public method and index.
+// public method, index, workflow and signal.
 //
 // A worker publishes a Description of each type and service. A gateway builds
 // the document from those of the cluster, and a worker from its own, with the
@@ -26,6 +26,7 @@ const (
 	Entity    Family = "entity"
 	Singleton Family = "singleton"
 	Service   Family = "service"
+	Workflow  Family = "workflow"
 )
 
 // Description is the public methods of a type or a service, and a type's public indexes,

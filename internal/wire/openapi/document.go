@@ -87,13 +87,9 @@ func (b *builder) addAll(all []Published) error {
 		if d.empty() || !call.ValidName(p.Name) {
 			continue
 		}
-		// A type and a service can have one name, and then share its tag.
-		if err := b.claims.take(fmt.Sprintf("the name %q", p.Name), []claim{{"group", pascal(p.Name)}}); err != nil {
+		if err := b.addTag(p.Name, d.Family); err != nil {
 			faults = append(faults, err)
 			continue
-		}
-		if !slices.ContainsFunc(b.tags, func(tag any) bool { return tagName(tag) == p.Name }) {
-			b.tags = append(b.tags, object{"name": p.Name, "description": fmt.Sprintf("The %s `%s`.", d.Family, p.Name)})
 		}
 		for _, name := range slices.Sorted(maps.Keys(d.Methods)) {
 			if op := b.operation(p.Name, d, name); op != nil {
@@ -105,6 +101,15 @@ func (b *builder) addAll(all []Published) error {
 		faults = append(faults, b.acceptIndexes(p, d.Indexes))
 	}
 	return errors.Join(faults...)
+}
+
+// addTag adds the tag of a name, which a type, a service and a workflow can share.
+func (b *builder) addTag(name string, f Family) error {
+	err := b.claims.take(fmt.Sprintf("the name %q", name), []claim{{"group", pascal(name)}})
+	if err == nil && !slices.ContainsFunc(b.tags, func(tag any) bool { return tagName(tag) == name }) {
+		b.tags = append(b.tags, object{"name": name, "description": fmt.Sprintf("The %s `%s`.", f, name)})
+	}
+	return err
 }
 
 // addYielding names what gives way to the users' names, and so comes after them all.
@@ -122,6 +127,7 @@ func (b *builder) addYielding(all []Published) {
 		b.addIndex(x)
 	}
 	b.addSteps()
+	b.addWorkflows(all)
 }
 
 // add puts an operation in the document whole, or not at all.
@@ -139,10 +145,14 @@ func (b *builder) add(holder string, op *operation) error {
 	for name, schema := range op.schemas {
 		at(b.doc, "components", "schemas")[name] = schema
 	}
-	paths := at(b.doc, "paths")
-	if paths[op.path] == nil {
-		paths[op.path] = object{}
-	}
-	at(paths, op.path)[op.verb] = op.body
+	b.place(op.path, op.verb, op.body)
 	return nil
+}
+
+func (b *builder) place(path, verb string, op object) {
+	paths := at(b.doc, "paths")
+	if paths[path] == nil {
+		paths[path] = object{}
+	}
+	at(paths, path)[verb] = op
 }

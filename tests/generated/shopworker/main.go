@@ -1,4 +1,4 @@
-// Command shopworker hosts a type with the shapes that client generators find hard.
+// Command shopworker hosts types and workflows with the shapes that client generators find hard.
 package main
 
 import (
@@ -84,6 +84,15 @@ var (
 	shelf = sk.Entity[shelfID, state]("shelf")
 	_     = sk.DefineCommand(shelf, "dust", sk.Bare(func(*sk.Turn, *state) error { return nil }))
 	_     = sk.Index(shelf, "sizes", func(shelfID, *state) []sk.Entry[int, []string] { return nil }, sk.Public)
+
+	// It has the name of a type.
+	buy     = sk.Workflow[line, line]("cart", sk.Public)
+	approve = sk.Signal[maker](buy, "approve", sk.Public)
+	_       = sk.Signal[sk.None](buy, "nudge", sk.Public)
+	_       = sk.Signal[sk.None](buy, "secret")
+	_       = sk.WorkflowEvent[line](buy, "packed")
+
+	anything = sk.Workflow[json.RawMessage, *maker]("anything", sk.Public)
 )
 
 func main() {
@@ -110,6 +119,12 @@ func main() {
 		})
 		audit.Handle(app, func(*sk.Turn, *state, sk.None) (sk.None, error) { return sk.None{}, nil })
 		view.Handle(app, func(_ *sk.Turn, s *state) (state, error) { return *s, nil })
+		buy.Handle(app, func(w *sk.Flow, in line) (line, error) {
+			by, err := approve.Await(w, "approval", time.Hour)
+			in.Maker = &by
+			return in, err
+		})
+		anything.Handle(app, func(*sk.Flow, json.RawMessage) (*maker, error) { return nil, nil })
 		return app.Run(ctx)
 	})
 }

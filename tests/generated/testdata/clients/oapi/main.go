@@ -75,4 +75,15 @@ func main() {
 	must(0, steps[1].FromCartAddLineStep(CartAddLineStep{Type: "cart", Id: id, Method: "add_line", Input: CartAddLineInput{Cents: -1}}))
 	problem := must(c.RunTransactionWithResponse(ctx, nil, Transaction{Steps: steps})).ApplicationproblemJSON4XX
 	fmt.Println("step", *problem.Step, problem.Code)
+
+	wait, bought := new("wait=30"), CartRunInput{Sku: "a", Cents: big}
+	fmt.Println("start", must(c.CartStartRunWithResponse(ctx, id, nil, bought)).JSON202.EndedAt == nil)
+	run := must(c.CartSignalApproveWithResponse(ctx, id, &CartSignalApproveParams{Prefer: wait}, CartSignalApproveInput{Name: "ann"})).JSON200
+	fmt.Println("signal", run.Status, run.Result.Cents, run.Result.Maker.Name)
+	fmt.Println("run", must(c.CartGetRunWithResponse(ctx, id, nil)).JSON200.Status)
+	fmt.Println("late", must(c.CartCancelRunWithResponse(ctx, id, nil)).ApplicationproblemJSON409.Code)
+	both := CartSignalApproveWithStart{Start: bought, Signal: CartSignalApproveInput{Name: "bob"}}
+	fmt.Println("both", must(c.CartSignalApproveOrStartWithResponse(ctx, id+"2", &CartSignalApproveOrStartParams{Prefer: wait}, both)).JSON200.Result.Maker.Name)
+	null := must(c.AnythingStartRunWithResponse(ctx, id, &AnythingStartRunParams{Prefer: wait}, []byte(`[1]`))).JSON200
+	fmt.Println("null result", null.Status, null.Result == nil)
 }

@@ -75,4 +75,17 @@ func main() {
 	steps[1] = step("add_line", &CartAddLineInput{Cents: -1})
 	problem := must(c.RunTransaction(ctx, &Transaction{Steps: steps}, RunTransactionParams{})).(*RejectedStatusCodeWithHeaders).Response
 	fmt.Println("step", problem.Step.Value, problem.Code)
+
+	wait, bought := NewOptString("wait=30"), CartRunInput{Sku: "a", Cents: big}
+	fmt.Println("start", !must(c.CartStartRun(ctx, &bought, CartStartRunParams{ID: id})).(*CartStartRunAcceptedHeaders).Response.EndedAt.Set)
+	run := must(c.CartSignalApprove(ctx, &CartSignalApproveInput{Name: "ann"}, CartSignalApproveParams{ID: id, Prefer: wait})).(*CartStartRunOKHeaders).Response
+	fmt.Println("signal", run.Status, run.Result.Value.Cents, run.Result.Value.Maker.Value.Name)
+	fmt.Println("run", must(c.CartGetRun(ctx, CartGetRunParams{ID: id})).(*CartRunStatusHeaders).Response.Status)
+	fmt.Println("late", must(c.CartCancelRun(ctx, CartCancelRunParams{ID: id})).(*RunConflictHeaders).Response.Code)
+	both := &CartSignalApproveWithStart{Start: bought, Signal: CartSignalApproveInput{Name: "bob"}}
+	run = must(c.CartSignalApproveOrStart(ctx, both, CartSignalApproveOrStartParams{ID: id + "2", Prefer: wait})).(*CartStartRunOKHeaders).Response
+	fmt.Println("both", run.Result.Value.Maker.Value.Name)
+	null := must(c.AnythingStartRun(ctx, []byte(`[1]`), AnythingStartRunParams{ID: id, Prefer: wait})).(*AnythingStartRunOKHeaders).Response
+	_, has := null.Result.Get()
+	fmt.Println("null result", null.Status, !has)
 }
