@@ -77,7 +77,7 @@ var mayImport = map[string]string{
 	"storage/redis":  "entity/cron process/certs process/config process/pause storage storage/record",
 
 	"tool/backup":   "storage/record storage/redis tool/doctor wire/call wire/flow",
-	"tool/cli":      "./client ./client/admin process/certs process/config process/pause wire/codec",
+	"tool/cli":      "./client ./client/admin process/certs process/config process/pause wire/call wire/codec wire/flow",
 	"tool/dev":      ". ./builtin node/gateway node/remote process/config process/pause process/telemetry storage/redis wire/admin",
 	"tool/doctor":   "process/certs process/config storage storage/record storage/redis wire/admin wire/call wire/link",
 	"tool/release":  "",

@@ -128,7 +128,7 @@ func (x *exchange) askRun(kind call.Kind, method string) *call.Error {
 	await := &follower.Status
 	await.Kind, await.Method, await.Input, await.Key, await.Deadline = call.Query, flow.Await, nil, call.Key{}, time.Time{}
 	if x.acted && !x.mayView(method) {
-		until = time.Time{}
+		seconds, until = 0, time.Time{}
 	}
 	last, err := follower.AwaitFrom(x.r.Context(), first, err, until, x.opts.Serving.Done())
 	if err != nil && !x.acted {

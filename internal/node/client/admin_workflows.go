@@ -41,8 +41,11 @@ func (c *Client) Workflows(ctx context.Context) (all []admin.Workflow, _ *call.E
 			if err == nil {
 				w.Runs[status], err = runs.Count(ctx)
 			}
-			if err != nil {
-				return nil, c.runsFailed(ctx, err)
+			if errors.Is(err, storage.ErrBuilding) {
+				clear(w.Runs) // the other workflows are still listed
+				break
+			} else if err != nil {
+				return nil, c.readFailed(ctx, err)
 			}
 		}
 		all = append(all, w)
@@ -75,7 +78,7 @@ type runCursor struct {
 	Workflow string `json:"w"`
 	Status   string `json:"s"`
 	After    string `json:"a"`
-	Reverse  bool   `json:"r,omitempty"`
+	Reverse  bool   `json:"r"`
 }
 
 // Runs reads a page of a workflow's runs from Redis. It needs no worker.

@@ -20,6 +20,8 @@ import (
 // maxInputBytes is the largest body that a gateway can be set to take.
 const maxInputBytes = 32 << 20
 
+const mediaType = "application/json"
+
 type callFlags struct {
 	singleton, service, query, async       bool
 	key, delay, role, routingKey, strategy string
@@ -40,7 +42,7 @@ func callCommand() *cobra.Command {
   shardkeel call document a put @a.json
   shardkeel call --singleton sequence next
   echo '"hi"' | shardkeel call --service echo say -`
-	cmd.ValidArgsFunction = complete(typeNames)
+	cmd.ValidArgsFunction = complete(callableNames)
 	flags := cmd.Flags()
 	flags.BoolVar(&f.singleton, "singleton", false, "call a singleton: NAME METHOD, with no id")
 	flags.BoolVar(&f.service, "service", false, "call a service: NAME METHOD, with no id")
@@ -80,15 +82,10 @@ func hasBadKey(cmd *cobra.Command, key string) bool {
 
 //nolint:bodyclose // answer closes it
 func (f *callFlags) run(ctx context.Context, c *conn, args []string) error {
-	var input []byte
-	var err error
-	if len(args) > f.names() {
-		input, err = readInput(ctx, c.in, args[f.names()])
-		if err != nil {
-			return usage(err, `Give JSON in single quotes, such as '{"by":2}', or @FILE, or - for standard input.`)
-		}
+	input, err := optionalInput(ctx, c, args[f.names():])
+	if err != nil {
+		return err
 	}
-	const mediaType = "application/json"
 	name, method, body := args[0], args[f.names()-1], bytes.NewReader(input)
 	var editors []client.RequestEditorFn
 	if f.query {
@@ -128,6 +125,18 @@ func (c *conn) keyedAnswer(resp *http.Response, err error) error {
 		c.note("This is the stored answer to an earlier call with the key.")
 	}
 	return c.answer(resp, err)
+}
+
+// optionalInput reads the input that the last argument gives, if there is one left.
+func optionalInput(ctx context.Context, c *conn, rest []string) ([]byte, error) {
+	if len(rest) == 0 {
+		return nil, nil
+	}
+	input, err := readInput(ctx, c.in, rest[0])
+	if err != nil {
+		return nil, usage(err, `Give JSON in single quotes, such as '{"by":2}', or @FILE, or - for standard input.`)
+	}
+	return input, nil
 }
 
 func readInput(ctx context.Context, stdin io.Reader, arg string) ([]byte, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shardkeel/shardkeel/client/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 // completeTimeout is as long as a shell may hang on a tab.
@@ -45,6 +46,30 @@ func typeNames(ctx context.Context, c *conn, _ []string) (names []string) {
 		names = append(names, t.Name)
 	}
 	return names
+}
+
+// callableNames leaves out the types that workflows are made of.
+func callableNames(ctx context.Context, c *conn, args []string) []string {
+	return slices.DeleteFunc(typeNames(ctx, c, args), flow.Own)
+}
+
+func workflowNames(ctx context.Context, c *conn, args []string) (names []string) {
+	for _, typ := range typeNames(ctx, c, args) {
+		if name, is := flow.Name(typ); is {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func signalNames(ctx context.Context, c *conn, args []string) []string {
+	list, _ := c.workflows(ctx)
+	for _, w := range list.Workflows {
+		if w.Name == args[0] {
+			return w.Signals
+		}
+	}
+	return nil
 }
 
 func indexNames(ctx context.Context, c *conn, args []string) (names []string) {

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,9 @@ const (
 	maxProblemBytes = 1 << 20
 	unknownAdvice   = "It may or may not have taken effect. Look before you repeat it; a call made with --key is safe to repeat."
 )
+
+// aboutWorkflows matches the paths of workflows, and those that take one's own type for an entity type.
+var aboutWorkflows = regexp.MustCompile(`/v1/((cluster/)?workflows/|(entities/workflow|singletons/schedule)\.)`)
 
 // conn is one command's clients and output.
 type conn struct {
@@ -125,6 +129,8 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 		f.exit, f.advice = exitUnreachable, `Nothing was changed. Try again, or look at "shardkeel status".`
 	case p.Code == "unauthenticated" || p.Code == "forbidden":
 		f.advice = "Set SHARDKEEL_TOKEN or SHARDKEEL_TOKEN_FILE to a key with the scope for this."
+	case (p.Code == "unknown_type" || p.Code == "unknown_method") && aboutWorkflows.MatchString(req.URL.Path):
+		f.advice = `"shardkeel workflows" lists the workflows and their signals, and "shardkeel run" reaches their runs. Its start and status need a public workflow.`
 	case p.Code == "unknown_type" && (strings.Contains(req.URL.Path, "/v1/cluster/") || strings.Contains(req.URL.Path, "/v1/indexes/")):
 		f.advice = `"shardkeel types" lists the types and the singletons.`
 	case (p.Code == "unknown_type" || p.Code == "unknown_method" || p.Code == "method_not_allowed") && p.Step != nil:

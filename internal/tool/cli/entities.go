@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shardkeel/shardkeel/client/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 // notEmpty catches a script's unset variable, which would address something else.
@@ -54,6 +55,9 @@ func typesCommand() *cobra.Command {
 				case m.Public && m.Kind == "query":
 					methods = append(methods, fmt.Sprintf("%s (query)", m.Name))
 				}
+			}
+			if flow.Own(t.Name) {
+				methods = []string{`(see "shardkeel workflows")`}
 			}
 			rows = append(rows, []any{t.Name, t.Shape, t.Shards, len(t.Hosts), strings.Join(methods, ", ")})
 		}

@@ -8,7 +8,12 @@ const maxPage = 1000
 // pages fetches until there are limit items or no more.
 func pages[T any](c *conn, limit uint, fetch func(cursor *string, size int) ([]T, *string, error)) ([]T, error) {
 	all, next, err := pagesFrom(nil, limit, fetch)
-	if next != nil {
+	// A fetch may give more than it was asked for.
+	over := limit > 0 && uint(len(all)) > limit
+	if over {
+		all = all[:limit]
+	}
+	if next != nil || over {
 		c.note("There may be more; --limit 0 lists all.")
 	}
 	return all, err

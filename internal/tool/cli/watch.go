@@ -13,6 +13,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/client"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 const (
@@ -29,7 +30,7 @@ type watcher struct {
 
 func watchCommand() *cobra.Command {
 	var w watcher
-	cmd := command("watch {TYPE ID | SINGLETON}", "Follow events, until Ctrl-C", entityOrSingleton, w.run)
+	cmd := command("watch {TYPE ID | SINGLETON | workflow.NAME ID}", "Follow events, until Ctrl-C", entityOrSingleton, w.run)
 	cmd.Flags().StringVar(&w.last, "after", "", "go on after the event with this id")
 	cmd.Flags().UintVar(&w.count, "count", 0, "stop after this many events")
 	cmd.ValidArgsFunction = complete(typeNames)
@@ -60,6 +61,8 @@ func (w *watcher) follow(ctx context.Context, c *conn, args []string) (done bool
 	params := client.StreamEventsParams{LastEventID: optional(w.last)}
 	if len(args) == 1 {
 		resp, err = c.stream.StreamSingletonEvents(ctx, args[0], (*client.StreamSingletonEventsParams)(&params))
+	} else if workflow, is := flow.Name(args[0]); is {
+		resp, err = c.stream.StreamRunEvents(ctx, workflow, args[1], (*client.StreamRunEventsParams)(&params))
 	} else {
 		resp, err = c.stream.StreamEvents(ctx, args[0], args[1], &params)
 	}

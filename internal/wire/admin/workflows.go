@@ -9,7 +9,7 @@ type Workflow struct {
 	// Hosts counts the live workers that have it.
 	Hosts   int      `json:"hosts"`
 	Signals []string `json:"signals"`
-	// Runs counts its runs, for every status.
+	// Runs counts its runs, for every status. It is empty while the list of runs is being built.
 	Runs map[string]int64 `json:"runs"`
 }
 
