@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -155,8 +156,8 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 
 	// A dialog tells of its closing a frame later, and only then does the page act.
 	b.await(`window.closings = 0, $('#confirm').addEventListener('close', () => closings++), true`)
-	// Past four links, Key and Drain. Enter alone cancels.
-	b.press(tab + tab + tab + tab + tab + tab + tab + enter)
+	// Past five links, Key and Drain. Enter alone cancels.
+	b.press(strings.Repeat(tab, 8) + enter)
 	b.sees("#confirm", "Down worker-0?")
 	b.photograph("confirm")
 	b.press(enter)

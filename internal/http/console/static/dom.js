@@ -20,6 +20,16 @@ export const time = (text) => new Date(text).toLocaleString();
 export const options = (names) => names.map((name) => el('option', { value: name }, name));
 export const link = (page, params) => `#${page}?${new URLSearchParams(params)}`;
 
+// runLink takes workflow/id.
+export function runLink(path, text = path) {
+  const [, workflow, id] = path.match(/^([^/]*)\/?(.*)$/s);
+  return el('a', { href: link('workflows', { workflow, id }) }, text);
+}
+
+// facts lists the named values, without the empty ones.
+export const facts = (named) => el('dl', { class: 'facts' },
+  ...Object.entries(named).filter(([, value]) => value).flatMap(([name, value]) => [el('dt', {}, name), el('dd', {}, value)]));
+
 export function table(heads, rows, whenEmpty) {
   if (!rows.length) return el('p', { class: 'quiet' }, whenEmpty);
   return el('div', { class: 'scroll' }, el('table', {},

@@ -1,6 +1,6 @@
 // One entity or singleton: what is stored of it, its tables and index entries, its methods and its events.
 import { getExact, parseExact, path, poll, request } from './api.js';
-import { attempt, card, el, field, options, problemLine, quiet, show, table, time } from './dom.js';
+import { attempt, card, el, field, options, problemLine, quiet, runLink, show, table, time } from './dom.js';
 import { events } from './events.js';
 import { indexEntries } from './indexes.js';
 import { owner } from './owners.js';
@@ -73,7 +73,9 @@ export function entity(signal, type, id) {
     rows.update(found?.tables ?? []);
     entries.update(found?.index_entries ?? []);
   });
-  return [
-    card(single ? type.name : `${type.name} / ${id}`, box), rows.node, entries.node, caller(signal, type, url), events(signal, url('/_events')),
-  ];
+  const [, workflow] = type.name.match(/^(?:workflow|schedule)\.(.*)/) ?? [];
+  const reach = workflow
+    ? [card('Workflow', runLink(`${workflow}/${single ? '' : id}`, `This is a part of the workflow ${workflow}.`))]
+    : [caller(signal, type, url), events(signal, url('/_events'))];
+  return [card(single ? type.name : `${type.name} / ${id}`, box), rows.node, entries.node, ...reach];
 }

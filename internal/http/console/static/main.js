@@ -4,8 +4,9 @@ import { deadLetters } from './dead-letters.js';
 import { entities } from './entities.js';
 import { messages } from './messages.js';
 import { overview } from './overview.js';
+import { workflows } from './workflows.js';
 
-const pages = new Map([['#overview', overview], ['#entities', entities], ['#messages', messages], ['#dead-letters', deadLetters]]);
+const pages = new Map([['#overview', overview], ['#entities', entities], ['#workflows', workflows], ['#messages', messages], ['#dead-letters', deadLetters]]);
 const main = document.querySelector('main');
 let leaving;
 
