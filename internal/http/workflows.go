@@ -134,7 +134,7 @@ func (x *exchange) askRun(kind call.Kind, method string) *call.Error {
 	if err != nil && !x.acted {
 		return err
 	} else if err != nil {
-		last = first // the command has taken effect, whatever has become of the wait
+		last, seconds = first, 0 // the command has taken effect, whatever has become of the wait
 	}
 	return x.writeRun(last.Body, seconds)
 }

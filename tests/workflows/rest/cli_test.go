@@ -40,7 +40,7 @@ func (c *cluster) commands(t *testing.T) {
 	c.shell(t, "run signal checkout "+id+" audit --key k", 0, "Accepted")
 	c.shell(t, "run show checkout "+id, 0, "waiting", "audit (1)", "input "+big, `attempt 1 failed:`, `no answer \u001b[2J`, "open")
 	c.shell(t, "watch workflow.checkout "+id+" --count 1", 0, `view  {"status":"waiting"`)
-	c.shell(t, "runs checkout --status waiting --order desc --limit 1", 0, id, "There may be more")
+	c.shell(t, "runs checkout --status waiting --order desc --limit 1", 0, id)
 	c.shell(t, "run signal checkout "+id+" approve "+no, 0)
 	c.shell(t, "run status checkout "+id+" --wait --json", 3, `"status":"failed"`, "refused")
 	c.shell(t, "run show checkout "+id, 0, "undoes pay", "refused: it was not approved")

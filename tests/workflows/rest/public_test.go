@@ -202,9 +202,7 @@ func (c *cluster) noOtherWay(t *testing.T) {
 	c.AdminAPI.Do("POST", entity+"/cancel", "").WantRefusal(t, 404, "unknown_type")
 	for _, method := range []string{"cancel", "view", "nudge"} {
 		steps := []string{`{"type":"till","id":"n2","method":"add","input":1}`, `{"type":"workflow.checkout","id":"n","method":"` + method + `"}`}
-		if r := c.Transact(steps); r.Status/100 != 4 {
-			t.Errorf("a transaction has reached the run: %v", r)
-		}
+		c.Transact(steps).WantRefusal(t, 404, "unknown_type").WantStep(t, 1)
 	}
 	if h := c.awaitApproval(t, "n"); h.Cancelling || len(h.Unread) > 0 {
 		t.Errorf("the run has changed: %+v", h)
