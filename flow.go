@@ -49,6 +49,10 @@ func (w *Flow) KeyOf(step string) string { return w.inner.KeyOf(step) }
 // before the code had it, and a run keeps its answer. Use it to put a change only into the runs that are early enough for it.
 func (w *Flow) Patched(step string) bool { return w.inner.Patched(step) }
 
+// Dropped stands where a deploy has removed a step that had no undo. A run that was in that very step can then fail
+// or be cancelled by itself. Without it such a run is parked, since the step might only lie further on.
+func (w *Flow) Dropped(step string) { w.inner.Dropped(step) }
+
 // Sleep waits for a time, during which the run takes no memory. Its error is [ErrCancelled].
 func (w *Flow) Sleep(step string, d time.Duration) error {
 	_, err := future(w, workflow.Step{Name: step, Kind: flow.KindSleep, After: &d}, nothing).Get()

@@ -1314,6 +1314,12 @@ components:
           description: Left out where it is large.
           x-go-type: json.RawMessage
           x-go-type-skip-optional-pointer: true
+        ended_after:
+          description: The last `n` that had begun when the step ended, if that is not its own.
+          type: integer
+        took_place:
+          description: A child has run, or a call has had its effect, whatever the error.
+          type: boolean
         input_bytes:
           description: The size of an input that is left out.
           minimum: 0

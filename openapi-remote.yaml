@@ -648,11 +648,12 @@ components:
         These are steps that the function waits for at once: first (of), whose result is the name of the step that ended
         first; time, whose result is in RFC 3339; patched, whose result is a boolean.
 
-        These name an earlier step: get waits for it; undo says that it has an undo; key waits for its key; undoing begins its undo.
+        These name an earlier step: get waits for it; undo says that it has an undo; key waits for its key; undoing begins its undo;
+        dropped says that the code no longer has it.
       additionalProperties: false
       required: [op, name]
       properties:
-        op: {type: string, enum: [run, call, transaction, child, sleep, timer, await, next, emit, first, time, patched, get, undo, key, undoing]}
+        op: {type: string, enum: [run, call, transaction, child, sleep, timer, await, next, emit, first, time, patched, dropped, get, undo, key, undoing]}
         name: {$ref: "#/components/schemas/StepName"}
         timeout_ms: {$ref: "#/components/schemas/Timeout"}
         retry: {$ref: "#/components/schemas/Retry"}

@@ -855,8 +855,11 @@ type RunStep struct {
 	Cancelled *bool `json:"cancelled,omitempty"`
 
 	// DueAt When a wait ends at the latest, or when the next attempt is made.
-	DueAt   *time.Time `json:"due_at,omitempty"`
-	EndedAt *time.Time `json:"ended_at,omitempty"`
+	DueAt *time.Time `json:"due_at,omitempty"`
+
+	// EndedAfter The last `n` that had begun when the step ended, if that is not its own.
+	EndedAfter *int       `json:"ended_after,omitempty"`
+	EndedAt    *time.Time `json:"ended_at,omitempty"`
 
 	// Error The last answer that a message got.
 	Error *Cause `json:"error,omitempty"`
@@ -888,6 +891,9 @@ type RunStep struct {
 
 	// Target Whom a message goes to, a child as `workflow/id`, or the name of a signal or an event.
 	Target *string `json:"target,omitempty"`
+
+	// TookPlace A child has run, or a call has had its effect, whatever the error.
+	TookPlace *bool `json:"took_place,omitempty"`
 
 	// Undoes The step whose undo this is a part of.
 	Undoes *string `json:"undoes,omitempty"`

@@ -213,6 +213,10 @@ class Flow:
         self._issue("patched", step)
         return bool(self._known("steps", step)["result"])
 
+    def dropped(self, step: str) -> None:
+        """Stands where a deploy has removed a step that had no undo, for the runs that were in that very step."""
+        self._do("dropped", step)
+
     def emit(self, step: str, event: str, data: object = None) -> None:
         """Adds one of the workflow's events to the run's stream, once."""
         self._issue("emit", step, event=event, data=data)

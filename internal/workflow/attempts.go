@@ -139,7 +139,7 @@ func (f *Flow) planAttempts(now time.Time) {
 
 func (f *Flow) claim(g *grant) {
 	g.task.phase, g.task.grant = claimed, g
-	f.add(run.Attempt(g.task.Name), 0)
+	f.add(run.Attempt(g.task.Name))
 }
 
 // startAttempts starts those that have been claimed and are allowed, and gives up the others' room.
@@ -268,7 +268,7 @@ func (t *task) since(f *Flow) time.Duration {
 
 func (f *Flow) release(t *task, acted bool, pause time.Duration) {
 	t.putOff(pause)
-	f.add(run.Released{Step: t.Name, Acted: acted, Due: t.due}, 0)
+	f.add(run.Released{Step: t.Name, Acted: acted, Due: t.due})
 }
 
 func (t *task) putOff(pause time.Duration) {
@@ -293,7 +293,7 @@ func (f *Flow) failed(t *task, began time.Time, err error, pauses bool) {
 	}
 	f.host.env.Telemetry.Attempt(f.host.typ, "retried")
 	t.putOff(pause)
-	f.add(run.Failed{Step: t.Name, Detail: err.Error(), Due: t.due}, 0)
+	f.add(run.Failed{Step: t.Name, Detail: err.Error(), Due: t.due})
 }
 
 // endTask lets the function go on at once. Whatever it does next is stored behind this.
@@ -302,7 +302,7 @@ func (f *Flow) endTask(t *task, result []byte, failure *call.Cause, event string
 		failure.Detail = run.Clip(failure.Detail, run.MaxDetail)
 	}
 	f.host.env.Telemetry.Attempt(f.host.typ, event)
-	f.add(run.Ended{Step: t.Name, Result: result, Error: failure}, len(result))
+	f.add(run.Ended{Step: t.Name, Result: result, Error: failure})
 	f.resolve(t.Future, f.journal.Ordered(&flow.Step{Name: t.Name, Kind: flow.KindRun, Result: result, Error: failure}))
 }
 

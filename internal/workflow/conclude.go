@@ -25,25 +25,32 @@ func (f *Flow) Undo(step string, function Function) {
 	}
 	m.undone, f.undos = true, append(f.undos, undo{step, function})
 	if _, noted := f.journal.Undos[step]; !noted {
-		f.add(run.Record{Name: step, Kind: flow.KindUndo}, 0)
+		f.add(run.Record{Name: step, Kind: flow.KindUndo})
 	}
 	f.leave()
 }
 
 // conclude follows the function's return, and halts the Flow.
 func (f *Flow) conclude(out Outcome) {
-	var last run.Op = run.End{Result: out.Result}
-	if ending := f.endingOf(out); ending != nil {
-		f.unwind(ending)
-	} else if err := run.CheckPayload("what the function has returned", out.Result); err != nil {
-		f.fault(flow.Park{Code: flow.ParkTooLarge, Detail: err.Detail, ByCode: true})
-	} else {
+	ending := f.endingOf(out)
+	if ending == nil {
+		if err := run.CheckPayload("what the function has returned", out.Result); err != nil {
+			f.fault(flow.Park{Code: flow.ParkTooLarge, Detail: err.Detail, ByCode: true})
+		}
 		f.wind(nil)
-		if out.Continue {
-			last = run.Continue{Input: out.Result}
+		if f.cutShort && f.state.Cancel {
+			ending = &run.Ending{Status: flow.Cancelled} // a step that the function has not waited for is missing
 		}
 	}
-	f.add(last, 0)
+	switch {
+	case ending != nil:
+		f.unwind(ending)
+		f.add(run.End{})
+	case out.Continue:
+		f.add(run.Continue{Input: out.Result})
+	default:
+		f.add(run.End{Result: out.Result})
+	}
 	f.flush()
 	f.halt()
 }
@@ -76,6 +83,10 @@ func (f *Flow) unwind(ending *run.Ending) {
 	if step, found := f.unreachedUndo(); found {
 		f.misfit(step, undoWaiver(step), "the run must undo this step, and the code has returned without naming that undo; deploy code that does, or resume with force to leave the step as it is")
 	}
+	if step, found := f.unsettledAhead(); found && f.state.Ending == nil {
+		f.misfit(step, undoWaiver(step), "the run was in this step when its code changed, and the code has failed without coming to it, so any undo of it is not known; "+
+			"deploy code that comes to it or says that it is dropped, or resume with force to leave the step as it is")
+	}
 	f.wind(ending)
 	for _, u := range slices.Backward(f.undos) {
 		if f.journal.Undos[u.step] || f.journal.Waived[undoWaiver(u.step)] || f.marks[u.step].futile {
@@ -93,7 +104,7 @@ func (f *Flow) unwind(ending *run.Ending) {
 			f.fault(flow.Park{Code: flow.ParkUndoFailed, Step: u.step, Waiver: undoWaiver(u.step), Again: again, Detail: fmt.Sprintf(
 				"its undo returned: %s. A resume tries that again, and one with force leaves the step as it is", run.Clip(out.Cause, run.MaxDetail/2))})
 		}
-		f.add(run.Record{Name: u.step, Kind: flow.KindUndone}, 0)
+		f.add(run.Record{Name: u.step, Kind: flow.KindUndone})
 		f.spill()
 	}
 }
@@ -109,7 +120,7 @@ func (f *Flow) wind(ending *run.Ending) {
 	}
 	left := func(fut *Future) bool { return own(&fut.Open) && !fut.Kind.Waits() }
 	if ending != nil || len(w.Unknown)+len(f.pending) > 0 {
-		f.add(w, 0)
+		f.add(w)
 	}
 	// A message that the code no longer sends is on its way all the same.
 	for _, name := range w.Unknown {
@@ -117,6 +128,16 @@ func (f *Flow) wind(ending *run.Ending) {
 			f.marks[name], f.pending[name] = new(mark), &Future{Open: *o}
 			f.underWay++
 		}
+	}
+	for _, fut := range f.pending {
+		if fut.Kind.Waits() && !fut.Transient && own(&fut.Open) {
+			fut.Transient = true // it is no longer open, and an undo may yet wait for it
+			f.underWay--
+		}
+	}
+	if len(f.unended(func(fut *Future) bool { return fut.Detached })) > 0 {
+		f.flush() // a cancel may keep it from beginning
+		f.check()
 	}
 	for futures := f.unended(left); len(futures) > 0; futures = f.unended(left) {
 		f.await(futures...)

@@ -3,6 +3,7 @@ package workflow
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
 	"github.com/shardkeel/shardkeel/internal/workflow/run"
@@ -10,31 +11,109 @@ import (
 
 // These judge whether the code still fits what the run has recorded.
 
-// undoRoom is the part of a journal's limits that a run may pass them by, to be cancelled and undone.
-const undoRoom = 4
+const (
+	// undoRoom is the part of a journal's limits that a run may pass them by, to be cancelled and undone.
+	undoRoom = 4
+	// maxNames is how many of its steps' names a workflow remembers.
+	maxNames = 1024
+)
 
-func (f *Flow) findFrontier() {
-	note := func(s *flow.Step) {
-		if s.Undoes == "" && !s.Added {
-			f.frontier = max(f.frontier, s.N)
+// unasked yields the steps that the run has, and that the function has not asked for. Open is nil for one that has ended.
+func (f *Flow) unasked(yield func(*flow.Step, *run.Open) bool) {
+	for name, recorded := range f.journal.Steps {
+		if f.marks[name] == nil && !yield(recorded.Step, nil) {
+			return
 		}
 	}
-	for _, recorded := range f.journal.Steps {
-		note(recorded.Step)
-	}
 	for _, open := range f.state.Open {
-		note(&open.Step)
+		if f.marks[open.Name] == nil && !yield(&open.Step, open) {
+			return
+		}
 	}
+}
+
+// acted reports whether a step is a call, a child or a function that may have had an effect.
+func acted(s *flow.Step, open *run.Open) bool {
+	if s.Kind == flow.KindRun && open != nil {
+		return open.Running || open.Acted
+	}
+	return (s.Kind == flow.KindRun || s.Kind.Sends()) && !futile(s)
+}
+
+func (f *Flow) findFrontier() {
+	f.frontier, f.reached = map[string]int{}, map[string]int{}
+	last := f.journal.Returned
+	for s := range f.unasked {
+		if !s.Added {
+			f.frontier[s.Undoes] = max(f.frontier[s.Undoes], s.N)
+		}
+		if s.Undoes == "" {
+			last = max(last, s.N)
+		}
+	}
+	// A function names an undo only behind its step. So the run is sure to have heard of it only once a later step has begun.
+	for s, open := range f.unasked {
+		passed := max(f.frontier[""], f.journal.Returned)
+		if s.Added {
+			passed = last
+		}
+		if s.Undoes == "" && acted(s, open) && (open != nil || passed <= max(s.N, s.EndedAfter)) {
+			f.unsettled = append(f.unsettled, s.Name)
+		}
+	}
+	slices.Sort(f.unsettled)
+}
+
+// unsettledAhead returns a step that may have had an effect, and whose undo the function may have yet to name. Or the code has dropped it.
+func (f *Flow) unsettledAhead() (step string, found bool) {
+	for _, name := range f.unsettled {
+		recorded := f.journal.Steps[name]
+		if f.marks[name] == nil && !f.dropped[name] && !f.journal.Waived[undoWaiver(name)] && (recorded == nil || !futile(recorded.Step)) {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+// Dropped says that the code once had a step here, with no undo.
+func (f *Flow) Dropped(step string) {
+	f.enter()
+	if f.dropped == nil {
+		f.dropped = map[string]bool{}
+	}
+	f.dropped[step] = true
+	if recorded := f.journal.Steps[step]; recorded != nil {
+		f.reach(recorded.Step)
+	} else if open := f.state.Find(step); open != nil {
+		f.reach(&open.Step)
+	}
+	f.leave()
+}
+
+// noteName remembers that this worker's code has a step. That of another program can change at any time.
+func (f *Flow) noteName(fut *Future) {
+	if f.host == nil || f.elsewhere || fut.Kind.Waits() || f.host.named.Load() >= maxNames {
+		return
+	} else if _, known := f.host.names.LoadOrStore(fut.Name, nil); !known {
+		f.host.named.Add(1)
+	}
+}
+
+func (f *Flow) codeHas(step string) (known bool) {
+	if f.host != nil {
+		_, known = f.host.names.Load(step)
+	}
+	return known
 }
 
 func (f *Flow) reach(s *flow.Step) {
-	if s.Undoes == "" && !s.Added {
-		f.reached = max(f.reached, s.N)
+	if !s.Added {
+		f.reached[s.Undoes] = max(f.reached[s.Undoes], s.N)
 	}
 }
 
-// behind reports whether the run has recorded steps that lie beyond where the function is now.
-func (f *Flow) behind() bool { return f.undoing == "" && f.reached < f.frontier }
+// behind reports whether the run has recorded steps that lie beyond where the function, or its undo, is now.
+func (f *Flow) behind() bool { return f.reached[f.undoing] < f.frontier[f.undoing] }
 
 // misfit parks the run, unless an operator has overruled the objection. One with no waiver cannot be.
 func (f *Flow) misfit(step, waiver, detail string) {
@@ -75,52 +154,41 @@ func role(s *flow.Step) string {
 // admit judges a step that the run does not have.
 func (f *Flow) admit(fut *Future) {
 	f.checkRoom(fut.Name)
-	// A cancel here would have the function return before it has named all that the run must undo.
-	fut.Firm = !fut.Kind.Waits() && fut.Kind != flow.KindChild && f.effectAhead()
-	if !f.behind() {
-		return
-	}
-	fut.Added = true
-	if _, owes := f.unreachedUndo(); owes && !fut.Kind.Waits() {
-		fut.Firm = true
-	}
-	if _, again := f.journal.Again[fut.Name]; again {
-		return
-	} else if twin := f.twinOf(fut); twin != "" {
-		f.misfit(fut.Name, "new "+fut.Name, fmt.Sprintf(
+	fut.Added = f.behind()
+	_, again := f.journal.Again[fut.Name]
+	if twin := f.twinOf(fut); twin != "" && !again {
+		f.misfit(fut.Name, twinWaiver(twin), fmt.Sprintf(
 			"this step is new, and is the same as the run's step %q, which would so be done twice; give it that name again, or resume with force to do it", twin))
 	}
+	if f.undoing != "" || fut.Kind.Waits() {
+		return
+	}
+	// A cancel here would have the function return before it has named all that the run must undo. But if
+	// the step ahead is one that the code has dropped, the function would never stop.
+	_, owes := f.unreachedUndo()
+	ahead, unsure := f.unsettledAhead()
+	fut.Firm = owes && fut.Added || unsure
+	if unsure && !owes && f.state.Cancel && !again && !f.codeHas(ahead) {
+		f.fault(flow.Park{Code: flow.ParkMisfit, Step: fut.Name, ByCode: true, Waiver: undoWaiver(ahead), Again: []string{fut.Name}, Detail: fmt.Sprintf(
+			"the run was cancelled in the step %q, and the code makes this one first. If it still has that step, resume the run, to make this one and go on to that undo. "+
+				"If it has dropped that step, resume with force", ahead)})
+	}
 }
 
-// effectAhead reports whether a step that the function has not come to may have had an effect. The run
-// may not know of its undo, which the function names only behind it. A step that the code has dropped looks the same.
-func (f *Flow) effectAhead() bool {
-	ahead := func(s *flow.Step) bool {
-		return s.N > f.reached && (s.Kind == flow.KindRun || s.Kind.Sends()) && s.Undoes == "" && !s.Cancelled && f.marks[s.Name] == nil
-	}
-	for _, recorded := range f.journal.Steps {
-		if ahead(recorded.Step) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(f.state.Open, func(o *run.Open) bool { return ahead(&o.Step) })
-}
+func twinWaiver(step string) string { return "twin " + step }
 
-// twinOf returns a step ahead of the function that has sent the same message, or taken the same signal, under another name.
+// twinOf returns a step that has sent the same message, or taken the same signal, under a name that the function has not asked for.
 func (f *Flow) twinOf(fut *Future) (twin string) {
-	consider := func(s *flow.Step) {
-		if s.N > f.reached && f.marks[s.Name] == nil && s.Kind == fut.Kind && s.Target == fut.Target && s.Print == fut.Print && s.Undoes == "" {
+	if !fut.Kind.Sends() && fut.Kind != flow.KindSignal {
+		return ""
+	}
+	// A child with no id of its own has its step's key as that.
+	target := func(s *flow.Step) string { return strings.TrimSuffix(s.Target, "/"+s.Key) }
+	for s, open := range f.unasked {
+		done := fut.Kind.Sends() && acted(s, open) || fut.Kind == flow.KindSignal && open == nil && s.Error == nil && s.N > f.reached[f.undoing]
+		if done && s.Kind == fut.Kind && s.Undoes == fut.Undoes && s.Print == fut.Print && target(s) == target(&fut.Step) &&
+			!f.dropped[s.Name] && !f.journal.Waived[twinWaiver(s.Name)] {
 			twin = max(twin, s.Name)
-		}
-	}
-	for _, recorded := range f.journal.Steps {
-		if fut.Kind.Sends() || fut.Kind == flow.KindSignal && recorded.Error == nil {
-			consider(recorded.Step)
-		}
-	}
-	for _, open := range f.state.Open {
-		if fut.Kind.Sends() {
-			consider(&open.Step)
 		}
 	}
 	return twin

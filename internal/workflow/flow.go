@@ -41,8 +41,6 @@ type Flow struct {
 	state   *run.State
 	journal *run.Journal
 	batch   run.Batch
-	// batchBytes is about the size of the batch's payloads.
-	batchBytes int
 	script
 	// tasks are the steps whose function is still to be run, in the order of their issue.
 	tasks []*task
@@ -196,6 +194,7 @@ func (f *Flow) Restart() {
 // Block runs something for the function that may take long. Its context ends if the shard is leaving, and Block then does not return.
 func (f *Flow) Block(do func(ctx context.Context)) {
 	f.enter()
+	f.elsewhere = true
 	f.endReplay(true)
 	do(f.inRun(f.asking, telemetry.ReadOrigin(f.start.Trace)))
 	f.absorb()

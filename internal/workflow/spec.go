@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -149,6 +150,9 @@ type workflow struct {
 	// contended counts the shards that wait for a place.
 	contended atomic.Int32
 	replaying *semaphore.Weighted
+	// names has some of those under which this code has made a call or run a function, and named counts them.
+	names sync.Map
+	named atomic.Int32
 }
 
 // Types returns the entity types that make up the workflow. The Env may be nil if they are only to be described.

@@ -50,8 +50,8 @@ type Future struct {
 	run.Open
 	Task  *Task
 	ended *run.Recorded
-	// heeded says that the function has waited for it.
-	heeded bool
+	// heeded says that the function has waited for it, and got that it has had its outcome.
+	heeded, got bool
 }
 
 // script is how far the function has come.
@@ -61,14 +61,21 @@ type script struct {
 	pending map[string]*Future
 	// underWay counts those that are not lazy.
 	underWay int
-	// frontier is the last of the steps that the Flow found, and reached the last of those that the function has come to.
-	frontier, reached int
-	undos             []undo
+	// frontier has the last of the steps that the Flow found, and reached the last of those that the
+	// function has come to. Both are by the step whose undo those are a part of, which is empty for the function's own.
+	frontier, reached map[string]int
+	// unsettled has the steps whose undos the run may never have heard of. dropped has those that the code says it lacks.
+	unsettled []string
+	dropped   map[string]bool
+	undos     []undo
 	// undoing names the step whose undo is running.
 	undoing string
 	// errored has the steps whose errors it has got since it last asked for one.
-	errored   []string
-	cancelled bool
+	errored []string
+	// cancelled says that it has got a cancel, and cutShort that some step has, whether or not it has waited for that.
+	cancelled, cutShort bool
+	// elsewhere says that its code is another program's.
+	elsewhere bool
 	// cleared has the grants of suspects whose attempts have returned.
 	cleared []*grant
 }
@@ -109,6 +116,7 @@ func (f *Flow) issue(s Step) *Future {
 	if !fut.Transient {
 		f.underWay++
 	}
+	f.noteName(fut)
 	open := f.state.Find(s.Name)
 	switch recorded := f.journal.Steps[s.Name]; {
 	case recorded != nil:
@@ -119,11 +127,11 @@ func (f *Flow) issue(s Step) *Future {
 	case open != nil:
 		f.fit(fut, &open.Step)
 		if open.Lost != nil {
-			f.add(send, len(send.Payload))
+			f.add(send)
 		}
 	case !fut.Transient:
 		f.admit(fut)
-		f.add(run.Begin{Open: fut.Open, After: s.After, Send: send}, len(send.Payload))
+		f.add(run.Begin{Open: fut.Open, After: s.After, Send: send})
 	}
 	if s.Kind == flow.KindRun {
 		f.adopt(fut, open)
@@ -144,7 +152,7 @@ func (f *Flow) describe(s Step, key string) (*Future, run.Send) {
 	if !s.Kind.Waits() {
 		fut.Key = key
 	}
-	send := run.Send{Step: s.Name, To: s.To, Method: s.Method, Payload: s.Input, Steps: s.Steps}
+	send := run.Send{Step: s.Name, To: s.To, Method: s.Method, Payload: s.Input, Steps: s.Steps, Retry: f.journal.Retried[s.Name]}
 	var refusal *call.Error
 	switch {
 	case s.Kind == flow.KindTransaction:
@@ -236,26 +244,42 @@ func (f *Flow) recall(s flow.Step) (_ json.RawMessage, found bool) {
 func (f *Flow) note(s flow.Step) json.RawMessage {
 	f.checkRoom(s.Name)
 	s.Undoes, s.Added = f.undoing, f.behind()
-	f.add(run.Record(s), len(s.Input))
+	f.add(run.Record(s))
 	f.spill()
 	return s.Result
 }
 
-func (f *Flow) add(op run.Op, bytes int) {
-	f.batch.Ops, f.batchBytes = append(f.batch.Ops, op), f.batchBytes+bytes
+func (f *Flow) add(op run.Op) { f.batch.Ops = append(f.batch.Ops, op) }
+
+// fitting returns how many of the batch's first ops one turn takes.
+func (f *Flow) fitting() int {
+	bytes := 0
+	for n, op := range f.batch.Ops {
+		if bytes >= batchBytes {
+			return n
+		}
+		bytes += run.Bytes(op)
+	}
+	return len(f.batch.Ops)
 }
 
 // spill sends a batch off that has grown large before the function waits.
 func (f *Flow) spill() {
-	if f.host != nil && (len(f.batch.Ops) >= batchOps || f.batchBytes >= batchBytes) {
+	if f.host != nil && (len(f.batch.Ops) >= batchOps || f.fitting() < len(f.batch.Ops)) {
 		f.flush()
 		f.check()
 	}
 }
 
+// futile reports whether a step has ended with no effect. A child that fails takes its own steps back.
+func futile(s *flow.Step) bool {
+	return s.Error != nil && (s.Error.Status < http.StatusInternalServerError || s.Kind == flow.KindChild)
+}
+
 func (f *Flow) resolve(fut *Future, ended *run.Recorded) {
 	fut.ended = ended
-	f.marks[fut.Name].futile = ended.Error != nil && (ended.Error.Status < http.StatusInternalServerError || fut.Kind == flow.KindChild)
+	f.marks[fut.Name].futile = futile(ended.Step) && (!fut.Detached || !ended.Cancelled || !ended.TookPlace)
+	f.cutShort = f.cutShort || ended.Cancelled && fut.Undoes == ""
 	delete(f.pending, fut.Name)
 	if !fut.Transient {
 		f.underWay--
@@ -290,6 +314,7 @@ func (f *Flow) Get(fut *Future) (json.RawMessage, *call.Cause) {
 func (f *Flow) get(fut *Future) {
 	f.heed(fut)
 	f.await(fut)
+	fut.got = true
 	if fut.ended.Error != nil && !slices.Contains(f.errored, fut.Name) {
 		f.errored = append(f.errored, fut.Name)
 	}
@@ -326,9 +351,7 @@ func (f *Flow) First(name string, futures []*Future) int {
 		for _, fut := range futures {
 			f.heed(fut)
 		}
-		f.await(futures...)
-		ended := slices.DeleteFunc(slices.Clone(futures), func(fut *Future) bool { return fut.ended == nil })
-		choice.Result = encode(slices.MinFunc(ended, func(a, b *Future) int { return a.ended.Order - b.ended.Order }).Name)
+		choice.Result = encode(f.choose(futures).Name)
 		recorded = f.note(choice)
 	}
 	var winner string
@@ -340,6 +363,25 @@ func (f *Flow) First(name string, futures []*Future) int {
 	f.get(futures[i])
 	f.leave()
 	return i
+}
+
+// choose waits for the first of some steps. The Flow knows of an attempt's end before the entity does, which may
+// give a signal to another of them meanwhile. That one then wins, since a wait that loses must have taken none.
+func (f *Flow) choose(futures []*Future) *Future {
+	f.await(futures...)
+	if slices.ContainsFunc(futures, func(fut *Future) bool {
+		return fut.Kind == flow.KindSignal && slices.Contains(f.state.Awaits, fut.Name)
+	}) {
+		f.flush()
+		f.check()
+	}
+	ended := slices.DeleteFunc(slices.Clone(futures), func(fut *Future) bool { return fut.ended == nil })
+	slices.SortStableFunc(ended, func(a, b *Future) int { return a.ended.Order - b.ended.Order })
+	signal := slices.IndexFunc(ended, func(fut *Future) bool { return fut.Kind == flow.KindSignal && !fut.got && fut.ended.Error == nil })
+	if ended[0].Kind == flow.KindRun && signal >= 0 {
+		return ended[signal]
+	}
+	return ended[0]
 }
 
 // KeyOf returns the key of a step that the function has asked for.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/entity/index"
@@ -31,8 +32,9 @@ var (
 	journalTable = &entity.Table{Spec: table.Spec{Name: "journal", Key: key.Shape{{Kind: key.Integer}}, Version: 1}}
 	signalTable  = &entity.Table{Spec: table.Spec{Name: "signals", Key: key.Shape{{Kind: key.String}}, Version: 1}}
 
-	// A payload has been checked where it entered, and is kept as it is.
-	asItIs = json.JoinOptions(json.Deterministic(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
+	// A payload has been checked where it entered, and is kept as it is, an empty object or text too.
+	asItIs = json.JoinOptions(json.Deterministic(true), jsonv1.OmitEmptyWithLegacySemantics(true),
+		jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true))
 )
 
 func encode(v any) []byte {
@@ -69,6 +71,7 @@ func (w world) Append(entry *flow.Step) int {
 }
 
 func (w world) ClearJournal() { _ = w.t.ClearRows(journalTable) }
+func (w world) ClearSignals() { _ = w.t.ClearRows(signalTable) }
 
 // textKey is for a signal's or a status's name, which is plain ASCII.
 func textKey(text string) string {
@@ -187,7 +190,7 @@ func publish(t *entity.Turn, s *run.State, was string) {
 	if !flow.Going(s.Status) {
 		t.Announce(data)
 	}
-	if !flow.Going(s.Status) || was == flow.Failed {
+	if !flow.Going(s.Status) || was != "" && !flow.Going(was) {
 		t.ExpireAt(s.ExpiresAt)
 	}
 	if len(data) > eventBytes {

@@ -206,8 +206,23 @@ func (f *Flow) flush() {
 	if f.host == nil {
 		f.halt()
 	}
+	// Many attempts can end at once. What the function waits for may have changed by the last turn, so it says that anew.
+	for n := f.fitting(); n < len(f.batch.Ops); n = f.fitting() {
+		first := run.Batch{Ops: f.batch.Ops[:n:n]}
+		f.batch = run.Batch{Ops: f.batch.Ops[n:], Park: f.batch.Park}
+		if !f.send(first) {
+			return
+		}
+	}
 	b := f.batch
-	f.batch, f.batchBytes = run.Batch{}, 0
+	f.batch = run.Batch{}
+	if len(b.Ops) > 0 || b.Park != nil || !f.halting {
+		f.send(b)
+	}
+}
+
+// send reports whether the entity has taken a batch. If not, the Flow is halting, and has kept what it can of the attempts' ends.
+func (f *Flow) send(b run.Batch) bool {
 	if f.state != nil {
 		b.Key, b.Seen = f.state.Key, f.state.Entries
 	}
@@ -231,7 +246,7 @@ func (f *Flow) flush() {
 	case err == nil || err.Rejected:
 		f.lose()
 	case err == errMakeWay:
-		f.halting, f.batch.Ops = true, outcomes
+		f.halting, f.batch.Ops = true, append(outcomes, run.Outcomes(f.batch.Ops)...)
 		f.startAttempts(nil)
 	case len(b.Ops) == 0:
 		f.host.env.Log.Error("a workflow's run can neither go on nor be parked", "workflow", f.host.Name, "id", f.id, "error", err)
@@ -239,12 +254,13 @@ func (f *Flow) flush() {
 		f.lose()
 	default:
 		f.halting, f.park = true, cmp.Or(b.Park, &flow.Park{Code: err.Code, ByCode: true, Detail: fmt.Sprint("its next steps cannot be stored: ", err.Detail)})
-		f.batch.Park = f.park
-		if len(outcomes) < len(b.Ops) {
-			f.batch.Ops = outcomes
+		if len(outcomes) == len(b.Ops) {
+			outcomes = nil // they are what cannot be stored
 		}
+		f.batch = run.Batch{Ops: append(outcomes, run.Outcomes(f.batch.Ops)...), Park: f.park}
 		f.startAttempts(nil)
 	}
+	return c != nil
 }
 
 // lose drops all that the Flow has in memory, and ends its attempts.

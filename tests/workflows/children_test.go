@@ -37,7 +37,9 @@ func TestChildrenAreCancelledWithTheirParentUnlessDetached(t *testing.T) {
 	for name, cancels := range map[string]bool{"cancelled": true, "returned": false} {
 		t.Run(name, func(t *testing.T) {
 			x := newWorld()
-			x.partCode = func(w *sk.Flow, in int) (int, error) { return 0, errors.Join(x.pay(w, "pay", in), w.Sleep("wait", 2*day)) }
+			x.partCode = func(w *sk.Flow, in int) (int, error) {
+				return 0, errors.Join(x.pay(w, "pay", in), w.Sleep("wait", 2*day))
+			}
 			x.crashEach(t, func(w *sk.Flow, _ int) (int, error) {
 				x.part.Go(w, "own", "own", 1)
 				x.part.Go(w, "taken", "other", 100)

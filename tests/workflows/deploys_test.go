@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -146,4 +147,161 @@ func TestAPatchIsOnlyForTheRunsThatHadNotPassedIt(t *testing.T) {
 		x.equal("the runs", x.k.Runs(x.job), map[string]sk.Status{"r": sk.StatusDone, "new": sk.StatusDone})
 		x.cents(1)
 	})
+}
+
+func TestADeployDoesNotMakeACallOfAnUndoTwice(t *testing.T) {
+	for name, next := range map[string]func(*sk.Flow) string{
+		"renamed": func(*sk.Flow) string { return "give back" },
+		"patched": func(w *sk.Flow) string {
+			if w.Patched("v2") {
+				return "give back"
+			}
+			return "refund"
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			x := newWorld()
+			code := func(step func(*sk.Flow) string) function {
+				return func(w *sk.Flow, _ int) (int, error) {
+					_, _ = x.add.Do(w, "debit", "ann", money{-10})
+					w.Undo("debit", func(w *sk.Flow) error {
+						_, err := x.add.Do(w, step(w), "ann", money{10})
+						return errors.Join(err, w.Sleep("cool off", day))
+					})
+					return 0, errRefused
+				}
+			}
+			x.run(t, code(func(*sk.Flow) string { return "refund" }), func() {
+				x.must(x.add.Call(x.t.Context(), x.k.Cluster(), "ann", money{100}))
+				x.start(0)
+				x.cents(100)
+				x.k.Deploy(x.with(code(next)))
+				x.k.Advance(2 * day)
+				x.cents(100)
+			})
+		})
+	}
+}
+
+func TestARenamedChildIsNotRunTwice(t *testing.T) {
+	x := newWorld()
+	x.partCode = func(w *sk.Flow, in int) (int, error) { return 0, x.pay(w, "pay", in) }
+	code := func(step string) function {
+		return func(w *sk.Flow, _ int) (int, error) {
+			_, err := x.part.Do(w, step, "", 10)
+			return 0, errors.Join(err, w.Sleep("wait", day))
+		}
+	}
+	x.run(t, code("payout"), func() {
+		x.start(0)
+		x.k.Deploy(x.with(code("pay out")))
+		x.k.Advance(2 * day)
+		x.cents(10)
+	})
+}
+
+func TestACallThatIsRenamedAndMovedIsNotMadeTwice(t *testing.T) {
+	x := newWorld()
+	x.run(t, x.steps("pay", "a", "wait"), func() {
+		x.start(0)
+		x.k.Deploy(x.with(x.steps("a", "payment", "wait")))
+		x.must(nil, x.signal(4))
+		x.parked("misfit", "payment", "done twice")
+		x.cents(10)
+	})
+}
+
+func TestACancelInAStepThatADeployMayHaveDroppedMakesNoStepUnasked(t *testing.T) {
+	for name, c := range map[string]struct {
+		// The new code pays first. It keeps the old step, or says that it has dropped it, or neither.
+		keeps, says bool
+		// another run shows the worker the new code, or else an operator resumes this one.
+		another, resumes, forces bool
+		attempts                 []string
+	}{
+		"dropped, and said so": {says: true, attempts: []string{"ask"}},
+		"dropped":              {resumes: true, forces: true, attempts: []string{"ask"}},
+		"kept":                 {keeps: true, resumes: true, attempts: []string{"ask", "ask", "undo ask"}},
+		"kept, and seen":       {keeps: true, another: true, attempts: []string{"ask", "ask", "ask", "undo ask"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			x := newWorld()
+			ask := func(w *sk.Flow, _ int) (int, error) {
+				_, err := sk.Run(w, "ask", func(_ context.Context, a sk.Attempt) (int, error) {
+					if x.attempt("ask", a) == 1 {
+						return 0, errFlaky
+					}
+					return 0, nil
+				}, sk.Retry{First: time.Hour})
+				x.undone(w, "ask")
+				return 0, errors.Join(err, w.Sleep("wait", 5*day))
+			}
+			x.run(t, ask, func() {
+				x.start(0)
+				x.cancel()
+				x.k.Deploy(x.with(func(w *sk.Flow, cents int) (int, error) {
+					if c.says {
+						w.Dropped("ask")
+					}
+					if err := x.pay(w, "pay", 10-cents); err != nil || !c.keeps {
+						return 0, err
+					}
+					return ask(w, 0)
+				}))
+				x.k.Advance(day)
+				if c.another {
+					x.must(x.job.Start(x.t.Context(), x.k.Cluster(), "other", 10))
+					x.k.Advance(2 * time.Hour)
+				} else if c.resumes {
+					x.parked("misfit", "pay", `cancelled in the step "ask"`)
+					x.cents(0)
+					x.k.Resume(x.job, "r", c.forces)
+				}
+				x.status(sk.StatusCancelled)
+				x.cents(0)
+				x.attempted(c.attempts...)
+			})
+		})
+	}
+}
+
+func TestAnAddedStepThatEndsTheRunDoesNotLoseAnUndoThatWasNotNamedYet(t *testing.T) {
+	for name, cancels := range map[string]bool{"it is rejected": false, "it is a wait, and the run is cancelled": true} {
+		t.Run(name, func(t *testing.T) {
+			x := newWorld()
+			old := func(w *sk.Flow, _ int) (int, error) {
+				_, err := sk.Run(w, "charge", func(ctx context.Context, a sk.Attempt) (int, error) {
+					if x.attempt("charge", a) > 1 {
+						return 0, nil
+					}
+					_, _ = x.add.Call(ctx, x.k.Cluster(), "ann", money{10})
+					return 0, errFlaky // the answer is lost
+				}, sk.Retry{First: time.Hour})
+				if err != nil {
+					return 0, err
+				}
+				w.Undo("charge", func(w *sk.Flow) error { return w.All(x.add.Go(w, "refund", "ann", money{-10})) })
+				return 0, w.Sleep("wait", day)
+			}
+			x.run(t, old, func() {
+				x.start(0)
+				x.k.Deploy(x.with(func(w *sk.Flow, in int) (_ int, err error) {
+					if cancels {
+						err = w.Sleep("cool off", time.Minute)
+					} else {
+						_, err = shipWhen(w, new(atomic.Bool))
+					}
+					if err != nil {
+						return 0, err
+					}
+					return old(w, in)
+				}))
+				if cancels {
+					x.cancel()
+				}
+				x.k.Advance(2 * day)
+				x.parked("misfit", "charge", "any undo of it is not known")
+			})
+		})
+	}
 }

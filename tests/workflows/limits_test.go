@@ -50,3 +50,28 @@ func TestRunsBeyondAWorkersPlacesWaitTheirTurnAndNoEndlessOneKeepsThemOut(t *tes
 		x.equal("the runs that have ended", ended.Load(), int32(more))
 	})
 }
+
+func TestLargeResultsThatComeAtOnceAreEachRecordedOnce(t *testing.T) {
+	const steps = 100
+	x := newWorld()
+	x.run(t, func(w *sk.Flow, _ int) (int, error) {
+		var pages []*sk.Future[string]
+		for i := range steps {
+			pages = append(pages, sk.GoRun(w, fmt.Sprint("page ", i), func(_ context.Context, a sk.Attempt) (string, error) {
+				x.attempt("page", a)
+				time.Sleep(time.Second)
+				return strings.Repeat("x", 150<<10), nil
+			}))
+		}
+		_ = x.did(w, "begun")
+		time.Sleep(2 * time.Second) // stands for a slow turn, or for the post to an endpoint
+		_, err := sk.Results(pages)
+		return 1, err
+	}, func() {
+		x.start(0)
+		x.k.Advance(3 * time.Second)
+		x.k.Advance(15 * time.Second)
+		x.equal("the attempts", len(x.attempts), steps+1)
+		x.equal("the status", x.inspect().Status, sk.StatusDone)
+	})
+}

@@ -130,3 +130,20 @@ func TestUnreadSignalsHaveALimit(t *testing.T) {
 		x.done(5)
 	})
 }
+
+func TestAWaitThatLosesToAStepsFunctionTakesNoSignal(t *testing.T) {
+	x := newWorld()
+	x.run(t, func(w *sk.Flow, _ int) (int, error) {
+		if first, err := w.First("race", x.slow(w, "work", time.Minute), x.nudge.Next(w, "early")); err != nil || first == 1 {
+			return -1, err
+		}
+		time.Sleep(2 * time.Millisecond) // stands for its own work, or for the post to an endpoint
+		return x.nudge.Await(w, "late", time.Hour)
+	}, func() {
+		x.start(0)
+		x.k.Advance(time.Minute + time.Millisecond)
+		x.must(nil, x.signal(7))
+		x.k.Advance(day)
+		x.done(7)
+	})
+}

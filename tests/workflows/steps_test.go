@@ -331,3 +331,65 @@ func TestStepsKeepToAServicesLimitsAndToTheirOwn(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEmptyResultIsTheSameOnAReplay(t *testing.T) {
+	type hold struct {
+		Note string `json:"note,omitempty"`
+	}
+	for name, found := range map[string]func(*sk.Flow) bool{
+		"an object": func(w *sk.Flow) bool {
+			got, _ := sk.Run(w, "look", func(context.Context, sk.Attempt) (*hold, error) { return &hold{}, nil })
+			return got != nil
+		},
+		"a text": func(w *sk.Flow) bool {
+			got, _ := sk.Run(w, "look", func(context.Context, sk.Attempt) (*string, error) { return new(""), nil })
+			return got != nil
+		},
+		"a map": func(w *sk.Flow) bool {
+			got, _ := sk.Run(w, "look", func(context.Context, sk.Attempt) (map[string]int, error) { return map[string]int{}, nil })
+			return got != nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			x := newWorld()
+			x.run(t, func(w *sk.Flow, _ int) (int, error) {
+				if found(w) {
+					return 1, errors.Join(x.pay(w, "pay", 10), w.Sleep("wait", day))
+				}
+				return 2, errors.Join(x.pay(w, "pay in full", 100), w.Sleep("wait", day))
+			}, func() {
+				x.start(0)
+				x.cents(10)
+				x.k.Advance(2 * day)
+				x.cents(10)
+				x.done(1)
+			})
+		})
+	}
+}
+
+func TestACallThatMayHaveActedBeforeAResumeIsNotPassedOverByACancel(t *testing.T) {
+	x := newWorld()
+	var asks atomic.Bool
+	relay := sk.DefineCommand(x.wallet, "relay", func(t *sk.Turn, _ *money, in money) (money, error) {
+		if asks.Load() {
+			_, _ = x.add.Ask(t, "ann", in)
+		}
+		return money{}, sk.Final(errFlaky)
+	})
+	x.run(t, func(w *sk.Flow, _ int) (int, error) {
+		_, err := relay.Do(w, "pay", "bob", money{10})
+		w.Undo("pay", func(w *sk.Flow) error { return w.All(x.add.Go(w, "refund", "ann", money{-10})) })
+		return 0, err
+	}, func() {
+		asks.Store(true)
+		x.start(0)
+		x.cancel()
+		x.parked("dead_letter", "pay", "")
+		x.cents(10)
+		asks.Store(false)
+		x.k.Advance(time.Hour)
+		x.k.Resume(x.job, "r", false)
+		x.parked("dead_letter", "pay", "")
+	})
+}

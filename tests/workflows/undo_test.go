@@ -159,3 +159,46 @@ func TestAKillEndsTheRunAndItsChildrenWithNoUndo(t *testing.T) {
 		x.attempted("slow")
 	})
 }
+
+func TestARunIsNotDoneIfACancelHasKeptALastStepFromBeginning(t *testing.T) {
+	for name, last := range map[string]func(*world, *sk.Flow){
+		"a call":           func(x *world, w *sk.Flow) { x.add.Go(w, "credit", "ann", money{-10}) },
+		"a detached child": func(x *world, w *sk.Flow) { x.part.Detach(w, "credit", "c", -10) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			x := newWorld()
+			x.partCode = func(w *sk.Flow, in int) (int, error) { return 0, x.pay(w, "pay", in) }
+			x.run(t, func(w *sk.Flow, _ int) (int, error) {
+				if err := errors.Join(x.pay(w, "pay", 10), w.All(x.slow(w, "check", time.Minute))); err != nil {
+					return 0, err
+				}
+				last(x, w)
+				return 1, nil
+			}, func() {
+				x.start(0)
+				x.cancel()
+				x.k.Advance(day)
+				x.cents(0) // by the last step, or by the undo
+			})
+		})
+	}
+}
+
+func TestACancelRunsTheUndoOfADetachedChildThatHasBegun(t *testing.T) {
+	x := newWorld()
+	x.partCode = func(w *sk.Flow, in int) (int, error) {
+		return 0, errors.Join(x.pay(w, "pay", in), w.Sleep("wait", day))
+	}
+	x.run(t, func(w *sk.Flow, _ int) (int, error) {
+		x.part.Detach(w, "bonus", "c", 10)
+		w.Undo("bonus", func(w *sk.Flow) error { return w.All(x.add.Go(w, "take back", "ann", money{-10})) })
+		return 0, w.Sleep("wait", day)
+	}, func() {
+		x.start(0)
+		x.cents(10)
+		x.cancel()
+		x.k.Advance(2 * day)
+		x.status(sk.StatusCancelled)
+		x.cents(0)
+	})
+}

@@ -91,6 +91,7 @@ func init() {
 		opKey:         {"", (*execution).key},
 		"time":        {"", (*execution).now},
 		"patched":     {"", (*execution).patched},
+		"dropped":     {"", (*execution).dropped},
 		"emit":        {"event data", (*execution).emit},
 	}
 }
@@ -276,6 +277,11 @@ func (x *execution) now(a *action) error {
 
 func (x *execution) patched(a *action) error {
 	x.answer(a, x.flow.Patched(a.Name))
+	return nil
+}
+
+func (x *execution) dropped(a *action) error {
+	x.flow.Dropped(a.Name)
 	return nil
 }
 

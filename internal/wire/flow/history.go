@@ -77,7 +77,11 @@ type Step struct {
 	Error      *call.Cause     `json:"error,omitempty"`
 	// Cancelled says that the error comes from a cancel or a failure of the run itself.
 	Cancelled bool `json:"cancelled,omitzero"`
-	Attempts  int  `json:"attempts,omitzero"`
+	// TookPlace says that a child has run, or a call has had its effect, whatever the error.
+	TookPlace bool `json:"took_place,omitzero"`
+	// EndedAfter is the last N that had begun when the step ended, if that is not its own.
+	EndedAfter int `json:"ended_after,omitzero"`
+	Attempts   int `json:"attempts,omitzero"`
 	// Failures are the last few.
 	Failures []Failure `json:"failures,omitempty"`
 }

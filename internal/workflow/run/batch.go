@@ -92,6 +92,21 @@ func Outcomes(ops []Op) []Op {
 	})
 }
 
+// Bytes is about the size of what an op stores.
+func Bytes(op Op) int {
+	switch op := op.(type) {
+	case Begin:
+		return len(op.Payload)
+	case Send:
+		return len(op.Payload)
+	case Record:
+		return len(op.Input)
+	case Ended:
+		return len(op.Result) + MaxDetail
+	}
+	return 0
+}
+
 // Begin begins a step. One that has an Error cannot be sent, and ends with that.
 type Begin struct {
 	Open
@@ -107,6 +122,8 @@ type Send struct {
 	Method  string
 	Payload json.RawMessage
 	Steps   []call.Step
+	// Retry is that of Beginning.
+	Retry bool
 }
 
 func (b Begin) apply(t *Turn) {
@@ -119,6 +136,9 @@ func (b Begin) apply(t *Turn) {
 	o.Input = b.Payload
 	if len(o.Input) > inputBytes || len(o.Input) > crowdedInputBytes && len(t.Open) >= crowd {
 		o.Input, o.InputBytes = nil, len(o.Input)
+	}
+	if t.Closed[o.Target] == o.Name {
+		delete(t.Closed, o.Target) // it is being run again
 	}
 	t.Open = append(t.Open, o)
 	switch {
@@ -142,7 +162,8 @@ func (s Send) apply(t *Turn) {
 func (t *Turn) send(o *Open, s Send) {
 	m := record.Message{Intent: o.Key, Round: t.Round, To: s.To, Method: s.Method, Input: s.Payload, ReplyTo: flow.Replied}
 	if o.Kind == flow.KindChild {
-		m.Method, m.Input = flow.Begin, record.Line(Beginning{s.Payload, Listener{To: t.Self, Method: flow.ChildEnded, Key: o.Key, Round: t.Round}})
+		parent := Listener{To: t.Self, Method: flow.ChildEnded, Key: o.Key, First: StepKey(t.Key, o.Name, 0), Round: t.Round}
+		m.Method, m.Input = flow.Begin, record.Line(Beginning{s.Payload, parent, s.Retry})
 	}
 	o.Attempts, o.Round = o.Attempts+1, t.Round
 	t.Send(m, s.Steps)

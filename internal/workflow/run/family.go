@@ -19,6 +19,8 @@ const shownInput = 4 << 10
 type Beginning struct {
 	Input    json.RawMessage `json:"input"`
 	Listener Listener        `json:"listener"`
+	// Retry says that the run has failed under this very step of its parent.
+	Retry bool `json:"retry,omitzero"`
 }
 
 // Stopping cancels or kills a run. With a Key it does so only if the parent's step has that.
@@ -44,11 +46,21 @@ type Reply struct {
 	Round     uint32          `json:"round"`
 }
 
+var errRemoved = reject(http.StatusGone, call.CodeNotFound, "the child that failed has been removed, so what it had done is not known, and it cannot be run again")
+
 var errListeners = reject(http.StatusConflict, call.CodeConflict, fmt.Sprintf("%d entities wait for the run's end already", flow.MaxListeners))
 
 // Begin is Start for a listener. A run has one parent, so it is never cancelled for another's sake.
 func (t *Turn) Begin(as State, b Beginning) *call.Error {
-	l, existed := b.Listener, t.State != nil
+	l := b.Listener
+	if t.State == nil && b.Retry {
+		return errRemoved
+	} else if t.State != nil && t.replacedBy(l) {
+		t.ClearJournal()
+		t.ClearSignals()
+		t.State = nil
+	}
+	existed := t.State != nil
 	err := t.Start(as, b.Input)
 	if l.Key == "" {
 		t.listen(l, err)
@@ -68,6 +80,12 @@ func (t *Turn) Begin(as State, b Beginning) *call.Error {
 		t.tell(l, t.ended())
 	}
 	return nil
+}
+
+// replacedBy reports whether the run has ended, and its parent has undone or cancelled the step and now makes it anew.
+func (t *Turn) replacedBy(l Listener) bool {
+	parent := t.Parent()
+	return parent != nil && parent.First == l.First && parent.Key != l.Key && !flow.Going(t.Status)
 }
 
 // listen has an entity told of the run's end, or else of why it was not started.
@@ -133,8 +151,11 @@ func (t *Turn) byKey(key string) *Open {
 // EndChild takes the end of a child.
 func (t *Turn) EndChild(e ChildEnded) {
 	o := t.byKey(e.Key)
+	if o == nil {
+		return
+	}
+	o.TookPlace = true
 	switch {
-	case o == nil:
 	case e.Status == flow.Cancelled && o.Stopped:
 		t.cancelStep(o)
 	case e.Status == flow.Cancelled:
@@ -156,12 +177,14 @@ func (t *Turn) Replied(r Reply) {
 	switch tooLarge := CheckPayload("its result", r.Result); {
 	case r.GivenUp:
 		o.Lost, o.Round = &call.Cause{Status: r.Rejection.Status, Code: r.Rejection.Code, Detail: Clip(r.Rejection.Detail, failureBytes)}, t.Round
+		o.Acted = o.Acted || r.Rejection.Status != http.StatusGone
 		t.noteFailure(o, r.Rejection.Detail)
 	case r.Rejection != nil:
 		t.end(o, nil, r.Rejection)
 	case o.Kind == flow.KindChild:
 	case tooLarge != nil:
 		// The function would take an error for a call that had no effect, so an operator must look first.
+		o.TookPlace = true
 		t.end(o, nil, call.Errorf(call.CodeOutcomeUnknown, "the call took effect, but %s", tooLarge.Detail).Cause())
 		if flow.Going(t.Status) {
 			t.park(flow.Park{Code: flow.ParkTooLarge, Step: o.Name, Detail: o.Error.Detail + ". A resume gives the function this as the step's error"})

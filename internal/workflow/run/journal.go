@@ -18,6 +18,10 @@ type Journal struct {
 	Waived map[string]bool
 	// Again has the steps that are to run again, with how often each has been undone.
 	Again map[string]int
+	// Retried has those among them whose child has run under the key that they still have.
+	Retried map[string]bool
+	// Returned is the N of the last rerun. The function had named every undo of the steps before that.
+	Returned int
 
 	entries int
 }
@@ -30,7 +34,7 @@ type Recorded struct {
 
 // NewJournal returns an empty one.
 func NewJournal() *Journal {
-	return &Journal{Steps: map[string]*Recorded{}, Undos: map[string]bool{}, Waived: map[string]bool{}, Again: map[string]int{}}
+	return &Journal{Steps: map[string]*Recorded{}, Undos: map[string]bool{}, Waived: map[string]bool{}, Again: map[string]int{}, Retried: map[string]bool{}}
 }
 
 // Ordered gives a step its place among those that have ended.
@@ -63,12 +67,19 @@ func (j *Journal) forget(entry *flow.Step) {
 			if j.Undos[name] || j.Undos[step.Undoes] || step.Cancelled {
 				j.Again[name]++
 				delete(j.Steps, name)
+				delete(j.Retried, name)
 			}
 		}
+		j.Returned = entry.N
 	}
 	var failed []string
 	_ = json.Unmarshal(entry.Result, &failed) // the runtime wrote it
 	for _, name := range failed {
+		if step := j.Steps[name]; step != nil && step.TookPlace && step.Kind != flow.KindChild {
+			continue // it would take effect twice
+		} else if step != nil && step.TookPlace {
+			j.Retried[name] = true
+		}
 		j.Again[name] += 0
 		delete(j.Steps, name)
 	}

@@ -3,6 +3,7 @@ package run
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -92,7 +93,8 @@ func (t *Turn) Rerun() *call.Error {
 		return reject(http.StatusConflict, call.CodeConflict, fmt.Sprintf("the run is %s, and only a failed one can be run again", t.Status))
 	}
 	t.append(flow.Step{Name: string(flow.KindRerun), Kind: flow.KindRerun, Result: record.Line(append([]string{}, t.Ending.Failed...))})
-	t.Status, t.Ending, t.Closed, t.Round, t.Restart = flow.Running, nil, nil, t.Round+1, true
+	maps.DeleteFunc(t.Closed, func(_, wait string) bool { return slices.Contains(t.Ending.Failed, wait) })
+	t.Status, t.Ending, t.Round, t.Restart = flow.Running, nil, t.Round+1, true
 	// An entity that was told of the failure has acted on it.
 	t.Listeners = slices.DeleteFunc(t.Listeners, func(l Listener) bool { return l.Key == "" })
 	return nil

@@ -34,7 +34,7 @@ func (t *Turn) TakeSignal(name string, input json.RawMessage) *call.Error {
 	}
 	t.settleWaits()
 	waitsForIt := func(o *Open) bool { return o.Kind == flow.KindSignal && o.Target == name }
-	if slices.Contains(t.Closed, name) || t.first(func(o *Open) bool { return waitsForIt(o) && o.Last && t.isDue(o) }) != nil {
+	if t.Closed[name] != "" || t.first(func(o *Open) bool { return waitsForIt(o) && o.Last && t.isDue(o) }) != nil {
 		return errClosed
 	}
 	if o := t.first(func(o *Open) bool { return waitsForIt(o) && slices.Contains(t.Awaits, o.Name) }); o != nil {

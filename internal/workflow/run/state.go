@@ -52,10 +52,10 @@ type State struct {
 	Retry time.Time `json:"retry,omitzero"`
 	Alarm time.Time `json:"alarm,omitzero"`
 
-	// Inbox has the signals that no wait has taken, by name. Closed has the names that are refused from now on.
-	Inbox       map[string]Queue `json:"inbox,omitempty"`
-	UnreadBytes int              `json:"unread_bytes,omitzero"`
-	Closed      []string         `json:"closed,omitempty"`
+	// Inbox has the signals that no wait has taken, by name. Closed has those that are refused, each with the wait that has closed it.
+	Inbox       map[string]Queue  `json:"inbox,omitempty"`
+	UnreadBytes int               `json:"unread_bytes,omitzero"`
+	Closed      map[string]string `json:"closed,omitempty"`
 
 	Cancel bool       `json:"cancel,omitzero"`
 	Park   *flow.Park `json:"park,omitempty"`
@@ -103,7 +103,8 @@ type Ending struct {
 type Listener struct {
 	To     record.Address `json:"to"`
 	Method string         `json:"method"`
-	// Key is that of a parent's step, and Round is the parent's.
+	// Key is that of a parent's step, and First is what that was before any undo. Round is the parent's.
+	First string `json:"first,omitempty"`
 	Key   string `json:"key,omitempty"`
 	Round uint32 `json:"round,omitzero"`
 }

@@ -24,6 +24,7 @@ type World interface {
 	// Append adds an entry to the journal, and returns its bytes.
 	Append(*flow.Step) int
 	ClearJournal()
+	ClearSignals()
 	PutSignal(key string, s Signal)
 	Signal(key string) Signal
 	DeleteSignal(key string)
@@ -67,8 +68,13 @@ func (t *Turn) end(o *Open, result json.RawMessage, failure *call.Cause) {
 	if o.Kind == flow.KindRun {
 		o.DueAt = time.Time{}
 	}
-	if o.Last && !slices.Contains(t.Closed, o.Target) {
-		t.Closed = append(t.Closed, o.Target)
+	if t.Begun > o.N {
+		o.EndedAfter = t.Begun
+	}
+	if o.Last && t.Closed == nil {
+		t.Closed = map[string]string{o.Target: o.Name}
+	} else if o.Last {
+		t.Closed[o.Target] = o.Name
 	}
 	t.append(o.Step)
 	t.drop(o)
@@ -162,7 +168,10 @@ func (t *Turn) interrupt() {
 	for _, o := range slices.Clone(t.Open) {
 		switch {
 		case !t.stops(o):
-		case o.Kind.Waits(), o.Kind == flow.KindRun && !o.Running && !o.Acted, o.Lost != nil && o.Lost.Status == http.StatusGone, o.Detached && t.Cancel:
+		case o.Kind.Waits(), !o.Acted && (o.Kind == flow.KindRun && !o.Running || o.Lost != nil):
+			t.cancelStep(o)
+		case o.Detached && t.Cancel:
+			o.TookPlace = true
 			t.cancelStep(o)
 		default:
 			t.stopChild(o, false)
