@@ -54,7 +54,7 @@ type Effects struct {
 	// Expiry is nil unless the turn sets it.
 	Expiry *Expiry `json:"expiry,omitempty"`
 
-	// Announcement answers the reads that attend the entity.
+	// Announcement answers the calls that attend the entity.
 	Announcement []byte `json:"announcement,omitempty"`
 	// Replied says that one of the entity's requests has had its reply.
 	Replied bool `json:"replied,omitempty"`

@@ -75,11 +75,14 @@ func (t *Turn) Token() string { return t.entity.shard.token }
 // durable. If its commit then fails, the shard closes. The shard is locked, so f must not block or call it.
 func (t *Turn) OnApplied(f func()) { t.applied = f }
 
-// Attend has a read that its caller has marked with Wait stay unanswered until the entity announces
-// something. If its deadline comes first, it gets its own result.
+// commandAttends is how long a command attends. If its worker dies meanwhile, its caller cannot tell that it has committed.
+const commandAttends = 250 * time.Millisecond
+
+// Attend has a call that is marked with Wait stay unanswered until the entity announces
+// something. If its deadline comes first, it gets its own result. So does a command after a short time.
 func (t *Turn) Attend() { t.attends = true }
 
-// Announce answers the reads that attend, once the turn is durable.
+// Announce answers the calls that attend, once the turn is durable.
 func (t *Turn) Announce(result []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -88,7 +91,7 @@ func (t *Turn) Announce(result []byte) {
 	}
 }
 
-// announcements is the field under which an entity's attending reads are parked. No async command has that one.
+// announcements is the field under which an entity's attending calls are parked. No async command has that one.
 func announcements(id string) string { return record.StatusField(id, "") }
 
 func (s *Shard) announce(id string, result []byte) {

@@ -91,6 +91,8 @@ type message struct {
 	result call.Reply
 	after  *staged // nil unless something follows from its commit
 	wrote  bool
+	// stands says that it has committed and only attends, so that no error may take the place of its result.
+	stands bool
 }
 
 // execution is what a message has once its turn has begun.
@@ -125,7 +127,9 @@ type execution struct {
 
 // answer sends the reply. It is called once, outside the shard's lock.
 func (m *message) answer(r call.Reply) {
-	if m.issued > 0 && r.Err != nil {
+	if m.stands && r.Err != nil {
+		r = m.result
+	} else if m.issued > 0 && r.Err != nil {
 		r = m.afterCalls(r)
 	}
 	if m.expiry != nil {

@@ -60,7 +60,10 @@ func (s *Shard) follow(m *message) {
 	var err *call.Error
 	s.mu.Lock()
 	fields, parks := m.follow.fields, m.follow.parks
-	m.follow = nil
+	m.follow, m.stands = nil, !m.env.Kind.Reads()
+	if soon := time.Now().Add(commandAttends); m.stands && soon.Before(m.env.Deadline) {
+		m.env.Deadline = soon
+	}
 	switch {
 	case s.serving.Err() != nil:
 		err = errMoved

@@ -114,6 +114,10 @@ func (x *exchange) askRun(kind call.Kind, method string) *call.Error {
 		return err
 	}
 	x.acted = kind == call.Command
+	if x.acted && !x.mayView(method) {
+		seconds, until = 0, time.Time{}
+	}
+	x.req.Wait = x.acted && seconds > 0 // a run that ends soon then needs no second call
 	follower := call.Follower{Status: x.req, Going: flow.Going, Call: func(ctx context.Context, req *call.Request) call.Reply {
 		reply := x.call(ctx, req, statusCopies)
 		if reply.Replayed {
@@ -127,16 +131,13 @@ func (x *exchange) askRun(kind call.Kind, method string) *call.Error {
 	}
 	await := &follower.Status
 	await.Kind, await.Method, await.Input, await.Key, await.Deadline = call.Query, flow.Await, nil, call.Key{}, time.Time{}
-	if x.acted && !x.mayView(method) {
-		seconds, until = 0, time.Time{}
-	}
 	last, err := follower.AwaitFrom(x.r.Context(), first, err, until, x.opts.Serving.Done())
 	if err != nil && !x.acted {
 		return err
 	} else if err != nil {
 		last, seconds = first, 0 // the command has taken effect, whatever has become of the wait
 	}
-	return x.writeRun(last.Body, seconds)
+	return x.writeRun(last, seconds)
 }
 
 // mayView reports whether the caller of a command may learn the run's result. A start may, as its repeat would.
@@ -144,23 +145,23 @@ func (x *exchange) mayView(method string) bool {
 	return method == flow.Start || !x.opts.authenticates() || x.caller.Grants.Cover(config.ScopeRead, x.workflow, x.id, call.ViewMethod)
 }
 
-func (x *exchange) writeRun(body []byte, waited int) *call.Error {
-	var shown runStatus
-	if json.Unmarshal(body, &shown.Status) != nil {
-		return call.Errorf(call.CodeOutcomeUnknown, "the run's status cannot be read")
-	}
-	if cause := shown.Status.Problem; cause != nil {
-		shown.Problem = new(cause.Err().Problem(x.span.Context().TraceID()))
-	}
+func (x *exchange) writeRun(run call.Progress, waited int) *call.Error {
 	status, h := http.StatusOK, x.w.Header()
 	if waited > 0 {
 		h.Set("Preference-Applied", "wait="+strconv.Itoa(waited))
 	}
-	if x.acted && (waited == 0 || flow.Going(shown.Status.Status)) {
+	if x.acted && (waited == 0 || flow.Going(run.Status)) {
 		status = http.StatusAccepted
 		segment, query := idpath.Place(x.id)
 		h.Set("Location", (&url.URL{Path: "/v1/workflows/" + x.workflow + "/" + segment, RawQuery: query}).String())
 	}
+	if run.Problem == nil {
+		h["Cache-Control"] = noStore
+		x.write(status, jsonType, run.Body)
+		return nil
+	}
+	shown := runStatus{Problem: new(run.Problem.Err().Problem(x.span.Context().TraceID()))}
+	_ = json.Unmarshal(run.Body, &shown.Status) // the Follower has read it
 	x.writeValue(status, jsonType, shown)
 	return nil
 }

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"bytes"
 	"context"
 	"sync"
 	"time"
@@ -38,8 +39,9 @@ type host struct {
 
 // news is a turn of a run. Nothing in it is changed once it is made.
 type news struct {
-	// state is nil for an absent run.
+	// state is nil for an absent run. stored is its encoding, where that is known.
 	state   *run.State
+	stored  []byte
 	entries []*flow.Step
 	// These are those of run.Turn.
 	restart, probe bool
@@ -95,6 +97,20 @@ func (h *host) hear(id string, n *news) {
 	} else {
 		h.attend(id, n)
 	}
+}
+
+// stateOf returns a run's state for a turn to change. That of a run with a Flow need not be decoded.
+func (h *host) stateOf(id string, stored []byte) (*run.State, error) {
+	var latest *news
+	h.mu.Lock()
+	if f := h.flows[id]; f != nil {
+		latest = f.latest
+	}
+	h.mu.Unlock()
+	if latest != nil && stored != nil && bytes.Equal(latest.stored, stored) {
+		return latest.state.Clone(), nil
+	}
+	return decodeState(stored)
 }
 
 // The functions below are called under the lock, unless they take it.

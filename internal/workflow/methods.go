@@ -71,6 +71,10 @@ func (w *workflow) shown(do func(*entity.Turn, *run.Turn) *call.Error) entity.Ha
 		if err != nil {
 			return nil, nil, err
 		}
+		// A start may see the result, as its repeat would. Any other caller has yet to be judged for that.
+		if flow.Going(s.Status) && (w.Authorize == nil || t.Method() == flow.Start) {
+			t.Attend()
+		}
 		return state, encode(s.Shown()), nil
 	}
 }

@@ -130,7 +130,8 @@ func readJournal(t *entity.Turn, s *run.State, after string, limit int) (entries
 // change runs a turn that may change a run. It returns the new state, which is nil if there is no run.
 // The change is passed to heard, if that is set, and else to the run's Flow.
 func (w *workflow) change(t *entity.Turn, stored []byte, do func(*run.Turn) *call.Error, heard func(*news)) (*run.State, []byte, error) {
-	before, err := decodeState(stored)
+	h := t.Companion().(*host)
+	before, err := h.stateOf(t.ID, stored)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -161,7 +162,7 @@ func (w *workflow) change(t *entity.Turn, stored []byte, do func(*run.Turn) *cal
 	if s.Status != was {
 		publish(t, s, was)
 	}
-	h, n := t.Companion().(*host), &news{state: s, entries: r.Appended, restart: r.Restart, probe: r.Probe}
+	n := &news{state: s, stored: encode(s), entries: r.Appended, restart: r.Restart, probe: r.Probe}
 	t.Memo = s
 	t.OnApplied(func() {
 		w.check(t.ID, s)
@@ -171,7 +172,7 @@ func (w *workflow) change(t *entity.Turn, stored []byte, do func(*run.Turn) *cal
 			heard(n)
 		}
 	})
-	return s, encode(s), nil
+	return s, n.stored, nil
 }
 
 // check is only for a turn that is applied. One whose read of a signal has failed leaves a state that is dropped.

@@ -84,13 +84,7 @@ func (w *Worker) addManifests(spec *worker.Spec, manifests []*manifest) (err err
 			spec.Types = append(spec.Types, t)
 		}
 		for _, declared := range manifests[i].Workflows {
-			hosted := s.workflow(declared, manifests[i].Services)
-			for _, t := range hosted.Types(nil) {
-				if _, err := worker.DescribeType(t); err != nil {
-					return err
-				}
-			}
-			spec.Workflows = append(spec.Workflows, hosted)
+			spec.Workflows = append(spec.Workflows, s.workflow(declared, manifests[i].Services))
 		}
 		for _, declared := range manifests[i].Services {
 			pool := s.pool(declared)

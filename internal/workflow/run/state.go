@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -113,6 +114,17 @@ type Listener struct {
 type Queue struct {
 	First int `json:"first,omitzero"`
 	Next  int `json:"next"`
+}
+
+// Clone returns a copy that a turn can change.
+func (s *State) Clone() *State {
+	c := *s
+	c.Open, c.Listeners, c.Inbox, c.Closed = slices.Clone(s.Open), slices.Clone(s.Listeners), maps.Clone(s.Inbox), maps.Clone(s.Closed)
+	for i, o := range s.Open {
+		c.Open[i] = new(*o)
+		c.Open[i].Failures = slices.Clip(o.Failures)
+	}
+	return &c
 }
 
 // Find returns a step that is under way, or nil.

@@ -71,6 +71,7 @@ def changing(w, _):
     version = deployed.get(w.id)
     if version == "next":
         w.run("added", lambda _: 1).get()
+        w.dropped("dropped")
     elif version == "misfit":
         w.sleep("dropped", 0)
     elif version == "bug":
