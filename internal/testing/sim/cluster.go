@@ -168,6 +168,7 @@ func (w *world) newApp(p *process, slot int) *sk.App {
 	}, worker.Assembly{Env: config.Env{}, Worker: p.newWorker}})
 	p.register(app)
 	p.registerAccounts(app)
+	p.registerWorkflows(app)
 	return app
 }
 

@@ -233,12 +233,13 @@ func (s strike) deploy() {
 
 // rollBack loses what the store has taken lately, as a failover to a replica that lags does.
 func (s strike) rollBack() {
-	var restore func()
+	var restore, restoreRegister func()
 	var clock int
 	heads := map[address]*run{}
 	var fences map[record.ShardKey]record.Fence
 	s.locked(func() {
 		restore, fences, clock = s.data.Checkpoint(), maps.Clone(s.fences), s.clock
+		restoreRegister = s.checkpointRegister()
 		for at, e := range s.entities {
 			heads[at] = e.head
 		}
@@ -246,6 +247,7 @@ func (s strike) rollBack() {
 	s.sleep(s.lasts / 2)
 	s.change(func() {
 		restore()
+		restoreRegister()
 		s.fences, s.rolledBack = fences, true
 		for at, e := range s.entities {
 			s.setHead(e, heads[at])

@@ -131,6 +131,9 @@ func (w *world) passed(c *storage.Commit) {
 	if typ == accounts {
 		w.passedAccounts(c)
 		return
+	} else if inRegister(typ) {
+		w.passedRegister(c)
+		return
 	}
 	w.tenure = c.Fence.Token
 	turns := w.deletions(c)

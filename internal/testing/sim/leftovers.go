@@ -12,6 +12,7 @@ import (
 
 // drain waits until the store holds nothing that should be gone.
 func (w *world) drain() {
+	w.awaitNone(RunsAreKept, w.leftoverRuns)
 	w.awaitNone(RowsAreFreed, w.leftoverRows)
 	w.awaitNone(IndexesAreBuilt, w.leftoverIndexes)
 	w.awaitNone(NothingBehind, w.leftover)
@@ -39,7 +40,7 @@ func (w *world) awaitNone(g Guarantee, leftover func() string) {
 	var left string
 	var looked time.Time
 	w.await(w.life, g, func() string {
-		if time.Since(looked) >= lookEvery {
+		if w.life.Err() == nil && time.Since(looked) >= lookEvery { // a cluster that has failed to start has no view
 			left, looked = leftover(), time.Now()
 		}
 		return left
@@ -88,7 +89,7 @@ func (w *world) leftover() string {
 	}
 	for _, f := range w.data.Fields("") {
 		kind, id, _ := record.SplitField(f.Name)
-		switch absent := typeOf(f.Shard) != accounts && w.entity(address{typeOf(f.Shard), id}).head == nil; {
+		switch absent := typeOf(f.Shard) != accounts && typeOf(f.Shard) != tills && w.entity(address{typeOf(f.Shard), id}).head == nil; {
 		case kind == record.KindReceipt && w.rolledBack && w.forsaken(address{typeOf(f.Shard), id}): // its message may be lost
 		case kind == record.KindMessage, kind == record.KindReceipt, kind == record.KindTimers, kind == record.KindName,
 			kind == record.KindIntent, kind == record.KindDecision,
@@ -107,8 +108,11 @@ func (w *world) leftover() string {
 	return ""
 }
 
-// forsaken reports whether a scene that a rollback has hit has a job for an entity.
+// forsaken reports whether a scene that a rollback has hit has a job for an entity, or has made it as a run or a till.
 func (w *world) forsaken(at address) bool {
+	if inRegister(at.typ) {
+		return w.sceneOf(at.id).forsaken
+	}
 	for _, j := range w.jobs {
 		if j.to == at && j.scene.forsaken {
 			return true

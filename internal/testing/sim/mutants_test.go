@@ -244,6 +244,27 @@ var mutants = []struct {
 	{"a hold stays among the counted inputs", []Guarantee{NothingBehind}, []edit{
 		{"entity/holder.go", "s.rt.load.Leave(s.typ.Name, e.hold.counted)", ""},
 	}},
+	{"a workflow's attempt does not wait for its commit", []Guarantee{DurableFirst}, []edit{
+		{"workflow/attempts.go", "!allowed.durable() || ", ""},
+	}},
+	{"a workflow's attempts have a key each", []Guarantee{OneKey, DurableFirst}, []edit{
+		{"workflow/attempts.go", "Attempt{Key: open.Key,", "Attempt{Key: run.StepKey(f.start.Key, t.Name, open.Attempts-1),"},
+	}},
+	{"a workflow's cancel does not wait for a step that has begun", []Guarantee{RunsAreExact}, []edit{
+		{"workflow/run/turn.go", "case o.Kind.Waits(), !o.Acted", "case o.Kind.Waits(), o.Kind == flow.KindRun, !o.Acted"},
+	}},
+	{"a workflow's last wait accepts a signal that is too late", []Guarantee{SignalOnce}, []edit{
+		{"workflow/run/signals.go", "return errClosed", "_ = errClosed"},
+	}},
+	{"a workflow's continuation drops its unread signals", []Guarantee{SignalOnce, RunsEnd}, []edit{
+		{"workflow/run/batch.go", "	t.ClearJournal()\n", "	t.ClearJournal()\nt.Inbox, t.UnreadBytes = nil, 0\n"},
+	}},
+	{"a workflow's new owner does not look for running runs", []Guarantee{RunsEnd}, []edit{
+		{"workflow/host.go", "h.scan(flow.Running)", ""},
+	}},
+	{"a workflow's ended run never expires", []Guarantee{RunsAreKept}, []edit{
+		{"workflow/store.go", "t.ExpireAt(s.ExpiresAt)", ""},
+	}},
 }
 
 const (

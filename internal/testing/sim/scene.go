@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 // scene is one playing of a script, on entities of its own. They share shards with those of other scenes.
@@ -153,7 +154,7 @@ func (s *scene) insist(to address, req call.Request) (reply call.Reply, answered
 	for s.life.Err() == nil {
 		reply = s.attempt(to, req)
 		switch code := reply.Code(); code {
-		case "ok", rejection, call.CodeNotFound, call.CodeAlreadyStarted, call.CodePreconditionFailed:
+		case "ok", rejection, call.CodeNotFound, call.CodeAlreadyStarted, call.CodePreconditionFailed, flow.CodeAlreadyEnded:
 			return reply, true
 		default:
 			s.locked(func() {

@@ -46,6 +46,8 @@ var scripts = []script{
 	{name: "mergers", play: (*scene).mergers},
 	{name: "joint", play: (*scene).jointPostings},
 	{name: "holds", play: (*scene).longHolds},
+	{name: "checkouts", play: (*scene).checkouts},
+	{name: "tallies", play: (*scene).tallies},
 	{name: "deadlock", play: (*scene).deadlock, timed: true},
 	{name: "cancels", play: (*scene).cancels, timed: true},
 	{name: "throttle", play: (*scene).throttled, timed: true},

@@ -10,6 +10,8 @@
 // a revision, which is a model of its tables, and from which the entries of each index follow.
 //
 // A transaction's steps are such jobs and postings. Its scene's history is judged as a whole, once the store has drained.
+//
+// A workflow's run is judged by its stored states, and by what it has done at tills and at a card provider.
 package sim
 
 import (
@@ -92,6 +94,13 @@ const (
 	IndexesAreBuilt   Guarantee = "the declared indexes are built, and no other stays"
 	AllOrNothing      Guarantee = "all or nothing"
 	Serializable      Guarantee = "transactions and calls are strictly serializable"
+	StepOnce          Guarantee = "a run's step takes effect once, and has one result"
+	OneKey            Guarantee = "a step has one key"
+	DurableFirst      Guarantee = "a step starts only when what it depends on is durable"
+	SignalOnce        Guarantee = "a run ends as its signals and cancels say, and takes each once"
+	RunsAreExact      Guarantee = "a run is done in full or undone in full"
+	RunsEnd           Guarantee = "every run ends"
+	RunsAreKept       Guarantee = "an ended run is kept for its time, and then leaves nothing"
 	Bounded           Guarantee = "bounded everything"
 	Progress          Guarantee = "progress"
 	Neighbours        Guarantee = "neighbours"
@@ -137,6 +146,7 @@ type world struct {
 	weather
 	ledger
 	books
+	register
 }
 
 // Run simulates one cluster from its start to its end: a storm of faults with every
@@ -168,6 +178,7 @@ func newWorld(o Options) *world {
 	}}))
 	w.life, w.end = context.WithCancel(context.Background())
 	w.cluster, w.weather, w.ledger, w.books = newCluster(), newWeather(), newLedger(), newBooks()
+	w.register = newRegister()
 	w.code = w.dice.IntN(len(codes))
 	w.plan("limits %+v", w.limits)
 	return w
@@ -195,6 +206,7 @@ func (w *world) storm() {
 			}
 		})
 	}
+	w.running.Go(w.newScene(script{name: "operator"}).operate)
 	w.injectFaults(random)
 	w.settleCode()
 	playing.Wait()
