@@ -1,12 +1,22 @@
 package workflow
 
 import (
+	"maps"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
+	"github.com/shardkeel/shardkeel/internal/workflow/run"
 )
 
-// These serve a function that runs elsewhere, beside Recorded, Block and Restart.
+// These serve a function that runs elsewhere, beside Block and Restart.
+
+// Recorded returns the steps that have ended, and that the function has not asked for yet.
+func (f *Flow) Recorded() map[string]*run.Recorded {
+	f.enter()
+	steps := maps.Clone(f.journal.Steps)
+	f.leave()
+	return steps
+}
 
 // Ended returns a step's entry, or nil while it is under way. It does not wait, and the function has not thereby got the step.
 func (f *Flow) Ended(fut *Future) (entry *flow.Step) {

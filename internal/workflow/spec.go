@@ -22,6 +22,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity/suspect"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router/throttle"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
@@ -132,7 +133,8 @@ type Env struct {
 	// A step has Timeout and Retry, unless it has its own. In a hand-off it gets StopTimeout more.
 	Timeout, StopTimeout time.Duration
 	Retry                call.Retrying
-	// Broken is that of entity.Deps.
+	// Names and Broken are those of entity.Deps.
+	Names  func(typ string) record.Names
 	Broken func(error)
 	// Crash, if set, is asked when a step has been done and not recorded, and again when it has been. If
 	// it says so, the run loses all that it has in memory, as it would with its process.

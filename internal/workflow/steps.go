@@ -11,7 +11,6 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
-	"github.com/shardkeel/shardkeel/internal/wire/codec"
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
 	"github.com/shardkeel/shardkeel/internal/workflow/run"
 )
@@ -19,9 +18,6 @@ import (
 const (
 	// A batch goes off once it has so much, which is well within what a turn may do.
 	batchOps, batchBytes = 128, 1 << 20
-	maxEventBytes        = 64 << 10
-	// timerSuffix makes the name of the entry that has a timer's time.
-	timerSuffix = " (set)"
 )
 
 // Step is what a function asks for.
@@ -138,115 +134,6 @@ func (f *Flow) issue(s Step) *Future {
 	}
 	f.spill()
 	return fut
-}
-
-// describe returns a step as the journal has it, and its message.
-func (f *Flow) describe(s Step, key string) (*Future, run.Send) {
-	fut := &Future{Task: s.Task, Open: run.Open{
-		Step: flow.Step{Name: s.Name, Kind: s.Kind, Target: s.Signal, Undoes: f.undoing},
-		Last: s.Last, Transient: s.Lazy, Detached: s.Detached,
-	}}
-	if !s.At.IsZero() {
-		fut.DueAt = run.Instant(s.At)
-	}
-	if !s.Kind.Waits() {
-		fut.Key = key
-	}
-	send := run.Send{Step: s.Name, To: s.To, Method: s.Method, Payload: s.Input, Steps: s.Steps, Retry: f.journal.Retried[s.Name]}
-	var refusal *call.Error
-	switch {
-	case s.Kind == flow.KindTransaction:
-		refusal, send.Payload = call.CheckSteps(s.Steps), record.Line(call.Steps{Steps: s.Steps})
-	case s.Kind == flow.KindChild:
-		send.To.ID = cmp.Or(s.To.ID, key)
-		name, _ := flow.Name(s.To.Type)
-		refusal, fut.Child, fut.Target = call.CheckID(send.To.ID), send.To, name+"/"+send.To.ID
-	case s.Kind != flow.KindCall:
-		return fut, send
-	case s.To.ID == "" && (s.To.Singleton || s.To.Service):
-		fut.Target = s.To.Type + " " + s.Method
-	default:
-		refusal, fut.Target = call.CheckID(s.To.ID), s.To.Type+"/"+s.To.ID+" "+s.Method
-	}
-	fut.Print = record.Digest(string(codec.Essence(send.Payload)))
-	if refusal = cmp.Or(refusal, run.CheckPayload("its input", send.Payload)); refusal != nil {
-		// The caller's data has caused it, so the function gets it as a rejection, the same on every replay.
-		fut.Target, fut.Error = run.Clip(fut.Target, call.MaxIDBytes), refusal.Cause()
-		send = run.Send{}
-	}
-	return fut, send
-}
-
-// Timer is a sleep that begins now, and that the function may or may not wait for.
-func (f *Flow) Timer(name string, d time.Duration) *Future {
-	f.enter()
-	fut := f.issue(Step{Name: name, Kind: flow.KindSleep, Lazy: true, At: f.instant(name+timerSuffix, time.Now().Add(d))})
-	f.leave()
-	return fut
-}
-
-// Time returns what a time was when the run first came here.
-func (f *Flow) Time(name string, now time.Time) time.Time {
-	f.enter()
-	at := f.instant(name, now)
-	f.leave()
-	return at
-}
-
-func (f *Flow) instant(name string, at time.Time) (recorded time.Time) {
-	value := f.record(flow.Step{Name: name, Kind: flow.KindTime, Result: encode(run.Instant(at))})
-	_ = decode(value, &recorded) // it was written just above
-	return recorded
-}
-
-// Patched reports whether the run had not yet passed this place when the code first asked.
-func (f *Flow) Patched(name string) bool {
-	f.enter()
-	value := f.record(flow.Step{Name: name, Kind: flow.KindPatch, Result: encode(!f.behind())})
-	f.leave()
-	return string(value) == "true"
-}
-
-// Emit adds an event to the run's stream, once.
-func (f *Flow) Emit(name, event string, data []byte) {
-	f.enter()
-	if len(data) > maxEventBytes || run.CheckPayload("", data) != nil {
-		f.bug(name, "the event has %d bytes, and the limit is %d; or it is nested too deep", len(data), maxEventBytes)
-	}
-	f.record(flow.Step{Name: name, Kind: flow.KindEvent, Target: event, Input: data})
-	f.leave()
-}
-
-// record journals a step that ends as it begins, unless that has been done, and returns the result that counts.
-func (f *Flow) record(s flow.Step) json.RawMessage {
-	f.reserve(s.Name, flow.MaxName+len(timerSuffix))
-	if result, found := f.recall(s); found {
-		return result
-	}
-	return f.note(s)
-}
-
-func (f *Flow) recall(s flow.Step) (_ json.RawMessage, found bool) {
-	s.Undoes = f.undoing
-	fut := &Future{Open: run.Open{Step: s}}
-	if open := f.state.Find(s.Name); open != nil {
-		f.fit(fut, &open.Step) // which it cannot
-	}
-	recorded := f.journal.Steps[s.Name]
-	if recorded == nil {
-		return nil, false
-	}
-	f.fit(fut, recorded.Step)
-	delete(f.journal.Steps, s.Name)
-	return recorded.Result, true
-}
-
-func (f *Flow) note(s flow.Step) json.RawMessage {
-	f.checkRoom(s.Name)
-	s.Undoes, s.Added = f.undoing, f.behind()
-	f.add(run.Record(s))
-	f.spill()
-	return s.Result
 }
 
 func (f *Flow) add(op run.Op) { f.batch.Ops = append(f.batch.Ops, op) }
@@ -397,15 +284,4 @@ func (f *Flow) markOf(step string) *mark {
 		f.bug(step, "the run has no step %q so far; give the name of an earlier step", step)
 	}
 	return f.marks[step]
-}
-
-// Recorded returns the steps that have ended, and that the function has not asked for yet. It is for one that runs elsewhere.
-func (f *Flow) Recorded() map[string]*run.Recorded {
-	f.enter()
-	steps := make(map[string]*run.Recorded, len(f.journal.Steps))
-	for name, step := range f.journal.Steps {
-		steps[name] = step
-	}
-	f.leave()
-	return steps
 }

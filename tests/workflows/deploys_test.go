@@ -305,3 +305,23 @@ func TestAnAddedStepThatEndsTheRunDoesNotLoseAnUndoThatWasNotNamedYet(t *testing
 		})
 	}
 }
+
+func TestARunStillFitsWhenATypeThatItHasCalledIsRenamed(t *testing.T) {
+	x := newWorld()
+	code := func(w *sk.Flow, _ int) (int, error) {
+		_, err := w.Transact("move", x.add.Step("ann", money{1}), x.add.Step("bob", money{1}))
+		return 1, errors.Join(err, x.pay(w, "pay", 10), w.Sleep("wait", day), x.pay(w, "pay more", 100))
+	}
+	x.run(t, code, func() {
+		x.start(0)
+		x.wallet = sk.Entity[string, money]("purse", sk.Prefix("wallet"))
+		x.add = sk.DefineCommand(x.wallet, "add", func(_ *sk.Turn, w *money, in money) (money, error) {
+			w.Cents += in.Cents
+			return *w, nil
+		})
+		x.k.Deploy(x.with(code))
+		x.k.Advance(day)
+		x.done(1)
+		x.cents(111)
+	})
+}

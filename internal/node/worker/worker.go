@@ -115,7 +115,7 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 		w.releases = append(w.releases, gate.Close)
 	}
 	*flows = workflow.Env{
-		Throttle: gate, Suspects: w.suspects, Telemetry: tel, Log: log, Broken: deps.Broken, Crash: deps.Crash,
+		Throttle: gate, Suspects: w.suspects, Telemetry: tel, Log: log, Names: w.Names, Broken: deps.Broken, Crash: deps.Crash,
 		Timeout: cfg.CallTimeout, StopTimeout: cfg.EntityTerminationTimeout, Retry: limits.ServiceRetry(),
 	}
 	w.registry = router.NewRegistry(router.RegistryOptions{
