@@ -29,7 +29,13 @@ type storm struct {
 // some of their commits run twice, and some lose their reply.
 func newStorm(t *testing.T, program, typ string, redis ...redistest.Option) *storm {
 	t.Helper()
-	s := &storm{rig: newRig(t, redistest.Real(t, redis...))}
+	return newRig(t, redistest.Real(t, redis...)).storm(program, typ)
+}
+
+// storm is newStorm for a rig that has no worker yet.
+func (r *rig) storm(program, typ string) *storm {
+	r.t.Helper()
+	s := &storm{rig: r}
 	s.program, s.typ = program, typ
 	// One worker passivates all the time, so that what it knows must come from Redis.
 	s.startWorker("SHARDKEEL_ENTITY_MAX_IDLE=1ms")
@@ -140,8 +146,13 @@ func (s *storm) through(blows []blow, n, callers int, job func(i int)) {
 // keyed repeats a command, through either gateway, until its handler has
 // answered. It is safe on any goroutine.
 func (s *storm) keyed(key, typ, id, method, body string) *harness.Response {
+	return s.insist(http.MethodPost, harness.EntityPath(typ, id)+"/"+method, body, "Idempotency-Key", key)
+}
+
+// insist is keyed for any request that is safe to repeat.
+func (s *storm) insist(method, path, body string, headers ...string) *harness.Response {
 	for end := time.Now().Add(2 * harness.Patience); ; time.Sleep(20 * time.Millisecond) {
-		resp := s.gateway(int(s.attempts.Add(1)%2)).Command(typ, id, method, body, "Idempotency-Key", key)
+		resp := s.gateway(int(s.attempts.Add(1)%2)).Do(method, path, body, headers...)
 		if !resp.Unknown() && resp.Problem.Code != call.CodeUnavailable && resp.Problem.Code != call.CodeBusy {
 			if resp.Header.Get("Idempotent-Replayed") == "true" {
 				s.replays.Add(1)
@@ -149,7 +160,7 @@ func (s *storm) keyed(key, typ, id, method, body string) *harness.Response {
 			return resp
 		}
 		if time.Now().After(end) || s.t.Failed() {
-			s.t.Errorf("the key %s was never answered: %v", key, resp)
+			s.t.Errorf("the request with the headers %q was never answered: %v", headers, resp)
 			return resp
 		}
 	}
