@@ -125,11 +125,7 @@ func leafThrough(t *sk.Turn, _ *[]string, _ sk.None) (rows []string, _ error) {
 	return rows, nil
 }
 
-// startWorker runs one until stop or the test's end. It sends its singleton's token.
-func startWorker(t *testing.T, url string, shards int, withInbox bool) (token <-chan uint64, stop func()) {
-	t.Helper()
-	app, tokens := sk.NewApp(sk.Config{RedisURL: url, Shards: shards, NodeName: "fixture", LogLevel: "error"}), make(chan uint64, 16)
-	builtin.Register(app)
+func hostDiaries(app *sk.App) {
 	write.Handle(app, writeLine)
 	noted.Handle(app, func(t *sk.Turn, lines *[]string, r sk.Reply[string, int]) (sk.None, error) {
 		_, err := appendLine(t, lines, fmt.Sprint(r.Request, " is ", r.Result))
@@ -137,6 +133,15 @@ func startWorker(t *testing.T, url string, shards int, withInbox bool) (token <-
 	})
 	leaf.Handle(app, leafThrough)
 	diaryView.Handle(app, viewLines)
+}
+
+// startWorker runs one until stop or the test's end. It sends its singleton's token.
+func startWorker(t *testing.T, url string, shards int, withInbox bool) (token <-chan uint64, stop func()) {
+	t.Helper()
+	app, tokens := sk.NewApp(sk.Config{RedisURL: url, Shards: shards, NodeName: "fixture", LogLevel: "error"}), make(chan uint64, 16)
+	builtin.Register(app)
+	hostDiaries(app)
+	review.Handle(app, reviewing(nil))
 	jot.Handle(app, appendLine)
 	decree.Handle(app, appendLine)
 	chief.Background(app, func(b *sk.Background) error {

@@ -22,6 +22,7 @@ import (
 	"github.com/shardkeel/shardkeel/client"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
@@ -232,6 +233,7 @@ func wantFormat2(t *testing.T, g *harness.Gateway, redis *redistest.Server) {
 		}
 		return nil
 	})
+	finishReview(t, g, flow.Waiting, awaitRun(t, g, flow.Waiting, flow.Waiting).Key)
 }
 
 func awaitView(t *testing.T, g *harness.Gateway, typ, id, want string) {
@@ -301,6 +303,8 @@ func (f fixture) make(t *testing.T) {
 	g.Command("pad", "p", "jot", `"a"`).Want(t, http.StatusOK)
 	g.SingletonCommand("chief", "decree", `"a"`).Want(t, http.StatusOK)
 	g.Command("lock", "door", "acquire", `{"owner":"a","ttl_ms":1}`).Want(t, http.StatusOK)
+	beginReview(t, g, flow.Waiting)
+	awaitRun(t, g, flow.Waiting, flow.Waiting)
 	say("greeter", "doom")
 	say("greeter", "greet")
 	awaitKinds("df")
