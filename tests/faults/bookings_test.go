@@ -73,7 +73,7 @@ func TestASignalCountsOnceAndOnlyIfItIsAccepted(t *testing.T) {
 	redistest.Heavy(t)
 	t.Parallel()
 	provider := newCards(t, func(context.Context, cardRequest) int { return http.StatusOK })
-	s := newBookings(t, provider, "FLOW_TIMEOUT=400ms").rig.storm(flowPackage, flow.Type("booking"))
+	s := newBookings(t, provider, "FLOW_TIMEOUT=400ms").storm(flowPackage, flow.Type("booking"))
 	blows, ends := slices.Repeat([]blow{settled(kill)}, *flowRounds), newUpshots()
 	var inTime, tooLate atomic.Int64
 	s.through(blows, 40*len(blows), 10, func(i int) {

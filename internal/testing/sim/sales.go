@@ -242,6 +242,13 @@ func (s *sale) conclude(right []upshot) {
 	if last == nil {
 		return
 	}
+	// A transaction is answered once it is decided, and a till that it holds may store its step later.
+	s.await(s.life, AllOrNothing, func() string {
+		if sum := s.net(s.cart.Wallet) + s.net(s.cart.Shop); sum != 0 {
+			return fmt.Sprintf("the payments of %v add up to %d", s.at, sum)
+		}
+		return ""
+	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	end := upshot(last.Status)
