@@ -15,7 +15,7 @@ import (
 
 const (
 	scanPage = 128
-	// recordWithin is how long a hand-off waits for the steps that it has cut short to be noted so.
+	// recordWithin is the least that a hand-off waits for the steps that it has cut short to be noted so.
 	recordWithin = 500 * time.Millisecond
 )
 
@@ -79,7 +79,7 @@ func (h *host) Stop(ctx context.Context) {
 	h.mu.Unlock()
 	defer h.cut()
 	defer time.AfterFunc(h.env.StopTimeout, h.cut).Stop()
-	ctx, cancel := context.WithTimeout(ctx, h.env.StopTimeout+recordWithin)
+	ctx, cancel := context.WithTimeout(ctx, h.env.StopTimeout+max(h.env.StopTimeout/2, recordWithin))
 	defer cancel()
 	select {
 	case <-emptied:

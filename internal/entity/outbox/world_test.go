@@ -167,7 +167,7 @@ func (w *world) answerOne(at int) bool {
 	}
 	if answered {
 		w.attempts = slices.Delete(w.attempts, at, at+1)
-		w.step(Answered{a, reply, w.fence.Seq})
+		w.step(Answered{Attempt: a, Reply: reply, Seq: w.fence.Seq})
 	}
 	return answered
 }
