@@ -40,18 +40,37 @@ func TestACancelAtAnAddedStepLosesNoUndo(t *testing.T) {
 			})
 		}
 	}
-	shardkeeltest.Run(t, version(false), func(t *testing.T, k *shardkeeltest.Kit) {
-		if _, err := trip.Start(t.Context(), k.Cluster(), "t", sk.None{}); err != nil {
-			t.Fatal(err)
-		}
-		k.Advance(time.Second)
-		if err := trip.Cancel(t.Context(), k.Cluster(), "t"); err != nil {
-			t.Fatal(err)
-		}
-		k.Deploy(version(true))
-		k.Advance(2 * time.Minute)
-		if _, err := trip.Wait(t.Context(), k.Cluster(), "t"); !errors.Is(err, sk.ErrCancelled) || !booked || !refunded {
-			t.Errorf("the run has ended with %v; booked is %t, and refunded is %t", err, booked, refunded)
-		}
-	})
+	// The step might also be one that the deploy has dropped. A worker knows better once another run has asked for it.
+	for name, known := range map[string]bool{"the worker knows the step": true, "the worker has yet to see it": false} {
+		t.Run(name, func(t *testing.T) {
+			booked, refunded = false, false
+			shardkeeltest.Run(t, version(false), func(t *testing.T, k *shardkeeltest.Kit) {
+				start := func(id string) {
+					if _, err := trip.Start(t.Context(), k.Cluster(), id, sk.None{}); err != nil {
+						t.Fatal(err)
+					}
+					k.Advance(time.Second)
+				}
+				start("t")
+				if err := trip.Cancel(t.Context(), k.Cluster(), "t"); err != nil {
+					t.Fatal(err)
+				}
+				k.Deploy(version(true))
+				if known {
+					start("other")
+				}
+				k.Advance(2 * time.Minute)
+				if !known {
+					if run, err := trip.Status(t.Context(), k.Cluster(), "t"); err != nil || run.Status != sk.StatusParked {
+						t.Fatalf("the run is %s: %v", run.Status, err)
+					}
+					k.Resume(trip, "t", false)
+					k.Advance(2 * time.Minute)
+				}
+				if run, err := trip.Status(t.Context(), k.Cluster(), "t"); err != nil || run.Status != sk.StatusCancelled || !booked || !refunded {
+					t.Errorf("the run is %s: %v; booked is %t, and refunded is %t", run.Status, err, booked, refunded)
+				}
+			})
+		})
+	}
 }
