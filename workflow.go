@@ -234,14 +234,15 @@ func (m *methodDecl) payload() workflow.Payload {
 type Replayed struct {
 	// Added are those that it would make ahead of recorded ones, and Next those that it would make after the last.
 	Added, Next []string
-	// Unreached are the recorded ones that it has not asked for: it has dropped them, takes another branch, or has stopped at an added step.
+	// Unreached are the recorded ones that it has not asked for: it takes another branch, or has dropped them without [Flow.Dropped].
 	Unreached []string
 }
 
 // Replay tries a function on a stored run, for a test. The history is what `shardkeel run show` or the test kit gives.
-// It needs no cluster and runs no step, and it stops where the function would wait. The error is why the run would be parked.
+// It needs no cluster and runs no step, and it stops where the function would wait. An added step returns a zero value.
+// The error is why the run would be parked.
 func (x *WorkflowType[In, Out]) Replay(function func(w *Flow, in In) (Out, error), history []byte) (Replayed, error) {
-	r, err := workflow.Replay(x.function(function), history)
+	r, err := workflow.Replay(x.decl.name, x.function(function), history)
 	if err != nil {
 		err = fmt.Errorf("shardkeel: replay a run of %q: %w", x.decl.name, err)
 	}

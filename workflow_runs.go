@@ -81,8 +81,10 @@ func (x *WorkflowType[In, Out]) Wait(ctx context.Context, c *Cluster, id string)
 func endError(status Status, problem *Rejection) error {
 	if status == StatusCancelled {
 		problem = (*Rejection)(flow.ErrCancelled)
+	} else if problem == nil {
+		return nil
 	}
-	return problem.err()
+	return callError(flow.AsError((*call.Cause)(problem)), nil)
 }
 
 // Call is Start and then Wait.

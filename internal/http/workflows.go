@@ -160,7 +160,7 @@ func (x *exchange) writeRun(run call.Progress, waited int) *call.Error {
 		x.write(status, jsonType, run.Body)
 		return nil
 	}
-	shown := runStatus{Problem: new(run.Problem.Err().Problem(x.span.Context().TraceID()))}
+	shown := runStatus{Problem: new(flow.AsError(run.Problem).Problem(x.span.Context().TraceID()))}
 	_ = json.Unmarshal(run.Body, &shown.Status) // the Follower has read it
 	x.writeValue(status, jsonType, shown)
 	return nil

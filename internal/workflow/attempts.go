@@ -200,7 +200,9 @@ func (f *Flow) attempt(t *task, g *grant, allowed *commit, a Attempt) {
 		e.result, err = t.Task.Run(ctx, a)
 		return err
 	}, func(err error) {
-		e.err = err
+		if e.err = err; errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
+			e.err = fmt.Errorf("after its time-out of %v: %w", timeout, err)
+		}
 		end(e)
 	})
 }

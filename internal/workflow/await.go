@@ -29,7 +29,8 @@ func (f *Flow) await(futures ...*Future) {
 		if slices.ContainsFunc(futures, func(fut *Future) bool { return fut.ended != nil }) {
 			return
 		} else if f.host == nil {
-			f.halt()
+			f.pretend(futures)
+			return
 		}
 		f.endReplay(true)
 		now, contended := time.Now(), f.host.contended.Load() > 0

@@ -13,7 +13,7 @@ import (
 
 // describe returns a step as the journal has it, and its message.
 func (f *Flow) describe(s Step, key string) (*Future, run.Send) {
-	fut := &Future{Task: s.Task, Open: run.Open{
+	fut := &Future{Task: s.Task, parts: len(s.Steps), Open: run.Open{
 		Step: flow.Step{Name: s.Name, Kind: s.Kind, Target: s.Signal, Undoes: f.undoing},
 		Last: s.Last, Transient: s.Lazy, Detached: s.Detached,
 	}}

@@ -177,7 +177,7 @@ func (f *Flow) admit(fut *Future) {
 
 func twinWaiver(step string) string { return "twin " + step }
 
-// twinOf returns a step that has sent the same message, or taken the same signal, under a name that the function has not asked for.
+// twinOf returns a step that has sent the same message, or taken or awaited the same signal, under a name that the function has not asked for.
 func (f *Flow) twinOf(fut *Future) (twin string) {
 	if !fut.Kind.Sends() && fut.Kind != flow.KindSignal {
 		return ""
@@ -185,7 +185,7 @@ func (f *Flow) twinOf(fut *Future) (twin string) {
 	// A child with no id of its own has its step's key as that.
 	target := func(s *flow.Step) string { return strings.TrimSuffix(s.Target, "/"+s.Key) }
 	for s, open := range f.unasked {
-		done := fut.Kind.Sends() && acted(s, open) || fut.Kind == flow.KindSignal && open == nil && s.Error == nil && s.N > f.reached[f.undoing]
+		done := fut.Kind.Sends() && acted(s, open) || fut.Kind == flow.KindSignal && s.Error == nil && s.N > f.reached[f.undoing]
 		if done && s.Kind == fut.Kind && s.Undoes == fut.Undoes && s.Print == fut.Print && target(s) == target(&fut.Step) &&
 			!f.dropped[s.Name] && !f.journal.Waived[twinWaiver(s.Name)] {
 			twin = max(twin, s.Name)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -68,11 +69,15 @@ func (w *workflow) runType() *entity.Type {
 func (w *workflow) shown(do func(*entity.Turn, *run.Turn) *call.Error) entity.Handler {
 	return func(t *entity.Turn, stored []byte) (state, result []byte, _ error) {
 		s, state, err := w.change(t, stored, func(r *run.Turn) *call.Error { return do(t, r) }, nil)
+		if errors.Is(err, run.ErrAbsent) && !t.Durable() {
+			// As a rejection it would be its key's answer, and a signal that has raced the start could never get through.
+			err = run.ErrAbsent.Cause().Err()
+		}
 		if err != nil {
 			return nil, nil, err
 		}
-		// A start may see the result, as its repeat would. Any other caller has yet to be judged for that.
-		if flow.Going(s.Status) && (w.Authorize == nil || t.Method() == flow.Start) {
+		// A start may see the result, as its repeat would. Any other caller may only if the view is open to all.
+		if flow.Going(s.Status) && (w.Public && w.Authorize == nil || t.Method() == flow.Start) {
 			t.Attend()
 		}
 		return state, encode(s.Shown()), nil

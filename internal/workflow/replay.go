@@ -1,11 +1,14 @@
 package workflow
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
 	"github.com/shardkeel/shardkeel/internal/workflow/run"
 )
@@ -18,11 +21,38 @@ type Replayed struct {
 	Unreached []string
 }
 
-// Replay runs a function over a flow.History until it would have to wait. It runs no step. The error is why the run would be parked.
-func Replay(function Function, history []byte) (r Replayed, _ error) {
+// pretend is a replay's wait. It gives an added step a zero result, so that the recorded ones behind it are tried too, and otherwise halts.
+func (f *Flow) pretend(futures []*Future) {
+	i := slices.IndexFunc(futures, func(fut *Future) bool { return fut.Added })
+	if i < 0 || len(f.batch.Ops) > flow.MaxOpen || !f.unaskedAhead() {
+		f.halt()
+	}
+	fut, result := futures[i], json.RawMessage("null")
+	if fut.Kind == flow.KindTransaction {
+		result = record.Line(call.Results{Results: slices.Repeat([]call.Result{{Result: result}}, fut.parts)})
+	}
+	if fut.Transient {
+		f.add(run.Begin{Open: fut.Open})
+	}
+	f.resolve(fut, f.journal.Ordered(&flow.Step{Name: fut.Name, Kind: fut.Kind, Result: result}))
+}
+
+func (f *Flow) unaskedAhead() bool {
+	for s := range f.unasked {
+		if s.Undoes == f.undoing && s.N > f.reached[f.undoing] {
+			return true
+		}
+	}
+	return false
+}
+
+// Replay runs a workflow's function over a flow.History until it would have to wait. It runs no step. The error is why the run would be parked.
+func Replay(name string, function Function, history []byte) (r Replayed, _ error) {
 	var h flow.History
 	if err := decode(history, &h); err != nil {
-		return r, err
+		return r, fmt.Errorf("the history, of %d bytes, is not the JSON of one: %w", len(history), err)
+	} else if h.Workflow != name {
+		return r, fmt.Errorf("the history is of the workflow %q", h.Workflow)
 	} else if len(h.Steps) == 0 || h.Steps[0].Kind != flow.KindStart || h.Cursor != "" {
 		return r, errors.New("it is not the whole history of a run")
 	}
@@ -55,17 +85,19 @@ func Replay(function Function, history []byte) (r Replayed, _ error) {
 	}
 	unreached := slices.SortedFunc(maps.Values(f.journal.Steps), func(a, b *run.Recorded) int { return a.N - b.N })
 	for _, step := range unreached {
-		if !f.journal.Undos[step.Undoes] {
+		if !f.journal.Undos[step.Undoes] && !f.dropped[step.Name] {
 			r.Unreached = append(r.Unreached, step.Name)
 		}
 	}
 	for _, open := range h.Open {
-		if f.marks[open.Name] == nil {
+		if f.marks[open.Name] == nil && !f.dropped[open.Name] {
 			r.Unreached = append(r.Unreached, open.Name)
 		}
 	}
 	if p := f.park; p != nil {
 		return r, fmt.Errorf("the run would be parked as %s, at the step %q: %s", p.Code, p.Step, p.Detail)
+	} else if step, owes := f.unreachedUndo(); owes && flow.Going(h.Status.Status) {
+		return r, fmt.Errorf("the run would be parked if it failed or were cancelled, since the code does not name its undo of the step %q", step)
 	}
 	return r, nil
 }

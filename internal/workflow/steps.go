@@ -46,6 +46,8 @@ type Future struct {
 	run.Open
 	Task  *Task
 	ended *run.Recorded
+	// parts counts a transaction's steps.
+	parts int
 	// heeded says that the function has waited for it, and got that it has had its outcome.
 	heeded, got bool
 }

@@ -38,9 +38,9 @@ func TestADeployMayAddDropAndMoveSteps(t *testing.T) {
 	x.run(t, x.steps("a", "b", "pay", "c", "wait"), func() {
 		x.start(0)
 		next := x.steps("pay", "new", "newer", "a", "c", "wait", "last")
-		replayed, err := x.job.Replay(x.steps("a", "new", "b"), x.inspect().History)
+		replayed, err := x.job.Replay(next, x.inspect().History)
 		x.must(nil, err)
-		x.equal("the replay", replayed, sk.Replayed{Added: []string{"new"}, Unreached: []string{"b", "pay", "c", "wait"}})
+		x.equal("the replay", replayed, sk.Replayed{Added: []string{"new", "newer"}, Unreached: []string{"b"}})
 		x.k.Deploy(x.with(next))
 		x.must(nil, x.signal(4))
 		x.done(4)
@@ -126,7 +126,11 @@ func TestAFieldThatIsAddedAndLeftZeroIsNoOtherInput(t *testing.T) {
 	x.run(t, x.steps("pay", "wait"), func() {
 		x.start(0)
 		add := sk.Command[wider, money](sk.Entity[string, money]("wallet"), "add")
-		_, err := x.job.Replay(func(w *sk.Flow, _ int) (int, error) { return 0, w.All(add.Go(w, "pay", "ann", wider{Cents: 10})) }, x.inspect().History)
+		_, err := x.job.Replay(func(w *sk.Flow, _ int) (int, error) {
+			_, err := add.Do(w, "pay", "ann", wider{Cents: 10})
+			w.Undo("pay", func(*sk.Flow) error { return nil })
+			return 0, err
+		}, x.inspect().History)
 		x.must(nil, err)
 	})
 }
@@ -323,5 +327,36 @@ func TestARunStillFitsWhenATypeThatItHasCalledIsRenamed(t *testing.T) {
 		x.k.Advance(day)
 		x.done(1)
 		x.cents(111)
+	})
+}
+
+func TestAReplayTellsASafeDeployFromOneThatWouldParkTheRun(t *testing.T) {
+	x := newWorld()
+	x.run(t, x.steps("a", "pay", "wait"), func() {
+		x.start(0)
+		history := x.inspect().History
+		replayed, err := x.job.Replay(func(w *sk.Flow, in int) (int, error) {
+			w.Dropped("a")
+			if _, err := w.Transact("new", x.add.Step("bob", money{1})); err != nil {
+				return 0, err
+			}
+			return x.steps("pay", "wait")(w, in)
+		}, history)
+		x.equal("a safe one", []any{replayed, err}, []any{sk.Replayed{Added: []string{"new"}}, nil})
+
+		for saying, code := range map[string]function{
+			`its undo of the step "pay"`: x.steps("a", "wait"),
+			`the run's step "wait"`: func(w *sk.Flow, in int) (int, error) {
+				_, _ = x.steps("a", "pay")(w, in)
+				return x.nudge.Await(w, "approval", day)
+			},
+		} {
+			if _, err := x.job.Replay(code, history); err == nil || !strings.Contains(err.Error(), saying) {
+				t.Errorf("got %v, want an error with %s", err, saying)
+			}
+		}
+		if _, err := x.part.Replay(x.partCode, history); err == nil || !strings.Contains(err.Error(), `of the workflow "job"`) {
+			t.Errorf("another workflow's history gives %v", err)
+		}
 	})
 }

@@ -20,7 +20,7 @@ func TestSignalsAreKeptInOrderAndAKeyedOneCountsOnce(t *testing.T) {
 		}
 		return digits, err
 	}, func() {
-		x.is(x.signal(9), sk.ErrNotFound)
+		x.is(x.signal(1, sk.IdempotencyKey("a")), sk.ErrNotFound) // which is not its key's answer
 		x.start(0)
 		x.must(nil, errors.Join(x.signal(1, sk.IdempotencyKey("a")), x.signal(1, sk.IdempotencyKey("a")), x.signal(2)))
 		x.k.Advance(400 * day)

@@ -69,9 +69,9 @@ func TestAStepEndsAtARejectionAFinalErrorOrItsLastAttempt(t *testing.T) {
 			}, func() {
 				x.start(0)
 				x.k.Advance(time.Hour)
-				if err := x.ends(sk.StatusFailed, c.want); strings.Contains(err.Error(), "10.0.0.1") {
-					t.Errorf("callers see the cause: %v", err)
-				}
+				err := x.ends(sk.StatusFailed, c.want)
+				x.equal("whether callers see the cause", strings.Contains(err.Error(), "10.0.0.1"), false)
+				x.equal("whether its outcome is unknown", strings.Contains(err.Error(), "outcome unknown"), name != "rejected")
 				x.equal("the attempts", len(x.attempts), c.attempts)
 			})
 		})

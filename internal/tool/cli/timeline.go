@@ -64,8 +64,9 @@ func (c *conn) history(ctx context.Context, workflow, id string) (*flow.History,
 // summary has a row for each fact that the run has.
 func summary(h *flow.History) (rows [][]any) {
 	add := func(name, value string) {
-		if value != "" {
-			rows = append(rows, []any{name, value})
+		for line := range strings.Lines(value) { // the cause of a panic has its stack
+			rows = append(rows, []any{name, strings.TrimSpace(line)})
+			name = ""
 		}
 	}
 	status := h.Status.Status

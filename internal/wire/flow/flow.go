@@ -129,6 +129,13 @@ var (
 	ErrTimedOut  = &call.Cause{Status: http.StatusRequestTimeout, Code: CodeTimedOut, Detail: "the signal did not come in time"}
 )
 
+// AsError returns the problem of a failed run. Its outcome is unknown unless it is a rejection, after which all undos have run.
+func AsError(problem *call.Cause) *call.Error {
+	err := problem.Err()
+	err.Rejected, err.Issued = err.Status < http.StatusInternalServerError, err.Status >= http.StatusInternalServerError || err.Code == CodeKilled
+	return err
+}
+
 // Status is what a caller sees of a run.
 type Status struct {
 	Status  string          `json:"status"`
