@@ -1300,6 +1300,9 @@ components:
           description: When a wait ends at the latest, or when the next attempt is made.
           format: date-time
           type: string
+        ended_after:
+          description: The last `n` that had begun when the step ended, if that is not its own.
+          type: integer
         ended_at:
           format: date-time
           type: string
@@ -1314,12 +1317,6 @@ components:
           description: Left out where it is large.
           x-go-type: json.RawMessage
           x-go-type-skip-optional-pointer: true
-        ended_after:
-          description: The last `n` that had begun when the step ended, if that is not its own.
-          type: integer
-        took_place:
-          description: A child has run, or a call has had its effect, whatever the error.
-          type: boolean
         input_bytes:
           description: The size of an input that is left out.
           minimum: 0
@@ -1350,6 +1347,9 @@ components:
           description: Whom a message goes to, a child as `workflow/id`, or the name of a signal or an
             event.
           type: string
+        took_place:
+          description: A child has run, or a call has had its effect, whatever the error.
+          type: boolean
         undoes:
           description: The step whose undo this is a part of.
           type: string

@@ -35,6 +35,8 @@ func recordAll(tel *Telemetry) {
 	oneCall(tel, trace.SpanContext{})
 	tel.Fenced()
 	tel.Rows("counter", RowsSwept, 4)
+	tel.Run("workflow.checkout", "parked")
+	tel.Attempt("workflow.checkout", "retried")
 	tel.TimerLag("counter", time.Millisecond)
 	tel.ThrottleWait("cards", time.Millisecond)
 }
@@ -57,6 +59,8 @@ func TestMetrics(t *testing.T) {
 		`shardkeel_shards_owned{type="counter"} 7`,
 		`shardkeel_rows_total{event="swept",type="counter"} 4`,
 		`shardkeel_indexes_building{type="counter"} 3`,
+		`shardkeel_workflow_runs_total{event="parked",type="workflow.checkout"} 1`,
+		`shardkeel_workflow_attempts_total{event="retried",type="workflow.checkout"} 1`,
 		`go_goroutines`)
 	tel.Rollback()
 	wantAll(t, scrape(t, tel), `shardkeel_redis_rollbacks_total 1`)
