@@ -44,6 +44,11 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	}
 }
 
+func (b *browser) open(url string) {
+	b.t.Helper()
+	chromium.Open(b.ctx, b.t, url)
+}
+
 func (b *browser) await(expression string) {
 	b.t.Helper()
 	chromium.Await(b.ctx, b.t, expression)

@@ -7,8 +7,6 @@ import (
 	"os"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
@@ -25,7 +23,7 @@ func TestARealCluster(t *testing.T) {
 	}
 
 	// Without a key the gateway must still take the console's writes.
-	b.do(chromedp.Navigate(g.AdminURL + "/#entities?type=document"))
+	b.open(g.AdminURL + "/#entities?type=document")
 	b.sees("td a", id)
 	b.typeIn("td a", enter)
 	b.sees("#state", markup)
@@ -75,7 +73,7 @@ func TestARealCluster(t *testing.T) {
 	b.await(`document.activeElement.ariaLabel === 'Resume worker-2'`)
 
 	keyed := c.Gateway("SHARDKEEL_API_KEYS=ops:" + adminKey + ":admin,all:" + fullKey + ":admin+write")
-	b.do(chromedp.Navigate(keyed.AdminURL + "/#entities?type=document&id=" + url.QueryEscape(id)))
+	b.open(keyed.AdminURL + "/#entities?type=document&id=" + url.QueryEscape(id))
 	useKeys(b)
 
 	keyed.Kill()

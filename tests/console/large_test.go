@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
-
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -143,7 +141,7 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 	}))
 	defer server.Close()
 
-	b.do(chromedp.Navigate(server.URL))
+	b.open(server.URL)
 	b.await(`count('#members tbody tr') === 100 && count('.map i') === 1024 && count('#pressure tbody tr') === 100`)
 	b.await(`new Set([...document.querySelectorAll('.map i')].map((i) => i.style.cssText)).size === 100`)
 	b.sees("#indexes tbody tr", markup+": too large: "+markup)

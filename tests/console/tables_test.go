@@ -5,8 +5,6 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
@@ -22,7 +20,7 @@ func TestTablesAndIndexEntries(t *testing.T) {
 	}
 	g.Command("order", "o1", "place", `{"customer":"`+markup+`","cents":300}`).Want(t, 200)
 
-	b.do(chromedp.Navigate(g.AdminURL + "/#entities?type=wallet&id=" + url.QueryEscape(id)))
+	b.open(g.AdminURL + "/#entities?type=wallet&id=" + url.QueryEscape(id))
 	b.await(`/ledger\s+integer\s+51/.test(text('#tables')) && count('#rows tbody tr') === 50`)
 	b.sees("#rows tbody tr", "9007199254740993")
 	b.photograph("tables")

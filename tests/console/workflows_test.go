@@ -5,8 +5,6 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
@@ -37,7 +35,7 @@ func TestWorkflows(t *testing.T) {
 	}
 
 	// From the list to a parent, and on to its child.
-	b.do(chromedp.Navigate(g.AdminURL + "/#workflows"))
+	b.open(g.AdminURL + "/#workflows")
 	b.sees(`[data-key="owned waiting"]`, "51")
 	b.sees(`[data-key="basket waiting"]`, "1")
 	b.typeIn(`[data-key="basket waiting"]`, enter)

@@ -36,9 +36,7 @@ func openPage(t *testing.T) tab {
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, page) }))
 	t.Cleanup(site.Close)
 	b := tab{t, chromium.Start(t, chromedp.IgnoreCertErrors)}
-	if err := chromedp.Do(b.ctx, chromedp.Navigate(site.URL)); err != nil {
-		t.Fatal(err)
-	}
+	chromium.Open(b.ctx, t, site.URL)
 	return b
 }
 

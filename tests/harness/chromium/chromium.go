@@ -28,6 +28,24 @@ func Start(t testing.TB, more ...chromedp.ExecAllocatorOption) context.Context {
 	return ctx
 }
 
+// Open loads a page with all its files. Chromium drops the connections that it is making when any address
+// of the machine changes, as happens beside a test with containers, so a load that lost one is made again.
+func Open(tab context.Context, t testing.TB, url string) {
+	t.Helper()
+	harness.Eventually(t, "a whole load of "+url, func(context.Context) error {
+		// Without the blank page, a URL with a fragment would not be loaded again.
+		if err := chromedp.Do(tab, chromedp.Navigate("about:blank"), chromedp.Navigate(url)); err != nil {
+			return err
+		}
+		lost, err := chromedp.Run(tab, chromedp.Evaluate[string](
+			`performance.getEntriesByType('resource').filter((r) => r.initiatorType !== 'fetch' && !r.responseStatus).map((r) => r.name).join(', ')`))
+		if lost != "" {
+			return errors.New("no answer came for " + lost)
+		}
+		return err
+	})
+}
+
 // Await waits until a JavaScript expression is true. In it, $ finds an element,
 // count counts them and text gives what one shows.
 func Await(tab context.Context, t testing.TB, expression string) {
