@@ -41,17 +41,25 @@ func effects(ctx context.Context, args []string) error {
 	flags.IntVar(&o.pending, "pending", 1_000_000, "how many timers are pending in timers and idle")
 	flags.IntVar(&o.perEntity, "per-entity", 10, "how many of them each entity has")
 	flags.IntVar(&o.viewers, "viewers", 5000, "how many streams are open")
-	_ = flags.Parse(args) // It exits on an error.
+	switch err := o.parse(flags, args); {
+	case err != nil:
+		return err
+	case min(o.rounds, o.pending, o.viewers, o.perEntity) < 1 || o.perEntity > 1000:
+		return errors.New("-rounds, -pending and -viewers must be at least 1, and -per-entity from 1 to 1000")
+	}
+	return playAll(ctx, effectScenarios, *list, o)
+}
 
+// parse reads the flags of a command with scenarios, and makes the checks that all of those share.
+func (o *effectsOptions) parse(flags *flag.FlagSet, args []string) error {
+	_ = flags.Parse(args) // It exits on an error.
 	switch {
 	case flags.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
-	case min(o.rounds, o.pending, o.viewers, o.perEntity) < 1 || o.perEntity > 1000:
-		return errors.New("-rounds, -pending and -viewers must be at least 1, and -per-entity from 1 to 1000")
 	case o.duration <= 0 || o.duration%time.Second != 0:
 		return errors.New("wrk counts in whole seconds: use a -duration of 1s or more")
 	}
-	return playAll(ctx, effectScenarios, *list, o)
+	return nil
 }
 
 // playAll runs a comma-separated list of scenarios, each on a stage of its own.

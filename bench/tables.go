@@ -36,15 +36,11 @@ func tables(ctx context.Context, args []string) error {
 	flags.IntVar(&o.rounds, "rounds", 5, "how often each side of a ratio is measured")
 	flags.DurationVar(&o.duration, "duration", 2*time.Second, "the length of one measurement of writes, in whole seconds")
 	flags.IntVar(&o.size, "size", 1_000_000, "how many rows the long table has, and how many entries the large index")
-	_ = flags.Parse(args) // It exits on an error.
-
-	switch {
-	case flags.NArg() > 0:
-		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
+	switch err := o.parse(flags, args); {
+	case err != nil:
+		return err
 	case o.rounds < 1 || o.size < manyIDs:
 		return errors.New("-rounds must be at least 1, and -size at least 10000")
-	case o.duration <= 0 || o.duration%time.Second != 0:
-		return errors.New("wrk counts in whole seconds: use a -duration of 1s or more")
 	}
 	return playAll(ctx, tableScenarios, *list, o)
 }

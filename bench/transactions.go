@@ -41,14 +41,11 @@ func transactions(ctx context.Context, args []string) error {
 	flags.IntVar(&o.rounds, "rounds", 5, "how often each side of a ratio is measured, and how many workers are killed")
 	flags.DurationVar(&o.duration, "duration", 3*time.Second, "the length of one measurement, in whole seconds")
 	flags.BoolVar(&o.peers, "peers", false, "also measure PostgreSQL, whose server must be installed")
-	_ = flags.Parse(args) // It exits on an error.
-	switch {
-	case flags.NArg() > 0:
-		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
+	switch err := o.parse(flags, args); {
+	case err != nil:
+		return err
 	case o.rounds < 1:
 		return errors.New("-rounds must be at least 1")
-	case o.duration <= 0 || o.duration%time.Second != 0:
-		return errors.New("wrk counts in whole seconds: use a -duration of 1s or more")
 	}
 	return playAll(ctx, transactionScenarios, *list, o)
 }

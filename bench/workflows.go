@@ -50,16 +50,13 @@ func workflows(ctx context.Context, args []string) error {
 	flags.IntVar(&w.steps, "steps", 10_000, "the last step that is measured in long")
 	flags.IntVar(&w.waiting, "waiting", 1_000_000, "how many runs wait in waiting")
 	flags.StringVar(&w.profiles, "profiles", "", "a `folder` for CPU profiles of the gateway and a worker, from a further round of checkout and of three")
-	_ = flags.Parse(args) // It exits on an error.
-	switch {
-	case flags.NArg() > 0:
-		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
+	switch err := o.parse(flags, args); {
+	case err != nil:
+		return err
 	case min(o.rounds, w.workers, w.connections, w.wallets, w.waiting) < 1:
 		return errors.New("-rounds, -workers, -connections, -wallets and -waiting must be at least 1")
 	case w.steps < earlyStep+2*stepWindow:
 		return fmt.Errorf("-steps must be at least %d, or the two windows of steps would meet", earlyStep+2*stepWindow)
-	case o.duration <= 0 || o.duration%time.Second != 0:
-		return errors.New("wrk counts in whole seconds: use a -duration of 1s or more")
 	}
 	return playAll(ctx, workflowScenarios, *list, o)
 }
