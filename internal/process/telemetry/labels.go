@@ -172,7 +172,7 @@ func (l *labels) ofType(typ string) []metric.RecordOption {
 	return record
 }
 
-// ofRows needs no limit either.
+// ofEvent needs no limit either.
 func (l *labels) ofEvent(typ, event string) []metric.AddOption {
 	key := methodKey{typ, event}
 	add, known := l.events.Load(key)
