@@ -48,21 +48,38 @@ func TestPressureGoesBackToTheCallerAndLosesNothing(t *testing.T) {
 	})
 }
 
+// An entity is cut at three times the limit as of its last commit, so it gets beyond that by what
+// its turns that still wait for theirs have sent. When the first is cut, each of its messages can
+// yet make two at the other, which has as many of its own. All those become dead letters.
 func TestACycleThatMultipliesEnds(t *testing.T) {
-	for name, next := range map[string]func(string, int) string{
-		"through itself":  to("a"),
-		"through another": func(from string, _ int) string { return map[string]string{"a": "b", "b": "a"}[from] },
+	const limit = 10
+	another := func(from string, _ int) string { return map[string]string{"a": "b", "b": "a"}[from] }
+	for name, c := range map[string]struct {
+		next func(string, int) string
+		// In a pause the commit of the turn before ends. With none, all that are on their way can run ahead of it.
+		pause       time.Duration
+		uncommitted int
+	}{
+		"through itself":                        {to("a"), time.Millisecond, 1},
+		"through another":                       {another, time.Millisecond, 1},
+		"through itself, ahead of its commits":  {to("a"), 0, 32},
+		"through another, ahead of its commits": {another, 0, 32},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := newApp()
-			a.sends("double", next, job{"double", 2})
-			a.run(t, sk.Config{MaxBacklog: 10}, func() {
+			a.sends("double", c.next, job{"double", 2})
+			double := a.jobs["double"]
+			a.jobs["double"] = func(t *sk.Turn, n int) error {
+				time.Sleep(c.pause)
+				return double(t, n)
+			}
+			a.run(t, sk.Config{MaxBacklog: limit}, func() {
 				a.do("a", "double", 2)
 				a.Advance(5 * time.Minute)
-				ended := len(a.DeadLetters())
+				ended, most := len(a.DeadLetters()), 3*(3*limit+2*c.uncommitted)
 				a.Advance(time.Hour)
-				if a.wantLetters(ended, "call_cycle"); ended == 0 || ended > 100 {
-					a.Errorf("the cycle has left %d dead letters", ended)
+				if a.wantLetters(ended, "call_cycle"); ended == 0 || ended > most {
+					a.Errorf("the cycle has left %d dead letters, want 1 to %d", ended, most)
 				}
 			})
 		})
