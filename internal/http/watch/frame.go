@@ -2,8 +2,11 @@ package watch
 
 import (
 	"bytes"
+	"encoding/json"
+	"slices"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 // The names of the events that carry a view.
@@ -40,6 +43,22 @@ func ForEventSource(frames [][]byte) [][]byte {
 		}
 	}
 	return pieces
+}
+
+// withoutOutcome returns the frames of a run with no result or problem in its status events, which would give away its view.
+func withoutOutcome(frames [][]byte) [][]byte {
+	const field = "\nevent: " + flow.StatusEvent + "\ndata: "
+	frames = slices.Clone(frames) // others share them
+	for i, f := range frames {
+		if id, data, is := bytes.Cut(f, []byte(field)); is {
+			var s flow.Status
+			_ = json.Unmarshal(data, &s) // a worker has encoded it
+			s.Result, s.Problem = nil, nil
+			data, _ = json.Marshal(s)
+			frames[i] = slices.Concat(id, []byte(field), data, []byte("\n\n"))
+		}
+	}
+	return frames
 }
 
 // appendField leaves out line breaks, which would begin another field. In JSON

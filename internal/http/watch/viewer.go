@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/http/budget"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 const (
@@ -178,7 +179,11 @@ func (v *Viewer) deliver(ctx context.Context, write func(frames [][]byte) error,
 		for size := len(v.pending[0]); n < len(v.pending) && size+len(v.pending[n]) <= maxWriteBytes; n++ {
 			size += len(v.pending[n])
 		}
-		if err := write(v.pending[:n]); err != nil {
+		frames := v.pending[:n]
+		if _, isRun := flow.Name(v.req.Type); isRun && v.req.NoView {
+			frames = withoutOutcome(frames)
+		}
+		if err := write(frames); err != nil {
 			return err
 		}
 		v.pending = v.pending[n:]

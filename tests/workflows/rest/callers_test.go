@@ -50,13 +50,21 @@ func (c *cluster) tickets(t *testing.T) {
 	}
 	c.Do("POST", checkout+"t", "").Want(t, 202)
 	c.guarded.Do("GET", checkout+"t/_ticket", "", c.as("ann", "read@checkout.view")...).WantRefusal(t, 403, "forbidden")
-	follow(t, c.guarded.URL+checkout+"t"+ticket("read@checkout.events"), "", "view null", func() {})
-	whole := ticket("read@checkout")
-	lines, _ := follow(t, c.guarded.URL+checkout+"t"+whole, "", `status {"status":"done"`, func() {
-		c.Do("POST", checkout+"t/signals/approve", yes).Want(t, 202)
+	stream, narrow, whole := c.guarded.URL+checkout+"t", ticket("read@checkout.events"), ticket("read@checkout")
+	const done = `status {"status":"done"`
+	var live, first string
+	// Both streams are open at the end, so they share its event.
+	lines, _ := follow(t, stream+whole, "", done+`,"result"`, func() {
+		live, first = follow(t, stream+narrow, "", done, func() {
+			c.Do("POST", checkout+"t/signals/approve", yes).Want(t, 202)
+		})
 	})
+	resumed, _ := follow(t, stream+narrow, first, done, func() {})
 	if !strings.HasPrefix(lines, `view {"status"`) {
 		t.Errorf("the stream was\n%s", lines)
+	}
+	if !strings.HasPrefix(live, "view null") || strings.Contains(live+resumed, `"result"`) {
+		t.Errorf("without the view the stream was\n%sand resumed\n%s", live, resumed)
 	}
 	for _, other := range []string{checkout + "t2", "/v1/workflows/owned/t", "/v1/entities/checkout/t"} {
 		c.guarded.Do("GET", other+whole, "").WantRefusal(t, 401, "unauthenticated")
