@@ -2355,7 +2355,7 @@ paths:
       - $ref: '#/components/parameters/Type'
   /v1/cluster/types/{type}/entities/{id}:
     delete:
-      description: It works also for a type that callers cannot delete, and needs a live host.
+      description: It works also for a type that callers cannot delete, and needs a live host. A workflow's run that others wait for must be killed first.
       operationId: deleteEntity
       responses:
         '204':
@@ -2368,6 +2368,8 @@ paths:
           $ref: '#/components/responses/Forbidden'
         '404':
           $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/RunConflict'
         '429':
           $ref: '#/components/responses/Busy'
         '500':

@@ -1482,7 +1482,7 @@ type ClientInterface interface {
 
 	// DeleteEntity Delete an entity's state, tables and timers
 	//
-	// It works also for a type that callers cannot delete, and needs a live host.
+	// It works also for a type that callers cannot delete, and needs a live host. A workflow's run that others wait for must be killed first.
 	//
 	// Corresponds with DELETE /v1/cluster/types/{type}/entities/{id} (the `DeleteEntity` operationId).
 	DeleteEntity(ctx context.Context, pType Type, id ID, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -1994,7 +1994,7 @@ func (c *Client) ListEntities(ctx context.Context, pType Type, params *ListEntit
 
 // DeleteEntity Delete an entity's state, tables and timers
 //
-// It works also for a type that callers cannot delete, and needs a live host.
+// It works also for a type that callers cannot delete, and needs a live host. A workflow's run that others wait for must be killed first.
 //
 // Corresponds with DELETE /v1/cluster/types/{type}/entities/{id} (the `DeleteEntity` operationId).
 func (c *Client) DeleteEntity(ctx context.Context, pType Type, id ID, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -4302,7 +4302,7 @@ type ClientWithResponsesInterface interface {
 
 	// DeleteEntityWithResponse Delete an entity's state, tables and timers
 	//
-	// It works also for a type that callers cannot delete, and needs a live host.
+	// It works also for a type that callers cannot delete, and needs a live host. A workflow's run that others wait for must be killed first.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -6678,6 +6678,8 @@ type DeleteEntityResponse struct {
 	ApplicationProblemJSON403 *Forbidden
 	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
 	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON409 the response for an HTTP 409 `application/problem+json` response
+	ApplicationProblemJSON409 *RunConflict
 	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
 	ApplicationProblemJSON429 *Busy
 	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
@@ -6712,6 +6714,11 @@ func (r DeleteEntityResponse) GetApplicationProblemJSON403() *Forbidden {
 // GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
 func (r DeleteEntityResponse) GetApplicationProblemJSON404() *NotFound {
 	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON409 returns the response for an HTTP 409 `application/problem+json` response
+func (r DeleteEntityResponse) GetApplicationProblemJSON409() *RunConflict {
+	return r.ApplicationProblemJSON409
 }
 
 // GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
@@ -8425,7 +8432,7 @@ func (c *ClientWithResponses) ListEntitiesWithResponse(ctx context.Context, pTyp
 
 // DeleteEntityWithResponse Delete an entity's state, tables and timers
 //
-// It works also for a type that callers cannot delete, and needs a live host.
+// It works also for a type that callers cannot delete, and needs a live host. A workflow's run that others wait for must be killed first.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -10767,6 +10774,13 @@ func ParseDeleteEntityResponse(rsp *http.Response) (*DeleteEntityResponse, error
 			return nil, err
 		}
 		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 409:
+		var dest RunConflict
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON409 = &dest
 
 	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
 		var dest Busy

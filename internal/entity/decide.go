@@ -152,6 +152,11 @@ func (s *Shard) remove(e *entity, m *message) Change {
 	if judged, ends := checkConditions(&m.env.Request, e.Version); ends {
 		return judged
 	}
+	if s.typ.Removable != nil && e.meta.unread == nil && e.StateVersion <= s.typ.StateVersion {
+		if err := s.typ.Removable(e.State); err != nil {
+			return failed(err)
+		}
+	}
 	return Change{Remove: true}
 }
 

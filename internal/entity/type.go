@@ -64,6 +64,8 @@ type Type struct {
 	OnStart, OnStop Handler
 	// Authorize, if set, runs before every call from the REST API, and refuses it with an error.
 	Authorize Handler
+	// Removable, if set, may refuse the deletion of an entity that this code can read.
+	Removable func(state []byte) *call.Error
 	// Background is a singleton's background function, or nil.
 	Background func(ctx context.Context, token uint64) error
 	// Companion, if set, makes that of each shard. It is for a sharded type with no hook and one state version.

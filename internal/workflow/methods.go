@@ -31,7 +31,7 @@ func (w *workflow) runType() *entity.Type {
 	t := &entity.Type{
 		Name: w.typ, Prefix: w.typ, Role: w.Role, Shards: w.Shards, StateVersion: 1, MaxIdle: maxIdle, Emits: true, EventHistory: eventHistory,
 		Tables:  map[string]*entity.Table{journalTable.Name: journalTable, signalTable.Name: signalTable},
-		Indexes: []*entity.Index{runs}, Entries: listRun(&runs.Index), Companion: w.newHost,
+		Indexes: []*entity.Index{runs}, Entries: listRun(&runs.Index), Companion: w.newHost, Removable: removable,
 		Methods: map[string]entity.Method{
 			flow.Start:        {Kind: call.Command, Public: w.Public, Input: w.Input.Schema, Run: w.shown(w.start)},
 			flow.Cancel:       {Kind: call.Command, Public: w.Public, Run: w.shown(func(_ *entity.Turn, r *run.Turn) *call.Error { return r.CancelRun() })},
@@ -190,6 +190,14 @@ func view(t *entity.Turn, stored []byte) (_, result []byte, _ error) {
 		t.Attend()
 	}
 	return nil, encode(s.Shown()), nil
+}
+
+// removable lets a damaged run go, since that cannot be killed.
+func removable(stored []byte) *call.Error {
+	if s, err := decodeState(stored); err == nil && s != nil {
+		return s.CheckRemoval()
+	}
+	return nil
 }
 
 // authorize judges a signal with a start as both.

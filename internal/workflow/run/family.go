@@ -141,6 +141,15 @@ func (t *Turn) Stop(s Stopping) {
 	}
 }
 
+// CheckRemoval refuses to delete a run that has yet to tell a listener or a child of its end, since those would wait for ever.
+func (s *State) CheckRemoval() *call.Error {
+	child := s.first(func(o *Open) bool { return o.Kind == flow.KindChild && !o.Detached })
+	if flow.Going(s.Status) && (len(s.Listeners) > 0 || child != nil) {
+		return call.Errorf(call.CodeConflict, "the run has not ended, and has a parent, a child or an entity that waits for it; cancel or kill it first, which tells them")
+	}
+	return nil
+}
+
 func (t *Turn) byKey(key string) *Open {
 	if t.State == nil {
 		return nil

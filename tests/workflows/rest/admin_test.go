@@ -110,6 +110,24 @@ func (c *cluster) steering(t *testing.T) {
 	wantRun(t, c.Do("GET", "/v1/workflows/fickle/f", "", wait...), 200, "done")
 }
 
+func (c *cluster) deleting(t *testing.T) {
+	remove := func(workflow, id string) *harness.Response {
+		return c.AdminAPI.Do("DELETE", "/v1/cluster/types/workflow."+workflow+"/entities/"+id, "")
+	}
+	c.Command("till", "d", "open", `{"cents":3}`).Want(t, 200)
+	c.awaitApproval(t, "of%20d")
+	remove("checkout", "of%20d").WantRefusal(t, 409, "conflict")
+	remove("basket", "d").WantRefusal(t, 409, "conflict")
+
+	c.AdminAPI.Do("POST", adminPath("checkout", "of%20d/kill"), "").Want(t, 202)
+	remove("checkout", "of%20d").Want(t, 204)
+	c.Do("GET", checkout+"of%20d", "").Want(t, 404)
+	// The parent has been told all the same, and now nothing hangs on it.
+	c.await(t, "basket", "d", `"code":"killed"`)
+	remove("basket", "d").Want(t, 204)
+	c.AdminAPI.Do("GET", adminPath("basket", "d"), "").Want(t, 404)
+}
+
 func (c *cluster) parkWithWaiver(t *testing.T, id string) {
 	t.Helper()
 	c.Do("POST", "/v1/workflows/fickle/"+id, "").Want(t, 202)

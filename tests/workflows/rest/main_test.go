@@ -73,6 +73,7 @@ func TestWorkflows(t *testing.T) {
 	t.Run("authorize", c.authorize)
 	t.Run("listing", c.listing)
 	t.Run("steering", c.steering)
+	t.Run("deleting", c.deleting)
 	t.Run("commands", c.commands)
 	t.Run("commands in bulk", c.bulk)
 	t.Run("a shown history replays", c.replay)
