@@ -279,12 +279,14 @@ func TestASlowExportKeepsItsMarksAndADeadOneLeavesNothing(t *testing.T) {
 
 	dead := stallExport(t, redis, c)
 	awaitPayments(t, paid)
+	// Its marks outlast it by a few seconds only, so this cannot wait for the payments after its death.
+	if remains(redis, "#old") == nil {
+		t.Error("nothing was saved for the export")
+	}
 	must(t, dead.Process.Kill())
 	_, _ = dead.finish()
 	awaitPayments(t, paid)
-	if stop(); remains(redis, "#old") == nil {
-		t.Error("nothing was saved for the export")
-	}
+	stop()
 	audit(t, file)
 	harness.Eventually(t, "the worker to tidy up", func(context.Context) error { return remains(redis, "#old", "#export", "lease") })
 }
