@@ -86,6 +86,7 @@ func (s *Shard) catchUp(m *message, values [][]byte) {
 	var reply call.Reply
 	if len(feed.Events) > 0 {
 		reply = feedReply(feed)
+		reply.Version = m.result.Version
 	}
 	s.mu.Lock()
 	mine := s.unhold(m)

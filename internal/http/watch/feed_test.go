@@ -26,6 +26,7 @@ type owner struct {
 	changed        chan struct{}
 
 	authorizes bool
+	absent     bool
 	refusals   map[string]*call.Error // by caller
 	delay      time.Duration          // of a viewer's answers
 }
@@ -99,7 +100,10 @@ func (o *owner) Call(ctx context.Context, req *call.Request) call.Reply {
 		feed.Events = append(feed.Events, call.Event{ID: strconv.Itoa(n), Name: "e", Data: []byte(o.data)})
 	}
 	body, _ := json.Marshal(feed)
-	return call.Reply{Body: body}
+	if o.absent {
+		return call.Reply{Body: body}
+	}
+	return call.Reply{Body: body, Version: "v"}
 }
 
 type reader struct {

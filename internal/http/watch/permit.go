@@ -3,6 +3,7 @@ package watch
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/http/budget"
@@ -29,8 +30,15 @@ type permit struct {
 	life context.Context // ends when the holder's last viewer leaves
 	end  context.CancelFunc
 
-	mu      sync.Mutex
-	until   time.Time
+	// begun counts the calls.
+	begun atomic.Uint64
+
+	mu    sync.Mutex
+	until time.Time
+	// latest is the number of the last call that was consented to, and absent says that the entity did not exist then.
+	// Whoever creates it may not share it, so such consent is only to the events that had come before that call.
+	latest  uint64
+	absent  bool
 	renewal *renewal // nil unless one is under way
 }
 
@@ -79,27 +87,27 @@ func (p *permit) call(ctx context.Context, req call.Request) call.Reply {
 	case <-ctx.Done():
 		return call.Reply{Err: call.Errorf(call.CodeUnavailable, "the entity did not get to this viewer in time; try again shortly")}
 	}
-	until := time.Now().Add(permitLife)
+	until, number := time.Now().Add(permitLife), p.begun.Add(1)
 	reply := t.hub.caller.Call(ctx, &req)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if reply.Err == nil && until.After(p.until) {
-		p.until = until
+	if reply.Err == nil && number > p.latest {
+		p.until, p.latest, p.absent = until, number, reply.Version == ""
 	}
 	return reply
 }
 
-// await returns nil while the permit holds, and otherwise the renewal to wait
-// for, which it starts with req if none is under way.
-func (p *permit) await(req call.Request) *renewal {
+// await returns nil while the permit holds for events that had come when so many calls had begun.
+// Otherwise it returns the renewal to wait for, which it starts with req if none is under way.
+func (p *permit) await(req call.Request, begun uint64) *renewal {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	if now.Before(p.until) {
+	if now.Before(p.until) && (!p.absent || p.latest > begun) {
 		return nil
 	}
 	if !p.topic.hub.authorizes(req.Type) {
-		p.until = now.Add(permitLife) // a deploy may give the type an Authorize
+		p.until, p.absent = now.Add(permitLife), false // a deploy may give the type an Authorize
 		return nil
 	}
 	if p.renewal == nil {

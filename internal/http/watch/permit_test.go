@@ -49,6 +49,21 @@ func TestARefusedCallerGetsNothingMore(t *testing.T) {
 	}
 }
 
+func TestConsentToAnAbsentEntityIsNoneToWhatAnotherCreates(t *testing.T) {
+	bubble(t, func(t *testing.T, o *owner, h *Hub) {
+		o.authorizes, o.absent = true, true
+		ann, bob := watch(t, h, "ann", "0", nil), watch(t, h, "bob", "0", nil)
+		o.emit(1) // as by a turn that stores nothing
+		bob.want(t, o.run(1, 1))
+		o.change(func() { o.absent = false })
+		o.refuse("bob", errRefused)
+		time.Sleep(permitLife / 4)
+		o.emit(1)
+		bob.wantRefused(t)
+		ann.want(t, o.run(1, 2))
+	})
+}
+
 func TestConsentToOneTokenIsNoneToAnotherOfItsSubject(t *testing.T) {
 	bubble(t, func(t *testing.T, o *owner, h *Hub) {
 		o.authorizes = true

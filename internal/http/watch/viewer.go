@@ -38,6 +38,8 @@ type Viewer struct {
 	// req is the viewer's own call. Its Cursor is the one after pending.
 	req     call.Request
 	pending [][]byte
+	// begun is how many of the permit's calls had begun before pending came.
+	begun uint64
 	// exact says that the cursor is an event's id, or was the ring's head, and so is
 	// safe to look up in the ring. Any other is ambiguous: an absent entity has the same
 	// one before its first event and after its deletion, which the ring may not have seen.
@@ -126,7 +128,7 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 		var retry <-chan time.Time
 		frames, next, shared, changed := v.topic.after(v.req.Cursor)
 		if shared && (v.exact || len(frames) == 0) {
-			v.pending, v.req.Cursor, v.exact = frames, next, true
+			v.pending, v.req.Cursor, v.exact, v.begun = frames, next, true, v.permit.begun.Load()
 			v.holdPending(true)
 		} else {
 			switch err := v.ask(ctx, resetEvent); {
@@ -161,7 +163,7 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 // the frames back, and keeps the connection open.
 func (v *Viewer) deliver(ctx context.Context, write func(frames [][]byte) error, quiet *time.Timer) error {
 	for len(v.pending) > 0 && ctx.Err() == nil && v.hold.Moved(0) {
-		if r := v.permit.await(v.req); r != nil {
+		if r := v.permit.await(v.req, v.begun); r != nil {
 			select {
 			case <-r.done:
 				if r.refusal != nil {
@@ -203,6 +205,7 @@ func keepOpen(write func(frames [][]byte) error, quiet *time.Timer) error {
 
 // ask fills pending from the entity's owner. A view that comes is sent under viewName.
 func (v *Viewer) ask(ctx context.Context, viewName string) *call.Error {
+	v.begun = v.permit.begun.Load()
 	feed, err := readFeed(v.permit.watch(ctx, v.req, &v.hold))
 	if err != nil {
 		return err
