@@ -84,6 +84,16 @@ class Replay(unittest.TestCase):
         for function in throw(KeyError("k")), throw(SystemExit()), throw(RetryAfter(1)), lambda _: {1}, lambda w: w.child("a", "c", {1}):
             self.assertEqual(post(function).keys(), {"did", "bug"})
 
+    def test_a_failure_hides_a_rejection_that_is_not_its_cause(self) -> None:
+        def hiding(w: Flow) -> None:
+            try:
+                w.sleep("a", 1)
+            except StepError:
+                raise Fail("why")
+
+        # With a step, the worker would make that step's rejection the run's problem.
+        self.assertNotIn("step", post(hiding, {"a": REFUSED}))
+
     def test_an_undo_runs_after_the_function(self) -> None:
         def function(w: Flow) -> None:
             w.child("a", "c")

@@ -266,7 +266,7 @@ class Flow:
         except StepError as error:
             return {"failure": {"detail": str(error)}, "step": error.step}
         except (Reject, Fail) as ending:
-            cause = ending.__cause__ or ending.__context__
+            cause = ending.__cause__  # only "raise ... from error" lets a Fail show a step's rejection
             return ending.reply | ({"step": cause.step} if isinstance(cause, StepError) else {})
         except BaseException as error:
             return {"bug": _describe(error)}

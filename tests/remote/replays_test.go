@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -190,4 +191,68 @@ func TestWhatAnEndpointSaysOfARun(t *testing.T) {
 		})
 		awaitLog(t, c.Workers[0], `"id":"large","code":"too_large"`) // its history is too large to be polled
 	})
+}
+
+func TestOneDeployDoesNotParkARunThatHasEightStepsUnderWay(t *testing.T) {
+	redistest.Heavy(t)
+	t.Parallel()
+	const steps = 8
+	var issues, gets []string
+	for i := range steps {
+		issues, gets = append(issues, fmt.Sprintf(`{"op":"run","name":"%d"}`, i)), append(gets, fmt.Sprintf(`{"op":"get","name":"%d"}`, i))
+	}
+	const added = `{"op":"sleep","name":"added","after_ms":0},{"op":"get","name":"added"}`
+	all := strings.Join(append(issues, gets...), ",")
+	var deployed atomic.Bool
+	c := hostRuns(t, func(_ context.Context, turn scriptedTurn) string {
+		switch passed := turn.Run.Steps["added"] != nil; {
+		case !deployed.Swap(true): // only the first turn meets the old code
+			return did(`"waits":true`, all)
+		case turn.Kind == "step" && !passed:
+			return `{"no_step":true}`
+		case turn.Kind == "step":
+			return `{"result":1}`
+		case !passed:
+			return did(`"waits":true`, added)
+		case len(turn.Run.Steps) <= steps:
+			return did(`"waits":true`, added, all)
+		}
+		return did(`"result":1`, added, all)
+	})
+	startRun(t, c.Gateways[0], "w", "r", "").wantResult("1")
+	if parks := c.Workers[0].Records("a workflow's run is parked"); len(parks) > 0 {
+		t.Errorf("the run was parked: %s", parks[0].Text("detail"))
+	}
+}
+
+// Each reply repeats the input of every call, so a run must be parked while one still has room for its undos.
+func TestARunWhoseInputsWouldOutgrowAReplyCanStillBeUndone(t *testing.T) {
+	redistest.Heavy(t)
+	t.Parallel()
+	const charge = `{"op":"run","name":"charge"},{"op":"get","name":"charge"},{"op":"undo","name":"charge"}`
+	// White space stands for many inputs, and is quick to read.
+	mail := `{"op":"call","name":"mail","service":"mail","method":"send","input":` + strings.Repeat(" ", 4<<20) + `1},{"op":"get","name":"mail"}`
+	var undone atomic.Bool
+	c := hostRuns(t, func(_ context.Context, turn scriptedTurn) string {
+		switch {
+		case turn.Kind != "workflow":
+			return `{"result":1}`
+		case turn.Run.Steps["charge"] == nil:
+			return did(`"waits":true`, `{"op":"run","name":"charge"},{"op":"get","name":"charge"}`)
+		case turn.Run.Steps["mail"] == nil:
+			return did(`"waits":true`, charge, mail)
+		case turn.Run.Undoing == "":
+			return did(`"failure":{}`, charge, mail)
+		}
+		undone.Store(true)
+		return did(`"result":null`, charge, mail, `{"op":"undoing","name":"charge"}`)
+	}, "SHARDKEEL_REMOTE_TIMEOUT=20s")
+	r := startRun(t, c.Gateways[0], "w", "r", "")
+	if p := r.await(flow.Parked).Parked; p.Code != flow.ParkTooLarge {
+		t.Errorf("it is parked with %+v", p)
+	}
+	r.post("/cancel", "")
+	if r.await(flow.Cancelled); !undone.Load() {
+		t.Error("its undo has not run")
+	}
 }

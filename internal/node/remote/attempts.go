@@ -45,11 +45,11 @@ func (x *execution) task(a *action) (*workflow.Task, error) {
 		task.Limit = throttle.Request{Service: service.Name, Limits: throttle.Limits(service.Limits), Key: l.Key}
 		terms.occupies = service.Limits.AtOnce > 0 || service.Limits.AtOnceByKey > 0 && l.Key != ""
 	}
-	hosted, posted, step, runKey := x.hostedWorkflow, x.snapshot(), a.Name, x.flow.Key()
+	hosted, posted, step, disagree := x.hostedWorkflow, x.snapshot(), a.Name, x.disagree
 	task.Run = func(ctx context.Context, attempt workflow.Attempt) ([]byte, error) {
 		result, err := hosted.attempt(ctx, posted, postedAttempt{step, attempt.Key, attempt.Number}, terms)
 		if errors.Is(err, workflow.ErrNotMade) {
-			hosted.restarts.add(runKey)
+			disagree()
 		}
 		return result, err
 	}

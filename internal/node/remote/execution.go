@@ -41,15 +41,19 @@ type execution struct {
 	// futures has the steps that have been issued, and unseen those of them whose end is not in the journal.
 	futures, unseen map[string]*workflow.Future
 	journal         journal
+	// disagree counts a restart, once however many replies call for it. Any goroutine may use it.
+	disagree func()
 }
 
 // execute is the workflow.Function.
 func (h *hostedWorkflow) execute(f *workflow.Flow, input []byte) workflow.Outcome {
 	x := &execution{hostedWorkflow: h, flow: f, input: input, futures: map[string]*workflow.Future{}, unseen: map[string]*workflow.Future{}}
+	key := f.Key()
+	x.disagree = sync.OnceFunc(func() { h.restarts.add(key) })
 	if err := h.spec.schema.checkStored(input); err != nil {
 		f.Fault(flow.ParkMisfit, "", "the run's input does not fit the manifest: %.400s", err)
 	}
-	if h.restarts.spent(f.Key()) {
+	if h.restarts.spent(key) {
 		x.nonsense("", fmt.Errorf("the function has made other steps in each of %d replays; let it depend on nothing but its input and its steps", maxRestarts))
 	}
 	out := x.follow()
@@ -73,7 +77,7 @@ func (x *execution) follow() workflow.Outcome {
 		r, had := x.replay(), len(x.applied)
 		if len(r.Did) < had || !slices.EqualFunc(x.applied, r.Did[:had], fingerprint.matches) {
 			// Other code has answered. Only a replay from the start can tell whether it fits the run.
-			x.restarts.add(x.flow.Key())
+			x.disagree()
 			x.flow.Pause(restartPause)
 			x.flow.Restart()
 		} else if moved {
@@ -82,6 +86,8 @@ func (x *execution) follow() workflow.Outcome {
 		for i, text := range r.Did[had:] {
 			a, err := parseAction(text)
 			if err == nil {
+				x.journal.did += len(text)
+				x.checkRoom(a.Name)
 				err = operations[a.Op].apply(x, a)
 			}
 			if err != nil {

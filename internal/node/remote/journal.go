@@ -23,6 +23,8 @@ const (
 type journal struct {
 	// steps has an entry for each that has ended, and keys the key of each that the function has asked that of.
 	steps, keys members
+	// did is the bytes of the actions so far, with their inputs, which each reply repeats.
+	did int
 }
 
 type entry struct {
@@ -62,14 +64,14 @@ func (x *execution) catchUp() {
 	}
 }
 
-// checkRoom parks a run that has outgrown a post.
+// checkRoom parks a run that has outgrown a post, or will soon outgrow a reply.
 func (x *execution) checkRoom(step string) {
-	steps, bytes := max(len(x.journal.steps.names), len(x.futures)), len(x.journal.steps.text)
+	steps, bytes := max(len(x.journal.steps.names), len(x.futures)), max(len(x.journal.steps.text), x.journal.did)
 	switch {
 	case steps <= maxPostedSteps && bytes <= maxPostedBytes:
 	case !x.flow.Unwinding():
 		x.flow.Fault(flow.ParkTooLarge, step,
-			"the run has passed the %d steps or %d bytes of results that are posted to an endpoint; cancel it, and have the function continue as a new run before that", maxPostedSteps, maxPostedBytes)
+			"the run has passed the %d steps or %d bytes of results, or of inputs, that go to and from an endpoint; cancel it, and have the function continue as a new run before that", maxPostedSteps, maxPostedBytes)
 	case steps > unwindRoom*maxPostedSteps || bytes > unwindRoom*maxPostedBytes:
 		x.flow.Fault(flow.ParkTooLarge, step, "the run is too large to be posted to its endpoint, even to be undone; kill it")
 	}

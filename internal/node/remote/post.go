@@ -111,9 +111,9 @@ func (e *endpoint) postFor(ctx context.Context, t turn, terms terms, parse func(
 	}
 	e.propagators.Inject(ctx, req.header)
 	t.Protocol, t.Traceparent, t.Timeout = protocol, req.header.Get("Traceparent"), req.timeout.Milliseconds()
-	if t.repeatable() && !terms.occupies {
-		// This header is not sent. It lets the transport try again where an idle connection has
-		// just been closed. That looks like a reset under a running handler, which would then run twice at once.
+	if !t.actsOutside() {
+		// This header is not sent. It lets the transport try again where an idle connection has just been closed. That
+		// looks like a reset under a running handler, and the second reply would say nothing of what the first had done.
 		req.header["Idempotency-Key"] = nil
 	}
 	var err error
@@ -140,6 +140,9 @@ func (e *endpoint) postFor(ctx context.Context, t turn, terms terms, parse func(
 // repeatable is false where a caller must be told of doubt. An entity's turn and a webhook's have
 // no effect until it is committed here, and a durable message has an id to be known by.
 func (t *turn) repeatable() bool { return t.Kind != kindMessage || t.MessageID != "" }
+
+// actsOutside reports whether a turn can have an effect that no commit covers.
+func (t *turn) actsOutside() bool { return t.Kind == kindMessage || t.Kind == kindStep }
 
 // unanswered says what becomes of a turn that got no valid reply.
 func (e *endpoint) unanswered(ctx context.Context, t *turn, terms terms, err error) error {
@@ -176,6 +179,6 @@ func (e *endpoint) unanswered(ctx context.Context, t *turn, terms terms, err err
 	}
 	away := call.Errorf(call.CodeUnavailable, "the remote endpoint of %q %s, and nothing was changed; try again", t.Type, down.what)
 	away.Away = true
-	away.Acted = down.unsure && (t.Kind == kindMessage || t.Kind == kindStep) // its sender only waits, but must not take it for one that never began
+	away.Acted = down.unsure && t.actsOutside() // its sender only waits, but must not take it for one that never began
 	return away
 }
