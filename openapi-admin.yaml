@@ -177,7 +177,7 @@ components:
             $ref: '#/components/schemas/Problem'
       description: >-
         `already_ended`: the run, or its last wait for the signal, has ended. `conflict`: the action is
-        not for a run with this status.
+        not for a run with this status. `has_parent`: a child is retried only with its parent.
     RunRefused:
       content:
         application/problem+json:

@@ -38,8 +38,9 @@ func (f *Flow) conclude(out Outcome) {
 			f.fault(flow.Park{Code: flow.ParkTooLarge, Detail: err.Detail, ByCode: true})
 		}
 		f.wind(nil)
-		if f.cutShort && f.state.Cancel {
-			ending = &run.Ending{Status: flow.Cancelled} // a step that the function has not waited for is missing
+		// A step that the function has not waited for is missing, or the run has more to do, and would forget its undos.
+		if f.state.Cancel && (f.cutShort || out.Continue) {
+			ending = &run.Ending{Status: flow.Cancelled}
 		}
 	}
 	switch {
@@ -81,9 +82,11 @@ func (f *Flow) failedSteps(out Outcome) []string {
 
 func (f *Flow) unwind(ending *run.Ending) {
 	if step, found := f.unreachedUndo(); found {
+		f.parkIfStoppedAhead(step)
 		f.misfit(step, undoWaiver(step), "the run must undo this step, and the code has returned without naming that undo; deploy code that does, or resume with force to leave the step as it is")
 	}
 	if step, found := f.unsettledAhead(); found && f.state.Ending == nil {
+		f.parkIfStoppedAhead(step)
 		f.misfit(step, undoWaiver(step), "the run was in this step when its code changed, and the code has failed without coming to it, so any undo of it is not known; "+
 			"deploy code that comes to it or says that it is dropped, or resume with force to leave the step as it is")
 	}
@@ -94,7 +97,8 @@ func (f *Flow) unwind(ending *run.Ending) {
 		}
 		f.undoing, f.errored = u.step, nil
 		out := f.outside(u.function, nil)
-		again := f.failedSteps(out)
+		// An undo may return the error of the step that it takes back, which must stay as it has ended.
+		again := slices.DeleteFunc(f.failedSteps(out), func(step string) bool { return f.marks[step] == nil || f.marks[step].undoes != u.step })
 		f.wind(nil)
 		if out.Problem != nil {
 			if f.host != nil {
@@ -106,6 +110,16 @@ func (f *Flow) unwind(ending *run.Ending) {
 		}
 		f.add(run.Record{Name: u.step, Kind: flow.KindUndone})
 		f.spill()
+	}
+}
+
+// parkIfStoppedAhead is for a function that has returned before it came to a step or its undo.
+// If a cancel has caused that, a resume makes the steps that were stopped, and then no cancel stops them.
+func (f *Flow) parkIfStoppedAhead(step string) {
+	if f.state.Cancel && f.state.Ending == nil && len(f.stopped) > 0 {
+		f.fault(flow.Park{Code: flow.ParkMisfit, Step: step, ByCode: true, Waiver: undoWaiver(step), Again: f.stopped[:min(len(f.stopped), 2*flow.MaxOpen)], Detail: fmt.Sprintf(
+			"the cancel has stopped the step %q, so the code has returned before it came to this step and any undo of it. If it still has this step, resume the run, "+
+				"to make %[1]q after all and go on to that undo; or deploy code that has %[1]q under Patched. If it has dropped this step, resume with force to leave it as it is", f.stopped[0])})
 	}
 }
 

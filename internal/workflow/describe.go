@@ -11,8 +11,8 @@ import (
 	"github.com/shardkeel/shardkeel/internal/workflow/run"
 )
 
-// describe returns a step as the journal has it, and its message.
-func (f *Flow) describe(s Step, key string) (*Future, run.Send) {
+// describe returns a step as the journal has it, and its message. nameOf says what it calls a type.
+func (f *Flow) describe(s Step, key string, nameOf func(record.Address) string) (*Future, run.Send) {
 	fut := &Future{Task: s.Task, parts: len(s.Steps), Open: run.Open{
 		Step: flow.Step{Name: s.Name, Kind: s.Kind, Target: s.Signal, Undoes: f.undoing},
 		Last: s.Last, Transient: s.Lazy, Detached: s.Detached,
@@ -27,7 +27,7 @@ func (f *Flow) describe(s Step, key string) (*Future, run.Send) {
 	var refusal *call.Error
 	switch {
 	case s.Kind == flow.KindTransaction:
-		refusal, send.Payload = call.CheckSteps(s.Steps), record.Line(call.Steps{Steps: f.withFirstNames(s.Steps)})
+		refusal, send.Payload = call.CheckSteps(s.Steps), record.Line(call.Steps{Steps: withNames(s.Steps, nameOf)})
 	case s.Kind == flow.KindChild:
 		send.To.ID = cmp.Or(s.To.ID, key)
 		name, _ := flow.Name(s.To.Type)
@@ -35,9 +35,9 @@ func (f *Flow) describe(s Step, key string) (*Future, run.Send) {
 	case s.Kind != flow.KindCall:
 		return fut, send
 	case s.To.ID == "" && (s.To.Singleton || s.To.Service):
-		fut.Target = f.firstName(s.To) + " " + s.Method
+		fut.Target = nameOf(s.To) + " " + s.Method
 	default:
-		refusal, fut.Target = call.CheckID(s.To.ID), f.firstName(s.To)+"/"+s.To.ID+" "+s.Method
+		refusal, fut.Target = call.CheckID(s.To.ID), nameOf(s.To)+"/"+s.To.ID+" "+s.Method
 	}
 	fut.Print = record.Digest(string(codec.Essence(send.Payload)))
 	if refusal = cmp.Or(refusal, run.CheckPayload("its input", send.Payload)); refusal != nil {
@@ -56,11 +56,21 @@ func (f *Flow) firstName(to record.Address) string {
 	return f.host.env.Names(to.Type).First
 }
 
-func (f *Flow) withFirstNames(steps []call.Step) []call.Step {
+// allowOwnNames lets a step fit that was recorded before the cluster knew of a rename, and so under the code's own name for the type.
+func (f *Flow) allowOwnNames(fut *Future, s Step, had *flow.Step) {
+	if fut.Target == had.Target && fut.Print == had.Print {
+		return
+	}
+	if own, _ := f.describe(s, fut.Key, func(to record.Address) string { return to.Type }); own.Target == had.Target && own.Print == had.Print {
+		fut.Target, fut.Print = had.Target, had.Print
+	}
+}
+
+func withNames(steps []call.Step, nameOf func(record.Address) string) []call.Step {
 	steps = slices.Clone(steps)
 	for i := range steps {
 		for _, name := range []*string{&steps[i].Type, &steps[i].Singleton} {
-			*name = f.firstName(record.Address{Type: *name})
+			*name = nameOf(record.Address{Type: *name})
 		}
 	}
 	return steps

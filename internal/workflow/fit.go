@@ -44,7 +44,7 @@ func (f *Flow) findFrontier() {
 	f.frontier, f.reached = map[string]int{}, map[string]int{}
 	last := f.journal.Returned
 	for s := range f.unasked {
-		if !s.Added {
+		if !s.Added && !f.journal.Aside[s.Name] {
 			f.frontier[s.Undoes] = max(f.frontier[s.Undoes], s.N)
 		}
 		if s.Undoes == "" {
@@ -160,15 +160,17 @@ func (f *Flow) admit(fut *Future) {
 		f.misfit(fut.Name, twinWaiver(twin), fmt.Sprintf(
 			"this step is new, and is the same as the run's step %q, which would so be done twice; give it that name again, or resume with force to do it", twin))
 	}
-	if f.undoing != "" || fut.Kind.Waits() {
+	// A wait may never end, so a cancel stops it unless an operator has asked for it.
+	asked := again && f.state.Cancel
+	if f.undoing != "" || fut.Kind.Waits() && !asked {
 		return
 	}
 	// A cancel here would have the function return before it has named all that the run must undo. But if
 	// the step ahead is one that the code has dropped, the function would never stop.
 	_, owes := f.unreachedUndo()
 	ahead, unsure := f.unsettledAhead()
-	fut.Firm = owes && fut.Added || unsure
-	if unsure && !owes && f.state.Cancel && !again && !f.codeHas(ahead) {
+	fut.Firm = owes && fut.Added || unsure && (asked || fut.Detached || f.codeHas(ahead))
+	if unsure && !owes && f.state.Cancel && !asked && !f.codeHas(ahead) {
 		f.fault(flow.Park{Code: flow.ParkMisfit, Step: fut.Name, ByCode: true, Waiver: undoWaiver(ahead), Again: []string{fut.Name}, Detail: fmt.Sprintf(
 			"the run was cancelled in the step %q, and the code makes this one first. If it still has that step, resume the run, to make this one and go on to that undo. "+
 				"If it has dropped that step, resume with force", ahead)})

@@ -20,9 +20,10 @@ import (
 // It has no goroutine but the function's. That does the Flow's work whenever it is inside one of its
 // methods, and a method that cannot go on halts the Flow and ends the goroutine with runtime.Goexit.
 type Flow struct {
-	// host is nil in a Replay, which gets replayed when it halts.
+	// host is nil in a Replay, which gets replayed when it halts. exposed tells that of a wait at which a cancel would park the run.
 	host     *host
 	replayed chan<- *Flow
+	exposed  error
 	id       string
 
 	// These are guarded by the host's lock. mail has *news, *grant and *ending. latest is the last news.

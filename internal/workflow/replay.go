@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,13 +22,21 @@ type Replayed struct {
 	Unreached []string
 }
 
-// pretend is a replay's wait. It gives an added step a zero result, so that the recorded ones behind it are tried too, and otherwise halts.
+// pretend is a replay's wait. It gives a zero result to an added step, or to one under way that has been
+// moved ahead of an undo, so that the recorded ones behind it are tried too. Otherwise it halts.
 func (f *Flow) pretend(futures []*Future) {
-	i := slices.IndexFunc(futures, func(fut *Future) bool { return fut.Added })
-	if i < 0 || len(f.batch.Ops) > flow.MaxOpen || !f.unaskedAhead() {
+	owed, owes := f.unreachedUndo()
+	i := slices.IndexFunc(futures, func(fut *Future) bool {
+		return fut.Added && f.unaskedAhead() || owes && !fut.Kind.Waits() && f.state.Find(fut.Name) != nil
+	})
+	if i < 0 || len(f.batch.Ops) > flow.MaxOpen {
 		f.halt()
 	}
 	fut, result := futures[i], json.RawMessage("null")
+	ahead, _ := f.unsettledAhead()
+	if step := cmp.Or(owed, ahead); step != "" && f.undoing == "" && f.exposed == nil && slices.ContainsFunc(futures, func(fut *Future) bool { return fut.Kind.Waits() }) {
+		f.exposed = fmt.Errorf("the run would be parked if it were cancelled, since the code waits at %q before it comes to the step %q and any undo of it; put that wait under Patched", fut.Name, step)
+	}
 	if fut.Kind == flow.KindTransaction {
 		result = record.Line(call.Results{Results: slices.Repeat([]call.Result{{Result: result}}, fut.parts)})
 	}
@@ -50,7 +59,7 @@ func (f *Flow) unaskedAhead() bool {
 func Replay(name string, function Function, history []byte) (r Replayed, _ error) {
 	var h flow.History
 	if err := decode(history, &h); err != nil {
-		return r, fmt.Errorf("the history, of %d bytes, is not the JSON of one: %w", len(history), err)
+		return r, fmt.Errorf("the history, of %d bytes, is not what `shardkeel run show --json` prints: %w", len(history), err)
 	} else if h.Workflow != name {
 		return r, fmt.Errorf("the history is of the workflow %q", h.Workflow)
 	} else if len(h.Steps) == 0 || h.Steps[0].Kind != flow.KindStart || h.Cursor != "" {
@@ -61,7 +70,7 @@ func Replay(name string, function Function, history []byte) (r Replayed, _ error
 	f.state = &run.State{Status: flow.Running, Key: h.Key, Starter: h.Starter, Cancel: h.Cancelling || h.Status.Status == flow.Cancelled}
 	f.start, f.replayed = f.state, replayed
 	for _, open := range h.Open {
-		f.state.Open = append(f.state.Open, &run.Open{Step: open})
+		f.state.Open = append(f.state.Open, &run.Open{Step: open, Acted: true})
 	}
 	for i := range h.Steps {
 		f.journal.Add(&h.Steps[i])
@@ -85,7 +94,7 @@ func Replay(name string, function Function, history []byte) (r Replayed, _ error
 	}
 	unreached := slices.SortedFunc(maps.Values(f.journal.Steps), func(a, b *run.Recorded) int { return a.N - b.N })
 	for _, step := range unreached {
-		if !f.journal.Undos[step.Undoes] && !f.dropped[step.Name] {
+		if !f.journal.Undos[step.Undoes] && !f.dropped[step.Name] && !f.journal.Aside[step.Name] {
 			r.Unreached = append(r.Unreached, step.Name)
 		}
 	}
@@ -96,8 +105,12 @@ func Replay(name string, function Function, history []byte) (r Replayed, _ error
 	}
 	if p := f.park; p != nil {
 		return r, fmt.Errorf("the run would be parked as %s, at the step %q: %s", p.Code, p.Step, p.Detail)
-	} else if step, owes := f.unreachedUndo(); owes && flow.Going(h.Status.Status) {
+	} else if !flow.Going(h.Status.Status) {
+		return r, nil
+	} else if step, owes := f.unreachedUndo(); owes {
 		return r, fmt.Errorf("the run would be parked if it failed or were cancelled, since the code does not name its undo of the step %q", step)
+	} else if step, unsure := f.unsettledAhead(); unsure {
+		return r, fmt.Errorf("the run would be parked if it failed or were cancelled, since it is in the step %q, and the code neither comes to that nor says that it is dropped", step)
 	}
-	return r, nil
+	return r, f.exposed
 }

@@ -72,6 +72,8 @@ type script struct {
 	errored []string
 	// cancelled says that it has got a cancel, and cutShort that some step has, whether or not it has waited for that.
 	cancelled, cutShort bool
+	// stopped has the steps that a deploy may have added and a cancel has ended with no effect, and the choices that those have won.
+	stopped []string
 	// elsewhere says that its code is another program's.
 	elsewhere bool
 	// cleared has the grants of suspects whose attempts have returned.
@@ -81,6 +83,8 @@ type script struct {
 // mark is what is remembered of a step once its result has gone to the function.
 type mark struct {
 	key string
+	// undoes names the step whose undo it is a part of.
+	undoes string
 	// futile says that it is known to have had no effect.
 	futile, undone bool
 }
@@ -92,7 +96,7 @@ func (f *Flow) reserve(name string, longest int) *mark {
 	} else if f.marks[name] != nil {
 		f.bug(name, "the name %q is used twice in one run; give each step its own, as with a counter in a loop", name)
 	}
-	m := &mark{key: run.StepKey(f.start.Key, name, f.journal.Again[name])}
+	m := &mark{key: run.StepKey(f.start.Key, name, f.journal.Again[name]), undoes: f.undoing}
 	f.marks[name] = m
 	return m
 }
@@ -109,7 +113,7 @@ func (f *Flow) issue(s Step) *Future {
 	for !s.Lazy && f.underWay >= flow.MaxOpen {
 		f.await(f.unended(func(fut *Future) bool { return !fut.Transient })...)
 	}
-	fut, send := f.describe(s, f.reserve(s.Name, flow.MaxName).key)
+	fut, send := f.describe(s, f.reserve(s.Name, flow.MaxName).key, f.firstName)
 	f.errored, f.pending[s.Name] = nil, fut
 	if !fut.Transient {
 		f.underWay++
@@ -118,12 +122,15 @@ func (f *Flow) issue(s Step) *Future {
 	open := f.state.Find(s.Name)
 	switch recorded := f.journal.Steps[s.Name]; {
 	case recorded != nil:
+		f.allowOwnNames(fut, s, recorded.Step)
 		f.fit(fut, recorded.Step)
 		delete(f.journal.Steps, s.Name)
 		f.resolve(fut, recorded)
 		return fut
 	case open != nil:
+		f.allowOwnNames(fut, s, &open.Step)
 		f.fit(fut, &open.Step)
+		fut.Added = open.Added
 		if open.Lost != nil {
 			f.add(send)
 		}
@@ -168,7 +175,12 @@ func futile(s *flow.Step) bool {
 func (f *Flow) resolve(fut *Future, ended *run.Recorded) {
 	fut.ended = ended
 	f.marks[fut.Name].futile = futile(ended.Step) && (!fut.Detached || !ended.Cancelled || !ended.TookPlace)
-	f.cutShort = f.cutShort || ended.Cancelled && fut.Undoes == ""
+	if ended.Cancelled && fut.Undoes == "" {
+		f.cutShort = true
+		if _, unsure := f.unsettledAhead(); f.marks[fut.Name].futile && (ended.Added || unsure) {
+			f.stopped = append(f.stopped, fut.Name)
+		}
+	}
 	delete(f.pending, fut.Name)
 	if !fut.Transient {
 		f.underWay--
@@ -250,6 +262,9 @@ func (f *Flow) First(name string, futures []*Future) int {
 		f.misfit(name, "", fmt.Sprintf("the run has chosen %q, which is no longer among the steps to choose from", winner))
 	}
 	f.get(futures[i])
+	if slices.Contains(f.stopped, winner) {
+		f.stopped = append(f.stopped, name)
+	}
 	f.leave()
 	return i
 }

@@ -3,8 +3,8 @@ package workflows
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -215,101 +215,6 @@ func TestACallThatIsRenamedAndMovedIsNotMadeTwice(t *testing.T) {
 	})
 }
 
-func TestACancelInAStepThatADeployMayHaveDroppedMakesNoStepUnasked(t *testing.T) {
-	for name, c := range map[string]struct {
-		// The new code pays first. It keeps the old step, or says that it has dropped it, or neither.
-		keeps, says bool
-		// another run shows the worker the new code, or else an operator resumes this one.
-		another, resumes, forces bool
-		attempts                 []string
-	}{
-		"dropped, and said so": {says: true, attempts: []string{"ask"}},
-		"dropped":              {resumes: true, forces: true, attempts: []string{"ask"}},
-		"kept":                 {keeps: true, resumes: true, attempts: []string{"ask", "ask", "undo ask"}},
-		"kept, and seen":       {keeps: true, another: true, attempts: []string{"ask", "ask", "ask", "undo ask"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			x := newWorld()
-			ask := func(w *sk.Flow, _ int) (int, error) {
-				_, err := sk.Run(w, "ask", func(_ context.Context, a sk.Attempt) (int, error) {
-					if x.attempt("ask", a) == 1 {
-						return 0, errFlaky
-					}
-					return 0, nil
-				}, sk.Retry{First: time.Hour})
-				x.undone(w, "ask")
-				return 0, errors.Join(err, w.Sleep("wait", 5*day))
-			}
-			x.run(t, ask, func() {
-				x.start(0)
-				x.cancel()
-				x.k.Deploy(x.with(func(w *sk.Flow, cents int) (int, error) {
-					if c.says {
-						w.Dropped("ask")
-					}
-					if err := x.pay(w, "pay", 10-cents); err != nil || !c.keeps {
-						return 0, err
-					}
-					return ask(w, 0)
-				}))
-				x.k.Advance(day)
-				if c.another {
-					x.must(x.job.Start(x.t.Context(), x.k.Cluster(), "other", 10))
-					x.k.Advance(2 * time.Hour)
-				} else if c.resumes {
-					x.parked("misfit", "pay", `cancelled in the step "ask"`)
-					x.cents(0)
-					x.k.Resume(x.job, "r", c.forces)
-				}
-				x.status(sk.StatusCancelled)
-				x.cents(0)
-				x.attempted(c.attempts...)
-			})
-		})
-	}
-}
-
-func TestAnAddedStepThatEndsTheRunDoesNotLoseAnUndoThatWasNotNamedYet(t *testing.T) {
-	for name, cancels := range map[string]bool{"it is rejected": false, "it is a wait, and the run is cancelled": true} {
-		t.Run(name, func(t *testing.T) {
-			x := newWorld()
-			old := func(w *sk.Flow, _ int) (int, error) {
-				_, err := sk.Run(w, "charge", func(ctx context.Context, a sk.Attempt) (int, error) {
-					if x.attempt("charge", a) > 1 {
-						return 0, nil
-					}
-					_, _ = x.add.Call(ctx, x.k.Cluster(), "ann", money{10})
-					return 0, errFlaky // the answer is lost
-				}, sk.Retry{First: time.Hour})
-				if err != nil {
-					return 0, err
-				}
-				w.Undo("charge", func(w *sk.Flow) error { return w.All(x.add.Go(w, "refund", "ann", money{-10})) })
-				return 0, w.Sleep("wait", day)
-			}
-			x.run(t, old, func() {
-				x.start(0)
-				x.k.Deploy(x.with(func(w *sk.Flow, in int) (_ int, err error) {
-					if cancels {
-						err = w.Sleep("cool off", time.Minute)
-					} else {
-						_, err = shipWhen(w, new(atomic.Bool))
-					}
-					if err != nil {
-						return 0, err
-					}
-					return old(w, in)
-				}))
-				if cancels {
-					x.cancel()
-				}
-				x.k.Advance(2 * day)
-				x.parked("misfit", "charge", "any undo of it is not known")
-			})
-		})
-	}
-}
-
 func TestARunStillFitsWhenATypeThatItHasCalledIsRenamed(t *testing.T) {
 	x := newWorld()
 	code := func(w *sk.Flow, _ int) (int, error) {
@@ -330,33 +235,26 @@ func TestARunStillFitsWhenATypeThatItHasCalledIsRenamed(t *testing.T) {
 	})
 }
 
-func TestAReplayTellsASafeDeployFromOneThatWouldParkTheRun(t *testing.T) {
+func TestARunStillFitsWhenItHasCalledARenamedTypeBeforeThatWasHosted(t *testing.T) {
 	x := newWorld()
-	x.run(t, x.steps("a", "pay", "wait"), func() {
+	purse := sk.Entity[string, money]("purse", sk.Prefix("wallet"))
+	add := sk.DefineCommand(purse, "add", func(_ *sk.Turn, w *money, in money) (money, error) {
+		w.Cents += in.Cents
+		return *w, nil
+	})
+	code := func(w *sk.Flow, _ int) (int, error) {
+		_, err := add.Do(w, "pay", "ann", money{10})
+		return 1, errors.Join(err, w.Sleep("wait", day))
+	}
+	// The workflow's workers are rolled ahead of the type's.
+	x.run(t, code, func() {
 		x.start(0)
-		history := x.inspect().History
-		replayed, err := x.job.Replay(func(w *sk.Flow, in int) (int, error) {
-			w.Dropped("a")
-			if _, err := w.Transact("new", x.add.Step("bob", money{1})); err != nil {
-				return 0, err
-			}
-			return x.steps("pay", "wait")(w, in)
-		}, history)
-		x.equal("a safe one", []any{replayed, err}, []any{sk.Replayed{Added: []string{"new"}}, nil})
-
-		for saying, code := range map[string]function{
-			`its undo of the step "pay"`: x.steps("a", "wait"),
-			`the run's step "wait"`: func(w *sk.Flow, in int) (int, error) {
-				_, _ = x.steps("a", "pay")(w, in)
-				return x.nudge.Await(w, "approval", day)
-			},
-		} {
-			if _, err := x.job.Replay(code, history); err == nil || !strings.Contains(err.Error(), saying) {
-				t.Errorf("got %v, want an error with %s", err, saying)
-			}
-		}
-		if _, err := x.part.Replay(x.partCode, history); err == nil || !strings.Contains(err.Error(), `of the workflow "job"`) {
-			t.Errorf("another workflow's history gives %v", err)
-		}
+		x.k.Advance(time.Minute)
+		x.wallet = purse
+		x.k.Deploy(x.with(code))
+		x.k.Advance(2 * day)
+		x.cents(10)
+		x.equal("the reason to be parked", fmt.Sprint(x.inspect().Parked), "<nil>")
+		x.done(1)
 	})
 }

@@ -235,3 +235,14 @@ func (x *world) distinctKeys() int {
 	defer x.mu.Unlock()
 	return len(slices.Compact(slices.Sorted(slices.Values(x.keys))))
 }
+
+// unanswered is a step whose first attempt fails, and whose next is an hour later.
+func (x *world) unanswered(w *sk.Flow, step string) error {
+	_, err := sk.Run(w, step, func(_ context.Context, a sk.Attempt) (int, error) {
+		if x.attempt(step, a) == 1 {
+			return 0, errFlaky
+		}
+		return 0, nil
+	}, sk.Retry{First: time.Hour})
+	return err
+}

@@ -138,3 +138,56 @@ func TestACancelHoldsAfterARerunHasLeftAStepOfTheFailureBehind(t *testing.T) {
 		x.status(sk.StatusCancelled)
 	})
 }
+
+func TestAPatchIsForARunThatHadFailedAheadOfIt(t *testing.T) {
+	x := newWorld()
+	var mended atomic.Bool
+	code := func(w *sk.Flow, _ int) (int, error) {
+		if _, err := shipWhen(w, &mended); err != nil {
+			_ = x.did(w, "say sorry")
+			return 0, err
+		}
+		if w.Patched("fee") {
+			return 2, nil
+		}
+		return 1, nil
+	}
+	x.run(t, code, func() {
+		x.start(0)
+		mended.Store(true)
+		x.k.Rerun(x.job, "r")
+		x.done(2)
+		replayed, err := x.job.Replay(code, x.inspect().History)
+		x.equal("its own code's replay", []any{replayed, err}, []any{sk.Replayed{}, nil})
+	})
+}
+
+func TestARerunRunsAChildAgainThatWasFailingWhenItsParentDid(t *testing.T) {
+	x := newWorld()
+	var mended atomic.Bool
+	x.partCode = func(w *sk.Flow, minutes int) (int, error) {
+		if err := x.did(w, "reserve"); err != nil {
+			return 0, err
+		}
+		w.Undo("reserve", func(w *sk.Flow) error { return w.Sleep("release", time.Duration(minutes)*time.Minute) })
+		return shipWhen(w, &mended)
+	}
+	x.run(t, func(w *sk.Flow, _ int) (int, error) {
+		first, second := x.part.Go(w, "first", "", 1), x.part.Go(w, "second", "", 2)
+		if _, err := first.Get(); err != nil {
+			return 0, err
+		}
+		return second.Get()
+	}, func() {
+		x.start(0)
+		x.k.Advance(time.Hour)
+		_ = x.ends(sk.StatusFailed, errRefused)
+		mended.Store(true)
+		for range 2 { // one for each child
+			x.k.Rerun(x.job, "r")
+			x.k.Advance(time.Hour)
+		}
+		x.equal("the problem", x.inspect().Problem, (*sk.Rejection)(nil))
+		x.done(1)
+	})
+}

@@ -3,6 +3,7 @@ package workflows
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -200,5 +201,30 @@ func TestACancelRunsTheUndoOfADetachedChildThatHasBegun(t *testing.T) {
 		x.k.Advance(2 * day)
 		x.status(sk.StatusCancelled)
 		x.cents(0)
+	})
+}
+
+func TestAResumeDoesNotLeaveOutAnUndoThatHasReturnedItsStepsError(t *testing.T) {
+	x := newWorld()
+	var mended atomic.Bool
+	x.run(t, func(w *sk.Flow, _ int) (int, error) {
+		_, err := sk.Run(w, "charge", func(_ context.Context, a sk.Attempt) (int, error) {
+			x.attempt("charge", a)
+			return 0, errFlaky // it has charged, and the answer is lost
+		}, sk.Retry{Attempts: 1})
+		w.Undo("charge", func(w *sk.Flow) error {
+			if err != nil && !mended.Load() {
+				return fmt.Errorf("there is no receipt to refund: %w", err)
+			}
+			return x.did(w, "refund")
+		})
+		return 0, err
+	}, func() {
+		x.start(0)
+		x.parked("undo_failed", "charge", "no receipt")
+		mended.Store(true)
+		x.k.Resume(x.job, "r", false)
+		x.status(sk.StatusFailed)
+		x.attempted("charge", "refund")
 	})
 }

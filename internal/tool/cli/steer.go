@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shardkeel/shardkeel/client"
 	"github.com/shardkeel/shardkeel/client/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 // An action is an operator's request about the run with an id.
@@ -131,6 +133,8 @@ type bulkReport struct {
 	Accepted []string `json:"accepted"`
 	// Failed has the error of each id.
 	Failed map[string]string `json:"failed"`
+	// Skipped has the children, which a retry leaves to their parents.
+	Skipped []string `json:"skipped,omitempty"`
 }
 
 // runInBulk lists all the runs before it acts on any, so one that comes back into the status is not met again.
@@ -154,13 +158,17 @@ func (s *steering) runInBulk(ctx context.Context, c *conn, workflow string, oper
 		return usage(fmt.Errorf("this would %s %d of the runs of %s, which cannot be taken back", s.name, len(runs), workflow),
 			`"shardkeel runs" lists them with the same filter. Add --yes to go ahead.`)
 	}
-	report, exit := bulkReport{s.name, workflow, len(runs), []string{}, map[string]string{}}, 0
+	report, exit := bulkReport{s.name, workflow, len(runs), []string{}, map[string]string{}, nil}, 0
 	for _, r := range runs {
 		if ctx.Err() != nil {
 			exit = exitUnknown
 			break
 		}
-		if _, err := read[json.RawMessage](act(r.ID)); err != nil { //nolint:bodyclose // read closes it
+		_, err := read[json.RawMessage](act(r.ID)) //nolint:bodyclose // read closes it
+		if p, ok := errors.AsType[*client.Problem](causeOf(err)); ok && p.Code == flow.CodeHasParent {
+			report.Skipped = append(report.Skipped, r.ID)
+			c.note(r.ID + ": skipped, since " + p.Detail)
+		} else if err != nil {
 			report.Failed[r.ID], exit = causeOf(err).Error(), max(exit, ExitCode(err))
 			c.note(r.ID + ": " + report.Failed[r.ID])
 		} else {
@@ -169,7 +177,7 @@ func (s *steering) runInBulk(ctx context.Context, c *conn, workflow string, oper
 	}
 	c.show(report, []any{fmt.Sprintf("Accepted: %s for %d of %d runs of %s", s.name, len(report.Accepted), len(runs), workflow)})
 	if exit != 0 {
-		return &failure{exit: exit, err: fmt.Errorf("%d failed, and %d were not tried", len(report.Failed), len(runs)-len(report.Accepted)-len(report.Failed))}
+		return &failure{exit: exit, err: fmt.Errorf("%d failed, and %d were not tried", len(report.Failed), len(runs)-len(report.Accepted)-len(report.Failed)-len(report.Skipped))}
 	}
 	return nil
 }

@@ -118,6 +118,7 @@ func Going(status string) bool { return status == Running || status == Waiting |
 // The codes that only workflows give.
 const (
 	CodeAlreadyEnded = "already_ended"
+	CodeHasParent    = "has_parent"
 	CodeTimedOut     = "timed_out"
 	CodeStepFailed   = "step_failed"
 	CodeKilled       = "killed"

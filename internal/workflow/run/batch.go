@@ -162,7 +162,7 @@ func (s Send) apply(t *Turn) {
 func (t *Turn) send(o *Open, s Send) {
 	m := record.Message{Intent: o.Key, Round: t.Round, To: s.To, Method: s.Method, Input: s.Payload, ReplyTo: flow.Replied}
 	if o.Kind == flow.KindChild {
-		parent := Listener{To: t.Self, Method: flow.ChildEnded, Key: o.Key, First: StepKey(t.Key, o.Name, 0), Round: t.Round}
+		parent := Listener{To: t.Self, Method: flow.ChildEnded, Key: o.Key, First: StepKey(t.Key, o.Name, 0), Round: t.Round, Detached: o.Detached}
 		m.Method, m.Input = flow.Begin, record.Line(Beginning{s.Payload, parent, s.Retry})
 	}
 	o.Attempts, o.Round = o.Attempts+1, t.Round
@@ -287,10 +287,13 @@ func (e End) apply(t *Turn) {
 	}
 }
 
-// Continue starts the run anew with an empty journal. It keeps its unread signals, its listeners and a cancel.
+// Continue starts the run anew with an empty journal. It keeps its unread signals and its listeners.
 type Continue struct{ Input json.RawMessage }
 
 func (c Continue) apply(t *Turn) {
+	if t.Cancel {
+		return // it has come since the function returned, which now runs again, to be undone
+	}
 	t.ClearJournal()
 	t.Key, t.Continued, t.Open, t.Closed = record.Digest(t.Key, "continued"), t.Continued+1, nil, nil
 	t.Begun, t.Entries, t.Bytes, t.Largest, t.Appended = 0, 0, 0, 0, nil

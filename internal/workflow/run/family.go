@@ -75,7 +75,8 @@ func (t *Turn) Begin(as State, b Beginning) *call.Error {
 		return errOtherRun
 	case t.Status == flow.Failed && l.Round > parent.Round && !t.killed():
 		parent.Round = l.Round // the parent is being run again from this step
-		return t.Rerun()
+		t.Cancel, t.Recalled = t.Cancel && !t.Recalled, false
+		t.rerun()
 	case !flow.Going(t.Status):
 		t.tell(l, t.ended())
 	}
@@ -136,8 +137,10 @@ func (t *Turn) Stop(s Stopping) {
 	case t.State == nil || s.Key != "" && (t.Parent() == nil || t.Parent().Key != s.Key):
 	case s.Kill:
 		_ = t.Kill()
-	default:
+	case s.Key == "":
 		_ = t.CancelRun()
+	case !t.Cancel:
+		t.Recalled = t.CancelRun() == nil
 	}
 }
 

@@ -3,6 +3,7 @@ package run
 import (
 	"encoding/json"
 	"maps"
+	"math"
 
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
@@ -20,6 +21,8 @@ type Journal struct {
 	Again map[string]int
 	// Retried has those among them whose child has run under the key that they still have.
 	Retried map[string]bool
+	// Aside has those that began after a step had failed which a rerun runs again. The function may never come to them now.
+	Aside map[string]bool
 	// Returned is the N of the last rerun. The function had named every undo of the steps before that.
 	Returned int
 
@@ -34,7 +37,10 @@ type Recorded struct {
 
 // NewJournal returns an empty one.
 func NewJournal() *Journal {
-	return &Journal{Steps: map[string]*Recorded{}, Undos: map[string]bool{}, Waived: map[string]bool{}, Again: map[string]int{}, Retried: map[string]bool{}}
+	return &Journal{
+		Steps: map[string]*Recorded{}, Undos: map[string]bool{}, Waived: map[string]bool{},
+		Again: map[string]int{}, Retried: map[string]bool{}, Aside: map[string]bool{},
+	}
 }
 
 // Ordered gives a step its place among those that have ended.
@@ -60,31 +66,55 @@ func (j *Journal) Add(entry *flow.Step) {
 }
 
 // forget takes a resume or a rerun. A failed step keeps its key, since it may have had its effect.
-// One that was undone needs a new key, or an outside system would take it for a repeat of what it has taken back.
 func (j *Journal) forget(entry *flow.Step) {
+	var failed []string
+	_ = json.Unmarshal(entry.Result, &failed) // the runtime wrote it
 	if entry.Kind == flow.KindRerun {
+		j.setAside(failed)
 		for name, step := range j.Steps {
 			if j.Undos[name] || j.Undos[step.Undoes] || step.Cancelled {
-				j.Again[name]++
-				delete(j.Steps, name)
-				delete(j.Retried, name)
+				j.renew(name)
 			}
 		}
 		j.Returned = entry.N
 	}
-	var failed []string
-	_ = json.Unmarshal(entry.Result, &failed) // the runtime wrote it
 	for _, name := range failed {
-		if step := j.Steps[name]; step != nil && step.TookPlace && step.Kind != flow.KindChild {
+		switch step := j.Steps[name]; {
+		case step != nil && step.Cancelled:
+			j.renew(name)
+		case step != nil && step.TookPlace && step.Kind != flow.KindChild:
 			continue // it would take effect twice
-		} else if step != nil && step.TookPlace {
+		case step != nil && step.TookPlace:
 			j.Retried[name] = true
 		}
 		j.Again[name] += 0
 		delete(j.Steps, name)
 	}
+	maps.DeleteFunc(j.Aside, func(name string, _ bool) bool { return j.Steps[name] == nil })
 	if entry.Kind == flow.KindRerun {
 		clear(j.Waived)
 		maps.DeleteFunc(j.Undos, func(name string, _ bool) bool { return j.Steps[name] == nil })
+	}
+}
+
+// renew has a step that was undone or cancelled run again. It needs a new key, or an outside
+// system would take it for a repeat of what it has taken back.
+func (j *Journal) renew(name string) {
+	j.Again[name]++
+	delete(j.Steps, name)
+	delete(j.Retried, name)
+}
+
+func (j *Journal) setAside(failed []string) {
+	first := math.MaxInt
+	for _, name := range failed {
+		if step := j.Steps[name]; step != nil {
+			first = min(first, max(step.N, step.EndedAfter))
+		}
+	}
+	for name, step := range j.Steps {
+		if step.N > first {
+			j.Aside[name] = true
+		}
 	}
 }

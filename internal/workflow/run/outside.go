@@ -38,7 +38,7 @@ func (t *Turn) CancelRun() *call.Error {
 	case !flow.Going(t.Status):
 		return t.errEnded()
 	default:
-		t.Cancel, t.Probe = true, t.Park != nil && t.Park.ByCode
+		t.Cancel, t.Recalled, t.Probe = true, false, t.Park != nil && t.Park.ByCode
 	}
 	return nil
 }
@@ -87,15 +87,23 @@ func (t *Turn) Rerun() *call.Error {
 	switch {
 	case t.State == nil:
 		return ErrAbsent
+	case t.Parent() != nil && !t.Parent().Detached:
+		// The parent has acted on the failure, and would never undo what the child did now.
+		name, _ := flow.Name(t.Parent().To.Type)
+		return reject(http.StatusConflict, flow.CodeHasParent, fmt.Sprintf("the run is a child of %s %q, and is run again only with that", name, t.Parent().To.ID))
 	case t.killed():
 		return reject(http.StatusConflict, call.CodeConflict, "the run was killed, so what became of its steps is not known; start another")
 	case t.Status != flow.Failed:
 		return reject(http.StatusConflict, call.CodeConflict, fmt.Sprintf("the run is %s, and only a failed one can be run again", t.Status))
 	}
+	t.rerun()
+	return nil
+}
+
+func (t *Turn) rerun() {
 	t.append(flow.Step{Name: string(flow.KindRerun), Kind: flow.KindRerun, Result: record.Line(append([]string{}, t.Ending.Failed...))})
 	maps.DeleteFunc(t.Closed, func(_, wait string) bool { return slices.Contains(t.Ending.Failed, wait) })
 	t.Status, t.Ending, t.Round, t.Restart = flow.Running, nil, t.Round+1, true
 	// An entity that was told of the failure has acted on it.
 	t.Listeners = slices.DeleteFunc(t.Listeners, func(l Listener) bool { return l.Key == "" })
-	return nil
 }

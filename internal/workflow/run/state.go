@@ -58,8 +58,10 @@ type State struct {
 	UnreadBytes int               `json:"unread_bytes,omitzero"`
 	Closed      map[string]string `json:"closed,omitempty"`
 
-	Cancel bool       `json:"cancel,omitzero"`
-	Park   *flow.Park `json:"park,omitempty"`
+	// Recalled says that only its parent has asked for the Cancel.
+	Cancel   bool       `json:"cancel,omitzero"`
+	Recalled bool       `json:"recalled,omitzero"`
+	Park     *flow.Park `json:"park,omitempty"`
 	// Ending is set once the function has failed or was cancelled, before the first undo runs.
 	Ending    *Ending         `json:"ending,omitempty"`
 	Result    json.RawMessage `json:"result,omitempty"`
@@ -108,6 +110,8 @@ type Listener struct {
 	First string `json:"first,omitempty"`
 	Key   string `json:"key,omitempty"`
 	Round uint32 `json:"round,omitzero"`
+	// Detached says that the parent does not depend on how the run ends.
+	Detached bool `json:"detached,omitzero"`
 }
 
 // Queue is the numbers of one signal's rows: from First, and below Next.

@@ -1,8 +1,12 @@
 package rest
 
 import (
+	"context"
 	"strings"
 	"testing"
+
+	"github.com/shardkeel/shardkeel/tests/harness"
+	"github.com/shardkeel/shardkeel/tests/harness/sse"
 )
 
 func (c *cluster) scopes(t *testing.T) {
@@ -83,4 +87,23 @@ func (c *cluster) authorize(t *testing.T) {
 	// It does not judge an operator.
 	c.guarded.AdminAPI.Do("POST", adminPath("owned", "o")+"/signals/finish", "", c.as("bob", "admin@owned")...).Want(t, 202)
 	wantRun(t, c.guarded.Do("GET", run, "", append(ann, wait...)...), 200, "done")
+}
+
+// The hook lets anyone watch an absent run.
+func (c *cluster) earlyStream(t *testing.T) {
+	const run = "/v1/workflows/owned/next"
+	ticket := decode[struct{ Ticket string }](t, c.guarded.Do("GET", run+"/_ticket", "", c.as("bob", "write")...).Want(t, 200).Body).Ticket
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	var names []string
+	_ = sse.Watch(ctx, c.guarded.URL+run+"/_events?_ticket="+ticket, "", func(e sse.Event) {
+		if names = append(names, e.Name); len(names) > 1 {
+			cancel()
+			return
+		}
+		c.guarded.Do("POST", run+"/signals/finish/start", `{"start":{"note":"only for ann"}}`, append(c.as("ann", "write"), wait...)...).Want(t, 200)
+	})
+	if len(names) != 1 || ctx.Err() != nil {
+		t.Errorf("bob, whom the hook now refuses, got %v, and his stream has not ended", names)
+	}
 }

@@ -105,3 +105,12 @@ func (c *cluster) replay(t *testing.T) {
 		t.Errorf("code that pays another sum gives %v", err)
 	}
 }
+
+func (c *cluster) retryChild(t *testing.T) {
+	c.Command("till", "rc", "open", `{"cents":3}`).Want(t, 200)
+	c.awaitApproval(t, "of%20rc")
+	code := wantRun(t, c.Do("POST", checkout+"of%20rc/signals/approve", `{"ok":false}`, wait...), 200, "failed").Problem.Code
+	c.AdminAPI.Do("POST", adminPath("checkout", "of%20rc/retry"), "").WantRefusal(t, 409, "has_parent")
+	c.shell(t, "run retry checkout --status failed --code "+code+" --json", 0, `"skipped":["of rc"]`)
+	wantRun(t, c.Do("GET", checkout+"of%20rc", ""), 200, "failed")
+}

@@ -71,11 +71,13 @@ func TestWorkflows(t *testing.T) {
 	t.Run("scopes", c.scopes)
 	t.Run("tickets", c.tickets)
 	t.Run("authorize", c.authorize)
+	t.Run("a stream ahead of a start", c.earlyStream)
 	t.Run("listing", c.listing)
 	t.Run("steering", c.steering)
 	t.Run("deleting", c.deleting)
 	t.Run("commands", c.commands)
 	t.Run("commands in bulk", c.bulk)
+	t.Run("retrying a child", c.retryChild)
 	t.Run("a shown history replays", c.replay)
 }
 
