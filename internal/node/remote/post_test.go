@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -110,4 +111,26 @@ func TestLooseJSONFromOutsideIsPosted(t *testing.T) {
 			t.Errorf("got %s, %v", seen, err)
 		}
 	})
+}
+
+func TestOnlyATurnWithNoOutsideEffectIsPostedAgainUnseen(t *testing.T) {
+	for kind, acts := range map[string]bool{kindMessage: true, kindStep: true, kindWorkflow: false} {
+		synctest.Test(t, func(t *testing.T) {
+			var posts atomic.Int64
+			e := inMemory(t, func(w http.ResponseWriter, r *http.Request) {
+				if _, _ = io.Copy(io.Discard, r.Body); posts.Add(1) == 2 {
+					panic(http.ErrAbortHandler) // on a connection that has been used
+				}
+				_, _ = io.WriteString(w, `{"result":null}`)
+			})
+			var err error
+			for range 2 {
+				_, err = e.post(t.Context(), turn{Kind: kind, MessageID: "m"}, terms{durable: true})
+				synctest.Wait()
+			}
+			if away, _ := errors.AsType[*call.Error](err); acts && (away == nil || !away.Acted) || !acts && err != nil {
+				t.Errorf("%s: got %+v after %d posts", kind, err, posts.Load())
+			}
+		})
+	}
 }
