@@ -224,7 +224,7 @@ func (f *Flow) flush() {
 // send reports whether the entity has taken a batch. If not, the Flow is halting, and has kept what it can of the attempts' ends.
 func (f *Flow) send(b run.Batch) bool {
 	if f.state != nil {
-		b.Key, b.Seen = f.state.Key, f.state.Entries
+		b.Key, b.Seen, b.Round = f.state.Key, f.state.Entries, f.state.Round
 	}
 	b.Unpark = f.probation && !f.halting
 	var after *run.State

@@ -126,7 +126,7 @@ func (w *world) storedRun(at address, now *workflow.State) {
 	if p := now.Park; p != nil {
 		w.result.Counts["run: parked as "+p.Code]++
 		// A worker that meets a cancel at an added step may not know whether its code still has the run's last step, and asks.
-		asks := p.Code == flow.ParkMisfit && now.Cancel && slices.Equal(p.Again, []string{p.Step})
+		asks := p.Code == flow.ParkMisfit && now.Cancel && len(p.Again) > 0
 		if p.Code != suspect.Code && p.Code != flow.ParkDeadLetter && !asks {
 			s.blame(RunsEnd, "%v is parked at %q as %s: %s", at, p.Step, p.Code, p.Detail)
 		}

@@ -24,10 +24,12 @@ type Batch struct {
 	Key string
 	Ops []Op
 	// Awaits are the steps for any of which the function now waits, and Transient has those of them that are
-	// open only meanwhile. Both hold only if the journal has no more than Seen entries, since the function may not wait after all.
+	// open only meanwhile. Both hold only if the journal has no more than Seen entries, since the function may not wait after all,
+	// and if the run is still in this Round, since a resume has work for it.
 	Awaits    []string
 	Transient []Open
 	Seen      int
+	Round     uint32
 	// Rest says that the function has nothing to do until one of those ends, or until Retry if that is set.
 	Rest  bool
 	Retry time.Time
@@ -47,7 +49,7 @@ func (t *Turn) Apply(b *Batch) *call.Error {
 	if t.State == nil || b.Key != "" && b.Key != t.Key || !flow.Going(t.Status) {
 		return ErrStale
 	}
-	current := t.Entries == b.Seen
+	current := t.Entries == b.Seen && t.Round == b.Round
 	if b.Unpark && t.Park != nil && t.Park.ByCode {
 		t.unpark()
 	}

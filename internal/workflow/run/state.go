@@ -189,6 +189,7 @@ func (s *State) Check() error {
 	for _, name := range s.Awaits {
 		o := s.Find(name)
 		must(o != nil, "the awaited step %q is not under way", name)
+		must(o == nil || o.Lost == nil, "the awaited step %q is a dead letter", name)
 		must(o == nil || o.Kind != flow.KindSignal || s.Inbox[o.Target] == Queue{}, "the wait %q has left a signal unread", name)
 	}
 	for _, o := range s.Open {

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -189,7 +190,8 @@ func (t *Turn) parkForLosses() {
 	lost := t.first(func(o *Open) bool { return o.Lost != nil && o.Round == t.Round })
 	switch {
 	case lost != nil && (t.Park == nil || t.Park.ByCode || t.Park.Code == flow.ParkDeadLetter):
-		t.park(flow.Park{Code: flow.ParkDeadLetter, Step: lost.Name, Detail: fmt.Sprintf("to %s, %s; mend that, and resume the run to send it again", lost.Target, lost.Lost.Detail)})
+		t.park(flow.Park{Code: flow.ParkDeadLetter, Step: lost.Name, Detail: fmt.Sprintf(
+			"to %s, %s; mend that, and resume the run to send it again", cmp.Or(lost.Target, "its transaction's entities"), lost.Lost.Detail)})
 	case lost == nil && t.Park != nil && t.Park.Code == flow.ParkDeadLetter:
 		t.unpark()
 		t.Restart = true
