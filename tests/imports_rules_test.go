@@ -47,7 +47,7 @@ var mayImport = map[string]string{
 	"http/budget":     "wire/call",
 	"http/console":    "",
 	"http/openapigen": "",
-	"http/watch":      "http/budget process/pause wire/call",
+	"http/watch":      "http/budget process/pause wire/call wire/flow",
 
 	"membership": "process/pause process/telemetry storage storage/record wire/call wire/openapi",
 

@@ -29,6 +29,7 @@ func TestWorkflows(t *testing.T) {
 	id := markup + "/?#"
 	g.Command("till", id, "open", `{"cents":9007199254740993,"note":"`+markup+`"}`).Want(t, 200)
 	g.Do("POST", "/v1/workflows/fickle/f", "").Want(t, 202)
+	g.Do("POST", "/v1/workflows/broken/b", `{"note":"no"}`).Want(t, 202)
 	g.Do("POST", "/v1/workflows/checkout/long", `{"filler":200}`).Want(t, 202)
 	for i := range 51 {
 		g.Do("POST", fmt.Sprint("/v1/workflows/owned/o", i), "").Want(t, 202)
@@ -60,6 +61,11 @@ func TestWorkflows(t *testing.T) {
 	b.sees(`summary[data-key$="call refund"]`, "undoes pay")
 	b.sees("details[open]", "charge")
 	b.photograph("run-failed")
+	b.confirm("Retry")
+	b.sees("#actions [role=alert]", "has_parent")
+
+	open("workflow=broken&id=b")
+	b.sees("#run", "it cannot be done")
 	b.confirm("Retry")
 	b.sees("#timeline", "rerun")
 
