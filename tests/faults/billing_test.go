@@ -15,6 +15,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/shardkeeltest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
@@ -127,6 +128,18 @@ func TestEachTenantIsChargedOnceWithinTheProvidersLimits(t *testing.T) {
 	t.Error("the sign-ups always lasted beyond the instant of the invoices")
 }
 
+// signUp also repeats a handler_failed, which is the answer when the handler's
+// transaction runs out of time just before the call itself does.
+func (s *storm) signUp(tenant, application string) *harness.Response {
+	for end := time.Now().Add(harness.Patience); ; time.Sleep(20 * time.Millisecond) {
+		resp := s.keyed("up", "signup", tenant, "submit", application)
+		if resp.Problem.Code != call.CodeHandlerFailed || time.Now().After(end) {
+			return resp
+		}
+		s.t.Logf("the sign-up of %s failed, and is repeated", tenant)
+	}
+}
+
 // billAtOneInstant returns false, with no invoice checked, if the tenants had not signed up within the lead.
 func billAtOneInstant(t *testing.T, lead time.Duration) bool {
 	tenants := *tenantCount
@@ -153,7 +166,7 @@ func billAtOneInstant(t *testing.T, lead time.Duration) bool {
 	for first := range 16 {
 		callers.Go(func() {
 			for n := first; n < tenants && !t.Failed() && time.Now().Before(instant); n += 16 {
-				s.ok(s.keyed("up", "signup", id(n), "submit", fmt.Sprintf(`{"email":"%d@example.com","card":"visa","bill_at":%q}`, n, instant.Format(time.RFC3339))), nil)
+				s.ok(s.signUp(id(n), fmt.Sprintf(`{"email":"%d@example.com","card":"visa","bill_at":%q}`, n, instant.Format(time.RFC3339))), nil)
 				s.ok(s.keyed("use", "tenant", id(n), "use", fmt.Sprintf(`{"id":"all","units":%d}`, n+1)), nil)
 			}
 		})
