@@ -29,6 +29,7 @@ type App struct {
 	offered   []*offering
 	workflows []*hostedWorkflow
 	webhooks  []*webhookDecl
+	consumers []*consumerDecl
 	pools     []func(*router.Registry) error
 	tasks     []worker.Task
 	ran       bool
@@ -118,7 +119,9 @@ func (a *App) run(ctx context.Context) error {
 	cfg, settingsErr := config.LoadWorker(a.settings.env)
 	types, typesErr := assemble(a.hosted)
 	workflows, workflowsErr := assembleWorkflows(a.workflows)
-	if err := errors.Join(settingsErr, typesErr, workflowsErr, checkOfferings(a.offered), checkWebhooks(a.webhooks)); err != nil {
+	consumers, teardown, consumersErr := assembleConsumers(a.consumers)
+	defer teardown()
+	if err := errors.Join(settingsErr, typesErr, workflowsErr, consumersErr, checkOfferings(a.offered), checkWebhooks(a.webhooks)); err != nil {
 		return err
 	}
 	services, err := checkAPI(withRuns(types, workflows), a.offered)
@@ -128,7 +131,8 @@ func (a *App) run(ctx context.Context) error {
 	log := a.settings.log(cfg.Common)
 	a.settings.env.WarnUnknown(log)
 	w, err := a.settings.openWorker(ctx, worker.Spec{
-		Settings: cfg, Log: log, Types: types, Workflows: workflows, Services: services, Pools: a.pools, Tasks: a.tasks, AwaitChildren: a.children.wait,
+		Settings: cfg, Log: log, Types: types, Workflows: workflows, Consumers: consumers, Services: services,
+		Pools: a.pools, Tasks: a.tasks, AwaitChildren: a.children.wait,
 	})
 	if err != nil {
 		return err
@@ -138,7 +142,7 @@ func (a *App) run(ctx context.Context) error {
 	return w.Run(ctx)
 }
 
-// WaitUp waits until the worker is a member of the cluster, the pools declared
+// WaitUp waits until the worker is a member of the cluster, the pools and consumers declared
 // with it are listed, and every shard of its types has an owner. It returns an error if Run returns or ctx ends first.
 func (a *App) WaitUp(ctx context.Context) error {
 	if err := a.cluster.await(ctx, a.cluster.started); err != nil {

@@ -122,6 +122,8 @@ type Config struct {
 	DeliveryRetryInterval time.Duration `env:"DELIVERY_RETRY_INTERVAL"`
 	// MaxBacklog is the due sends, in one shard for one destination type, beyond which new work is refused.
 	MaxBacklog int `env:"MAX_BACKLOG"`
+	// FeedRetention caps the bytes that Redis keeps of one type's changes for its consumers.
+	FeedRetention int64 `env:"FEED_RETENTION"`
 
 	// DispatcherBudget caps the concurrency of all dispatchers plus the routees of all pools.
 	DispatcherBudget int `env:"DISPATCHER_BUDGET"`

@@ -17,6 +17,12 @@ components:
       schema:
         type: string
   parameters:
+    ConsumerName:
+      in: path
+      name: consumer
+      required: true
+      schema:
+        type: string
     Cursor:
       description: The `cursor` of the previous page. Leave it out for the first.
       in: query
@@ -132,7 +138,7 @@ components:
         application/problem+json:
           schema:
             $ref: '#/components/schemas/Problem'
-      description: '`conflict`: a live worker hosts the type, or the sender of the dead letter has had its reply.'
+      description: '`conflict`: a live worker hosts the type or the consumer, or the sender of the dead letter has had its reply.'
     Failed:
       content:
         application/problem+json:
@@ -288,6 +294,76 @@ components:
         - detail
         - status
       type: object
+    Consumer:
+      additionalProperties: true
+      properties:
+        behind:
+          description: The changes that it has yet to take, and one for each shard whose snapshot has not ended.
+          format: int64
+          minimum: 0
+          type: integer
+        error:
+          description: Why its last batch in some shard has failed, or why it gets none. Empty if all is well.
+          type: string
+        hosts:
+          description: The UIDs of the live members that host it.
+          items:
+            type: string
+          type: array
+        kept_bytes:
+          description: What Redis keeps of its changes.
+          format: int64
+          minimum: 0
+          type: integer
+        name:
+          type: string
+        shards:
+          description: How many its types have.
+          minimum: 0
+          type: integer
+        shards_live:
+          description: In how many of those it has no snapshot to get.
+          minimum: 0
+          type: integer
+        status:
+          $ref: '#/components/schemas/ConsumerStatus'
+        types:
+          items:
+            type: string
+          type: array
+      required:
+        - behind
+        - error
+        - hosts
+        - kept_bytes
+        - name
+        - shards
+        - shards_live
+        - status
+        - types
+      type: object
+    ConsumerList:
+      additionalProperties: true
+      properties:
+        consumers:
+          items:
+            $ref: '#/components/schemas/Consumer'
+          type: array
+      required:
+        - consumers
+      type: object
+    ConsumerStatus:
+      description: >-
+        The first that holds in some shard. A consumer is `lapsed` if changes were dropped and its new snapshot has not begun,
+        and `starting` until every shard's owner has heard of it.
+      enum:
+        - paused
+        - lapsed
+        - failing
+        - starting
+        - snapshot
+        - live
+      type: string
     DeadLetter:
       additionalProperties: true
       description: A timer or a send that was given up.
@@ -1781,6 +1857,136 @@ paths:
       summary: Sum the workers' calls, errors and latency
       tags:
         - cluster
+  /v1/cluster/consumers:
+    get:
+      description: Every shard of their types is read in Redis, so it needs no worker. A position is stored up to half a second after its batch.
+      operationId: listConsumers
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ConsumerList'
+          description: The consumers, by name.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the consumers of change feeds
+      tags:
+        - consumers
+  /v1/cluster/consumers/{consumer}:
+    delete:
+      description: The changes that are kept for it are dropped. What it has written elsewhere stays.
+      operationId: deleteConsumer
+      responses:
+        '204':
+          description: It is deleted.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/Conflict'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Delete a consumer that has no live host
+      tags:
+        - consumers
+    parameters:
+      - $ref: '#/components/parameters/ConsumerName'
+  /v1/cluster/consumers/{consumer}/pause:
+    parameters:
+      - $ref: '#/components/parameters/ConsumerName'
+    post:
+      description: Its changes are kept up to the retention, and then it lapses.
+      operationId: pauseConsumer
+      responses:
+        '202':
+          description: It is recorded. The shards' owners follow within a moment.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Stop a consumer's batches
+      tags:
+        - consumers
+  /v1/cluster/consumers/{consumer}/restart:
+    parameters:
+      - $ref: '#/components/parameters/ConsumerName'
+    post:
+      description: The changes that are kept for it are dropped. One that is paused stays so.
+      operationId: restartConsumer
+      responses:
+        '202':
+          description: It is recorded. The shards' owners follow within a moment.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Have a consumer start again from a snapshot
+      tags:
+        - consumers
+  /v1/cluster/consumers/{consumer}/resume:
+    parameters:
+      - $ref: '#/components/parameters/ConsumerName'
+    post:
+      description: It gets the changes that were kept for it, or a snapshot where it has lapsed.
+      operationId: resumeConsumer
+      responses:
+        '202':
+          description: It is recorded. The shards' owners follow within a moment.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Let a paused consumer go on
+      tags:
+        - consumers
   /v1/cluster/dead-letters:
     get:
       description: A page closes early at 4 MiB. Go on until one has no `cursor`.
@@ -3005,6 +3211,8 @@ tags:
     name: cluster
   - description: The console, and the routes of the public API that it uses.
     name: console
+  - description: The consumers of change feeds.
+    name: consumers
   - description: Stored entities and their tables, waiting messages and dead letters.
     name: data
   - description: The gateway process itself.

@@ -3,7 +3,7 @@ info:
   title: Shardkeel remote handlers
   version: "1"
   description: |
-    What you serve so that the stock worker can host your entity types, singletons, services, webhooks and workflows. The
+    What you serve so that the stock worker can host your entity types, singletons, services, webhooks, workflows and consumers. The
     worker is the client, and the paths follow a base URL from `SHARDKEEL_REMOTE_ENDPOINTS`.
 
     Within protocol 1 a turn may gain members, so ignore those that you do not know. The worker refuses unknown members
@@ -16,7 +16,7 @@ paths:
   /v1/manifest:
     get:
       operationId: getManifest
-      summary: Describe the types, services, webhooks and workflows
+      summary: Describe the types, services, webhooks, workflows and consumers
       parameters:
         - $ref: "#/components/parameters/Timestamp"
       responses:
@@ -91,6 +91,7 @@ components:
         services: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Service"}}
         webhooks: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Webhook"}}
         workflows: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Workflow"}}
+        consumers: {type: array, maxItems: 128, items: {$ref: "#/components/schemas/Consumer"}}
     Type:
       type: object
       additionalProperties: false
@@ -239,6 +240,89 @@ components:
         max_bytes: {type: integer, minimum: 1, maximum: 16777216, default: 262144}
         per_second: {type: integer, minimum: 1, default: 100, description: At each gateway.}
         keep_keys_ms: {type: integer, format: int64, minimum: 1, maximum: 31622400000, default: 604800000}
+    Consumer:
+      type: object
+      description: Takes the changes of some types, whichever workers host those, as turns of the kind changes.
+      additionalProperties: false
+      required: [name, types]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        types: {type: array, minItems: 1, maxItems: 256, uniqueItems: true, items: {$ref: "#/components/schemas/Name"}}
+        from_now: {type: boolean, description: It starts with no snapshot.}
+        timeout_ms: {type: integer, minimum: 1, maximum: 3600000, default: 30000}
+    Batch:
+      type: object
+      description: Changes of one type. It may have none, since every few seconds a consumer is asked for its positions.
+      additionalProperties: true
+      required: [type, shards, parts]
+      properties:
+        type: {$ref: "#/components/schemas/Name"}
+        shards: {type: integer, description: How many the type has.}
+        parts: {type: array, items: {$ref: "#/components/schemas/Part"}}
+    Part:
+      type: object
+      description: A run of one shard's changes. A batch has at most one for each shard.
+      additionalProperties: true
+      required: [shard, follows, position, snapshot, begins_snapshot, ends_snapshot, changes]
+      properties:
+        shard: {type: integer}
+        follows: {type: string, description: The shard's position before the part. It is empty for the very first.}
+        position: {type: string, description: That after it.}
+        snapshot: {type: string, description: The id of the last snapshot that began.}
+        begins_snapshot: {type: boolean}
+        ends_snapshot: {type: boolean, description: "Whatever you have of the shard that has not come since the snapshot began is gone."}
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+    Change:
+      type: object
+      description: What one turn did to one entity, or a piece of a snapshot.
+      additionalProperties: true
+      required: [id, time]
+      properties:
+        id: {type: string}
+        time: {type: string, format: date-time}
+        removed: {type: boolean, description: "The entity is gone, with its rows and events."}
+        snapshot: {type: boolean, description: "This is what was stored, and no news."}
+        transaction: {type: string, description: The same in all the changes of one transaction.}
+        version: {type: string, description: "It comes with the state and its state_version, unless those are unchanged."}
+        state_version: {type: integer}
+        state: {$ref: "#/components/schemas/Any"}
+        rows:
+          type: array
+          items:
+            type: object
+            description: A row that was put or removed, or a table that was cleared.
+            additionalProperties: true
+            required: [table]
+            properties:
+              table: {type: string}
+              cleared: {type: boolean}
+              key: {$ref: "#/components/schemas/Any"}
+              sort_key: {type: string, description: "The key as a text whose bytes sort as the keys do."}
+              removed: {type: boolean}
+              value: {$ref: "#/components/schemas/Any"}
+              version: {type: integer}
+              expires_at: {type: string, format: date-time}
+        events:
+          type: array
+          items:
+            type: object
+            additionalProperties: true
+            required: [number, id, name, data]
+            properties:
+              number: {type: integer, format: int64, minimum: 1}
+              id: {type: string}
+              name: {type: string}
+              data: {$ref: "#/components/schemas/Any"}
+        events_trimmed: {type: integer, format: int64, description: The entity no longer keeps its events up to this number.}
+    Refusals:
+      type: object
+      description: A consumer's result where it has not taken every part.
+      additionalProperties: false
+      properties:
+        refused:
+          type: object
+          description: Your own position, or the empty string, by the number of each shard whose part does not follow it.
+          additionalProperties: {type: string, maxLength: 256}
     Workflow:
       type: object
       description: Its name may be that of a type too.
@@ -285,12 +369,12 @@ components:
         protocol: {type: integer, enum: [1]}
         kind:
           type: string
-          enum: [command, query, view, authorize, message, start, stop, migrate, webhook, index, authorize_index, workflow, step, authorize_workflow]
-          description: A message is for a service. A webhook's name is in type, and so is a workflow's.
+          enum: [command, query, view, authorize, message, start, stop, migrate, webhook, index, authorize_index, workflow, step, authorize_workflow, changes]
+          description: A message is for a service. A webhook's name is in type, and so is a workflow's and a consumer's.
         type: {$ref: "#/components/schemas/Name"}
         id: {type: string, description: "Empty for a singleton, a service, a webhook and an index's authorization."}
         method: {type: string, description: "In an authorization it is the method asked for, or view, delete or events; for a workflow it is start, cancel, view, events or a signal. Empty in a hook, a migration, a webhook, a workflow, a step and the two kinds for indexes."}
-        input: {description: "An empty object where none was given, and null in a turn that takes none. In an index's authorization it has the query's equal, from, to and reverse, as a Read has. For a workflow it is the run's: in an authorization, that of the start being judged, or null for an absent run."}
+        input: {description: "An empty object where none was given, and null in a turn that takes none. In an index's authorization it has the query's equal, from, to and reverse, as a Read has. For a workflow it is the run's: in an authorization, that of the start being judged, or null for an absent run. In a turn of the kind changes it is a Batch."}
         state: {description: Null until a command has returned one.}
         caller: {type: string, description: "The API key's name or the JWT's subject, or empty."}
         claims:
@@ -355,7 +439,7 @@ components:
         It has one of result, which may be null, reads, rejection, retry_after_ms and failure. The last three discard the rest
         of the reply, and reads all but its writes. Only a command's and a hook's may have writes and effects, and only a
         command's may delete, or name or cancel a send. The result of an authorization is true, and that of a webhook and
-        of an index turn null. A migration's has a state.
+        of an index turn null. A migration's has a state. A consumer's result is null, or Refusals.
       additionalProperties: false
       properties:
         result: {$ref: "#/components/schemas/Any"}

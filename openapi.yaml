@@ -160,7 +160,7 @@ components:
         type: string
     PreferWait:
       description: >-
-        With `wait=N` the answer comes when the command ends, or after N seconds, or when the gateway
+        With `wait=N` the answer comes when the status is no longer `pending`, or after N seconds, or when the gateway
         drains. An N above 60 counts as 60. Other preferences are ignored.
       example: wait=10
       in: header
@@ -901,6 +901,56 @@ paths:
     parameters:
       - $ref: '#/components/parameters/Type'
       - $ref: '#/components/parameters/ID'
+  /v1/entities/{type}/{id}/_consumers/{consumer}:
+    get:
+      description: >-
+        The status is `done` once the consumer has taken all that the entity had committed when the request came, and
+        `pending` before that. It is 404 if no consumer of that name takes the type. `Authorize` judges it as the view.
+      operationId: getConsumed
+      parameters:
+        - $ref: '#/components/parameters/PreferWait'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CommandStatus'
+          description: Whether it has.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Wait until a consumer of the change feed has the entity's writes
+      tags:
+        - entities
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+      - description: The consumer's name.
+        in: path
+        name: consumer
+        required: true
+        schema:
+          type: string
   /v1/entities/{type}/{id}/_events:
     get:
       description: >-
@@ -1467,6 +1517,55 @@ paths:
         - singletons
     parameters:
       - $ref: '#/components/parameters/Name'
+  /v1/singletons/{name}/_consumers/{consumer}:
+    get:
+      description: >-
+        The status is `done` once the consumer has taken all that the singleton had committed when the request came, and
+        `pending` before that. It is 404 if no consumer of that name takes the type. `Authorize` judges it as the view.
+      operationId: getSingletonConsumed
+      parameters:
+        - $ref: '#/components/parameters/PreferWait'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CommandStatus'
+          description: Whether it has.
+          headers:
+            Cache-Control:
+              $ref: '#/components/headers/CacheControl'
+            Preference-Applied:
+              description: The wait that was allowed, as `wait=N`.
+              schema:
+                type: string
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Wait until a consumer of the change feed has the singleton's writes
+      tags:
+        - singletons
+    parameters:
+      - $ref: '#/components/parameters/Name'
+      - description: The consumer's name.
+        in: path
+        name: consumer
+        required: true
+        schema:
+          type: string
   /v1/singletons/{name}/_events:
     get:
       description: >-

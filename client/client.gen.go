@@ -491,6 +491,12 @@ type GetEntityParams struct {
 	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
 }
 
+// GetConsumedParams defines parameters for GetConsumed.
+type GetConsumedParams struct {
+	// Prefer With `wait=N` the answer comes when the status is no longer `pending`, or after N seconds, or when the gateway drains. An N above 60 counts as 60. Other preferences are ignored.
+	Prefer *PreferWait `json:"Prefer,omitempty"`
+}
+
 // StreamEventsParams defines parameters for StreamEvents.
 type StreamEventsParams struct {
 	// LastEventIDQuery `Last-Event-ID` for a client that cannot set it. The header wins.
@@ -505,7 +511,7 @@ type StreamEventsParams struct {
 
 // GetMessageParams defines parameters for GetMessage.
 type GetMessageParams struct {
-	// Prefer With `wait=N` the answer comes when the command ends, or after N seconds, or when the gateway drains. An N above 60 counts as 60. Other preferences are ignored.
+	// Prefer With `wait=N` the answer comes when the status is no longer `pending`, or after N seconds, or when the gateway drains. An N above 60 counts as 60. Other preferences are ignored.
 	Prefer *PreferWait `json:"Prefer,omitempty"`
 }
 
@@ -596,6 +602,12 @@ type GetSingletonParams struct {
 	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
 }
 
+// GetSingletonConsumedParams defines parameters for GetSingletonConsumed.
+type GetSingletonConsumedParams struct {
+	// Prefer With `wait=N` the answer comes when the status is no longer `pending`, or after N seconds, or when the gateway drains. An N above 60 counts as 60. Other preferences are ignored.
+	Prefer *PreferWait `json:"Prefer,omitempty"`
+}
+
 // StreamSingletonEventsParams defines parameters for StreamSingletonEvents.
 type StreamSingletonEventsParams struct {
 	// LastEventIDQuery `Last-Event-ID` for a client that cannot set it. The header wins.
@@ -610,7 +622,7 @@ type StreamSingletonEventsParams struct {
 
 // GetSingletonMessageParams defines parameters for GetSingletonMessage.
 type GetSingletonMessageParams struct {
-	// Prefer With `wait=N` the answer comes when the command ends, or after N seconds, or when the gateway drains. An N above 60 counts as 60. Other preferences are ignored.
+	// Prefer With `wait=N` the answer comes when the status is no longer `pending`, or after N seconds, or when the gateway drains. An N above 60 counts as 60. Other preferences are ignored.
 	Prefer *PreferWait `json:"Prefer,omitempty"`
 }
 
@@ -832,6 +844,13 @@ type ClientInterface interface {
 	// Corresponds with GET /v1/entities/{type}/{id} (the `GetEntity` operationId).
 	GetEntity(ctx context.Context, pType Type, id ID, params *GetEntityParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
+	// GetConsumed Wait until a consumer of the change feed has the entity's writes
+	//
+	// The status is `done` once the consumer has taken all that the entity had committed when the request came, and `pending` before that. It is 404 if no consumer of that name takes the type. `Authorize` judges it as the view.
+	//
+	// Corresponds with GET /v1/entities/{type}/{id}/_consumers/{consumer} (the `GetConsumed` operationId).
+	GetConsumed(ctx context.Context, pType Type, id ID, consumer string, params *GetConsumedParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
 	// StreamEvents Follow an entity's events
 	//
 	// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
@@ -932,6 +951,13 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/singletons/{name} (the `GetSingleton` operationId).
 	GetSingleton(ctx context.Context, name Name, params *GetSingletonParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// GetSingletonConsumed Wait until a consumer of the change feed has the singleton's writes
+	//
+	// The status is `done` once the consumer has taken all that the singleton had committed when the request came, and `pending` before that. It is 404 if no consumer of that name takes the type. `Authorize` judges it as the view.
+	//
+	// Corresponds with GET /v1/singletons/{name}/_consumers/{consumer} (the `GetSingletonConsumed` operationId).
+	GetSingletonConsumed(ctx context.Context, name Name, consumer string, params *GetSingletonConsumedParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// StreamSingletonEvents Follow a singleton's events
 	//
@@ -1170,6 +1196,23 @@ func (c *Client) GetEntity(ctx context.Context, pType Type, id ID, params *GetEn
 	return send(c.Client, req)
 }
 
+// GetConsumed Wait until a consumer of the change feed has the entity's writes
+//
+// The status is `done` once the consumer has taken all that the entity had committed when the request came, and `pending` before that. It is 404 if no consumer of that name takes the type. `Authorize` judges it as the view.
+//
+// Corresponds with GET /v1/entities/{type}/{id}/_consumers/{consumer} (the `GetConsumed` operationId).
+func (c *Client) GetConsumed(ctx context.Context, pType Type, id ID, consumer string, params *GetConsumedParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewGetConsumedRequest(c.Server, pType, id, consumer, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
 // StreamEvents Follow an entity's events
 //
 // The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
@@ -1391,6 +1434,23 @@ func (c *Client) CallService(ctx context.Context, service Service, method Method
 // Corresponds with GET /v1/singletons/{name} (the `GetSingleton` operationId).
 func (c *Client) GetSingleton(ctx context.Context, name Name, params *GetSingletonParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewGetSingletonRequest(c.Server, name, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
+// GetSingletonConsumed Wait until a consumer of the change feed has the singleton's writes
+//
+// The status is `done` once the consumer has taken all that the singleton had committed when the request came, and `pending` before that. It is 404 if no consumer of that name takes the type. `Authorize` judges it as the view.
+//
+// Corresponds with GET /v1/singletons/{name}/_consumers/{consumer} (the `GetSingletonConsumed` operationId).
+func (c *Client) GetSingletonConsumed(ctx context.Context, name Name, consumer string, params *GetSingletonConsumedParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewGetSingletonConsumedRequest(c.Server, name, consumer, params)
 	if err != nil {
 		return nil, err
 	}
@@ -1963,6 +2023,69 @@ func NewGetEntityRequest(server string, pType Type, id ID, params *GetEntityPara
 			}
 
 			req.Header.Set("If-None-Match", headerParam1)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewGetConsumedRequest constructs an http.Request for the GetConsumed method
+func NewGetConsumedRequest(server string, pType Type, id ID, consumer string, params *GetConsumedParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "type", pType, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "id", id, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam2 string
+
+	pathParam2, err = runtime.StyleParamWithOptions("simple", false, "consumer", consumer, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/entities/" + pathParam0 + "/" + pathParam1 + "/_consumers/" + pathParam2
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+
+		if params.Prefer != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Prefer", *params.Prefer, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Prefer", headerParam0)
 		}
 
 	}
@@ -2852,6 +2975,62 @@ func NewGetSingletonRequest(server string, name Name, params *GetSingletonParams
 			}
 
 			req.Header.Set("If-None-Match", headerParam1)
+		}
+
+	}
+
+	return req, nil
+}
+
+// NewGetSingletonConsumedRequest constructs an http.Request for the GetSingletonConsumed method
+func NewGetSingletonConsumedRequest(server string, name Name, consumer string, params *GetSingletonConsumedParams) (*http.Request, error) {
+	var err error
+
+	var pathParam0 string
+
+	pathParam0, err = runtime.StyleParamWithOptions("simple", false, "name", name, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	var pathParam1 string
+
+	pathParam1, err = runtime.StyleParamWithOptions("simple", false, "consumer", consumer, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationPath, Type: "string", Format: ""})
+	if err != nil {
+		return nil, err
+	}
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/singletons/" + pathParam0 + "/_consumers/" + pathParam1
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+
+		if params.Prefer != nil {
+			var headerParam0 string
+
+			headerParam0, err = runtime.StyleParamWithOptions("simple", false, "Prefer", *params.Prefer, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationHeader, Type: "string", Format: ""})
+			if err != nil {
+				return nil, err
+			}
+
+			req.Header.Set("Prefer", headerParam0)
 		}
 
 	}
@@ -3940,6 +4119,15 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/entities/{type}/{id} (the `GetEntity` operationId).
 	GetEntityWithResponse(ctx context.Context, pType Type, id ID, params *GetEntityParams, reqEditors ...RequestEditorFn) (*GetEntityResponse, error)
 
+	// GetConsumedWithResponse Wait until a consumer of the change feed has the entity's writes
+	//
+	// The status is `done` once the consumer has taken all that the entity had committed when the request came, and `pending` before that. It is 404 if no consumer of that name takes the type. `Authorize` judges it as the view.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/entities/{type}/{id}/_consumers/{consumer} (the `GetConsumed` operationId).
+	GetConsumedWithResponse(ctx context.Context, pType Type, id ID, consumer string, params *GetConsumedParams, reqEditors ...RequestEditorFn) (*GetConsumedResponse, error)
+
 	// StreamEventsWithResponse Follow an entity's events
 	//
 	// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
@@ -4056,6 +4244,15 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/singletons/{name} (the `GetSingleton` operationId).
 	GetSingletonWithResponse(ctx context.Context, name Name, params *GetSingletonParams, reqEditors ...RequestEditorFn) (*GetSingletonResponse, error)
+
+	// GetSingletonConsumedWithResponse Wait until a consumer of the change feed has the singleton's writes
+	//
+	// The status is `done` once the consumer has taken all that the singleton had committed when the request came, and `pending` before that. It is 404 if no consumer of that name takes the type. `Authorize` judges it as the view.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/singletons/{name}/_consumers/{consumer} (the `GetSingletonConsumed` operationId).
+	GetSingletonConsumedWithResponse(ctx context.Context, name Name, consumer string, params *GetSingletonConsumedParams, reqEditors ...RequestEditorFn) (*GetSingletonConsumedResponse, error)
 
 	// StreamSingletonEventsWithResponse Follow a singleton's events
 	//
@@ -4759,6 +4956,132 @@ func (r GetEntityResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r GetEntityResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// GetConsumedResponse200Headers the declared response headers of an HTTP 200 response for GetConsumed
+type GetConsumedResponse200Headers struct {
+	CacheControl      string
+	PreferenceApplied *string
+}
+
+// GetConsumedResponse401Headers the declared response headers of an HTTP 401 response for GetConsumed
+type GetConsumedResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// GetConsumedResponse429Headers the declared response headers of an HTTP 429 response for GetConsumed
+type GetConsumedResponse429Headers struct {
+	RetryAfter int
+}
+
+// GetConsumedResponse503Headers the declared response headers of an HTTP 503 response for GetConsumed
+type GetConsumedResponse503Headers struct {
+	RetryAfter int
+}
+
+type GetConsumedResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *CommandStatus
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// ApplicationProblemJSON504 the response for an HTTP 504 `application/problem+json` response
+	ApplicationProblemJSON504 *OutcomeUnknown
+	// Headers200 the parsed response headers for an HTTP 200 response
+	Headers200 *GetConsumedResponse200Headers
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *GetConsumedResponse401Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *GetConsumedResponse429Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *GetConsumedResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r GetConsumedResponse) GetJSON200() *CommandStatus {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r GetConsumedResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r GetConsumedResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r GetConsumedResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r GetConsumedResponse) GetApplicationProblemJSON404() *NotFound {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r GetConsumedResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r GetConsumedResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r GetConsumedResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetApplicationProblemJSON504 returns the response for an HTTP 504 `application/problem+json` response
+func (r GetConsumedResponse) GetApplicationProblemJSON504() *OutcomeUnknown {
+	return r.ApplicationProblemJSON504
+}
+
+// GetBody returns the raw response body bytes
+func (r GetConsumedResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r GetConsumedResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r GetConsumedResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r GetConsumedResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -6379,6 +6702,132 @@ func (r GetSingletonResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r GetSingletonResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// GetSingletonConsumedResponse200Headers the declared response headers of an HTTP 200 response for GetSingletonConsumed
+type GetSingletonConsumedResponse200Headers struct {
+	CacheControl      string
+	PreferenceApplied *string
+}
+
+// GetSingletonConsumedResponse401Headers the declared response headers of an HTTP 401 response for GetSingletonConsumed
+type GetSingletonConsumedResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// GetSingletonConsumedResponse429Headers the declared response headers of an HTTP 429 response for GetSingletonConsumed
+type GetSingletonConsumedResponse429Headers struct {
+	RetryAfter int
+}
+
+// GetSingletonConsumedResponse503Headers the declared response headers of an HTTP 503 response for GetSingletonConsumed
+type GetSingletonConsumedResponse503Headers struct {
+	RetryAfter int
+}
+
+type GetSingletonConsumedResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *CommandStatus
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON404 the response for an HTTP 404 `application/problem+json` response
+	ApplicationProblemJSON404 *NotFound
+	// ApplicationProblemJSON429 the response for an HTTP 429 `application/problem+json` response
+	ApplicationProblemJSON429 *Busy
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// ApplicationProblemJSON504 the response for an HTTP 504 `application/problem+json` response
+	ApplicationProblemJSON504 *OutcomeUnknown
+	// Headers200 the parsed response headers for an HTTP 200 response
+	Headers200 *GetSingletonConsumedResponse200Headers
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *GetSingletonConsumedResponse401Headers
+	// Headers429 the parsed response headers for an HTTP 429 response
+	Headers429 *GetSingletonConsumedResponse429Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *GetSingletonConsumedResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r GetSingletonConsumedResponse) GetJSON200() *CommandStatus {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r GetSingletonConsumedResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r GetSingletonConsumedResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r GetSingletonConsumedResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON404 returns the response for an HTTP 404 `application/problem+json` response
+func (r GetSingletonConsumedResponse) GetApplicationProblemJSON404() *NotFound {
+	return r.ApplicationProblemJSON404
+}
+
+// GetApplicationProblemJSON429 returns the response for an HTTP 429 `application/problem+json` response
+func (r GetSingletonConsumedResponse) GetApplicationProblemJSON429() *Busy {
+	return r.ApplicationProblemJSON429
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r GetSingletonConsumedResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r GetSingletonConsumedResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetApplicationProblemJSON504 returns the response for an HTTP 504 `application/problem+json` response
+func (r GetSingletonConsumedResponse) GetApplicationProblemJSON504() *OutcomeUnknown {
+	return r.ApplicationProblemJSON504
+}
+
+// GetBody returns the raw response body bytes
+func (r GetSingletonConsumedResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r GetSingletonConsumedResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r GetSingletonConsumedResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r GetSingletonConsumedResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -8676,6 +9125,21 @@ func (c *ClientWithResponses) GetEntityWithResponse(ctx context.Context, pType T
 	return ParseGetEntityResponse(rsp)
 }
 
+// GetConsumedWithResponse Wait until a consumer of the change feed has the entity's writes
+//
+// The status is `done` once the consumer has taken all that the entity had committed when the request came, and `pending` before that. It is 404 if no consumer of that name takes the type. `Authorize` judges it as the view.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/entities/{type}/{id}/_consumers/{consumer} (the `GetConsumed` operationId).
+func (c *ClientWithResponses) GetConsumedWithResponse(ctx context.Context, pType Type, id ID, consumer string, params *GetConsumedParams, reqEditors ...RequestEditorFn) (*GetConsumedResponse, error) {
+	rsp, err := c.GetConsumed(ctx, pType, id, consumer, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseGetConsumedResponse(rsp)
+}
+
 // StreamEventsWithResponse Follow an entity's events
 //
 // The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
@@ -8869,6 +9333,21 @@ func (c *ClientWithResponses) GetSingletonWithResponse(ctx context.Context, name
 		return nil, err
 	}
 	return ParseGetSingletonResponse(rsp)
+}
+
+// GetSingletonConsumedWithResponse Wait until a consumer of the change feed has the singleton's writes
+//
+// The status is `done` once the consumer has taken all that the singleton had committed when the request came, and `pending` before that. It is 404 if no consumer of that name takes the type. `Authorize` judges it as the view.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/singletons/{name}/_consumers/{consumer} (the `GetSingletonConsumed` operationId).
+func (c *ClientWithResponses) GetSingletonConsumedWithResponse(ctx context.Context, name Name, consumer string, params *GetSingletonConsumedParams, reqEditors ...RequestEditorFn) (*GetSingletonConsumedResponse, error) {
+	rsp, err := c.GetSingletonConsumed(ctx, name, consumer, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseGetSingletonConsumedResponse(rsp)
 }
 
 // StreamSingletonEventsWithResponse Follow a singleton's events
@@ -9688,6 +10167,138 @@ func ParseGetEntityResponse(rsp *http.Response) (*GetEntityResponse, error) {
 		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers GetEntityResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseGetConsumedResponse parses an HTTP response from a GetConsumedWithResponse call
+func ParseGetConsumedResponse(rsp *http.Response) (*GetConsumedResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &GetConsumedResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest CommandStatus
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest NotFound
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 504:
+		var dest OutcomeUnknown
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON504 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 200:
+		var headers GetConsumedResponse200Headers
+		if values := rsp.Header.Values("Cache-Control"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Cache-Control", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.CacheControl = value
+		}
+		if values := rsp.Header.Values("Preference-Applied"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Preference-Applied", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.PreferenceApplied = &value
+		}
+		response.Headers200 = &headers
+	case rsp.StatusCode == 401:
+		var headers GetConsumedResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 429:
+		var headers GetConsumedResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode == 503:
+		var headers GetConsumedResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
@@ -11401,6 +12012,138 @@ func ParseGetSingletonResponse(rsp *http.Response) (*GetSingletonResponse, error
 		response.Headers4XX = &headers
 	case rsp.StatusCode == 503:
 		var headers GetSingletonResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseGetSingletonConsumedResponse parses an HTTP response from a GetSingletonConsumedWithResponse call
+func ParseGetSingletonConsumedResponse(rsp *http.Response) (*GetSingletonConsumedResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &GetSingletonConsumedResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest CommandStatus
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 404:
+		var dest NotFound
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON404 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 429:
+		var dest Busy
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON429 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 504:
+		var dest OutcomeUnknown
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON504 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 200:
+		var headers GetSingletonConsumedResponse200Headers
+		if values := rsp.Header.Values("Cache-Control"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Cache-Control", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.CacheControl = value
+		}
+		if values := rsp.Header.Values("Preference-Applied"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "Preference-Applied", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.PreferenceApplied = &value
+		}
+		response.Headers200 = &headers
+	case rsp.StatusCode == 401:
+		var headers GetSingletonConsumedResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 429:
+		var headers GetSingletonConsumedResponse429Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers429 = &headers
+	case rsp.StatusCode == 503:
+		var headers GetSingletonConsumedResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

@@ -27,14 +27,14 @@ var (
 	// sdkOnlyTrees prove that the public SDK is enough.
 	sdkOnlyTrees = []string{"./builtin", "./examples"}
 	// purePackages have no lock, goroutine, clock or I/O.
-	purePackages = []string{"entity/outbox", "entity/timers", "entity/dedupe", "entity/eventlog", "entity/cron", "entity/table", "entity/index", "shard/placement", "storage/record", "workflow/run"}
+	purePackages = []string{"changefeed/progress", "entity/outbox", "entity/timers", "entity/dedupe", "entity/eventlog", "entity/cron", "entity/table", "entity/index", "shard/placement", "storage/record", "workflow/run"}
 	// keptFromWorkers must not be linked into a user's worker.
 	keptFromWorkers = []string{
 		modulePath + "/internal/node/gateway", modulePath + "/internal/node/remote", modulePath + "/internal/http", modulePath + "/internal/tool/dev",
 		modulePath + "/internal/storage/memory", modulePath + "/internal/wire/link/memnet", modulePath + "/internal/testing",
 		"github.com/santhosh-tekuri/jsonschema", "github.com/go-chi", "github.com/alicebob/miniredis", "github.com/yuin/gopher-lua",
 		"testing", "net/http/httptest", "github.com/getkin/kin-openapi", "github.com/anishathalye/porcupine",
-		"github.com/testcontainers", "github.com/stretchr/testify", "go.uber.org/goleak", "pgregory.net/rapid",
+		"github.com/jackc", "github.com/testcontainers", "github.com/stretchr/testify", "go.uber.org/goleak", "pgregory.net/rapid",
 	}
 
 	impureTrees = []string{"sync", "context", "os", "net", "log", "syscall", "io/ioutil"}

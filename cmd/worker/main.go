@@ -1,5 +1,5 @@
 // Command worker is the stock worker, which hosts the built-in types and those of
-// remote endpoints.
+// remote endpoints, and mirrors types into PostgreSQL.
 package main
 
 import (
@@ -11,6 +11,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/node/remote"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/program"
+	"github.com/shardkeel/shardkeel/postgres"
 )
 
 func main() {
@@ -19,7 +20,10 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	worker, err := remote.NewWorker(builtin.Register)
+	worker, err := remote.NewWorker(func(app *sk.App) {
+		builtin.Register(app)
+		postgres.Register(app)
+	})
 	if err != nil {
 		return err
 	}

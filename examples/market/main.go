@@ -5,6 +5,7 @@ import (
 	"os"
 
 	sk "github.com/shardkeel/shardkeel"
+	"github.com/shardkeel/shardkeel/postgres"
 )
 
 func main() { sk.Main(host) }
@@ -12,4 +13,5 @@ func main() { sk.Main(host) }
 func host(app *sk.App) {
 	app.Host(Wallet, Order, Stock)
 	Checkout.Handle(app, Cards(os.Getenv("MARKET_CARDS_URL")).checkout)
+	postgres.Register(app)
 }

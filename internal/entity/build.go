@@ -103,10 +103,13 @@ func (b *build) advance(ctx context.Context) error {
 	}
 	walking, cancel := context.WithTimeout(ctx, b.rt.limits.CallTimeout)
 	defer cancel()
-	ids, next, err := b.rt.Browser.Walk(walking, b.ledger.journal.Shard(), b.Cursor)
+	ids, next, err := b.rt.Browser.Walk(walking, b.ledger.journal.Shard(), string(record.KindEntity), b.Cursor)
 	if err != nil {
 		b.rt.Log.Debug("a step of an index's build failed and will be taken again", "type", b.typ.Name, "error", err)
 		return err
+	}
+	for i, field := range ids {
+		_, ids[i], _ = record.SplitField(field)
 	}
 	b.Cursor, b.Done = next, b.Done+int64(len(ids))
 	away := false

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/shardkeel/shardkeel/internal/changefeed"
 	"github.com/shardkeel/shardkeel/internal/entity/eventlog"
 	"github.com/shardkeel/shardkeel/internal/entity/index"
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
@@ -112,6 +113,8 @@ type staged struct {
 	removed bool
 	// announcement is that of the Effects.
 	announcement []byte
+	// fed is what consumers hear of, beside the write and the events.
+	fed changefeed.Turn
 }
 
 // aftermath returns a copy to publish, or nil if nothing follows from the commit.
@@ -179,7 +182,7 @@ func (s *Shard) lacksLog(e *entity) bool {
 // Its start hook may have made what is now gone, so its activation ends too.
 func (s *Shard) applyRemoval(e *entity, st *staged) {
 	if e.Version != "" {
-		st.write = &record.Write{ID: e.id}
+		st.write, st.fed.Removed = &record.Write{ID: e.id}, true
 	}
 	if e.meta.bytes > 0 {
 		st.Ops = append(st.Ops, record.Removal(e.id, &e.meta.Meta)...)
@@ -214,6 +217,9 @@ func (s *Shard) applyEffects(e *entity, fx *Effects, listing index.Listing, st *
 	}
 	st.events, st.announcement = slices.Clone(fx.Events), fx.Announcement
 	st.Ops = append(st.Ops, log.Step(st.events, s.newID)...)
+	if st.fed.LastEvent = next.Log.Last; next.Log.Trimmed != old.Log.Trimmed {
+		st.fed.Trimmed = next.Log.Trimmed
+	}
 	if fx.Expiry != nil {
 		next.Expires, next.Used = fx.Expiry.At, fx.Expiry.Used
 	}
@@ -223,7 +229,7 @@ func (s *Shard) applyEffects(e *entity, fx *Effects, listing index.Listing, st *
 	if edits := slices.Concat(fx.Rows, fx.Expired); len(edits) > 0 {
 		var ops []record.Op
 		next.Tables, ops = table.Apply(e.id, old.Tables, edits)
-		st.Ops, changed = append(st.Ops, ops...), true
+		st.Ops, st.fed.Rows, changed = append(st.Ops, ops...), edits, true
 		s.countRows(telemetry.RowsWritten, fx.Rows)
 		s.countRows(telemetry.RowsExpired, fx.Expired)
 		next.owed = old.owed.After(fx.Rows)

@@ -265,6 +265,7 @@ func (s *Shard) stageTransaction(now time.Time, e *entity, m *message, change Ch
 		return s.take(now, e, x.hold)
 	}
 	st, answer := s.apply(e, change), ""
+	st.fed.Transaction = x.attempt.Name
 	if m.record != nil {
 		answer = m.record.Field
 	}

@@ -62,6 +62,9 @@ func (s *Shard) Drain(ctx context.Context) {
 	select {
 	case <-drained:
 		s.flushSpent(ctx)
+		if s.feed != nil {
+			s.feed.Drain(ctx)
+		}
 	case <-s.ctx.Done():
 	case <-ctx.Done():
 		s.rt.Log.Warn("a shard did not drain in time; dropping what is left", "type", s.typ.Name)
@@ -101,6 +104,9 @@ func (s *Shard) Close() {
 	s.mu.Unlock()
 
 	s.cancel()
+	if s.feed != nil {
+		s.feed.Close()
+	}
 	s.journal.Close()
 	refuseAll(refused, errMoved)
 	s.leaveTransactions()

@@ -116,6 +116,8 @@ func (t *Turn) Method() string {
 		return t.step.Method
 	} else if t.message == nil {
 		return ""
+	} else if t.message.env.Kind == call.Consumed {
+		return call.ViewMethod // which is how an authorization judges it
 	}
 	return t.message.env.Method
 }

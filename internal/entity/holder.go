@@ -278,6 +278,7 @@ func (s *Shard) readToApply(e *entity, h *hold) (change Change, _ *call.Error) {
 // release ends a hold with one commit. The entity goes on at once, as after any turn.
 func (s *Shard) release(e *entity, change Change, done func(*call.Error)) *call.Error {
 	suspended, st := e.hold.suspended, s.apply(e, change)
+	st.fed.Transaction = e.hold.intent.Attempt
 	st.Ops = slices.Concat(st.Ops, s.unhand(e), s.takeSpent())
 	after := st.aftermath()
 	handed := s.hand(e, &st, waiterFunc(func(o commit.Outcome) {

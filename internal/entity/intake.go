@@ -27,6 +27,9 @@ func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
 		reply(call.Reply{Err: err})
 		return
 	}
+	if env.Kind == call.Consumed {
+		reply = s.thenAwaitConsumer(env, reply)
+	}
 	s.receive(env, method, reply)
 }
 

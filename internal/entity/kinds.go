@@ -73,6 +73,8 @@ func handlingOf(kind call.Kind) handling {
 		return handling{fenced: true, direct: (*Shard).rule}
 	case call.Probe:
 		return handling{fenced: true, turn: (*Shard).probed, anyVersion: true}
+	case call.Consumed:
+		return handling{fenced: true, turn: (*Shard).passTurn, anyVersion: true}
 	case call.Act, call.Peek:
 		return handling{fenced: true, turn: (*Shard).act}
 	default:

@@ -128,12 +128,17 @@ func (s *Shard) load(m *message) *entity {
 }
 
 func (s *Shard) fetch(e *entity, span telemetry.Span) {
-	s.journal.Load(e.id, func(l storage.Loaded) {
+	take := func(l storage.Loaded) {
 		span.End(nil)
 		refuseAll(s.loaded(e, l))
 		// Its turn may be long, so room is made now and not only when it rests.
 		s.rt.checkCaps()
-	})
+	}
+	if s.feed == nil || s.feed.Known() {
+		s.journal.Load(e.id, take)
+	} else {
+		s.journal.Load(e.id, func(l storage.Loaded) { s.feed.WhenKnown(func() { take(l) }) })
+	}
 }
 
 // loaded returns the messages to refuse, and why. It takes the lock.

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/changefeed"
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage"
@@ -156,7 +157,9 @@ func run(t *testing.T, test func(*rig)) {
 			t.Fatal(err)
 		}
 		r.committer = commit.New(r.store, telemetry.Off(), log)
-		r.rt = NewRuntime(Limits{Entities: 1 << 20, Bytes: 1 << 30, StateBytes: 1 << 20, CallTimeout: callTimeout}, Deps{Telemetry: telemetry.Off(), Log: log, Names: ownNames})
+		r.rt = NewRuntime(Limits{Entities: 1 << 20, Bytes: 1 << 30, StateBytes: 1 << 20, CallTimeout: callTimeout}, Deps{
+			Telemetry: telemetry.Off(), Log: log, Names: ownNames, Feeds: changefeed.New(changefeed.Deps{View: func() *record.View { return nil }}),
+		})
 		r.shard = r.open("main")
 		go r.committer.Run(t.Context())
 		go r.rt.Run(t.Context())

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/changefeed"
 	"github.com/shardkeel/shardkeel/internal/entity/keep"
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
 	"github.com/shardkeel/shardkeel/internal/entity/room"
@@ -92,6 +93,7 @@ type Deps struct {
 	Courier   keep.Courier
 	Suspects  *suspect.Watch
 	Browser   storage.Browser
+	Feeds     *changefeed.Feeds
 	Telemetry *telemetry.Telemetry
 	Log       *slog.Logger
 	// Names looks a type up in the catalog.

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/changefeed"
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
 	"github.com/shardkeel/shardkeel/internal/storage"
@@ -31,8 +32,9 @@ type Shard struct {
 	typ     *Type
 	policy  policy
 	journal Journal
-	// ledger is nil unless the policy is fenced.
+	// ledger and feed are nil unless the policy is fenced.
 	ledger *ledger
+	feed   *changefeed.Shard
 	token  string
 	// companion is nil unless the type has one.
 	companion Companion
@@ -132,6 +134,7 @@ func (r *Runtime) Open(typ *Type, token string, journal Journal) *Shard {
 		defer s.companion.Start()
 	}
 	if s.policy.fenced {
+		s.openFeed(journal.(FencedJournal))
 		s.openLedger(journal.(FencedJournal))
 	}
 	r.mu.Lock()

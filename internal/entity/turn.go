@@ -192,7 +192,7 @@ func (s *Shard) hand(e *entity, st *staged, w commit.Waiter) bool {
 	if len(st.Ops) > 0 {
 		part.Floor = s.ledger.sender.Floor()
 	}
-	if !s.journal.Submit(part, w) {
+	if !s.submitPart(part, st, w) {
 		return false
 	}
 	if len(st.Ops) > 0 {

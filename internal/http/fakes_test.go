@@ -313,3 +313,12 @@ func (a answer) wantProblem(status int, code, inDetail string) answer {
 	}
 	return a
 }
+
+func (c fakeCluster) Consumers(context.Context) ([]admin.Consumer, *call.Error) {
+	return []admin.Consumer{{Name: "search", Types: []string{"counter"}, Status: admin.ConsumerLive, Hosts: []string{}}}, c.err
+}
+
+func (c fakeCluster) PauseConsumer(context.Context, string) *call.Error   { return c.err }
+func (c fakeCluster) ResumeConsumer(context.Context, string) *call.Error  { return c.err }
+func (c fakeCluster) RestartConsumer(context.Context, string) *call.Error { return c.err }
+func (c fakeCluster) DeleteConsumer(context.Context, string) *call.Error  { return c.err }

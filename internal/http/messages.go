@@ -38,25 +38,25 @@ func (x *exchange) messagePath(message string) string {
 	return (&url.URL{Path: "/v1/entities/" + x.typ + "/" + segment + "/_messages/" + message, RawQuery: query}).String()
 }
 
-// prepareAbout fills in x.req for a request about the async command in the path.
-func (x *exchange) prepareAbout(kind call.Kind) *call.Error {
-	// Both kinds are safe to repeat as they are, so a key is ignored as on any read.
+// prepareAbout fills in x.req for a request about the target in the path, which what describes.
+func (x *exchange) prepareAbout(kind call.Kind, what, target string) *call.Error {
+	// These kinds are safe to repeat as they are, so a key is ignored as on any read.
 	x.r.Header.Del("Idempotency-Key")
 	if err := x.prepare(kind, kind.Method()); err != nil {
 		return err
 	}
 	if x.req.IfMatch != nil || x.req.IfNoneMatch != nil {
-		return call.Errorf(call.CodeInvalidRequest, "an async command has no version, so it takes no If-Match or If-None-Match; remove the header")
+		return call.Errorf(call.CodeInvalidRequest, "%s has no version, so it takes no If-Match or If-None-Match; remove the header", what)
 	}
 	if hasInput(x.r.URL.RawQuery) {
-		return call.Errorf(call.CodeInvalidRequest, "an async command's status takes no query string; to wait for its end, send the header Prefer: wait=N")
+		return call.Errorf(call.CodeInvalidRequest, "%s takes no query string; to wait, send the header Prefer: wait=N", what)
 	}
-	x.req.Target = x.message
+	x.req.Target = target
 	return nil
 }
 
 func showCommand(x *exchange) *call.Error {
-	if err := x.prepareAbout(call.Status); err != nil {
+	if err := x.prepareAbout(call.Status, "an async command's status", x.message); err != nil {
 		return err
 	}
 	seconds, until, err := x.waitUntil()
@@ -111,7 +111,7 @@ func preferredWait(lines []string) (int, *call.Error) {
 }
 
 func cancelCommand(x *exchange) *call.Error {
-	if err := x.prepareAbout(call.Cancel); err != nil {
+	if err := x.prepareAbout(call.Cancel, "an async command", x.message); err != nil {
 		return err
 	}
 	x.acted = true

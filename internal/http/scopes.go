@@ -39,6 +39,11 @@ func (x *exchange) covered(scope config.Scope) bool {
 		if grants.CoverSomeCommand(name, x.id) {
 			return true
 		}
+	case "/v1/entities/{type}/{id}/_consumers/{consumer}", "/v1/singletons/{name}/_consumers/{consumer}":
+		// Whoever may write to an entity may wait for that write.
+		if method = call.ViewMethod; grants.CoverSomeCommand(name, x.id) {
+			return true
+		}
 	}
 	return grants.Cover(scope, name, x.id, method)
 }

@@ -33,6 +33,7 @@ type Caller interface {
 type Cluster interface {
 	Stored
 	Flows
+	Consumers
 	Members() ([]admin.Member, *call.Error)
 	Types() ([]admin.Type, *call.Error)
 	Shards(typ string) ([]admin.Shard, *call.Error)

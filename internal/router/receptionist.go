@@ -11,6 +11,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/feed"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 	"github.com/shardkeel/shardkeel/internal/wire/webhook"
 )
@@ -104,9 +105,9 @@ func (r *Receptionist) listings() map[string]*Listing {
 }
 
 // Find returns a service's listing, which is empty for an unknown one. Every
-// router, send and REST call goes by it, so none of them reaches a webhook's routees.
+// router, send and REST call goes by it, so none of them reaches a webhook's routees or a consumer's.
 func (r *Receptionist) Find(service string) *Listing {
-	if _, hidden := webhook.Name(service); hidden {
+	if _, hidden := webhook.Name(service); hidden || feed.IsService(service) {
 		return noListing
 	}
 	if l := r.listings()[service]; l != nil {
@@ -115,7 +116,7 @@ func (r *Receptionist) Find(service string) *Listing {
 	return noListing
 }
 
-// All returns every listing, the webhooks' too, by the service's name.
+// All returns every listing, the webhooks' and the consumers' too, by the service's name.
 func (r *Receptionist) All() []*Listing {
 	byService := r.listings()
 	var all []*Listing

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/changefeed"
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/membership"
@@ -80,7 +81,9 @@ func inEstate(t *testing.T, types, shards int, test func(*estate)) {
 		}
 		o := HostOptions{
 			Store: e.store, Watcher: membership.NewWatcher(e.store, time.Millisecond, tel, log), Committer: commit.New(e.store, tel, log), Log: log,
-			Runtime: entity.NewRuntime(entity.Limits{Entities: 1 << 20, Bytes: 1 << 30, StateBytes: 1 << 20, CallTimeout: time.Minute}, entity.Deps{Telemetry: tel, Log: log}),
+			Runtime: entity.NewRuntime(entity.Limits{Entities: 1 << 20, Bytes: 1 << 30, StateBytes: 1 << 20, CallTimeout: time.Minute}, entity.Deps{
+				Telemetry: tel, Log: log, Feeds: changefeed.New(changefeed.Deps{View: func() *record.View { return nil }}),
+			}),
 		}
 		var loops sync.WaitGroup
 		defer loops.Wait()

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -106,9 +107,9 @@ func (j *blankJournal) Range(r storage.Range, done func(storage.Ranged)) {
 	}
 }
 
-// Get is as Range for the shard's build, which only an acquisition begins.
+// Get is as Range for the shard's build, which only an acquisition begins, and for its feed, which is read first of all.
 func (j *blankJournal) Get(fields []string, done func([][]byte)) {
-	if fields[0] == record.FieldBuild {
+	if fields[0] == record.FieldBuild || slices.Equal(fields, record.FeedFields()) {
 		done(make([][]byte, len(fields)))
 	} else {
 		j.Journal.Get(fields, done)

@@ -23,7 +23,7 @@ type Claim struct {
 // owns the shard under Fence, and no commit of an earlier owner can pass.
 type Acquisition struct {
 	Fence record.Fence
-	// Blank says that the shard's sorted sets were empty then, and that it had no build under way.
+	// Blank says that the shard's sorted sets were empty then, and that it had no build under way and no change feed.
 	Blank bool
 	// Refused says that the record has a higher epoch, which is Epoch.
 	Refused bool

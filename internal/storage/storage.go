@@ -153,9 +153,9 @@ type Browser interface {
 	// IDs returns up to limit stored ids that start with prefix, and where to go on,
 	// which is nil at the end. An id that is stored throughout comes at least once.
 	IDs(ctx context.Context, space *record.Space, prefix string, at IDCursor, limit int) ([]string, *IDCursor, error)
-	// Walk takes one step over the ids in a shard. It begins and ends with an empty cursor. An id that is stored
-	// throughout comes at least once, even if the cursor outlives the server that gave it.
-	Walk(ctx context.Context, shard record.ShardKey, cursor string) (ids []string, next string, err error)
+	// Walk takes one step over a shard's fields of some kinds, by their letters. It begins and ends with an empty cursor.
+	// A field that is stored throughout comes at least once, even if the cursor outlives the server that gave it.
+	Walk(ctx context.Context, shard record.ShardKey, kinds, cursor string) (fields []string, next string, err error)
 	// ReadIndex answers for each shard of each look, in their order. An answer is of one moment.
 	ReadIndex(ctx context.Context, index string, looks []IndexLook) ([]IndexRead, error)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/feed"
 	"github.com/shardkeel/shardkeel/internal/wire/webhook"
 )
 
@@ -55,7 +56,7 @@ func (c *Client) Services() ([]admin.Service, *call.Error) {
 	}
 	services := []admin.Service{}
 	for _, l := range c.receptionist.All() {
-		if _, is := webhook.Name(l.Service.Name); is {
+		if _, is := webhook.Name(l.Service.Name); is || feed.IsService(l.Service.Name) {
 			continue
 		}
 		s := admin.Service{

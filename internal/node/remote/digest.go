@@ -18,7 +18,7 @@ const (
 	literal role = iota
 	literalSet
 	namedLiteralSets
-	// declaration is the manifest, a type, a service, a webhook, a workflow, a method, a signal, a view, a table or an index.
+	// declaration is the manifest, a type, a service, a webhook, a workflow, a consumer, a method, a signal, a view, a table or an index.
 	declaration
 	declarationSet
 	namedDeclarations
@@ -38,7 +38,7 @@ var (
 			"types": declarationSet, "services": declarationSet, "webhooks": declarationSet, "methods": namedDeclarations, "view": declaration,
 			"events": literalSet, "rejections": literalSet, "input": schema, "output": schema,
 			"tables": declarationSet, "indexes": declarationSet, "value": schema,
-			"workflows": declarationSet, "signals": namedDeclarations, "schedules": literalSet,
+			"workflows": declarationSet, "signals": namedDeclarations, "schedules": literalSet, "consumers": declarationSet,
 		},
 		schema: {
 			"required": literalSet, "enum": literalSet, "type": literalSet, "examples": literalSet,

@@ -1,4 +1,4 @@
-// Package remote hosts entity types, singletons, services and workflows whose handlers live
+// Package remote hosts entity types, singletons, services, workflows and consumers whose handlers live
 // behind HTTP endpoints. An endpoint only computes: it gets a state and an input,
 // and the worker commits its reply as it would a Go handler's. So whatever goes
 // wrong on the way, a turn can be given up with nothing changed.
@@ -24,7 +24,7 @@ const (
 	protocol = 1
 
 	maxManifestBytes = 1 << 20
-	maxDeclarations  = 128 // types, services, webhooks and workflows of one manifest
+	maxDeclarations  = 128 // of all kinds, in one manifest
 	maxMethods       = 256
 	maxEventHistory  = 16384
 	maxRoutees       = 1024
@@ -46,6 +46,7 @@ const (
 	kindMessage        = "message"
 	kindStart          = "start"
 	kindStop           = "stop"
+	kindChanges        = "changes"
 	kindMigrate        = "migrate"
 	kindWebhook        = "webhook"
 	kindIndex          = "index"
@@ -63,6 +64,7 @@ type manifest struct {
 	Services  []*serviceSpec  `json:"services"`
 	Webhooks  []*webhookSpec  `json:"webhooks"`
 	Workflows []*workflowSpec `json:"workflows"`
+	Consumers []*consumerSpec `json:"consumers"`
 
 	// digest is the same for manifests that differ only in spacing and in orders that have no meaning.
 	digest string
@@ -138,11 +140,11 @@ func parseManifest(data []byte) (*manifest, error) {
 	if err := json.Unmarshal(data, m, json.RejectUnknownMembers(true)); err != nil {
 		return nil, err
 	}
-	if len(m.Types)+len(m.Services)+len(m.Webhooks)+len(m.Workflows) > maxDeclarations {
-		return nil, fmt.Errorf("it has more than %d types, services, webhooks and workflows; spread them over several endpoints", maxDeclarations)
+	if len(m.Types)+len(m.Services)+len(m.Webhooks)+len(m.Workflows)+len(m.Consumers) > maxDeclarations {
+		return nil, fmt.Errorf("it has more than %d types, services, webhooks, workflows and consumers; spread them over several endpoints", maxDeclarations)
 	}
-	if slices.Contains(m.Types, nil) || slices.Contains(m.Services, nil) || slices.Contains(m.Webhooks, nil) || slices.Contains(m.Workflows, nil) {
-		return nil, errors.New("a type, a service, a webhook or a workflow is null")
+	if slices.Contains(m.Types, nil) || slices.Contains(m.Services, nil) || slices.Contains(m.Webhooks, nil) || slices.Contains(m.Workflows, nil) || slices.Contains(m.Consumers, nil) {
+		return nil, errors.New("a type, a service, a webhook, a workflow or a consumer is null")
 	}
 	for _, t := range m.Types {
 		if err := t.prepare(); err != nil {
@@ -162,6 +164,11 @@ func parseManifest(data []byte) (*manifest, error) {
 	for _, w := range m.Workflows {
 		if err := w.prepare(); err != nil {
 			return nil, fmt.Errorf("workflow %.80q: %w", w.Name, err)
+		}
+	}
+	for _, c := range m.Consumers {
+		if err := c.check(); err != nil {
+			return nil, err
 		}
 	}
 	digest, err := digestOf(data)
@@ -187,6 +194,9 @@ func checkDistinct(manifests ...*manifest) error {
 		}
 		for _, w := range m.Workflows {
 			names = append(names, "workflow "+w.Name)
+		}
+		for _, c := range m.Consumers {
+			names = append(names, "consumer "+c.Name)
 		}
 	}
 	slices.Sort(names)

@@ -73,7 +73,7 @@ func (w *Worker) join(ctx context.Context, manifests []*manifest, predecessor *m
 	return m, nil
 }
 
-// addManifests adds the types, the workflows and the pools of one manifest of each endpoint.
+// addManifests adds the types, the workflows, the consumers and the pools of one manifest of each endpoint.
 func (w *Worker) addManifests(spec *worker.Spec, manifests []*manifest) (err error) {
 	for i, s := range w.sources {
 		for _, declared := range manifests[i].Types {
@@ -98,6 +98,9 @@ func (w *Worker) addManifests(spec *worker.Spec, manifests []*manifest) (err err
 				}
 				return nil
 			})
+		}
+		for _, declared := range manifests[i].Consumers {
+			spec.Consumers = append(spec.Consumers, s.consumer(declared))
 		}
 		for _, declared := range manifests[i].Webhooks {
 			pool := s.webhookPool(declared)

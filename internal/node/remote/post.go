@@ -142,7 +142,9 @@ func (e *endpoint) postFor(ctx context.Context, t turn, terms terms, parse func(
 func (t *turn) repeatable() bool { return t.Kind != kindMessage || t.MessageID != "" }
 
 // actsOutside reports whether a turn can have an effect that no commit covers.
-func (t *turn) actsOutside() bool { return t.Kind == kindMessage || t.Kind == kindStep }
+func (t *turn) actsOutside() bool {
+	return t.Kind == kindMessage || t.Kind == kindStep || t.Kind == kindChanges
+}
 
 // unanswered says what becomes of a turn that got no valid reply.
 func (e *endpoint) unanswered(ctx context.Context, t *turn, terms terms, err error) error {
@@ -173,6 +175,9 @@ func (e *endpoint) unanswered(ctx context.Context, t *turn, terms terms, err err
 			}
 		}
 		return call.Errorf(call.CodeHandlerFailed, "the remote endpoint of %q did not answer within %s", t.Type, limit)
+	}
+	if t.Kind == kindChanges {
+		return fmt.Errorf("its remote endpoint %s: %w", down.what, down.cause)
 	}
 	if down.unsure && !t.repeatable() {
 		return call.Errorf(call.CodeOutcomeUnknown, inDoubt, t.Type, down.what)

@@ -113,6 +113,7 @@ func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, 
 	in.member.Store(&in.uid)
 	in.dispatchers.Control(loops, func() { in.host.Run(life) })
 	in.dispatchers.Control(loops, func() { in.stayUp(life) })
+	in.dispatchers.Control(loops, func() { in.subscribe(life) })
 	in.dispatchers.Control(loops, func() {
 		end(membership.Heartbeat(life, in.watcher, in.uid, cfg.HeartbeatInterval, in.Links(), in.log))
 	})

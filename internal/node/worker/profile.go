@@ -22,6 +22,9 @@ func (w *Worker) profile(at link.Endpoint) record.Profile {
 		Name: w.cfg.NodeName, Address: at.Address, LinkTLS: string(at.Mode), Roles: w.cfg.Roles, Version: w.cfg.WorkerVersion,
 		Heartbeat: w.cfg.HeartbeatInterval, Lease: w.cfg.LeaseTTL,
 	}
+	for _, c := range w.spec.Consumers {
+		p.Consumers = append(p.Consumers, c.Declaration)
+	}
 	for _, t := range w.types {
 		published := record.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion, Shape: t.Shape, Authorizes: t.Authorize != nil}
 		if interval := w.retryInterval(t); interval > record.UsualRetryInterval {

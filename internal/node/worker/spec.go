@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/shardkeel/shardkeel/internal/changefeed"
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/node/client"
@@ -29,6 +30,8 @@ type Spec struct {
 	Types []*entity.Type
 	// Workflows are hosted likewise.
 	Workflows []*workflow.Spec
+	// Consumers have been checked.
+	Consumers []router.Consumer
 	// Services are those that it may offer. Their names are checked when it joins.
 	Services []record.Service
 	// Pools each start routees, before the worker first joins.
@@ -95,11 +98,15 @@ type Cadence struct {
 	AddressCheck time.Duration
 	// ClockCheck is that of entity.Deps, and Linger that of router.RegistryOptions.
 	ClockCheck, Linger time.Duration
+	Feeds              changefeed.Cadence
 }
 
 // UsualCadence suits a worker among others, on a real clock.
 func UsualCadence() Cadence {
-	return Cadence{Ping: link.PingEvery, Review: shard.ReviewEvery, AddressCheck: time.Second, ClockCheck: time.Minute, Linger: 50 * time.Millisecond}
+	return Cadence{
+		Ping: link.PingEvery, Review: shard.ReviewEvery, AddressCheck: time.Second, ClockCheck: time.Minute, Linger: 50 * time.Millisecond,
+		Feeds: changefeed.UsualCadence(),
+	}
 }
 
 // Assembly says how the SDK makes its worker or its client. The SDK takes one from any

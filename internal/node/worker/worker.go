@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/shardkeel/shardkeel/internal/changefeed"
 	"github.com/shardkeel/shardkeel/internal/entity"
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/entity/local"
@@ -49,6 +50,7 @@ type Worker struct {
 	server      *link.Server
 	committer   *commit.Committer
 	runtime     *entity.Runtime
+	feeds       *changefeed.Feeds
 	suspects    *suspect.Watch
 	dispatchers *dispatch.Set
 	registry    *router.Registry
@@ -104,8 +106,9 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 		CallTimeout: cfg.CallTimeout, RetryInterval: cfg.DeliveryRetryInterval, Attempts: cfg.DeliveryAttempts,
 		Backlog: cfg.MaxBacklog, Window: spec.Window,
 	}
+	w.feeds = w.newFeeds(budgets)
 	w.runtime = entity.NewRuntime(limits, entity.Deps{
-		Courier: w.Deliver, Suspects: w.suspects, Browser: deps.Storage, Telemetry: tel, Log: log, Names: w.Names,
+		Courier: w.Deliver, Suspects: w.suspects, Browser: deps.Storage, Feeds: w.feeds, Telemetry: tel, Log: log, Names: w.Names,
 		Seed: deps.Rand, ClockCheck: deps.Cadence.ClockCheck, Broken: deps.Broken,
 	})
 	tel.ObserveRegions(w.regionStats)
@@ -167,7 +170,7 @@ func (w *Worker) Permits() storage.Permits { return w.deps.Storage }
 // Registry holds the worker's routees.
 func (w *Worker) Registry() *router.Registry { return w.registry }
 
-// Up is closed once the worker is up, its routees are listed, and every shard of
+// Up is closed once the worker is up, its routees and consumers are listed, and every shard of
 // its types has an owner.
 func (w *Worker) Up() <-chan struct{} { return w.up }
 
@@ -186,6 +189,11 @@ func (w *Worker) Run(ctx context.Context) error {
 				return err
 			}
 		}
+		for _, c := range w.spec.Consumers {
+			if err := w.registry.StartConsumer(c); err != nil {
+				return err
+			}
+		}
 		w.tasks = w.startTasks(ctx, stop)
 		return errors.Join(w.serve(ctx, background), w.tasks.err())
 	})
@@ -200,11 +208,14 @@ func (w *Worker) serve(ctx, background context.Context) error {
 	w.dispatchers.Control(&loops, func() { w.committer.Run(background) })
 	w.dispatchers.Control(&loops, func() { w.runtime.Run(background) })
 	w.dispatchers.Control(&loops, func() { w.suspects.Run(background) })
+	w.dispatchers.Control(&loops, func() { w.feeds.Run(background) })
+	w.dispatchers.Control(&loops, func() { w.followConsumers(background) })
 	for _, r := range w.regions {
 		w.dispatchers.Control(&loops, func() { r.Run(background) })
 	}
 	w.dispatchers.Control(&loops, func() {
 		if w.watcher.Await(background, w.served) != nil {
+			w.feeds.Follow() // so a consumer that starts from now misses no later write of this worker's
 			close(w.up)
 		}
 	})
@@ -265,7 +276,7 @@ func (w *Worker) isUp(v *membership.View) bool {
 }
 
 func (w *Worker) served(v *membership.View) bool {
-	return w.isUp(v) && !slices.ContainsFunc(w.types, func(t *entity.Type) bool {
+	return w.isUp(v) && w.subscribed(v) && !slices.ContainsFunc(w.types, func(t *entity.Type) bool {
 		space := v.Spaces[t.Prefix]
 		for i := 0; space != nil && !t.Shape.IsLocal() && i < len(space.Shards); i++ {
 			if !v.Members[v.Assignment(space, i).Owner].Live() {

@@ -118,6 +118,7 @@ type Worker struct {
 	DeliveryAttempts      int           `env:"DELIVERY_ATTEMPTS" min:"1" max:"1000000" unset:"10; for a send to a service, as many as fit in 25h"`
 	DeliveryRetryInterval time.Duration `env:"DELIVERY_RETRY_INTERVAL" envDefault:"1s" min:"1ms" max:"1h"`
 	MaxBacklog            int           `env:"MAX_BACKLOG" envDefault:"10000" min:"1" max:"1000000"`
+	FeedRetention         Bytes         `env:"FEED_RETENTION" envDefault:"256MiB" min:"1KiB" max:"16TiB"`
 
 	// These three are the Budget, Waiters and Sizes of dispatch.Options.
 	DispatcherBudget  int            `env:"DISPATCHER_BUDGET" envDefault:"8192" min:"1" max:"1000000"`

@@ -56,6 +56,7 @@ var forms = map[string]form{
 	"origins":        {"comma-separated origins with no path, such as https://app.example.com, or *, or none", orNone(cleanOrigins)},
 	"hosts":          {"comma-separated DNS names with no scheme, port or wildcard, such as api.example.com, or none", orNone(cleanHosts)},
 	"endpoints":      {"up to 32 comma-separated http:// or https:// base URLs with no credentials or query, or none", orNone(cleanEndpoints)},
+	"postgres":       {"a postgres:// URL, with special characters in a password percent-encoded, or libpq's key=value pairs", func(s string) (string, bool) { return s, true }},
 	"gateway":        {"an http:// or https:// URL with no credentials or query", cleanGatewayURL},
 	"token":          {"printable ASCII", matching(bearerToken)},
 	"signing":        {"at least 16 bytes, such as the output of openssl rand -hex 32", cleanSigningSecret},

@@ -27,6 +27,7 @@ type Remote struct {
 type StockWorker struct {
 	Worker
 	Remote
+	Postgres
 }
 
 // LoadRemote returns the settings for remote handlers, or an error that names every bad one.

@@ -71,6 +71,7 @@ var meanings = map[string]string{
 	"DELIVERY_ATTEMPTS":          "How often the handler of a timer or a send may fail before that becomes a dead letter, unless its method has a policy of its own.",
 	"DELIVERY_RETRY_INTERVAL":    "The wait after such a failure. It doubles with each further one, up to 64 times this.",
 	"MAX_BACKLOG":                "How many due sends may wait in one shard for one destination type. Beyond it a call that sends more gets 429 and a timer waits, unless its entity or its receiver has less than an even share.",
+	"FEED_RETENTION":             "The most that Redis keeps of one type's changes for its consumers. A consumer that is further behind lapses, and gets a snapshot. Give every worker the same.",
 	"MAILBOX_SIZE":               "How many calls may wait for one entity. Further calls get 429.",
 	"ENTITY_MAX_IDLE":            "The time without a message after which an entity is passivated. Longer saves loads and costs memory.",
 	"MAX_ACTIVE_ENTITIES":        "Beyond this many entities in memory, the least recently used are passivated.",
@@ -82,6 +83,9 @@ var meanings = map[string]string{
 	"DISPATCHER_BUDGET":  "The most that the concurrency of all dispatchers and the routees of all pools may add up to. Asking for more is an error.",
 	"DISPATCHER_WAITERS": "How many handlers may wait for calls of their own, having given up their place on a dispatcher. Further such calls get 429.",
 	"DISPATCHER_SIZES":   "The concurrency of standard dispatchers. More suits handlers that block, and delays heartbeats if they compute.",
+
+	"POSTGRES_URL":   "The database into which the consumer postgres mirrors types. It can also come from the file that SHARDKEEL_POSTGRES_URL_FILE names.",
+	"POSTGRES_TYPES": "The types and singletons that it mirrors, whichever workers host them.",
 
 	"REMOTE_ENDPOINTS":         "The endpoints whose types and services the stock worker hosts. It is unready until it has read the manifest of each.",
 	"REMOTE_SECRET":            "What signs the requests to those endpoints, and is required with them. It can also come from the file that SHARDKEEL_REMOTE_SECRET_FILE names.",

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/feed"
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
 	"github.com/shardkeel/shardkeel/internal/wire/webhook"
 )
@@ -76,7 +77,7 @@ func isWebhook(typ string) bool {
 // ofCall returns a call's tally, and its labels without the code.
 func (l *labels) ofCall(typ, method, code string) (*tally, []metric.RecordOption) {
 	// Names that do not exist must not use up the room of those that do.
-	if code == call.CodeUnknownType || !call.ValidName(typ) && !isWebhook(typ) && !flow.Own(typ) {
+	if code == call.CodeUnknownType || !call.ValidName(typ) && !isWebhook(typ) && !feed.IsService(typ) && !flow.Own(typ) {
 		typ, method = other, other
 	} else if code == call.CodeUnknownMethod || !call.ValidName(method) && !call.IsOwnMethod(method) && !flow.Own(typ) {
 		method = other

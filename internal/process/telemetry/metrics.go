@@ -34,6 +34,7 @@ type RegionStats struct {
 type metrics struct {
 	labels *labels
 	stats  *statsMetrics
+	feeds  *feedMetrics
 
 	calls, turns                                  metric.Int64ObservableCounter
 	fenced, rollbacks, rows, runs, attempts       metric.Int64Counter
@@ -97,6 +98,8 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 	m.heldFor, errs = heldFor, append(errs, err)
 	stats, err := newStatsMetrics(meter)
 	m.stats, errs = stats, append(errs, err)
+	m.feeds, err = newFeedMetrics(meter)
+	errs = append(errs, err)
 	_, err = meter.RegisterCallback(m.observe, m.calls, m.turns, m.entities, m.bytes, m.shards, m.backlog, m.deadLetters, m.building, m.held, m.heldFor)
 	return m, errors.Join(append(errs, err)...)
 }

@@ -30,20 +30,20 @@ func (s *shard) keepUp(c *storage.Claim) {
 	s.fields[record.FieldWhole], s.fields[record.FieldBuild] = strings.Join(whole, " "), "{}"
 }
 
-// Walk goes over a shard's ids in order. A cursor is the last one's field.
-func (s *Store) Walk(_ context.Context, shard record.ShardKey, cursor string) (ids []string, next string, err error) {
+// Walk goes over a shard's fields in order. A cursor is the last one.
+func (s *Store) Walk(_ context.Context, shard record.ShardKey, kinds, cursor string) (fields []string, next string, err error) {
 	err = s.with(func(d *Data) {
 		for field := range d.shard(shard).fields {
-			if kind, id, _ := record.SplitField(field); kind == record.KindEntity && field > cursor {
-				ids = append(ids, id)
+			if kind, _, _ := record.SplitField(field); strings.IndexByte(kinds, kind) >= 0 && field > cursor {
+				fields = append(fields, field)
 			}
 		}
 	})
-	slices.Sort(ids)
-	if len(ids) > walkStep {
-		ids, next = ids[:walkStep], record.EntityField(ids[walkStep-1])
+	slices.Sort(fields)
+	if len(fields) > walkStep {
+		fields, next = fields[:walkStep], fields[walkStep-1]
 	}
-	return ids, next, err
+	return fields, next, err
 }
 
 // ReadIndex reads past the fences.

@@ -43,7 +43,7 @@ func (d *Data) acquire(c *storage.Claim) storage.Acquisition {
 	}
 	s.keepUp(c)
 	s.fence.Token, s.epoch, s.generation = record.NewID(), c.Epoch, c.Generation
-	return storage.Acquisition{Fence: s.fence, Epoch: s.epoch, Blank: s.due.Len()+s.queue.Len()+s.order.Len() == 0 && s.fields[record.FieldBuild] == ""}
+	return storage.Acquisition{Fence: s.fence, Epoch: s.epoch, Blank: s.due.Len()+s.queue.Len()+s.order.Len() == 0 && s.fields[record.FieldBuild]+s.fields[record.FieldFeed] == ""}
 }
 
 // Commit carries out a batch.

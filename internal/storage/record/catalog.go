@@ -23,7 +23,7 @@ func SetShards(catalog map[string]string, s *Space, shards int) {
 
 func portable(field string) bool {
 	switch section, name, _ := strings.Cut(field, "/"); section {
-	case sectionType, sectionSpace, sectionService, sectionAPI, sectionDeleted, sectionRetired:
+	case sectionType, sectionSpace, sectionService, sectionAPI, sectionConsumer, sectionDeleted, sectionRetired:
 		return name != ""
 	}
 	return false
@@ -37,6 +37,12 @@ func Catalog(v *View, fields map[string]string) map[string]string {
 	for prefix, r := range v.Retired {
 		// A deleted type's data is not exported, so there is none to sweep.
 		catalog[sectionRetired+"/"+prefix] = encode(Retired{Generation: r.Generation})
+	}
+	for name, c := range v.Consumers {
+		// No feed is exported. An import's shards have no subscription, so the run may stay.
+		restarted := c.Restarted()
+		restarted.Run = c.Run
+		catalog[sectionConsumer+"/"+name] = encode(restarted)
 	}
 	return catalog
 }

@@ -30,6 +30,7 @@ const (
 	KindGarbage  = 'g'
 	KindIntent   = 'h'
 	KindDecision = 'c'
+	KindChange   = 'u'
 	// KindIndex is no field. In the order it begins an IndexEntry.
 	KindIndex = 'i'
 	// KindDelayed is no field. In the schedule it stands before a delayed message's Entry.
@@ -72,6 +73,8 @@ var FieldKinds = []FieldKind{
 	{Letter: KindDecision, Export: "decision", Named: true, index: indexDecision},
 	// A floor is about one shard's sequence, which an import does not keep.
 	{Letter: KindFloor},
+	// After an import every consumer gets a snapshot.
+	{Letter: KindChange},
 }
 
 // KindOf returns the row for a letter, or the zero one.

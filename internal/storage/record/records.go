@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/feed"
 )
 
 // The fields of the view's hash are "section/name". Readers skip sections that
@@ -23,6 +24,8 @@ const (
 	sectionService = "service"
 	sectionOffer   = "offer"
 	sectionAPI     = "api"
+
+	sectionConsumer = "consumer"
 
 	sectionDeleted = "deleted"
 	sectionRetired = "retired"
@@ -80,11 +83,12 @@ func (m *Member) Hosted(prefix string) *Type {
 
 // Profile is what a member publishes when it joins. It never changes.
 type Profile struct {
-	Name    string   `json:"name"`
-	Address string   `json:"address"`
-	Roles   []string `json:"roles,omitempty"`
-	Version string   `json:"version"`
-	Types   []Type   `json:"types,omitempty"`
+	Name      string             `json:"name"`
+	Address   string             `json:"address"`
+	Roles     []string           `json:"roles,omitempty"`
+	Version   string             `json:"version"`
+	Types     []Type             `json:"types,omitempty"`
+	Consumers []feed.Declaration `json:"consumers,omitempty"`
 	// LinkTLS is the link.Mode in which Address is dialled.
 	LinkTLS string `json:"link_tls,omitempty"`
 

@@ -35,6 +35,13 @@ type Rows string
 // Of returns the table's Rows in an entity.
 func (t *Table) Of(id string) Rows { return Rows(field(KindRow, id, t.Name+"\t"+t.Life+"\t")) }
 
+// Table is the name of the rows' table.
+func (r Rows) Table() string {
+	_, _, rest := SplitField(string(r))
+	name, _, _ := strings.Cut(rest, "\t")
+	return name
+}
+
 // Field holds a Row. The order has the same name.
 func (r Rows) Field(key string) string { return string(r) + key }
 

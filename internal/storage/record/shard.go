@@ -24,6 +24,13 @@ func (k ShardKey) Name() string {
 	return strings.TrimSuffix(tag, "}")
 }
 
+// Split returns the shard's prefix and number.
+func (k ShardKey) Split() (prefix string, shard int) {
+	prefix, number, _ := strings.Cut(k.Name(), ":")
+	shard, _ = strconv.Atoi(number) // ShardKey has written it
+	return prefix, shard
+}
+
 // Fence is what a shard's record must hold for a commit to pass.
 type Fence struct {
 	// Token is random and new for each acquisition, because a Redis failover

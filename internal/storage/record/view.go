@@ -22,6 +22,8 @@ type View struct {
 	Offers   map[string]*Offer   // by OfferKey
 	APIs     map[string]string   // descriptions, by API.Digest
 
+	Consumers map[string]*Consumer // by name
+
 	// Deleted has the prefix of each type that an operator deleted, by name,
 	// until a worker publishes the name again.
 	Deleted map[string]string
@@ -75,6 +77,8 @@ func (b *viewBuilder) own(section string) {
 		b.Offers = cloned(b.Offers)
 	case sectionAPI:
 		b.APIs = cloned(b.APIs)
+	case sectionConsumer:
+		b.Consumers = cloned(b.Consumers)
 	case sectionDeleted:
 		b.Deleted = cloned(b.Deleted)
 	case sectionRetired:
@@ -92,7 +96,7 @@ func cloned[V any](m map[string]V) map[string]V {
 // DecodeView reads the whole hash.
 func DecodeView(fields map[string]string) (*View, error) {
 	b := new(View).edit()
-	for _, section := range []string{sectionMember, sectionType, sectionSpace, sectionLock, sectionService, sectionOffer, sectionAPI, sectionDeleted, sectionRetired} {
+	for _, section := range []string{sectionMember, sectionType, sectionSpace, sectionLock, sectionService, sectionOffer, sectionAPI, sectionConsumer, sectionDeleted, sectionRetired} {
 		b.own(section) // so that no map is nil
 	}
 	if err := b.set(FieldFormat, fields[FieldFormat]); err != nil {
@@ -171,6 +175,9 @@ func (b *viewBuilder) set(field, value string) error {
 		if value == "" {
 			delete(b.APIs, name)
 		}
+	case sectionConsumer:
+		c := &Consumer{stored: value}
+		err = setRecord(b.Consumers, name, value, c, &c)
 	case sectionDeleted:
 		var prefix string
 		err = setRecord(b.Deleted, name, value, &prefix, &prefix)

@@ -5,7 +5,7 @@
 -- ARGV: for each shard: the token last read, or ''; the new token; the assignment's epoch;
 --       the owner's UID; the space's generation; the owner's record.Upkeep, or 'same'
 -- Returns for each shard: status; token, sequence and epoch as the record has them now;
---       1 if it was acquired with empty sorted sets and no build under way, else 0.
+--       1 if it was acquired with empty sorted sets, no build under way and no change feed, else 0.
 --       The status is 0 for acquired, 1 for another token, 2 for a higher epoch, 3 for a later
 --       generation, 4 for a record that cannot be read, with the error in place of the token.
 --       The sequence is text, which keeps all its digits.
@@ -66,6 +66,6 @@ for n = 0, #KEYS / 4 - 1 do
   local k, at = 4 * n, 5 * n
   out[at + 1], out[at + 2], out[at + 3], out[at + 4] = acquire(KEYS[k + 1], unpack(ARGV, 6 * n + 1, 6 * n + 6))
   out[at + 5] = out[at + 1] == 0 and empty(KEYS[k + 2]) and empty(KEYS[k + 3]) and empty(KEYS[k + 4])
-    and not redis.call('HGET', KEYS[k + 1], '#build') and 1 or 0
+    and not redis.call('HGET', KEYS[k + 1], '#build') and not redis.call('HGET', KEYS[k + 1], '#feed') and 1 or 0
 end
 return out

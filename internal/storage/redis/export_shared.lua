@@ -49,8 +49,9 @@ local function marks()
       local saved = m.saved
       for _, field in ipairs(fields) do
         local name = '#old:' .. m.run .. ':' .. field
-        local values = redis.call('HMGET', key, field, name)
-        if not values[2] then
+        -- An export reads neither the shard's record nor its change feed.
+        local values = not string.find(field, '^#') and not string.find(field, '^u:') and redis.call('HMGET', key, field, name)
+        if values and not values[2] then
           olds[name] = values[1] and '=' .. values[1] or ''
           -- Redis spends about 64 bytes on any field.
           saved = saved + 64 + #name + #olds[name]

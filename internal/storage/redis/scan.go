@@ -101,20 +101,20 @@ type walkCursor struct {
 }
 
 // Walk scans a shard.
-func (s *Store) Walk(ctx context.Context, shard record.ShardKey, cursor string) (ids []string, next string, err error) {
+func (s *Store) Walk(ctx context.Context, shard record.ShardKey, kinds, cursor string) (fields []string, next string, err error) {
 	var c walkCursor
 	if json.Unmarshal([]byte(cursor), &c) != nil {
 		c = walkCursor{}
 	}
-	ids, c.ScanPlace, err = s.scanIDs(ctx, shard, "", c.ScanPlace)
+	fields, c.ScanPlace, err = s.scanNames(ctx, shard, "["+kinds+"]:*", c.ScanPlace, scanCount)
 	switch {
 	case err != nil:
 		return nil, "", err
 	case c.At != 0:
 	case c.Server != "" || cursor == "" || c.Again:
-		return ids, "", nil
+		return fields, "", nil
 	default:
 		c.Again = true
 	}
-	return ids, string(record.Line(c)), nil
+	return fields, string(record.Line(c)), nil
 }

@@ -144,9 +144,10 @@ func (f Fixture) Walked(shard record.ShardKey, between func(steps int)) []string
 	f.T.Helper()
 	seen := map[string]bool{}
 	for steps, cursor := 1, ""; ; steps++ {
-		ids, next, err := f.S.Walk(f.T.Context(), shard, cursor)
+		fields, next, err := f.S.Walk(f.T.Context(), shard, string(record.KindEntity), cursor)
 		f.OK(err)
-		for _, id := range ids {
+		for _, field := range fields {
+			_, id, _ := record.SplitField(field)
 			seen[id] = true
 		}
 		if cursor = next; cursor == "" {

@@ -33,13 +33,14 @@ const (
 // limits are the settings that differ from seed to seed.
 type limits struct {
 	Shards, Backlog, Window, Mailbox, Entities int
+	Retention                                  int64
 	Idle                                       time.Duration
 }
 
 func drawLimits(r *rand.Rand) limits {
 	return limits{
 		Shards: oneOf(r, 1, 2, 4), Backlog: oneOf(r, 4, 8, 16), Window: oneOf(r, 16, 32, 128, 2048), Mailbox: oneOf(r, 2, 16, 1024),
-		Entities: oneOf(r, 8, 1000), Idle: oneOf(r, time.Millisecond, time.Second, time.Minute),
+		Entities: oneOf(r, 8, 1000), Idle: oneOf(r, time.Millisecond, time.Second, time.Minute), Retention: oneOf[int64](r, 4<<10, 64<<10, 256<<20),
 	}
 }
 
@@ -164,11 +165,12 @@ func (w *world) newApp(p *process, slot int) *sk.App {
 		Logger: w.log.With("process", p.name), NodeName: p.name, WorkerVersion: fmt.Sprintf("1.%d.0", w.version),
 		CallTimeout: callTimeout, HeartbeatInterval: 500 * time.Millisecond, LeaseTTL: leaseTTL, RebalanceVersionWait: 5 * time.Second,
 		IdempotencyTTL: keyTTL, DeliveryAttempts: attempts, DeliveryRetryInterval: 200 * time.Millisecond,
-		Shards: l.Shards, MaxBacklog: l.Backlog, MailboxSize: l.Mailbox, MaxActiveEntities: l.Entities, EntityMaxIdle: l.Idle,
+		Shards: l.Shards, MaxBacklog: l.Backlog, MailboxSize: l.Mailbox, MaxActiveEntities: l.Entities, EntityMaxIdle: l.Idle, FeedRetention: l.Retention,
 	}, worker.Assembly{Env: config.Env{}, Worker: p.newWorker}})
 	p.register(app)
 	p.registerAccounts(app)
 	p.registerWorkflows(app)
+	p.registerConsumers(app, slot)
 	return app
 }
 

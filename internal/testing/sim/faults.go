@@ -81,6 +81,9 @@ var faults = []fault{
 	{"deposed owner", strike.depose},
 	{"owner replaced before it hears of its commit", strike.replaceUnheard},
 	{"deploy", strike.deploy},
+	{"mirror away", func(s strike) { s.during(func(n int) { s.sinkAway += n }) }},
+	{"mirror restored from a dump", strike.restoreMirror},
+	{"mirror paused", strike.steerMirror},
 }
 
 // injectFaults returns when the storm is over, and all its faults and their rushes have ended.

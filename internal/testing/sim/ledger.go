@@ -127,6 +127,7 @@ func (w *world) passed(c *storage.Commit) {
 		return
 	}
 	w.fences[c.Shard] = c.After()
+	w.passedFeeds(c)
 	typ := typeOf(c.Shard)
 	if typ == accounts {
 		w.passedAccounts(c)

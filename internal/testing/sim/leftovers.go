@@ -16,6 +16,8 @@ func (w *world) drain() {
 	w.awaitNone(RowsAreFreed, w.leftoverRows)
 	w.awaitNone(IndexesAreBuilt, w.leftoverIndexes)
 	w.awaitNone(NothingBehind, w.leftover)
+	w.awaitNone(TrueFeeds, w.leftoverFeeds)
+	w.awaitConsumers()
 	w.awaitWorkers("a claim on a send", func(running *worker.Worker) bool { return running.ClaimedSends() > 0 })
 	w.awaitWorkers("a call or a held entity among its counted inputs", func(running *worker.Worker) bool { return !running.Idle() })
 	w.locked(w.judgeHistories)

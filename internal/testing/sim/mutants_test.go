@@ -265,6 +265,27 @@ var mutants = []struct {
 	{"a workflow's ended run never expires", []Guarantee{RunsAreKept}, []edit{
 		{"workflow/store.go", "t.ExpireAt(s.ExpiresAt)", ""},
 	}},
+	{"a feed delivers a change before it is durable", []Guarantee{TrueFeeds, MachineInvariants}, []edit{
+		{"changefeed/lane.go", "s.cache.after(l.N), s.log.Durable.N)", "s.cache.after(l.N), s.log.Head.N)"},
+	}},
+	{"a feed leaves out a turn that removes", []Guarantee{TrueFeeds}, []edit{
+		{"entity/change.go", "&record.Write{ID: e.id}, true", "&record.Write{ID: e.id}, false"},
+	}},
+	{"a feed's lapse is not followed by a snapshot", []Guarantee{TrueFeeds}, []edit{
+		{"changefeed/progress/sub.go", "if s.Lapsed = true; s.Phase != record.SnapshotRuns {", "if s.Point = l.Head.Point; false {"},
+	}},
+	{"a feed's page goes ahead of the changes before it", []Guarantee{TrueFeeds}, []edit{
+		{"changefeed/read.go", "upTo = pg.at.N", "upTo = to.N"},
+	}},
+	{"a feed goes on from a position that is behind it", []Guarantee{TrueFeeds}, []edit{
+		{"changefeed/progress/sub.go", "p.N == claimed.N && p.Mark == claimed.Mark) {", "p.N <= s.N) {\nclaimed = s.Point"},
+	}},
+	{"a feed keeps the changes that all have taken", []Guarantee{TrueFeeds}, []edit{
+		{"changefeed/progress/log.go", "ops = append(ops, record.Delete(record.FeedField(l.Head.Trimmed)))", ""},
+	}},
+	{"a feed's snapshot has rows that were cleared", []Guarantee{TrueFeeds}, []edit{
+		{"changefeed/read.go", "unreachable = value != nil", ""},
+	}},
 }
 
 const (

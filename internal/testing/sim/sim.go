@@ -12,6 +12,8 @@
 // A transaction's steps are such jobs and postings. Its scene's history is judged as a whole, once the store has drained.
 //
 // A workflow's run is judged by its stored states, and by what it has done at tills and at a card provider.
+//
+// Two consumers take the change feeds, and are judged by the versions that the store has had, and by what it has at the end.
 package sim
 
 import (
@@ -101,6 +103,7 @@ const (
 	RunsAreExact      Guarantee = "a run is done in full or undone in full"
 	RunsEnd           Guarantee = "every run ends"
 	RunsAreKept       Guarantee = "an ended run is kept for its time, and then leaves nothing"
+	TrueFeeds         Guarantee = "a consumer sees every change in order, or gets a snapshot"
 	Bounded           Guarantee = "bounded everything"
 	Progress          Guarantee = "progress"
 	Neighbours        Guarantee = "neighbours"
@@ -147,6 +150,7 @@ type world struct {
 	ledger
 	books
 	register
+	sinks
 }
 
 // Run simulates one cluster from its start to its end: a storm of faults with every
@@ -178,7 +182,7 @@ func newWorld(o Options) *world {
 	}}))
 	w.life, w.end = context.WithCancel(context.Background())
 	w.cluster, w.weather, w.ledger, w.books = newCluster(), newWeather(), newLedger(), newBooks()
-	w.register = newRegister()
+	w.register, w.sinks = newRegister(), newSinks()
 	w.code = w.dice.IntN(len(codes))
 	w.plan("limits %+v", w.limits)
 	return w
@@ -207,6 +211,7 @@ func (w *world) storm() {
 		})
 	}
 	w.running.Go(w.newScene(script{name: "operator"}).operate)
+	w.running.Go(w.resumeMirror)
 	w.injectFaults(random)
 	w.settleCode()
 	playing.Wait()

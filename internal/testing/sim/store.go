@@ -172,16 +172,16 @@ func (c *connection) Acquire(ctx context.Context, owner string, claims []storage
 	}, func(err error) storage.Acquisition { return storage.Acquisition{Err: err} })
 }
 
-func (c *connection) Walk(ctx context.Context, shard record.ShardKey, cursor string) ([]string, string, error) {
+func (c *connection) Walk(ctx context.Context, shard record.ShardKey, kinds, cursor string) ([]string, string, error) {
 	type step struct {
-		ids  []string
-		next string
+		fields []string
+		next   string
 	}
 	taken, err := request(ctx, c, func(s *memory.Store) (taken step, err error) {
-		taken.ids, taken.next, err = s.Walk(ctx, shard, cursor)
+		taken.fields, taken.next, err = s.Walk(ctx, shard, kinds, cursor)
 		return taken, err
 	})
-	return taken.ids, taken.next, err
+	return taken.fields, taken.next, err
 }
 
 // ReadIndex reads each shard at a moment of its own, as Redis Cluster does.

@@ -59,7 +59,7 @@ func Commands() []*cobra.Command {
 	commands := append(memberCommands(),
 		statusCommand(), typesCommand(), listCommand(), getCommand(), callCommand(), transactCommand(), watchCommand(), asyncCommand(),
 		findCommand(), indexesCommand(), rowsCommand(), messagesCommand(), heldCommand(), deadLettersCommand(),
-		workflowsCommand(), runsCommand(), runCommand())
+		workflowsCommand(), runsCommand(), runCommand(), consumersCommand())
 	for _, cmd := range commands {
 		cmd.PersistentFlags().Bool("json", false, "print JSON, for scripts")
 		cmd.SetHelpTemplate(cmd.HelpTemplate() + "\n" + Help())

@@ -19,6 +19,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage/redis"
+	"github.com/shardkeel/shardkeel/postgres"
 )
 
 const workerCount = 3
@@ -69,7 +70,7 @@ func newCluster(s settings, store *store) (_ *cluster, err error) {
 	c := &cluster{settings: s, store: store, workers: map[string]*remote.Worker{}}
 	for i := range workerCount {
 		name := fmt.Sprintf("%s-%d", s.worker.NodeName, i+1)
-		c.workers[name], err = remote.NewWorker(builtin.Register, sk.Config{
+		c.workers[name], err = remote.NewWorker(hostStock, sk.Config{
 			Logger:    log.With(slog.String("part", name)),
 			RedisURL:  store.url, // if empty, the worker reads the user's setting, and its file, itself
 			NodeName:  name,
@@ -135,4 +136,10 @@ func start(ctx context.Context, halt func(), parts ...func(context.Context) erro
 		wg.Wait()
 		return first
 	}
+}
+
+// hostStock gives an App what the stock worker has.
+func hostStock(app *sk.App) {
+	builtin.Register(app)
+	postgres.Register(app)
 }

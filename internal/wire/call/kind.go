@@ -44,6 +44,8 @@ const (
 	// These are turns that a shard's companion asks for. They never cross a link.
 	Act  Kind = 29
 	Peek Kind = 30 // only reads
+
+	Consumed Kind = 31 // asks whether the consumer Target has all that the entity has committed
 )
 
 // The method names under which views, deletes and events appear in the catalog, in
@@ -89,6 +91,7 @@ var kinds = [...]struct {
 	Probe:      {own: "_probe", reads: true},
 	Act:        {own: "_act"},
 	Peek:       {own: "_peek", reads: true},
+	Consumed:   {own: "_consumed", reads: true},
 }
 
 // Reads reports whether the kind changes nothing, and so is safe to repeat.
@@ -113,7 +116,7 @@ func (k Kind) Method() string {
 
 // Waits reports whether calls of a method wait on purpose, so that their duration is no latency.
 func Waits(method string) bool {
-	return method == EventsMethod || method == Status.Method() || method == AwaitMethod
+	return method == EventsMethod || method == Status.Method() || method == AwaitMethod || method == Consumed.Method()
 }
 
 // IsOwnMethod reports whether a name is the method of one of the runtime's own kinds.

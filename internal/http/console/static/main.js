@@ -1,12 +1,15 @@
 // Shows the page that the URL's fragment names.
 import { askForKey } from './api.js';
+import { consumers } from './consumers.js';
 import { deadLetters } from './dead-letters.js';
 import { entities } from './entities.js';
 import { messages } from './messages.js';
 import { overview } from './overview.js';
 import { workflows } from './workflows.js';
 
-const pages = new Map([['#overview', overview], ['#entities', entities], ['#workflows', workflows], ['#messages', messages], ['#dead-letters', deadLetters]]);
+const pages = new Map([
+  ['#overview', overview], ['#entities', entities], ['#workflows', workflows], ['#messages', messages], ['#dead-letters', deadLetters], ['#consumers', consumers],
+]);
 const main = document.querySelector('main');
 let leaving;
 

@@ -1,0 +1,179 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+// feedsAtOnce is how many shards one read of their feeds covers.
+const feedsAtOnce = 512
+
+// storedFeed is one shard's.
+type storedFeed struct {
+	head          record.FeedHead
+	subscriptions []record.Subscription
+}
+
+// Consumers lists the consumers by name, as the shards have last stored their positions. It needs no worker.
+func (c *Client) Consumers(ctx context.Context) ([]admin.Consumer, *call.Error) {
+	v, refusal := c.view()
+	if refusal != nil {
+		return nil, refusal
+	}
+	consumers, feeds := []admin.Consumer{}, map[*record.Space][]storedFeed{}
+	for _, name := range slices.Sorted(maps.Keys(v.Consumers)) {
+		for _, typ := range v.Consumers[name].Types() {
+			if entry := v.Catalog[typ]; entry != nil && feeds[entry.Space] == nil {
+				var err error
+				if feeds[entry.Space], err = c.readFeeds(ctx, entry.Space); err != nil {
+					return nil, c.readFailed(ctx, err)
+				}
+			}
+		}
+		consumers = append(consumers, showConsumer(v, name, feeds))
+	}
+	return consumers, nil
+}
+
+func (c *Client) readFeeds(ctx context.Context, space *record.Space) (feeds []storedFeed, _ error) {
+	looks := make([]storage.Look, len(space.Shards))
+	for i := range looks {
+		looks[i] = storage.Look{Shard: c.store.ShardKey(space.Prefix, i), Gets: [][]string{record.FeedFields()}}
+	}
+	for some := range slices.Chunk(looks, feedsAtOnce) {
+		reads, err := c.store.Peek(ctx, some)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range reads {
+			head, subscriptions, _ := record.DecodeFeed(r.Got[0].Values) // its owner starts a damaged one anew
+			feeds = append(feeds, storedFeed{head, subscriptions})
+		}
+	}
+	return feeds, nil
+}
+
+func showConsumer(v *membership.View, name string, feeds map[*record.Space][]storedFeed) admin.Consumer {
+	stored := v.Consumers[name]
+	shown := admin.Consumer{Name: name, Types: stored.Types(), Hosts: []string{}}
+	for _, m := range v.Live() {
+		if m.Consumes(name) != nil {
+			shown.Hosts = append(shown.Hosts, m.UID)
+		}
+	}
+	if len(shown.Hosts) == 0 {
+		shown.Error = "no worker hosts it; start one, or delete it if it is not needed any more"
+	}
+	holds := map[string]bool{admin.ConsumerPaused: stored.Paused, admin.ConsumerLive: true}
+	for _, typ := range shown.Types {
+		entry := v.Catalog[typ]
+		shown.Error = cmp.Or(shown.Error, whyNoFeed(typ, entry))
+		if entry == nil || entry.Space.Shape.IsLocal() {
+			shown.Behind++
+			continue
+		}
+		for _, f := range feeds[entry.Space] {
+			at := slices.IndexFunc(f.subscriptions, func(s record.Subscription) bool {
+				return s.Consumer == name && s.Type == typ && s.Run == stored.Run && s.Generation == entry.Space.Generation
+			})
+			if shown.Shards++; at < 0 {
+				shown.Behind, holds[admin.ConsumerStarting] = shown.Behind+1, true
+				continue
+			}
+			s := &f.subscriptions[at]
+			shown.Behind, shown.Error = shown.Behind+s.Behind(f.head.Point), cmp.Or(shown.Error, s.Error)
+			if s.Keeps() {
+				shown.KeptBytes += f.head.Bytes - s.Bytes
+			}
+			if s.Phase == record.Following {
+				shown.ShardsLive++
+			}
+			holds[admin.ConsumerLapsed] = holds[admin.ConsumerLapsed] || s.Lapsed
+		}
+	}
+	holds[admin.ConsumerFailing], holds[admin.ConsumerSnapshot] = shown.Error != "", shown.ShardsLive < shown.Shards
+	ranked := []string{admin.ConsumerPaused, admin.ConsumerLapsed, admin.ConsumerFailing, admin.ConsumerStarting, admin.ConsumerSnapshot, admin.ConsumerLive}
+	shown.Status = ranked[slices.IndexFunc(ranked, func(status string) bool { return holds[status] })]
+	return shown
+}
+
+// whyNoFeed is empty for a type whose changes can be delivered.
+func whyNoFeed(typ string, entry *membership.Entry) string {
+	switch {
+	case entry == nil:
+		return fmt.Sprintf("the cluster has no type %q; check the name, or start a worker that hosts it", typ)
+	case entry.Space.Shape.IsLocal():
+		return fmt.Sprintf("the type %q is a local region, which has no change feed", typ)
+	case len(entry.Hosts) == 0:
+		return fmt.Sprintf("no worker hosts the type %q, so nobody delivers its changes", typ)
+	}
+	return ""
+}
+
+// PauseConsumer stops a consumer's batches. Its changes are kept meanwhile, up to the retention.
+func (c *Client) PauseConsumer(ctx context.Context, name string) *call.Error {
+	return c.setPaused(ctx, name, true)
+}
+
+// ResumeConsumer undoes PauseConsumer.
+func (c *Client) ResumeConsumer(ctx context.Context, name string) *call.Error {
+	return c.setPaused(ctx, name, false)
+}
+
+func (c *Client) setPaused(ctx context.Context, name string, paused bool) *call.Error {
+	return c.changeConsumer(ctx, name, func(_ *membership.View, change *record.ViewChange, to record.Consumer) error {
+		if to.Paused != paused {
+			to.Paused = paused
+			change.SetConsumer(name, to)
+		}
+		return nil
+	})
+}
+
+// RestartConsumer has a consumer start again from a snapshot of every shard.
+func (c *Client) RestartConsumer(ctx context.Context, name string) *call.Error {
+	return c.changeConsumer(ctx, name, func(_ *membership.View, change *record.ViewChange, stored record.Consumer) error {
+		change.SetConsumer(name, stored.Restarted())
+		return nil
+	})
+}
+
+// DeleteConsumer removes a consumer that no live member hosts. The shards' owners then drop what they kept for it.
+func (c *Client) DeleteConsumer(ctx context.Context, name string) *call.Error {
+	return c.changeConsumer(ctx, name, func(v *membership.View, change *record.ViewChange, _ record.Consumer) error {
+		for _, m := range v.Live() {
+			if m.Consumes(name) != nil {
+				return call.Errorf(call.CodeConflict, "the worker %s (%s) hosts the consumer, and would start it again; deploy workers without it first", m.Name, m.UID)
+			}
+		}
+		change.DeleteConsumer(v.View, name)
+		return nil
+	})
+}
+
+func (c *Client) changeConsumer(ctx context.Context, name string, decide func(*membership.View, *record.ViewChange, record.Consumer) error) *call.Error {
+	if _, refusal := c.view(); refusal != nil {
+		return refusal
+	}
+	err := c.watcher.Update(ctx, func(v *membership.View, change *record.ViewChange) error {
+		if v.Consumers[name] == nil {
+			return call.Errorf(call.CodeNotFound, "the cluster has no consumer %.80q; GET /v1/cluster/consumers lists them", name)
+		}
+		return decide(v, change, *v.Consumers[name])
+	})
+	if refusal, is := errors.AsType[*call.Error](err); is || err == nil {
+		return refusal
+	}
+	c.log.WarnContext(ctx, "changing a consumer failed", "consumer", name, "error", err)
+	return call.Errorf(call.CodeOutcomeUnknown, "Redis did not confirm the change; it is safe to repeat")
+}

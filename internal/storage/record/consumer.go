@@ -1,0 +1,101 @@
+package record
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/shardkeel/shardkeel/internal/wire/feed"
+)
+
+// Start says how a consumer begins in a shard that has no Subscription of it.
+type Start string
+
+// The starts.
+const (
+	FromSnapshot Start = "snapshot"
+	FromNow      Start = "now"
+	// Dropped is for a type that it has taken once. Should that come back, changes were missed, so it gets a snapshot.
+	Dropped Start = "dropped"
+)
+
+// Consumer is a consumer of change feeds. It stays when its hosts go, and its changes are kept for it.
+type Consumer struct {
+	// Run is random, and new whenever it starts again.
+	Run string `json:"run"`
+	// Starts is by the name of a type.
+	Starts map[string]Start `json:"types"`
+	Paused bool             `json:"paused,omitempty"`
+
+	stored string
+}
+
+// Types lists those that it takes, in order.
+func (c *Consumer) Types() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Starts)), func(typ string) bool { return c.Starts[typ] == Dropped })
+}
+
+// Restarted returns the consumer as it starts again from snapshots.
+func (c Consumer) Restarted() Consumer {
+	starts := map[string]Start{}
+	for typ, start := range c.Starts {
+		if starts[typ] = FromSnapshot; start == Dropped {
+			starts[typ] = Dropped
+		}
+	}
+	c.Run, c.Starts = NewID(), starts
+	return c
+}
+
+// Consumes returns the member's declaration of a consumer, or nil.
+func (m *Member) Consumes(name string) *feed.Declaration {
+	if i := slices.IndexFunc(m.Consumers, func(d feed.Declaration) bool { return d.Name == name }); i >= 0 {
+		return &m.Consumers[i]
+	}
+	return nil
+}
+
+// Subscribe makes a consumer's types those that its live hosts declare between them. It changes nothing if it has no host.
+func (c *ViewChange) Subscribe(v *View, name string) {
+	old, declared := v.Consumers[name], map[string]Start{}
+	for _, uid := range slices.Sorted(maps.Keys(v.Members)) {
+		if m := v.Members[uid]; m.Live() && m.Consumes(name) != nil {
+			for _, typ := range m.Consumes(name).Types {
+				if !m.Consumes(name).FromNow {
+					declared[typ] = FromSnapshot
+				} else if declared[typ] == "" {
+					declared[typ] = FromNow
+				}
+			}
+		}
+	}
+	if len(declared) == 0 {
+		return
+	} else if old == nil {
+		old = &Consumer{Run: NewID()}
+	}
+	for typ, start := range old.Starts {
+		switch {
+		case declared[typ] == "":
+			declared[typ] = Dropped
+		case start == Dropped:
+			declared[typ] = FromSnapshot
+		default:
+			declared[typ] = start
+		}
+	}
+	if !maps.Equal(declared, old.Starts) {
+		c.SetConsumer(name, Consumer{Run: old.Run, Starts: declared, Paused: old.Paused, stored: old.stored})
+	}
+}
+
+// SetConsumer stores a changed copy of a view's consumer, unless that has been changed meanwhile.
+func (c *ViewChange) SetConsumer(name string, to Consumer) {
+	c.Swap(sectionConsumer+"/"+name, to.stored, encode(to))
+}
+
+// DeleteConsumer holds only if nothing has changed since v, so no host can have joined.
+func (c *ViewChange) DeleteConsumer(v *View, name string) {
+	c.Expect(FieldHead, v.Head)
+	c.Set(sectionConsumer+"/"+name, "")
+	c.Set(sectionService+"/"+feed.Service(name), "")
+}
