@@ -116,7 +116,7 @@ func (f *Flow) unwind(ending *run.Ending) {
 // parkIfStoppedAhead is for a function that has returned before it came to a step or its undo.
 // If a cancel has caused that, a resume makes the steps that were stopped, and then no cancel stops them.
 func (f *Flow) parkIfStoppedAhead(step string) {
-	if f.state.Cancel && f.state.Ending == nil && len(f.stopped) > 0 {
+	if f.state.Cancel && len(f.stopped) > 0 {
 		f.fault(flow.Park{Code: flow.ParkMisfit, Step: step, ByCode: true, Waiver: undoWaiver(step), Again: f.stopped[:min(len(f.stopped), 2*flow.MaxOpen)], Detail: fmt.Sprintf(
 			"the cancel has stopped the step %q, so the code has returned before it came to this step and any undo of it. If it still has this step, resume the run, "+
 				"to make %[1]q after all and go on to that undo; or deploy code that has %[1]q under Patched. If it has dropped this step, resume with force to leave it as it is", f.stopped[0])})

@@ -177,7 +177,9 @@ func (f *Flow) resolve(fut *Future, ended *run.Recorded) {
 	f.marks[fut.Name].futile = futile(ended.Step) && (!fut.Detached || !ended.Cancelled || !ended.TookPlace)
 	if ended.Cancelled && fut.Undoes == "" {
 		f.cutShort = true
-		if _, unsure := f.unsettledAhead(); f.marks[fut.Name].futile && (ended.Added || unsure) {
+		// Other code may have passed the step over, and gone on to steps that must be undone.
+		_, owes := f.unreachedUndo()
+		if _, unsure := f.unsettledAhead(); f.marks[fut.Name].futile && (ended.Added || unsure || owes && f.behind()) {
 			f.stopped = append(f.stopped, fut.Name)
 		}
 	}

@@ -216,3 +216,41 @@ func TestARunThatOnlyContinuesCanBeCancelled(t *testing.T) {
 		x.status(sk.StatusCancelled)
 	})
 }
+
+func TestACancelledStepThatOtherCodePassedOverDoesNotHideAnUndoFromTheFirstCode(t *testing.T) {
+	x := newWorld()
+	screening := sk.RetryAfter(time.Hour)
+	rest := func(w *sk.Flow) (int, error) {
+		if err := w.All(x.add.Go(w, "pay", "ann", money{10})); err != nil {
+			return 0, err
+		}
+		w.Undo("pay", func(w *sk.Flow) error {
+			return errors.Join(w.Sleep("cool off", time.Hour), w.All(x.add.Go(w, "refund", "ann", money{-10})))
+		})
+		return 0, w.Sleep("wait", day)
+	}
+	screens := func(w *sk.Flow, _ int) (int, error) {
+		if _, err := sk.Run(w, "screen", func(context.Context, sk.Attempt) (int, error) { return 0, screening }); err != nil {
+			return 0, err
+		}
+		return rest(w)
+	}
+	x.run(t, screens, func() {
+		x.start(0)
+		x.k.Deploy(x.with(func(w *sk.Flow, _ int) (int, error) {
+			w.Dropped("screen")
+			return rest(w)
+		}))
+		x.k.Advance(2 * time.Hour)
+		x.cents(10)
+		x.cancel()
+		screening = nil
+		x.k.Deploy(x.with(screens))
+		x.k.Advance(2 * time.Hour)
+		x.parked("misfit", "pay", `the cancel has stopped the step "screen"`)
+		x.k.Resume(x.job, "r", false)
+		x.k.Advance(2 * time.Hour)
+		x.status(sk.StatusCancelled)
+		x.cents(0)
+	})
+}
