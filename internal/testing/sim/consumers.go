@@ -10,10 +10,13 @@ import (
 	"strconv"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/feed"
 )
 
 // The mirror stores its positions with a copy of all that it is given. The audit stores none, and starts from now.
@@ -34,7 +37,9 @@ type (
 type sinks struct {
 	// versions has those of each entity that were stored, in order. The feed also has those that a commit collapses.
 	versions map[address][]string
-	copied   replica
+	// stored has those, and the ones in the feeds' stored changes.
+	stored map[string]bool
+	copied replica
 	// audited counts the stored versions of each entity that the audit has had, and resynced has the shards in which it has had a snapshot.
 	audited  map[address]int
 	resynced map[shardOf]bool
@@ -71,7 +76,7 @@ type placed struct {
 
 func newSinks() sinks {
 	return sinks{
-		versions: map[address][]string{}, audited: map[address]int{}, resynced: map[shardOf]bool{},
+		versions: map[address][]string{}, stored: map[string]bool{}, audited: map[address]int{}, resynced: map[shardOf]bool{},
 		copied: replica{map[shardOf]string{}, map[copyKey]copyValue{}, map[address]placed{}},
 	}
 }
@@ -121,6 +126,13 @@ func (w *world) passedFeeds(c *storage.Commit) {
 	for i := 0; i < len(c.Writes) && slices.Contains(fedTypes, typeOf(c.Shard)); i++ {
 		if at := (address{typeOf(c.Shard), c.Writes[i].ID}); c.Writes[i].Version != "" {
 			w.versions[at] = append(w.versions[at], c.Writes[i].Version)
+			w.stored[c.Writes[i].Version] = true
+		}
+	}
+	for _, op := range c.Ops {
+		var change feed.Change
+		if _, encoded, err := record.CutPoint(op.Value); op.Name[0] == record.KindChange && err == nil && proto.Unmarshal(encoded, &change) == nil {
+			w.stored[change.Version] = true
 		}
 	}
 }
@@ -177,13 +189,11 @@ func (r *replica) apply(at address, snapshot string, c *rawChange) {
 
 // placeOf returns where a change's state stands among the stored versions, or -1. It must be one that has committed.
 func (w *world) placeOf(at address, c *rawChange) int {
+	if c.State != nil && !w.stored[c.Version] {
+		w.fail(TrueFeeds, "a consumer has got the version %s of %v, which has not committed", c.Version, at)
+	}
 	if c.State == nil || w.rolledBack {
 		return -1
-	}
-	if at.typ != accounts {
-		if r := w.runs[decode[state](*c.State).Run]; r != nil && !r.committed {
-			r.job.blame(TrueFeeds, "is in the change feed, and has not committed")
-		}
 	}
 	return slices.Index(w.versions[at], c.Version)
 }
