@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/testing/apitest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 	"github.com/shardkeel/shardkeel/tests/harness/proc"
@@ -98,23 +99,38 @@ func TestKeys(t *testing.T) {
 	}
 }
 
-func TestTelemetryOverlay(t *testing.T) {
-	s := newStack(t)
+// settingsWith returns each service's environment under an overlay, which must add some services.
+func settingsWith(t *testing.T, overlay string, added ...string) func(service string) map[string]string {
 	var merged struct {
 		Services map[string]struct{ Environment map[string]string }
 	}
-	if err := yaml.Unmarshal([]byte(s.compose("-f", "telemetry.yaml", "config")), &merged); err != nil {
+	if err := yaml.Unmarshal([]byte(newStack(t).compose("-f", overlay, "config")), &merged); err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range []string{"jaeger", "prometheus"} {
+	for _, name := range added {
 		if _, ok := merged.Services[name]; !ok {
 			t.Errorf("there is no service %s", name)
 		}
 	}
+	return func(service string) map[string]string { return merged.Services[service].Environment }
+}
+
+func TestTelemetryOverlay(t *testing.T) {
+	settings := settingsWith(t, "telemetry.yaml", "jaeger", "prometheus")
 	for _, name := range append([]string{"worker"}, gateways...) {
-		if env := merged.Services[name].Environment; env["OTEL_EXPORTER_OTLP_ENDPOINT"] == "" || env["SHARDKEEL_REDIS_URL"] == "" {
+		if env := settings(name); env["OTEL_EXPORTER_OTLP_ENDPOINT"] == "" || env["SHARDKEEL_REDIS_URL"] == "" {
 			t.Errorf("%s has %v, want the settings of both files", name, env)
 		}
+	}
+}
+
+func TestPostgresOverlay(t *testing.T) {
+	settings := settingsWith(t, "postgres.yaml", "postgres")
+	worker, server := settings("worker"), settings("postgres")
+	mirror, err := config.LoadPostgres(worker)
+	if err != nil || !strings.HasPrefix(mirror.PostgresURL, "postgres://"+server["POSTGRES_USER"]+"@postgres:") ||
+		worker["PGPASSWORD"] != server["POSTGRES_PASSWORD"] || worker["SHARDKEEL_REDIS_URL"] == "" {
+		t.Errorf("the worker has %v (%v), and PostgreSQL %v", worker, err, server)
 	}
 }
 

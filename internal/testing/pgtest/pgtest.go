@@ -140,7 +140,7 @@ func (s *Server) Close() {
 
 // Query runs a statement on a connection of its own. It returns each row as its values' texts, with a bar between each.
 func Query(ctx context.Context, url, sql string, args ...any) (lines []string, _ error) {
-	conn, err := pgx.Connect(ctx, url)
+	conn, err := pgx.Connect(ctx, url+"&client_encoding=UTF8")
 	if err != nil {
 		return nil, err
 	}
