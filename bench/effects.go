@@ -12,6 +12,7 @@ import (
 )
 
 type effectsOptions struct {
+	baseline                            string
 	rounds, pending, perEntity, viewers int
 	duration                            time.Duration
 	// size is how many rows, or index entries, the tables benchmark has.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -58,8 +59,8 @@ func (t *target) addAtRate(ctx context.Context, s scenario, perSecond float64, d
 		answers := bufio.NewReader(conn)
 		var request []byte
 		for at := range released {
-			request = fmt.Appendf(request[:0], "POST /v1/entities/counter/%d/add HTTP/1.1\r\nHost: localhost\r\n"+
-				"Content-Type: application/json\r\nContent-Length: 8\r\n\r\n{\"by\":1}", rand.IntN(s.ids))
+			request = fmt.Appendf(request[:0], "POST /v1/entities/%s/%d/add HTTP/1.1\r\nHost: localhost\r\n"+
+				"Content-Type: application/json\r\nContent-Length: 8\r\n\r\n{\"by\":1}", cmp.Or(t.typ, "counter"), rand.IntN(s.ids))
 			status, err := roundTrip(conn, answers, request)
 			if err != nil {
 				return nil, err

@@ -3,7 +3,7 @@
 //	go run ./bench [benchmark] [flags]
 //
 // The default is throughput; docs/performance.md describes them all.
-// They need redis-server on the PATH, throughput, sizing, effects, tables, transactions and workflows also wrk, and use only loopback.
+// They need redis-server on the PATH, throughput, sizing, effects, tables, transactions, workflows and feed also wrk, feed also PostgreSQL, and use only loopback.
 package main
 
 import (
@@ -30,6 +30,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"tables":         tables,
 	"transactions":   transactions,
 	"workflows":      workflows,
+	"feed":           changeFeed,
 	"backup":         backup,
 	"listings":       listings,
 	"failover":       failover,

@@ -1,5 +1,5 @@
 // Command tableworker is a worker whose counters have tables and indexes. They take and answer the
-// same bodies as the built-in ones. With BENCH_INDEX set, "few" and "many" have an index too.
+// same bodies as the built-in ones. With BENCH_INDEX set, "few" and "many" have an index too. It takes the mirror's settings.
 package main
 
 import (
@@ -7,6 +7,7 @@ import (
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/builtin"
+	"github.com/shardkeel/shardkeel/postgres"
 )
 
 type input struct {
@@ -53,6 +54,7 @@ func byValue(typ counterType) {
 
 func main() {
 	sk.Main(func(app *sk.App) {
+		postgres.Register(app)
 		nothing := func(*sk.Turn, input) {}
 		logged(app, "long")
 		logged(app, "short")

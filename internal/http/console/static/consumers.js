@@ -3,7 +3,7 @@ import { get, path, poll, post, remove } from './api.js';
 import { card, confirmed, el, problemLine, quiet, show, table } from './dom.js';
 
 const tones = { lapsed: 'bad', failing: 'bad', paused: 'warn', starting: 'warn', snapshot: 'warn', live: 'good' };
-const kept = (bytes) => (bytes < 2 ** 20 ? `${Math.ceil(bytes / 2 ** 10)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`);
+const kept = (bytes) => (bytes < 2 ** 20 ? `${Math.ceil(bytes / 2 ** 10)}\u00a0KiB` : `${(bytes / 2 ** 20).toFixed(1)}\u00a0MiB`);
 
 export function consumers(signal) {
   const [box, problem] = [el('div', { id: 'consumers' }), problemLine()];
