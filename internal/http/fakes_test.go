@@ -43,7 +43,7 @@ func answerAnything(req *call.Request) call.Reply {
 	case req.Type == "workflow.checkout":
 		return call.Reply{Body: []byte(`{"status":"waiting","started_at":"2030-01-31T09:00:00Z","updated_at":"2030-01-31T09:00:00Z",
 			"workflow":"checkout","id":"a","key":"k","open":[],"steps":[]}`)}
-	case req.Kind == call.Status:
+	case req.Kind == call.Status, req.Kind == call.Consumed:
 		return call.Reply{Body: []byte(`{"status":"done"}`)}
 	case req.Kind == call.Transact:
 		return call.Reply{Body: []byte(`{"results":[{"result":{"value":2},"version":"v1"}]}`)}
@@ -64,7 +64,7 @@ func planCommands(req *call.Request) *call.Error {
 
 // example fills in a route's pattern.
 var example = strings.NewReplacer("workflows/{name}", "workflows/checkout", "{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo",
-	"{method}", "add", "{signal}", "approve", "{message_id}", "m1", "{uid}", "u1", "{file}", "main.js", "{index}", "open", "{table}", "ledger")
+	"{method}", "add", "{signal}", "approve", "{message_id}", "m1", "{uid}", "u1", "{file}", "main.js", "{index}", "open", "{table}", "ledger", "{consumer}", "search")
 
 // exampleBody is one that a route takes.
 func exampleBody(pattern string) string {

@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	publicPackages = []string{".", "builtin", "client", "client/admin", "shardkeelcontainers", "shardkeeltest"}
+	publicPackages = []string{".", "builtin", "client", "client/admin", "postgres", "shardkeelcontainers", "shardkeeltest"}
 	// These are generated, and gain a method with every new route.
 	growingInterfaces = []string{"ClientInterface", "ClientWithResponsesInterface"}
 )

@@ -60,7 +60,7 @@ func TestDefaults(t *testing.T) {
 	worker := Worker{
 		Client: client, LinkAddr: "127.0.0.1:0", NodeName: host, WorkerVersion: "0.0.0", Builtins: []string{"all"},
 		HeartbeatInterval: 100 * time.Millisecond, LeaseTTL: 5 * time.Second, Durability: "auto",
-		IdempotencyTTL: 24 * time.Hour, DeliveryRetryInterval: time.Second, MaxBacklog: 10000,
+		IdempotencyTTL: 24 * time.Hour, DeliveryRetryInterval: time.Second, MaxBacklog: 10000, FeedRetention: 256 << 20,
 		MailboxSize: 1024, EntityMaxIdle: 2 * time.Minute,
 		MaxStateBytes: 4 << 20, MaxKeptResultBytes: 32 << 20,
 		EntityTerminationTimeout: 3 * time.Second, DrainTimeout: 8 * time.Second,

@@ -46,6 +46,7 @@ func TestConfigurationPageIsCurrent(t *testing.T) {
 		table("Gateways", Settings(Gateway{}), shared) +
 		table("Workers", Settings(Worker{}), shared) +
 		table("The stock worker's remote types", Settings(Remote{}), nil) +
+		table("The mirror into PostgreSQL", Settings(Postgres{}), nil) +
 		table("The command line", Settings(CLI{}), nil)
 	if *update {
 		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
