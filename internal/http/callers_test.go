@@ -64,11 +64,13 @@ func need(adminAPI bool, method, pattern string) string {
 		{"{type}/{id}/_events", "events"},
 		{"{type}/{id}/_ticket", "ticket"},
 		{"{type}/{id}/_messages", "message"},
+		{"{type}/{id}/_consumers", "consumer"},
 		{"{type}/{id}/{method}", "method"},
 		{"/v1/transactions", "method"}, // that of its one step
 		{"{name}/_events", "singleton-events"},
 		{"{name}/_ticket", "singleton-events"},
 		{"{name}/_messages", "singleton-message"},
+		{"{name}/_consumers", "singleton-consumer"},
 		{"{name}/{method}", "singleton-method"},
 		{"{type}/{id}", "entity"},
 		{"{type}/entities/{id}", "entity"},
@@ -87,11 +89,11 @@ func need(adminAPI bool, method, pattern string) string {
 func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 	t.Parallel()
 	const (
-		readEntity     = "read:document read:entity read:events read:ticket read:message read:method read:index "
+		readEntity     = "read:document read:entity read:events read:ticket read:message read:consumer read:method read:index "
 		writeEntity    = readEntity + "write:entity write:message write:method "
-		readSingleton  = "read:document read:singleton read:singleton-events read:singleton-message read:singleton-method "
+		readSingleton  = "read:document read:singleton read:singleton-events read:singleton-message read:singleton-consumer read:singleton-method "
 		writeSingleton = readSingleton + "write:singleton-message write:singleton-method "
-		writeMethod    = "read:document read:index read:method write:method read:message write:message"
+		writeMethod    = "read:document read:index read:method write:method read:message write:message read:consumer"
 		readRun        = "read:document read:run read:run-events "
 		writeRun       = readRun + "write:run write:cancel write:signal write:signal-start "
 		readAll        = readEntity + readSingleton + readRun
@@ -124,12 +126,12 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 		"write@counter.add/a":              writeMethod,
 		"write@counter.add=a":              writeMethod,
 		"read@counter.add":                 "read:document read:index read:method",
-		"write@counter.ad":                 "read:document read:index read:message write:message",
-		"write@counter.view":               "read:document read:index read:entity",
+		"write@counter.ad":                 "read:document read:index read:message write:message read:consumer",
+		"write@counter.view":               "read:document read:index read:entity read:consumer",
 		"write@counter.delete=a":           "read:document read:index write:entity",
 		"write@counter.events":             "read:document read:index read:events read:ticket",
-		"write@sequence.add":               "read:document read:singleton-method write:singleton-method read:singleton-message write:singleton-message",
-		"read@sequence.view":               "read:document read:singleton",
+		"write@sequence.add":               "read:document read:singleton-method write:singleton-method read:singleton-message write:singleton-message read:singleton-consumer",
+		"read@sequence.view":               "read:document read:singleton read:singleton-consumer",
 		"read@sequence.events":             "read:document read:singleton-events",
 		"write@echo.add":                   "read:document write:service",
 		"admin@counter=a admin@sequence=a": "admin:document admin:entity",

@@ -31,6 +31,10 @@ func recordAll(tel *Telemetry) {
 	tel.ObserveRegions(func() []RegionStats {
 		return []RegionStats{{Type: "counter", Entities: 5, Bytes: 60, Shards: 7, Building: 3, Backlog: map[string]int64{"ledger": 2}}}
 	})
+	for range 2 {
+		tel.ObserveFeeds(func() []FeedStats { return []FeedStats{{Consumer: "search", Type: "counter", Behind: 3, Bytes: 40}} })
+	}
+	tel.Feed("search", "counter", FeedTaken, 9)
 	tel.ObserveStats(someStats(admin.Healthy))
 	oneCall(tel, trace.SpanContext{})
 	tel.Fenced()
@@ -61,6 +65,9 @@ func TestMetrics(t *testing.T) {
 		`shardkeel_indexes_building{type="counter"} 3`,
 		`shardkeel_workflow_runs_total{event="parked",type="workflow.checkout"} 1`,
 		`shardkeel_workflow_attempts_total{event="retried",type="workflow.checkout"} 1`,
+		`shardkeel_consumer_behind{consumer="search",type="counter"} 6`,
+		`shardkeel_consumer_kept_bytes{consumer="search",type="counter"} 80`,
+		`shardkeel_consumer_events_total{consumer="search",event="taken",type="counter"} 9`,
 		`go_goroutines`)
 	tel.Rollback()
 	wantAll(t, scrape(t, tel), `shardkeel_redis_rollbacks_total 1`)
