@@ -147,8 +147,15 @@ func (t *tables) queue(statements *pgx.Batch, parts []*part, shards int) {
 		sql string
 		columns
 	}{
-		{removeStates, removed}, {removeRows, removed}, {removeEvents, removed}, {clearTables, cleared}, {deleteRows, deleted}, {trimEvents, trimmed},
-		{putStates, states}, {putRows, rows}, {putEvents, events},
+		{removeStates, removed},
+		{removeRows, removed},
+		{removeEvents, removed},
+		{clearTables, cleared},
+		{deleteRows, deleted},
+		{trimEvents, trimmed},
+		{putStates, states},
+		{putRows, rows},
+		{putEvents, events},
 	} {
 		if arguments := make([]any, len(s.columns)); len(arguments) > 0 {
 			for i, column := range s.columns {

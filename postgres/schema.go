@@ -69,7 +69,8 @@ const (
 )
 
 // createTables is in the order of tables.names.
-var createTables = []string{`
+var createTables = []string{
+	`
 	CREATE TABLE {type} (
 		id text CONSTRAINT {type$key} PRIMARY KEY, version text NOT NULL, state jsonb NOT NULL, changed_at timestamptz NOT NULL,
 		state_version integer NOT NULL, _shard integer NOT NULL, _snapshot text NOT NULL);

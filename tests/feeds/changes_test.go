@@ -163,8 +163,10 @@ func TestAStateOfAnotherVersionIsMigratedOrWaitsForNewerCode(t *testing.T) {
 		is(t, got["ann"], 1.5)
 		_, err := double.Call(t.Context(), k.Cluster(), "ann", sk.None{})
 		is(t, err, nil)
-		is(t, k.Consumer("search"), shardkeeltest.Consumer{Status: "failing", Behind: 1,
-			Error: `read account "ann": it is stored in version 2, and the consumer's worker reads only up to 1; deploy the newer code`})
+		is(t, k.Consumer("search"), shardkeeltest.Consumer{
+			Status: "failing", Behind: 1,
+			Error: `read account "ann": it is stored in version 2, and the consumer's worker reads only up to 1; deploy the newer code`,
+		})
 		is(t, got["ann"], 3)
 	})
 }

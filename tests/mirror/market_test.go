@@ -146,7 +146,7 @@ func (m *market) awaitEqual(after string) {
 	harness.Eventually(m.t, "the tables to equal the cluster after "+after, func(ctx context.Context) error {
 		var changes int
 		if stored, changes = m.stored(); changes > 0 || len(stored) < 20 {
-			return fmt.Errorf("Redis has %d states and rows, and keeps %d changes", len(stored), changes) //nolint:staticcheck // a name
+			return fmt.Errorf("Redis has %d states and rows, and keeps %d changes", len(stored), changes)
 		}
 		return m.differs(ctx, mirrored, stored)
 	})
