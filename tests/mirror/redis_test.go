@@ -1,0 +1,54 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+	"testing"
+
+	"github.com/shardkeel/shardkeel/internal/testing/pgtest"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
+	"github.com/shardkeel/shardkeel/tests/harness"
+)
+
+func TestWritersGetWhatAFullRedisKeepsForAConsumerThatIsAway(t *testing.T) {
+	t.Parallel()
+	server, redis := pgtest.Real(t), redistest.Real(t, redistest.NoAppendOnly())
+	m := newMarket(newDatabase(t, server, ""), redis, "shop", "SHARDKEEL_SHARDS=4", "SHARDKEEL_DURABILITY=none")
+	m.gateway.AwaitOwned(m.WorkerFrom(marketPackage))
+	m.startMirror()
+	m.under()
+	m.awaitEqual("the start")
+	server.Crash()
+
+	place := func(n int) *harness.Response {
+		return m.gateway.Command("order", "large", "place", `{"customer":"`+random(900)+`","cents":`+strconv.Itoa(n+1)+`}`)
+	}
+	for n := range 1500 {
+		place(n).Want(t, 200)
+	}
+	awaitStatus(t, m.gateway, "failing", "connect")
+	used, err := strconv.Atoi(regexp.MustCompile(`used_memory:(\d+)`).FindStringSubmatch(redis.MustDo("INFO", "memory").(string))[1])
+	must(t, err)
+	redis.MustDo("CONFIG", "SET", "maxmemory", used-600<<10)
+	harness.Eventually(t, "a write", func(context.Context) error {
+		if r := place(0); r.Status != 200 {
+			return fmt.Errorf("it gets %v", r)
+		}
+		return nil
+	})
+	awaitStatus(t, m.gateway, "lapsed", "")
+
+	redis.MustDo("CONFIG", "SET", "maxmemory", 0)
+	must(t, server.Start(t.Context()))
+	m.awaitEqual("Redis was full")
+}
+
+func TestARedisClusterIsMirrored(t *testing.T) {
+	t.Parallel()
+	m := newMarket(newDatabase(t, pgtest.Real(t), ""), redistest.Masters(t).Server(), "shop", "SHARDKEEL_SHARDS=6")
+	m.gateway.AwaitOwned(m.WorkerFrom(marketPackage))
+	m.under(func() { m.startMirror().UID() })
+	m.awaitEqual("a snapshot under load")
+}
