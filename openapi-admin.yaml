@@ -331,6 +331,11 @@ components:
           items:
             type: string
           type: array
+        unhosted:
+          description: Those of its types that no live member takes.
+          items:
+            type: string
+          type: array
       required:
         - behind
         - error
@@ -341,6 +346,7 @@ components:
         - shards_live
         - status
         - types
+        - unhosted
       type: object
     ConsumerList:
       additionalProperties: true
@@ -1883,7 +1889,7 @@ paths:
         - consumers
   /v1/cluster/consumers/{consumer}:
     delete:
-      description: The changes that are kept for it are dropped. What it has written elsewhere stays.
+      description: The changes that are kept for it are dropped. What it has written elsewhere stays. Of a consumer that has hosts, only the types that none takes are deleted.
       operationId: deleteConsumer
       responses:
         '204':

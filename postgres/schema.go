@@ -59,10 +59,16 @@ const createPositions = `
 	) WITH (fillfactor = 25)`
 
 // Any write but the mirror's own drops the type's positions, and so is undone by a snapshot.
+// Its lock keeps that snapshot from running before the write has committed. The three tables' names begin alike, and share one.
 const (
+	shareLock    = `SELECT pg_advisory_xact_lock_shared(hashtext('shardkeel'), hashtext(left($1, 40)))`
 	createForget = `
 	CREATE FUNCTION shardkeel._forget_positions() RETURNS trigger LANGUAGE plpgsql AS
-	'BEGIN DELETE FROM shardkeel._positions WHERE TG_RELID = ANY (tables); RETURN NULL; END'`
+	$$ BEGIN
+		PERFORM pg_advisory_xact_lock(hashtext('shardkeel'), hashtext(left(split_part(TG_TABLE_NAME, '$', 1), 40)));
+		DELETE FROM shardkeel._positions WHERE TG_RELID = ANY (tables);
+		RETURN NULL;
+	END $$`
 	createTrigger = `
 	CREATE TRIGGER forget_positions BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s
 	WHEN (current_setting('shardkeel.mirror', true) IS DISTINCT FROM 'on') EXECUTE FUNCTION shardkeel._forget_positions()`

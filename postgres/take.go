@@ -97,6 +97,7 @@ func (t *tables) positions(ctx context.Context, conn *pgxpool.Conn, b *batch, lo
 	if lock {
 		statements.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 		statements.Queue(configure, frozenAfter)
+		statements.Queue(shareLock, t.typ)
 		statements.Queue(addPositions, t.typ, shards)
 		read += " FOR UPDATE"
 	}

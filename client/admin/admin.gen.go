@@ -347,6 +347,9 @@ type Consumer struct {
 	// Status The first that holds in some shard. A consumer is `lapsed` if changes were dropped and its new snapshot has not begun, and `starting` until every shard's owner has heard of it.
 	Status ConsumerStatus `json:"status"`
 	Types  []string       `json:"types"`
+
+	// Unhosted Those of its types that no live member takes.
+	Unhosted []string `json:"unhosted"`
 }
 
 // ConsumerList defines model for ConsumerList.
@@ -1424,7 +1427,7 @@ type ClientInterface interface {
 
 	// DeleteConsumer Delete a consumer that has no live host
 	//
-	// The changes that are kept for it are dropped. What it has written elsewhere stays.
+	// The changes that are kept for it are dropped. What it has written elsewhere stays. Of a consumer that has hosts, only the types that none takes are deleted.
 	//
 	// Corresponds with DELETE /v1/cluster/consumers/{consumer} (the `DeleteConsumer` operationId).
 	DeleteConsumer(ctx context.Context, consumer ConsumerName, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -1781,7 +1784,7 @@ func (c *Client) ListConsumers(ctx context.Context, reqEditors ...RequestEditorF
 
 // DeleteConsumer Delete a consumer that has no live host
 //
-// The changes that are kept for it are dropped. What it has written elsewhere stays.
+// The changes that are kept for it are dropped. What it has written elsewhere stays. Of a consumer that has hosts, only the types that none takes are deleted.
 //
 // Corresponds with DELETE /v1/cluster/consumers/{consumer} (the `DeleteConsumer` operationId).
 func (c *Client) DeleteConsumer(ctx context.Context, consumer ConsumerName, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -4489,7 +4492,7 @@ type ClientWithResponsesInterface interface {
 
 	// DeleteConsumerWithResponse Delete a consumer that has no live host
 	//
-	// The changes that are kept for it are dropped. What it has written elsewhere stays.
+	// The changes that are kept for it are dropped. What it has written elsewhere stays. Of a consumer that has hosts, only the types that none takes are deleted.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -9035,7 +9038,7 @@ func (c *ClientWithResponses) ListConsumersWithResponse(ctx context.Context, req
 
 // DeleteConsumerWithResponse Delete a consumer that has no live host
 //
-// The changes that are kept for it are dropped. What it has written elsewhere stays.
+// The changes that are kept for it are dropped. What it has written elsewhere stays. Of a consumer that has hosts, only the types that none takes are deleted.
 //
 // Returns a wrapper object for the known response body format(s).
 //

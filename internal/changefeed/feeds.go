@@ -5,8 +5,8 @@
 package changefeed
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -20,6 +20,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/feed"
 )
 
 // Cadence has the waits that save work. With the zero one all is done at once, and nothing by the clock.
@@ -46,6 +47,8 @@ type Deps struct {
 	Browser storage.Browser
 	// Ask gives an encoded batch to a host of a consumer. With nearby that is this worker, if it is one.
 	Ask func(ctx context.Context, consumer, typ string, nearby bool, batch []byte) call.Reply
+	// Claim lays the claims of a batch's parts in all hosts of a consumer, and says for which shards that has failed, and why.
+	Claim func(ctx context.Context, consumer, typ string, b *feed.Batch, patience time.Duration) map[int32]string
 	// Retention is the most bytes that Redis keeps for the consumers of one type.
 	Retention int64
 	// CacheBytes is the most that the worker holds of the latest changes, which spares reading them back.
@@ -79,6 +82,8 @@ type space struct {
 	// kept sums progress.Log.Kept.
 	kept      atomic.Int64
 	relieving atomic.Bool
+	// shortage is the last, if Redis has ever been full.
+	shortage atomic.Pointer[shortage]
 }
 
 // terms are what a view says of a space.
@@ -100,7 +105,12 @@ func New(deps Deps) *Feeds {
 func (f *Feeds) Run(ctx context.Context) {
 	defer f.end()
 	for n := 1; f.Cadence.Tend > 0 && pause.For(ctx, f.Cadence.Tend); n++ {
+		short := map[*space]bool{}
 		for _, s := range f.subscribed() {
+			if !short[s.space] && errors.Is(s.Journal.Refusal(""), storage.ErrNoMemory) {
+				short[s.space] = true
+				s.space.makeRoom()
+			}
 			s.tend(n%tendsPerProbe == 0)
 		}
 	}
@@ -169,7 +179,7 @@ func (f *Feeds) termsOf(prefix string) *terms {
 
 func hosted(v *record.View, consumer, typ string) bool {
 	for _, m := range v.Members {
-		if d := m.Consumes(consumer); d != nil && m.Is(record.Up) && !m.Unreachable && slices.Contains(d.Types, typ) {
+		if m.Takes(consumer, typ) && m.Is(record.Up) && !m.Unreachable {
 			return true
 		}
 	}
@@ -201,26 +211,6 @@ func (f *Feeds) leave(s *Shard) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(s.space.shards, s)
-}
-
-func (sp *space) overfull() bool { return sp.kept.Load() > sp.terms.Load().share }
-
-// relieve lapses subscriptions, those for which most is kept first, until a space is within its share.
-func (f *Feeds) relieve(sp *space) {
-	type sized struct {
-		*Shard
-		kept int64
-	}
-	for lapsed := true; lapsed && sp.overfull(); {
-		var shards []sized
-		f.mu.Lock()
-		for s := range sp.shards {
-			shards = append(shards, sized{s, s.kept.Load()})
-		}
-		f.mu.Unlock()
-		lapsed = len(shards) > 0 && slices.MaxFunc(shards, func(a, b sized) int { return cmp.Compare(a.kept, b.kept) }).lapseSlowest()
-	}
-	sp.relieving.Store(false)
 }
 
 // Stats sums the open shards by consumer and type.

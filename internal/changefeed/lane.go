@@ -28,10 +28,12 @@ type lane struct {
 	shard *Shard
 	pump  *pump
 
-	// busy says that a part is being read, is queued or is on its way. Whoever has set it may use scan and parcel without the lock.
+	// busy says that a part is being read, is queued or is on its way. Whoever has set it may use scan, parcel and claim without the lock.
 	busy   bool
 	scan   scan
 	parcel *parcel
+	// claim is empty while an earlier batch of the shard may still be running.
+	claim string
 	// answered is set while a part is on its way, and is closed then.
 	answered chan struct{}
 	// place is where it holds a place for reading Redis. asked says that it waits for one.
@@ -40,12 +42,15 @@ type lane struct {
 
 	// probe says that a part is due even if it is empty.
 	probe bool
-	// failing says that its last part has failed.
-	failing bool
-	resets  int
-	resting *time.Timer
-	ended   bool
-	waiters []*waiter
+	// failing says that its last part has failed, and failures counts the retries in a row in which it has failed alone.
+	failing  bool
+	failures int
+	resets   int
+	// heldSince is when its parts began to wait for an earlier batch, or zero.
+	heldSince time.Time
+	resting   *time.Timer
+	ended     bool
+	waiters   []*waiter
 }
 
 // parcel is a part with its encoded changes.
@@ -210,14 +215,34 @@ func (l *lane) taken() {
 	if !p.Begins && p.Snapshot != "" {
 		l.resets = 0
 	}
-	l.failing, l.probe = false, false
+	l.failing, l.failures, l.probe, l.heldSince = false, 0, false, time.Time{}
 	l.finish()
 }
 
-func (l *lane) failed(cause string) {
+func (l *lane) failed(cause string, alone bool) {
 	l.shard.mu.Lock()
 	defer l.shard.mu.Unlock()
+	if alone && l.failing {
+		l.failures++
+	}
+	l.heldSince = time.Time{}
 	l.fail(cause)
+	l.finish()
+}
+
+// held is for a part that must wait for an earlier batch. That is usual after a move, so it counts as a failure only if it lasts.
+func (l *lane) held(cause string) {
+	l.shard.mu.Lock()
+	defer l.shard.mu.Unlock()
+	if l.heldSince.IsZero() {
+		l.heldSince = time.Now()
+	}
+	waited := time.Since(l.heldSince)
+	if l.claim, l.probe = "", true; waited > longestPause {
+		l.pump.warn(&l.pump.failureWarned, "a consumer's batch waits for an earlier one", "why", cause)
+		l.fail(cause)
+	}
+	l.rest(min(max(waited/4, firstPause), longestPause))
 	l.finish()
 }
 
@@ -249,7 +274,7 @@ func (l *lane) refused(position string) {
 	defer s.mu.Unlock()
 	defer l.finish()
 	due := l.Phase == record.SnapshotDue
-	l.scan, l.failing, l.probe = scan{}, false, true
+	l.scan, l.failing, l.failures, l.probe, l.heldSince = scan{}, false, 0, true, time.Time{}
 	if l.ended || !s.log.Refused(l.Sub, position, claimed) || due {
 		return
 	}

@@ -1,16 +1,19 @@
 package changefeed
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"slices"
+	"sort"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/feed"
 )
 
@@ -19,9 +22,9 @@ const (
 	batchParts, batchBytes = 512, 2 << 20
 	// places is how many lanes of a way hold what they have read from Redis.
 	places = 8
-	// The pause after a failed retry doubles between these.
+	// The pause after a failed retry doubles between these, with the failures of the lane that is next.
 	firstPause, longestPause = 50 * time.Millisecond, 5 * time.Second
-	// fencePatience is how long a batch waits to learn that its fences stand.
+	// fencePatience is how long a batch waits to learn that its claims are laid, and again that its fences stand.
 	fencePatience = 2 * time.Second
 	warnEvery     = time.Minute
 )
@@ -45,15 +48,36 @@ type way struct {
 	hurried  chan struct{}
 
 	mu      sync.Mutex
-	queue   []*lane
+	queue   line
 	running bool
 	// reading counts the places that are held, and asking waits for one.
 	reading int
-	asking  []*lane
+	asking  line
 
 	// Only its goroutine uses these.
-	parts   int
-	backoff pause.Backoff
+	parts int
+	// failedAt is when its last batch failed, and zero if that has not.
+	failedAt time.Time
+}
+
+// A line has lanes in the order in which they came, but those that have failed more often stand further back.
+type line []standing
+
+type standing struct {
+	*lane
+	failures int
+}
+
+func (q *line) join(l *lane) {
+	at := sort.Search(len(*q), func(i int) bool { return (*q)[i].failures > l.failures })
+	*q = slices.Insert(*q, at, standing{l, l.failures})
+}
+
+func (q *line) pop() (first standing) {
+	if len(*q) > 0 {
+		first, (*q)[0], *q = (*q)[0], standing{}, (*q)[1:]
+	}
+	return first
 }
 
 func (f *Feeds) pump(r route) *pump {
@@ -61,7 +85,7 @@ func (f *Feeds) pump(r route) *pump {
 	if !found {
 		p := &pump{route: r, feeds: f}
 		p.firsts = way{pump: p, hurried: make(chan struct{}, 1), parts: batchParts}
-		p.retries = way{pump: p, retrying: true, hurried: make(chan struct{}, 1), parts: 1, backoff: pause.Doubling(firstPause, longestPause)}
+		p.retries = way{pump: p, retrying: true, hurried: make(chan struct{}, 1), parts: 1}
 		known, _ = f.pumps.LoadOrStore(r, p)
 	}
 	return known.(*pump)
@@ -82,7 +106,7 @@ func (w *way) askForPlace(l *lane) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.reading == places {
-		w.asking = append(w.asking, l)
+		w.asking.join(l)
 		return
 	}
 	w.reading++
@@ -96,14 +120,13 @@ func (w *way) freePlace() {
 		w.reading--
 		return
 	}
-	go w.asking[0].granted(w)
-	w.asking[0], w.asking = nil, w.asking[1:]
+	go w.asking.pop().granted(w)
 }
 
 func (w *way) enqueue(l *lane, urgent bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.queue = append(w.queue, l); urgent {
+	if w.queue.join(l); urgent || w.retrying {
 		w.hurry()
 	}
 	if !w.running {
@@ -122,24 +145,41 @@ func (w *way) hurry() {
 
 func (w *way) run() {
 	for w.goesOn() {
+		w.backOff()
 		next, failed := time.Now().Add(w.feeds.Cadence.Gather), false
-		if lanes := w.confirmed(w.gather()); len(lanes) > 0 {
+		if lanes := w.confirmed(w.claimed(w.gather())); len(lanes) > 0 {
 			failed = !w.send(lanes)
 		}
 		switch {
 		case w.retrying && failed:
-			w.parts = 1
-			pause.For(w.feeds.life, w.backoff.NextBackOff())
+			w.parts, w.failedAt = 1, time.Now()
 		case w.retrying:
-			w.parts = min(2*w.parts, batchParts)
-			w.backoff.Reset()
+			w.parts, w.failedAt = min(2*w.parts, batchParts), time.Time{}
 		default:
-			select {
-			case <-time.After(time.Until(next)):
-			case <-w.hurried:
-			case <-w.feeds.life.Done():
-			}
+			w.idle(next)
 		}
+	}
+}
+
+// idle reports whether it was hurried before a time.
+func (w *way) idle(until time.Time) bool {
+	select {
+	case <-w.hurried:
+		return true
+	case <-time.After(time.Until(until)):
+	case <-w.feeds.life.Done():
+	}
+	return false
+}
+
+// backOff makes the pause after a failed retry. A lane that comes meanwhile and has failed less often cuts it short.
+func (w *way) backOff() {
+	for again := !w.failedAt.IsZero(); again; {
+		w.mu.Lock()
+		doublings := min(max(w.queue[0].failures-1, 0), 16)
+		w.mu.Unlock()
+		until := w.failedAt.Add(min(firstPause<<doublings, longestPause))
+		again = time.Now().Before(until) && w.idle(until)
 	}
 }
 
@@ -156,29 +196,55 @@ func (w *way) gather() (lanes []*lane) {
 	case <-w.hurried:
 	default:
 	}
-	w.mu.Lock()
-	queued := w.queue // which others only append to
-	w.mu.Unlock()
-	taken := 0
-	for bytes := 0; taken < len(queued) && len(lanes) < w.parts; taken++ {
-		p := queued[taken].pack()
-		if p == nil {
-			continue
-		} else if bytes += p.bytes; len(lanes) > 0 && bytes > batchBytes {
-			break
+	for bytes := 0; ; {
+		w.mu.Lock()
+		next := w.queue.pop()
+		w.mu.Unlock()
+		if next.lane == nil {
+			return lanes
 		}
-		if lanes = append(lanes, queued[taken]); p.bytes > partBytes/2 {
-			w.hurry() // it may have more
+		full := len(lanes) == w.parts
+		if !full {
+			p := next.pack()
+			if p == nil {
+				continue
+			} else if p.bytes > partBytes/2 {
+				w.hurry() // it may have more
+			}
+			bytes += p.bytes
+			full = len(lanes) > 0 && bytes > batchBytes
+		}
+		if full {
+			w.hurry()
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.queue = slices.Insert(w.queue, 0, next)
+			return lanes
+		}
+		lanes = append(lanes, next.lane)
+	}
+}
+
+// claimed leaves out the lanes of whose shards an earlier batch may still be running, in any host of the consumer.
+func (w *way) claimed(lanes []*lane) []*lane {
+	claims := new(feed.Batch)
+	for _, l := range lanes {
+		if l.claim == "" {
+			l.claim = record.NewID()
+			claims.Parts = append(claims.Parts, &feed.Part{Shard: int32(l.shard.number), Claim: l.claim})
 		}
 	}
-	if taken < len(queued) {
-		w.hurry()
+	if len(claims.Parts) == 0 {
+		return lanes
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	clear(w.queue[:taken])
-	w.queue = w.queue[taken:]
-	return lanes
+	held := w.feeds.Claim(w.feeds.life, w.consumer, w.typ, claims, fencePatience)
+	return slices.DeleteFunc(lanes, func(l *lane) bool {
+		cause, is := held[int32(l.shard.number)]
+		if is {
+			l.held(cause)
+		}
+		return is
+	})
 }
 
 // confirmed leaves out the lanes that have changes of a shard which may have another owner by now.
@@ -207,24 +273,29 @@ func (w *way) send(lanes []*lane) bool {
 	for _, l := range lanes {
 		p := l.parcel
 		batch.Parts = append(batch.Parts, &feed.Part{
-			Shard: int32(l.shard.number), Follows: p.Follows, Position: p.Position, Snapshot: p.Snapshot, Begins: p.Begins, Ends: p.Ends, Changes: p.changes,
+			Shard: int32(l.shard.number), Follows: p.Follows, Position: p.Position, Snapshot: p.Snapshot, Begins: p.Begins, Ends: p.Ends, Changes: p.changes, Claim: l.claim,
 		})
 	}
-	refused, err := w.ask(batch)
+	answer, err := w.ask(batch)
 	if err != nil {
 		if w.feeds.life.Err() == nil {
 			w.count(telemetry.FeedFailed, 1)
-			w.warn(&w.failureWarned, "a consumer has failed, and will get its batch again", "error", err)
+			w.warn(&w.failureWarned, "a consumer has failed, and will get its batch again", "error", err.Detail)
 		}
 		for _, l := range lanes {
-			l.failed(err.Error())
+			if err.Outcome() == call.Unknown {
+				l.claim = ""
+			}
+			l.failed(err.Detail, len(lanes) == 1)
 		}
 		return false
 	}
 	changes := 0
 	for _, l := range lanes {
-		if position, is := refused[int32(l.shard.number)]; is {
+		if position, is := answer.Refused[int32(l.shard.number)]; is {
 			go l.refused(position)
+		} else if slices.Contains(answer.Held, int32(l.shard.number)) {
+			l.held("another worker sends it the same shard")
 		} else {
 			changes += len(l.parcel.changes)
 			l.taken()
@@ -234,14 +305,14 @@ func (w *way) send(lanes []*lane) bool {
 	return true
 }
 
-func (w *way) ask(batch *feed.Batch) (refused map[int32]string, _ error) {
+func (w *way) ask(batch *feed.Batch) (*feed.Answer, *call.Error) {
 	reply := w.feeds.Ask(w.feeds.life, w.consumer, w.typ, !w.retrying, feed.Encode(batch))
 	if reply.Err != nil {
-		return nil, fmt.Errorf("%s", reply.Err.Detail)
+		return nil, reply.Err
 	}
-	var answer feed.Answer
-	if err := proto.Unmarshal(reply.Body, &answer); err != nil {
-		return nil, fmt.Errorf("read its answer: %w", err)
+	answer := new(feed.Answer)
+	if err := cmp.Or(proto.Unmarshal(reply.Body, answer), answer.Check(batch)); err != nil {
+		return nil, call.Errorf(call.CodeHandlerFailed, "%v", err)
 	}
-	return answer.Refused, answer.Check(batch)
+	return answer, nil
 }

@@ -218,28 +218,10 @@ func (s *Shard) follow() {
 func (s *Shard) tend(probe bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// What is kept for a consumer that takes nothing must not keep the writers out of Redis.
-	full := errors.Is(s.Journal.Refusal(""), storage.ErrNoMemory)
 	for _, l := range s.lanes {
 		l.probe = l.probe || probe
-		if full && l.Keeps() && l.N < s.log.Head.N && (l.Waits || l.Error != "") {
-			l.lapse("Redis is full")
-		}
 	}
 	s.subscribe(false)
-}
-
-func (s *Shard) lapseSlowest() (lapsed bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, l := range s.lanes {
-		if l.Sub == s.log.Slowest() {
-			l.lapse("it is further behind than SHARDKEEL_FEED_RETENTION")
-			s.review()
-			return true
-		}
-	}
-	return false
 }
 
 func (s *Shard) measure(add func(r route, behind, bytes int64)) {
@@ -251,11 +233,7 @@ func (s *Shard) measure(add func(r route, behind, bytes int64)) {
 		}
 	}
 	for _, l := range s.lanes {
-		var bytes int64
-		if l.Keeps() {
-			bytes = s.log.Head.Bytes - l.Bytes
-		}
-		add(l.pump.route, l.Behind(s.log.Durable), bytes)
+		add(l.pump.route, l.Behind(s.log.Durable), s.log.KeptFor(l.Sub))
 	}
 }
 
@@ -337,7 +315,7 @@ func (s *Shard) account() {
 	}
 	kept := s.log.Kept()
 	s.space.kept.Add(kept - s.kept.Swap(kept))
-	if s.space.overfull() && s.space.relieving.CompareAndSwap(false, true) {
+	if s.space.excess() != "" && s.space.relieving.CompareAndSwap(false, true) {
 		go s.feeds.relieve(s.space)
 	}
 }

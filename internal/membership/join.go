@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
@@ -52,6 +55,9 @@ func Join(ctx context.Context, w *Watcher, a Applicant) (Terms, error) {
 				if err := w.checkSettled(ctx, space); err != nil {
 					refusals = append(refusals, fmt.Errorf("type %q cannot become %s, as %w; run a worker of the old shape until they are", t.Name, t.Shape, err))
 				}
+				if err := w.checkNoFeed(ctx, space); err != nil {
+					refusals = append(refusals, fmt.Errorf("type %q cannot become %s, as %w", t.Name, t.Shape, err))
+				}
 			}
 			refusals = append(refusals, terms.agree(v, c, t, a.Shards[t.Prefix]))
 		}
@@ -68,6 +74,20 @@ func Join(ctx context.Context, w *Watcher, a Applicant) (Terms, error) {
 		return refusal
 	})
 	return terms, err
+}
+
+var errFeed = errors.New("it has a change feed; take it out of its consumers, delete what is left of those, and run a worker of the old shape for a moment")
+
+// checkNoFeed is for a space that is to have no owners, since only those drop the changes that are kept.
+func (w *Watcher) checkNoFeed(ctx context.Context, space *record.Space) error {
+	for {
+		feeds, err := storage.Feeds(ctx, w.store, space)
+		if slices.ContainsFunc(feeds, func(f storage.Feed) bool { return f.Head.Mark != "" }) {
+			return errFeed
+		} else if err == nil || !pause.For(ctx, w.retry) {
+			return err
+		}
+	}
 }
 
 // agree checks one type against what is stored, and makes or reshapes its space.

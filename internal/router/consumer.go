@@ -37,8 +37,12 @@ type Consumer struct {
 // types is a method. They have a dispatcher of their own, so a slow handler holds up nothing else.
 func (g *Registry) StartConsumer(c Consumer) error {
 	s := &Service{Service: record.Service{Name: feed.Service(c.Name), Strategy: call.RoundRobin}, Handlers: map[string]Handler{}}
+	laid := &claims{shards: map[typeShard]claimed{}}
+	g.mu.Lock()
+	g.claims[s.Name] = laid
+	g.mu.Unlock()
 	for _, typ := range c.Types {
-		s.Handlers[typ] = Handler{Timeout: c.Timeout, Run: func(d *Delivery, _ any) ([]byte, error) { return c.take(d, typ) }}
+		s.Handlers[typ] = Handler{Timeout: c.Timeout, Run: func(d *Delivery, _ any) ([]byte, error) { return c.take(d, typ, laid) }}
 	}
 	s.NoteHandlers()
 	dispatcher := "consumer-" + c.Name
@@ -57,11 +61,13 @@ func (g *Registry) StartConsumer(c Consumer) error {
 }
 
 // take lets the cause of a failure through, since only operators see it.
-func (c *Consumer) take(d *Delivery, typ string) ([]byte, error) {
+func (c *Consumer) take(d *Delivery, typ string, laid *claims) ([]byte, error) {
 	var batch feed.Batch
 	var answer feed.Answer
 	err := proto.Unmarshal(d.Input, &batch)
-	if err == nil {
+	held, leave := laid.enter(typ, &batch)
+	defer leave()
+	if answer.Held = held; err == nil && len(batch.Parts) > 0 {
 		err = guard.Call(func() (err error) {
 			answer.Refused, err = c.Handle(d.Context(), typ, &batch)
 			return err
@@ -84,10 +90,7 @@ func (r *Receptionist) AskConsumer(ctx context.Context, consumer, typ string, ne
 	if l == nil {
 		l = noListing
 	}
-	refs := slices.DeleteFunc(slices.Clone(l.Refs), func(ref Ref) bool {
-		d := ref.Member.Consumes(consumer)
-		return d == nil || !slices.Contains(d.Types, typ)
-	})
+	refs := slices.DeleteFunc(slices.Clone(l.Refs), func(ref Ref) bool { return !ref.Member.Takes(consumer, typ) })
 	isLocal := func(ref Ref) bool { return ref.Member.UID == self }
 	if len(refs) == 0 {
 		return call.Reply{Err: call.Errorf(call.CodeUnavailable, "no worker that hosts it takes batches just now")}

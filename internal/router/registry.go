@@ -68,6 +68,7 @@ type Registry struct {
 
 	mu       sync.RWMutex
 	offered  map[string]*offered // by service
+	claims   map[string]*claims  // by a consumer's service
 	routees  int
 	pools    map[*Pool]struct{}
 	created  int64 // pools
@@ -89,11 +90,11 @@ type offered struct {
 func NewRegistry(o RegistryOptions) *Registry {
 	return &Registry{
 		RegistryOptions: o, id: record.NewID(), load: budget{maxMessages: maxMessages, maxBytes: cmp.Or(o.InputBytes, defaultInputBytes)},
-		offered: map[string]*offered{}, pools: map[*Pool]struct{}{}, modified: make(chan struct{}),
+		offered: map[string]*offered{}, claims: map[string]*claims{}, pools: map[*Pool]struct{}{}, modified: make(chan struct{}),
 	}
 }
 
-// Serve takes an ask or a tell for one of the routees. It does not block.
+// Serve takes an ask or a tell for one of the routees, or a claim on a consumer's shards. It does not block.
 func (g *Registry) Serve(env *call.Envelope, reply func(call.Reply)) {
 	var r *Routee
 	g.mu.RLock()
@@ -104,12 +105,16 @@ func (g *Registry) Serve(env *call.Envelope, reply func(call.Reply)) {
 	if r != nil && env.AnyRoutee {
 		r = o.spare(r, env)
 	}
+	laid := g.claims[env.Prefix]
 	g.mu.RUnlock()
-	if r == nil {
+	switch {
+	case r != nil:
+		r.serve(env, &o.held, reply)
+	case laid != nil && env.ID == "":
+		reply(laid.lay(env))
+	default:
 		reply(call.Reply{Err: errNoRoutee})
-		return
 	}
-	r.serve(env, &o.held, reply)
 }
 
 // add registers all of a pool's routees, or none.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -232,11 +233,16 @@ func TestATypeThatComesBackToAConsumerGetsASnapshot(t *testing.T) {
 			sk.Consumer(app, "search", sk.Entity[string, account]("acount").OnChanges(s.take), sk.FromNow())
 		})
 		pay(t, k, "ann", 1)
+		if got := k.Consumer("search"); got.Behind == 0 || !strings.Contains(got.Error, `takes the type "account"`) {
+			t.Fatalf("it is %+v", got)
+		}
+		k.DeleteConsumer("search")
 		if got := k.Consumer("search"); got.Behind == 0 || !strings.Contains(got.Error, `no type "acount"`) {
 			t.Fatalf("it is %+v", got)
 		}
 		k.Deploy(s.host(sk.FromNow()))
 		s.saw(t, k, "ann snapshot =1 line 1:1 event 1:1")
+		is(t, k.Consumer("search"), shardkeeltest.Consumer{Status: "live"})
 	})
 }
 
@@ -267,4 +273,61 @@ func TestACallerWaitsUntilAConsumerHasItsWrite(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
+}
+
+// The consumer is deleted and declared again while no worker hosts its type. Its database stays.
+func TestASinkWithPositionsIsNotLedPastChangesThatItNeverHad(t *testing.T) {
+	s := newSink()
+	idle := sk.Entity[string, account]("idle")
+	shardkeeltest.Run(t, s.host(sk.FromNow()), func(t *testing.T, k *kit) {
+		pay(t, k, "ann", 1)
+		k.Settle()
+		k.Deploy(s.hostAccounts)
+		pay(t, k, "ann", 1)
+		k.Deploy(func(app *sk.App) { app.Host(idle) })
+		k.DeleteConsumer("search")
+		k.Deploy(func(app *sk.App) { sk.Consumer(app, "search", sk.FromNow(), accounts.OnChanges(s.take)) })
+		k.Deploy(s.host(sk.FromNow()))
+		pay(t, k, "bob", 1)
+		k.Advance(time.Minute)
+		s.equals(t, k)
+	}, sk.Config{Shards: 1})
+}
+
+// The handler takes a second for a batch, and in each second the writers outrun the retention.
+func TestASnapshotEndsThoughWritesOutrunTheRetentionFromItsFirstPart(t *testing.T) {
+	s := newSink()
+	var begun atomic.Int64
+	var slow atomic.Bool
+	slow.Store(true)
+	shardkeeltest.Run(t, s.hostAccounts, func(t *testing.T, k *kit) {
+		defer k.Advance(5 * time.Second)
+		defer slow.Store(false)
+		for n := range 1000 { // a few pages
+			s.do(t, k, fmt.Sprint(n), func(_ *sk.Turn, a *account) { a.Cents = 1 })
+		}
+		k.Deploy(func(app *sk.App) {
+			s.hostAccounts(app)
+			sk.Consumer(app, "search", accounts.OnChanges(func(b *batch) error {
+				if b.Parts[0].BeginsSnapshot {
+					begun.Add(1)
+				}
+				if slow.Load() {
+					time.Sleep(time.Second)
+				}
+				return s.take(b)
+			}))
+		})
+		for range 60 {
+			for range 50 {
+				pay(t, k, "hot", 1)
+			}
+			k.Advance(time.Second)
+		}
+		s.set(func() {
+			if s.snapshots == 0 {
+				t.Errorf("in 60 batches %d snapshots have begun and none has ended; the consumer has %d of 1001 entities", begun.Load(), len(s.cents))
+			}
+		})
+	}, sk.Config{Shards: 1, FeedRetention: 2 << 10})
 }

@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
+	"time"
 
+	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/internal/testing/pgtest"
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
@@ -51,4 +54,31 @@ func TestARedisClusterIsMirrored(t *testing.T) {
 	m.gateway.AwaitOwned(m.WorkerFrom(marketPackage))
 	m.under(func() { m.startMirror().UID() })
 	m.awaitEqual("a snapshot under load")
+}
+
+// The entities take 100 KiB together. The consumer takes 5 s for each batch, and never fails.
+func TestASlowConsumerDoesNotKeepWritersOutOfAFullRedis(t *testing.T) {
+	t.Parallel()
+	over := make(chan struct{})
+	defer close(over)
+	app, _ := startApp(t, redistest.Real(t, redistest.NoAppendOnly(), redistest.Args("--maxmemory", "12mb")), func(app *sk.App) {
+		app.Host(cells)
+		sk.Consumer(app, "search", sk.FromNow(), cells.OnChanges(func(*sk.Batch[string, cell]) error {
+			select {
+			case <-time.After(5 * time.Second):
+			case <-over:
+			}
+			return nil
+		}))
+	})
+	// At the consumer's own pace these would take over two minutes.
+	pad, left := strings.Repeat("x", 100<<10), 400
+	harness.Eventually(t, "all the writes", func(ctx context.Context) error {
+		for ; left > 0; left-- {
+			if _, err := setCell.Call(ctx, app.Cluster(), "ann", cell{N: left, Pad: pad}); err != nil {
+				return fmt.Errorf("%d are left: %w", left, err)
+			}
+		}
+		return nil
+	})
 }

@@ -5,11 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	sk "github.com/shardkeel/shardkeel"
 	"github.com/shardkeel/shardkeel/internal/testing/pgtest"
@@ -74,19 +75,10 @@ func newShelf(db database, name, url string) *shelf {
 		return nil
 	}))
 	redis := redistest.Start(t)
-	app := sk.NewApp(sk.Config{
-		RedisURL: redis.URL, Durability: "none", AdminAddr: "none", LinkAddr: "127.0.0.1:0", Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+	app, _ := startApp(t, redis, func(app *sk.App) {
+		app.Host(s.Type)
+		postgres.Mirror(app, url, s.Type)
 	})
-	app.Host(s.Type)
-	postgres.Mirror(app, url, s.Type)
-	ctx, stop := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- app.Run(ctx) }()
-	t.Cleanup(func() {
-		stop()
-		must(t, <-ended)
-	})
-	must(t, app.WaitUp(t.Context()))
 	s.cluster, s.gateway = app.Cluster(), harness.New(t, redis).Gateway()
 	return s
 }
@@ -231,4 +223,22 @@ func testNames(db database) {
 	if err := app.Run(db.t.Context()); err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "URL of the database is not valid") {
 		db.t.Errorf("Run gave %v", err)
 	}
+}
+
+// Somebody makes two writes by hand. The second is in a transaction that outlasts a comparison of the positions.
+func TestAnInsertThatCommitsLateIsUndone(t *testing.T) {
+	t.Parallel()
+	db := newDatabase(t, pgtest.Real(t), "")
+	newShelf(db, "shelf", db.url).put("ann", writing{Value: "1"})
+	conn, err := pgx.Connect(t.Context(), db.url)
+	must(t, err)
+	defer conn.Close(context.Background())
+	for _, sql := range []string{
+		`UPDATE shardkeel.shelf SET state = '2'`,
+		`BEGIN; INSERT INTO shardkeel.shelf VALUES ('bob', 'v', '1', now(), 1, 0, ''); SELECT pg_sleep(5); COMMIT`,
+	} {
+		_, err = conn.Exec(t.Context(), sql)
+		must(t, err)
+	}
+	db.await(`SELECT id, state FROM shardkeel.shelf ORDER BY 1`, "ann|1")
 }

@@ -90,7 +90,8 @@ func (l *Log) Follow(w Wants, lost bool) {
 			Phase: record.SnapshotDue, Point: l.Head.Point, Follows: s.Follows,
 		}
 		if l.decide(s); fromNow {
-			s.Phase, s.Snapshot = record.Following, l.newID()
+			// A consumer that has a position from an earlier run must refuse this one's first part.
+			s.Phase, s.Snapshot, s.Follows = record.Following, l.newID(), ""
 		}
 	}
 }
@@ -131,6 +132,14 @@ func (l *Log) tail() record.Point {
 // Kept is the bytes of the changes that some consumer has yet to take.
 func (l *Log) Kept() int64 { return l.Head.Bytes - l.tail().Bytes }
 
+// KeptFor is the bytes of those that one has yet to take.
+func (l *Log) KeptFor(s *Sub) int64 {
+	if !s.Keeps() {
+		return 0
+	}
+	return l.Head.Bytes - s.Bytes
+}
+
 // Unsaved reports whether a commit of its own would store or remove anything.
 func (l *Log) Unsaved() bool { return l.unsaved || l.Head.Trimmed < l.tail().N }
 
@@ -166,15 +175,6 @@ func (l *Log) Commit(ops []record.Op, all bool) ([]record.Op, Receipt) {
 // Committed takes the receipts of the commits that were applied, in their order.
 func (l *Log) Committed(r Receipt) { l.Durable, l.saved = r.head, r.decisions }
 
-// Slowest returns the subscription for which the most is kept, or nil if nothing is.
-func (l *Log) Slowest() *Sub {
-	tail := l.tail()
-	if i := slices.IndexFunc(l.Subs, func(s *Sub) bool { return s.Keeps() && s.N == tail.N }); i >= 0 && tail.N < l.Head.N {
-		return l.Subs[i]
-	}
-	return nil
-}
-
 // Check returns an invariant that does not hold, or nil.
 func (l *Log) Check() error {
 	if l.Durable.N > l.Head.N || l.Head.Trimmed > l.tail().N || l.saved > l.given || l.given > l.decisions {
@@ -182,7 +182,7 @@ func (l *Log) Check() error {
 			l.Head, l.tail(), l.Durable, l.saved, l.given, l.decisions)
 	}
 	for _, s := range l.Subs {
-		lapsedInPlace := !s.Lapsed || s.Phase == record.SnapshotDue || s.Phase == record.SnapshotRuns
+		lapsedInPlace := !s.Lapsed || s.Phase != record.Following
 		if s.N > l.Head.N || !lapsedInPlace || (s.Step > 0) != (s.Phase == record.SnapshotRuns) {
 			return fmt.Errorf("the feed has the head %+v, and the subscription %+v", l.Head, s.Subscription)
 		}

@@ -81,8 +81,8 @@ func TestAChangeIsStoredUntilNobodyNeedsIt(t *testing.T) {
 	s.write(many)
 	s.Taken(quick, quick.Part(s.Durable, nil))
 	s.write(2)
-	if s.wantStored(many + 2); s.Slowest() != slow {
-		t.Errorf("the slowest is %+v", s.Slowest())
+	if s.wantStored(many + 2); s.KeptFor(slow) != s.Kept() || s.KeptFor(quick) != 2*s.Kept()/(many+2) {
+		t.Errorf("of %d bytes it keeps %d and %d for each", s.Kept(), s.KeptFor(quick), s.KeptFor(slow))
 	}
 	s.Lapse(slow)
 	if s.Ready(slow) || !s.Ready(quick) {

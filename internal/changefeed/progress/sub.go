@@ -131,7 +131,8 @@ func (l *Log) Failed(s *Sub, cause string) {
 // Lapse stops keeping changes for a subscription. A snapshot that runs goes on to its end, or writers could keep every one from ending.
 func (l *Log) Lapse(s *Sub) {
 	l.decide(s)
-	if s.Lapsed = true; s.Phase != record.SnapshotRuns {
+	underWay := s.Phase == record.SnapshotRuns || s.Phase == record.SnapshotBegins && !s.Waits && s.Error == ""
+	if s.Lapsed = true; !underWay {
 		s.Phase = record.SnapshotDue
 	}
 }

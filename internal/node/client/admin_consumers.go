@@ -15,27 +15,18 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-// feedsAtOnce is how many shards one read of their feeds covers.
-const feedsAtOnce = 512
-
-// storedFeed is one shard's.
-type storedFeed struct {
-	head          record.FeedHead
-	subscriptions []record.Subscription
-}
-
 // Consumers lists the consumers by name, as the shards have last stored their positions. It needs no worker.
 func (c *Client) Consumers(ctx context.Context) ([]admin.Consumer, *call.Error) {
 	v, refusal := c.view()
 	if refusal != nil {
 		return nil, refusal
 	}
-	consumers, feeds := []admin.Consumer{}, map[*record.Space][]storedFeed{}
+	consumers, feeds := []admin.Consumer{}, map[*record.Space][]storage.Feed{}
 	for _, name := range slices.Sorted(maps.Keys(v.Consumers)) {
 		for _, typ := range v.Consumers[name].Types() {
 			if entry := v.Catalog[typ]; entry != nil && feeds[entry.Space] == nil {
 				var err error
-				if feeds[entry.Space], err = c.readFeeds(ctx, entry.Space); err != nil {
+				if feeds[entry.Space], err = storage.Feeds(ctx, c.store, entry.Space); err != nil {
 					return nil, c.readFailed(ctx, err)
 				}
 			}
@@ -45,27 +36,9 @@ func (c *Client) Consumers(ctx context.Context) ([]admin.Consumer, *call.Error) 
 	return consumers, nil
 }
 
-func (c *Client) readFeeds(ctx context.Context, space *record.Space) (feeds []storedFeed, _ error) {
-	looks := make([]storage.Look, len(space.Shards))
-	for i := range looks {
-		looks[i] = storage.Look{Shard: c.store.ShardKey(space.Prefix, i), Gets: [][]string{record.FeedFields()}}
-	}
-	for some := range slices.Chunk(looks, feedsAtOnce) {
-		reads, err := c.store.Peek(ctx, some)
-		if err != nil {
-			return nil, err
-		}
-		for _, r := range reads {
-			head, subscriptions, _ := record.DecodeFeed(r.Got[0].Values) // its owner starts a damaged one anew
-			feeds = append(feeds, storedFeed{head, subscriptions})
-		}
-	}
-	return feeds, nil
-}
-
-func showConsumer(v *membership.View, name string, feeds map[*record.Space][]storedFeed) admin.Consumer {
+func showConsumer(v *membership.View, name string, feeds map[*record.Space][]storage.Feed) admin.Consumer {
 	stored := v.Consumers[name]
-	shown := admin.Consumer{Name: name, Types: stored.Types(), Hosts: []string{}}
+	shown := admin.Consumer{Name: name, Types: stored.Types(), Hosts: []string{}, Unhosted: append([]string{}, v.Unhosted(name)...)}
 	for _, m := range v.Live() {
 		if m.Consumes(name) != nil {
 			shown.Hosts = append(shown.Hosts, m.UID)
@@ -73,6 +46,8 @@ func showConsumer(v *membership.View, name string, feeds map[*record.Space][]sto
 	}
 	if len(shown.Hosts) == 0 {
 		shown.Error = "no worker hosts it; start one, or delete it if it is not needed any more"
+	} else if len(shown.Unhosted) > 0 {
+		shown.Error = fmt.Sprintf("none of its hosts takes the type %q; start one that does, or delete the consumer, which drops only such types", shown.Unhosted[0])
 	}
 	holds := map[string]bool{admin.ConsumerPaused: stored.Paused, admin.ConsumerLive: true}
 	for _, typ := range shown.Types {
@@ -83,17 +58,17 @@ func showConsumer(v *membership.View, name string, feeds map[*record.Space][]sto
 			continue
 		}
 		for _, f := range feeds[entry.Space] {
-			at := slices.IndexFunc(f.subscriptions, func(s record.Subscription) bool {
+			at := slices.IndexFunc(f.Subscriptions, func(s record.Subscription) bool {
 				return s.Consumer == name && s.Type == typ && s.Run == stored.Run && s.Generation == entry.Space.Generation
 			})
 			if shown.Shards++; at < 0 {
 				shown.Behind, holds[admin.ConsumerStarting] = shown.Behind+1, true
 				continue
 			}
-			s := &f.subscriptions[at]
-			shown.Behind, shown.Error = shown.Behind+s.Behind(f.head.Point), cmp.Or(shown.Error, s.Error)
+			s := &f.Subscriptions[at]
+			shown.Behind, shown.Error = shown.Behind+s.Behind(f.Head.Point), cmp.Or(shown.Error, s.Error)
 			if s.Keeps() {
-				shown.KeptBytes += f.head.Bytes - s.Bytes
+				shown.KeptBytes += f.Head.Bytes - s.Bytes
 			}
 			if s.Phase == record.Following {
 				shown.ShardsLive++
@@ -148,15 +123,18 @@ func (c *Client) RestartConsumer(ctx context.Context, name string) *call.Error {
 	})
 }
 
-// DeleteConsumer removes a consumer that no live member hosts. The shards' owners then drop what they kept for it.
+// DeleteConsumer removes what no live member hosts of a consumer: all of it, or some types. The shards' owners then drop what they kept for it.
 func (c *Client) DeleteConsumer(ctx context.Context, name string) *call.Error {
-	return c.changeConsumer(ctx, name, func(v *membership.View, change *record.ViewChange, _ record.Consumer) error {
-		for _, m := range v.Live() {
-			if m.Consumes(name) != nil {
-				return call.Errorf(call.CodeConflict, "the worker %s (%s) hosts the consumer, and would start it again; deploy workers without it first", m.Name, m.UID)
-			}
+	return c.changeConsumer(ctx, name, func(v *membership.View, change *record.ViewChange, stored record.Consumer) error {
+		live, unhosted := v.Live(), v.Unhosted(name)
+		switch at := slices.IndexFunc(live, func(m *record.Member) bool { return m.Consumes(name) != nil }); {
+		case at < 0:
+			change.DeleteConsumer(v.View, name)
+		case len(unhosted) > 0:
+			change.SetConsumer(name, stored.Without(unhosted))
+		default:
+			return call.Errorf(call.CodeConflict, "the worker %s (%s) hosts the consumer, and would start it again; deploy workers without it first", live[at].Name, live[at].UID)
 		}
-		change.DeleteConsumer(v.View, name)
 		return nil
 	})
 }

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/changefeed"
 	"github.com/shardkeel/shardkeel/internal/membership"
@@ -10,6 +11,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/feed"
 )
 
 func (w *Worker) newFeeds(budgets memory.Budgets) *changefeed.Feeds {
@@ -22,6 +24,9 @@ func (w *Worker) newFeeds(budgets memory.Budgets) *changefeed.Feeds {
 		},
 		Ask: func(ctx context.Context, consumer, typ string, nearby bool, batch []byte) call.Reply {
 			return w.Receptionist().AskConsumer(ctx, consumer, typ, nearby, batch, w.cfg.CallTimeout)
+		},
+		Claim: func(ctx context.Context, consumer, typ string, b *feed.Batch, patience time.Duration) map[int32]string {
+			return w.Receptionist().ClaimShards(ctx, consumer, typ, b, patience)
 		},
 		Browser: w.deps.Storage, Retention: int64(w.cfg.FeedRetention), CacheBytes: budgets.Commits / 8,
 		Cadence: w.deps.Cadence.Feeds, Telemetry: w.Telemetry(), Log: w.log, Broken: w.deps.Broken,
@@ -46,8 +51,8 @@ func (w *Worker) subscribed(v *membership.View) bool {
 	})
 }
 
-// subscribe keeps the view's records of the member's consumers equal to what their hosts declare, while it is up.
-// It goes by levels, so it also repairs what Redis loses. A member that leaves must not take its own types away.
+// subscribe keeps the view's records of the member's consumers up with what their hosts declare, while it is up.
+// It goes by levels, so it also repairs what Redis loses.
 func (in *incarnation) subscribe(life context.Context) {
 	decide := func(v *membership.View, c *record.ViewChange) error {
 		for i := 0; i < len(in.spec.Consumers) && v.Members[in.uid].Is(record.Up); i++ {

@@ -155,6 +155,7 @@ func (c *ViewChange) DeleteType(v *View, t *Type) {
 	c.Set(fieldEdition, NewID())
 	c.Set(sectionType+"/"+t.Name, "")
 	c.Set(sectionDeleted+"/"+t.Name, encode(t.Prefix))
+	c.forgetStarts(v, t.Name)
 	c.dropUnusedAPIs(v, nil, func(name string) bool { return name == t.Name })
 	for _, other := range v.Types {
 		if other.Prefix == t.Prefix && other.Name != t.Name {

@@ -54,7 +54,30 @@ func (m *Member) Consumes(name string) *feed.Declaration {
 	return nil
 }
 
-// Subscribe makes a consumer's types those that its live hosts declare between them. It changes nothing if it has no host.
+// Takes reports whether the member hosts a consumer for a type.
+func (m *Member) Takes(consumer, typ string) bool {
+	d := m.Consumes(consumer)
+	return d != nil && slices.Contains(d.Types, typ)
+}
+
+// Unhosted lists the types of a consumer that no live member takes.
+func (v *View) Unhosted(consumer string) []string {
+	return slices.DeleteFunc(v.Consumers[consumer].Types(), func(typ string) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Values(v.Members)), func(m *Member) bool { return m.Live() && m.Takes(consumer, typ) })
+	})
+}
+
+// Without returns the consumer as it takes some types no more.
+func (c Consumer) Without(types []string) Consumer {
+	c.Starts = maps.Clone(c.Starts)
+	for _, typ := range types {
+		c.Starts[typ] = Dropped
+	}
+	return c
+}
+
+// Subscribe gives a consumer the types that its live hosts declare between them. It changes nothing if it has no host.
+// A type that none declares stays, since its hosts may only be restarting, unless the cluster has no such type.
 func (c *ViewChange) Subscribe(v *View, name string) {
 	old, declared := v.Consumers[name], map[string]Start{}
 	for _, uid := range slices.Sorted(maps.Keys(v.Members)) {
@@ -75,9 +98,9 @@ func (c *ViewChange) Subscribe(v *View, name string) {
 	}
 	for typ, start := range old.Starts {
 		switch {
-		case declared[typ] == "":
+		case declared[typ] == "" && v.Types[typ] == nil:
 			declared[typ] = Dropped
-		case start == Dropped:
+		case declared[typ] != "" && start == Dropped:
 			declared[typ] = FromSnapshot
 		default:
 			declared[typ] = start
@@ -85,6 +108,17 @@ func (c *ViewChange) Subscribe(v *View, name string) {
 	}
 	if !maps.Equal(declared, old.Starts) {
 		c.SetConsumer(name, Consumer{Run: old.Run, Starts: declared, Paused: old.Paused, stored: old.stored})
+	}
+}
+
+// forgetStarts is for a type that is deleted. Should it come back, only a snapshot tells its consumers what has gone.
+func (c *ViewChange) forgetStarts(v *View, typ string) {
+	for _, name := range slices.Sorted(maps.Keys(v.Consumers)) {
+		if to := *v.Consumers[name]; to.Starts[typ] == FromNow {
+			to.Starts = maps.Clone(to.Starts)
+			to.Starts[typ] = FromSnapshot
+			c.SetConsumer(name, to)
+		}
 	}
 }
 

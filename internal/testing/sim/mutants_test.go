@@ -272,7 +272,7 @@ var mutants = []struct {
 		{"entity/change.go", "&record.Write{ID: e.id}, true", "&record.Write{ID: e.id}, false"},
 	}},
 	{"a feed's lapse is not followed by a snapshot", []Guarantee{TrueFeeds}, []edit{
-		{"changefeed/progress/sub.go", "if s.Lapsed = true; s.Phase != record.SnapshotRuns {", "if s.Point = l.Head.Point; false {"},
+		{"changefeed/progress/sub.go", "if s.Lapsed = true; !underWay {", "if s.Point = l.Head.Point; false && underWay {"},
 	}},
 	{"a feed's page goes ahead of the changes before it", []Guarantee{TrueFeeds}, []edit{
 		{"changefeed/read.go", "upTo = pg.at.N", "upTo = to.N"},

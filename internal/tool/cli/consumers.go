@@ -47,7 +47,7 @@ func consumersCommand() *cobra.Command {
 		consumerCommand("pause", "Stop a consumer's batches, and keep its changes up to the retention", (*admin.Client).PauseConsumer),
 		consumerCommand("resume", "Let a paused consumer go on", (*admin.Client).ResumeConsumer),
 		consumerCommand("restart", "Have a consumer start again from a snapshot", (*admin.Client).RestartConsumer),
-		consumerCommand("delete", "Remove a consumer that no worker hosts, with the changes that are kept for it", (*admin.Client).DeleteConsumer),
+		consumerCommand("delete", "Remove a consumer that no worker hosts, or else those of its types that none takes", (*admin.Client).DeleteConsumer),
 		awaitConsumerCommand())
 	return cmd
 }

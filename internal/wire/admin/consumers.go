@@ -25,4 +25,6 @@ type Consumer struct {
 	ShardsLive int `json:"shards_live"`
 	// Hosts has the UIDs of the live members that host it.
 	Hosts []string `json:"hosts"`
+	// Unhosted has the types that none of those takes.
+	Unhosted []string `json:"unhosted"`
 }

@@ -422,7 +422,9 @@ type Part struct {
 	Begins   bool                   `protobuf:"varint,5,opt,name=begins,proto3" json:"begins,omitempty"`
 	Ends     bool                   `protobuf:"varint,6,opt,name=ends,proto3" json:"ends,omitempty"`
 	// Each is an encoded Change, since an owner passes those on unread.
-	Changes       [][]byte `protobuf:"bytes,7,rep,name=changes,proto3" json:"changes,omitempty"`
+	Changes [][]byte `protobuf:"bytes,7,rep,name=changes,proto3" json:"changes,omitempty"`
+	// claim is the one that the sender has last laid on the shard, in all of the consumer's hosts.
+	Claim         string `protobuf:"bytes,8,opt,name=claim,proto3" json:"claim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -506,10 +508,20 @@ func (x *Part) GetChanges() [][]byte {
 	return nil
 }
 
-// Answer has the consumer's own position for each shard whose part it has refused.
+func (x *Part) GetClaim() string {
+	if x != nil {
+		return x.Claim
+	}
+	return ""
+}
+
+// Answer names the shards whose parts were not taken.
 type Answer struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Refused       map[int32]string       `protobuf:"bytes,1,rep,name=refused,proto3" json:"refused,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// refused has the consumer's own position for each.
+	Refused map[int32]string `protobuf:"bytes,1,rep,name=refused,proto3" json:"refused,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// held are those of which another batch runs, or on which another claim lies. The consumer has not seen their parts.
+	Held          []int32 `protobuf:"varint,2,rep,packed,name=held,proto3" json:"held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -551,6 +563,13 @@ func (x *Answer) GetRefused() map[int32]string {
 	return nil
 }
 
+func (x *Answer) GetHeld() []int32 {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
 var File_feed_proto protoreflect.FileDescriptor
 
 const file_feed_proto_rawDesc = "" +
@@ -587,7 +606,7 @@ const file_feed_proto_rawDesc = "" +
 	"\x04data\x18\x04 \x01(\fR\x04data\"N\n" +
 	"\x05Batch\x12\x16\n" +
 	"\x06shards\x18\x01 \x01(\x05R\x06shards\x12-\n" +
-	"\x05parts\x18\x02 \x03(\v2\x17.shardkeel.feed.v1.PartR\x05parts\"\xb4\x01\n" +
+	"\x05parts\x18\x02 \x03(\v2\x17.shardkeel.feed.v1.PartR\x05parts\"\xca\x01\n" +
 	"\x04Part\x12\x14\n" +
 	"\x05shard\x18\x01 \x01(\x05R\x05shard\x12\x18\n" +
 	"\afollows\x18\x02 \x01(\tR\afollows\x12\x1a\n" +
@@ -595,9 +614,11 @@ const file_feed_proto_rawDesc = "" +
 	"\bsnapshot\x18\x04 \x01(\tR\bsnapshot\x12\x16\n" +
 	"\x06begins\x18\x05 \x01(\bR\x06begins\x12\x12\n" +
 	"\x04ends\x18\x06 \x01(\bR\x04ends\x12\x18\n" +
-	"\achanges\x18\a \x03(\fR\achanges\"\x86\x01\n" +
+	"\achanges\x18\a \x03(\fR\achanges\x12\x14\n" +
+	"\x05claim\x18\b \x01(\tR\x05claim\"\x9a\x01\n" +
 	"\x06Answer\x12@\n" +
-	"\arefused\x18\x01 \x03(\v2&.shardkeel.feed.v1.Answer.RefusedEntryR\arefused\x1a:\n" +
+	"\arefused\x18\x01 \x03(\v2&.shardkeel.feed.v1.Answer.RefusedEntryR\arefused\x12\x12\n" +
+	"\x04held\x18\x02 \x03(\x05R\x04held\x1a:\n" +
 	"\fRefusedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B3Z1github.com/shardkeel/shardkeel/internal/wire/feedb\x06proto3"

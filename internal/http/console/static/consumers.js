@@ -8,17 +8,18 @@ const kept = (bytes) => (bytes < 2 ** 20 ? `${Math.ceil(bytes / 2 ** 10)}\u00a0K
 export function consumers(signal) {
   const [box, problem] = [el('div', { id: 'consumers' }), problemLine()];
 
-  function actions({ name, status, hosts }) {
+  function actions({ name, status, hosts, unhosted }) {
     const url = path`v1/cluster/consumers/${name}`;
     const button = (verb, consequence, act) => confirmed({
       verb, subject: name, key: `${verb} ${name}`, consequence, problem, act: () => act().then(() => refresh(signal)),
     });
+    const dropped = hosts.length ? `It stops taking ${unhosted.join(', ')}, and keeps its other types.` : 'The changes that are kept for it are dropped.';
     return el('div', { class: 'row' },
       status === 'paused'
         ? button('Resume', 'It gets the changes that were kept for it, or a snapshot if it has lapsed.', () => post(`${url}/resume`))
         : button('Pause', 'It gets no more batches. Its changes are kept up to the retention, and then it lapses.', () => post(`${url}/pause`)),
       button('Restart', 'It gets a snapshot of every shard, in place of the changes that are kept for it.', () => post(`${url}/restart`)),
-      ...(hosts.length ? [] : [button('Delete', 'The changes that are kept for it are dropped. What it has written elsewhere stays.', () => remove(url))]));
+      ...(unhosted.length ? [button('Delete', `${dropped} What it has written elsewhere stays.`, () => remove(url))] : []));
   }
 
   const row = (c) => [
