@@ -109,6 +109,12 @@ func BatchTimeout(timeout time.Duration) ConsumerOption {
 	})
 }
 
+// WritesTo names the store to which this host of a [Consumer] writes, with no secret. While the hosts of one type name
+// different ones, the consumer shows an error and gets no batches of it, since each store would get only some.
+func WritesTo(place string) ConsumerOption {
+	return consumerOption(func(d *consumerDecl) { d.Place = place })
+}
+
 // ConsumerSetup makes what a [Consumer] needs, such as a pool of connections. Run calls setup before it joins
 // the cluster, and fails if that does. It calls teardown, unless that is nil, as it returns.
 func ConsumerSetup(setup func() (teardown func(), err error)) ConsumerOption {

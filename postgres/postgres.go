@@ -6,11 +6,14 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	sk "github.com/shardkeel/shardkeel"
@@ -38,20 +41,28 @@ func Mirror(app *sk.App, url string, types ...Type) {
 // Register is [Mirror] for SHARDKEEL_POSTGRES_URL and SHARDKEEL_POSTGRES_TYPES. It does nothing where neither is set.
 func Register(app *sk.App) {
 	if settings, err := config.LoadPostgres(config.Environ()); err != nil {
-		sk.Consumer(app, Consumer, sk.ConsumerSetup(func() (func(), error) { return nil, err }))
+		refuse(app, err)
 	} else if settings.PostgresURL != "" {
 		mirror(app, settings.PostgresURL, settings.PostgresTypes)
 	}
 }
 
+// refuse has the app's Run fail.
+func refuse(app *sk.App, err error) {
+	sk.Consumer(app, Consumer, sk.ConsumerSetup(func() (func(), error) { return nil, err }))
+}
+
 func mirror(app *sk.App, url string, types []string) {
 	var pool *pgxpool.Pool
-	options := []sk.ConsumerOption{sk.ConsumerSetup(func() (_ func(), err error) {
-		if pool, err = newPool(url); err != nil {
-			return nil, err
-		}
+	cfg, err := parseURL(url)
+	if err != nil {
+		refuse(app, err)
+		return
+	}
+	options := []sk.ConsumerOption{sk.WritesTo(placeOf(&cfg.ConnConfig.Config)), sk.ConsumerSetup(func() (_ func(), err error) {
+		pool, err = pgxpool.NewWithConfig(context.Background(), cfg) // which does not connect yet
 		// Closing can wait for a server that does not answer, which must not hold up the worker's exit.
-		return func() { go pool.Close() }, nil
+		return func() { go pool.Close() }, err
 	})}
 	for _, name := range types {
 		t := tablesOf(name)
@@ -60,13 +71,18 @@ func mirror(app *sk.App, url string, types []string) {
 	sk.Consumer(app, Consumer, options...)
 }
 
-// newPool does not connect yet.
-func newPool(url string) (*pgxpool.Pool, error) {
+func placeOf(cfg *pgconn.Config) string {
+	return fmt.Sprintf("%s:%d/%s", cfg.Host, cfg.Port, cmp.Or(cfg.Database, cfg.User))
+}
+
+func parseURL(url string) (*pgxpool.Config, error) {
 	if url == "" {
 		return nil, errors.New("the URL of the database is empty")
 	}
 	cfg, err := pgxpool.ParseConfig(url)
-	if err != nil {
+	if err != nil && strings.Contains(err.Error(), "failed to configure TLS") {
+		return nil, fmt.Errorf("the TLS parameters in the URL of the database are not valid: %w", errors.Unwrap(err))
+	} else if err != nil {
 		// The error reads "cannot parse `URL`: CAUSE (DETAIL)", and a malformed URL can leave its password in both.
 		text := err.Error()
 		cause, _, _ := strings.Cut(text[strings.LastIndex(text, "`")+1:], " (")
@@ -80,5 +96,5 @@ func newPool(url string) (*pgxpool.Pool, error) {
 	if params["client_encoding"] = "UTF8"; params["application_name"] == "" {
 		params["application_name"] = "shardkeel"
 	}
-	return pgxpool.NewWithConfig(context.Background(), cfg)
+	return cfg, nil
 }

@@ -3,12 +3,10 @@ package postgres
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -16,9 +14,6 @@ const (
 	schema = "shardkeel"
 	// maxName is where PostgreSQL cuts a name.
 	maxName = 63
-
-	// PostgreSQL's codes of errors.
-	undefinedTable, undefinedSchema, insufficientPrivilege = "42P01", "3F000", "42501"
 )
 
 // tables are those of one type. Their names are all that the SQL has of a user's, and they have passed the check of a type's name.
@@ -128,22 +123,3 @@ func (t *tables) create(ctx context.Context, pool *pgxpool.Pool) error {
 		return nil
 	})
 }
-
-func codeOf(err error) string {
-	if refusal, is := errors.AsType[*pgconn.PgError](err); is {
-		return refusal.Code
-	}
-	return ""
-}
-
-// withGrant says how to give the privilege, if one was lacking.
-func withGrant(pool *pgxpool.Pool, err error, privilege string) error {
-	if codeOf(err) != insufficientPrivilege || errors.As(err, new(*pgconn.ConnectError)) {
-		return err
-	}
-	role := pgx.Identifier{pool.Config().ConnConfig.User}.Sanitize()
-	return fmt.Errorf("%s; have an administrator run: GRANT %s TO %s", err.Error(), strings.ReplaceAll(privilege, "{role}", role), role)
-}
-
-// usePrivileges are what it takes to write to tables that another role has made.
-const usePrivileges = "USAGE ON SCHEMA shardkeel TO {role}; GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA shardkeel"

@@ -20,12 +20,13 @@ type (
 )
 
 // frozenAfter is when PostgreSQL ends the transaction of a worker that has stopped talking, whose locks would hold up the next.
+// It is also how long the mirror waits for a lock, before it says so.
 const frozenAfter = "10s"
 
 const (
 	// A plan that was made while a table was small would scan all of it later.
 	configure = `SELECT set_config('shardkeel.mirror', 'on', true), set_config('idle_in_transaction_session_timeout', $1, true),
-		set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)`
+		set_config('lock_timeout', $1, true), set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)`
 	addPositions = `INSERT INTO shardkeel._positions (type, shard) SELECT $1, unnest($2::integer[]) ORDER BY 2 ON CONFLICT DO NOTHING`
 	// Looking the tables up also fails if one is missing.
 	readPositions = `
@@ -46,7 +47,7 @@ func (t *tables) take(pool *pgxpool.Pool, b *batch) error {
 			err = t.write(ctx, pool, b)
 		}
 	}
-	return withGrant(pool, err, usePrivileges)
+	return t.explain(pool, err)
 }
 
 func moves(p *part) bool { return p.Position != p.Follows }

@@ -177,10 +177,11 @@ func (f *Feeds) termsOf(prefix string) *terms {
 	return t
 }
 
+// hosted reports whether a batch would find a host, and come to the same place in each.
 func hosted(v *record.View, consumer, typ string) bool {
 	for _, m := range v.Members {
 		if m.Takes(consumer, typ) && m.Is(record.Up) && !m.Unreachable {
-			return true
+			return len(v.Places(consumer, typ)) == 1
 		}
 	}
 	return false

@@ -75,6 +75,8 @@ func (p *parcel) add(from record.Point, entries []entry, upTo uint64) record.Poi
 // keepsUp reports whether the latest changes are worth holding in memory for it.
 func (l *lane) keepsUp() bool { return l.Keeps() && !l.Waits && !l.failing }
 
+func (l *lane) behind() bool { return l.Keeps() && l.N < l.shard.log.Durable.N }
+
 func (l *lane) mayGo() bool { return !l.ended && !l.shard.stopped && l.shard.log.Ready(l.Sub) }
 
 func (l *lane) way() *way {
@@ -91,7 +93,7 @@ func (l *lane) review() {
 		return
 	}
 	goes := l.mayGo() && l.resting == nil
-	behind := l.Keeps() && l.N < l.shard.log.Durable.N
+	behind := l.behind()
 	uncached := behind && l.shard.cache.after(l.N) == nil
 	reads := goes && (l.Scans() || uncached)
 	if !reads {
@@ -134,7 +136,8 @@ func (l *lane) pack() *parcel {
 	s := l.shard
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !l.mayGo() {
+	// Its changes may have left the cache meanwhile, and an empty part in their place would pass for a success.
+	if !l.mayGo() || l.parcel == nil && l.behind() && s.cache.after(l.N) == nil {
 		l.finish()
 		return nil
 	}
@@ -181,7 +184,9 @@ func (l *lane) rest(d time.Duration) {
 func (l *lane) fail(cause string) {
 	l.failing, l.probe, l.scan.page = true, true, nil
 	if !l.ended {
-		l.shard.log.Failed(l.Sub, strings.ToValidUTF8(fmt.Sprintf("%.500s", cause), "?"))
+		cause, _, _ = strings.Cut(cause, "\ngoroutine ") // the log has a panic's stack
+		line := fmt.Sprintf("%.500s", strings.Join(strings.Fields(cause), " "))
+		l.shard.log.Failed(l.Sub, strings.ToValidUTF8(line, "?"), time.Now().UnixMilli())
 	}
 }
 

@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/shardkeel/shardkeel/internal/changefeed"
@@ -36,7 +37,7 @@ func (s *Shard) passTurn(*entity, *message) Change { return Change{} }
 
 // thenAwaitConsumer returns what takes the answer to that turn.
 func (s *Shard) thenAwaitConsumer(env *call.Envelope, reply func(call.Reply)) func(call.Reply) {
-	w := changefeed.Wait{Consumer: env.Target, Type: env.Type}
+	w := changefeed.Wait{Consumer: env.Target, Type: cmp.Or(env.Type, s.typ.Name)} // a link carries only the prefix
 	if upTo, err := strconv.ParseUint(env.Cursor, 10, 64); err == nil {
 		w.UpTo = &upTo
 	}

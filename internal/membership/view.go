@@ -4,6 +4,7 @@ package membership
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -147,4 +148,17 @@ func indexType(t *record.Type, space *record.Space, hosts []hosting) *Entry {
 		add(t.Methods)
 	}
 	return entry
+}
+
+// WhyNoFeed is empty for a type whose changes can be delivered.
+func (v *View) WhyNoFeed(typ string) string {
+	switch entry := v.Catalog[typ]; {
+	case entry == nil:
+		return fmt.Sprintf("the cluster has no type %q; check the name, or start a worker that hosts it", typ)
+	case entry.Space.Shape.IsLocal():
+		return fmt.Sprintf("the type %q is a local region, which has no change feed", typ)
+	case len(entry.Hosts) == 0:
+		return fmt.Sprintf("no worker hosts the type %q, so nobody delivers its changes", typ)
+	}
+	return ""
 }

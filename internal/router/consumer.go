@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -42,7 +43,7 @@ func (g *Registry) StartConsumer(c Consumer) error {
 	g.claims[s.Name] = laid
 	g.mu.Unlock()
 	for _, typ := range c.Types {
-		s.Handlers[typ] = Handler{Timeout: c.Timeout, Run: func(d *Delivery, _ any) ([]byte, error) { return c.take(d, typ, laid) }}
+		s.Handlers[typ] = Handler{Timeout: c.Timeout + lastWords, Run: func(d *Delivery, _ any) ([]byte, error) { return c.take(d, typ, laid) }}
 	}
 	s.NoteHandlers()
 	dispatcher := "consumer-" + c.Name
@@ -68,10 +69,16 @@ func (c *Consumer) take(d *Delivery, typ string, laid *claims) ([]byte, error) {
 	held, leave := laid.enter(typ, &batch)
 	defer leave()
 	if answer.Held = held; err == nil && len(batch.Parts) > 0 {
+		// Its time ends a little before the delivery's, so that its own error is heard.
+		ctx, cancel := context.WithTimeout(d.Context(), c.Timeout)
+		defer cancel()
 		err = guard.Call(func() (err error) {
-			answer.Refused, err = c.Handle(d.Context(), typ, &batch)
+			answer.Refused, err = c.Handle(ctx, typ, &batch)
 			return err
 		})
+		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("it has not taken a batch within %v: %w", c.Timeout, err)
+		}
 	}
 	if err != nil {
 		return nil, call.Errorf(call.CodeHandlerFailed, "%s", strings.ToValidUTF8(fmt.Sprintf("%.4000s", err.Error()), "?"))
@@ -103,7 +110,7 @@ func (r *Receptionist) AskConsumer(ctx context.Context, consumer, typ string, ne
 	}}
 	reply := r.send(ctx, &refs[rand.IntN(len(refs))], env)
 	if reply.Err != nil && reply.Err.Code == call.CodeOutcomeUnknown {
-		reply.Err = call.Errorf(call.CodeOutcomeUnknown, "it has not answered a batch within %v, or its worker has gone", timeout)
+		reply.Err = call.Errorf(call.CodeOutcomeUnknown, "it has not answered a batch within %v, or its worker has gone", timeout-lastWords)
 	}
 	return reply
 }

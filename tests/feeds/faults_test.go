@@ -64,7 +64,7 @@ func TestAChangeThatCannotBeTakenHoldsUpOnlyItsShard(t *testing.T) {
 		k.ResumeConsumer("search")
 		k.Advance(time.Second)
 		status := k.Consumer("search")
-		if poisoned < 0 || !strings.Contains(status.Error, "a bug") || status.Behind > 20 || len(s.cents)+int(status.Behind) != 101 {
+		if poisoned < 0 || status.Error != "panic: a bug" || status.Behind > 20 || len(s.cents)+int(status.Behind) != 101 {
 			t.Fatalf("it has %d accounts, and is %+v", len(s.cents), status)
 		}
 	}, sk.Config{Shards: 16})
@@ -75,15 +75,16 @@ func TestAHandlerThatIsTooSlowFailsItsBatch(t *testing.T) {
 	shardkeeltest.Run(t, s.host(sk.BatchTimeout(time.Second)), func(t *testing.T, k *kit) {
 		s.set(func() {
 			s.fail = func(b *batch) error {
-				s.fail = away
-				<-b.Context().Done()
+				for range b.Changes() {
+					<-b.Context().Done()
+				}
 				return b.Context().Err()
 			}
 		})
 		pay(t, k, "ann", 1)
 		is(t, k.Consumer("search"), shardkeeltest.Consumer{Status: "live", Behind: 1})
 		k.Advance(time.Second)
-		is(t, k.Consumer("search").Status, "failing")
+		is(t, k.Consumer("search"), shardkeeltest.Consumer{Status: "failing", Behind: 1, Error: "it has not taken a batch within 1s: context deadline exceeded"})
 	})
 }
 

@@ -30,7 +30,8 @@ func TestAPausedConsumerDoesNotMakeAHealthyOneLapse(t *testing.T) {
 		sk.Consumer(app, "healthy", accounts.OnChanges(healthy.take), sk.FromNow())
 	}, func(t *testing.T, k *kit) {
 		k.PauseConsumer("search")
-		for n := 0; k.Consumer("search").Status == "paused" && n < 4*shards; n++ {
+		for n := 0; !strings.Contains(k.Consumer("search").Error, "has lapsed"); n++ {
+			is(t, n < 8*shards, true)
 			paused.do(t, k, idIn(n%shards, shards), func(_ *sk.Turn, a *account) { a.Cents, a.Note = n+1, strings.Repeat("x", 800) })
 		}
 		healthy.set(func() { healthy.seen = nil })

@@ -220,3 +220,24 @@ func TestATypeBecomesLocalOnlyOnceItsFeedIsGone(t *testing.T) {
 		}
 	}
 }
+
+func TestHostsWithDifferentDatabasesGetNothingUntilTheyAgree(t *testing.T) {
+	t.Parallel()
+	server, redis := pgtest.Real(t), redistest.Real(t)
+	first, second := newDatabase(t, server, ""), newDatabase(t, server, "")
+	owner, _ := startApp(t, redis, hostCells)
+	_, stop := startApp(t, redis, func(app *sk.App) { postgres.Mirror(app, first.url, cells) })
+	set(t, owner, "ann", cell{N: 1})
+	must(t, arrives(t, owner, "ann", postgres.Consumer))
+	next, _ := startApp(t, redis, func(app *sk.App) { postgres.Mirror(app, second.url, cells) })
+	g := harness.New(t, redis).Gateway()
+	awaitStatus(t, g, "failing", second.name)
+	set(t, next, "bob", cell{N: 2})
+	g.Do("GET", "/v1/entities/cell/bob/_consumers/postgres", "", "Prefer", "wait=1").WantBody(t, `{"status":"pending"}`)
+	if r := g.Do("GET", "/v1/entities/cell/bob/_consumers/nope", ""); r.Status != 404 || !strings.Contains(r.Body, `the type \"cell\"`) {
+		t.Errorf("an unknown consumer gives %v", r)
+	}
+	stop()
+	must(t, arrives(t, owner, "bob", postgres.Consumer))
+	second.want(`SELECT id FROM shardkeel.cell ORDER BY 1`, "ann", "bob")
+}

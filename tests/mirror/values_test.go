@@ -223,6 +223,11 @@ func testNames(db database) {
 	if err := app.Run(db.t.Context()); err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "URL of the database is not valid") {
 		db.t.Errorf("Run gave %v", err)
 	}
+	app = sk.NewApp()
+	postgres.Mirror(app, "postgres://me:hunter2@127.0.0.1/shop?sslmode=bad", s.Type)
+	if err := app.Run(db.t.Context()); err == nil || strings.Contains(err.Error(), "hunter2") || !strings.Contains(err.Error(), "sslmode is invalid") {
+		db.t.Errorf("Run gave %v", err)
+	}
 }
 
 // Somebody makes two writes by hand. The second is in a transaction that outlasts a comparison of the positions.
@@ -241,4 +246,45 @@ func TestAnInsertThatCommitsLateIsUndone(t *testing.T) {
 		must(t, err)
 	}
 	db.await(`SELECT id, state FROM shardkeel.shelf ORDER BY 1`, "ann|1")
+}
+
+func TestTheErrorNamesThePresentCause(t *testing.T) {
+	t.Parallel()
+	server := pgtest.Real(t)
+	db, c := newDatabase(t, server, ""), harness.New(t, redistest.Real(t), "SHARDKEEL_SHARDS=64").Up(1, 1)
+	g := c.Gateways[0]
+	mirror := func(url, types string) *harness.Worker {
+		return c.Worker("SHARDKEEL_BUILTINS=none", "SHARDKEEL_POSTGRES_URL="+url, "SHARDKEEL_POSTGRES_TYPES="+types)
+	}
+	w := mirror(db.url, "counter,conter")
+	awaitStatus(t, g, "failing", `no type "conter"`)
+	metrics, err := w.Metrics(t.Context())
+	must(t, err)
+	if behind, _ := harness.Sum(metrics, "shardkeel_consumer_behind", `type="conter"`); behind != 1 {
+		t.Errorf("a type that the cluster lacks is behind by %v", behind)
+	}
+	for _, name := range []string{"first", "second"} {
+		w.Term()
+		w = mirror(server.URL("admin", name), "counter")
+		if shown := awaitStatus(t, g, "failing", `"`+name+`" does not exist`); strings.Contains(shown.Error, "TLS") {
+			t.Errorf("the error is %q", shown.Error)
+		}
+	}
+	w.Term()
+	mirror(db.url, "counter")
+	awaitStatus(t, g, "live", "")
+
+	db.query(`ALTER TABLE shardkeel.counter DROP COLUMN changed_at`)
+	g.Command("counter", "a", "add", `{"by":1}`).Want(t, 200)
+	awaitStatus(t, g, "failing", "so drop them")
+	db.query(`DROP TABLE shardkeel.counter`)
+	awaitStatus(t, g, "live", "")
+
+	conn, err := pgx.Connect(t.Context(), db.url)
+	must(t, err)
+	defer conn.Close(context.Background())
+	_, err = conn.Exec(t.Context(), `BEGIN; LOCK shardkeel.counter`)
+	must(t, err)
+	g.Command("counter", "a", "add", `{"by":1}`).Want(t, 200)
+	awaitStatus(t, g, "failing", "has locked one of its tables")
 }

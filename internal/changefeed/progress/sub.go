@@ -124,8 +124,8 @@ func (l *Log) Refused(s *Sub, position string, claimed record.Point) (snapshot b
 }
 
 // Failed notes why the consumer has not taken a part.
-func (l *Log) Failed(s *Sub, cause string) {
-	l.unsaved, s.Error = l.unsaved || s.Error != cause, cause
+func (l *Log) Failed(s *Sub, cause string, now int64) {
+	l.unsaved, s.Error, s.FailedAt = true, cause, now
 }
 
 // Lapse stops keeping changes for a subscription. A snapshot that runs goes on to its end, or writers could keep every one from ending.

@@ -50,9 +50,13 @@ func showConsumer(v *membership.View, name string, feeds map[*record.Space][]sto
 		shown.Error = fmt.Sprintf("none of its hosts takes the type %q; start one that does, or delete the consumer, which drops only such types", shown.Unhosted[0])
 	}
 	holds := map[string]bool{admin.ConsumerPaused: stored.Paused, admin.ConsumerLive: true}
+	failed := new(record.Subscription) // the last to do so, since the others may wait long for their next attempt
 	for _, typ := range shown.Types {
 		entry := v.Catalog[typ]
-		shown.Error = cmp.Or(shown.Error, whyNoFeed(typ, entry))
+		shown.Error = cmp.Or(shown.Error, v.WhyNoFeed(typ))
+		if places := v.Places(name, typ); len(places) > 1 {
+			shown.Error = fmt.Sprintf("its hosts write the type %q to different places, %q; it gets no batches of that until they agree", typ, places)
+		}
 		if entry == nil || entry.Space.Shape.IsLocal() {
 			shown.Behind++
 			continue
@@ -66,7 +70,9 @@ func showConsumer(v *membership.View, name string, feeds map[*record.Space][]sto
 				continue
 			}
 			s := &f.Subscriptions[at]
-			shown.Behind, shown.Error = shown.Behind+s.Behind(f.Head.Point), cmp.Or(shown.Error, s.Error)
+			if shown.Behind += s.Behind(f.Head.Point); s.Error != "" && s.FailedAt >= failed.FailedAt {
+				failed = s
+			}
 			if s.Keeps() {
 				shown.KeptBytes += f.Head.Bytes - s.Bytes
 			}
@@ -76,23 +82,13 @@ func showConsumer(v *membership.View, name string, feeds map[*record.Space][]sto
 			holds[admin.ConsumerLapsed] = holds[admin.ConsumerLapsed] || s.Lapsed
 		}
 	}
+	if shown.Error = cmp.Or(shown.Error, failed.Error); stored.Paused && holds[admin.ConsumerLapsed] {
+		shown.Error = cmp.Or(shown.Error, "it has lapsed, and gets a snapshot once it is resumed")
+	}
 	holds[admin.ConsumerFailing], holds[admin.ConsumerSnapshot] = shown.Error != "", shown.ShardsLive < shown.Shards
 	ranked := []string{admin.ConsumerPaused, admin.ConsumerLapsed, admin.ConsumerFailing, admin.ConsumerStarting, admin.ConsumerSnapshot, admin.ConsumerLive}
 	shown.Status = ranked[slices.IndexFunc(ranked, func(status string) bool { return holds[status] })]
 	return shown
-}
-
-// whyNoFeed is empty for a type whose changes can be delivered.
-func whyNoFeed(typ string, entry *membership.Entry) string {
-	switch {
-	case entry == nil:
-		return fmt.Sprintf("the cluster has no type %q; check the name, or start a worker that hosts it", typ)
-	case entry.Space.Shape.IsLocal():
-		return fmt.Sprintf("the type %q is a local region, which has no change feed", typ)
-	case len(entry.Hosts) == 0:
-		return fmt.Sprintf("no worker hosts the type %q, so nobody delivers its changes", typ)
-	}
-	return ""
 }
 
 // PauseConsumer stops a consumer's batches. Its changes are kept meanwhile, up to the retention.

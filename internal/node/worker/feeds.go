@@ -8,6 +8,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/changefeed"
 	"github.com/shardkeel/shardkeel/internal/membership"
 	"github.com/shardkeel/shardkeel/internal/process/memory"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -32,7 +33,21 @@ func (w *Worker) newFeeds(budgets memory.Budgets) *changefeed.Feeds {
 		Cadence: w.deps.Cadence.Feeds, Telemetry: w.Telemetry(), Log: w.log, Broken: w.deps.Broken,
 	})
 	w.Telemetry().ObserveFeeds(feeds.Stats)
+	w.Telemetry().ObserveFeeds(w.unfed)
 	return feeds
+}
+
+// unfed counts as one change each type of the worker's consumers for which no owner can say how far it is behind.
+func (w *Worker) unfed() (stats []telemetry.FeedStats) {
+	v := w.watcher.View()
+	for _, c := range w.spec.Consumers {
+		for _, typ := range c.Types {
+			if v == nil || v.WhyNoFeed(typ) != "" {
+				stats = append(stats, telemetry.FeedStats{Consumer: c.Name, Type: typ, Behind: 1})
+			}
+		}
+	}
+	return stats
 }
 
 // followConsumers tells the shards' feeds of each view, until ctx ends.

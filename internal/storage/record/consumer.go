@@ -62,9 +62,18 @@ func (m *Member) Takes(consumer, typ string) bool {
 
 // Unhosted lists the types of a consumer that no live member takes.
 func (v *View) Unhosted(consumer string) []string {
-	return slices.DeleteFunc(v.Consumers[consumer].Types(), func(typ string) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(v.Members)), func(m *Member) bool { return m.Live() && m.Takes(consumer, typ) })
-	})
+	return slices.DeleteFunc(v.Consumers[consumer].Types(), func(typ string) bool { return len(v.Places(consumer, typ)) > 0 })
+}
+
+// Places lists where the live members write that take a type for a consumer, each once and in order.
+func (v *View) Places(consumer, typ string) (places []string) {
+	for _, m := range v.Members {
+		if m.Live() && m.Takes(consumer, typ) {
+			places = append(places, m.Consumes(consumer).Place)
+		}
+	}
+	slices.Sort(places)
+	return slices.Compact(places)
 }
 
 // Without returns the consumer as it takes some types no more.

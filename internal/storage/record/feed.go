@@ -128,8 +128,9 @@ type Subscription struct {
 	Cursor   string `json:"cursor,omitempty"`
 	// Follows is the position that the consumer is thought to have.
 	Follows string `json:"follows,omitempty"`
-	// Error is why its last batch failed.
-	Error string `json:"error,omitempty"`
+	// Error is why its last batch failed. FailedAt is when one last did, in Unix milliseconds.
+	Error    string `json:"error,omitempty"`
+	FailedAt int64  `json:"failed_at,omitempty"`
 }
 
 // Keeps reports whether the changes after its Point are stored for it.

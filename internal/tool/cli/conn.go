@@ -131,7 +131,8 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 		f.advice = "Set SHARDKEEL_TOKEN or SHARDKEEL_TOKEN_FILE to a key with the scope for this."
 	case (p.Code == "unknown_type" || p.Code == "unknown_method") && aboutWorkflows.MatchString(req.URL.Path):
 		f.advice = `"shardkeel workflows" lists the workflows and their signals, and "shardkeel run" reaches their runs. Its start and status need a public workflow.`
-	case p.Code == "unknown_type" && (strings.Contains(req.URL.Path, "/v1/cluster/") || strings.Contains(req.URL.Path, "/v1/indexes/")):
+	case p.Code == "unknown_type" && (strings.Contains(req.URL.Path, "/v1/cluster/") || strings.Contains(req.URL.Path, "/v1/indexes/") ||
+		strings.Contains(req.URL.Path, "/_consumers/")):
 		f.advice = `"shardkeel types" lists the types and the singletons.`
 	case (p.Code == "unknown_type" || p.Code == "unknown_method" || p.Code == "method_not_allowed") && p.Step != nil:
 		f.advice = `"shardkeel types" lists the types, the singletons and their methods.`

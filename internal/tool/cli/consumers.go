@@ -82,7 +82,7 @@ func awaitConsumerCommand() *cobra.Command {
 			return err
 		}
 		return awaited{
-			noun: "delivery", advice: `"shardkeel consumers" shows how far behind it is, and why.`, ask: ask,
+			noun: "delivery of the entity's changes", advice: `"shardkeel consumers" shows how far behind it is, and why.`, ask: ask,
 			going: func(status string) bool { return status == string(client.CommandStagePending) },
 		}.await(ctx, c, raw, timeout)
 	})

@@ -26,6 +26,7 @@ const (
 	MaxChangeBytes = 8 << 20
 
 	servicePrefix = "consumer:"
+	maxPlaceBytes = 512
 )
 
 // Service is the name under which a consumer's routees are listed. No service can have it.
@@ -40,6 +41,8 @@ type Declaration struct {
 	Types []string `json:"types"`
 	// FromNow says that it starts with no snapshot.
 	FromNow bool `json:"from_now,omitempty"`
+	// Place names where this host writes.
+	Place string `json:"place,omitempty"`
 }
 
 // Check returns what is wrong with the declaration, or nil.
@@ -50,6 +53,9 @@ func (d Declaration) Check() error {
 	}
 	if !call.ValidName(d.Name) {
 		fault("its name must match %s", call.NamePattern)
+	}
+	if len(d.Place) > maxPlaceBytes {
+		fault("the name of the place where it writes has %d bytes, and the limit is %d", len(d.Place), maxPlaceBytes)
 	}
 	if len(d.Types) == 0 || len(d.Types) > MaxTypes {
 		fault("it has %d types; give it 1 to %d", len(d.Types), MaxTypes)

@@ -23,8 +23,8 @@ export function consumers(signal) {
   }
 
   const row = (c) => [
-    c.name, c.types.join(', '),
-    el('div', {}, el('div', { class: tones[c.status] ?? 'bad' }, c.status), quiet(c.error)),
+    el('div', { class: 'words' }, c.name), el('div', { class: 'words' }, c.types.join(', ')),
+    el('div', { class: 'words' }, el('div', { class: tones[c.status] ?? 'bad' }, c.status), quiet(c.error)),
     c.behind.toLocaleString(), kept(c.kept_bytes),
     el('span', { class: 'progress' }, el('progress', { max: c.shards, value: c.shards_live, 'aria-hidden': 'true' }), `${c.shards_live} of ${c.shards}`),
     c.hosts.length, actions(c),
