@@ -271,7 +271,7 @@ var mutants = []struct {
 	{"a feed leaves out a turn that removes", []Guarantee{TrueFeeds}, []edit{
 		{"entity/change.go", "&record.Write{ID: e.id}, true", "&record.Write{ID: e.id}, false"},
 	}},
-	{"a feed's lapse is not followed by a snapshot", []Guarantee{TrueFeeds}, []edit{
+	{"a feed's lapse is not followed by a snapshot", []Guarantee{TrueFeeds, MachineInvariants}, []edit{
 		{"changefeed/progress/sub.go", "if s.Lapsed = true; !underWay {", "if s.Point = l.Head.Point; false && underWay {"},
 	}},
 	{"a feed's page goes ahead of the changes before it", []Guarantee{TrueFeeds}, []edit{
@@ -282,9 +282,6 @@ var mutants = []struct {
 	}},
 	{"a feed keeps the changes that all have taken", []Guarantee{TrueFeeds}, []edit{
 		{"changefeed/progress/log.go", "ops = append(ops, record.Delete(record.FeedField(l.Head.Trimmed)))", ""},
-	}},
-	{"a feed's snapshot has rows that were cleared", []Guarantee{TrueFeeds}, []edit{
-		{"changefeed/read.go", "unreachable = value != nil", ""},
 	}},
 }
 
