@@ -35,7 +35,8 @@ func nameOf(typ, suffix string) string {
 
 func tablesOf(typ string) *tables {
 	t := &tables{typ: typ}
-	var words []string
+	// A snapshot would never drop a row of a shard that cannot exist.
+	words := []string{"{shard}", fmt.Sprintf("_shard integer NOT NULL CHECK (_shard >= 0 AND _shard < %d)", maxShards)}
 	for _, suffix := range []string{"", "$rows", "$events"} {
 		name := pgx.Identifier{schema, nameOf(typ, suffix)}.Sanitize()
 		t.names, words = append(t.names, name), append(words, "{type"+suffix+"}", name)
@@ -60,6 +61,9 @@ const (
 	createForget = `
 	CREATE FUNCTION shardkeel._forget_positions() RETURNS trigger LANGUAGE plpgsql AS
 	$$ BEGIN
+		IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+			RAISE 'the mirror could not undo this write to its table %; make it in READ COMMITTED', TG_TABLE_NAME;
+		END IF;
 		PERFORM pg_advisory_xact_lock(hashtext('shardkeel'), hashtext(left(split_part(TG_TABLE_NAME, '$', 1), 40)));
 		DELETE FROM shardkeel._positions WHERE TG_RELID = ANY (tables);
 		RETURN NULL;
@@ -74,16 +78,16 @@ var createTables = []string{
 	`
 	CREATE TABLE {type} (
 		id text CONSTRAINT {type$key} PRIMARY KEY, version text NOT NULL, state jsonb NOT NULL, changed_at timestamptz NOT NULL,
-		state_version integer NOT NULL, _shard integer NOT NULL, _snapshot text NOT NULL);
+		state_version integer NOT NULL, {shard}, _snapshot text NOT NULL);
 	CREATE INDEX {type$shard} ON {type} (_shard)`, `
 	CREATE TABLE {type$rows} (
 		id text, name text, key jsonb NOT NULL, value jsonb NOT NULL, changed_at timestamptz, expires_at timestamptz,
-		row_version integer NOT NULL, sort_key text COLLATE "C", _shard integer NOT NULL, _snapshot text NOT NULL,
+		row_version integer NOT NULL, sort_key text COLLATE "C", {shard}, _snapshot text NOT NULL,
 		CONSTRAINT {type$rows$key} PRIMARY KEY (id, name, sort_key));
 	CREATE INDEX {type$rows$shard} ON {type$rows} (_shard)`, `
 	CREATE TABLE {type$events} (
 		id text, number bigint, name text NOT NULL, data jsonb NOT NULL, emitted_at timestamptz,
-		event_id text NOT NULL, _shard integer NOT NULL, _snapshot text NOT NULL,
+		event_id text NOT NULL, {shard}, _snapshot text NOT NULL,
 		CONSTRAINT {type$events$key} PRIMARY KEY (id, number));
 	CREATE INDEX {type$events$shard} ON {type$events} (_shard)`,
 }

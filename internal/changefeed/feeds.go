@@ -6,7 +6,6 @@ package changefeed
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -45,6 +44,8 @@ type Deps struct {
 	// View returns the latest, or nil.
 	View    func() *record.View
 	Browser storage.Browser
+	// TryWrite is that of storage.Shards.
+	TryWrite func(context.Context, record.ShardKey) error
 	// Ask gives an encoded batch to a host of a consumer. With nearby that is this worker, if it is one.
 	Ask func(ctx context.Context, consumer, typ string, nearby bool, batch []byte) call.Reply
 	// Claim lays the claims of a batch's parts in all hosts of a consumer, and says for which shards that has failed, and why.
@@ -105,12 +106,9 @@ func New(deps Deps) *Feeds {
 func (f *Feeds) Run(ctx context.Context) {
 	defer f.end()
 	for n := 1; f.Cadence.Tend > 0 && pause.For(ctx, f.Cadence.Tend); n++ {
-		short := map[*space]bool{}
-		for _, s := range f.subscribed() {
-			if !short[s.space] && errors.Is(s.Journal.Refusal(""), storage.ErrNoMemory) {
-				short[s.space] = true
-				s.space.makeRoom()
-			}
+		shards := f.subscribed()
+		f.makeRoom(ctx, shards)
+		for _, s := range shards {
 			s.tend(n%tendsPerProbe == 0)
 		}
 	}
@@ -166,7 +164,7 @@ func (f *Feeds) termsOf(prefix string) *terms {
 		for _, typ := range c.Types() {
 			if known := v.Types[typ]; known != nil && known.Prefix == prefix {
 				t.List = append(t.List, progress.Want{
-					Consumer: name, Type: typ, Run: c.Run, FromNow: c.Starts[typ] == record.FromNow, Waits: c.Paused || !hosted(v, name, typ),
+					Consumer: name, Type: typ, Run: c.RunOf(typ), FromNow: c.StartsNow(v, typ), Waits: c.Paused || !hosted(v, name, typ),
 				})
 			}
 		}

@@ -211,6 +211,10 @@ func (l *lane) taken() {
 	l.shard.mu.Lock()
 	defer l.shard.mu.Unlock()
 	p := l.parcel
+	// The empty part before a snapshot says nothing of what has failed, which the snapshot may bring again.
+	if l.Phase != record.SnapshotDue {
+		l.failing, l.failures = false, 0
+	}
 	if !l.ended {
 		l.shard.log.Taken(l.Sub, p.Part)
 	}
@@ -220,7 +224,7 @@ func (l *lane) taken() {
 	if !p.Begins && p.Snapshot != "" {
 		l.resets = 0
 	}
-	l.failing, l.failures, l.probe, l.heldSince = false, 0, false, time.Time{}
+	l.probe, l.heldSince = false, time.Time{}
 	l.finish()
 }
 
@@ -228,7 +232,7 @@ func (l *lane) failed(cause string, alone bool) {
 	l.shard.mu.Lock()
 	defer l.shard.mu.Unlock()
 	if alone && l.failing {
-		l.failures++
+		l.failures = min(l.failures+1, maxFailures)
 	}
 	l.heldSince = time.Time{}
 	l.fail(cause)
@@ -279,7 +283,7 @@ func (l *lane) refused(position string) {
 	defer s.mu.Unlock()
 	defer l.finish()
 	due := l.Phase == record.SnapshotDue
-	l.scan, l.failing, l.failures, l.probe, l.heldSince = scan{}, false, 0, true, time.Time{}
+	l.scan, l.probe, l.heldSince = scan{}, true, time.Time{}
 	if l.ended || !s.log.Refused(l.Sub, position, claimed) || due {
 		return
 	}

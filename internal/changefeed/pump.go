@@ -24,6 +24,8 @@ const (
 	places = 8
 	// The pause after a failed retry doubles between these, with the failures of the lane that is next.
 	firstPause, longestPause = 50 * time.Millisecond, 5 * time.Second
+	// maxFailures reach the longest pause. Lanes that have so many take turns, and share that pause down to crowdedPause.
+	maxFailures, crowdedPause = 8, 250 * time.Millisecond
 	// fencePatience is how long a batch waits to learn that its claims are laid, and again that its fences stand.
 	fencePatience = 2 * time.Second
 	warnEvery     = time.Minute
@@ -176,9 +178,9 @@ func (w *way) idle(until time.Time) bool {
 func (w *way) backOff() {
 	for again := !w.failedAt.IsZero(); again; {
 		w.mu.Lock()
-		doublings := min(max(w.queue[0].failures-1, 0), 16)
+		doublings, waiting := max(w.queue[0].failures-1, 0), time.Duration(len(w.queue)+len(w.asking))
 		w.mu.Unlock()
-		until := w.failedAt.Add(min(firstPause<<doublings, longestPause))
+		until := w.failedAt.Add(min(firstPause<<doublings, max(longestPause/waiting, crowdedPause)))
 		again = time.Now().Before(until) && w.idle(until)
 	}
 }

@@ -2,9 +2,13 @@ package changefeed
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/shardkeel/shardkeel/internal/storage"
 )
 
 const (
@@ -19,10 +23,22 @@ type shortage struct {
 	until time.Time
 }
 
-// makeRoom halves what a space may keep. What is kept for consumers must not keep the writers out of Redis.
-func (sp *space) makeRoom() {
-	if kept := sp.kept.Load(); kept > leastRoom {
-		sp.shortage.Store(&shortage{max(kept/2, leastRoom), time.Now().Add(shortFor)})
+// makeRoom halves what each space may keep whose Redis is full, so that consumers do not keep the writers out.
+// It asks Redis, since those may all be in other workers.
+func (f *Feeds) makeRoom(ctx context.Context, shards []*Shard) {
+	ctx, cancel := context.WithTimeout(ctx, f.Cadence.Tend)
+	defer cancel()
+	largest, full := map[*space]*Shard{}, map[*space]bool{}
+	for _, s := range shards {
+		if was := largest[s.space]; was == nil || s.kept.Load() > was.kept.Load() {
+			largest[s.space] = s
+		}
+		full[s.space] = full[s.space] || errors.Is(s.Journal.Refusal(""), storage.ErrNoMemory)
+	}
+	for sp, s := range largest {
+		if kept := sp.kept.Load(); kept > leastRoom && (full[sp] || errors.Is(f.TryWrite(ctx, s.Journal.Shard()), storage.ErrNoMemory)) {
+			sp.shortage.Store(&shortage{max(kept/2, leastRoom), time.Now().Add(shortFor)})
+		}
 	}
 }
 

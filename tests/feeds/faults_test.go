@@ -226,27 +226,6 @@ func TestAnOperatorPausesResumesRestartsAndDeletes(t *testing.T) {
 	})
 }
 
-func TestATypeThatComesBackToAConsumerGetsASnapshot(t *testing.T) {
-	s := newSink()
-	shardkeeltest.Run(t, s.host(sk.FromNow()), func(t *testing.T, k *kit) {
-		k.Deploy(func(app *sk.App) {
-			s.hostAccounts(app)
-			sk.Consumer(app, "search", sk.Entity[string, account]("acount").OnChanges(s.take), sk.FromNow())
-		})
-		pay(t, k, "ann", 1)
-		if got := k.Consumer("search"); got.Behind == 0 || !strings.Contains(got.Error, `takes the type "account"`) {
-			t.Fatalf("it is %+v", got)
-		}
-		k.DeleteConsumer("search")
-		if got := k.Consumer("search"); got.Behind == 0 || !strings.Contains(got.Error, `no type "acount"`) {
-			t.Fatalf("it is %+v", got)
-		}
-		k.Deploy(s.host(sk.FromNow()))
-		s.saw(t, k, "ann snapshot =1 line 1:1 event 1:1")
-		is(t, k.Consumer("search"), shardkeeltest.Consumer{Status: "live"})
-	})
-}
-
 func TestACallerWaitsUntilAConsumerHasItsWrite(t *testing.T) {
 	s := newSink()
 	shardkeeltest.Run(t, s.host(), func(t *testing.T, k *kit) {
@@ -274,25 +253,6 @@ func TestACallerWaitsUntilAConsumerHasItsWrite(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
-}
-
-// The consumer is deleted and declared again while no worker hosts its type. Its database stays.
-func TestASinkWithPositionsIsNotLedPastChangesThatItNeverHad(t *testing.T) {
-	s := newSink()
-	idle := sk.Entity[string, account]("idle")
-	shardkeeltest.Run(t, s.host(sk.FromNow()), func(t *testing.T, k *kit) {
-		pay(t, k, "ann", 1)
-		k.Settle()
-		k.Deploy(s.hostAccounts)
-		pay(t, k, "ann", 1)
-		k.Deploy(func(app *sk.App) { app.Host(idle) })
-		k.DeleteConsumer("search")
-		k.Deploy(func(app *sk.App) { sk.Consumer(app, "search", sk.FromNow(), accounts.OnChanges(s.take)) })
-		k.Deploy(s.host(sk.FromNow()))
-		pay(t, k, "bob", 1)
-		k.Advance(time.Minute)
-		s.equals(t, k)
-	}, sk.Config{Shards: 1})
 }
 
 // The handler takes a second for a batch, and in each second the writers outrun the retention.

@@ -115,3 +115,65 @@ func TestShardsThatAlwaysFailDoNotHoldUpOneThatFailedOnce(t *testing.T) {
 		}
 	}, sk.Config{Shards: shards})
 }
+
+// Ann's change fails for an hour. Then Bob's, in another shard, begins to fail, and the cause of Ann's is mended.
+func TestAShardThatHasFailedForLongIsRetriedBesideOneThatBeginsToFail(t *testing.T) {
+	ann, bob := idIn(0, 2), idIn(1, 2)
+	s, bad := newSink(), map[string]bool{ann: true, bob: true}
+	s.fail = func(b *batch) error {
+		for c := range b.Changes() {
+			if bad[c.ID] {
+				return errAway
+			}
+		}
+		return nil
+	}
+	shardkeeltest.Run(t, s.host(sk.FromNow()), func(t *testing.T, k *kit) {
+		pay(t, k, ann, 1)
+		k.Advance(time.Hour)
+		pay(t, k, bob, 1)
+		k.Advance(time.Minute)
+		s.set(func() { bad[ann] = false })
+		began := time.Now()
+		is(t, accounts.AwaitConsumer(t.Context(), k.Cluster(), ann, "search"), nil)
+		if took := time.Since(began); took > 30*time.Second {
+			t.Errorf("a change that the consumer would take came again after %v", took)
+		}
+	}, sk.Config{Shards: 2})
+}
+
+// The handler runs out of time on one entity, and heeds its context. That entity's writes outrun the retention now and then.
+func TestAShardThatAlwaysTimesOutDoesNotHoldUpOthersAtEachLapse(t *testing.T) {
+	poison, sound := idIn(0, 2), idIn(1, 2)
+	s := newSink()
+	shardkeeltest.Run(t, func(app *sk.App) {
+		s.hostAccounts(app)
+		sk.Consumer(app, "search", sk.FromNow(), accounts.OnChanges(func(b *batch) error {
+			for c := range b.Changes() {
+				if c.ID == poison {
+					<-b.Context().Done()
+					return b.Context().Err()
+				}
+			}
+			return nil
+		}))
+	}, func(t *testing.T, k *kit) {
+		pay(t, k, poison, 1)
+		k.Advance(5 * time.Minute) // it is known to fail by now
+		var waited, longest time.Duration
+		began := time.Now()
+		for range 300 {
+			pay(t, k, poison, 1)
+			k.Advance(time.Second)
+			pay(t, k, sound, 1)
+			sent := time.Now()
+			is(t, accounts.AwaitConsumer(t.Context(), k.Cluster(), sound, "search"), nil)
+			waited, longest = waited+time.Since(sent), max(longest, time.Since(sent))
+		}
+		if longest > 10*time.Second {
+			t.Errorf("the sound shard has waited for %v of %v, and up to %v at a time", waited, time.Since(began), longest)
+		}
+		k.PauseConsumer("search")
+		k.Advance(time.Minute)
+	}, sk.Config{Shards: 2, FeedRetention: 8 << 10})
+}

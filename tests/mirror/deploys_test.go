@@ -26,9 +26,10 @@ type cell struct {
 }
 
 var (
-	cells   = sk.Entity[string, cell]("cell", sk.Shards(1))
-	setCell = sk.DefineCommand(cells, "set", sk.NoResult(func(_ *sk.Turn, c *cell, to cell) error { *c = to; return nil }))
-	others  = sk.Entity[otherID, cell]("other", sk.Shards(1))
+	cells    = sk.Entity[string, cell]("cell", sk.Shards(1))
+	setCell  = sk.DefineCommand(cells, "set", sk.NoResult(func(_ *sk.Turn, c *cell, to cell) error { *c = to; return nil }))
+	others   = sk.Entity[otherID, cell]("other", sk.Shards(1))
+	setOther = sk.DefineCommand(others, "set", sk.NoResult(func(_ *sk.Turn, c *cell, to cell) error { *c = to; return nil }))
 )
 
 func hostCells(app *sk.App) { app.Host(cells) }

@@ -32,9 +32,7 @@ func TestWritersGetWhatAFullRedisKeepsForAConsumerThatIsAway(t *testing.T) {
 		place(n).Want(t, 200)
 	}
 	awaitStatus(t, m.gateway, "failing", "connect")
-	used, err := strconv.Atoi(regexp.MustCompile(`used_memory:(\d+)`).FindStringSubmatch(redis.MustDo("INFO", "memory").(string))[1])
-	must(t, err)
-	redis.MustDo("CONFIG", "SET", "maxmemory", used-600<<10)
+	overfill(t, redis, 600<<10)
 	harness.Eventually(t, "a write", func(context.Context) error {
 		if r := place(0); r.Status != 200 {
 			return fmt.Errorf("it gets %v", r)
@@ -81,4 +79,34 @@ func TestASlowConsumerDoesNotKeepWritersOutOfAFullRedis(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+// A paused consumer has 10 MiB kept of a type that is now idle. Another worker's type, with no consumer, meets a full Redis.
+func TestAnotherWorkersWritersGetWhatAFullRedisKeeps(t *testing.T) {
+	t.Parallel()
+	redis := redistest.Real(t, redistest.NoAppendOnly())
+	app, _ := startApp(t, redis, func(app *sk.App) {
+		app.Host(cells)
+		sk.Consumer(app, "search", cells.OnChanges(func(*sk.Batch[string, cell]) error { return nil }))
+	})
+	startApp(t, redis, func(app *sk.App) { app.Host(others) })
+	g := harness.New(t, redis).Gateway()
+	awaitStatus(t, g, "live", "")
+	g.AdminAPI.Do("POST", "/v1/cluster/consumers/search/pause", "").Want(t, 202)
+	for n := range 100 {
+		set(t, app, "ann", cell{N: n, Pad: strings.Repeat("x", 100<<10)})
+	}
+	overfill(t, redis, 3<<20)
+	awaitStatus(t, g, "paused", "has lapsed")
+	harness.Eventually(t, "a write", func(ctx context.Context) error {
+		_, err := setOther.Call(ctx, app.Cluster(), "bob", cell{N: 1})
+		return err
+	})
+}
+
+// overfill gives Redis less memory than it uses.
+func overfill(t *testing.T, redis *redistest.Server, by int) {
+	used, err := strconv.Atoi(regexp.MustCompile(`used_memory:(\d+)`).FindStringSubmatch(redis.MustDo("INFO", "memory").(string))[1])
+	must(t, err)
+	redis.MustDo("CONFIG", "SET", "maxmemory", used-by)
 }

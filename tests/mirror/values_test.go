@@ -246,6 +246,16 @@ func TestAnInsertThatCommitsLateIsUndone(t *testing.T) {
 		must(t, err)
 	}
 	db.await(`SELECT id, state FROM shardkeel.shelf ORDER BY 1`, "ann|1")
+
+	// No snapshot could undo these.
+	for _, refused := range [][2]string{
+		{`INSERT INTO shardkeel.shelf VALUES ('bob', 'v', '1', now(), 1, -1, '')`, "check constraint"},
+		{`BEGIN ISOLATION LEVEL REPEATABLE READ; DELETE FROM shardkeel.shelf`, "READ COMMITTED"},
+	} {
+		if _, err = conn.Exec(t.Context(), refused[0]); err == nil || !strings.Contains(err.Error(), refused[1]) {
+			t.Errorf("%s gives %v", refused[0], err)
+		}
+	}
 }
 
 func TestTheErrorNamesThePresentCause(t *testing.T) {

@@ -63,7 +63,7 @@ func showConsumer(v *membership.View, name string, feeds map[*record.Space][]sto
 		}
 		for _, f := range feeds[entry.Space] {
 			at := slices.IndexFunc(f.Subscriptions, func(s record.Subscription) bool {
-				return s.Consumer == name && s.Type == typ && s.Run == stored.Run && s.Generation == entry.Space.Generation
+				return s.Consumer == name && s.Type == typ && s.Run == stored.RunOf(typ) && s.Generation == entry.Space.Generation
 			})
 			if shown.Shards++; at < 0 {
 				shown.Behind, holds[admin.ConsumerStarting] = shown.Behind+1, true

@@ -3,6 +3,7 @@ package record
 import (
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/shardkeel/shardkeel/internal/wire/feed"
 )
@@ -25,6 +26,8 @@ type Consumer struct {
 	// Starts is by the name of a type.
 	Starts map[string]Start `json:"types"`
 	Paused bool             `json:"paused,omitempty"`
+	// Returns counts how often a type has come back after it was dropped.
+	Returns map[string]int `json:"returns,omitempty"`
 
 	stored string
 }
@@ -32,6 +35,30 @@ type Consumer struct {
 // Types lists those that it takes, in order.
 func (c *Consumer) Types() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Starts)), func(typ string) bool { return c.Starts[typ] == Dropped })
+}
+
+// RunOf is new whenever the consumer starts again with a type, so that an owner sees that even if it has missed the drop.
+func (c *Consumer) RunOf(typ string) string {
+	if n := c.Returns[typ]; n > 0 {
+		return c.Run + "-" + strconv.Itoa(n)
+	}
+	return c.Run
+}
+
+// StartsNow reports whether it needs no snapshot of a type. It does if it has taken the same entities under another name.
+func (c *Consumer) StartsNow(v *View, typ string) bool {
+	prefixOf := func(name string) string {
+		if t := v.Types[name]; t != nil {
+			return t.Prefix
+		}
+		return v.Deleted[name]
+	}
+	for other := range c.Starts {
+		if other != typ && prefixOf(other) == prefixOf(typ) {
+			return false
+		}
+	}
+	return c.Starts[typ] == FromNow
 }
 
 // Restarted returns the consumer as it starts again from snapshots.
@@ -105,18 +132,22 @@ func (c *ViewChange) Subscribe(v *View, name string) {
 	} else if old == nil {
 		old = &Consumer{Run: NewID()}
 	}
+	to := *old
+	to.Starts, to.Returns = declared, map[string]int{}
+	maps.Copy(to.Returns, old.Returns)
 	for typ, start := range old.Starts {
 		switch {
 		case declared[typ] == "" && v.Types[typ] == nil:
 			declared[typ] = Dropped
 		case declared[typ] != "" && start == Dropped:
 			declared[typ] = FromSnapshot
+			to.Returns[typ]++
 		default:
 			declared[typ] = start
 		}
 	}
 	if !maps.Equal(declared, old.Starts) {
-		c.SetConsumer(name, Consumer{Run: old.Run, Starts: declared, Paused: old.Paused, stored: old.stored})
+		c.SetConsumer(name, to)
 	}
 }
 
