@@ -59,7 +59,7 @@ var mayImport = map[string]string{
 	"node/client":  "entity/dispatch membership process/certs process/config process/pause process/telemetry router shard storage storage/record storage/redis wire/admin wire/call wire/feed wire/flow wire/key wire/link wire/openapi wire/webhook",
 	"node/gateway": "http http/auth node/client process/certs process/config process/pause process/telemetry wire/call",
 	"node/remote":  ". entity entity/dispatch entity/index entity/table node/worker process/config process/pause process/telemetry router router/throttle storage storage/record storage/redis wire/call wire/feed wire/flow wire/key wire/webhook workflow workflow/run",
-	"node/worker":  "changefeed entity entity/dispatch entity/local entity/suspect membership node/client process/certs process/config process/guard process/memory process/pause process/telemetry router router/throttle shard storage storage/commit storage/record storage/redis tool/doctor wire/admin wire/call wire/flow wire/link wire/openapi workflow",
+	"node/worker":  "changefeed entity entity/dispatch entity/local entity/suspect membership node/client process/certs process/config process/guard process/memory process/pause process/telemetry router router/throttle shard storage storage/commit storage/record storage/redis tool/doctor wire/admin wire/call wire/feed wire/flow wire/link wire/openapi workflow",
 
 	"process/certs":     "",
 	"process/config":    "process/certs wire/call wire/codec",

@@ -315,7 +315,7 @@ func (a answer) wantProblem(status int, code, inDetail string) answer {
 }
 
 func (c fakeCluster) Consumers(context.Context) ([]admin.Consumer, *call.Error) {
-	return []admin.Consumer{{Name: "search", Types: []string{"counter"}, Status: admin.ConsumerLive, Hosts: []string{}}}, c.err
+	return []admin.Consumer{{Name: "search", Types: []string{"counter"}, Status: admin.ConsumerLive, Hosts: []string{}, Unhosted: []string{}}}, c.err
 }
 
 func (c fakeCluster) PauseConsumer(context.Context, string) *call.Error   { return c.err }

@@ -154,8 +154,8 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 
 	// A dialog tells of its closing a frame later, and only then does the page act.
 	b.await(`window.closings = 0, $('#confirm').addEventListener('close', () => closings++), true`)
-	// Past five links, Key and Drain. Enter alone cancels.
-	b.press(strings.Repeat(tab, 8) + enter)
+	// Past six links, Key and Drain. Enter alone cancels.
+	b.press(strings.Repeat(tab, 9) + enter)
 	b.sees("#confirm", "Down worker-0?")
 	b.photograph("confirm")
 	b.press(enter)
