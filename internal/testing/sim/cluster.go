@@ -73,7 +73,7 @@ type process struct {
 	code int
 	// silent says that its machine went with it, so its links were not reset. killed says that a job ended it.
 	silent, killed bool
-	// marked has the messages that it has run, or was about to, as suspects.
+	// marked has the messages that it has run, or was about to, as suspects. It is false once a run that ended has removed the mark.
 	marked map[string]bool
 	// pauses counts all so far. The others count the faults in force: cutOff
 	// from the store, deaf to the view and to the answers to its heartbeats, and its commits unheard of.

@@ -64,9 +64,9 @@ func (w *world) unlucky(m *record.Message) bool {
 	id, _, _ := strings.Cut(m.ID, ".") // a tick is marked by its timer's id
 	ended, killed := 0, 0
 	for _, p := range w.processes {
-		if p.marked[id] && p.dead() {
+		if stands, was := p.marked[id]; was && p.dead() {
 			ended++
-			if p.killed {
+			if p.killed && stands {
 				killed++
 			}
 		}

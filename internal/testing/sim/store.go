@@ -264,6 +264,11 @@ func (c *connection) MarkRuns(ctx context.Context, process string, steps []stora
 			if step.Verb == storage.BeginRun || step.Verb == storage.TryRun && others[i] == 0 {
 				c.marked[step.Message] = true
 			}
+			for _, p := range c.world.processes {
+				if step.Verb == storage.EndRun && p.marked[step.Message] {
+					p.marked[step.Message] = false
+				}
+			}
 		}
 		return others, err
 	})
