@@ -212,18 +212,14 @@ func (f *Feeds) leave(s *Shard) {
 	delete(s.space.shards, s)
 }
 
-// Stats sums the open shards by consumer and type.
-func (f *Feeds) Stats() []telemetry.FeedStats {
-	sums := map[route]telemetry.FeedStats{}
-	add := func(r route, behind, bytes int64) {
-		sums[r] = telemetry.FeedStats{Consumer: r.consumer, Type: r.typ, Behind: sums[r].Behind + behind, Bytes: sums[r].Bytes + bytes}
-	}
+// Stats has an entry for each subscription of each open shard.
+func (f *Feeds) Stats() (stats []telemetry.FeedStats) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, sp := range f.spaces {
 		for s := range sp.shards {
-			s.measure(add)
+			stats = append(stats, s.stats()...)
 		}
 	}
-	return slices.Collect(maps.Values(sums))
+	return stats
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/changefeed/progress"
+	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -152,10 +153,6 @@ func (r *receipt) Settled(o commit.Outcome) {
 	}
 }
 
-type waiterFunc func(commit.Outcome)
-
-func (f waiterFunc) Settled(o commit.Outcome) { f(o) }
-
 // Drain ends the deliveries, and stores the positions, so that the next owner repeats nothing.
 func (s *Shard) Drain(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, drainPatience)
@@ -181,7 +178,7 @@ func (s *Shard) Drain(ctx context.Context) {
 	}
 	saved := make(chan struct{})
 	s.mu.Lock()
-	saves := s.used.Load() && s.mayWrite() && s.commit(commit.Part{Forced: true}, true, waiterFunc(func(commit.Outcome) { close(saved) }))
+	saves := s.used.Load() && s.mayWrite() && s.commit(commit.Part{Forced: true}, true, commit.WaiterFunc(func(commit.Outcome) { close(saved) }))
 	s.mu.Unlock()
 	if saves {
 		wait(saved)
@@ -224,17 +221,18 @@ func (s *Shard) tend(probe bool) {
 	s.subscribe(false)
 }
 
-func (s *Shard) measure(add func(r route, behind, bytes int64)) {
+func (s *Shard) stats() (stats []telemetry.FeedStats) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.log == nil {
 		for _, w := range s.space.terms.Load().List {
-			add(route{w.Consumer, w.Type}, 1, 0)
+			stats = append(stats, telemetry.FeedStats{Consumer: w.Consumer, Type: w.Type, Behind: 1})
 		}
 	}
 	for _, l := range s.lanes {
-		add(l.pump.route, l.Behind(s.log.Durable), s.log.KeptFor(l.Sub))
+		stats = append(stats, telemetry.FeedStats{Consumer: l.Consumer, Type: l.Type, Behind: l.Behind(s.log.Durable), Bytes: s.log.KeptFor(l.Sub)})
 	}
+	return stats
 }
 
 // The functions below are called under the lock.
@@ -270,7 +268,7 @@ func (s *Shard) review() {
 	switch now, patience := time.Now(), s.feeds.Cadence.Save; {
 	case s.saving || s.stopped || !s.log.Unsaved() || !s.mayWrite():
 	case s.log.Urgent() || patience == 0 || !s.saveBy.IsZero() && !now.Before(s.saveBy):
-		s.saving = s.commit(commit.Part{Forced: true}, true, waiterFunc(s.saved))
+		s.saving = s.commit(commit.Part{Forced: true}, true, commit.WaiterFunc(s.saved))
 	case s.saveBy.IsZero():
 		if s.saveBy = now.Add(patience); s.timer == nil {
 			s.timer = time.AfterFunc(patience, s.ring)

@@ -281,7 +281,7 @@ func (s *Shard) release(e *entity, change Change, done func(*call.Error)) *call.
 	st.fed.Transaction = e.hold.intent.Attempt
 	st.Ops = slices.Concat(st.Ops, s.unhand(e), s.takeSpent())
 	after := st.aftermath()
-	handed := s.hand(e, &st, waiterFunc(func(o commit.Outcome) {
+	handed := s.hand(e, &st, commit.WaiterFunc(func(o commit.Outcome) {
 		s.publish(after, o)
 		s.settled(e, o)
 		if o == commit.Applied {

@@ -134,7 +134,7 @@ func receive[T any](ctx context.Context, c <-chan T) (value T, _ *call.Error) {
 func (s *Shard) commitEdit(edit outbox.Edit) {
 	if len(edit.Ops) > 0 {
 		st := &staged{Edit: edit}
-		s.hand(nil, st, waiterFunc(func(o commit.Outcome) { s.publish(st.aftermath(), o) }))
+		s.hand(nil, st, commit.WaiterFunc(func(o commit.Outcome) { s.publish(st.aftermath(), o) }))
 	}
 }
 

@@ -205,7 +205,7 @@ func (s *Shard) flushSpent(ctx context.Context) {
 	outcome := make(chan commit.Outcome, 1)
 	s.mu.Lock()
 	st := &staged{Edit: outbox.Edit{Ops: s.takeSpent()}}
-	handed := len(st.Ops) > 0 && s.hand(nil, st, waiterFunc(func(o commit.Outcome) { outcome <- o }))
+	handed := len(st.Ops) > 0 && s.hand(nil, st, commit.WaiterFunc(func(o commit.Outcome) { outcome <- o }))
 	s.mu.Unlock()
 	if handed {
 		_, _ = receive(ctx, outcome) // if it fails, the next owner removes them

@@ -208,15 +208,11 @@ func (s *Shard) hand(e *entity, st *staged, w commit.Waiter) bool {
 	return true
 }
 
-type waiterFunc func(commit.Outcome)
-
-func (f waiterFunc) Settled(o commit.Outcome) { f(o) }
-
 // commitAlone applies and commits a change that has no caller to answer. The caller holds the lock.
 func (s *Shard) commitAlone(e *entity, change Change, needs demand) {
 	st := s.apply(e, change)
 	st.grows = needs == growth
-	s.hand(e, &st, waiterFunc(func(o commit.Outcome) {
+	s.hand(e, &st, commit.WaiterFunc(func(o commit.Outcome) {
 		s.publish(st.aftermath(), o)
 		s.settled(e, o)
 	}))

@@ -39,7 +39,7 @@ func (s *Shard) commitOps(ctx context.Context, ops []record.Op) bool {
 	s.mu.Lock()
 	st := new(staged)
 	st.Ops = ops
-	handed := s.serving.Err() == nil && s.hand(nil, st, waiterFunc(func(o commit.Outcome) { outcome <- o }))
+	handed := s.serving.Err() == nil && s.hand(nil, st, commit.WaiterFunc(func(o commit.Outcome) { outcome <- o }))
 	s.mu.Unlock()
 	if !handed {
 		return false

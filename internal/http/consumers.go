@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"strconv"
 
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -50,9 +49,7 @@ func awaitConsumer(x *exchange) *call.Error {
 	if err != nil {
 		return err
 	}
-	if seconds > 0 {
-		x.w.Header().Set("Preference-Applied", "wait="+strconv.Itoa(seconds))
-	}
+	x.confirmWait(seconds)
 	x.writeValue(http.StatusOK, jsonType, commandStatus{Status: status})
 	return nil
 }

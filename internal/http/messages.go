@@ -79,11 +79,16 @@ func showCommand(x *exchange) *call.Error {
 	if cause := progress.Problem; cause != nil {
 		shown.Problem = new(cause.Err().Problem(x.span.Context().TraceID()))
 	}
+	x.confirmWait(seconds)
+	x.writeValue(http.StatusOK, jsonType, shown)
+	return nil
+}
+
+// confirmWait tells the caller of the seconds that waitUntil has allowed, if any.
+func (x *exchange) confirmWait(seconds int) {
 	if seconds > 0 {
 		x.w.Header().Set("Preference-Applied", "wait="+strconv.Itoa(seconds))
 	}
-	x.writeValue(http.StatusOK, jsonType, shown)
-	return nil
 }
 
 // waitUntil allows for the wait that the request prefers, and returns its seconds and its end. That is no later than the caller's token's.

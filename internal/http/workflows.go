@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/http/watch"
@@ -147,9 +146,7 @@ func (x *exchange) mayView(method string) bool {
 
 func (x *exchange) writeRun(run call.Progress, waited int) *call.Error {
 	status, h := http.StatusOK, x.w.Header()
-	if waited > 0 {
-		h.Set("Preference-Applied", "wait="+strconv.Itoa(waited))
-	}
+	x.confirmWait(waited)
 	if x.acted && (waited == 0 || flow.Going(run.Status)) {
 		status = http.StatusAccepted
 		segment, query := idpath.Place(x.id)

@@ -3,7 +3,6 @@ package router
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -81,16 +80,15 @@ func (r *Receptionist) ClaimShards(ctx context.Context, consumer, typ string, b 
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	held = map[int32]string{}
-	service, input, members := feed.Service(consumer), feed.Encode(b), r.watcher.View().Members
+	service, input := feed.Service(consumer), feed.Encode(b)
 	var mu sync.Mutex
 	var asks sync.WaitGroup
-	for _, uid := range slices.Sorted(maps.Keys(members)) {
-		m := members[uid]
-		if !m.Live() || m.Is(record.Joining) || m.Unreachable || !m.Takes(consumer, typ) {
+	for _, m := range r.watcher.View().Live() {
+		if m.Is(record.Joining) || m.Unreachable || !m.Takes(consumer, typ) {
 			continue
 		}
 		asks.Go(func() {
-			reply := r.CallMember(ctx, uid, &call.Envelope{Prefix: service, Request: call.Request{
+			reply := r.CallMember(ctx, m.UID, &call.Envelope{Prefix: service, Request: call.Request{
 				Type: service, Method: typ, Kind: call.Ask, Input: input, Deadline: time.Now().Add(patience),
 			}})
 			var answer feed.Answer

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/process/guard"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -19,8 +17,8 @@ import (
 )
 
 const (
-	// ConsumerRoutees is how many of one consumer's batches a worker handles at once.
-	ConsumerRoutees = 8
+	// consumerRoutees is how many of one consumer's batches a worker handles at once.
+	consumerRoutees = 8
 	consumerMailbox = 64
 )
 
@@ -50,12 +48,7 @@ func (g *Registry) StartConsumer(c Consumer) error {
 	if len(dispatcher) > maxDispatcherName {
 		dispatcher = fmt.Sprintf("%.47s-%016x", dispatcher, keyHash(c.Name))
 	}
-	_, err := g.NewPool(PoolSpec{
-		Service: s, Size: ConsumerRoutees, Prefix: c.Name, MailboxSize: consumerMailbox, Route: Route{Strategy: call.RoundRobin},
-		Dispatch: dispatch.Spec{Name: dispatcher, Concurrency: ConsumerRoutees, Queue: 2 * ConsumerRoutees},
-		Factory:  func(int) (any, error) { return nil, nil },
-	})
-	if err != nil {
+	if _, err := g.NewPool(statelessPool(s, c.Name, dispatcher, consumerRoutees, consumerMailbox)); err != nil {
 		return fmt.Errorf("start consumer %q: %w", c.Name, err)
 	}
 	return nil
@@ -108,7 +101,7 @@ func (r *Receptionist) AskConsumer(ctx context.Context, consumer, typ string, ne
 	env := call.Envelope{Prefix: service, Request: call.Request{
 		Type: service, Method: typ, Kind: call.Ask, AnyRoutee: true, Input: batch, Deadline: time.Now().Add(timeout + margin),
 	}}
-	reply := r.send(ctx, &refs[rand.IntN(len(refs))], env)
+	reply := r.send(ctx, pick(call.Random, refs, nil, ""), env)
 	if reply.Err != nil && reply.Err.Code == call.CodeOutcomeUnknown {
 		reply.Err = call.Errorf(call.CodeOutcomeUnknown, "it has not answered a batch within %v, or its worker has gone", timeout-lastWords)
 	}

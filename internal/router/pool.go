@@ -228,3 +228,12 @@ func (g *Registry) AddStats(s *admin.Stats) {
 	})
 	s.Routers.Pools, s.Routers.PoolsCreated, s.Routers.Routees = int64(len(s.Pools)), g.created, int64(g.routees)
 }
+
+// statelessPool describes routees that take messages in turn, and all run at once on a dispatcher of their own.
+func statelessPool(s *Service, prefix, dispatcher string, size, mailbox int) PoolSpec {
+	return PoolSpec{
+		Service: s, Size: size, Prefix: prefix, MailboxSize: mailbox, Route: Route{Strategy: call.RoundRobin},
+		Dispatch: dispatch.Spec{Name: dispatcher, Concurrency: size, Queue: 2 * size},
+		Factory:  func(int) (any, error) { return nil, nil },
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/webhook"
@@ -44,15 +43,11 @@ func WebhookPool(name string, limits webhook.Limits, handler WebhookHandler) Poo
 		return command.Encode(), nil
 	}
 	dispatcher := "webhook-" + name
-	return PoolSpec{
-		Service: &Service{
-			Service:  record.Service{Name: webhook.Service(name), Strategy: call.RoundRobin, Methods: []string{webhook.Method}, Webhook: limits},
-			Handlers: map[string]Handler{webhook.Method: {Run: run}},
-		},
-		Size: webhookRoutees, Prefix: name, MailboxSize: webhookMailbox, Route: Route{Strategy: call.RoundRobin},
-		Dispatch: dispatch.Spec{Name: dispatcher[:min(len(dispatcher), maxDispatcherName)], Concurrency: webhookRoutees, Queue: 2 * webhookRoutees},
-		Factory:  func(int) (any, error) { return nil, nil },
+	s := &Service{
+		Service:  record.Service{Name: webhook.Service(name), Strategy: call.RoundRobin, Methods: []string{webhook.Method}, Webhook: limits},
+		Handlers: map[string]Handler{webhook.Method: {Run: run}},
 	}
+	return statelessPool(s, name, dispatcher[:min(len(dispatcher), maxDispatcherName)], webhookRoutees, webhookMailbox)
 }
 
 // StartWebhook registers the routees of a WebhookPool.

@@ -2,7 +2,6 @@ package storage
 
 import (
 	"context"
-	"slices"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
@@ -18,19 +17,10 @@ type Feed struct {
 
 // Feeds reads those of a space's shards.
 func Feeds(ctx context.Context, s Peeker, space *record.Space) (feeds []Feed, _ error) {
-	looks := make([]Look, len(space.Shards))
-	for i := range looks {
-		looks[i] = Look{Shard: s.ShardKey(space.Prefix, i), Gets: [][]string{record.FeedFields()}}
+	found, err := peekAll(ctx, s, space, Look{Gets: [][]string{record.FeedFields()}}, feedsAtOnce)
+	for _, reads := range found {
+		head, subscriptions, _ := record.DecodeFeed(reads.Got[0].Values) // its owner starts a damaged one anew
+		feeds = append(feeds, Feed{head, subscriptions})
 	}
-	for some := range slices.Chunk(looks, feedsAtOnce) {
-		reads, err := s.Peek(ctx, some)
-		if err != nil {
-			return nil, err
-		}
-		for _, r := range reads {
-			head, subscriptions, _ := record.DecodeFeed(r.Got[0].Values) // its owner starts a damaged one anew
-			feeds = append(feeds, Feed{head, subscriptions})
-		}
-	}
-	return feeds, nil
+	return feeds, err
 }

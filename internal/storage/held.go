@@ -15,22 +15,30 @@ type Peeker interface {
 	Peek(ctx context.Context, looks []Look) ([]Reads, error)
 }
 
-// rangeAll reads one range in each shard of a space.
-func rangeAll(ctx context.Context, s Peeker, space *record.Space, r Range) (all []Ranged, _ error) {
+// peekAll takes the same look into each shard of a space, at so many in one request.
+func peekAll(ctx context.Context, s Peeker, space *record.Space, look Look, atOnce int) (all []Reads, _ error) {
 	looks := make([]Look, len(space.Shards))
 	for n := range looks {
-		looks[n] = Look{Shard: s.ShardKey(space.Prefix, n), Ranges: []Range{r}}
+		look.Shard = s.ShardKey(space.Prefix, n)
+		looks[n] = look
 	}
-	for some := range slices.Chunk(looks, 1024) {
+	for some := range slices.Chunk(looks, atOnce) {
 		found, err := s.Peek(ctx, some)
 		if err != nil {
 			return nil, err
 		}
-		for _, reads := range found {
-			all = append(all, reads.Ranged[0])
-		}
+		all = append(all, found...)
 	}
 	return all, nil
+}
+
+// rangeAll reads one range in each shard of a space.
+func rangeAll(ctx context.Context, s Peeker, space *record.Space, r Range) (all []Ranged, _ error) {
+	found, err := peekAll(ctx, s, space, Look{Ranges: []Range{r}}, 1024)
+	for _, reads := range found {
+		all = append(all, reads.Ranged[0])
+	}
+	return all, err
 }
 
 // Unsettled counts a space's intents and decisions. Entities of other types may depend on each.

@@ -133,12 +133,7 @@ func (l *Log) tail() record.Point {
 func (l *Log) Kept() int64 { return l.Head.Bytes - l.tail().Bytes }
 
 // KeptFor is the bytes of those that one has yet to take.
-func (l *Log) KeptFor(s *Sub) int64 {
-	if !s.Keeps() {
-		return 0
-	}
-	return l.Head.Bytes - s.Bytes
-}
+func (l *Log) KeptFor(s *Sub) int64 { return s.Kept(l.Head.Point) }
 
 // Unsaved reports whether a commit of its own would store or remove anything.
 func (l *Log) Unsaved() bool { return l.unsaved || l.Head.Trimmed < l.tail().N }

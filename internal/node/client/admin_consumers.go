@@ -73,9 +73,7 @@ func showConsumer(v *membership.View, name string, feeds map[*record.Space][]sto
 			if shown.Behind += s.Behind(f.Head.Point); s.Error != "" && s.FailedAt >= failed.FailedAt {
 				failed = s
 			}
-			if s.Keeps() {
-				shown.KeptBytes += f.Head.Bytes - s.Bytes
-			}
+			shown.KeptBytes += s.Kept(f.Head.Point)
 			if s.Phase == record.Following {
 				shown.ShardsLive++
 			}

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 )
 
-// FeedStats is how far one consumer is behind in a worker's shards of one type.
+// FeedStats is how far one consumer is behind in some shards of one type. Those of one consumer and type are summed.
 type FeedStats struct {
 	Consumer, Type string
 	Behind, Bytes  int64

@@ -29,6 +29,12 @@ const (
 // Waiter is told a turn's outcome, once. It must not block.
 type Waiter interface{ Settled(Outcome) }
 
+// WaiterFunc is a function as a Waiter.
+type WaiterFunc func(Outcome)
+
+// Settled calls f.
+func (f WaiterFunc) Settled(o Outcome) { f(o) }
+
 // The reasons for which a Journal takes no more turns.
 var (
 	ErrClosed  = errors.New("the shard is no longer owned")

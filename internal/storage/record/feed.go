@@ -136,6 +136,14 @@ type Subscription struct {
 // Keeps reports whether the changes after its Point are stored for it.
 func (s *Subscription) Keeps() bool { return s.Phase != SnapshotDue && !s.Lapsed }
 
+// Kept is the bytes that are stored for it, up to a head.
+func (s *Subscription) Kept(head Point) int64 {
+	if !s.Keeps() {
+		return 0
+	}
+	return head.Bytes - s.Bytes
+}
+
 // Behind counts the changes up to a head that the consumer has not taken. A snapshot that has not ended counts as one more.
 func (s *Subscription) Behind(head Point) int64 {
 	behind := int64(head.N - min(s.N, head.N))

@@ -50,7 +50,7 @@ func (c *conn) status(ctx context.Context, args []string, prefer *string) (*http
 
 func awaitCommand(ctx context.Context, c *conn, args []string, timeout time.Duration) error {
 	if timeout < 0 {
-		return usage(errors.New("--timeout is negative"), "Give a duration, such as 90s, or 0 for no limit.")
+		return errNegativeTimeout
 	}
 	raw, err := read[json.RawMessage](c.status(ctx, args, nil)) //nolint:bodyclose // read closes it
 	if err != nil {

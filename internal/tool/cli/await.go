@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -19,7 +20,9 @@ const (
 	pauseBetweenWaits = 250 * time.Millisecond
 )
 
-// awaited is an async command or a run, whose end is waited for.
+var errNegativeTimeout = usage(errors.New("--timeout is negative"), "Give a duration, such as 90s, or 0 for no limit.")
+
+// awaited is an async command, a run or a delivery to a consumer, whose end is waited for.
 type awaited struct {
 	// advice is for one that has not ended in time.
 	noun, advice string

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -53,13 +52,7 @@ func consumersCommand() *cobra.Command {
 }
 
 func consumerCommand(name, short string, do operation) *cobra.Command {
-	cmd := command(name+" CONSUMER", short, cobra.MatchAll(cobra.ExactArgs(1), notEmpty), func(ctx context.Context, c *conn, args []string) error {
-		if _, err := read[json.RawMessage](do(c.admin, ctx, args[0])); err != nil { //nolint:bodyclose // read closes it
-			return err
-		}
-		c.show(map[string]string{"action": name, "consumer": args[0]}, []any{"Accepted: " + name + " " + args[0]})
-		return nil
-	})
+	cmd := operationCommand(name, "consumer", short, do)
 	cmd.ValidArgsFunction = complete(consumerNames)
 	return cmd
 }
@@ -69,7 +62,7 @@ func awaitConsumerCommand() *cobra.Command {
 	const short = "Wait until a consumer has all that an entity has committed"
 	cmd := command("wait CONSUMER {TYPE ID | SINGLETON}", short, cobra.MatchAll(cobra.RangeArgs(2, 3), notEmpty), func(ctx context.Context, c *conn, args []string) error {
 		if timeout < 0 {
-			return usage(errors.New("--timeout is negative"), "Give a duration, such as 90s, or 0 for no limit.")
+			return errNegativeTimeout
 		}
 		ask := func(ctx context.Context, prefer *string) (*http.Response, error) {
 			if len(args) == 2 {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -15,8 +14,8 @@ func deadLettersCommand() *cobra.Command {
 	cmd := listDeadLetters("dead-letters", "List, retry or discard the timers and sends that were given up")
 	cmd.AddCommand(
 		listDeadLetters("list", "List dead letters, newest first"),
-		deadLetterCommand("retry", "Deliver a dead letter again", (*admin.Client).RetryDeadLetter),
-		deadLetterCommand("discard", "Delete a dead letter", (*admin.Client).DiscardDeadLetter))
+		operationCommand("retry", "id", "Deliver a dead letter again", (*admin.Client).RetryDeadLetter),
+		operationCommand("discard", "id", "Delete a dead letter", (*admin.Client).DiscardDeadLetter))
 	return cmd
 }
 
@@ -49,14 +48,4 @@ func listDeadLetters(use, short string) *cobra.Command {
 	cmd.Flags().StringVar(&typ, "type", "", "only the dead letters of this type")
 	cmd.Flags().UintVar(&limit, "limit", 100, "the most to list; 0 for all")
 	return cmd
-}
-
-func deadLetterCommand(name, short string, do operation) *cobra.Command {
-	return command(name+" ID", short, cobra.MatchAll(cobra.ExactArgs(1), notEmpty), func(ctx context.Context, c *conn, args []string) error {
-		if _, err := read[json.RawMessage](do(c.admin, ctx, args[0])); err != nil { //nolint:bodyclose // read closes it
-			return err
-		}
-		c.show(map[string]string{"action": name, "id": args[0]}, []any{"Accepted: " + name + " " + args[0]})
-		return nil
-	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -36,9 +35,6 @@ func memberCommands() []*cobra.Command {
 		memberCommand("down", "Remove a worker from the cluster at once", (*admin.Client).DownMember),
 	}
 }
-
-// operation is an admin request about one thing.
-type operation func(*admin.Client, context.Context, string, ...admin.RequestEditorFn) (*http.Response, error)
 
 func memberCommand(name, short string, do operation) *cobra.Command {
 	cmd := command(name+" MEMBER", short, cobra.MatchAll(cobra.ExactArgs(1), notEmpty), func(ctx context.Context, c *conn, args []string) error {
