@@ -249,6 +249,7 @@ components:
         name: {$ref: "#/components/schemas/Name"}
         types: {type: array, minItems: 1, maxItems: 256, uniqueItems: true, items: {$ref: "#/components/schemas/Name"}}
         from_now: {type: boolean, description: It starts with no snapshot.}
+        place: {type: string, maxLength: 512, description: "Names its store. While two hosts of a type name different ones, neither gets a batch."}
         timeout_ms: {type: integer, minimum: 1, maximum: 3600000, default: 30000}
     Batch:
       type: object

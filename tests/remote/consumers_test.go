@@ -27,7 +27,7 @@ func TestARemoteConsumerIsFedAndSteered(t *testing.T) {
 	}
 	url := scripted(t, func() (manifest string) {
 		set(func() {
-			manifest = map[bool]string{true: `,"consumers":[{"name":"search","types":["acct","sequence"]}]`}[hosted]
+			manifest = map[bool]string{true: `,"consumers":[{"name":"search","types":["acct","sequence"],"place":"index-1"}]`}[hosted]
 		})
 		return `{"protocol":1,"types":[{"name":"acct","deletable":true,"events":["paid"],"tables":[{"name":"lines","key":"integer"}],
 			"methods":{"do":{"kind":"command","public":true}}}]` + manifest + `}`
