@@ -81,6 +81,15 @@ components:
       required: true
       schema:
         type: string
+    TopLimit:
+      description: The most entities to name.
+      in: query
+      name: limit
+      schema:
+        default: 20
+        maximum: 100
+        minimum: 1
+        type: integer
     Type:
       description: The name of an entity type, which matches `[a-z][a-z0-9_-]{0,63}`.
       in: path
@@ -683,6 +692,41 @@ components:
       required:
         - held
         - total
+      type: object
+    HotEntity:
+      additionalProperties: true
+      properties:
+        calls_per_second:
+          description: The mean over the last 5 to 6 seconds.
+          format: double
+          minimum: 0
+          type: number
+        id:
+          description: Empty for a singleton.
+          type: string
+        type:
+          type: string
+      required:
+        - calls_per_second
+        - id
+        - type
+      type: object
+    HotList:
+      additionalProperties: true
+      properties:
+        entities:
+          description: The busiest come first.
+          items:
+            $ref: '#/components/schemas/HotEntity'
+          type: array
+        unanswered:
+          description: The UIDs of the live workers that did not answer in time, and whose entities are missing.
+          items:
+            type: string
+          type: array
+      required:
+        - entities
+        - unanswered
       type: object
     Index:
       additionalProperties: true
@@ -2140,6 +2184,32 @@ paths:
       summary: List the entities that transactions hold
       tags:
         - data
+  /v1/cluster/hot:
+    get:
+      description: Each live worker is asked for what it has counted. Redis is not read.
+      operationId: listHot
+      parameters:
+        - $ref: '#/components/parameters/TopLimit'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/HotList'
+          description: The entities that were called most in the last few seconds.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the hottest entities
+      tags:
+        - cluster
   /v1/cluster/indexes:
     get:
       description: Every shard of each index is read in Redis.

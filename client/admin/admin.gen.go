@@ -531,6 +531,25 @@ type HeldList struct {
 	Total int `json:"total"`
 }
 
+// HotEntity defines model for HotEntity.
+type HotEntity struct {
+	// CallsPerSecond The mean over the last 5 to 6 seconds.
+	CallsPerSecond float64 `json:"calls_per_second"`
+
+	// ID Empty for a singleton.
+	ID   string `json:"id"`
+	Type string `json:"type"`
+}
+
+// HotList defines model for HotList.
+type HotList struct {
+	// Entities The busiest come first.
+	Entities []HotEntity `json:"entities"`
+
+	// Unanswered The UIDs of the live workers that did not answer in time, and whose entities are missing.
+	Unanswered []string `json:"unanswered"`
+}
+
 // Index One version of an index, and how far its build has come.
 type Index struct {
 	// Entries How many it has so far.
@@ -1133,6 +1152,9 @@ type RowOrdering = RowOrder
 // TableName defines model for TableName.
 type TableName = string
 
+// TopLimit defines model for TopLimit.
+type TopLimit = int
+
 // Type defines model for Type.
 type Type = string
 
@@ -1197,6 +1219,12 @@ type ListHeldParams struct {
 
 	// Type Only those of this type or singleton.
 	Type *string `form:"type,omitempty" json:"type,omitempty"`
+}
+
+// ListHotParams defines parameters for ListHot.
+type ListHotParams struct {
+	// Limit The most entities to name.
+	Limit *TopLimit `form:"limit,omitempty" json:"limit,omitempty"`
 }
 
 // ListIndexesParams defines parameters for ListIndexes.
@@ -1487,6 +1515,13 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/cluster/held (the `ListHeld` operationId).
 	ListHeld(ctx context.Context, params *ListHeldParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// ListHot List the hottest entities
+	//
+	// Each live worker is asked for what it has counted. Redis is not read.
+	//
+	// Corresponds with GET /v1/cluster/hot (the `ListHot` operationId).
+	ListHot(ctx context.Context, params *ListHotParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListIndexes List the indexes and their builds
 	//
@@ -1925,6 +1960,23 @@ func (c *Client) ListDispatchers(ctx context.Context, reqEditors ...RequestEdito
 // Corresponds with GET /v1/cluster/held (the `ListHeld` operationId).
 func (c *Client) ListHeld(ctx context.Context, params *ListHeldParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewListHeldRequest(c.Server, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
+// ListHot List the hottest entities
+//
+// Each live worker is asked for what it has counted. Redis is not read.
+//
+// Corresponds with GET /v1/cluster/hot (the `ListHot` operationId).
+func (c *Client) ListHot(ctx context.Context, params *ListHotParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewListHotRequest(c.Server, params)
 	if err != nil {
 		return nil, err
 	}
@@ -2934,6 +2986,60 @@ func NewListHeldRequest(server string, params *ListHeldParams) (*http.Request, e
 		if params.Type != nil {
 
 			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "type", *params.Type, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewListHotRequest constructs an http.Request for the ListHot method
+func NewListHotRequest(server string, params *ListHotParams) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/cluster/hot"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Limit != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
 				return nil, err
 			} else {
 				for _, qp := range strings.Split(queryFrag, "&") {
@@ -4571,6 +4677,15 @@ type ClientWithResponsesInterface interface {
 	// Corresponds with GET /v1/cluster/held (the `ListHeld` operationId).
 	ListHeldWithResponse(ctx context.Context, params *ListHeldParams, reqEditors ...RequestEditorFn) (*ListHeldResponse, error)
 
+	// ListHotWithResponse List the hottest entities
+	//
+	// Each live worker is asked for what it has counted. Redis is not read.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/cluster/hot (the `ListHot` operationId).
+	ListHotWithResponse(ctx context.Context, params *ListHotParams, reqEditors ...RequestEditorFn) (*ListHotResponse, error)
+
 	// ListIndexesWithResponse List the indexes and their builds
 	//
 	// Every shard of each index is read in Redis.
@@ -6116,6 +6231,96 @@ func (r ListHeldResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r ListHeldResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// ListHotResponse401Headers the declared response headers of an HTTP 401 response for ListHot
+type ListHotResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// ListHotResponse503Headers the declared response headers of an HTTP 503 response for ListHot
+type ListHotResponse503Headers struct {
+	RetryAfter int
+}
+
+type ListHotResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *HotList
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *ListHotResponse401Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *ListHotResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r ListHotResponse) GetJSON200() *HotList {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r ListHotResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r ListHotResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r ListHotResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r ListHotResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r ListHotResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetBody returns the raw response body bytes
+func (r ListHotResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r ListHotResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r ListHotResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r ListHotResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -9171,6 +9376,21 @@ func (c *ClientWithResponses) ListHeldWithResponse(ctx context.Context, params *
 	return ParseListHeldResponse(rsp)
 }
 
+// ListHotWithResponse List the hottest entities
+//
+// Each live worker is asked for what it has counted. Redis is not read.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/cluster/hot (the `ListHot` operationId).
+func (c *ClientWithResponses) ListHotWithResponse(ctx context.Context, params *ListHotParams, reqEditors ...RequestEditorFn) (*ListHotResponse, error) {
+	rsp, err := c.ListHot(ctx, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseListHotResponse(rsp)
+}
+
 // ListIndexesWithResponse List the indexes and their builds
 //
 // Every shard of each index is read in Redis.
@@ -10795,6 +11015,90 @@ func ParseListHeldResponse(rsp *http.Response) (*ListHeldResponse, error) {
 		response.Headers401 = &headers
 	case rsp.StatusCode == 503:
 		var headers ListHeldResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseListHotResponse parses an HTTP response from a ListHotWithResponse call
+func ParseListHotResponse(rsp *http.Response) (*ListHotResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &ListHotResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest HotList
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers ListHotResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 503:
+		var headers ListHotResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

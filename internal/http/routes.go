@@ -75,6 +75,7 @@ func Admin(o Options) http.Handler {
 		route{pattern: "/v1/cluster/dead-letters/{id}/retry", post: needs(config.ScopeAdmin, retryDeadLetter)},
 		route{pattern: "/v1/cluster/dispatchers", get: needs(config.ScopeAdmin, listDispatchers)},
 		route{pattern: "/v1/cluster/held", get: needs(config.ScopeAdmin, listHeld)},
+		route{pattern: "/v1/cluster/hot", get: needs(config.ScopeAdmin, listHot)},
 		route{pattern: "/v1/cluster/indexes", get: needs(config.ScopeAdmin, listIndexes)},
 		route{pattern: "/v1/cluster/members", get: needs(config.ScopeAdmin, listMembers)},
 		route{pattern: "/v1/cluster/members/{uid}/down", post: needs(config.ScopeAdmin, memberAction(Cluster.Down))},

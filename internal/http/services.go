@@ -21,6 +21,7 @@ type Routing interface {
 	Services() ([]admin.Service, *call.Error)
 	// Processes gives this gateway, and then every live worker.
 	Processes(ctx context.Context) ([]admin.Process, *call.Error)
+	Hot(ctx context.Context, limit int) (admin.HotList, *call.Error)
 }
 
 type broadcastResult struct {

@@ -56,7 +56,7 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 		if req.Key.Value != "" {
 			req.Key.Keep = max(req.Key.Keep, min(req.Deadline.Sub(began), maxResending)+keyMargin)
 		}
-		reply = c.caller.Call(ctx, req)
+		reply = c.callOwner(ctx, req)
 		c.trimResult(ctx, req, reply)
 		if origin, listens := call.OriginOf(ctx).(call.Listener); listens {
 			origin.Returned(req, reply)
@@ -70,6 +70,16 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 	typ, method := c.caller.Labels(req)
 	c.tel.Call(typ, method, reply.Code(), time.Since(began))
 	return reply
+}
+
+// BeforeCalls has see look at each request that leaves for an entity. It is called before the first.
+func (c *Client) BeforeCalls(see func(*call.Request)) { c.beforeCall = see }
+
+func (c *Client) callOwner(ctx context.Context, req *call.Request) call.Reply {
+	if c.beforeCall != nil {
+		c.beforeCall(req)
+	}
+	return c.caller.Call(ctx, req)
 }
 
 // Deliver is the keep.Courier. The outboxes bound its calls, so the client's limit does not apply.
@@ -89,7 +99,7 @@ func (c *Client) Deliver(ctx context.Context, to record.Address, req *call.Reque
 		}
 	}
 	req.Deadline = req.Deadline.Add(c.OwnTimeout(req))
-	return c.caller.Call(ctx, req)
+	return c.callOwner(ctx, req)
 }
 
 // OwnTimeout is the time that a request's method has declared for its handler, or zero.

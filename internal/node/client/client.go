@@ -49,6 +49,7 @@ type Client struct {
 	cfg          config.Client
 	id           Identity
 	amendRequest func(*call.Request)
+	beforeCall   func(*call.Request)
 	log          *slog.Logger
 	tel          *telemetry.Telemetry
 	store        storage.Store

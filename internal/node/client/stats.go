@@ -41,12 +41,16 @@ func (c *Client) Processes(ctx context.Context) ([]admin.Process, *call.Error) {
 		p := &processes[1+i]
 		p.UID, p.Name = m.UID, m.Name
 		asking.Go(func() {
-			reply := c.receptionist.CallMember(ctx, m.UID, &call.Envelope{Request: call.Request{Kind: call.Stats, Deadline: time.Now().Add(statsTimeout)}})
+			reply := c.askStats(ctx, m.UID, "")
 			p.Answered = reply.Err == nil && json.Unmarshal(reply.Body, &p.Stats) == nil
 		})
 	}
 	asking.Wait()
 	return processes, nil
+}
+
+func (c *Client) askStats(ctx context.Context, uid, method string) call.Reply {
+	return c.receptionist.CallMember(ctx, uid, &call.Envelope{Request: call.Request{Kind: call.Stats, Method: method, Deadline: time.Now().Add(statsTimeout)}})
 }
 
 // Services lists the catalog's services by name, with their listings.

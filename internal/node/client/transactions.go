@@ -29,5 +29,5 @@ func (c *Client) deliverToSpace(ctx context.Context, req *call.Request) call.Rep
 			return call.Reply{Verdict: call.Aborted}
 		}
 	}
-	return c.caller.Call(ctx, req)
+	return c.callOwner(ctx, req)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
@@ -140,9 +141,10 @@ func (in *incarnation) Serve(env *call.Envelope, reply func(call.Reply)) {
 	case call.Ask, call.Tell:
 		in.registry.Serve(env, reply)
 	case call.Stats:
-		body, _ := json.Marshal(in.Stats()) // plain data
+		body, _ := json.Marshal(in.figures(env.Method)) // plain data
 		reply(call.Reply{Body: body})
 	default:
+		in.heat.countRequest(env.Prefix, &env.Request)
 		if !in.joined.Load() {
 			reply(call.Reply{Err: errJoining})
 		} else if region := in.regions[env.Prefix]; region != nil {
@@ -151,6 +153,14 @@ func (in *incarnation) Serve(env *call.Envelope, reply func(call.Reply)) {
 			in.host.Serve(env, reply)
 		}
 	}
+}
+
+// figures answers a request for statistics.
+func (in *incarnation) figures(method string) any {
+	if method == admin.HotMethod {
+		return admin.HotList{Entities: in.heat.hottest()}
+	}
+	return in.Stats()
 }
 
 // stayUp takes the member from joining to up, and again should Redis go back in

@@ -19,7 +19,7 @@ func (w *Worker) openLocalRegions() {
 	for _, t := range w.types {
 		if t.Shape.IsLocal() {
 			w.regions[t.Prefix] = local.Open(t, w.runtime, w.deps.Storage, w.committer, w.log)
-			direct[t.Name] = w.regions[t.Prefix]
+			direct[t.Name] = counted{w.heat, t.Prefix, w.regions[t.Prefix]}
 		}
 	}
 	if !w.cfg.SimulateRemote {

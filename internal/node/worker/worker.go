@@ -55,6 +55,7 @@ type Worker struct {
 	dispatchers *dispatch.Set
 	registry    *router.Registry
 	tasks       *tasks
+	heat        *heat
 	regions     map[string]*local.Region // by prefix
 
 	// shards is the count for each prefix: as set at first, and then as joined
@@ -81,7 +82,7 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	}
 	w := &Worker{
 		spec: spec, deps: deps, cfg: cfg, log: log, releases: []func(){dispatchers.Close},
-		server: link.NewServer(), dispatchers: dispatchers, shards: map[string]int{}, up: make(chan struct{}),
+		server: link.NewServer(), dispatchers: dispatchers, shards: map[string]int{}, up: make(chan struct{}), heat: newHeat(),
 	}
 	w.server.LimitUnread(budgets.Replies)
 	types, flows := slices.Clone(spec.Types), new(workflow.Env)
@@ -128,6 +129,8 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	})
 	if cfg.SimulateRemote {
 		w.Caller().SimulateRemote()
+	} else {
+		w.BeforeCalls(w.countOwn)
 	}
 	w.openLocalRegions()
 	w.AddStats(func(s *admin.Stats) {
