@@ -49,7 +49,7 @@ func TestHelpAndVersion(t *testing.T) {
 	}{
 		{gatewaySpec(c), config.Settings(config.Gateway{})},
 		{workerSpec(c), config.Settings(config.Worker{})},
-		{c.Spec("shardkeel", proc.CLIPackage), []config.Setting{{Name: "SHARDKEEL_HTTP_ADDR", Default: "127.0.0.1:8080"}}},
+		{c.Spec("shardkeel", proc.CLIPackage), config.Settings(config.CLI{})},
 	} {
 		t.Run(tc.spec.Name, func(t *testing.T) {
 			run := func(flag string) string {

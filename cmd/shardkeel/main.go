@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -40,10 +41,19 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("shardkeel {{.Version}}\n")
-	root.SetHelpTemplate(root.HelpTemplate() + `{{if not .HasParent}}` + "\n" + cli.Help() + `{{end}}` +
-		`{{if or (not .HasParent) (eq .Name "dev")}}` + "\n" + dev.Help() + `{{end}}`)
-	root.AddCommand(devCommand(), exportCommand(), importCommand(), doctorCommand(), forgetReplicasCommand())
-	root.AddCommand(initCommand())
-	root.AddCommand(cli.Commands()...)
+	// The commands that open Redis themselves read these of a worker's settings.
+	onRedis := func(cmd *cobra.Command, more ...string) *cobra.Command {
+		return withSettings(cmd, config.HelpFor(config.Worker{}, append(more, "REDIS_", "CLUSTER_NAME")...))
+	}
+	addGroups(root, slices.Concat(
+		[]cli.Group{{Purpose: "Start a project, and run it", Commands: []*cobra.Command{
+			initCommand(), withSettings(devCommand(), dev.Help()),
+		}}},
+		cli.Groups(),
+		[]cli.Group{{Purpose: "Check Redis, and back it up", Commands: []*cobra.Command{
+			onRedis(doctorCommand(), "DURABILITY", "LINK_TLS_"), onRedis(exportCommand()),
+			onRedis(importCommand(), "DURABILITY"), onRedis(forgetReplicasCommand()),
+		}}},
+	))
 	return root
 }

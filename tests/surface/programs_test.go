@@ -62,6 +62,11 @@ func TestCommands(t *testing.T) {
 		addCommand(f, program, func(command string) string {
 			out, err := exec.CommandContext(t.Context(), path, append(strings.Fields(command)[1:], "--help")...).Output()
 			must(t, err)
+			if command == "shardkeel" { // whose own help has several commands to a line
+				list, err := exec.CommandContext(t.Context(), path, "help", "commands").Output()
+				must(t, err)
+				out = append(out, list...)
+			}
 			return string(out)
 		})
 	}

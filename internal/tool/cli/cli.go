@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,8 +28,10 @@ type failure struct {
 	exit   int
 	err    error
 	advice string
-	// problem is the gateway's answer, if it gave one.
+	// These are the gateway's answer, if it gave one.
 	problem []byte
+	status  int
+	header  http.Header
 }
 
 func (f *failure) Error() string {
@@ -47,24 +50,38 @@ func ExitCode(err error) int {
 	return exitFailed
 }
 
-// Help describes the commands' settings.
-func Help() string {
-	// These commands export no telemetry, which the last paragraph is about.
-	help, _, _ := strings.Cut(config.Help(config.CLI{}), "\nTraces and metrics")
-	return strings.Replace(help, "Settings,", "Settings of the commands that talk to a gateway,", 1)
+// Group is a line of "shardkeel --help": commands, and what they are for.
+type Group struct {
+	Purpose  string
+	Commands []*cobra.Command
 }
 
-// Commands returns the commands.
-func Commands() []*cobra.Command {
-	commands := append(memberCommands(),
-		statusCommand(), typesCommand(), listCommand(), getCommand(), callCommand(), transactCommand(), watchCommand(), asyncCommand(),
-		findCommand(), indexesCommand(), rowsCommand(), messagesCommand(), heldCommand(), deadLettersCommand(),
-		workflowsCommand(), runsCommand(), runCommand(), consumersCommand())
-	for _, cmd := range commands {
-		cmd.PersistentFlags().Bool("json", false, "print JSON, for scripts")
-		cmd.SetHelpTemplate(cmd.HelpTemplate() + "\n" + Help())
+// Groups returns the commands.
+func Groups() []Group {
+	groups := []Group{
+		{"Call and follow entities", []*cobra.Command{
+			callCommand(), getCommand(), findCommand(), watchCommand(), transactCommand(), asyncCommand(),
+		}},
+		{"See what is stored", []*cobra.Command{
+			typesCommand(), listCommand(), rowsCommand(), indexesCommand(),
+		}},
+		{"Run and steer workflows", []*cobra.Command{
+			workflowsCommand(), runsCommand(), runCommand(),
+		}},
+		{"Find and mend what is stuck", []*cobra.Command{
+			messagesCommand(), heldCommand(), deadLettersCommand(), consumersCommand(),
+		}},
+		{"Watch and steer the cluster", append([]*cobra.Command{
+			statusCommand(),
+		}, memberCommands()...)},
 	}
-	return commands
+	for _, g := range groups {
+		for _, cmd := range g.Commands {
+			cmd.PersistentFlags().Bool("json", false, "print JSON, for scripts")
+			cmd.SetHelpTemplate(cmd.HelpTemplate() + "\n" + config.HelpFor(config.CLI{}))
+		}
+	}
+	return groups
 }
 
 func command(use, short string, args cobra.PositionalArgs, run func(context.Context, *conn, []string) error) *cobra.Command {

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/tool/cli"
+)
+
+// The overview has two columns, and is no wider than a screen.
+const leftWidth, screenWidth = 32, 100
+
+const overviewText = `%s
+
+Usage: shardkeel COMMAND [flags]
+
+Commands, by what they are for:
+%s
+Flags:
+  -h, --help      show this help
+  -v, --version   show the version
+
+Settings of the commands that talk to a gateway, from the environment:
+%s
+"shardkeel help commands" says what each command does. "shardkeel COMMAND --help" has its flags and
+settings, and "shardkeel dev --help" those of a gateway and a worker.
+`
+
+// addGroups adds the commands to root, whose help then has a line for each group and
+// so stays on one screen as commands are added.
+func addGroups(root *cobra.Command, groups []cli.Group) {
+	for _, g := range groups {
+		root.AddCommand(g.Commands...)
+	}
+	// With nothing to run, this is a topic of "help".
+	topic := &cobra.Command{Use: "commands", Short: "What each command does"}
+	root.AddCommand(topic)
+	usual := root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		switch cmd {
+		case root:
+			_, _ = fmt.Fprint(cmd.OutOrStdout(), overview(root, groups))
+		case topic:
+			_, _ = fmt.Fprint(cmd.OutOrStdout(), commandList(root))
+		default:
+			usual(cmd, args)
+		}
+	})
+}
+
+// withSettings ends a command's help with the text.
+func withSettings(cmd *cobra.Command, text string) *cobra.Command {
+	cmd.SetHelpTemplate(cmd.HelpTemplate() + "\n" + text)
+	return cmd
+}
+
+func overview(root *cobra.Command, groups []cli.Group) string {
+	var commands, settings string
+	for _, g := range groups {
+		var names []string
+		for _, cmd := range g.Commands {
+			names = append(names, cmd.Name())
+		}
+		commands += row(g.Purpose, strings.Join(names, ", "))
+	}
+	commands += row("Get help, and set up a shell", "help, completion")
+	for _, s := range config.Settings(config.CLI{}) {
+		settings += row(s.Name, "(default: "+s.Default+") "+s.Meaning)
+	}
+	return fmt.Sprintf(overviewText, root.Short, commands, settings)
+}
+
+// row wraps the right column.
+func row(left, right string) string {
+	var lines string
+	line := fmt.Sprintf("  %-*s", leftWidth-3, left)
+	for word := range strings.FieldsSeq(right) {
+		if len(line)+1+len(word) > screenWidth {
+			lines += line + "\n"
+			line = strings.Repeat(" ", leftWidth-1)
+		}
+		line += " " + word
+	}
+	return lines + line + "\n"
+}
+
+func commandList(root *cobra.Command) string {
+	list := "Available Commands:\n"
+	for _, cmd := range root.Commands() {
+		if cmd.IsAvailableCommand() || cmd.Name() == "help" {
+			list += fmt.Sprintf("  %-*s %s\n", cmd.NamePadding(), cmd.Name(), cmd.Short)
+		}
+	}
+	return list
+}
