@@ -135,6 +135,28 @@ func TestCommands(t *testing.T) {
 	}
 }
 
+func TestCallKnowsAQuery(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t, redistest.Start(t), harness.Quick()...)
+	g := c.Gateway("SHARDKEEL_API_KEYS=w:writer:write,r:reader:read,n:narrow:read@kept.peek=a,o:other:read@counter")
+	c.WorkerFrom("github.com/shardkeel/shardkeel/tests/shapes/probe")
+	as := func(token string) shell { return at(g.URL, "http://127.0.0.1:1", "SHARDKEEL_TOKEN="+token) }
+	harness.Eventually(t, "the type to be served", func(context.Context) error {
+		return as("reader").command(t, "call kept a peek --query").Run()
+	})
+	as("writer").want(t, "call kept a add --json", 0, `{"value":1}`)
+	as("reader").want(t, "call kept a add", 3, "write")
+	as("reader").want(t, `call kept a add {"a":{}}`, 3, "forbidden")
+	as("writer").want(t, "call kept a add --query", 3, "is a command")
+	as("writer").want(t, "call kept a peek --async", 3, "Leave out")
+	as("writer").want(t, "call kept a peek [1]", 2, "A query takes")
+	as("other").want(t, "call kept a peek", 3, "forbidden")
+	as("reader").want(t, "call kept a nothing", 3, "unknown_method")
+	for _, token := range []string{"writer", "reader", "narrow"} {
+		as(token).want(t, "call kept a peek --json", 0, `{"value":1}`)
+	}
+}
+
 // A stand-in gives the answers that a healthy cluster does not.
 func TestTrouble(t *testing.T) {
 	t.Parallel()
@@ -149,6 +171,14 @@ func TestTrouble(t *testing.T) {
 			w.WriteHeader(http.StatusRequestTimeout)
 		case strings.HasSuffix(r.URL.Path, "/reset"):
 			http.Error(w, `{"code":"upstream_reset"}`, http.StatusServiceUnavailable)
+		case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/query"):
+			w.Header().Set("Allow", "GET, HEAD")
+			http.Error(w, `{"code":"method_not_allowed"}`, http.StatusMethodNotAllowed)
+		case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/picky"):
+			w.Header().Set("Allow", "POST")
+			http.Error(w, `{"code":"not_today"}`, http.StatusMethodNotAllowed)
+		case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/private"):
+			http.Error(w, `{"code":"forbidden"}`, http.StatusForbidden)
 		case r.Method == http.MethodPost:
 			panic(http.ErrAbortHandler)
 		case strings.HasSuffix(r.URL.Path, "/members"):
@@ -195,6 +225,10 @@ func TestTrouble(t *testing.T) {
 	s.want(t, "call t a reset", 5, "may or may not")
 	s.want(t, "call t a moved", 4, "final address")
 	s.want(t, `call t a m --query {"n":[9007199254740993,2]}`, 0, "n=9007199254740993&n=2")
+	s.want(t, `call --singleton s query {"n":1}`, 0, "n=1")
+	// A handler's own refusal is followed by no GET, which would succeed here.
+	s.want(t, "call t a picky", 3, "not_today")
+	s.want(t, "call t a private", 3, "forbidden")
 	s.want(t, "messages", 0, "(timer bell)  t a  ring    retrying")
 	s.want(t, "transact "+transfer, 5, "may or may not")
 	s.want(t, "held", 0, "t     a   2030-01-31T09:00:00Z  1m1.5s  -\nThese are 1 of 3")

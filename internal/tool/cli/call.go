@@ -40,13 +40,14 @@ func callCommand() *cobra.Command {
 	cmd := command("call TYPE ID METHOD [JSON | @FILE | -]", "Call an entity, a singleton or a service", f.check, f.run)
 	cmd.Example = `  shardkeel call counter a add '{"by":2}' --key order-17
   shardkeel call document a put @a.json
+  shardkeel call wallet alice balance
   shardkeel call --singleton sequence next
   echo '"hi"' | shardkeel call --service echo say -`
 	cmd.ValidArgsFunction = complete(callableNames)
 	flags := cmd.Flags()
 	flags.BoolVar(&f.singleton, "singleton", false, "call a singleton: NAME METHOD, with no id")
 	flags.BoolVar(&f.service, "service", false, "call a service: NAME METHOD, with no id")
-	flags.BoolVar(&f.query, "query", false, "the method is a query")
+	flags.BoolVar(&f.query, "query", false, "the method is a query, which saves the request that finds that out")
 	flags.BoolVar(&f.async, "async", false, `return once the command is stored; "shardkeel async" follows it`)
 	flags.StringVar(&f.key, "key", "", "an idempotency key, with which a repeat takes effect once")
 	flags.StringVar(&f.delay, "delay", "", "run the command after this time, such as 90s; implies --async")
@@ -80,20 +81,43 @@ func hasBadKey(cmd *cobra.Command, key string) bool {
 	return cmd.Flags().Changed("key") && (key == "" || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }))
 }
 
+// run takes a method for a command until the gateway refuses it as one. So a command is
+// sent once, and the kind is learnt with no scope beyond the one that the call needs.
+//
 //nolint:bodyclose // answer closes it
 func (f *callFlags) run(ctx context.Context, c *conn, args []string) error {
 	input, err := optionalInput(ctx, c, args[f.names():])
 	if err != nil {
 		return err
 	}
+	if f.query {
+		return c.answer(f.get(ctx, c, args, input))
+	}
+	resp, postErr := f.post(ctx, c, args, input)
+	post := asFailure(postErr)
+	switch {
+	case f.service || !post.wantsGet() && !post.lacksScope():
+		return c.keyedAnswer(resp, postErr)
+	case f.async || f.key+f.delay != "":
+		if post.wantsGet() {
+			post.advice = "Leave out --key, --async and --delay, which are for commands."
+		}
+		return postErr
+	}
+	// A token that may only read is refused before the method is looked at, so this
+	// may still be a command. The gateway runs none for a GET.
+	resp, err = f.get(ctx, c, args, input)
+	get := asFailure(err)
+	if post.lacksScope() && (get.status == http.StatusMethodNotAllowed || get.lacksScope() || get.exit == ExitUsage) {
+		return postErr
+	}
+	return c.answer(resp, err)
+}
+
+// post calls a command or a service.
+func (f *callFlags) post(ctx context.Context, c *conn, args []string, input []byte) (*http.Response, error) {
 	name, method, body := args[0], args[f.names()-1], bytes.NewReader(input)
 	var editors []client.RequestEditorFn
-	if f.query {
-		editors, err = queryInput(input)
-		if err != nil {
-			return usage(err, "A query takes a JSON object of scalars and lists of scalars.")
-		}
-	}
 	if f.key != "" {
 		editors = append(editors, client.Idempotent(f.key))
 	}
@@ -101,22 +125,45 @@ func (f *callFlags) run(ctx context.Context, c *conn, args []string) error {
 	if f.async {
 		params.Prefer = optional("respond-async")
 	}
-	var resp *http.Response
 	switch {
 	case f.service:
-		resp, err = c.api.CallServiceWithBody(ctx, name, method, &client.CallServiceParams{
+		return c.api.CallServiceWithBody(ctx, name, method, &client.CallServiceParams{
 			Role: optional(f.role), RoutingKey: optional(f.routingKey), Strategy: optional(client.CallServiceParamsStrategy(f.strategy)),
 		}, mediaType, body)
-	case f.singleton && f.query:
-		resp, err = c.api.RunSingletonQuery(ctx, name, method, nil, editors...)
 	case f.singleton:
-		resp, err = c.api.RunSingletonCommandWithBody(ctx, name, method, (*client.RunSingletonCommandParams)(&params), mediaType, body, editors...)
-	case f.query:
-		resp, err = c.api.RunQuery(ctx, name, args[1], method, nil, editors...)
+		return c.api.RunSingletonCommandWithBody(ctx, name, method, (*client.RunSingletonCommandParams)(&params), mediaType, body, editors...)
 	default:
-		resp, err = c.api.RunCommandWithBody(ctx, name, args[1], method, &params, mediaType, body, editors...)
+		return c.api.RunCommandWithBody(ctx, name, args[1], method, &params, mediaType, body, editors...)
 	}
-	return c.keyedAnswer(resp, err)
+}
+
+// get calls a query.
+func (f *callFlags) get(ctx context.Context, c *conn, args []string, input []byte) (*http.Response, error) {
+	editors, err := queryInput(input)
+	if err != nil {
+		return nil, usage(err, "A query takes a JSON object of scalars and lists of scalars.")
+	}
+	if f.singleton {
+		return c.api.RunSingletonQuery(ctx, args[0], args[1], nil, editors...)
+	}
+	return c.api.RunQuery(ctx, args[0], args[1], args[2], nil, editors...)
+}
+
+// asFailure gives an empty failure for an error that is none.
+func asFailure(err error) *failure {
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	return &failure{}
+}
+
+// wantsGet and lacksScope go by the headers too, since a handler may refuse with either status.
+func (f *failure) wantsGet() bool {
+	return f.status == http.StatusMethodNotAllowed && strings.Contains(f.header.Get("Allow"), http.MethodGet)
+}
+
+func (f *failure) lacksScope() bool {
+	return f.status == http.StatusForbidden && f.header.Get("WWW-Authenticate") != ""
 }
 
 // keyedAnswer is answer for a call that may have had an idempotency key.

@@ -117,7 +117,7 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 		}
 		return nil, lost(fmt.Errorf("the answer %q is not a gateway's", resp.Status), mayBePassedOn(resp.StatusCode) && writes(req), check)
 	}
-	f := &failure{exit: exitRefused, err: fmt.Errorf("%w (trace %s)", &p, p.TraceID), problem: body}
+	f := &failure{exit: exitRefused, err: fmt.Errorf("%w (trace %s)", &p, p.TraceID), problem: body, status: resp.StatusCode, header: resp.Header}
 	switch {
 	case p.Outcome == "unknown" && writes(req):
 		f.exit, f.advice = exitUnknown, unknownAdvice
@@ -137,7 +137,7 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 	case (p.Code == "unknown_type" || p.Code == "unknown_method" || p.Code == "method_not_allowed") && p.Step != nil:
 		f.advice = `"shardkeel types" lists the types, the singletons and their methods.`
 	case p.Code == "unknown_type" || p.Code == "unknown_method" || p.Code == "method_not_allowed":
-		f.advice = `"shardkeel types" lists the types and methods, and /openapi.json the services too. Give --query only for a query, --singleton for a singleton and --service for a service.`
+		f.advice = `"shardkeel types" lists the types and methods, and /openapi.json the services too. Give --singleton for a singleton and --service for a service. A command takes no --query.`
 	case p.Code == "not_found" && (strings.Contains(req.URL.Path, "/_messages/") || strings.Contains(req.URL.Path, "/v1/cluster/messages/") ||
 		strings.Contains(req.URL.Path, "/tables/")): // the detail says it all
 	case p.Code == "not_found":
