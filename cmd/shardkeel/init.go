@@ -12,8 +12,10 @@ import (
 const initNextSteps = `Wrote a worker project. Next, in %s:
 
 %s    go test ./...
-    shardkeel dev                       # in another terminal
-    SHARDKEEL_REDIS_URL=... go run .    # with the setting that dev prints
+    shardkeel dev .    # runs the worker, and again at each change
+
+Then, in another terminal:
+
     curl -d '{"cents":100}' localhost:8080/v1/entities/wallet/alice/add
 `
 
@@ -32,7 +34,7 @@ which must be new or empty.`,
 			}
 			tidy := ""
 			if options.SDK == "" {
-				tidy = "    go mod tidy                         # fetches the SDK; --sdk uses a checkout instead\n"
+				tidy = "    go mod tidy        # fetches the SDK; --sdk uses a checkout instead\n"
 			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), initNextSteps, args[0], tidy)
 			return err

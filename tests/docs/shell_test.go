@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,8 +21,6 @@ import (
 
 // patience covers a "go run" with a cold cache.
 const patience = 2 * time.Minute
-
-var joinPort = regexp.MustCompile(`joins with:\s+SHARDKEEL_REDIS_URL=redis://127\.0\.0\.1:(\d+)\s`)
 
 // shell is a new user's terminals, on ports that are free.
 type shell struct {
@@ -150,13 +147,11 @@ func (s *shell) start(line string) {
 			s.t.Logf("%s printed:\n%s", line, output())
 		}
 	})
-	if strings.HasSuffix(line, "shardkeel dev") {
-		s.await("the setting that dev prints", func(context.Context) error {
-			m := joinPort.FindStringSubmatch(output())
-			if m == nil {
+	if strings.Contains(line, "shardkeel dev") {
+		s.await("dev to be ready", func(context.Context) error {
+			if !strings.Contains(output(), "Shardkeel is ready") {
 				return fmt.Errorf("it printed %q", output())
 			}
-			s.changes[":PORT"] = ":" + m[1]
 			return nil
 		})
 	}

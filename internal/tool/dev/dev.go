@@ -1,5 +1,6 @@
 // Package dev runs a whole cluster for development: a gateway and three workers
-// in this process, and a store under them.
+// in this process, a store under them, and the user's worker, which it builds
+// again whenever its source changes.
 package dev
 
 import (
@@ -25,8 +26,9 @@ import (
 const workerCount = 3
 
 // Run serves until ctx ends or a part fails. It tells the user on out how to
-// reach the cluster, and logs to standard error.
-func Run(ctx context.Context, out io.Writer) (err error) {
+// reach the cluster, and logs to standard error. pkg is the folder or import
+// path of the user's worker, or empty for none.
+func Run(ctx context.Context, pkg string, out io.Writer) (err error) {
 	// The SDK reads the environment itself, and an option cannot unset a variable.
 	if err := os.Unsetenv(config.Prefix + advertiseAddr); err != nil {
 		return err
@@ -34,6 +36,13 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 	s, err := loadSettings(config.Environ())
 	if err != nil {
 		return err
+	}
+	var b *builder
+	if pkg != "" {
+		if b, err = newBuilder(ctx, pkg, out); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, b.close()) }()
 	}
 	store := usersStore()
 	if !s.usersRedis {
@@ -52,6 +61,7 @@ func Run(ctx context.Context, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
+	c.builder = b
 	return c.run(ctx, out)
 }
 
@@ -60,6 +70,7 @@ type cluster struct {
 	store    *store
 	gateway  *gateway.Gateway
 	workers  map[string]*remote.Worker // by name
+	builder  *builder                  // nil without a worker of the user's
 	served   atomic.Bool
 }
 
@@ -106,13 +117,25 @@ func (c *cluster) run(ctx context.Context, out io.Writer) error {
 	stopGateway := start(ctx, halt, c.gateway.Run)
 	stopWatching := start(ctx, halt, c.store.watch)
 
-	if c.awaitServed(running) == nil {
+	announce := sync.OnceFunc(func() {
 		c.served.Store(true)
 		_, _ = io.WriteString(out, c.banner())
+	})
+	stopOwn := func() error { return nil }
+	switch {
+	case c.awaitServed(running) != nil:
+	case c.builder == nil:
+		announce()
+	default:
+		builds := make(chan build)
+		s := &supervisor{cluster: c, out: out, announce: announce}
+		stopOwn = start(ctx, halt,
+			func(ctx context.Context) error { c.builder.run(ctx, builds); return nil },
+			func(ctx context.Context) error { s.run(ctx, builds); return nil })
 	}
 	<-running.Done()
 	_, _ = io.WriteString(out, "\nStopping; a second Ctrl-C exits at once.\n")
-	return errors.Join(stopGateway(), stopWorkers(), stopWatching())
+	return errors.Join(stopGateway(), stopOwn(), stopWorkers(), stopWatching())
 }
 
 // start runs the parts until stop is called, whatever becomes of ctx, and calls

@@ -11,12 +11,15 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-const errAddressInUse = windows.WSAEADDRINUSE
+const (
+	errAddressInUse = windows.WSAEADDRINUSE
+	programSuffix   = ".exe"
+)
 
 // startChild starts a child that Ctrl-C does not reach, so that it outlasts
 // the drain, and that ends when this process does, however that happens. Call
-// release once the child has exited.
-func startChild(cmd *exec.Cmd, _ *os.File) (release func(), err error) {
+// release once the child has exited, to end what it has started in turn.
+func startChild(cmd *exec.Cmd, _ ties) (release func(), err error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("create a job object: %w", err)
@@ -50,6 +53,16 @@ func killOnClose(job windows.Handle, pid int) error {
 	}
 	defer func() { _ = windows.CloseHandle(process) }()
 	return windows.AssignProcessToJobObject(job, process)
+}
+
+// sweeper is a command that removes dir once its input has ended. It waits a little,
+// since a program's file cannot be removed while it runs.
+func sweeper(dir string) *exec.Cmd {
+	cmd := exec.Command("powershell", "-NoProfile", "-NonInteractive", "-Command",
+		"[Console]::In.ReadToEnd(); Start-Sleep 2; Remove-Item -LiteralPath $env:SWEEP -Recurse -Force")
+	cmd.Env = append(os.Environ(), "SWEEP="+dir)
+	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW}
+	return cmd
 }
 
 func terminate(p *os.Process) error {

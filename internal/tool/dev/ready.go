@@ -80,20 +80,26 @@ func (c *cluster) banner() string {
 	if c.hosts(builtin.Counter.Name()) {
 		try = fmt.Sprintf(`%s -d '{"by":2}' %s/v1/entities/counter/a/add`, curl, api)
 	}
+	own, joiner := "", "Your own worker"
+	if c.builder != nil {
+		own = fmt.Sprintf("  Worker %s; a change to its source restarts it\n", c.builder.dir)
+		try = fmt.Sprintf("%s %s/openapi.json", curl, api)
+		joiner = "A further worker"
+	}
 	return fmt.Sprintf(`Shardkeel is ready, with a gateway and %d workers.
 
   API    %s
   Admin  %s
   Store  %s
-
+%s
 Try it:
   %s
 
-Your own worker joins with:
+%s joins with:
   %s
 
 Press Ctrl-C to stop.
-`, workerCount, api, adminAPI, c.store.notice, try, c.joinSettings())
+`, workerCount, api, adminAPI, c.store.notice, own, try, joiner, c.joinSettings())
 }
 
 func (c *cluster) joinSettings() string {

@@ -7,8 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/process/pause"
@@ -100,23 +100,11 @@ func (r *redisServer) start(lock *os.File) error {
 	defer func() { _ = log.Close() }()
 	r.cmd.Stdout, r.cmd.Stderr = log, log
 
-	started := make(chan error)
-	go func() {
-		// Linux signals the child when the thread that started it ends, so this
-		// thread must last as long as the child.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		release, err := startChild(r.cmd, lock)
-		started <- err
-		if err != nil {
-			return
-		}
-		_ = r.cmd.Wait() // the exit status is in ProcessState
-		release()
+	// Redis is given the time to flush its file even when this process is killed.
+	return runChild(r.cmd, ties{lock: lock, orphaned: syscall.SIGTERM}, func() {
 		r.lost <- fmt.Errorf("redis-server stopped (%s); %s ends:\n%s", r.cmd.ProcessState, r.logPath, r.logTail())
 		close(r.exited)
-	}()
-	return <-started
+	})
 }
 
 // awaitReady sets no deadline, since a large append-only file takes long to load.
