@@ -583,6 +583,24 @@ components:
       required:
         - ids
       type: object
+    EntityMemory:
+      additionalProperties: true
+      properties:
+        bytes:
+          description: All that is stored under the id.
+          format: int64
+          minimum: 0
+          type: integer
+        id:
+          description: Empty for a singleton.
+          type: string
+        type:
+          type: string
+      required:
+        - bytes
+        - id
+        - type
+      type: object
     EntityType:
       additionalProperties: true
       description: One type of the catalog.
@@ -883,6 +901,53 @@ components:
           type: array
       required:
         - members
+      type: object
+    Memory:
+      additionalProperties: true
+      description: What the cluster stores, in bytes of names and values. Redis needs more than that to hold them.
+      properties:
+        largest:
+          description: The largest come first.
+          items:
+            $ref: '#/components/schemas/EntityMemory'
+          type: array
+        measured_at:
+          description: When the measurement began. Requests that follow each other closely share one.
+          format: date-time
+          type: string
+        redis_max_bytes:
+          description: The sum of the masters' `maxmemory`. Absent if one has none, or does not tell.
+          format: int64
+          minimum: 0
+          type: integer
+        redis_used_bytes:
+          description: The sum of the masters' `used_memory`. Absent if one does not tell.
+          format: int64
+          minimum: 0
+          type: integer
+        sampled:
+          description: Whether the figures are estimates, and a large entity may be missing. Otherwise they are exact.
+          type: boolean
+        shards:
+          description: How many shards all types have.
+          minimum: 0
+          type: integer
+        types:
+          description: The largest come first.
+          items:
+            $ref: '#/components/schemas/TypeMemory'
+          type: array
+        whole_shards:
+          description: How many of those were read to their end.
+          minimum: 0
+          type: integer
+      required:
+        - largest
+        - measured_at
+        - sampled
+        - shards
+        - types
+        - whole_shards
       type: object
     Message:
       additionalProperties: true
@@ -1650,6 +1715,28 @@ components:
         - method
         - name
       type: object
+    TypeMemory:
+      additionalProperties: true
+      properties:
+        bytes:
+          description: The sum of its kinds.
+          format: int64
+          minimum: 0
+          type: integer
+        kinds:
+          additionalProperties:
+            format: int64
+            minimum: 0
+            type: integer
+          description: The bytes by what they are, such as `states`, `rows` or `dead_letters`. A kind with none is left out.
+          type: object
+        type:
+          type: string
+      required:
+        - bytes
+        - kinds
+        - type
+      type: object
     Webhook:
       additionalProperties: true
       description: One webhook of the catalog.
@@ -2335,6 +2422,32 @@ paths:
       summary: Let a drained member own shards again
       tags:
         - cluster
+  /v1/cluster/memory:
+    get:
+      description: Redis is read in small steps and within a budget, so it needs no worker. It is exact on a small cluster, and otherwise sampled.
+      operationId: getMemory
+      parameters:
+        - $ref: '#/components/parameters/TopLimit'
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Memory'
+          description: What is stored.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: Show Redis's memory by type, by kind and by largest entity
+      tags:
+        - data
   /v1/cluster/messages:
     get:
       description: The work for one page is bounded, so a page can be short or empty. Go on until one has no `cursor`.

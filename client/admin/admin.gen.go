@@ -471,6 +471,16 @@ type EntityList struct {
 	IDs    []string `json:"ids"`
 }
 
+// EntityMemory defines model for EntityMemory.
+type EntityMemory struct {
+	// Bytes All that is stored under the id.
+	Bytes int64 `json:"bytes"`
+
+	// ID Empty for a singleton.
+	ID   string `json:"id"`
+	Type string `json:"type"`
+}
+
 // EntityType One type of the catalog.
 type EntityType struct {
 	// Hosts The UIDs of the members that can run it.
@@ -637,6 +647,33 @@ type Member struct {
 // MemberList The members.
 type MemberList struct {
 	Members []Member `json:"members"`
+}
+
+// Memory What the cluster stores, in bytes of names and values. Redis needs more than that to hold them.
+type Memory struct {
+	// Largest The largest come first.
+	Largest []EntityMemory `json:"largest"`
+
+	// MeasuredAt When the measurement began. Requests that follow each other closely share one.
+	MeasuredAt time.Time `json:"measured_at"`
+
+	// RedisMaxBytes The sum of the masters' `maxmemory`. Absent if one has none, or does not tell.
+	RedisMaxBytes *int64 `json:"redis_max_bytes,omitempty"`
+
+	// RedisUsedBytes The sum of the masters' `used_memory`. Absent if one does not tell.
+	RedisUsedBytes *int64 `json:"redis_used_bytes,omitempty"`
+
+	// Sampled Whether the figures are estimates, and a large entity may be missing. Otherwise they are exact.
+	Sampled bool `json:"sampled"`
+
+	// Shards How many shards all types have.
+	Shards int `json:"shards"`
+
+	// Types The largest come first.
+	Types []TypeMemory `json:"types"`
+
+	// WholeShards How many of those were read to their end.
+	WholeShards int `json:"whole_shards"`
 }
 
 // Message A send, an async command or a timer's tick that is due and has not run.
@@ -1070,6 +1107,16 @@ type Timer struct {
 	Name   string          `json:"name"`
 }
 
+// TypeMemory defines model for TypeMemory.
+type TypeMemory struct {
+	// Bytes The sum of its kinds.
+	Bytes int64 `json:"bytes"`
+
+	// Kinds The bytes by what they are, such as `states`, `rows` or `dead_letters`. A kind with none is left out.
+	Kinds map[string]int64 `json:"kinds"`
+	Type  string           `json:"type"`
+}
+
 // Webhook One webhook of the catalog.
 type Webhook struct {
 	// Hosts The UIDs of the members that handle it now.
@@ -1231,6 +1278,12 @@ type ListHotParams struct {
 type ListIndexesParams struct {
 	// Type Only those of this type.
 	Type *string `form:"type,omitempty" json:"type,omitempty"`
+}
+
+// GetMemoryParams defines parameters for GetMemory.
+type GetMemoryParams struct {
+	// Limit The most entities to name.
+	Limit *TopLimit `form:"limit,omitempty" json:"limit,omitempty"`
 }
 
 // ListMessagesParams defines parameters for ListMessages.
@@ -1553,6 +1606,13 @@ type ClientInterface interface {
 	//
 	// Corresponds with POST /v1/cluster/members/{uid}/resume (the `ResumeMember` operationId).
 	ResumeMember(ctx context.Context, uid UID, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// GetMemory Show Redis's memory by type, by kind and by largest entity
+	//
+	// Redis is read in small steps and within a budget, so it needs no worker. It is exact on a small cluster, and otherwise sampled.
+	//
+	// Corresponds with GET /v1/cluster/memory (the `GetMemory` operationId).
+	GetMemory(ctx context.Context, params *GetMemoryParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// ListMessages List the messages that are due and have not run
 	//
@@ -2058,6 +2118,23 @@ func (c *Client) DrainMember(ctx context.Context, uid UID, reqEditors ...Request
 // Corresponds with POST /v1/cluster/members/{uid}/resume (the `ResumeMember` operationId).
 func (c *Client) ResumeMember(ctx context.Context, uid UID, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewResumeMemberRequest(c.Server, uid)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := edit(ctx, c, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return send(c.Client, req)
+}
+
+// GetMemory Show Redis's memory by type, by kind and by largest entity
+//
+// Redis is read in small steps and within a budget, so it needs no worker. It is exact on a small cluster, and otherwise sampled.
+//
+// Corresponds with GET /v1/cluster/memory (the `GetMemory` operationId).
+func (c *Client) GetMemory(ctx context.Context, params *GetMemoryParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewGetMemoryRequest(c.Server, params)
 	if err != nil {
 		return nil, err
 	}
@@ -3239,6 +3316,60 @@ func NewResumeMemberRequest(server string, uid UID) (*http.Request, error) {
 	}
 
 	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewGetMemoryRequest constructs an http.Request for the GetMemory method
+func NewGetMemoryRequest(server string, params *GetMemoryParams) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/cluster/memory"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := resolve(serverURL, operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Limit != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "limit", *params.Limit, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -4726,6 +4857,15 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with POST /v1/cluster/members/{uid}/resume (the `ResumeMember` operationId).
 	ResumeMemberWithResponse(ctx context.Context, uid UID, reqEditors ...RequestEditorFn) (*ResumeMemberResponse, error)
+
+	// GetMemoryWithResponse Show Redis's memory by type, by kind and by largest entity
+	//
+	// Redis is read in small steps and within a budget, so it needs no worker. It is exact on a small cluster, and otherwise sampled.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/cluster/memory (the `GetMemory` operationId).
+	GetMemoryWithResponse(ctx context.Context, params *GetMemoryParams, reqEditors ...RequestEditorFn) (*GetMemoryResponse, error)
 
 	// ListMessagesWithResponse List the messages that are due and have not run
 	//
@@ -6771,6 +6911,96 @@ func (r ResumeMemberResponse) StatusCode() int {
 
 // ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
 func (r ResumeMemberResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// GetMemoryResponse401Headers the declared response headers of an HTTP 401 response for GetMemory
+type GetMemoryResponse401Headers struct {
+	WWWAuthenticate string
+}
+
+// GetMemoryResponse503Headers the declared response headers of an HTTP 503 response for GetMemory
+type GetMemoryResponse503Headers struct {
+	RetryAfter int
+}
+
+type GetMemoryResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Memory
+	// ApplicationProblemJSON400 the response for an HTTP 400 `application/problem+json` response
+	ApplicationProblemJSON400 *BadRequest
+	// ApplicationProblemJSON401 the response for an HTTP 401 `application/problem+json` response
+	ApplicationProblemJSON401 *Unauthenticated
+	// ApplicationProblemJSON403 the response for an HTTP 403 `application/problem+json` response
+	ApplicationProblemJSON403 *Forbidden
+	// ApplicationProblemJSON500 the response for an HTTP 500 `application/problem+json` response
+	ApplicationProblemJSON500 *Failed
+	// ApplicationProblemJSON503 the response for an HTTP 503 `application/problem+json` response
+	ApplicationProblemJSON503 *Unavailable
+	// Headers401 the parsed response headers for an HTTP 401 response
+	Headers401 *GetMemoryResponse401Headers
+	// Headers503 the parsed response headers for an HTTP 503 response
+	Headers503 *GetMemoryResponse503Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r GetMemoryResponse) GetJSON200() *Memory {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSON400 returns the response for an HTTP 400 `application/problem+json` response
+func (r GetMemoryResponse) GetApplicationProblemJSON400() *BadRequest {
+	return r.ApplicationProblemJSON400
+}
+
+// GetApplicationProblemJSON401 returns the response for an HTTP 401 `application/problem+json` response
+func (r GetMemoryResponse) GetApplicationProblemJSON401() *Unauthenticated {
+	return r.ApplicationProblemJSON401
+}
+
+// GetApplicationProblemJSON403 returns the response for an HTTP 403 `application/problem+json` response
+func (r GetMemoryResponse) GetApplicationProblemJSON403() *Forbidden {
+	return r.ApplicationProblemJSON403
+}
+
+// GetApplicationProblemJSON500 returns the response for an HTTP 500 `application/problem+json` response
+func (r GetMemoryResponse) GetApplicationProblemJSON500() *Failed {
+	return r.ApplicationProblemJSON500
+}
+
+// GetApplicationProblemJSON503 returns the response for an HTTP 503 `application/problem+json` response
+func (r GetMemoryResponse) GetApplicationProblemJSON503() *Unavailable {
+	return r.ApplicationProblemJSON503
+}
+
+// GetBody returns the raw response body bytes
+func (r GetMemoryResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r GetMemoryResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r GetMemoryResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r GetMemoryResponse) ContentType() string {
 	if r.HTTPResponse != nil {
 		return r.HTTPResponse.Header.Get("Content-Type")
 	}
@@ -9462,6 +9692,21 @@ func (c *ClientWithResponses) ResumeMemberWithResponse(ctx context.Context, uid 
 	return ParseResumeMemberResponse(rsp)
 }
 
+// GetMemoryWithResponse Show Redis's memory by type, by kind and by largest entity
+//
+// Redis is read in small steps and within a budget, so it needs no worker. It is exact on a small cluster, and otherwise sampled.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/cluster/memory (the `GetMemory` operationId).
+func (c *ClientWithResponses) GetMemoryWithResponse(ctx context.Context, params *GetMemoryParams, reqEditors ...RequestEditorFn) (*GetMemoryResponse, error) {
+	rsp, err := c.GetMemory(ctx, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseGetMemoryResponse(rsp)
+}
+
 // ListMessagesWithResponse List the messages that are due and have not run
 //
 // The work for one page is bounded, so a page can be short or empty. Go on until one has no `cursor`.
@@ -11528,6 +11773,90 @@ func ParseResumeMemberResponse(rsp *http.Response) (*ResumeMemberResponse, error
 		response.Headers401 = &headers
 	case rsp.StatusCode == 503:
 		var headers ResumeMemberResponse503Headers
+		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
+			var value int
+			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.RetryAfter = value
+		}
+		response.Headers503 = &headers
+	}
+
+	return response, nil
+}
+
+// ParseGetMemoryResponse parses an HTTP response from a GetMemoryWithResponse call
+func ParseGetMemoryResponse(rsp *http.Response) (*GetMemoryResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &GetMemoryResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Memory
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 400:
+		var dest BadRequest
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON400 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 401:
+		var dest Unauthenticated
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON401 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 403:
+		var dest Forbidden
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON403 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 500:
+		var dest Failed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON500 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 503:
+		var dest Unavailable
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSON503 = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 401:
+		var headers GetMemoryResponse401Headers
+		if values := rsp.Header.Values("WWW-Authenticate"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "WWW-Authenticate", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.WWWAuthenticate = value
+		}
+		response.Headers401 = &headers
+	case rsp.StatusCode == 503:
+		var headers GetMemoryResponse503Headers
 		if values := rsp.Header.Values("Retry-After"); len(values) > 0 {
 			var value int
 			if err := runtime.BindStyledParameterWithOptions("simple", "Retry-After", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "integer", Format: ""}); err != nil {

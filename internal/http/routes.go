@@ -81,6 +81,7 @@ func Admin(o Options) http.Handler {
 		route{pattern: "/v1/cluster/members/{uid}/down", post: needs(config.ScopeAdmin, memberAction(Cluster.Down))},
 		route{pattern: "/v1/cluster/members/{uid}/drain", post: needs(config.ScopeAdmin, memberAction(Cluster.Drain))},
 		route{pattern: "/v1/cluster/members/{uid}/resume", post: needs(config.ScopeAdmin, memberAction(Cluster.Resume))},
+		route{pattern: "/v1/cluster/memory", get: needs(config.ScopeAdmin, showMemory)},
 		route{pattern: "/v1/cluster/messages", get: needs(config.ScopeAdmin, listMessages)},
 		route{pattern: "/v1/cluster/messages/{id}", delete: needs(config.ScopeAdmin, giveUpMessage)},
 		route{pattern: "/v1/cluster/services", get: needs(config.ScopeAdmin, listServices)},

@@ -26,6 +26,7 @@ type Stored interface {
 	Rows(ctx context.Context, q admin.RowQuery) (admin.RowList, *call.Error)
 	Indexes(ctx context.Context, typ string) ([]admin.Index, *call.Error)
 	Held(ctx context.Context, typ string, limit int) (admin.HeldList, *call.Error)
+	Memory(ctx context.Context, limit int) (admin.Memory, *call.Error)
 	Remove(ctx context.Context, target admin.Target) *call.Error
 	DeleteType(ctx context.Context, typ, confirm string) *call.Error
 

@@ -23,3 +23,5 @@ func showTop[T any](x *exchange, read func(ctx context.Context, limit int) (T, *
 }
 
 func listHot(x *exchange) *call.Error { return showTop(x, x.opts.Routing.Hot) }
+
+func showMemory(x *exchange) *call.Error { return showTop(x, x.opts.Cluster.Memory) }

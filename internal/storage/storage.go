@@ -22,6 +22,7 @@ type Store interface {
 	Runs
 	Permits
 	Browser
+	Scale
 	// Close ends the connection, and with it every request that is waiting.
 	Close()
 }

@@ -6,13 +6,79 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/shardkeel/shardkeel/client/admin"
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
-const hotPath = "/v1/cluster/hot"
+const hotPath, memoryPath = "/v1/cluster/hot", "/v1/cluster/memory"
+
+func TestOneHotIDAmong5000AndOneLargeEntityAreNamedFirst(t *testing.T) {
+	t.Parallel()
+	const ids, callers, large = 5000, 16, 200_000
+	c := harness.New(t, redistest.Start(t), harness.Quick()...).Up(1, 2)
+	g := c.Gateways[0]
+	g.Command("document", "large", "put", `{"text":"`+strings.Repeat("x", large)+`"}`).Want(t, http.StatusOK)
+	var calling sync.WaitGroup
+	for first := range callers {
+		calling.Go(func() {
+			for id := first; id < ids; id += callers {
+				called := []string{fmt.Sprint(id)}
+				if id%10 == 0 {
+					called = append(called, "hot")
+				}
+				for _, id := range called {
+					if r := g.Command("counter", id, "add", ""); r.Status != http.StatusOK {
+						t.Errorf("got %v", r)
+						return
+					}
+				}
+			}
+		})
+	}
+	calling.Wait()
+	hot := get[admin.HotList](t, g, hotPath)
+	if e := hot.Entities; len(e) != 20 || e[0].Type != "counter" || e[0].ID != "hot" || e[0].CallsPerSecond <= 2*e[1].CallsPerSecond {
+		t.Errorf("the hottest: %+v", hot)
+	}
+
+	m := get[admin.Memory](t, g, memoryPath)
+	if e := m.Largest[0]; m.Sampled || e.Type != "document" || e.ID != "large" || e.Bytes < large || e.Bytes > large+500 {
+		t.Errorf("the memory: %+v", m)
+	}
+	for _, typ := range m.Types[:2] {
+		if states := typ.Kinds["states"]; states < map[string]int64{"document": large, "counter": ids * 30}[typ.Type] || states == 0 || states > typ.Bytes {
+			t.Errorf("one of the largest types is %+v", typ)
+		}
+	}
+	if (m.RedisUsedBytes != nil) != c.Redis.IsReal() {
+		t.Errorf("Redis's own figure is %v", m.RedisUsedBytes)
+	}
+
+	// Those who ask at once or keep asking share their measurements.
+	var measured sync.Map
+	for range callers {
+		calling.Go(func() {
+			for range 50 {
+				_, at, _ := strings.Cut(g.AdminAPI.Do(http.MethodGet, memoryPath, "").Body, `"measured_at"`)
+				measured.Store(at, true)
+			}
+		})
+	}
+	began, count := time.Now(), 0
+	calling.Wait()
+	for range measured.Range {
+		count++
+	}
+	if most := 25 + int(time.Since(began).Seconds()); count > most {
+		t.Errorf("there were %d measurements, want at most %d", count, most)
+	}
+}
 
 func TestEveryWayToAnEntityCountsOnceAsHeat(t *testing.T) {
 	c, g, w := start(t)

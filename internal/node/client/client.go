@@ -58,6 +58,8 @@ type Client struct {
 	caller       *shard.Caller
 	receptionist *router.Receptionist
 
+	memory memoryReports
+
 	calls, inputBytes call.Shares
 	stopped           atomic.Bool
 	// moreStats adds what only a worker has.
@@ -84,6 +86,7 @@ func New(spec Spec, deps Deps) *Client {
 		calls: call.Shares{Limit: maxCalls}, inputBytes: call.Shares{Limit: maxInputBytes},
 		links: link.NewPool(link.PoolOptions{Network: deps.Network, PingEvery: deps.PingEvery, PingTimeout: cfg.PingTimeout, Log: log}),
 	}
+	c.memory.census = storage.Census{Store: c.store, Budget: censusBudget}
 	c.watcher = membership.NewWatcher(c.store, cfg.RefreshAssignmentsRetryInterval, tel, log)
 	c.caller = shard.NewCaller(c.watcher, c.links, tel)
 	c.receptionist = router.NewReceptionist(c.watcher, c.links, tel)

@@ -59,6 +59,7 @@ func Run(t *testing.T, newCluster func() Cluster) {
 		{"dead letters", testDeadLetters},
 		{"pages", testPages},
 		{"inspect", testInspect},
+		{"census", testCensus},
 		{"close", testClose},
 	} {
 		t.Run(c.name, func(t *testing.T) {
