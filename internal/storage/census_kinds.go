@@ -30,7 +30,9 @@ var kindWords = map[byte]string{
 }
 
 // kindWord also has a word for a kind that a later version has stored.
-func kindWord(letter byte) string { return cmp.Or(kindWords[letter], record.KindOf(letter).Export, "other") }
+func kindWord(letter byte) string {
+	return cmp.Or(kindWords[letter], record.KindOf(letter).Export, "other")
+}
 
 // ofEntity reports whether the names of a kind begin with an entity's id. The others are a shard's own.
 func ofEntity(letter byte) bool {

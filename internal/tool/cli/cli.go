@@ -72,7 +72,7 @@ func Groups() []Group {
 			messagesCommand(), heldCommand(), deadLettersCommand(), consumersCommand(),
 		}},
 		{"Watch and steer the cluster", append([]*cobra.Command{
-			statusCommand(),
+			statusCommand(), topCommand(),
 		}, memberCommands()...)},
 	}
 	for _, g := range groups {
