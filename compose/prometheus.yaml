@@ -1,6 +1,8 @@
 global:
   scrape_interval: 5s
 
+rule_files: [/etc/prometheus/rules/*.yaml]
+
 scrape_configs:
   - job_name: gateway
     static_configs:

@@ -30,6 +30,7 @@ services:
     restart: unless-stopped
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
+      - ../deploy/prometheus/rules.yaml:/etc/prometheus/rules/shardkeel.yaml:ro
       - prometheus-data:/prometheus
     ports:
       - 127.0.0.1:${PROMETHEUS_PORT:-9090}:9090
