@@ -82,6 +82,17 @@ func (l *devLoop) await(pattern string) string {
 
 const pidPattern = `\(pid (\d+)\)`
 
+func (l *devLoop) crash(pid string) {
+	l.t.Helper()
+	n, err := strconv.Atoi(pid)
+	if err == nil {
+		err = syscall.Kill(n, syscall.SIGKILL)
+	}
+	if err != nil {
+		l.t.Fatal(err)
+	}
+}
+
 func (l *devLoop) wantNothingLeft(pid string) {
 	l.t.Helper()
 	n, _ := strconv.Atoi(pid)
@@ -156,16 +167,20 @@ func TestDevRunsTheUsersWorker(t *testing.T) {
 	l.save("main.go", fmt.Sprintf(shopMain, `"counter"`, 2, ""))
 	l.await("reserved for a built-in type.*the last good worker keeps running")
 	l.save("main.go", fmt.Sprintf(shopMain, `"note"`, 2, ""))
-	pid, _ := strconv.Atoi(l.await(pidPattern))
+	pid := l.await(pidPattern)
 	number().WantBody(t, "2")
 	stop()
 	calling.Wait()
 	add().WantBody(t, fmt.Sprintf(`{"cents":%d}`, cents+1))
 
-	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
-		t.Fatal(err)
+	for _, wait := range []string{"1s", "2s", "4s"} {
+		l.crash(pid)
+		pid = l.await("signal: killed.*starts again in " + wait + ".*" + pidPattern)
 	}
-	l.await("signal: killed.*starts again in 1s.*" + pidPattern)
+	l.crash(pid)
+	l.await("signal: killed.*waiting for a change")
+	l.save("main.go", fmt.Sprintf(shopMain, `"note"`, 2, ""))
+	l.await(pidPattern)
 
 	// Neither a new shape nor a port of its own can be had beside the old worker.
 	free, err := net.Listen("tcp", "127.0.0.1:0")
