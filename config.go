@@ -140,6 +140,13 @@ type Config struct {
 	RebalanceRate float64 `env:"REBALANCE_RATE"`
 	// RebalanceVersionWait is how long balancing waits while versions differ.
 	RebalanceVersionWait time.Duration `env:"REBALANCE_VERSION_WAIT"`
+	// RebalanceBy is "load", with which a worker that has many more calls than the others
+	// gives up shards, or "count", which turns that off.
+	RebalanceBy string `env:"REBALANCE_BY"`
+	// RebalanceLoadInterval is the period over which calls are counted for that.
+	RebalanceLoadInterval time.Duration `env:"REBALANCE_LOAD_INTERVAL"`
+	// RebalanceLoadFloor is the calls a second below which a worker is never too busy.
+	RebalanceLoadFloor int `env:"REBALANCE_LOAD_FLOOR"`
 	// PersistRetryInterval is the wait between retries of the shard manager's writes.
 	PersistRetryInterval time.Duration `env:"PERSIST_RETRY_INTERVAL"`
 	// PersistRetryCount is how often the shard manager retries a write before it resigns.

@@ -42,6 +42,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"scale":          scale,
 	"growth":         growth,
 	"neighbours":     neighbours,
+	"skew":           skew,
 }
 
 func main() {

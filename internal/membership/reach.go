@@ -53,6 +53,11 @@ func Report(ctx context.Context, w *Watcher, self storage.Report, interval time.
 	}
 }
 
+// Report replaces an observer's report with one that holds for ttl.
+func (w *Watcher) Report(ctx context.Context, r storage.Report, ttl time.Duration) error {
+	return w.store.Report(ctx, r, ttl)
+}
+
 // Reports returns the reports that still hold.
 func (w *Watcher) Reports(ctx context.Context) ([]storage.Report, error) { return w.store.Reports(ctx) }
 

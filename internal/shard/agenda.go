@@ -28,6 +28,8 @@ type decision struct {
 	change        record.ViewChange
 	what, subject string
 	level         slog.Level
+	// forLoad counts the shards that it moves for load.
+	forLoad int
 }
 
 // agenda makes the manager's decisions from views and the passing of time. It
@@ -48,6 +50,8 @@ type agenda struct {
 	relieved []string
 	// known has what was found in each space, so that one which has not changed is not walked again.
 	known map[string]*findings
+
+	loads
 }
 
 // findings are about one value of a space.
@@ -221,7 +225,7 @@ func (a *agenda) moves(v *membership.View, balancing bool) []*decision {
 	a.listHosts(v)
 	var out assignments
 	var shards []placement.Shard
-	plan, relieving := placement.Plan, a.relieving(v)
+	plan, relieving := a.planner(v), a.relieving(v)
 	if relieving {
 		plan = func(s placement.Space, _ placement.Limits) []placement.Move { return a.planAroundCuts(v, s) }
 	}
@@ -229,17 +233,12 @@ func (a *agenda) moves(v *membership.View, balancing bool) []*decision {
 		if space.Shape != record.Sharded {
 			continue
 		}
-		lasted, mixed := a.mixed[prefix]
-		limits := placement.Limits{Balance: balancing, Rate: a.settings.RebalanceRate, Mixed: mixed && lasted >= a.settings.RebalanceVersionWait}
-		whole := placement.Space{Name: prefix, Hosts: a.hosts[prefix], StateVersion: space.StateVersion}
-		f, balances := a.findings(space), limits.Balances(whole)
+		limits := a.limits(prefix, balancing)
+		f, balances := a.findings(space), limits.Balances(placement.Space{Hosts: a.hosts[prefix]})
 		var moves []placement.Move
 		if relieving || !f.placed || balances && !f.balanced {
-			shards = shards[:0]
-			for _, s := range space.Shards {
-				shards = append(shards, placement.Shard{Owner: s.Owner, Moving: s.Moving, Next: s.Next})
-			}
-			whole.Shards = shards
+			whole := a.whole(space, shards)
+			shards = whole.Shards
 			moves = plan(whole, limits)
 			f.placed = len(moves) == 0 && !relieving
 			f.balanced = f.placed && balances
@@ -247,6 +246,20 @@ func (a *agenda) moves(v *membership.View, balancing bool) []*decision {
 		a.assign(v, f, moves, &out)
 	}
 	return out
+}
+
+func (a *agenda) limits(prefix string, balancing bool) placement.Limits {
+	lasted, mixed := a.mixed[prefix]
+	return placement.Limits{Balance: balancing, Rate: a.settings.RebalanceRate, Mixed: mixed && lasted >= a.settings.RebalanceVersionWait}
+}
+
+// whole is a space as the planner sees it. Its shards go into buffer, if that has room.
+func (a *agenda) whole(space *record.Space, buffer []placement.Shard) placement.Space {
+	shards := slices.Grow(buffer[:0], len(space.Shards))
+	for _, s := range space.Shards {
+		shards = append(shards, placement.Shard{Owner: s.Owner, Moving: s.Moving, Next: s.Next})
+	}
+	return placement.Space{Name: space.Prefix, Hosts: a.hosts[space.Prefix], Shards: shards, StateVersion: space.StateVersion}
 }
 
 // assignments packs those of many spaces into few changes.

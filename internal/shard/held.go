@@ -71,6 +71,7 @@ func (h *Host) sortCalls(calls []heldCall) {
 		h.mu.Unlock()
 		switch {
 		case served:
+			s.served.Add(1)
 			s.tenure.entities.Serve(c.env, c.reply)
 		case coming && s.unconfirmed:
 			c.reply(call.Reply{Err: errNoReplica})

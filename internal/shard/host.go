@@ -108,6 +108,7 @@ func (h *Host) Serve(env *call.Envelope, reply func(call.Reply)) {
 	// The shard is worked out here, so that no caller can give an id two homes.
 	s := &r.slots[record.ShardOf(env.ID, len(r.slots))]
 	if t := s.open.Load(); t != nil && env.Epoch <= t.epoch {
+		s.served.Add(1)
 		t.entities.Serve(env, reply)
 	} else if !h.hold(s, env, reply) {
 		reply(call.Reply{Err: errNotOwner})

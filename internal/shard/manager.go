@@ -20,7 +20,7 @@ const (
 	// ReviewEvery is the usual value of ManagerSettings.ReviewEvery.
 	ReviewEvery = 250 * time.Millisecond
 	// awaitVerdict is how long balancing waits for the reports on a member that
-	// the manager cannot call.
+	// the manager cannot call, and a new manager for the reports of load.
 	awaitVerdict = 5 * time.Second
 )
 
@@ -30,6 +30,9 @@ type ManagerSettings struct {
 	RebalanceRate                                                   float64
 	PersistRetryInterval                                            time.Duration
 	PersistRetryCount                                               int
+	Load                                                            LoadSettings
+	// MovedForLoad is told of the shards that have been moved for load.
+	MovedForLoad func(shards int)
 	// ReviewEvery is how often the manager reads the reports on members.
 	ReviewEvery time.Duration
 	// Linked reports whether this process can call a member.
@@ -42,7 +45,7 @@ type ManagerSettings struct {
 // does its work while it has it, until ctx ends. Calls flow without a manager.
 func Manage(ctx context.Context, w *membership.Watcher, uid string, settings ManagerSettings, log *slog.Logger) {
 	singleton.Run(ctx, w, managerLock, uid, nil, log, func(ctx context.Context, lock record.Lock) error {
-		m := manager{watcher: w, lock: lock, settings: settings, log: log, agenda: newAgenda(settings)}
+		m := manager{watcher: w, lock: lock, settings: settings, log: log, agenda: newAgenda(settings), began: time.Now()}
 		return m.run(ctx)
 	})
 }
@@ -54,6 +57,7 @@ type manager struct {
 	settings ManagerSettings
 	log      *slog.Logger
 	agenda   *agenda
+	began    time.Time
 	unlinked map[string]time.Time // since when, by UID
 }
 
@@ -78,7 +82,7 @@ func (m *manager) run(ctx context.Context) error {
 		// The view may have changed during a review, when nothing waited for that.
 		if due || v != planned {
 			planned = v
-			applied, err := m.write(ctx, m.agenda.moves(v, balancing && !m.inDoubt(v)))
+			applied, err := m.write(ctx, m.agenda.moves(v, balancing && !m.inDoubt(v) && !m.awaitsLoads(v)))
 			if err != nil {
 				return err
 			}
@@ -119,9 +123,13 @@ func (m *manager) inDoubt(v *membership.View) (doubt bool) {
 	return doubt
 }
 
+func (m *manager) awaitsLoads(v *membership.View) bool {
+	return time.Since(m.began) < awaitVerdict && m.agenda.awaitsLoads(v)
+}
+
 // readReports runs beside the manager, so that no move waits for a slow read.
 func (m *manager) readReports(ctx context.Context, to chan<- []storage.Report) {
-	for pause.For(ctx, m.settings.ReviewEvery) {
+	for again := true; again; again = pause.For(ctx, m.settings.ReviewEvery) {
 		reports, err := m.watcher.Reports(ctx)
 		if err != nil {
 			m.log.Debug("reading the reports failed", "error", err)
@@ -142,6 +150,11 @@ func (m *manager) review(ctx context.Context, reports []storage.Report) error {
 	m.agenda.tick(now, v)
 	if _, err := m.write(ctx, m.agenda.standings(v, reports)); err != nil {
 		return err
+	}
+	if v = m.watcher.View(); m.agenda.hearLoads(now, v, reports) && !m.inDoubt(v) {
+		if _, err := m.write(ctx, m.agenda.shed(v)); err != nil {
+			return err
+		}
 	}
 	if v = m.watcher.View(); !m.agenda.overdue(v) {
 		return nil
@@ -175,6 +188,9 @@ func (m *manager) write(ctx context.Context, decisions []*decision) (bool, error
 		all = all && applied
 		if applied {
 			m.log.Log(ctx, d.level, "the shard manager changed the cluster", "change", d.what, "subject", d.subject, "records", d.change.Len())
+		}
+		if applied && d.forLoad > 0 {
+			m.settings.MovedForLoad(d.forLoad)
 		}
 	}
 	return all, nil

@@ -17,7 +17,9 @@ type slot struct {
 	shard  int
 	// open is the tenure while it takes calls.
 	open atomic.Pointer[tenure]
-	held burden // guarded by the inbox's lock
+	// served counts the calls since the last report of load.
+	served atomic.Uint32
+	held   burden // guarded by the inbox's lock
 
 	// The rest is Run's alone.
 

@@ -86,6 +86,24 @@ type Report struct {
 	Failing  []string `json:"failing,omitempty"`
 	// Cut lists the Redis Cluster masters that do not answer a worker.
 	Cut []string `json:"cut,omitempty"`
+	// Load is set in a report of its own, whose Observer is a worker's UID and "/load".
+	Load *Load `json:"load,omitempty"`
+}
+
+// Load is the calls that a worker's shards have had in one period. With only Seq, it says that the worker has become idle.
+type Load struct {
+	// Seq numbers the member's periods, and Millis is the length of this one.
+	Seq    uint64 `json:"seq"`
+	Millis int64  `json:"ms,omitempty"`
+	// Spaces has the busiest, by prefix. Fixed sums the others, and the singletons.
+	Spaces map[string]SpaceLoad `json:"spaces,omitempty"`
+	Fixed  uint64               `json:"fixed,omitempty"`
+}
+
+// SpaceLoad has the calls of a space's busiest shards, by number, and the sum of the rest.
+type SpaceLoad struct {
+	Shards map[int]uint64 `json:"shards,omitempty"`
+	Rest   uint64         `json:"rest,omitempty"`
 }
 
 // ErrNoReplica says that the master has run a script, and no replica has confirmed it.

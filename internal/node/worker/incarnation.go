@@ -121,11 +121,16 @@ func (in *incarnation) start(life context.Context, end context.CancelCauseFunc, 
 	in.dispatchers.Control(loops, func() {
 		membership.Report(life, in.watcher, storage.Report{Observer: in.uid}, cfg.UnhealthyReportInterval, others{in.Links(), in.uid}, in.log)
 	})
+	load := in.loadSettings()
+	if load.Every > 0 {
+		in.dispatchers.Control(loops, func() { in.host.ReportLoad(life, load) })
+	}
 	in.dispatchers.Control(loops, func() {
 		shard.Manage(life, in.watcher, in.uid, shard.ManagerSettings{
 			RebalanceInterval: cfg.RebalanceInterval, RebalanceRetryInterval: cfg.RebalanceRetryInterval,
 			RebalanceVersionWait: cfg.RebalanceVersionWait, RebalanceRate: cfg.RebalanceRate,
 			PersistRetryInterval: cfg.PersistRetryInterval, PersistRetryCount: cfg.PersistRetryCount,
+			Load: load, MovedForLoad: in.Telemetry().MovedForLoad,
 			ReviewEvery: in.deps.Cadence.Review,
 			Linked:      in.Links().Usable,
 			Lane: func(prefix string, shard int) string {

@@ -20,7 +20,7 @@ import (
 func (w *Worker) profile(at link.Endpoint) record.Profile {
 	p := record.Profile{
 		Name: w.cfg.NodeName, Address: at.Address, LinkTLS: string(at.Mode), Roles: w.cfg.Roles, Version: w.cfg.WorkerVersion,
-		Heartbeat: w.cfg.HeartbeatInterval, Lease: w.cfg.LeaseTTL,
+		Heartbeat: w.cfg.HeartbeatInterval, Lease: w.cfg.LeaseTTL, ReportsLoad: w.loadSettings().Every > 0,
 	}
 	for _, c := range w.spec.Consumers {
 		p.Consumers = append(p.Consumers, c.Declaration)

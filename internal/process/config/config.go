@@ -79,6 +79,12 @@ const (
 	DurabilityNone = "none"
 )
 
+// The values of RebalanceBy.
+const (
+	RebalanceByLoad  = "load"
+	RebalanceByCount = "count"
+)
+
 // Worker holds a worker's settings.
 type Worker struct {
 	Client
@@ -129,6 +135,9 @@ type Worker struct {
 	RebalanceRetryInterval time.Duration `env:"REBALANCE_RETRY_INTERVAL" envDefault:"500ms" min:"1ms" max:"1h"`
 	RebalanceRate          float64       `env:"REBALANCE_RATE" envDefault:"0.1" form:"share"`
 	RebalanceVersionWait   time.Duration `env:"REBALANCE_VERSION_WAIT" envDefault:"5m" min:"0s" max:"24h"`
+	RebalanceBy            string        `env:"REBALANCE_BY" envDefault:"load" form:"rebalance"`
+	RebalanceLoadInterval  time.Duration `env:"REBALANCE_LOAD_INTERVAL" envDefault:"5s" min:"250ms" max:"1h"`
+	RebalanceLoadFloor     int           `env:"REBALANCE_LOAD_FLOOR" envDefault:"50" min:"1" max:"1000000000"`
 	PersistRetryInterval   time.Duration `env:"PERSIST_RETRY_INTERVAL" envDefault:"200ms" min:"1ms" max:"1h"`
 	PersistRetryCount      int           `env:"PERSIST_RETRY_COUNT" envDefault:"25" min:"0" max:"1000000"`
 }

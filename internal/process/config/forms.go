@@ -37,6 +37,7 @@ var forms = map[string]form{
 	"level":          {"debug, info, warn or error", keywords("debug", "info", "warn=warning", "error")},
 	"format":         {"text or json", keywords("text", "json")},
 	"durability":     {"auto, primary, replica or none", keywords(DurabilityAuto, DurabilityPrimary, DurabilityReplica, DurabilityNone)},
+	"rebalance":      {"load or count", keywords(RebalanceByLoad, RebalanceByCount)},
 	"listen":         {"host:port or :port, such as 127.0.0.1:9000; port 0 picks a free one", cleanListen},
 	"listen-or-none": {"host:port or :port, such as 127.0.0.1:9000, or none", orNone(cleanListen)},
 	"advertise":      {"a host or host:port that others can dial, such as 10.0.0.5:7070", cleanAdvertise},

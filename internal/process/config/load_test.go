@@ -67,6 +67,7 @@ func TestDefaults(t *testing.T) {
 		DispatcherBudget: 8192, DispatcherWaiters: 4096,
 		RebalanceInterval: time.Second, RebalanceRetryInterval: 500 * time.Millisecond,
 		RebalanceRate: 0.1, RebalanceVersionWait: 5 * time.Minute,
+		RebalanceBy: RebalanceByLoad, RebalanceLoadInterval: 5 * time.Second, RebalanceLoadFloor: 50,
 		PersistRetryInterval: 200 * time.Millisecond, PersistRetryCount: 25,
 	}
 	if got, err := LoadGateway(e); err != nil || !reflect.DeepEqual(got, gateway) {

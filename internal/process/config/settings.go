@@ -103,6 +103,9 @@ var meanings = map[string]string{
 	"REBALANCE_RETRY_INTERVAL": "The wait before failed moves are tried again.",
 	"REBALANCE_RATE":           "The share of a type's shards that one balancing round may move, at least one. Higher evens out sooner and holds more calls at once.",
 	"REBALANCE_VERSION_WAIT":   "How long balancing waits while the workers' versions differ, so that a rolling update does not move shards twice.",
+	"REBALANCE_BY":             "With load, a worker that has many more calls than the others gives up shards. With count, balancing only evens the numbers of shards. One worker with count turns balancing by load off for the cluster.",
+	"REBALANCE_LOAD_INTERVAL":  "The period over which calls are counted. A worker gives up shards after three in which it is too busy, and at most 8 shards move in each. Give every worker the same.",
+	"REBALANCE_LOAD_FLOOR":     "The calls a second below which a worker is never too busy. Lower it if calls are few and costly. Give every worker the same.",
 	"PERSIST_RETRY_INTERVAL":   "The wait between retries of the shard manager's writes.",
 	"PERSIST_RETRY_COUNT":      "How often the shard manager retries a write before it resigns.",
 }

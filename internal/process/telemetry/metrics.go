@@ -38,6 +38,7 @@ type metrics struct {
 
 	calls, turns                                  metric.Int64ObservableCounter
 	fenced, rollbacks, rows, runs, attempts       metric.Int64Counter
+	loadMoves                                     metric.Int64Counter
 	callTime, mailboxWait, batchSize, commitTime  metric.Float64Histogram
 	timerLag, throttleWait                        metric.Float64Histogram
 	entities, bytes, shards, backlog, deadLetters metric.Int64ObservableGauge
@@ -84,6 +85,7 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 		entities:     gauge("shardkeel.entities.active", "{entity}", "Entities in memory."),
 		bytes:        gauge("shardkeel.entities.state", "By", "Encoded state in memory."),
 		shards:       gauge("shardkeel.shards.owned", "{shard}", "Shards that this worker owns."),
+		loadMoves:    counter("shardkeel.shards.load_moves", "{shard}", "Shards that this worker, as the shard manager, has moved for load."),
 		timerLag:     histogram("shardkeel.timer.lag", "s", "Time from when a timer was due to its turn.", timeBuckets),
 		throttleWait: histogram("shardkeel.throttle.wait", "s", "Time that a message waited in its routee for the service's limits.", timeBuckets),
 		backlog:      gauge("shardkeel.backlog", "{message}", "Sends that are due and not yet delivered."),
@@ -241,6 +243,13 @@ func (t *Telemetry) Rollback() {
 	}
 }
 
+// MovedForLoad counts shards that the shard manager has taken from a worker that was too busy.
+func (t *Telemetry) MovedForLoad(shards int) {
+	if m := t.metrics; m != nil {
+		m.loadMoves.Add(context.Background(), int64(shards))
+	}
+}
+
 // ObserveRegions adds a worker to the sources of the gauges. stats is called at
 // each scrape and export.
 func (t *Telemetry) ObserveRegions(stats func() []RegionStats) {
@@ -249,8 +258,9 @@ func (t *Telemetry) ObserveRegions(stats func() []RegionStats) {
 		m.regions = append(m.regions, stats)
 		m.mu.Unlock()
 		// An alert on an increase misses the first event of a series that
-		// begins at one, and these two are rare.
+		// begins at one, and these are rare.
 		m.fenced.Add(context.Background(), 0)
 		m.rollbacks.Add(context.Background(), 0)
+		m.loadMoves.Add(context.Background(), 0)
 	}
 }

@@ -61,7 +61,11 @@ func (c *cluster) host(uid string) *Host {
 // round plans once and applies the moves as the manager does.
 func (c *cluster) round(l Limits) []Move {
 	c.t.Helper()
-	moves := Plan(c.Space, l)
+	return c.apply(Plan(c.Space, l))
+}
+
+func (c *cluster) apply(moves []Move) []Move {
+	c.t.Helper()
 	seen := map[int]bool{}
 	for _, m := range moves {
 		before := c.Shards[m.Shard]

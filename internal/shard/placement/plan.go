@@ -14,11 +14,15 @@ import (
 // twice its fair share while another could take them. A hand-off whose target
 // can no longer accept is redirected, or called off.
 //
-// A balancing round then moves shards from the most to the least loaded, until
+// A balancing round then moves shards from the fullest host to the emptiest, until
 // they are within one of each other. It waits while versions differ: in a rolling
 // update each new worker inherits an old one's shards, so they move only once.
 func Plan(s Space, l Limits) []Move {
 	p := plan{roster: newRoster(s), shards: s.Shards}
+	return p.run(s, l)
+}
+
+func (p *plan) run(s Space, l Limits) []Move {
 	balancing := l.Balances(s)
 	p.place(p.survey(balancing))
 	if balancing {
@@ -33,6 +37,9 @@ type plan struct {
 	moves  []Move
 	// handOffs counts those under way once the moves so far are applied.
 	handOffs int
+	// scale and gauges are nil in a plan that goes by counts alone.
+	scale  *Scale
+	gauges []gauge
 }
 
 // survey counts every shard at the host where it will end up, and returns those
@@ -43,14 +50,14 @@ func (p *plan) survey(balancing bool) (homeless []int) {
 		next := p.target(shard)
 		switch {
 		case next != nil && owner != nil:
-			next.load++
+			next.count++
 			p.handOffs++
 		case next != nil:
 			// The owner died in mid hand-off, and the choice of its heir stands.
-			next.load++
+			next.count++
 			p.move(i, next.UID)
 		case owner != nil && p.retains(owner):
-			owner.load++
+			owner.count++
 			if shard.Moving {
 				p.move(i, owner.UID)
 			} else if balancing && owner.role == takes {
@@ -91,19 +98,25 @@ func (p *plan) place(homeless []int) {
 		return
 	}
 	takers := newQueue(slices.Clone(p.takers), func(a, b *seat) bool {
-		if a.tier != b.tier && a.load < p.ceiling && b.load < p.ceiling {
+		if a.tier != b.tier && a.count < p.ceiling && b.count < p.ceiling {
 			return a.tier < b.tier
 		}
-		return lighter(a, b)
+		return emptier(a, b)
 	})
 	p.moves = slices.Grow(p.moves, len(homeless))
 	for _, shard := range homeless {
-		p.move(shard, takers.shift(+1).UID)
+		if other := p.roomier(shard, takers.seats[0]); other != nil {
+			other.count++
+			heap.Init(takers)
+			p.move(shard, other.UID)
+		} else {
+			p.move(shard, takers.shift(+1).UID)
+		}
 	}
 }
 
 // balance makes at most budget moves. Each goes from a host above its final
-// load to one below, so no later round has to undo it.
+// count to one below, so no later round has to undo it.
 func (p *plan) balance(budget int) {
 	if budget <= 0 || len(p.takers) == 0 {
 		return
@@ -111,20 +124,24 @@ func (p *plan) balance(budget int) {
 	quotas := p.quotas()
 	var over, under []*seat
 	for _, t := range p.takers {
-		if t.load < quotas[t.rank] {
+		if t.count < quotas[t.rank] {
 			under = append(under, t)
 		} else {
 			over = append(over, t)
 		}
 	}
-	givers := newQueue(over, func(a, b *seat) bool { return lighter(b, a) })
-	receivers := newQueue(under, lighter)
+	if p.scale != nil {
+		p.balanceUnderLoad(budget, over, under, quotas)
+		return
+	}
+	givers := newQueue(over, func(a, b *seat) bool { return emptier(b, a) })
+	receivers := newQueue(under, emptier)
 	for budget > 0 && givers.Len() > 0 && receivers.Len() > 0 {
 		from, to := givers.seats[0], receivers.seats[0]
 		switch {
-		case from.load == quotas[from.rank] || len(from.settled) == 0:
+		case from.count == quotas[from.rank] || len(from.settled) == 0:
 			heap.Pop(givers)
-		case to.load == quotas[to.rank]:
+		case to.count == quotas[to.rank]:
 			heap.Pop(receivers)
 		default:
 			p.move(from.settled[0], to.UID)
@@ -136,15 +153,15 @@ func (p *plan) balance(budget int) {
 	}
 }
 
-// quotas returns each taker's even load, by rank. The remainder stays with those
+// quotas returns each taker's even count, by rank. The remainder stays with those
 // that have the most now, which takes the fewest moves.
 func (p *plan) quotas() []int {
 	slices.SortFunc(p.takers, func(a, b *seat) int {
-		return cmp.Or(cmp.Compare(b.load, a.load), cmp.Compare(a.rank, b.rank))
+		return cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.rank, b.rank))
 	})
 	total := 0
 	for _, t := range p.takers {
-		total += t.load
+		total += t.count
 	}
 	n := len(p.takers)
 	quotas := make([]int, n)
@@ -159,11 +176,25 @@ func (p *plan) quotas() []int {
 
 func (p *plan) move(shard int, to string) {
 	p.moves = append(p.moves, Move{Shard: shard, To: to})
+	if p.scale != nil {
+		p.scale.shift(p.gauges[shard].load, p.home(p.shards[shard]), to)
+	}
 }
 
-func lighter(a, b *seat) bool {
-	if a.load != b.load {
-		return a.load < b.load
+// home is the host that is to have a shard as things stand, or empty if the shard needs another.
+func (p *plan) home(shard Shard) string {
+	if next := p.target(shard); next != nil {
+		return next.UID
+	}
+	if owner := p.byUID[shard.Owner]; owner != nil && p.retains(owner) {
+		return owner.UID
+	}
+	return ""
+}
+
+func emptier(a, b *seat) bool {
+	if a.count != b.count {
+		return a.count < b.count
 	}
 	return a.rank < b.rank
 }

@@ -2,7 +2,7 @@ package placement
 
 import "container/heap"
 
-// queue keeps the first of some seats at hand while their loads change.
+// queue keeps the first of some seats at hand while their counts change.
 type queue struct {
 	seats  []*seat
 	before func(a, b *seat) bool
@@ -16,10 +16,10 @@ func newQueue(seats []*seat, before func(a, b *seat) bool) *queue {
 	return q
 }
 
-// shift adds delta to the first seat's load, and returns that seat.
+// shift adds delta to the first seat's count, and returns that seat.
 func (q *queue) shift(delta int) *seat {
 	first := q.seats[0]
-	first.load += delta
+	first.count += delta
 	heap.Fix(q, 0)
 	return first
 }

@@ -21,8 +21,8 @@ const (
 type seat struct {
 	Host
 	role role
-	// load counts the shards that the host has once every hand-off has ended.
-	load int
+	// count is of the shards that the host has once every hand-off has ended.
+	count int
 
 	// The remaining fields are set only where the role is takes.
 
@@ -37,7 +37,7 @@ type seat struct {
 type roster struct {
 	byUID  map[string]*seat
 	takers []*seat
-	// ceiling is twice a fair share: the load at which a higher version stops
+	// ceiling is twice a fair share: the count at which a higher version stops
 	// being a reason to get a shard.
 	ceiling int
 }

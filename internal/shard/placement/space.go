@@ -2,6 +2,10 @@
 // manager's planner, and a pure function: it has no clock and no client, and
 // one view always gives the same moves, in whatever order it lists the hosts.
 //
+// Plan evens out the counts of one space. A Meter follows the load of all spaces, period by
+// period, and takes shards from a host that stays too busy. Its Scale plans as Plan does, but
+// leaves out the moves that would make a host too busy again.
+//
 // Nothing here is needed for safety, which the fence in the store provides. A
 // plan made from a stale view costs moves and nothing else.
 package placement
@@ -55,7 +59,7 @@ type Space struct {
 	StateVersion int
 }
 
-// Limits bound the moves that only even out the load. Moves that restore or
+// Limits bound the moves that only even out the counts. Moves that restore or
 // preserve service are never limited.
 type Limits struct {
 	// Balance makes this a balancing round.
@@ -68,7 +72,7 @@ type Limits struct {
 	Mixed bool
 }
 
-// Balances reports whether a plan for the space's hosts evens out their load.
+// Balances reports whether a plan for the space's hosts evens out their counts.
 func (l Limits) Balances(s Space) bool { return l.Balance && (l.Mixed || !VersionsDiffer(s)) }
 
 // Move gives a shard to a host, or to nobody where To is empty. Where the owner

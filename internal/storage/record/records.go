@@ -96,6 +96,8 @@ type Profile struct {
 	Lease     time.Duration `json:"lease_ns"`
 	// HandOff is the longest that the member takes to give up one shard.
 	HandOff time.Duration `json:"hand_off_ns"`
+	// ReportsLoad says that the member is idle if it has no report of load.
+	ReportsLoad bool `json:"reports_load,omitempty"`
 }
 
 // Standing is the part of a member's record that changes.

@@ -173,6 +173,7 @@ func testLeases(f Fixture) {
 
 func testReports(f Fixture) {
 	ctx, last := f.T.Context(), storage.Report{Observer: "g", Gateway: true, Failing: []string{"b"}, Cut: []string{"m:1"}}
+	last.Load = &storage.Load{Seq: 2, Millis: 5000, Fixed: 1, Spaces: map[string]storage.SpaceLoad{"p": {Shards: map[int]uint64{7: 90}, Rest: 3}}}
 	for _, r := range []storage.Report{{Observer: "g", Gateway: true, Failing: []string{"a"}}, last, last} {
 		f.OK(f.S.Report(ctx, r, time.Hour))
 	}

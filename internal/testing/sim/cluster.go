@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/node/client"
 	"github.com/shardkeel/shardkeel/internal/node/worker"
 	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
@@ -35,12 +37,15 @@ type limits struct {
 	Shards, Backlog, Window, Mailbox, Entities int
 	Retention                                  int64
 	Idle                                       time.Duration
+	// By is what balancing goes by. Its period and floor are so small that the scenes' few calls move shards.
+	By string
 }
 
 func drawLimits(r *rand.Rand) limits {
 	return limits{
 		Shards: oneOf(r, 1, 2, 4), Backlog: oneOf(r, 4, 8, 16), Window: oneOf(r, 16, 32, 128, 2048), Mailbox: oneOf(r, 2, 16, 1024),
 		Entities: oneOf(r, 8, 1000), Idle: oneOf(r, time.Millisecond, time.Second, time.Minute), Retention: oneOf[int64](r, 4<<10, 64<<10, 256<<20),
+		By: oneOf(r, config.RebalanceByLoad, config.RebalanceByCount),
 	}
 }
 
@@ -162,16 +167,36 @@ func (w *world) newApp(p *process, slot int) *sk.App {
 	w.slots[slot], p.code = p, w.drawCode()
 	l := w.limits
 	app := sk.NewApp(assembly{sk.Config{
-		Logger: w.log.With("process", p.name), NodeName: p.name, WorkerVersion: fmt.Sprintf("1.%d.0", w.version),
+		Logger: slog.New(moveCounter{w.log.Handler(), w}).With("process", p.name), NodeName: p.name, WorkerVersion: fmt.Sprintf("1.%d.0", w.version),
 		CallTimeout: callTimeout, HeartbeatInterval: 500 * time.Millisecond, LeaseTTL: leaseTTL, RebalanceVersionWait: 5 * time.Second,
 		IdempotencyTTL: keyTTL, DeliveryAttempts: attempts, DeliveryRetryInterval: 200 * time.Millisecond,
 		Shards: l.Shards, MaxBacklog: l.Backlog, MailboxSize: l.Mailbox, MaxActiveEntities: l.Entities, EntityMaxIdle: l.Idle, FeedRetention: l.Retention,
+		RebalanceBy: l.By, RebalanceLoadInterval: 500 * time.Millisecond, RebalanceLoadFloor: 2,
 	}, worker.Assembly{Env: config.Env{}, Worker: p.newWorker}})
 	p.register(app)
 	p.registerAccounts(app)
 	p.registerWorkflows(app)
 	p.registerConsumers(app, slot)
 	return app
+}
+
+// moveCounter is a worker's log, from which it counts the moves for load.
+type moveCounter struct {
+	slog.Handler
+	world *world
+}
+
+func (c moveCounter) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return moveCounter{c.Handler.WithAttrs(attrs), c.world}
+}
+
+func (c moveCounter) Handle(ctx context.Context, r slog.Record) error {
+	for a := range r.Attrs {
+		if a.Key == "change" && a.Value.String() == shard.MovedForLoad {
+			c.world.locked(func() { c.world.result.Counts["manager "+shard.MovedForLoad]++ })
+		}
+	}
+	return c.Handler.Handle(ctx, r)
 }
 
 func (p *process) newWorker(_ context.Context, spec worker.Spec) (*worker.Worker, error) {
