@@ -107,11 +107,21 @@ func (d *typeDecl) openState(stored []byte, state any) (codec.Origin, error) {
 	return from, stateError(err)
 }
 
+// restate is the type's entity.Type.Restate.
+func (d *typeDecl) restate(given, stored []byte) ([]byte, error) {
+	state := reflect.New(d.stateType).Interface()
+	from, err := d.state.DecodeReplacement(given, stored, state)
+	if err != nil {
+		return nil, err
+	}
+	return d.encodeState(state, from)
+}
+
 func stateError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("decode the stored state (a changed form needs StateVersion): %w", err)
+	return fmt.Errorf("%w: %w", entity.ErrUnreadable, err)
 }
 
 func (d *typeDecl) encodeState(state any, from codec.Origin) ([]byte, error) {

@@ -99,7 +99,7 @@ func (h *hosting) entityType() *entity.Type {
 		Name: d.name, Prefix: d.prefix, Role: d.role, Shape: d.shape, Background: h.background,
 		Shards: d.shards, MailboxSize: d.mailboxSize, MaxIdle: d.maxIdle, StopTimeout: d.stopTimeout,
 		TTL: d.ttl, EventHistory: cmp.Or(d.eventHistory, defaultEventHistory),
-		StateVersion: d.stateVersion, Migrate: d.migrate, Dispatch: d.dispatcher.spec,
+		StateVersion: d.stateVersion, Migrate: d.migrate, Restate: d.restate, Dispatch: d.dispatcher.spec,
 		Methods: map[string]entity.Method{},
 		OnStart: h.handlers[startHook], OnStop: h.handlers[stopHook], Authorize: h.handlers[authHook],
 	}

@@ -17,6 +17,18 @@ components:
       schema:
         type: string
   parameters:
+    ActCondition:
+      description: The version that the entity must have, in double quotes.
+      in: header
+      name: If-Match
+      schema:
+        type: string
+    ActKey:
+      description: With it a repeat takes effect once.
+      in: header
+      name: Idempotency-Key
+      schema:
+        type: string
     ConsumerName:
       in: path
       name: consumer
@@ -43,6 +55,36 @@ components:
       in: path
       name: id
       required: true
+      schema:
+        type: string
+    LetterMethod:
+      description: Only those for this method.
+      in: query
+      name: method
+      schema:
+        type: string
+    LetterReceiver:
+      description: Only those for this entity type, singleton or service.
+      in: query
+      name: to
+      schema:
+        type: string
+    LetterReceiverID:
+      description: Only those for this id.
+      in: query
+      name: to_id
+      schema:
+        type: string
+    LetterSender:
+      description: Only those sent by this entity type or singleton.
+      in: query
+      name: type
+      schema:
+        type: string
+    LetterSenderID:
+      description: Only those sent by this id.
+      in: query
+      name: id
       schema:
         type: string
     Limit:
@@ -240,6 +282,17 @@ components:
         - kind
         - type
       type: object
+    Attention:
+      additionalProperties: true
+      properties:
+        concerns:
+          description: The gravest first. It is empty if all is well.
+          items:
+            $ref: '#/components/schemas/Concern'
+          type: array
+      required:
+        - concerns
+      type: object
     CallCounts:
       additionalProperties: true
       description: Counts since the start of a worker, without the reads of event streams.
@@ -302,6 +355,45 @@ components:
         - code
         - detail
         - status
+      type: object
+    Concern:
+      additionalProperties: true
+      description: One thing that needs an operator.
+      properties:
+        count:
+          description: How many shards, entities, messages, runs or changes it concerns.
+          format: int64
+          minimum: 0
+          type: integer
+        detail:
+          description: Why, for people.
+          type: string
+        id:
+          description: An entity among those that it concerns, or the worker's UID.
+          type: string
+        kind:
+          description: >-
+            One of `redis`, `cannot_commit`, `no_owner`, `worker`, `unloadable`, `waiting_messages`,
+            `dead_letters`, `parked_runs`, `consumer`, `index`, `held`, `erasure` and `paused`. There may
+            be more later.
+          type: string
+        more:
+          description: There may be more than `count`.
+          type: boolean
+        name:
+          description: That of the type, the service, the workflow, the consumer or the worker.
+          type: string
+        since:
+          format: date-time
+          type: string
+        summary:
+          description: What is wrong, for people.
+          type: string
+      required:
+        - count
+        - kind
+        - name
+        - summary
       type: object
     Consumer:
       additionalProperties: true
@@ -383,6 +475,10 @@ components:
       additionalProperties: true
       description: A timer or a send that was given up.
       properties:
+        attempts:
+          description: 'How often its handler has run: the failures, and a run that has rejected it.'
+          minimum: 0
+          type: integer
         cause:
           $ref: '#/components/schemas/Cause'
         died_at:
@@ -414,7 +510,14 @@ components:
           type: string
         to:
           $ref: '#/components/schemas/Address'
+        trace_id:
+          description: That of its last run, which the worker's log has too.
+          type: string
+        worker:
+          description: The name of the worker of its last run.
+          type: string
       required:
+        - attempts
         - cause
         - died_at
         - failures
@@ -513,6 +616,20 @@ components:
           type: array
       required:
         - workers
+      type: object
+    DroppedSend:
+      additionalProperties: true
+      properties:
+        message_id:
+          type: string
+        method:
+          type: string
+        to:
+          $ref: '#/components/schemas/Address'
+      required:
+        - message_id
+        - method
+        - to
       type: object
     Entity:
       additionalProperties: true
@@ -616,6 +733,9 @@ components:
           type: array
         name:
           type: string
+        paused:
+          description: Its timers, sends and runs wait.
+          type: boolean
         prefix:
           description: The storage prefix, to which the shards and the data belong.
           type: string
@@ -642,6 +762,7 @@ components:
         - hosts
         - methods
         - name
+        - paused
         - prefix
         - role
         - shape
@@ -658,6 +779,89 @@ components:
           type: array
       required:
         - types
+      type: object
+    Erasure:
+      additionalProperties: true
+      properties:
+        dropped:
+          description: >-
+            The first 100 of the entity's sends to others that were undelivered. One that was on its way
+            may have run all the same.
+          items:
+            $ref: '#/components/schemas/DroppedSend'
+          type: array
+        total:
+          minimum: 0
+          type: integer
+      required:
+        - dropped
+        - total
+      type: object
+    Failure:
+      additionalProperties: true
+      description: One run of a handler that has failed.
+      properties:
+        at:
+          format: date-time
+          type: string
+        attempt:
+          description: Which run of a timer or a send it was. It is 1 for a call.
+          minimum: 0
+          type: integer
+        caller:
+          description: Who has made the call through the REST API.
+          type: string
+        code:
+          type: string
+        error:
+          description: The real error, which the caller did not get. It is cut at 2 KiB.
+          type: string
+        message_id:
+          type: string
+        method:
+          type: string
+        sender:
+          description: '`TYPE/ID` of the entity that has sent the message, or a singleton''s name.'
+          type: string
+        status:
+          minimum: 0
+          type: integer
+        timer:
+          type: string
+        to:
+          $ref: '#/components/schemas/Address'
+        trace_id:
+          type: string
+        worker:
+          description: The worker's name.
+          type: string
+      required:
+        - at
+        - attempt
+        - code
+        - error
+        - method
+        - status
+        - to
+        - trace_id
+        - worker
+      type: object
+    FailureList:
+      additionalProperties: true
+      properties:
+        failures:
+          description: The latest first.
+          items:
+            $ref: '#/components/schemas/Failure'
+          type: array
+        unanswered:
+          description: The UIDs of the workers whose failures are missing.
+          items:
+            type: string
+          type: array
+      required:
+        - failures
+        - unanswered
       type: object
     Health:
       additionalProperties: true
@@ -968,6 +1172,9 @@ components:
         method:
           description: Empty if what is stored is damaged.
           type: string
+        paused:
+          description: Its sender's type or its receiver's is paused.
+          type: boolean
         reason:
           $ref: '#/components/schemas/MessageReason'
         since:
@@ -1169,6 +1376,19 @@ components:
         - pools
         - routers
         - uid
+      type: object
+    Repair:
+      additionalProperties: false
+      properties:
+        state:
+          description: The whole new state.
+          x-go-type: json.RawMessage
+        state_version:
+          description: That of the new state, if it is not the stored one's. An older one is migrated.
+          minimum: 1
+          type: integer
+      required:
+        - state
       type: object
     Routee:
       additionalProperties: true
@@ -1600,6 +1820,33 @@ components:
         - processes
         - services
       type: object
+    SettledLetters:
+      additionalProperties: true
+      properties:
+        before:
+          description: No letter that died then or later was touched.
+          format: date-time
+          type: string
+        done:
+          description: How many were retried or discarded.
+          minimum: 0
+          type: integer
+        error:
+          description: Why some letter could not be dealt with.
+          type: string
+        more:
+          description: Some may be left. Repeat the request with `before`.
+          type: boolean
+        replied:
+          description: How many requests were left, since their senders have had a reply. They can only be discarded.
+          minimum: 0
+          type: integer
+      required:
+        - before
+        - done
+        - more
+        - replied
+      type: object
     Shard:
       additionalProperties: true
       description: One row of a type's shard table.
@@ -1972,6 +2219,30 @@ paths:
       summary: Check that the gateway takes calls
       tags:
         - gateway
+  /v1/cluster/attention:
+    get:
+      description: It reads Redis and asks the workers. On a large cluster it can be a few seconds old.
+      operationId: getAttention
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Attention'
+          description: What needs it.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List what needs attention
+      tags:
+        - cluster
   /v1/cluster/calls:
     get:
       description: Each live worker is asked for its counts.
@@ -2136,6 +2407,10 @@ paths:
           name: type
           schema:
             type: string
+        - $ref: '#/components/parameters/LetterSenderID'
+        - $ref: '#/components/parameters/LetterReceiver'
+        - $ref: '#/components/parameters/LetterReceiverID'
+        - $ref: '#/components/parameters/LetterMethod'
       responses:
         '200':
           content:
@@ -2156,6 +2431,92 @@ paths:
         '503':
           $ref: '#/components/responses/Unavailable'
       summary: List the dead letters
+      tags:
+        - data
+  /v1/cluster/dead-letters/discard:
+    post:
+      description: It needs a filter, or `all`. It takes up to 10,000, the oldest first.
+      operationId: discardDeadLetters
+      parameters:
+        - $ref: '#/components/parameters/LetterSender'
+        - $ref: '#/components/parameters/LetterSenderID'
+        - $ref: '#/components/parameters/LetterReceiver'
+        - $ref: '#/components/parameters/LetterReceiverID'
+        - $ref: '#/components/parameters/LetterMethod'
+        - description: Takes every dead letter.
+          in: query
+          name: all
+          schema:
+            type: boolean
+        - description: Only those that died before this time. The default is now.
+          in: query
+          name: before
+          schema:
+            format: date-time
+            type: string
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/SettledLetters'
+          description: How far it has got.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: Discard the dead letters that match
+      tags:
+        - data
+  /v1/cluster/dead-letters/retry:
+    post:
+      description: It needs a filter, or `all`. It takes up to 10,000, the oldest first.
+      operationId: retryDeadLetters
+      parameters:
+        - $ref: '#/components/parameters/LetterSender'
+        - $ref: '#/components/parameters/LetterSenderID'
+        - $ref: '#/components/parameters/LetterReceiver'
+        - $ref: '#/components/parameters/LetterReceiverID'
+        - $ref: '#/components/parameters/LetterMethod'
+        - description: Takes every dead letter.
+          in: query
+          name: all
+          schema:
+            type: boolean
+        - description: Only those that died before this time. The default is now.
+          in: query
+          name: before
+          schema:
+            format: date-time
+            type: string
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/SettledLetters'
+          description: How far it has got.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: Retry the dead letters that match
       tags:
         - data
   /v1/cluster/dead-letters/{id}/discard:
@@ -2236,6 +2597,37 @@ paths:
         '503':
           $ref: '#/components/responses/Unavailable'
       summary: List the workers' dispatchers and pools
+      tags:
+        - cluster
+  /v1/cluster/failures:
+    get:
+      description: Each live worker remembers the last 8 of each method and code, for an hour.
+      operationId: listFailures
+      parameters:
+        - $ref: '#/components/parameters/Limit'
+        - description: Only those of this entity type, singleton or service.
+          in: query
+          name: type
+          schema:
+            type: string
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/FailureList'
+          description: The latest.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      summary: List the recent failures of handlers
       tags:
         - cluster
   /v1/cluster/held:
@@ -2470,6 +2862,11 @@ paths:
           name: reason
           schema:
             $ref: '#/components/schemas/MessageReason'
+        - description: Adds the sends that are not due yet, whose `since` is their time.
+          in: query
+          name: delayed
+          schema:
+            type: boolean
       responses:
         '200':
           content:
@@ -2525,6 +2922,50 @@ paths:
         required: true
         schema:
           type: string
+  /v1/cluster/pause:
+    post:
+      description: No timer of theirs runs, no send leaves them or reaches them, and no run takes a step. Calls are still served.
+      operationId: pauseAllTypes
+      responses:
+        '202':
+          description: It is recorded, and the workers follow at once.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Pause the timers, sends and runs of every type
+      tags:
+        - cluster
+  /v1/cluster/resume:
+    post:
+      description: What fell due meanwhile runs now.
+      operationId: resumeAllTypes
+      responses:
+        '202':
+          description: It is recorded, and the workers follow at once.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Resume the timers, sends and runs of every type
+      tags:
+        - cluster
   /v1/cluster/services:
     get:
       description: Each live worker is asked for its figures.
@@ -2621,6 +3062,195 @@ paths:
         - data
     parameters:
       - $ref: '#/components/parameters/Name'
+  /v1/cluster/singletons/{name}/commands/{command}:
+    parameters:
+      - $ref: '#/components/parameters/Name'
+      - in: path
+        name: command
+        required: true
+        schema:
+          type: string
+    post:
+      description: 'It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.'
+      operationId: runSingletonCommand
+      parameters:
+        - $ref: '#/components/parameters/ActKey'
+        - $ref: '#/components/parameters/ActCondition'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              x-go-type: json.RawMessage
+        description: The command's input.
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                x-go-type: json.RawMessage
+          description: The command's result. The header `ETag` has the new version.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/CallFailed'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Run a command, public or not
+      tags:
+        - data
+  /v1/cluster/singletons/{name}/erase:
+    parameters:
+      - $ref: '#/components/parameters/Name'
+    post:
+      description: >-
+        It also removes its dead letters, the messages that wait for it, the bodies of its stored answers
+        and its changes in the feed. It is 409 while it has undelivered sends to others. After a 504 it
+        goes on by itself.
+      operationId: eraseSingleton
+      parameters:
+        - description: Drops its undelivered sends to others.
+          in: query
+          name: force
+          schema:
+            type: boolean
+        - description: '`return=representation` asks for a 200 with the sends that were dropped.'
+          in: header
+          name: Prefer
+          schema:
+            type: string
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Erasure'
+          description: It is erased, and these sends were dropped.
+        '204':
+          description: It is erased.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/Conflict'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Erase all the data of a singleton
+      tags:
+        - data
+  /v1/cluster/singletons/{name}/fire:
+    parameters:
+      - $ref: '#/components/parameters/Name'
+    post:
+      description: That tick does not run again at its time. If it fails, the timer stays as it was.
+      operationId: fireSingletonTimer
+      parameters:
+        - $ref: '#/components/parameters/ActKey'
+        - $ref: '#/components/parameters/ActCondition'
+        - description: The timer's name.
+          in: query
+          name: timer
+          required: true
+          schema:
+            type: string
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                x-go-type: json.RawMessage
+          description: The result of the timer's command. The header `ETag` has the new version.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/CallFailed'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Run a timer's next tick now
+      tags:
+        - data
+  /v1/cluster/singletons/{name}/repair:
+    parameters:
+      - $ref: '#/components/parameters/Name'
+    post:
+      description: No handler or hook runs. The entity's code must be able to load the new state.
+      operationId: repairSingleton
+      parameters:
+        - $ref: '#/components/parameters/ActKey'
+        - description: The version that you have read, in double quotes.
+          in: header
+          name: If-Match
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Repair'
+        required: true
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                x-go-type: json.RawMessage
+          description: An empty object. The header `ETag` has the new version.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/CallFailed'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Replace a stored state
+      tags:
+        - data
   /v1/cluster/singletons/{name}/tables/{table}:
     get:
       description: It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
@@ -2804,6 +3434,199 @@ paths:
     parameters:
       - $ref: '#/components/parameters/Type'
       - $ref: '#/components/parameters/ID'
+  /v1/cluster/types/{type}/entities/{id}/commands/{command}:
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+      - in: path
+        name: command
+        required: true
+        schema:
+          type: string
+    post:
+      description: 'It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.'
+      operationId: runEntityCommand
+      parameters:
+        - $ref: '#/components/parameters/ActKey'
+        - $ref: '#/components/parameters/ActCondition'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              x-go-type: json.RawMessage
+        description: The command's input.
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                x-go-type: json.RawMessage
+          description: The command's result. The header `ETag` has the new version.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/CallFailed'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Run a command, public or not
+      tags:
+        - data
+  /v1/cluster/types/{type}/entities/{id}/erase:
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+    post:
+      description: >-
+        It also removes its dead letters, the messages that wait for it, the bodies of its stored answers
+        and its changes in the feed. It is 409 while it has undelivered sends to others. After a 504 it
+        goes on by itself.
+      operationId: eraseEntity
+      parameters:
+        - description: Drops its undelivered sends to others.
+          in: query
+          name: force
+          schema:
+            type: boolean
+        - description: '`return=representation` asks for a 200 with the sends that were dropped.'
+          in: header
+          name: Prefer
+          schema:
+            type: string
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Erasure'
+          description: It is erased, and these sends were dropped.
+        '204':
+          description: It is erased.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '409':
+          $ref: '#/components/responses/Conflict'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Erase all the data of an entity
+      tags:
+        - data
+  /v1/cluster/types/{type}/entities/{id}/fire:
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+    post:
+      description: That tick does not run again at its time. If it fails, the timer stays as it was.
+      operationId: fireEntityTimer
+      parameters:
+        - $ref: '#/components/parameters/ActKey'
+        - $ref: '#/components/parameters/ActCondition'
+        - description: The timer's name.
+          in: query
+          name: timer
+          required: true
+          schema:
+            type: string
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                x-go-type: json.RawMessage
+          description: The result of the timer's command. The header `ETag` has the new version.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/CallFailed'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Run a timer's next tick now
+      tags:
+        - data
+  /v1/cluster/types/{type}/entities/{id}/repair:
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
+    post:
+      description: No handler or hook runs. The entity's code must be able to load the new state.
+      operationId: repairEntity
+      parameters:
+        - $ref: '#/components/parameters/ActKey'
+        - description: The version that you have read, in double quotes.
+          in: header
+          name: If-Match
+          required: true
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Repair'
+        required: true
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                x-go-type: json.RawMessage
+          description: An empty object. The header `ETag` has the new version.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/CallFailed'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Replace a stored state
+      tags:
+        - data
   /v1/cluster/types/{type}/entities/{id}/tables/{table}:
     get:
       description: It is read from Redis and needs no worker. A page can be short or empty, so go on until one has no `cursor`.
@@ -2838,6 +3661,58 @@ paths:
       - $ref: '#/components/parameters/Type'
       - $ref: '#/components/parameters/ID'
       - $ref: '#/components/parameters/TableName'
+  /v1/cluster/types/{type}/pause:
+    parameters:
+      - $ref: '#/components/parameters/Type'
+    post:
+      description: No timer of its own runs, no send leaves it or reaches it, and no run takes a step. Calls are still served.
+      operationId: pauseType
+      responses:
+        '202':
+          description: It is recorded, and the workers follow at once.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Pause a type's timers, sends and runs
+      tags:
+        - cluster
+  /v1/cluster/types/{type}/resume:
+    parameters:
+      - $ref: '#/components/parameters/Type'
+    post:
+      description: What fell due meanwhile runs now.
+      operationId: resumeType
+      responses:
+        '202':
+          description: It is recorded, and the workers follow at once.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: Resume a type's timers, sends and runs
+      tags:
+        - cluster
   /v1/cluster/types/{type}/shards:
     get:
       operationId: listShards

@@ -484,6 +484,14 @@ components:
         events: {type: array, maxItems: 1024, items: {$ref: "#/components/schemas/Event"}}
         expire_at: {type: string, description: "An RFC 3339 time at which the entity is removed, or never."}
         delete: {type: boolean, description: "Removes the entity, with its timers and events. The result and the sends still go out."}
+        erase:
+          type: object
+          description: >-
+            Is `delete`, and also removes its dead letters, the messages that wait for it, its stored answers and its changes in the feed.
+            It is refused while earlier sends to others are undelivered, unless `force` drops them.
+          additionalProperties: false
+          properties:
+            force: {type: boolean}
     Read:
       type: object
       description: A table, a row_version or key_parts that the worker's manifest lacks gives the caller 503, here and in a write.

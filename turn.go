@@ -53,6 +53,16 @@ func (t *Turn) Exists() bool { return t.inner.Exists() }
 // the state. The turn's result and its sends still go out. The type need not be [Deletable].
 func (t *Turn) Delete() { t.inner.Delete() }
 
+// Erase is [Turn.Delete] for data that must be gone. It also drops the entity's dead letters and the messages
+// that wait for it, and clears its stored answers and its changes in the feed. The sends of this very turn
+// still go out, so put none of that data in them.
+//
+// While its earlier sends to others are undelivered, a call is refused with 409, and a timer or a send waits.
+func (t *Turn) Erase() { t.inner.Erase(false) }
+
+// ForceErase is [Turn.Erase], but drops those earlier sends, and logs each.
+func (t *Turn) ForceErase() { t.inner.Erase(true) }
+
 // Logger returns the worker's logger, with the type, the id, the method, the message's id and the trace.
 func (t *Turn) Logger() *slog.Logger { return t.inner.Logger() }
 

@@ -32,7 +32,7 @@ var mayImport = map[string]string{
 	"changefeed":          "changefeed/progress entity/table process/pause process/telemetry storage storage/commit storage/record wire/call wire/feed wire/key",
 	"changefeed/progress": "storage/record",
 
-	"entity":          "changefeed entity/dedupe entity/dispatch entity/eventlog entity/index entity/keep entity/outbox entity/room entity/suspect entity/table entity/timers entity/txn process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/call wire/codec wire/key",
+	"entity":          "changefeed entity/dedupe entity/dispatch entity/eventlog entity/index entity/keep entity/outbox entity/room entity/suspect entity/table entity/timers entity/txn process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/admin wire/call wire/codec wire/key",
 	"entity/cron":     "",
 	"entity/dedupe":   "storage/record wire/call wire/codec",
 	"entity/dispatch": "wire/admin wire/call",

@@ -56,12 +56,16 @@ numbers of the built-in sequence. The import advances both beyond those.`,
 				if err == nil {
 					reportBackup(cmd, what, summary)
 				}
+				if err == nil && o.Paused && !checkOnly {
+					cmd.PrintErrln(`its timers, sends and runs are paused; "shardkeel resume --all" lets them go`)
+				}
 				return err
 			})
 		},
 	}
 	cmd.Flags().Var(shards, "shards", "give a type another shard count; may be repeated")
 	cmd.Flags().Uint64Var(&advance, "advance-tokens", 0, "add exactly `N` to the tokens of singletons and built-in locks, and to the built-in sequence")
+	cmd.Flags().BoolVar(&o.Paused, "paused", false, "begin with the timers, sends and runs of every type paused")
 	cmd.Flags().BoolVar(&checkOnly, "check", false, "only check the file, which needs no Redis")
 	return cmd
 }

@@ -130,6 +130,7 @@ class Reply(TypedDict):
     events: NotRequired[list[Event]]
     expire_at: NotRequired[str]
     delete: NotRequired[bool]
+    erase: NotRequired[dict[str, bool]]
     command: NotRequired[Command]
 
 

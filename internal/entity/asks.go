@@ -43,7 +43,7 @@ func (t *Turn) deriveKey(req *call.Request) {
 	}
 	m, limits := t.message, &t.entity.shard.rt.limits
 	key := call.Key{Lasting: m.env.Key.Lasting, Round: m.env.Key.Round, Keep: t.entity.shard.ledger.policy.Lasts(m.env.Key)}
-	if m.durable() {
+	if m.durable() || t.tick != nil {
 		key = call.Key{Lasting: true, Round: m.env.Delivery.Round, Keep: max(limits.KeyTTL, keep.AfterCrash) + m.retrySpan()}
 	}
 	// A key that the handler made of its message's id must last as long as a derived one.

@@ -103,7 +103,7 @@ func (b *build) advance(ctx context.Context) error {
 	}
 	walking, cancel := context.WithTimeout(ctx, b.rt.limits.CallTimeout)
 	defer cancel()
-	ids, next, err := b.rt.Browser.Walk(walking, b.ledger.journal.Shard(), string(record.KindEntity), b.Cursor)
+	ids, next, err := b.rt.Store.Walk(walking, b.ledger.journal.Shard(), string(record.KindEntity), b.Cursor)
 	if err != nil {
 		b.rt.Log.Debug("a step of an index's build failed and will be taken again", "type", b.typ.Name, "error", err)
 		return err

@@ -25,6 +25,8 @@ type Change struct {
 	// State is the new one, or nil for no change. Remove ends the entity instead, and leaves only its sends.
 	State  []byte `json:"state,omitempty"`
 	Remove bool   `json:"remove,omitempty"`
+	// Erasure, with Remove, is the mark that closes the id.
+	Erasure *record.Erasure `json:"-"`
 	// The steps of a transaction set these. Anew removes the entity before the rest is applied,
 	// and the others go with State, since the transaction is answered before that.
 	Anew         bool   `json:"anew,omitempty"`
@@ -144,6 +146,9 @@ func (s *Shard) apply(e *entity, c Change) staged {
 		if c.Effects != nil {
 			new(meta).countRequests(c.Effects) // so that no later entity of this id takes the replies
 			st.Keep(c.Sends...)
+		}
+		if c.Erasure != nil {
+			s.applyErasure(e, c.Erasure, &st)
 		}
 		return st
 	case c.State != nil:

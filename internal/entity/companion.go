@@ -14,7 +14,7 @@ import (
 // A Companion does a type's work beside its turns, for one shard, until the shard's Tenure ends.
 // It changes entities only through Shard.Act, so the fence guards all that it does.
 type Companion interface {
-	// Start follows once the shard takes messages. It must not block.
+	// Start follows once the shard takes messages, and again whenever its type is resumed. It must not block.
 	Start()
 	// Stop precedes a drain. The shard still takes its acts, until it returns.
 	Stop(ctx context.Context)

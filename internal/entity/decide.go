@@ -37,8 +37,10 @@ func (s *Shard) decide(e *entity, m *message) Change {
 // prepare makes the entity ready to be judged by: readable, and gone if its time is up.
 func (s *Shard) prepare(e *entity, m *message, kind handling) (change Change, ends bool) {
 	if e.StateVersion > s.typ.StateVersion && !kind.anyVersion {
-		return unloadable(m, call.Errorf(call.CodeUnavailable,
-			"the entity is stored in state version %d, and its worker reads only up to %d; deploy the newer code", e.StateVersion, s.typ.StateVersion)), true
+		err := call.Errorf(call.CodeUnavailable,
+			"the entity is stored in state version %d, and its worker reads only up to %d; deploy the newer code", e.StateVersion, s.typ.StateVersion)
+		s.cannotLoad(e.id, err.Detail)
+		return unloadable(m, err), true
 	}
 	switch err := s.readMeta(e, m); {
 	case err == errDamaged && kind.removes:
@@ -48,6 +50,8 @@ func (s *Shard) prepare(e *entity, m *message, kind handling) (change Change, en
 		return failed(err), true
 	}
 	switch {
+	case e.meta.Erasure != nil:
+		return s.whileClosed(e, m)
 	case !e.meta.expired(m.began) || m.aborted != nil:
 	case kind.removes || e.meta.dueTimer(m.began) == nil:
 		if err := s.refuse(e.id, upkeep); err != nil {
@@ -63,7 +67,7 @@ func (s *Shard) prepare(e *entity, m *message, kind handling) (change Change, en
 			m.stage, m.putBack, e.mailbox = queued, true, slices.Insert(e.mailbox, 0, m)
 			return Change{}, true
 		}
-	case m.env.Kind != call.Wake && m.env.Kind != call.GiveUpTick:
+	case m.env.Kind != call.Wake && m.env.Kind != call.GiveUpTick && m.env.Kind != call.Fire:
 		return failed(errExpiring), true
 	}
 	return Change{}, false
@@ -240,7 +244,11 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 		change.Effects, change.Entries = t.before.then(t.effects), t.listing
 		err = cmp.Or(s.checkState(change.State, e.State), s.checkTimers(e, change.Effects))
 	}
-	if err = cmp.Or(err, checkResult(m, result)); err != nil {
+	if err = cmp.Or(err, checkResult(m, result)); err == nil && t.erases != 0 {
+		change, _ = s.close(e, m, change, t.erases == erasingByForce)
+		err = change.Answer.Err
+	}
+	if err != nil {
 		change = failed(err)
 	} else if refusal := s.checkSends(m, change.Effects); refusal.Err != nil {
 		change = Change{Answer: refusal}

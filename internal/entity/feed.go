@@ -32,7 +32,7 @@ func (s *Shard) submitPart(part commit.Part, st *staged, w commit.Waiter) bool {
 	return s.feed.Submit(part, t, w)
 }
 
-// passTurn is the turn of a Consumed. It only has to follow the entity's earlier ones, and a transaction that holds it.
+// passTurn is the turn of a Consumed or an AwaitErasure. It only has to follow the entity's earlier ones, and a transaction that holds it.
 func (s *Shard) passTurn(*entity, *message) Change { return Change{} }
 
 // thenAwaitConsumer returns what takes the answer to that turn.

@@ -3,6 +3,7 @@ package entity
 import (
 	"bytes"
 	"context"
+	"errors"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -72,6 +73,7 @@ type Turn struct {
 	effects     *Effects // the handler's own, or nil
 	effectBytes int
 	removes     bool
+	erases      erasing
 	mistake     error          // fails the turn, unless the handler has an error of its own
 	made        map[string]int // how many like effects have a derived id
 	lateOnce    sync.Once
@@ -261,11 +263,13 @@ func (s *Shard) failure(name string, t *Turn, err error) *call.Error {
 		return call.Errorf(call.CodeHandlerFailed, "%v", err) // for the build, which logs it and shows it only to operators
 	}
 	if shown == nil || differs {
-		s.rt.Log.ErrorContext(t.span.Into(s.ctx), "a handler failed", "type", s.typ.Name, "id", t.ID, "method", name, "error", err)
+		s.rt.Log.ErrorContext(t.span.Into(s.ctx), "a handler failed", append([]any{"type", s.typ.Name, "id", t.ID, "method", name, "error", err}, t.origin()...)...)
+	}
+	if errors.Is(err, ErrUnreadable) {
+		s.cannotLoad(t.ID, err.Error())
 	}
 	if shown == nil {
-		shown = call.Errorf(call.CodeHandlerFailed, "%s of %s failed and changed nothing; the worker's log has the cause under this trace id", name, s.typ.Name)
-		shown.Final = call.IsFinal(err)
+		shown = call.Hiding(err, "%s of %s failed and changed nothing; an operator finds the cause among the recent failures, and in the worker's log", name, s.typ.Name)
 	}
 	return shown
 }

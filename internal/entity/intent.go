@@ -42,7 +42,7 @@ func (t *Turn) lastingID() string {
 	m := t.message
 	if t.step != nil && !t.hook && m.txn.lasting != "" {
 		return t.ofStep(m.txn.lasting)
-	} else if m == nil || t.hook || m.env.Key.Value == "" || m.record == nil {
+	} else if m == nil || t.hook || t.tick != nil || m.env.Key.Value == "" || m.record == nil {
 		return t.cause()
 	}
 	return m.keyedID()

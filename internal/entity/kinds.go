@@ -61,7 +61,7 @@ func handlingOf(kind call.Kind) handling {
 		return handling{fenced: true, fields: letterField, edit: (*Shard).discardLetter}
 	case call.Status:
 		return handling{fenced: true, alone: (*Shard).readStatus}
-	case call.Cancel, call.GiveUpSend:
+	case call.Cancel, call.GiveUpSend, call.DropSend:
 		return handling{fenced: true, alone: (*Shard).startWithdrawal}
 	case call.Transact, call.Survey:
 		return handling{fenced: true, turn: (*Shard).transact, gathers: true}
@@ -73,6 +73,18 @@ func handlingOf(kind call.Kind) handling {
 		return handling{fenced: true, direct: (*Shard).rule}
 	case call.Probe:
 		return handling{fenced: true, turn: (*Shard).probed, anyVersion: true}
+	case call.Fire:
+		return handling{fenced: true, turn: (*Shard).fire}
+	case call.Repair:
+		return handling{turn: (*Shard).repair, anyVersion: true}
+	case call.Erase:
+		return handling{fenced: true, turn: (*Shard).erase, removes: true, anyVersion: true}
+	case call.Scrub:
+		return handling{fenced: true, fields: targetField, edit: (*Shard).scrub}
+	case call.Reopen:
+		return handling{fenced: true, turn: (*Shard).reopen, removes: true, anyVersion: true}
+	case call.AwaitErasure:
+		return handling{fenced: true, turn: (*Shard).passTurn, removes: true, anyVersion: true}
 	case call.Consumed:
 		return handling{fenced: true, turn: (*Shard).passTurn, anyVersion: true}
 	case call.Act, call.Peek:
@@ -85,3 +97,5 @@ func handlingOf(kind call.Kind) handling {
 func floorField(r *call.Request) []string { return []string{record.FloorField(r.Delivery.Source)} }
 
 func letterField(r *call.Request) []string { return []string{record.DeadField(r.ID, r.Target)} }
+
+func targetField(r *call.Request) []string { return []string{r.Target} }

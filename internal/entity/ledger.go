@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync"
@@ -40,9 +41,10 @@ type ledger struct {
 
 	// alarm attends to timers and to what lapses, and delays to delayed sends.
 	alarm, delays *timers.Alarm
-	wakes         chan struct{} // the type's places for them in the worker
-	nextScan      int64         // no scan is made before this time
-	waking        bool          // a goroutine is waking the alarm's entities
+	alarms        [2]*timers.Alarm // those two
+	wakes         chan struct{}    // the type's places for them in the worker
+	nextScan      int64            // no scan is made before this time
+	waking        bool             // a goroutine is waking the alarm's entities
 
 	sender     *outbox.Sender
 	outbox     *outbox.Outbox
@@ -54,6 +56,10 @@ type ledger struct {
 	deadLetters int64
 
 	transactions
+
+	// paused has the names of the types that are.
+	paused  []string
+	erasers map[string]*eraser // by id
 
 	sweeper sweeper
 	// building says that the shard's indexes are being built, or may be. A drain leaves it set, for the stop hooks.
@@ -73,13 +79,18 @@ func (s *Shard) openLedger(journal FencedJournal) {
 		sender:   outbox.NewSender(s.typ.Name, s.policy.permanent, record.Fence{Token: s.token, Seq: journal.Seq()}),
 		watchers: map[string][]*message{},
 		parked:   map[string]int{},
+		erasers:  map[string]*eraser{},
 	}
 	l.alarm, l.delays = timers.NewAlarms(limits.scanPage())
+	l.alarms = [...]*timers.Alarm{l.alarm, l.delays}
 	l.outbox = outbox.New(limits.outbox(), l.sender, seed)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ledger = l
 	journal.AskBeforeLarge(s.wantsLoad)
+	if s.readPauses() {
+		s.stepOutbox(outbox.Paused{Sender: s.Paused(), Types: l.paused})
+	}
 	s.countLetters()
 	s.findTransactions()
 	s.findGarbage()
@@ -145,8 +156,11 @@ func (s *Shard) publish(st *staged, o commit.Outcome) {
 	}
 	s.ledger.inOrder(func() {
 		for _, m := range st.Letters {
-			s.rt.Log.Warn("a message has become a dead letter",
-				"type", s.typ.Name, "id", m.From, "to", m.To.Type, "method", m.Method, "message_id", m.MessageID(), "code", m.Cause.Code)
+			fault := cmp.Or(m.Fault, new(call.Fault))
+			s.rt.Log.Warn("a message has become a dead letter", s.about(m, "code", m.Cause.Code, "error", call.Clip(cmp.Or(fault.Error, m.Cause.Detail)), "trace_id", fault.TraceID)...)
+		}
+		for _, m := range st.Erased {
+			s.rt.Log.Warn("an erasure has dropped a message", s.about(m)...)
 		}
 		s.mu.Lock()
 		if st.Matters() {
@@ -173,6 +187,11 @@ func (s *Shard) publish(st *staged, o commit.Outcome) {
 			s.notify(st.id, st.events)
 		}
 	})
+}
+
+// about returns what a line in the log says of a send, and some more.
+func (s *Shard) about(m *record.Message, more ...any) []any {
+	return append([]any{"type", s.typ.Name, "id", m.From, "to", m.To.Type, "to_id", m.To.ID, "method", m.Method, "message_id", m.MessageID()}, more...)
 }
 
 // countLetters is called under the lock.

@@ -154,6 +154,7 @@ func (s *Shard) loaded(e *entity, l storage.Loaded) ([]*message, *call.Error) {
 	}
 	if l.Err != nil {
 		s.rt.Log.Error("a stored entity cannot be read", "type", s.typ.Name, "id", e.id, "error", l.Err)
+		s.noteUnloadable(e.id, l.Err.Error())
 		if slices.ContainsFunc(e.mailbox, func(m *message) bool { return m.env.Kind == call.Wake }) {
 			s.commitEdit(outbox.Edit{Ops: []record.Op{record.Schedule(record.MetaField(e.id), unloadableWake(time.Now()))}})
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/entity/room"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
@@ -121,6 +122,10 @@ type execution struct {
 	// for its record, and follow is what is left of a Watch once that has passed the fence.
 	unrecorded, passivate bool
 	follow                *follow
+	// erasure is the one that its turn has begun or joined.
+	erasure *record.Erasure
+	// unloadable says that it is refused since its entity cannot be read.
+	unloadable bool
 	// applied is that of Turn.OnApplied.
 	applied func()
 }
@@ -141,6 +146,9 @@ func (m *message) answer(r call.Reply) {
 		s.ledger.records.Unpin(m.record)
 		s.rt.check(&s.ledger.records)
 		s.mu.Unlock()
+	}
+	if r.Err != nil {
+		m.noteFailure(r)
 	}
 	s.rt.load.Leave(s.typ.Name, m.counted)
 	s.rt.Telemetry.Turn(s.typ.Name, m.env.Method, r.Code(), s.rt.now()-m.arrived)

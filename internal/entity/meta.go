@@ -45,7 +45,7 @@ func (s *Shard) setMeta(e *entity, to *meta) {
 func (x *meta) measure() {
 	const header = 64
 	x.bytes = x.timers.Bytes()
-	if x.Expires != 0 || x.Log != (record.Log{}) || x.Asked != (record.Asked{}) {
+	if x.Erasure != nil || x.Expires != 0 || x.Log != (record.Log{}) || x.Asked != (record.Asked{}) {
 		x.bytes += header
 	}
 	x.bytes += 2 * header * len(x.Tables)
@@ -77,6 +77,7 @@ func (s *Shard) readMeta(e *entity, m *message) *call.Error {
 	defer s.mu.Unlock()
 	if err != nil {
 		s.rt.Log.Error("a stored entity cannot be read", "type", s.typ.Name, "id", e.id, "error", err)
+		s.noteUnloadable(e.id, err.Error())
 		// What is known of it still lets a delete remove its other fields.
 		s.setMeta(e, &meta{Meta: stored, unread: e.meta.unread, bytes: e.meta.bytes})
 		return errDamaged

@@ -92,12 +92,17 @@ func (l *Limits) wakes() int { return max(l.Window/4, 1) }
 type Deps struct {
 	Courier   keep.Courier
 	Suspects  *suspect.Watch
-	Browser   storage.Browser
+	Store     storage.Store
+	Failures  *telemetry.Failures
 	Feeds     *changefeed.Feeds
 	Telemetry *telemetry.Telemetry
 	Log       *slog.Logger
 	// Names looks a type up in the catalog.
 	Names func(typ string) record.Names
+	// Paused returns the names of the types that are, in order. FollowPauses must follow each change. Nil stands for none.
+	Paused func() []string
+	// Forget has the workers drop what they remember of an entity's failures.
+	Forget func(ctx context.Context, typ, id string)
 	// Seed returns a seed for a shard's random choices. Nil stands for a random one.
 	Seed func() uint64
 	// ClockCheck is the longest that a shard sleeps towards a due time, since a timer counts
@@ -132,6 +137,10 @@ type Runtime struct {
 	// sweeps and builds have an element for each step under way.
 	sweeps, builds chan struct{}
 
+	messageSearches, letterSearches searches
+	// somePaused says that a shard may know of a type that is paused.
+	somePaused atomic.Bool
+
 	advised sync.Map // the types whose misuse of Passivate has been logged
 
 	mu     sync.Mutex
@@ -144,9 +153,12 @@ func NewRuntime(limits Limits, deps Deps) *Runtime {
 	if deps.Seed == nil {
 		deps.Seed = rand.Uint64
 	}
+	if deps.Paused == nil {
+		deps.Paused = func() []string { return nil }
+	}
 	usual := memory.Limit{}.Budgets()
 	life, end := context.WithCancel(context.Background())
-	return &Runtime{
+	r := &Runtime{
 		Deps: deps, limits: limits, began: time.Now(), life: life, end: end, errands: errands{next: make(chan func()), ended: life.Done()},
 		evict: make(chan struct{}, 1), shards: map[*Shard]struct{}{},
 		sweeps: make(chan struct{}, sweepPlaces), builds: make(chan struct{}, buildPlaces),
@@ -154,6 +166,9 @@ func NewRuntime(limits Limits, deps Deps) *Runtime {
 		loaded: room.NewBudget(int(cmp.Or(limits.LoadedBytes, usual.Loaded))),
 		turns:  room.NewBudget(int(cmp.Or(limits.TurnBytes, usual.Turns))),
 	}
+	r.messageSearches = searches{rt: r, look: (*storage.InboundSearch).Messages}
+	r.letterSearches = searches{rt: r, look: (*storage.InboundSearch).Letters}
+	return r
 }
 
 // now is a monotonic time that takes a third of the room of a time.Time.

@@ -57,6 +57,10 @@ func (s *Shard) attempt(a *outbox.Attempt, age uint64) {
 		reply.Err = err
 	} else if a.Cancelled {
 		reply = s.deliverCancelled(a, age)
+	} else if a.Message != nil && s.isDoomed(a.Message) {
+		reply = call.Reply{Err: errErasing, Receipt: call.Receipt{Pause: firstTellPause}}
+	} else if a.Message != nil && s.isPaused(a.Message) {
+		reply = call.Reply{Err: errPaused, Receipt: call.Receipt{Pause: firstTellPause}}
 	} else if a.Message != nil && s.mayBeCancelled(a.Message) {
 		reply = call.Reply{Err: errStillHeld, Receipt: call.Receipt{Pause: firstTellPause}}
 	} else if a.Message != nil && s.followsAnotherName(a.Message) {
@@ -119,7 +123,7 @@ func (s *Shard) deliver(a *outbox.Attempt, age uint64) call.Reply {
 	d := &req.Delivery
 	d.ID, d.Intent, d.Round, d.Trail = m.ID, m.MessageID(), m.Round, m.Trail
 	d.Awaited, d.External, d.Suspect = m.ReplyTo != "", m.External, a.Suspect
-	d.Timer, d.TimerDue = m.Timer, m.TimerDue
+	d.Timer, d.TimerDue, d.Sender = m.Timer, m.TimerDue, call.SenderName(s.typ.Name, m.From)
 	if m.To.Service {
 		d.Failures, d.FailingFor = m.Failures, a.FailingFor
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/commit"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
 )
 
 // Journal makes turns durable, in order; commit.Journal says how. Only Close
@@ -40,6 +41,7 @@ type Shard struct {
 	companion Companion
 	// turns counts the writes so far. With token it makes versions.
 	ids, turns atomic.Uint64
+	paused     atomic.Bool
 	lifetime
 
 	// mu guards what follows, the ledger, the entities and their messages' stages.
@@ -50,6 +52,8 @@ type Shard struct {
 	held map[*message]struct{}
 	// leftBehind has the slots of the handlers that have not returned in time, by id.
 	leftBehind map[string][]*dispatch.Slot
+	// unloadable has some of the entities that have taken no message since they failed to load, by id.
+	unloadable map[string]admin.Concern
 
 	// timer serves the idle entities, the alarm and the outbox. It fires at armedFor, unless that is zero.
 	timer    *time.Timer
@@ -125,6 +129,7 @@ func (r *Runtime) Open(typ *Type, token string, journal Journal) *Shard {
 	s := &Shard{
 		rt: r, typ: typ, policy: policies[typ.Shape], journal: journal, token: token,
 		entities: map[string]*entity{}, held: map[*message]struct{}{}, leftBehind: map[string][]*dispatch.Slot{},
+		unloadable: map[string]admin.Concern{},
 	}
 	s.parents, s.draining = map[*entity]parentLink{}, make(chan struct{})
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -138,8 +143,9 @@ func (r *Runtime) Open(typ *Type, token string, journal Journal) *Shard {
 		s.openLedger(journal.(FencedJournal))
 	}
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.shards[s] = struct{}{}
+	r.mu.Unlock()
+	s.followPauses() // a FollowPauses may have passed before the shard was there
 	return s
 }
 
@@ -148,8 +154,10 @@ func (s *Shard) arm() {
 	at := s.sweepAt
 	if l := s.ledger; l != nil && s.serving.Err() == nil {
 		at = sooner(sooner(at, l.outboxWake), sooner(l.holds.Next(), l.spentBy))
-		if next := record.Sooner(l.alarm.Next(), l.delays.Next()); next != 0 {
-			at = sooner(at, time.UnixMilli(max(next, l.nextScan)))
+		for _, alarm := range s.alarms() {
+			if next := alarm.Next(); next != 0 {
+				at = sooner(at, time.UnixMilli(max(next, l.nextScan)))
+			}
 		}
 	}
 	if at.IsZero() || s.entities == nil || !s.armedFor.IsZero() && !at.Before(s.armedFor) {

@@ -25,7 +25,7 @@ func (s *Shard) start(e *entity, m *message) *call.Error {
 	}
 	if e.Version != "" && e.StateVersion < s.typ.StateVersion {
 		if err := s.migrate(e, m); err != nil {
-			return err
+			return s.cannotStart(e, err)
 		}
 	}
 	if s.typ.OnStart == nil {
@@ -39,6 +39,14 @@ func (s *Shard) start(e *entity, m *message) *call.Error {
 	err := s.runStartHook(e, t)
 	if err != nil && t.endTenure != nil {
 		t.endTenure() // the next try will start its children anew
+	}
+	return s.cannotStart(e, err)
+}
+
+// cannotStart passes an error on, and notes one that keeps a stored entity from every message.
+func (s *Shard) cannotStart(e *entity, err *call.Error) *call.Error {
+	if err != nil && err.IsFailure() && (e.Version != "" || s.policy.permanent) {
+		s.cannotLoad(e.id, err.Why())
 	}
 	return err
 }

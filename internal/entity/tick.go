@@ -14,6 +14,9 @@ import (
 // tick runs an entity's due timer. It is the entity's own turn that picks the
 // timer, so one that was cancelled or replaced meanwhile cannot run.
 func (s *Shard) tick(e *entity, m *message) Change {
+	if s.Paused() {
+		return failed(errPaused)
+	}
 	putOff, refused := s.putOffTick(e, m.began)
 	if e.meta.rowsAreDue(m.began, refused) {
 		return s.expireRows(e, m)
@@ -58,7 +61,7 @@ func (s *Shard) runDueTimer(e *entity, m *message) Change {
 		refusal.Err = errNoMethod
 	}
 	if refusal.Err != nil {
-		return s.afterFailure(e, timer, refusal, now)
+		return s.afterFailure(e, m, timer, refusal, now)
 	}
 	if timer.Retry == 0 && m.aborted == nil {
 		s.rt.Telemetry.TimerLag(s.typ.Name, now.Sub(time.UnixMilli(timer.Due)))
@@ -69,13 +72,13 @@ func (s *Shard) runDueTimer(e *entity, m *message) Change {
 	t.before = &Effects{Timers: []timers.Change{timers.Ticked(timer, now)}}
 	change := s.run(e, timer.Method, m.method, t)
 	if change.Answer.Err != nil {
-		return s.afterFailure(e, timer, change.Answer, now)
+		return s.afterFailure(e, m, timer, change.Answer, now)
 	}
 	return change
 }
 
 // afterFailure postpones a tick that did not succeed, or makes it a dead letter.
-func (s *Shard) afterFailure(e *entity, timer *record.Timer, answer call.Reply, now time.Time) Change {
+func (s *Shard) afterFailure(e *entity, m *message, timer *record.Timer, answer call.Reply, now time.Time) Change {
 	err, expired := answer.Err, e.meta.expired(now)
 	if expired && !err.Rejected && !err.IsFailure() && err != errNoMethod && err.After == 0 {
 		// The tick has had no fair run, and needs the state that the expiry would remove.
@@ -88,7 +91,7 @@ func (s *Shard) afterFailure(e *entity, timer *record.Timer, answer call.Reply, 
 		wait, last = retry.Pause(timer.ID, failures), last || err.Final || retry.Ends(failures, timers.FailingFor(timer, now))
 	}
 	if last {
-		return Change{Answer: answer, Effects: s.buryTick(e, timer, failures, err, now)}
+		return Change{Answer: answer, Effects: s.buryTick(e, timer, failures, s.rt.Failures.Place(err, m.serve), now)}
 	}
 	return Change{Answer: answer, Effects: &Effects{Timers: []timers.Change{timers.Postponed(timer, time.Now(), failures, wait)}}}
 }

@@ -157,7 +157,13 @@ func (s *Shard) submit(e *entity, m *message, change Change) *call.Error {
 		st = staging
 	}
 	st.grows = needs == growth
+	s.noteLoaded(e, m, &change)
 	m.result = change.Answer
+	if err := m.result.Err; err != nil && m.env.Delivery.ID != "" && !m.unrecorded && (err.Rejected || err.IsFailure()) {
+		m.result.Err = s.rt.Failures.Place(err, m.serve) // for its dead letter
+	} else if err == nil && m.erasure != nil {
+		s.answerAfterErasure(m)
+	}
 	if m.result.Err == nil && !m.unrecorded && m.txn == nil {
 		m.result.Version = e.Version
 	}

@@ -50,6 +50,9 @@ type Type struct {
 	// is as a start hook's, but takes no effects, and its errors are as a Handler's.
 	Migrate func(t *Turn, from int, state []byte) ([]byte, error)
 
+	// Restate, if set, checks a state that an operator gives in place of the stored one, and returns it as it is stored.
+	Restate func(state, stored []byte) ([]byte, error)
+
 	// Methods holds the view, delete and events too, under their names in
 	// package call, where the type offers them.
 	Methods map[string]Method

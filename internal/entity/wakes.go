@@ -19,13 +19,21 @@ const (
 	maxTicksAhead = 256
 )
 
+// alarms are those that count. A delayed send takes its place in the queue even while its type is paused, so that it keeps its order.
+func (s *Shard) alarms() []*timers.Alarm {
+	if s.Paused() {
+		return s.ledger.alarms[1:]
+	}
+	return s.ledger.alarms[:]
+}
+
 // scanSchedule asks what is due, if anything may be. The caller holds the lock.
 func (s *Shard) scanSchedule(now time.Time) {
 	if s.refuse("", upkeep) != nil {
 		s.ledger.nextScan = record.Millis(now.Add(pauseAfterRefusal))
 		return
 	}
-	for _, alarm := range []*timers.Alarm{s.ledger.alarm, s.ledger.delays} {
+	for _, alarm := range s.alarms() {
 		if scan, due := alarm.Scan(now); due {
 			s.ledger.list(scan, func(found storage.Ranged) { s.attend(alarm, found) })
 		}
@@ -118,6 +126,7 @@ func unloadableWake(now time.Time) int64 { return record.Millis(now.Add(pauseWhe
 // moves the entity out of the way of those behind it in the schedule.
 func unloadable(m *message, err *call.Error) Change {
 	change := failed(err)
+	m.unloadable = true
 	if m.env.Kind == call.Wake {
 		change.Effects = &Effects{WakeAt: unloadableWake(m.began)}
 	}

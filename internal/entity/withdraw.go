@@ -30,11 +30,8 @@ var (
 // Withdraw decides a request of that kind at its receiver, given the delivery's receipt. Its
 // Target is the code of the refusal.
 func Withdraw(now time.Time, receipt *dedupe.Record, req *call.Request) (call.Reply, []record.Op) {
-	refusal := outbox.ErrGivenUp
-	if req.Target == outbox.ErrCancelled.Code {
-		refusal = outbox.ErrCancelled
-	}
-	return dedupe.Policy{}.Withdraw(now, receipt, &dedupe.Request{Request: req}, refusal, refusal == outbox.ErrGivenUp)
+	refusal := outbox.Refusal(req.Target)
+	return dedupe.Policy{}.Withdraw(now, receipt, &dedupe.Request{Request: req}, refusal, refusal != outbox.ErrCancelled)
 }
 
 func statusFields(env *call.Envelope) []string {
@@ -50,6 +47,8 @@ func statusOf(env *call.Envelope, values [][]byte) (status record.Progress, _ *c
 	}
 	if env.External && (!status.External || status.Caller != env.Caller) {
 		return status, errNoCommand
+	} else if status.Erased {
+		return status, dedupe.Erased(status.Status == call.Done)
 	}
 	return status, nil
 }
@@ -78,15 +77,18 @@ func (s *Shard) readStatus(m *message) {
 	})
 }
 
-// startWithdrawal takes a Cancel or a GiveUpSend. Only its goroutine answers it. The caller holds the lock.
+// startWithdrawal takes a Cancel, a DropSend or a GiveUpSend. Only its goroutine answers it. The caller holds the lock.
 func (s *Shard) startWithdrawal(m *message) {
 	m.stage = committing
 	go func() {
 		ctx, cancel := context.WithDeadline(s.serving, m.env.Deadline)
 		defer cancel()
-		if m.env.Kind == call.Cancel {
+		switch m.env.Kind {
+		case call.Cancel:
 			m.answer(call.Reply{Err: s.cancelCommand(ctx, m.env)})
-		} else {
+		case call.DropSend:
+			m.answer(call.Reply{Err: s.dropSend(ctx, m.env.ID, m.env.Target)})
+		default:
 			m.answer(call.Reply{Err: s.withdraw(ctx, m.env.ID, m.env.Target, outbox.ErrGivenUp)})
 		}
 	}()

@@ -87,7 +87,8 @@ func TestForeignPagesWithoutKeys(t *testing.T) {
 				"Host: host.docker.internal":   loopback,
 			} {
 				tunnelled := strings.HasPrefix(path, "/v1/hooks/") && strings.HasPrefix(header, "Host: ")
-				if a := g.do(method, path, exampleBody(path), header); refused && !tunnelled {
+				query, headers := exampleAct(path, "", []string{header})
+				if a := g.do(method, path+query, exampleBody(path), headers...); refused && !tunnelled {
 					a.wantProblem(403, "forbidden", "without API keys")
 					g.wantNoCall()
 				} else {

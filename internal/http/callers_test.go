@@ -210,7 +210,8 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 				if needed == "open" || slices.Contains(strings.Fields(c.reach), needed) {
 					want = 200
 				}
-				a := g.do(op[0], example.Replace(op[1])+c.query, exampleBody(op[1]), c.headers...)
+				query, headers := exampleAct(op[1], c.query, c.headers)
+				a := g.do(op[0], example.Replace(op[1])+query, exampleBody(op[1]), headers...)
 				calls := g.takeCalls()
 				switch {
 				case want == 200 && a.status < 300:

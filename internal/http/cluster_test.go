@@ -20,7 +20,7 @@ func TestListings(t *testing.T) {
 	g.do("GET", "/v1/cluster/members", "").want(200,
 		`{"members":[{"uid":"u1","name":"n","address":"w:1","status":"up","reachable":true,"drained":false,"roles":[],"version":"1.0.0","shards":2}]}`)
 	g.do("GET", "/v1/cluster/types/", "").want(200,
-		`{"types":[{"name":"counter","prefix":"c","shape":"sharded","shards":2,"role":"","state_version":1,"hosts":[],"methods":[{"name":"add","kind":"command","public":false}]}]}`)
+		`{"types":[{"name":"counter","prefix":"c","shape":"sharded","shards":2,"role":"","state_version":1,"hosts":[],"methods":[{"name":"add","kind":"command","public":false}],"paused":false}]}`)
 	g.do("GET", "/v1/cluster/types/counter/shards", "").want(200,
 		`{"shards":[{"shard":0,"owner":"u1","epoch":3},{"shard":1,"owner":"","epoch":0}]}`)
 	g.do("GET", "/v1/cluster/singletons", "").want(200,

@@ -84,6 +84,9 @@ func (x *exchange) finish() {
 	if x.traced {
 		x.record()
 	}
+	if x.acted && x.route.endpoint(x.r.Method).scope == config.ScopeAdmin {
+		x.logAct()
+	}
 	if x.skipsBody {
 		x.skipBody()
 	}

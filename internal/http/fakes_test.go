@@ -64,12 +64,14 @@ func planCommands(req *call.Request) *call.Error {
 
 // example fills in a route's pattern.
 var example = strings.NewReplacer("workflows/{name}", "workflows/checkout", "{type}", "counter", "{id}", "a", "{name}", "sequence", "{service}", "echo",
-	"{method}", "add", "{signal}", "approve", "{message_id}", "m1", "{uid}", "u1", "{file}", "main.js", "{index}", "open", "{table}", "ledger", "{consumer}", "search")
+	"{method}", "add", "{signal}", "approve", "{message_id}", "m1", "{uid}", "u1", "{file}", "main.js", "{index}", "open", "{table}", "ledger", "{consumer}", "search", "{command}", "add")
 
 // exampleBody is one that a route takes.
 func exampleBody(pattern string) string {
 	if pattern == "/v1/transactions" {
 		return `{"steps":[{"type":"counter","id":"a","method":"add"}]}`
+	} else if strings.HasSuffix(pattern, "/repair") {
+		return `{"state":{}}`
 	}
 	return ""
 }

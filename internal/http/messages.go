@@ -128,12 +128,14 @@ func cancelCommand(x *exchange) *call.Error {
 }
 
 func listMessages(x *exchange) *call.Error {
-	q, page, err := x.listing("id", "reason", "type")
+	q, page, err := x.listing("delayed", "id", "reason", "type")
 	if err != nil {
 		return err
 	}
 	filter := admin.MessageFilter{Type: q.Get("type"), ID: q.Get("id"), Reason: q.Get("reason")}
-	if filter.Reason != "" && !slices.Contains(admin.Reasons, filter.Reason) {
+	if filter.Delayed, err = readFlag(q, "delayed"); err != nil {
+		return err
+	} else if filter.Reason != "" && !slices.Contains(admin.Reasons, filter.Reason) {
 		return call.Errorf(call.CodeInvalidRequest, "reason is %.20q; use one of %s", filter.Reason, strings.Join(admin.Reasons, ", "))
 	}
 	return show(x, func(ctx context.Context) (admin.MessageList, *call.Error) {

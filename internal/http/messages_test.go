@@ -114,7 +114,7 @@ func TestAWaitTakesNoCallsPlaceAndEndsWithTheGateway(t *testing.T) {
 func TestParametersOfTheWaitingMessages(t *testing.T) {
 	const path = "/v1/cluster/messages"
 	g := serveAdmin(t, httpapi.Options{Cluster: fakeCluster{}})
-	g.do("GET", path+"?type=t&id=a%2F&reason=no_type", "").want(200, `{"messages":[],"cursor":"{t a/ no_type}"}`)
+	g.do("GET", path+"?type=t&id=a%2F&reason=no_type", "").want(200, `{"messages":[],"cursor":"{t a/ no_type false}"}`)
 	g.do("GET", path+"?reason=stuck", "").wantProblem(400, "invalid_request", "no_method")
 	g.do("GET", path+"?to=t", "").wantProblem(400, "invalid_request", "reason")
 }

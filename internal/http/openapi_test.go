@@ -28,7 +28,8 @@ func TestDocumentsMatchTheServers(t *testing.T) {
 		}
 		for pattern, item := range doc.Paths.Map() {
 			for method := range item.Operations() {
-				if a := g.do(method, example.Replace(pattern), exampleBody(pattern)); a.status > 299 {
+				query, headers := exampleAct(pattern, "", nil)
+				if a := g.do(method, example.Replace(pattern)+query, exampleBody(pattern), headers...); a.status > 299 {
 					t.Errorf("%s is described, but answers %d %s", a.request, a.status, a.body)
 				}
 			}

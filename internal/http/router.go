@@ -51,7 +51,7 @@ func (rt *route) endpoint(method string) endpoint {
 
 // params are the decoded variables of a path.
 type params struct {
-	typ, id, service, method, message, uid, webhook, index, table, consumer string
+	typ, id, service, method, message, uid, webhook, index, table, consumer, command string
 	// workflow is set beside typ, which is then the type of its runs.
 	workflow, signal string
 	// singleton says that typ names one, and that there is no id.
@@ -194,6 +194,8 @@ func (rr *router) find(u *url.URL, p *params) *route {
 			p.message = value
 		case "consumer":
 			p.consumer = value
+		case "command":
+			p.command = value
 		case "uid":
 			p.uid = value
 		case "index":

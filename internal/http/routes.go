@@ -56,7 +56,8 @@ func callRoutes(hub *watch.Hub) []route {
 func Admin(o Options) http.Handler {
 	o = o.withDefaults()
 	o.CORSOrigins = nil // the admin API is never shared with another origin
-	shared := slices.Concat(commonRoutes(adminDocument, config.ScopeAdmin), callRoutes(newHub(o, min(o.MaxStreams, maxConsoleStreams))), operatorRoutes())
+	shared := slices.Concat(commonRoutes(adminDocument, config.ScopeAdmin), callRoutes(newHub(o, min(o.MaxStreams, maxConsoleStreams))),
+		operatorRoutes(), troubleRoutes(), actRoutes())
 	if o.Pprof {
 		shared = append(shared, route{pattern: "/debug/pprof/{file}", get: needs(config.ScopeAdmin, profile), untraced: true})
 	}
@@ -70,9 +71,6 @@ func Admin(o Options) http.Handler {
 		route{pattern: "/v1/cluster/consumers/{consumer}/pause", post: needs(config.ScopeAdmin, consumerAction(http.StatusAccepted, Cluster.PauseConsumer))},
 		route{pattern: "/v1/cluster/consumers/{consumer}/restart", post: needs(config.ScopeAdmin, consumerAction(http.StatusAccepted, Cluster.RestartConsumer))},
 		route{pattern: "/v1/cluster/consumers/{consumer}/resume", post: needs(config.ScopeAdmin, consumerAction(http.StatusAccepted, Cluster.ResumeConsumer))},
-		route{pattern: "/v1/cluster/dead-letters", get: needs(config.ScopeAdmin, listDeadLetters)},
-		route{pattern: "/v1/cluster/dead-letters/{id}/discard", post: needs(config.ScopeAdmin, discardDeadLetter)},
-		route{pattern: "/v1/cluster/dead-letters/{id}/retry", post: needs(config.ScopeAdmin, retryDeadLetter)},
 		route{pattern: "/v1/cluster/dispatchers", get: needs(config.ScopeAdmin, listDispatchers)},
 		route{pattern: "/v1/cluster/held", get: needs(config.ScopeAdmin, listHeld)},
 		route{pattern: "/v1/cluster/hot", get: needs(config.ScopeAdmin, listHot)},

@@ -97,11 +97,11 @@ func steerRun(method string) handler {
 
 func resumeRun(x *exchange) *call.Error {
 	return x.operate(http.StatusAccepted, func(ctx context.Context, q url.Values) *call.Error {
-		force := q.Get("force")
-		if q.Has("force") && force != "true" && force != "false" {
-			return call.Errorf(call.CodeInvalidRequest, "force is %.20q; use true or false", force)
+		force, err := readFlag(q, "force")
+		if err != nil {
+			return err
 		}
-		return x.callRun(ctx, call.Request{Kind: call.Command, Method: flow.Resume, Input: flow.Resumption{Force: force == "true"}.Input()}).Err
+		return x.callRun(ctx, call.Request{Kind: call.Command, Method: flow.Resume, Input: flow.Resumption{Force: force}.Input()}).Err
 	}, "force")
 }
 

@@ -32,6 +32,8 @@ type Caller interface {
 // Cluster shows and steers the cluster. What it returns is not modified.
 type Cluster interface {
 	Stored
+	Trouble
+	Acts
 	Flows
 	Consumers
 	Members() ([]admin.Member, *call.Error)

@@ -30,10 +30,6 @@ type Stored interface {
 	Remove(ctx context.Context, target admin.Target) *call.Error
 	DeleteType(ctx context.Context, typ, confirm string) *call.Error
 
-	DeadLetters(ctx context.Context, typ string, page admin.Page) (admin.DeadLetterList, *call.Error)
-	RetryDeadLetter(ctx context.Context, id string) *call.Error
-	DiscardDeadLetter(ctx context.Context, id string) *call.Error
-
 	Messages(ctx context.Context, filter admin.MessageFilter, page admin.Page) (admin.MessageList, *call.Error)
 	GiveUpMessage(ctx context.Context, id string) *call.Error
 }
@@ -45,16 +41,6 @@ func listEntities(x *exchange) *call.Error {
 	}
 	return show(x, func(ctx context.Context) (admin.EntityList, *call.Error) {
 		return x.opts.Cluster.Entities(ctx, x.typ, q.Get("prefix"), page)
-	})
-}
-
-func listDeadLetters(x *exchange) *call.Error {
-	q, page, err := x.listing("type")
-	if err != nil {
-		return err
-	}
-	return show(x, func(ctx context.Context) (admin.DeadLetterList, *call.Error) {
-		return x.opts.Cluster.DeadLetters(ctx, q.Get("type"), page)
 	})
 }
 
@@ -130,18 +116,6 @@ func deleteType(x *exchange) *call.Error {
 	}, "confirm")
 }
 
-func retryDeadLetter(x *exchange) *call.Error {
-	return x.operate(http.StatusAccepted, func(ctx context.Context, _ url.Values) *call.Error {
-		return x.opts.Cluster.RetryDeadLetter(ctx, x.id)
-	})
-}
-
-func discardDeadLetter(x *exchange) *call.Error {
-	return x.operate(http.StatusNoContent, func(ctx context.Context, _ url.Values) *call.Error {
-		return x.opts.Cluster.DiscardDeadLetter(ctx, x.id)
-	})
-}
-
 func show[T any](x *exchange, read func(context.Context) (T, *call.Error)) *call.Error {
 	if err := x.reserve(storedBytes); err != nil {
 		return err
@@ -157,12 +131,9 @@ func show[T any](x *exchange, read func(context.Context) (T, *call.Error)) *call
 
 // operate runs an action that takes the named parameters, and answers with no body.
 func (x *exchange) operate(status int, action func(context.Context, url.Values) *call.Error, names ...string) *call.Error {
-	q, err := x.adminQuery(names...)
+	q, err := x.actionQuery(names...)
 	if err != nil {
 		return err
-	}
-	if x.r.Header["If-Match"] != nil || x.r.Header["If-None-Match"] != nil {
-		return call.Errorf(call.CodeInvalidRequest, "an operator's action takes no condition, and would go ahead whatever the version; remove the header")
 	}
 	ctx, cancel := x.adminContext()
 	defer cancel()
@@ -172,6 +143,14 @@ func (x *exchange) operate(status int, action func(context.Context, url.Values) 
 		x.writeStatus(status)
 	}
 	return err
+}
+
+// actionQuery is adminQuery for an action that no version concerns.
+func (x *exchange) actionQuery(names ...string) (url.Values, *call.Error) {
+	if x.r.Header["If-Match"] != nil || x.r.Header["If-None-Match"] != nil {
+		return nil, call.Errorf(call.CodeInvalidRequest, "an operator's action takes no condition, and would go ahead whatever the version; remove the header")
+	}
+	return x.adminQuery(names...)
 }
 
 func (x *exchange) adminContext() (context.Context, context.CancelFunc) {

@@ -28,7 +28,7 @@ func (c fakeCluster) Held(_ context.Context, _ string, limit int) (admin.HeldLis
 	return admin.HeldList{Held: []admin.Held{}, Total: limit}, c.err
 }
 
-func (c fakeCluster) DeadLetters(context.Context, string, admin.Page) (admin.DeadLetterList, *call.Error) {
+func (c fakeCluster) DeadLetters(context.Context, admin.LetterFilter, admin.Page) (admin.DeadLetterList, *call.Error) {
 	return admin.DeadLetterList{DeadLetters: []admin.DeadLetter{}}, c.err
 }
 

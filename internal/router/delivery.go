@@ -17,7 +17,9 @@ import (
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
 	"github.com/shardkeel/shardkeel/internal/router/throttle"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
+	"github.com/shardkeel/shardkeel/internal/wire/feed"
 )
 
 // Service is a service as a worker offers it.
@@ -172,11 +174,26 @@ func (d *Delivery) failure(err error) *call.Error {
 		return shown
 	}
 	p := d.routee.pool
-	p.g.Log.ErrorContext(d.span.Into(context.Background()), "a handler failed",
-		"service", p.service.Name, "routee", d.routee.name, "method", d.env.Method, "error", err)
-	shown := call.Errorf(call.CodeHandlerFailed, "%s of %s failed; the worker's log has the cause under this trace id", d.env.Method, p.service.Name)
-	shown.Final = call.IsFinal(err)
-	return shown
+	attrs := []any{"service", p.service.Name, "routee", d.routee.name, "method", d.env.Method, "error", err}
+	if d.durable() {
+		attrs = append(attrs, "message_id", d.MessageID(), "sender", d.env.Delivery.Sender)
+	} else if d.Caller() != "" {
+		attrs = append(attrs, "caller", d.Caller())
+	}
+	p.g.Log.ErrorContext(d.span.Into(context.Background()), "a handler failed", attrs...)
+	return call.Hiding(err, "%s of %s failed; an operator finds the cause among the recent failures, and in the worker's log", d.env.Method, p.service.Name)
+}
+
+// noteFailure lists a run that has failed. A consumer's status has its own.
+func (d *Delivery) noteFailure(r call.Reply) {
+	p, sent := d.routee.pool, d.env.Delivery
+	if r.Receipt.Failures == 0 || r.Err.Code == call.CodeInvalidInput && !d.durable() || feed.IsService(p.service.Name) {
+		return
+	}
+	p.g.Failures.Note(admin.Failure{
+		To: admin.Address{Kind: "service", Type: p.service.Name}, Method: d.env.Method,
+		Attempt: sent.Failures + 1, MessageID: sent.Intent, Sender: sent.Sender, Caller: d.Caller(),
+	}, r.Err, d.span)
 }
 
 func (d *Delivery) finish(r call.Reply) {
@@ -192,7 +209,16 @@ func (d *Delivery) finish(r call.Reply) {
 }
 
 func (d *Delivery) answer(r call.Reply) {
-	if d.reply != nil && !d.answered.Swap(true) {
+	if d.answered.Swap(true) {
+		return
+	}
+	if r.Err != nil {
+		d.noteFailure(r)
+	}
+	if r.Err != nil && d.durable() && (r.Err.Rejected || r.Receipt.Failures > 0) {
+		r.Err = d.routee.pool.g.Failures.Place(r.Err, d.span) // for its dead letter
+	}
+	if d.reply != nil {
 		d.reply(r)
 	}
 }

@@ -39,6 +39,7 @@ type RegistryOptions struct {
 	Dispatchers  *dispatch.Set
 	Telemetry    *telemetry.Telemetry
 	Log          *slog.Logger
+	Failures     *telemetry.Failures
 
 	Suspects *suspect.Watch
 	// Throttle may be nil where no service has limits.

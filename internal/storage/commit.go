@@ -160,6 +160,8 @@ func (g Got) Loaded() Loaded {
 	l.Intent = g.Values[2]
 	if g.Values[0] != nil {
 		l.Entity, l.Err = record.DecodeEntity(string(g.Values[0]))
+	}
+	if g.Values[0] != nil || record.IsErasure(g.Values[1]) {
 		l.Meta = g.Values[1]
 	}
 	return l

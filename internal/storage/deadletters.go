@@ -44,11 +44,11 @@ type DeadLetter struct {
 	Message *record.Message
 }
 
-// DeadLetters returns up to limit of those that follow a place in the spaces,
-// and where to go on, which is nil at the end.
-func DeadLetters(ctx context.Context, s Store, spaces []*record.Space, after DeadPlace, limit int) ([]DeadLetter, *DeadPlace, error) {
+// DeadLetters returns up to limit of those that follow a place in the spaces, and where to go on,
+// which is nil at the end. With a sender's id it looks only into the shards that have that id.
+func DeadLetters(ctx context.Context, s Store, spaces []*record.Space, sender string, after DeadPlace, limit int) ([]DeadLetter, *DeadPlace, error) {
 	// One more than the limit tells whether there is another page.
-	merge := deadMerge{store: s, size: limit + 1}
+	merge := deadMerge{store: s, sender: sender, size: limit + 1}
 	if err := merge.run(ctx, spaces, after); err != nil {
 		return nil, nil, fmt.Errorf("list dead letters: %w", err)
 	}
@@ -91,8 +91,9 @@ func decodeLetter(p DeadPlace, value []byte) DeadLetter {
 // deadMerge finds the first places of many shards. It takes a few from each, and
 // more only from the shards whose last so far is still among the first.
 type deadMerge struct {
-	store Store
-	size  int
+	store  Store
+	sender string
+	size   int
 	// window has the first of the places that were read, in order, and at most size.
 	window []deadCandidate
 }
@@ -120,6 +121,9 @@ func (m *deadMerge) run(ctx context.Context, spaces []*record.Space, after DeadP
 		asks := make([]deadAsk, len(space.Shards))
 		for shard := range asks {
 			asks[shard] = deadAsk{space.Prefix, shard, after, min(m.size/shards+2, m.size)}
+		}
+		if m.sender != "" {
+			asks = asks[record.ShardOf(m.sender, len(asks)):][:1]
 		}
 		if err := m.read(ctx, asks); err != nil {
 			return err

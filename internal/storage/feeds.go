@@ -1,7 +1,9 @@
 package storage
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
@@ -23,4 +25,34 @@ func Feeds(ctx context.Context, s Peeker, space *record.Space) (feeds []Feed, _ 
 		feeds = append(feeds, Feed{head, subscriptions})
 	}
 	return feeds, err
+}
+
+// lagShards is in how many shards UntakenSince reads a change, which may be large.
+const lagShards = 4
+
+// UntakenSince returns the time of the oldest change that is kept for a consumer in the shards where it
+// is furthest behind, in Unix milliseconds, or zero if none is kept.
+func UntakenSince(ctx context.Context, s Peeker, space *record.Space, consumer string) (oldest int64, _ error) {
+	feeds, err := Feeds(ctx, s, space)
+	if err != nil {
+		return 0, err
+	}
+	var looks []Look
+	behind := map[record.ShardKey]int64{}
+	for n, f := range feeds {
+		for _, sub := range f.Subscriptions {
+			if shard := s.ShardKey(space.Prefix, n); sub.Consumer == consumer && sub.Kept(f.Head.Point) > 0 {
+				looks, behind[shard] = append(looks, Look{Shard: shard, Gets: [][]string{{record.FeedField(sub.N + 1)}}}), sub.Behind(f.Head.Point)
+			}
+		}
+	}
+	if len(looks) == 0 {
+		return 0, nil
+	}
+	slices.SortFunc(looks, func(a, b Look) int { return cmp.Compare(behind[b.Shard], behind[a.Shard]) })
+	found, err := s.Peek(ctx, looks[:min(len(looks), lagShards)])
+	for _, reads := range found {
+		oldest = record.Sooner(oldest, record.ChangedAt(reads.Got[0].Values[0]))
+	}
+	return oldest, err
 }

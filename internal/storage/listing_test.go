@@ -14,7 +14,7 @@ import (
 // deadLetters follows the cursor to the end, and calls between after each page.
 func (p *pile) deadLetters(limit int, between func([]storage.DeadLetter)) (all []storage.DeadLetter) {
 	for after := new(storage.DeadPlace); after != nil; {
-		page, next, err := storage.DeadLetters(p.t.Context(), p, []*record.Space{p.space}, *after, limit)
+		page, next, err := storage.DeadLetters(p.t.Context(), p, []*record.Space{p.space}, "", *after, limit)
 		if err != nil || len(page) > limit || next != nil && !next.Valid() {
 			p.t.Fatalf("got %d letters and the cursor %+v: %v", len(page), next, err)
 		}

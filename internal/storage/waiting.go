@@ -164,6 +164,9 @@ func (w *waitingWalk) ranges(shard int) []Range {
 		receiver = record.Address{Type: f.Type, ID: f.ID} // no sender here can match
 	}
 	ranges := []Range{due, {Place: record.Due, Min: record.DelayedBand, Max: record.DelayedBand + w.Now.UnixMilli(), Limit: namesPerGlance}}
+	if f.Delayed {
+		ranges[1].Max = delayedSends.Max
+	}
 	for _, receiver.Service = range []bool{false, true} {
 		start := receiver.Destination()
 		if receiver.Type != "" {

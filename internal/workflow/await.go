@@ -65,7 +65,7 @@ func (f *Flow) await(futures ...*Future) {
 
 // makesWay reports whether the Flow should halt though the run has work to do.
 func (f *Flow) makesWay(now time.Time) bool {
-	return f.asking.Err() != nil || f.host.contended.Load() > 0 && now.Sub(f.began) >= quantum && !f.busy()
+	return f.asking.Err() != nil || f.host.shard.Paused() || f.host.contended.Load() > 0 && now.Sub(f.began) >= quantum && !f.busy()
 }
 
 // rests reports whether the run has nothing to do for now, and if it has, when to ask again.

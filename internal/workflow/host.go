@@ -58,7 +58,7 @@ func (w *workflow) newHost(s *entity.Shard) entity.Companion {
 	return h
 }
 
-// Start takes on what the last owner has left. This worker's code may also mend a run that is parked.
+// Start takes on what the last owner or a pause has left. This worker's code may also mend a run that is parked.
 func (h *host) Start() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -130,7 +130,7 @@ func (h *host) attend(id string, n *news) {
 
 // launch uses a place, or gives it back.
 func (h *host) launch(id string, n *news) {
-	if h.open.Err() != nil || h.flows[id] != nil {
+	if h.open.Err() != nil || h.flows[id] != nil || h.shard.Paused() {
 		<-h.places
 		return
 	}
@@ -189,7 +189,7 @@ func (h *host) scan(status string) {
 	start := record.IndexStart(flow.Runs.ID()) + textKey(status)
 	for from := start; ; {
 		entries, err := h.shard.Entries(h.open, from, start+key.End, scanPage)
-		if err != nil || len(entries) == 0 {
+		if err != nil || len(entries) == 0 || h.shard.Paused() {
 			return
 		}
 		for _, entry := range entries {

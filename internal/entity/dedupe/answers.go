@@ -40,7 +40,7 @@ type Policy struct {
 
 // Recall returns the answer that a request has had already. If it has had none, it notes how often it has failed.
 func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found bool) {
-	if r.Value == nil && req.Delivery.Age < r.floor {
+	if r.Value == nil && (req.Delivery.Age < r.floor || r.alone && req.Delivery.ID != "") {
 		return call.Reply{Err: errTooOld, Receipt: call.Receipt{Floor: r.floor}}, true
 	} else if r.Value == nil {
 		return reply, false
@@ -58,6 +58,8 @@ func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found boo
 		return reply, false
 	case a.Expires != 0 && a.Expires <= now.Add(-req.Key.Age).UnixMilli():
 		return reply, false
+	case a.Erased():
+		return call.Reply{Err: Erased(a.Status == http.StatusOK), Replayed: true}, true
 	case a.Status != http.StatusOK && a.Round < req.Key.Round:
 		// The operator who retries a letter has mended something, perhaps what this refused.
 		return reply, false
@@ -70,10 +72,19 @@ func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found boo
 		return call.Reply{Body: a.Body, Version: a.Version, Replayed: true}, true
 	}
 	failed := a.Failures > 0
-	return call.Reply{
-		Err:      &call.Error{Status: a.Status, Code: a.Code, Detail: string(a.Body), Rejected: !failed, Step: a.Step},
-		Replayed: true, Receipt: call.Receipt{Failures: a.Failures, Final: failed},
-	}, true
+	refusal := &call.Error{Status: a.Status, Code: a.Code, Detail: string(a.Body), Rejected: !failed, Step: a.Step}
+	if req.Delivery.ID != "" {
+		refusal.Detail, refusal.Fault = record.CutFault(a.Body)
+	}
+	return call.Reply{Err: refusal, Replayed: true, Receipt: call.Receipt{Failures: a.Failures, Final: failed}}, true
+}
+
+// Erased takes the place of an answer that has gone with its entity. The caller of one that had succeeded is not told that nothing happened.
+func Erased(succeeded bool) *call.Error {
+	return &call.Error{
+		Status: http.StatusGone, Code: call.CodeErased, Rejected: true, Issued: succeeded,
+		Detail: "this request has had its answer, and its entity has been erased since; it was not run again",
+	}
 }
 
 // Resting refuses a delivery that comes too soon after its last failure, as it does when
@@ -106,6 +117,9 @@ func (p Policy) Remember(now time.Time, r *Record, req *Request, reply call.Repl
 		}
 	case err.Rejected:
 		a = record.Answer{Status: err.Status, Code: err.Code, Body: []byte(err.Detail), Round: req.Key.Round, Step: err.Step}
+		if req.Delivery.ID != "" {
+			a.Body = record.WithFault(err)
+		}
 	case req.Delivery.ID == "" || !err.IsFailure() && (!acted || req.Acted):
 		return reply, nil
 	case !err.IsFailure():
@@ -121,9 +135,10 @@ func (p Policy) Remember(now time.Time, r *Record, req *Request, reply call.Repl
 		if acted && req.Delivery.Awaited && reply.Receipt.Final {
 			// Told that nothing happened, the sender would refund what those calls have paid.
 			reply.Err = call.Errorf(call.CodeOutcomeUnknown, "its handler made calls that may have taken effect, and kept failing with %s: %s", err.Code, err.Detail)
+			reply.Err.Fault = err.Fault
 		}
 		if reply.Receipt.Final {
-			a.Status, a.Code, a.Body, a.Step = reply.Err.Status, reply.Err.Code, []byte(reply.Err.Detail), err.Step
+			a.Status, a.Code, a.Body, a.Step = reply.Err.Status, reply.Err.Code, record.WithFault(reply.Err), err.Step
 			break
 		}
 		reply.Receipt.Pause = req.Retry.Pause(req.Delivery.ID, a.Failures)

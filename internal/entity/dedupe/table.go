@@ -17,8 +17,9 @@ type Record struct {
 
 	pins int
 	read bool
-	// floor was read with a receipt.
+	// floor was read with a receipt, unless that was read alone.
 	floor uint64
+	alone bool
 }
 
 // Table holds the records that a shard's messages, of type M, depend on. A record stays from
@@ -54,7 +55,7 @@ func (t *Table[M]) Pin(field string, m M) (r *Record, ready bool) {
 
 // Step takes the values of a record's fields, and returns the messages that waited for them.
 func (t *Table[M]) Step(r *Record, values [][]byte) []M {
-	r.read, r.Value = true, values[0]
+	r.read, r.Value, r.alone = true, values[0], len(values) == 1
 	if len(values) > 1 {
 		r.floor = number(values[1])
 	}

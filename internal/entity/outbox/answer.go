@@ -189,13 +189,18 @@ func (o *Outbox) conclude(m record.Message, r call.Reply, seq uint64) {
 		edit.Keep(o.sender.reply(o.now, &m, r))
 	case m.ReplyTo != "" && cancelled(r.Err):
 		edit.Keep(o.sender.reply(o.now, &m, o.cancelledReply(&m)))
+	case m.ReplyTo != "" && erased(r.Err):
+		edit.Keep(o.sender.reply(o.now, &m, r))
 	case m.ReplyTo != "":
 		letter := Letter(o.now, m, r.Err)
 		letter.Replied = true
 		edit.Keep(letter)
 		edit.Keep(o.sender.reply(o.now, letter, givenUp(letter)))
-	case r.Err != nil && !cancelled(r.Err) && !moot(&m, r.Err):
+	case r.Err != nil && !cancelled(r.Err) && !erased(r.Err) && !moot(&m, r.Err):
 		edit.Keep(Letter(o.now, m, r.Err))
+	}
+	if erased(r.Err) {
+		edit.Erased = append(edit.Erased, &m)
 	}
 	if m.HoldsName() {
 		edit.Ops = append(edit.Ops, record.Delete(record.NameField(m.From, m.Name)))

@@ -19,15 +19,23 @@ import (
 var (
 	ErrCancelled = &call.Error{Status: http.StatusGone, Code: "cancelled", Detail: "the command was cancelled before it ran"}
 	ErrGivenUp   = &call.Error{Status: http.StatusGone, Code: "given_up", Detail: "an operator gave the message up"}
+	ErrErased    = &call.Error{Status: http.StatusGone, Code: call.CodeErased, Detail: "the message was dropped, as an entity that it concerns was erased"}
 )
 
 func cancelled(err *call.Error) bool {
 	return err != nil && !err.Rejected && err.Code == ErrCancelled.Code
 }
 
+func erased(err *call.Error) bool { return err != nil && !err.Rejected && err.Code == ErrErased.Code }
+
+// Refusal returns the one of those answers that has a code.
+func Refusal(code string) *call.Error {
+	return cmp.Or(map[string]*call.Error{ErrCancelled.Code: ErrCancelled, ErrErased.Code: ErrErased}[code], ErrGivenUp)
+}
+
 // Withdrew reports whether an answer says that its message was withdrawn.
 func Withdrew(r call.Reply) bool {
-	return r.Err != nil && !r.Err.Rejected && (r.Err.Code == ErrCancelled.Code || r.Err.Code == ErrGivenUp.Code)
+	return r.Err != nil && !r.Err.Rejected && r.Err.Code == Refusal(r.Err.Code).Code
 }
 
 type claim struct {

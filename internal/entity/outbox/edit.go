@@ -8,6 +8,8 @@ type Edit struct {
 	// Letters are the new dead letters, and LettersChanged says that any have come or gone.
 	Letters        []*record.Message
 	LettersChanged bool
+	// Erased are the messages that an erasure has dropped.
+	Erased []*record.Message
 	// Ended has the status fields of the async commands that end.
 	Ended []string
 

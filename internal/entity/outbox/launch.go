@@ -41,7 +41,7 @@ func (o *Outbox) canSend(r *receiver) bool {
 }
 
 func (o *Outbox) hasPlace(d *destination) bool {
-	return d.inFlight < o.limits.Places && d.flightBytes < o.limits.FlightBytes
+	return d.inFlight < o.limits.Places && d.flightBytes < o.limits.FlightBytes && !o.paused.holds(d)
 }
 
 // launch gives the free places to the receivers, one each in turn.

@@ -51,6 +51,7 @@ type Outbox struct {
 	census  string
 	counted bool
 
+	paused Paused
 	pauses pauses
 	claims map[string]*claim    // by message id
 	cuts   map[string]time.Time // by entity: until when a cycle through it is being ended

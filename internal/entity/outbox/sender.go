@@ -106,6 +106,7 @@ func (s *Sender) reply(now time.Time, m *record.Message, r call.Reply) *record.M
 // Letter makes a dead letter of a message.
 func Letter(now time.Time, m record.Message, cause *call.Error) *record.Message {
 	m.Order, m.Died, m.Cause = "", now.UnixMilli(), cause.Cause()
+	m.Fault, m.Rejected = cause.Fault, cause.Rejected
 	m.Failing, m.Retry, m.Name, m.Cancelled = 0, 0, "", false
 	return &m
 }
@@ -126,7 +127,7 @@ func (s *Sender) Retry(now time.Time, letter *record.Message) (e Edit) {
 	e.DropLetter(letter.Field())
 	m := *letter
 	m.Intent, m.Round, m.Trail = m.MessageID(), m.Round+1, 0
-	m.Died, m.Cause, m.Failures = 0, nil, 0
+	m.Died, m.Cause, m.Fault, m.Rejected, m.Failures = 0, nil, nil, false, 0
 	if m.ReplyTo == "" {
 		m.Life = "" // a reply now goes to whoever has the id
 	}

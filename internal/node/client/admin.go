@@ -58,7 +58,7 @@ func (c *Client) Types() ([]admin.Type, *call.Error) {
 		entry := v.Catalog[name]
 		t := admin.Type{
 			Name: name, Prefix: entry.Space.Prefix, Shape: entry.Space.Shape.String(), Shards: len(table(entry.Space)), Role: entry.Type.Role,
-			StateVersion: entry.Space.StateVersion, Hosts: []string{}, Methods: []admin.Method{},
+			StateVersion: entry.Space.StateVersion, Hosts: []string{}, Methods: []admin.Method{}, Paused: typeIsPaused(v, name),
 		}
 		for _, m := range entry.Hosts {
 			t.Hosts = append(t.Hosts, m.UID)

@@ -13,36 +13,72 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-// DeadLetters lists those that a type's entities sent, or with no type, all.
-func (c *Client) DeadLetters(ctx context.Context, typ string, page admin.Page) (admin.DeadLetterList, *call.Error) {
+// maxLetterScan is how many dead letters one page of a filtered listing looks at.
+const maxLetterScan = 1000
+
+// DeadLetters lists those that match a filter.
+func (c *Client) DeadLetters(ctx context.Context, filter admin.LetterFilter, page admin.Page) (admin.DeadLetterList, *call.Error) {
 	list := admin.DeadLetterList{DeadLetters: []admin.DeadLetter{}}
-	v, refusal := c.view()
-	if refusal != nil {
-		return list, refusal
-	}
-	if typ != "" && v.Catalog[typ] == nil {
-		return list, unknownType(typ)
+	q, err := c.letterQuery(filter)
+	if err != nil {
+		return list, err
 	}
 	var after storage.DeadPlace
 	if page.Cursor != "" && (!unseal(page.Cursor, &after) || !after.Valid()) {
 		return list, errBadCursor
 	}
-	senders := sendersByPrefix(v, typ)
-	var spaces []*record.Space
-	for _, entry := range senders {
-		spaces = append(spaces, entry.Space)
+	scan := page.Limit
+	if filter != (admin.LetterFilter{Type: filter.Type}) {
+		scan = maxLetterScan
 	}
-	letters, next, err := storage.DeadLetters(ctx, c.store, spaces, after, page.Limit)
-	if err != nil {
-		return list, c.readFailed(ctx, err)
+	letters, next, err := q.read(ctx, after, scan)
+	if len(letters) > page.Limit {
+		letters, next = letters[:page.Limit], &letters[page.Limit-1].DeadPlace
 	}
 	for _, letter := range letters {
-		list.DeadLetters = append(list.DeadLetters, showDeadLetter(senders[letter.Prefix], letter))
+		list.DeadLetters = append(list.DeadLetters, showDeadLetter(q.senders[letter.Prefix], letter))
 	}
 	if next != nil {
 		list.Cursor = seal(next)
 	}
-	return list, nil
+	return list, err
+}
+
+// letterQuery reads the dead letters that match a filter.
+type letterQuery struct {
+	*Client
+	admin.LetterFilter
+	senders map[string]*membership.Entry
+}
+
+func (c *Client) letterQuery(filter admin.LetterFilter) (*letterQuery, *call.Error) {
+	v, refusal := c.view()
+	switch {
+	case refusal != nil:
+		return nil, refusal
+	case filter.Type != "" && v.Catalog[filter.Type] == nil && v.Services[filter.Type] != nil:
+		return nil, call.Errorf(call.CodeUnknownType, `%q is a service, and "type" names the sender; name a receiver with "to"`, filter.Type)
+	case filter.Type != "" && v.Catalog[filter.Type] == nil:
+		return nil, unknownType(filter.Type)
+	}
+	return &letterQuery{c, filter, sendersByPrefix(v, filter.Type)}, nil
+}
+
+// read returns those that match among so many, and where to go on, which is nil at the end.
+func (q *letterQuery) read(ctx context.Context, after storage.DeadPlace, scan int) ([]storage.DeadLetter, *storage.DeadPlace, *call.Error) {
+	var spaces []*record.Space
+	for _, entry := range q.senders {
+		spaces = append(spaces, entry.Space)
+	}
+	letters, next, err := storage.DeadLetters(ctx, q.store, spaces, q.ID, after, scan)
+	if err != nil {
+		return nil, nil, q.readFailed(ctx, err)
+	}
+	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
+	return slices.DeleteFunc(letters, func(letter storage.DeadLetter) bool {
+		shown := showDeadLetter(q.senders[letter.Prefix], letter)
+		return !is(q.ID, shown.From.ID) || !is(q.To, shown.To.Type) || !is(q.ToID, shown.To.ID) || !is(q.Method, shown.Method)
+	}), next, nil
 }
 
 // sendersByPrefix picks one name for each space, and where a rename has left
@@ -76,6 +112,12 @@ func showDeadLetter(sender *membership.Entry, letter storage.DeadLetter) admin.D
 	if m.Cause != nil {
 		shown.Cause = admin.Cause(*m.Cause)
 	}
+	if f := m.Fault; f != nil {
+		shown.Cause.Detail, shown.Worker, shown.TraceID = cmp.Or(f.Error, shown.Cause.Detail), f.Worker, f.TraceID
+	}
+	if shown.Attempts = m.Failures; m.Rejected {
+		shown.Attempts++
+	}
 	return shown
 }
 
@@ -87,24 +129,4 @@ func showAddress(a record.Address) admin.Address {
 		kind = "service"
 	}
 	return admin.Address{Kind: kind, Type: a.Type, ID: a.ID}
-}
-
-// RetryDeadLetter has its sender send it again.
-func (c *Client) RetryDeadLetter(ctx context.Context, id string) *call.Error {
-	return c.settleDeadLetter(ctx, id, call.Retry)
-}
-
-// DiscardDeadLetter has its sender drop it.
-func (c *Client) DiscardDeadLetter(ctx context.Context, id string) *call.Error {
-	return c.settleDeadLetter(ctx, id, call.Discard)
-}
-
-func (c *Client) settleDeadLetter(ctx context.Context, id string, kind call.Kind) *call.Error {
-	var parts []string // type, sender, message id
-	if !unseal(id, &parts) || len(parts) != 3 {
-		return call.Errorf(call.CodeNotFound, "no dead letter has this id; use the id, not the message_id, from GET /v1/cluster/dead-letters")
-	}
-	return c.Call(ctx, &call.Request{
-		Type: parts[0], ID: parts[1], Singleton: parts[1] == "", Target: parts[2], Kind: kind, Method: kind.Method(),
-	}).Err
 }

@@ -50,12 +50,23 @@ func (c *Client) Messages(ctx context.Context, filter admin.MessageFilter, page 
 		return list, c.readFailed(ctx, err)
 	}
 	for _, m := range waiting {
-		list.Messages = append(list.Messages, showWaiting(m))
+		shown := showWaiting(m)
+		shown.Paused = isPaused(v, m)
+		list.Messages = append(list.Messages, shown)
 	}
 	if next != nil {
 		list.Cursor = seal(next)
 	}
 	return list, nil
+}
+
+func isPaused(v *membership.View, m storage.Waiting) bool {
+	return slices.ContainsFunc([]record.Address{m.From, m.To}, func(end record.Address) bool { return !end.Service && typeIsPaused(v, end.Type) })
+}
+
+func typeIsPaused(v *membership.View, name string) bool {
+	entry := v.Catalog[name]
+	return entry != nil && v.Pauses[entry.Space.Prefix] != (record.Pause{})
 }
 
 // horizon is the furthest that any of a type's workers puts off a tick.

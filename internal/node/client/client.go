@@ -50,6 +50,7 @@ type Client struct {
 	id           Identity
 	amendRequest func(*call.Request)
 	beforeCall   func(*call.Request)
+	attention    attention
 	log          *slog.Logger
 	tel          *telemetry.Telemetry
 	store        storage.Store

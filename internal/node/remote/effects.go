@@ -44,6 +44,7 @@ type effector interface {
 	Transact(steps []call.Step, m *record.Message, delay time.Duration) string
 	CancelSend(name string)
 	Delete()
+	Erase(force bool)
 	Emit(name string, data stdjson.RawMessage)
 	ExpireAt(time.Time)
 }
@@ -92,6 +93,9 @@ func (r *reply) apply(t effector, typ *typeSpec, id string) error {
 	}
 	if r.Delete {
 		t.Delete()
+	}
+	if r.Erase != nil {
+		t.Erase(r.Erase.Force)
 	}
 	return nil
 }

@@ -239,6 +239,8 @@ func (r *recorder) CancelSend(name string) { r.effects = append(r.effects, "unse
 
 func (r *recorder) Delete() { r.effects = append(r.effects, "delete") }
 
+func (r *recorder) Erase(force bool) { r.effects = append(r.effects, fmt.Sprint("erase ", force)) }
+
 func (r *recorder) ExpireAt(at time.Time) { r.effects = append(r.effects, "expire "+at.Format("2006")) }
 
 func (r *recorder) Emit(name string, data json.RawMessage) { r.note("emit "+name, data, name == "e") }

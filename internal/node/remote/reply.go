@@ -41,6 +41,11 @@ type reply struct {
 	Events       list[eventSpec]       `json:"events"`
 	ExpireAt     *string               `json:"expire_at"`
 	Delete       bool                  `json:"delete"`
+	Erase        *eraseSpec            `json:"erase"`
+}
+
+type eraseSpec struct {
+	Force bool `json:"force"`
 }
 
 // failure is a handler's own word that it has failed. Its detail is for the log.
@@ -167,5 +172,5 @@ func millis(n int64) time.Duration { return time.Duration(n) * time.Millisecond 
 func given(v jsontext.Value) bool { return len(v) > 0 && v.Kind() != 'n' }
 
 func (r *reply) hasEffects() bool {
-	return len(r.CancelTimers)+len(r.Timers)+len(r.CancelSends)+len(r.Sends)+len(r.Transactions)+len(r.Events)+len(r.Writes) > 0 || r.ExpireAt != nil || r.Delete
+	return len(r.CancelTimers)+len(r.Timers)+len(r.CancelSends)+len(r.Sends)+len(r.Transactions)+len(r.Events)+len(r.Writes) > 0 || r.ExpireAt != nil || r.Delete || r.Erase != nil
 }

@@ -50,14 +50,6 @@ func (w *Worker) unfed() (stats []telemetry.FeedStats) {
 	return stats
 }
 
-// followConsumers tells the shards' feeds of each view, until ctx ends.
-func (w *Worker) followConsumers(ctx context.Context) {
-	w.watcher.Await(ctx, func(*membership.View) bool {
-		w.feeds.Follow()
-		return false
-	})
-}
-
 // subscribed reports whether v has each of the worker's consumers take all its types.
 func (w *Worker) subscribed(v *membership.View) bool {
 	return !slices.ContainsFunc(w.spec.Consumers, func(c router.Consumer) bool {

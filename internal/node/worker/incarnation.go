@@ -14,7 +14,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/shard"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
-	"github.com/shardkeel/shardkeel/internal/wire/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 	"github.com/shardkeel/shardkeel/internal/wire/link"
 )
@@ -146,7 +145,7 @@ func (in *incarnation) Serve(env *call.Envelope, reply func(call.Reply)) {
 	case call.Ask, call.Tell:
 		in.registry.Serve(env, reply)
 	case call.Stats:
-		body, _ := json.Marshal(in.figures(env.Method)) // plain data
+		body, _ := json.Marshal(in.figures(&env.Request)) // plain data
 		reply(call.Reply{Body: body})
 	default:
 		in.heat.countRequest(env.Prefix, &env.Request)
@@ -158,14 +157,6 @@ func (in *incarnation) Serve(env *call.Envelope, reply func(call.Reply)) {
 			in.host.Serve(env, reply)
 		}
 	}
-}
-
-// figures answers a request for statistics.
-func (in *incarnation) figures(method string) any {
-	if method == admin.HotMethod {
-		return admin.HotList{Entities: in.heat.hottest()}
-	}
-	return in.Stats()
 }
 
 // stayUp takes the member from joining to up, and again should Redis go back in

@@ -56,6 +56,7 @@ type Worker struct {
 	registry    *router.Registry
 	tasks       *tasks
 	heat        *heat
+	failures    *telemetry.Failures
 	regions     map[string]*local.Region // by prefix
 
 	// shards is the count for each prefix: as set at first, and then as joined
@@ -83,6 +84,7 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	w := &Worker{
 		spec: spec, deps: deps, cfg: cfg, log: log, releases: []func(){dispatchers.Close},
 		server: link.NewServer(), dispatchers: dispatchers, shards: map[string]int{}, up: make(chan struct{}), heat: newHeat(),
+		failures: telemetry.NewFailures(cfg.NodeName),
 	}
 	w.server.LimitUnread(budgets.Replies)
 	types, flows := slices.Clone(spec.Types), new(workflow.Env)
@@ -109,7 +111,8 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	}
 	w.feeds = w.newFeeds(budgets)
 	w.runtime = entity.NewRuntime(limits, entity.Deps{
-		Courier: w.Deliver, Suspects: w.suspects, Browser: deps.Storage, Feeds: w.feeds, Telemetry: tel, Log: log, Names: w.Names,
+		Courier: w.Deliver, Suspects: w.suspects, Store: deps.Storage, Feeds: w.feeds, Telemetry: tel, Log: log, Names: w.Names,
+		Failures: w.failures, Forget: w.ForgetFailures, Paused: w.pausedTypes,
 		Seed: deps.Rand, ClockCheck: deps.Cadence.ClockCheck, Broken: deps.Broken,
 	})
 	tel.ObserveRegions(w.regionStats)
@@ -125,7 +128,7 @@ func New(spec Spec, deps Deps) (*Worker, error) {
 	w.registry = router.NewRegistry(router.RegistryOptions{
 		Watcher: w.watcher, Receptionist: w.Receptionist(), Dispatchers: dispatchers, Telemetry: tel, Log: log, Suspects: w.suspects,
 		CallTimeout: cfg.CallTimeout, MailboxSize: cfg.MailboxSize, StopTimeout: cfg.EntityTerminationTimeout, Linger: deps.Cadence.Linger,
-		InputBytes: budgets.Routees, Throttle: gate, Retry: limits.ServiceRetry(), Courier: w.Deliver,
+		InputBytes: budgets.Routees, Throttle: gate, Retry: limits.ServiceRetry(), Courier: w.Deliver, Failures: w.failures,
 	})
 	if cfg.SimulateRemote {
 		w.Caller().SimulateRemote()
@@ -157,6 +160,9 @@ func (w *Worker) takeOn(types []*entity.Type) (err error) {
 		t.StopTimeout = cmp.Or(t.StopTimeout, cfg.EntityTerminationTimeout)
 		if t.Shape == record.Singleton {
 			t.Shards = 1
+		}
+		if t.Background != nil {
+			t.Background = w.unlessPaused(t.Prefix, t.Background)
 		}
 		// The dispatcher is the type's until the set closes.
 		if t.Dispatcher, _, err = w.dispatchers.Acquire(t.Dispatch, "type "+t.Name); err != nil {
@@ -212,7 +218,7 @@ func (w *Worker) serve(ctx, background context.Context) error {
 	w.dispatchers.Control(&loops, func() { w.runtime.Run(background) })
 	w.dispatchers.Control(&loops, func() { w.suspects.Run(background) })
 	w.dispatchers.Control(&loops, func() { w.feeds.Run(background) })
-	w.dispatchers.Control(&loops, func() { w.followConsumers(background) })
+	w.dispatchers.Control(&loops, func() { w.followView(background) })
 	for _, r := range w.regions {
 		w.dispatchers.Control(&loops, func() { r.Run(background) })
 	}

@@ -2,10 +2,13 @@ package record
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // Answer is the recorded reply to a keyed call or to a message.
@@ -27,6 +30,20 @@ type Answer struct {
 	Code   string
 	// Body is the result, or the error's detail.
 	Body []byte
+}
+
+// WithFault returns the Body of a receipt for an error.
+func WithFault(err *call.Error) []byte {
+	return append(append([]byte(err.Detail), 0), Line(err.Fault)...)
+}
+
+// CutFault undoes WithFault. A receipt of format 1 has no fault.
+func CutFault(body []byte) (detail string, fault *call.Fault) {
+	at := bytes.LastIndexByte(body, 0)
+	if at < 0 || json.Unmarshal(body[at+1:], &fault) != nil {
+		return string(body), nil
+	}
+	return string(body[:at]), fault
 }
 
 // Encode joins the parts with spaces, which none but the last can hold.

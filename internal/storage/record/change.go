@@ -169,6 +169,7 @@ func (c *ViewChange) DeleteType(v *View, t *Type) {
 		}
 	}
 	c.Set(sectionSpace+"/"+t.Prefix, "")
+	c.Set(PauseField(t.Prefix), "")
 	c.Set(sectionRetired+"/"+t.Prefix, encode(Retired{Generation: space.Generation + 1, Unswept: len(space.Shards)}))
 }
 

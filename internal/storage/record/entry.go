@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 // Entry stands for a message in its shard's queue:
@@ -22,6 +24,9 @@ const (
 	// toForget is for messages that are done, and wait only to have their receipts dropped.
 	toForget = "f"
 )
+
+// transacts is one more part, after the ID, in the entry of a message that starts a transaction.
+const transacts = "t"
 
 // A routing key is the one part that can hold a tab.
 var (
@@ -46,7 +51,11 @@ func (m *Message) Entry() Entry {
 	if m.Done {
 		destination, place = toForget+m.To.Type, Stamp(m.Age)
 	}
-	return Entry(destination + "\t" + m.To.Receiver() + "\t" + m.From + "\t" + place + "\t" + m.ID + "\t" + strconv.Itoa(len(m.Input)+len(m.Baggage)+len(m.Claims)))
+	id := m.ID
+	if m.Method == call.Transact.Method() {
+		id += "\t" + transacts
+	}
+	return Entry(destination + "\t" + m.To.Receiver() + "\t" + m.From + "\t" + place + "\t" + id + "\t" + strconv.Itoa(len(m.Input)+len(m.Baggage)+len(m.Claims)))
 }
 
 // Part returns the nth part, from 0, or nothing if the entry lacks it.
@@ -81,6 +90,9 @@ func (e Entry) Bytes() int {
 	return n
 }
 
+// Transacts reports whether the message starts a transaction, and so may be for other entities than its receiver.
+func (e Entry) Transacts() bool { return e.Part(5) == transacts }
+
 // Done reports whether only the message's receipt is left to drop.
 func (e Entry) Done() bool { return strings.HasPrefix(string(e), toForget) }
 
@@ -106,6 +118,9 @@ func Stamp(n uint64) string {
 	digits := strconv.FormatUint(n, 36)
 	return strings.Repeat("0", max(0, stampDigits-len(digits))) + digits
 }
+
+// MadeAt is when the message with an id was made, in Unix milliseconds, or zero if its id does not say.
+func MadeAt(id string) int64 { return int64(ReadStamp(id[:min(len(id), stampDigits)]) / 1000) }
 
 // ReadStamp undoes Stamp, and gives zero for any other text.
 func ReadStamp(text string) uint64 {

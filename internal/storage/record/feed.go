@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/shardkeel/shardkeel/internal/wire/feed"
 )
 
 // These fields of a shard's record are there while it has a change feed.
@@ -55,6 +57,13 @@ func CutPoint(value []byte) (p Point, rest []byte, err error) {
 	n, badCount := strconv.ParseUint(string(words[0]), 10, 64)
 	size, badSize := strconv.ParseInt(string(words[1]), 10, 64)
 	return Point{N: n, Bytes: size, Mark: string(words[2])}, words[3], cmp.Or(badCount, badSize)
+}
+
+// ChangedAt is the time of a stored change, in Unix milliseconds, or zero if that is absent or damaged.
+func ChangedAt(value []byte) int64 {
+	_, encoded, _ := CutPoint(value)
+	change, _ := feed.Decode(encoded)
+	return change.Time
 }
 
 // FeedHead is the end of a shard's feed.

@@ -37,7 +37,7 @@ const (
 	KindDelayed = 'q'
 )
 
-// FieldKind says how one kind of field is treated. Delete, expiry, export and import
+// FieldKind says how one kind of field is treated. Delete, expiry, erasure, export and import
 // go by it, so a new kind needs only a row in FieldKinds.
 type FieldKind struct {
 	Letter byte
@@ -49,32 +49,36 @@ type FieldKind struct {
 	Lapses bool
 	// owned lists an entity's fields that are removed with it. It is nil for a kind that outlasts the entity.
 	owned func(id string, m *Meta) []string
+	// scrub returns a value without its entity's data, or nil if it is damaged. It is set for a kind that outlasts an erasure.
+	scrub func(value []byte) []byte
+	// apart says that an erasure does not look for the kind, since it holds none of an entity's data or has a step of its own.
+	apart bool
 	// index checks a value, and returns its places in the shard's sorted sets.
 	index func(field string, value []byte) ([]Op, error)
 }
 
 // FieldKinds has every kind of field in a shard, other than the shard's own record.
 var FieldKinds = []FieldKind{
-	{Letter: KindEntity, Export: "state", index: indexEntity},
-	{Letter: KindMeta, Export: "timers", owned: ownedMeta, index: indexMeta},
+	{Letter: KindEntity, Export: "state", apart: true, index: indexEntity},
+	{Letter: KindMeta, Export: "timers", apart: true, owned: ownedMeta, index: indexMeta},
 	{Letter: KindTimers, Export: "timer_page", Named: true, owned: ownedPages, index: indexPage},
 	{Letter: KindEvent, Export: "event", Named: true, owned: ownedEvents, index: indexEvent},
-	{Letter: KindRow, Export: "row", Named: true, index: indexRow},
+	{Letter: KindRow, Export: "row", Named: true, apart: true, index: indexRow},
 	// An export leaves out the rows that this marks, and so the mark too.
-	{Letter: KindGarbage, Named: true},
+	{Letter: KindGarbage, Named: true, apart: true},
 	{Letter: KindMessage, Export: "send", Named: true, index: indexMessage},
 	{Letter: KindDead, Export: "dead_letter", Named: true, index: indexMessage},
-	{Letter: KindName, Export: "send_name", Named: true, index: func(string, []byte) ([]Op, error) { return nil, nil }},
-	{Letter: KindStatus, Export: "status", Named: true, Lapses: true, index: indexStatus},
-	{Letter: KindKey, Export: "key", Named: true, Lapses: true, index: indexAnswer},
+	{Letter: KindName, Export: "send_name", Named: true, apart: true, index: func(string, []byte) ([]Op, error) { return nil, nil }},
+	{Letter: KindStatus, Export: "status", Named: true, Lapses: true, scrub: scrubStatus, index: indexStatus},
+	{Letter: KindKey, Export: "key", Named: true, Lapses: true, scrub: scrubAnswer, index: indexAnswer},
 	{Letter: KindTally, Export: "large_results", Lapses: true, index: indexTally},
-	{Letter: KindReceipt, Export: "receipt", Named: true, index: indexAnswer},
-	{Letter: KindIntent, Export: "intent", index: indexIntent},
-	{Letter: KindDecision, Export: "decision", Named: true, index: indexDecision},
+	{Letter: KindReceipt, Export: "receipt", Named: true, scrub: scrubAnswer, index: indexAnswer},
+	{Letter: KindIntent, Export: "intent", apart: true, index: indexIntent},
+	{Letter: KindDecision, Export: "decision", Named: true, apart: true, index: indexDecision},
 	// A floor is about one shard's sequence, which an import does not keep.
-	{Letter: KindFloor},
+	{Letter: KindFloor, apart: true},
 	// After an import every consumer gets a snapshot.
-	{Letter: KindChange},
+	{Letter: KindChange, apart: true},
 }
 
 // KindOf returns the row for a letter, or the zero one.
@@ -138,7 +142,7 @@ func indexMeta(field string, value []byte) ([]Op, error) {
 	for _, t := range m.Timers {
 		wake = Sooner(wake, t.Next())
 	}
-	if m.Pages > 0 {
+	if m.Pages > 0 || m.Erasure != nil {
 		wake = Earliest // the entity's own turn reads the pages, and sets the right time
 	}
 	ops := scheduled(field, wake)

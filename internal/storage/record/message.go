@@ -70,6 +70,10 @@ type Message struct {
 	Cause    *call.Cause `json:"cause,omitempty"`
 	Timer    string      `json:"timer,omitempty"`
 	TimerDue int64       `json:"timer_due,omitempty"`
+	// Fault is nil where no handler has run.
+	Fault *call.Fault `json:"fault,omitempty"`
+	// Rejected says that its last run was no failure, but was refused by the handler.
+	Rejected bool `json:"rejected,omitempty"`
 	// Replied says that the dead letter is a request whose sender has been told so.
 	Replied bool `json:"replied,omitempty"`
 }
@@ -145,4 +149,6 @@ type Progress struct {
 	Message string `json:"message,omitempty"`
 	// Expires is when that of an ended command is removed.
 	Expires int64 `json:"expires,omitempty"`
+	// Erased says that its result or its problem has gone with its entity.
+	Erased bool `json:"erased,omitempty"`
 }

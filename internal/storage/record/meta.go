@@ -12,6 +12,8 @@ import (
 
 // Meta is what an entity has beside its state. Times are Unix milliseconds.
 type Meta struct {
+	// Erasure comes first, where IsErasure looks for it. An entity that has one has no state.
+	Erasure *Erasure `json:"erasure,omitempty"`
 	// Expires is when the entity is removed, or zero.
 	Expires int64 `json:"expires,omitempty"`
 	// Used is the time of the last command, if Expires follows from that and the type's TTL.
@@ -122,7 +124,7 @@ func (m *Meta) PageFields(id string) (fields []string) {
 
 // Encode returns a line for m and one for each of its timers, or nil if there is nothing to store.
 func (m *Meta) Encode() []byte {
-	if m.Expires == 0 && m.Log == (Log{}) && m.Asked == (Asked{}) && m.Pages == 0 && len(m.Timers)+len(m.Tables)+len(m.Entries) == 0 {
+	if m.Erasure == nil && m.Expires == 0 && m.Log == (Log{}) && m.Asked == (Asked{}) && m.Pages == 0 && len(m.Timers)+len(m.Tables)+len(m.Entries) == 0 {
 		return nil
 	}
 	value := Line(m)

@@ -27,6 +27,7 @@ const (
 
 	sectionConsumer = "consumer"
 
+	sectionPause   = "pause"
 	sectionDeleted = "deleted"
 	sectionRetired = "retired"
 

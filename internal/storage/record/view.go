@@ -23,6 +23,7 @@ type View struct {
 	APIs     map[string]string   // descriptions, by API.Digest
 
 	Consumers map[string]*Consumer // by name
+	Pauses    map[string]Pause     // by prefix
 
 	// Deleted has the prefix of each type that an operator deleted, by name,
 	// until a worker publishes the name again.
@@ -79,6 +80,8 @@ func (b *viewBuilder) own(section string) {
 		b.APIs = cloned(b.APIs)
 	case sectionConsumer:
 		b.Consumers = cloned(b.Consumers)
+	case sectionPause:
+		b.Pauses = cloned(b.Pauses)
 	case sectionDeleted:
 		b.Deleted = cloned(b.Deleted)
 	case sectionRetired:
@@ -96,7 +99,7 @@ func cloned[V any](m map[string]V) map[string]V {
 // DecodeView reads the whole hash.
 func DecodeView(fields map[string]string) (*View, error) {
 	b := new(View).edit()
-	for _, section := range []string{sectionMember, sectionType, sectionSpace, sectionLock, sectionService, sectionOffer, sectionAPI, sectionConsumer, sectionDeleted, sectionRetired} {
+	for _, section := range []string{sectionMember, sectionType, sectionSpace, sectionLock, sectionService, sectionOffer, sectionAPI, sectionConsumer, sectionPause, sectionDeleted, sectionRetired} {
 		b.own(section) // so that no map is nil
 	}
 	if err := b.set(FieldFormat, fields[FieldFormat]); err != nil {
@@ -178,6 +181,9 @@ func (b *viewBuilder) set(field, value string) error {
 	case sectionConsumer:
 		c := &Consumer{stored: value}
 		err = setRecord(b.Consumers, name, value, c, &c)
+	case sectionPause:
+		var p Pause
+		err = setRecord(b.Pauses, name, value, &p, &p)
 	case sectionDeleted:
 		var prefix string
 		err = setRecord(b.Deleted, name, value, &prefix, &prefix)

@@ -106,7 +106,11 @@ func (s *Store) Walk(ctx context.Context, shard record.ShardKey, kinds, cursor s
 	if json.Unmarshal([]byte(cursor), &c) != nil {
 		c = walkCursor{}
 	}
-	fields, c.ScanPlace, err = s.scanNames(ctx, shard, "["+kinds+"]:*", c.ScanPlace, scanCount)
+	pattern := "[" + kinds + "]:*"
+	if kinds == record.SavedKind {
+		pattern = record.SavedStart + "*"
+	}
+	fields, c.ScanPlace, err = s.scanNames(ctx, shard, pattern, c.ScanPlace, scanCount)
 	switch {
 	case err != nil:
 		return nil, "", err

@@ -50,7 +50,7 @@ func testDeadLetters(f Fixture) {
 		f.apply(&c, ops...)
 	}
 	list := func(after storage.DeadPlace, limit int, spaces ...*record.Space) ([]storage.DeadLetter, *storage.DeadPlace) {
-		letters, next, err := storage.DeadLetters(f.T.Context(), f.S, spaces, after, limit)
+		letters, next, err := storage.DeadLetters(f.T.Context(), f.S, spaces, "", after, limit)
 		if err != nil || len(letters) == 0 || len(letters) > limit {
 			f.T.Fatalf("got %d letters, %v, with a limit of %d", len(letters), err, limit)
 		}

@@ -32,6 +32,8 @@ type ImportOptions struct {
 	// AdvanceTokens is added to the token of every singleton and built-in lock, and
 	// from format 2 on to the built-in sequence. If it is nil, the file decides.
 	AdvanceTokens *uint64
+	// Paused has every type begin with its timers, sends and runs paused.
+	Paused bool
 	// Durability is the setting that the store obeys.
 	Durability string
 	Progress   Progress
@@ -68,6 +70,9 @@ func Import(ctx context.Context, s *redis.Store, file *io.SectionReader, o Impor
 	if err == nil {
 		err = checkSameMasters(ctx, s, masters)
 	}
+	if err == nil && o.Paused {
+		err = p.pause()
+	}
 	if err == nil {
 		err = s.FinishImport(ctx, ticket, p.catalog, p.tokens)
 	}
@@ -75,6 +80,20 @@ func Import(ctx context.Context, s *redis.Store, file *io.SectionReader, o Impor
 		return Summary{}, fmt.Errorf("%w; the import is unfinished and workers cannot join, so run the same command again", err)
 	}
 	return p.Summary, nil
+}
+
+// pause adds a pause for each space to the catalog, so that no worker ever sees the one without the other.
+func (p *plan) pause() error {
+	v, err := record.ReadCatalog(p.catalog)
+	if err != nil {
+		return err
+	}
+	for prefix, space := range v.Spaces {
+		if !space.Shape.IsLocal() {
+			p.catalog[record.PauseField(prefix)] = record.NewPause("the import", time.Now())
+		}
+	}
+	return nil
 }
 
 // reachMasters returns what each master says of itself, if all of them take writes.

@@ -40,6 +40,8 @@ type Type struct {
 	// Hosts lists the UIDs of the members that can run the type.
 	Hosts   []string `json:"hosts"`
 	Methods []Method `json:"methods"`
+	// Paused says that its timers, sends and runs wait.
+	Paused bool `json:"paused"`
 }
 
 // Method is one method of a Type.

@@ -22,6 +22,8 @@ type MessageFilter struct {
 	// Type and ID must both match one end of a message, which may be either.
 	Type, ID string
 	Reason   string
+	// Delayed adds the sends that are not due yet.
+	Delayed bool
 }
 
 // MessageList is a page of messages, in no order.
@@ -43,4 +45,6 @@ type Message struct {
 	Reason    string    `json:"reason"`
 	Since     time.Time `json:"since"`
 	Failures  int       `json:"failures"`
+	// Paused says that it waits for an operator to resume its sender's type or its receiver's.
+	Paused bool `json:"paused,omitempty"`
 }

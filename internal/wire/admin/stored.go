@@ -71,8 +71,13 @@ type DeadLetter struct {
 	Timer     string          `json:"timer,omitempty"`
 	Replied   bool            `json:"replied,omitempty"`
 	Failures  int             `json:"failures"`
-	Cause     Cause           `json:"cause"`
-	DiedAt    time.Time       `json:"died_at"`
+	// Attempts counts the runs of its handler: the failures, and one that has rejected it.
+	Attempts int   `json:"attempts"`
+	Cause    Cause `json:"cause"`
+	// Worker and TraceID are those of the last run.
+	Worker  string    `json:"worker,omitempty"`
+	TraceID string    `json:"trace_id,omitempty"`
+	DiedAt  time.Time `json:"died_at"`
 }
 
 // Address is one end of a DeadLetter.
@@ -83,7 +88,7 @@ type Address struct {
 	ID   string `json:"id"`
 }
 
-// Cause is the last answer that a DeadLetter got.
+// Cause is the last answer that a DeadLetter got, with the handler's own error as its Detail.
 type Cause struct {
 	Status int    `json:"status"`
 	Code   string `json:"code"`

@@ -38,8 +38,8 @@ type Delivery struct {
 	// Intent is what the handler sees as the message's id. Unlike ID it outlasts a
 	// dead letter's retry and a restore.
 	Intent string
-	// Source names the sender's shard.
-	Source string
+	// Source names the sender's shard, and Sender the entity, as SenderName does.
+	Source, Sender string
 	// Age is that shard's sequence at a moment when the message was still to be
 	// delivered. In a Forget it is one at which the message no longer was.
 	Age uint64
@@ -63,6 +63,14 @@ type Delivery struct {
 	// Timer is set where an operator has retried a tick, which was due at TimerDue, in Unix milliseconds.
 	Timer    string
 	TimerDue int64
+}
+
+// SenderName is how logs name an entity or a singleton.
+func SenderName(typ, id string) string {
+	if id == "" {
+		return typ
+	}
+	return typ + "/" + id
 }
 
 // Receipt is what the receiver of a Delivery has recorded of it.

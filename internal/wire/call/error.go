@@ -67,7 +67,7 @@ const (
 	Unknown    = "unknown"
 )
 
-// Error is a failed call. It is shown to the caller as it is, so Detail holds
+// Error is a failed call. All but its Fault is shown to the caller, so Detail holds
 // no stack, secret or internal address. It is not changed once made.
 type Error struct {
 	Status int
@@ -91,6 +91,8 @@ type Error struct {
 	Final bool
 	// Step, if set, is the index of the transaction's step that has failed.
 	Step *int
+	// Fault is for operators alone. No answer to a caller may show it.
+	Fault *Fault
 }
 
 // At returns the error as that of a transaction's step, unless it names one already.

@@ -46,6 +46,16 @@ const (
 	Peek Kind = 30 // only reads
 
 	Consumed Kind = 31 // asks whether the consumer Target has all that the entity has committed
+
+	Fire   Kind = 32 // runs the next tick of the timer Target now
+	Repair Kind = 33 // replaces the state by Input, which has the state version Target
+
+	Erase        Kind = 34 // begins an erasure, and is answered with an Erasure; its Target may be Forced
+	AwaitErasure Kind = 35 // is answered once none is under way
+	DropSend     Kind = 36 // ends the entity's send Target, whose receiver is being erased
+	// These are an erasure's own. They never cross a link.
+	Scrub  Kind = 37 // leaves no data in the field Target
+	Reopen Kind = 38 // ends the erasure Target
 )
 
 // The method names under which views, deletes and events appear in the catalog, in
@@ -92,13 +102,23 @@ var kinds = [...]struct {
 	Act:        {own: "_act"},
 	Peek:       {own: "_peek", reads: true},
 	Consumed:   {own: "_consumed", reads: true},
+
+	Fire:         {own: "_fire"},
+	Repair:       {own: "_repair"},
+	Erase:        {own: "_erase"},
+	AwaitErasure: {own: "_erase", reads: true},
+	DropSend:     {own: "_erase"},
+	Scrub:        {own: "_erase"},
+	Reopen:       {own: "_erase"},
 }
 
 // Reads reports whether the kind changes nothing, and so is safe to repeat.
 func (k Kind) Reads() bool { return int(k) < len(kinds) && kinds[k].reads }
 
 // Keyed reports whether a caller's request of the kind changes entities, and so takes a Key.
-func (k Kind) Keyed() bool { return k == Command || k == Delete || k == Transact }
+func (k Kind) Keyed() bool {
+	return k == Command || k == Delete || k == Transact || k == Fire || k == Repair
+}
 
 // Settles reports whether the kind ends a transaction, so that a shard which drains still takes it.
 func (k Kind) Settles() bool { return k == Settle || k == Inquire }
@@ -116,7 +136,7 @@ func (k Kind) Method() string {
 
 // Waits reports whether calls of a method wait on purpose, so that their duration is no latency.
 func Waits(method string) bool {
-	return method == EventsMethod || method == Status.Method() || method == AwaitMethod || method == Consumed.Method()
+	return method == EventsMethod || method == Status.Method() || method == AwaitMethod || method == Consumed.Method() || method == Erase.Method()
 }
 
 // IsOwnMethod reports whether a name is the method of one of the runtime's own kinds.

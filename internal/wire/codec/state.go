@@ -2,10 +2,12 @@ package codec
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"reflect"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // An Origin is what [Codec.EncodeState] needs to know of the state that a turn
@@ -33,6 +35,40 @@ func (c *Codec) DecodeState(stored []byte, ptr any) (Origin, error) {
 		from.known = known
 	}
 	return from, nil
+}
+
+// DecodeReplacement is DecodeState for a state that a person has written in place of a stored one. A field
+// that the type does not know may be a misspelt one, so it is refused unless the stored state has it too.
+func (c *Codec) DecodeReplacement(given, stored []byte, ptr any) (Origin, error) {
+	fresh := func() any { return reflect.New(c.root.typ).Interface() }
+	for rest := jsontext.Value(given); ; {
+		unknown, is := errors.AsType[*json.SemanticError](json.Unmarshal(rest, fresh(), c.strictOptions))
+		if !is || !errors.Is(unknown.Err, json.ErrUnknownName) {
+			return c.DecodeState(given, ptr)
+		}
+		if _, had := without(stored, unknown.JSONPointer); !had {
+			return Origin{}, fmt.Errorf("the type has no field %q", unknown.JSONPointer)
+		}
+		rest, _ = without(rest, unknown.JSONPointer)
+	}
+}
+
+// without returns JSON less the member that a pointer names, and whether it had that.
+func without(data []byte, member jsontext.Pointer) (rest []byte, had bool) {
+	dec := jsontext.NewDecoder(bytes.NewReader(data))
+	var out bytes.Buffer
+	enc := jsontext.NewEncoder(&out)
+	for {
+		token, err := dec.ReadToken()
+		if err != nil {
+			return out.Bytes(), had
+		}
+		if in, _ := dec.StackIndex(dec.StackDepth()); in == '{' && !had && token.Kind() == '"' && dec.StackPointer() == member {
+			had = dec.SkipValue() == nil
+		} else if enc.WriteToken(token) != nil {
+			return nil, false
+		}
+	}
 }
 
 // decodeLeniently decodes, and reports whether data may have unknown fields. The

@@ -79,6 +79,12 @@ func Encode(m proto.Message) []byte {
 	return encoded
 }
 
+// Decode reads one change.
+func Decode(encoded []byte) (*Change, error) {
+	c := new(Change)
+	return c, proto.Unmarshal(encoded, c)
+}
+
 // Decoded returns the part's changes.
 func (p *Part) Decoded() ([]Change, error) {
 	changes := make([]Change, len(p.Changes))

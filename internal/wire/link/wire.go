@@ -133,7 +133,7 @@ func encodeRare(r *call.Request) *linkpb.Rare {
 	}
 	return &linkpb.Rare{
 		Async: r.Async, DelayMicros: r.Delay.Microseconds(),
-		MessageId: []byte(r.Delivery.ID), Source: []byte(r.Delivery.Source), Age: r.Delivery.Age,
+		MessageId: []byte(r.Delivery.ID), Source: []byte(r.Delivery.Source), Sender: []byte(r.Delivery.Sender), Age: r.Delivery.Age,
 		Cursor: []byte(r.Cursor), Wait: r.Wait, Target: []byte(r.Target),
 		Intent: []byte(r.Delivery.Intent), Round: r.Delivery.Round, Awaited: r.Delivery.Awaited, Life: []byte(r.Delivery.Life), StoredExternal: r.Delivery.External,
 		Trail: r.Delivery.Trail, Suspect: r.Delivery.Suspect, Baggage: []byte(r.Baggage), Claims: []byte(r.Claims),
@@ -190,7 +190,7 @@ func decodeKey(c *linkpb.Call) call.Key {
 
 func decodeDelivery(r *linkpb.Rare) call.Delivery {
 	return call.Delivery{
-		ID: string(r.GetMessageId()), Intent: string(r.GetIntent()), Source: string(r.GetSource()), Age: r.GetAge(),
+		ID: string(r.GetMessageId()), Intent: string(r.GetIntent()), Source: string(r.GetSource()), Sender: string(r.GetSender()), Age: r.GetAge(),
 		Round: r.GetRound(), Awaited: r.GetAwaited(), Life: string(r.GetLife()), External: r.GetStoredExternal(),
 		Trail: r.GetTrail(), Suspect: r.GetSuspect(), Allowed: micros(r.GetAllowedMicros()),
 		Failures: int(r.GetFailures()), FailingFor: micros(r.GetFailingMicros()), Timer: string(r.GetTimer()), TimerDue: r.GetTimerDue(),
@@ -228,6 +228,9 @@ func encodeReply(into *linkpb.Reply, number uint64, r *call.Reply) {
 		if e.Step != nil {
 			into.Error.Step = new(uint32(*e.Step))
 		}
+		if f := e.Fault; f != nil {
+			into.Error.Fault = &linkpb.Fault{Error: []byte(f.Error), Worker: []byte(f.Worker), TraceId: f.TraceID}
+		}
 	}
 }
 
@@ -237,12 +240,20 @@ func decodeReply(r *linkpb.Reply) call.Reply {
 			Err: &call.Error{
 				Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail),
 				Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted, After: micros(e.AfterMicros), Step: decodeStep(e.Step),
+				Fault: decodeFault(e.Fault),
 			},
 			Vote:     decodeVote(r.Vote),
 			Replayed: r.Replayed, Receipt: call.Receipt{Failures: int(e.Failures), Final: e.Final, Floor: e.Floor, Behind: convert[string](e.Behind), Pause: micros(e.PauseMicros)},
 		}
 	}
 	return call.Reply{Body: r.Body, Version: string(r.Version), NotModified: r.NotModified, Replayed: r.Replayed, Vote: decodeVote(r.Vote), Verdict: call.Verdict(r.Verdict)}
+}
+
+func decodeFault(f *linkpb.Fault) *call.Fault {
+	if f == nil {
+		return nil
+	}
+	return &call.Fault{Error: string(f.Error), Worker: string(f.Worker), TraceID: f.TraceId}
 }
 
 func replySize(r *call.Reply) int {
@@ -253,7 +264,7 @@ func replySize(r *call.Reply) int {
 		}
 	}
 	if r.Err != nil {
-		size += len(r.Err.Code) + len(r.Err.Detail) + len(r.Receipt.Behind)*call.MaxIDBytes
+		size += len(r.Err.Code) + len(r.Err.Detail) + len(r.Err.Why()) + len(r.Receipt.Behind)*call.MaxIDBytes
 	}
 	return size
 }

@@ -698,6 +698,7 @@ type Rare struct {
 	FromHandler   bool   `protobuf:"varint,28,opt,name=from_handler,json=fromHandler,proto3" json:"from_handler,omitempty"`
 	NoView        bool   `protobuf:"varint,29,opt,name=no_view,json=noView,proto3" json:"no_view,omitempty"`
 	KeySet        string `protobuf:"bytes,30,opt,name=key_set,json=keySet,proto3" json:"key_set,omitempty"`
+	Sender        []byte `protobuf:"bytes,31,opt,name=sender,proto3" json:"sender,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -942,6 +943,13 @@ func (x *Rare) GetKeySet() string {
 	return ""
 }
 
+func (x *Rare) GetSender() []byte {
+	if x != nil {
+		return x.Sender
+	}
+	return nil
+}
+
 type Reply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
@@ -1152,6 +1160,7 @@ type Error struct {
 	PauseMicros   int64    `protobuf:"varint,12,opt,name=pause_micros,json=pauseMicros,proto3" json:"pause_micros,omitempty"`
 	AfterMicros   int64    `protobuf:"varint,13,opt,name=after_micros,json=afterMicros,proto3" json:"after_micros,omitempty"`
 	Step          *uint32  `protobuf:"varint,14,opt,name=step,proto3,oneof" json:"step,omitempty"`
+	Fault         *Fault   `protobuf:"bytes,15,opt,name=fault,proto3" json:"fault,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1284,6 +1293,74 @@ func (x *Error) GetStep() uint32 {
 	return 0
 }
 
+func (x *Error) GetFault() *Fault {
+	if x != nil {
+		return x.Fault
+	}
+	return nil
+}
+
+// Fault is what only operators learn of an error.
+type Fault struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Error         []byte                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	Worker        []byte                 `protobuf:"bytes,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	TraceId       string                 `protobuf:"bytes,3,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fault) Reset() {
+	*x = Fault{}
+	mi := &file_link_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fault) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fault) ProtoMessage() {}
+
+func (x *Fault) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fault.ProtoReflect.Descriptor instead.
+func (*Fault) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Fault) GetError() []byte {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *Fault) GetWorker() []byte {
+	if x != nil {
+		return x.Worker
+	}
+	return nil
+}
+
+func (x *Fault) GetTraceId() string {
+	if x != nil {
+		return x.TraceId
+	}
+	return ""
+}
+
 var File_link_proto protoreflect.FileDescriptor
 
 const file_link_proto_rawDesc = "" +
@@ -1350,7 +1427,7 @@ const file_link_proto_rawDesc = "" +
 	"\aattempt\x18\x01 \x01(\fR\aattempt\x12\x16\n" +
 	"\x06intent\x18\x02 \x01(\fR\x06intent\x12\x18\n" +
 	"\averdict\x18\x03 \x01(\rR\averdict\x12\x18\n" +
-	"\aurgency\x18\x04 \x01(\rR\aurgency\"\xc7\x06\n" +
+	"\aurgency\x18\x04 \x01(\rR\aurgency\"\xdf\x06\n" +
 	"\x04Rare\x12\x14\n" +
 	"\x05async\x18\x01 \x01(\bR\x05async\x12!\n" +
 	"\fdelay_micros\x18\x02 \x01(\x03R\vdelayMicros\x12\x1d\n" +
@@ -1385,7 +1462,8 @@ const file_link_proto_rawDesc = "" +
 	"\x0eallowed_micros\x18\x1b \x01(\x03R\rallowedMicros\x12!\n" +
 	"\ffrom_handler\x18\x1c \x01(\bR\vfromHandler\x12\x17\n" +
 	"\ano_view\x18\x1d \x01(\bR\x06noView\x12\x17\n" +
-	"\akey_set\x18\x1e \x01(\tR\x06keySet\"\x83\x02\n" +
+	"\akey_set\x18\x1e \x01(\tR\x06keySet\x12\x16\n" +
+	"\x06sender\x18\x1f \x01(\fR\x06sender\"\x83\x02\n" +
 	"\x05Reply\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x18\n" +
@@ -1403,7 +1481,7 @@ const file_link_proto_rawDesc = "" +
 	"\bversions\x18\x05 \x03(\fR\bversions\x12\"\n" +
 	"\funauthorized\x18\x06 \x01(\bR\funauthorized\x12\x1d\n" +
 	"\n" +
-	"held_bytes\x18\a \x01(\x03R\theldBytes\"\xf5\x02\n" +
+	"held_bytes\x18\a \x01(\x03R\theldBytes\"\xa5\x03\n" +
 	"\x05Error\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\fR\x04code\x12\x16\n" +
@@ -1419,8 +1497,13 @@ const file_link_proto_rawDesc = "" +
 	"\x06behind\x18\v \x03(\fR\x06behind\x12!\n" +
 	"\fpause_micros\x18\f \x01(\x03R\vpauseMicros\x12!\n" +
 	"\fafter_micros\x18\r \x01(\x03R\vafterMicros\x12\x17\n" +
-	"\x04step\x18\x0e \x01(\rH\x00R\x04step\x88\x01\x01B\a\n" +
-	"\x05_step2K\n" +
+	"\x04step\x18\x0e \x01(\rH\x00R\x04step\x88\x01\x01\x12.\n" +
+	"\x05fault\x18\x0f \x01(\v2\x18.shardkeel.link.v1.FaultR\x05faultB\a\n" +
+	"\x05_step\"P\n" +
+	"\x05Fault\x12\x14\n" +
+	"\x05error\x18\x01 \x01(\fR\x05error\x12\x16\n" +
+	"\x06worker\x18\x02 \x01(\fR\x06worker\x12\x19\n" +
+	"\btrace_id\x18\x03 \x01(\tR\atraceId2K\n" +
 	"\x04Link\x12C\n" +
 	"\aConnect\x12\x18.shardkeel.link.v1.Calls\x1a\x1a.shardkeel.link.v1.Replies(\x010\x01B:Z8github.com/shardkeel/shardkeel/internal/wire/link/linkpbb\x06proto3"
 
@@ -1436,7 +1519,7 @@ func file_link_proto_rawDescGZIP() []byte {
 	return file_link_proto_rawDescData
 }
 
-var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_link_proto_goTypes = []any{
 	(*Calls)(nil),       // 0: shardkeel.link.v1.Calls
 	(*Replies)(nil),     // 1: shardkeel.link.v1.Replies
@@ -1449,6 +1532,7 @@ var file_link_proto_goTypes = []any{
 	(*Reply)(nil),       // 8: shardkeel.link.v1.Reply
 	(*Vote)(nil),        // 9: shardkeel.link.v1.Vote
 	(*Error)(nil),       // 10: shardkeel.link.v1.Error
+	(*Fault)(nil),       // 11: shardkeel.link.v1.Fault
 }
 var file_link_proto_depIdxs = []int32{
 	2,  // 0: shardkeel.link.v1.Calls.calls:type_name -> shardkeel.link.v1.Call
@@ -1460,13 +1544,14 @@ var file_link_proto_depIdxs = []int32{
 	5,  // 6: shardkeel.link.v1.Part.steps:type_name -> shardkeel.link.v1.Step
 	10, // 7: shardkeel.link.v1.Reply.error:type_name -> shardkeel.link.v1.Error
 	9,  // 8: shardkeel.link.v1.Reply.vote:type_name -> shardkeel.link.v1.Vote
-	0,  // 9: shardkeel.link.v1.Link.Connect:input_type -> shardkeel.link.v1.Calls
-	1,  // 10: shardkeel.link.v1.Link.Connect:output_type -> shardkeel.link.v1.Replies
-	10, // [10:11] is the sub-list for method output_type
-	9,  // [9:10] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	11, // 9: shardkeel.link.v1.Error.fault:type_name -> shardkeel.link.v1.Fault
+	0,  // 10: shardkeel.link.v1.Link.Connect:input_type -> shardkeel.link.v1.Calls
+	1,  // 11: shardkeel.link.v1.Link.Connect:output_type -> shardkeel.link.v1.Replies
+	11, // [11:12] is the sub-list for method output_type
+	10, // [10:11] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }
@@ -1481,7 +1566,7 @@ func file_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_link_proto_rawDesc), len(file_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
