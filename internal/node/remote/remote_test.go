@@ -239,7 +239,7 @@ func (r *recorder) CancelSend(name string) { r.effects = append(r.effects, "unse
 
 func (r *recorder) Delete() { r.effects = append(r.effects, "delete") }
 
-func (r *recorder) Erase(force bool) { r.effects = append(r.effects, fmt.Sprint("erase ", force)) }
+func (r *recorder) Erase(bool) { r.effects = append(r.effects, "erase") }
 
 func (r *recorder) ExpireAt(at time.Time) { r.effects = append(r.effects, "expire "+at.Format("2006")) }
 
