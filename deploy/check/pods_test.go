@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,6 +28,14 @@ func TestEveryPodFitsItsProgram(t *testing.T) {
 		"no sleep": {least(t), `gateway: {preStopSeconds: 0, drainSeconds: 3600, spreadOver: []}`},
 		"JWTs":     {least(t), `gateway: {apiKeys: null, env: {SHARDKEEL_JWT_ISSUER: "https://id.example.com/", SHARDKEEL_JWT_AUDIENCE: shop}}`},
 		"open":     {least(t), `gateway: {apiKeys: null, env: {SHARDKEEL_AUTH: none}}`},
+	}
+	// The manual's first example is whole, and each of the others adds to it.
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, "../../docs/kubernetes.md"), -1)
+	if len(examples) == 0 {
+		t.Fatal("the manual has no example")
+	}
+	for n, example := range examples {
+		cases[fmt.Sprint("example ", n+1)] = []string{examples[0][1], example[1]}
 	}
 	for name, files := range cases {
 		t.Run(name, func(t *testing.T) {

@@ -27,13 +27,16 @@ func TestPrometheusReadsItsConfigurations(t *testing.T) {
 
 func TestEveryAlertIsExplainedAndTested(t *testing.T) {
 	t.Parallel()
-	tests := read(t, prometheusDir+"rules_test.yaml")
+	manual, tests := read(t, "../../docs/alerts.md"), read(t, prometheusDir+"rules_test.yaml")
 	for _, r := range rules(t) {
 		if r.Alert == "" {
 			continue
 		}
 		if r.Annotations["summary"] == "" || r.Annotations["description"] == "" {
 			t.Errorf("%s does not say what has happened, or what to do", r.Alert)
+		}
+		if row := "| `" + strings.TrimPrefix(r.Alert, "Shardkeel") + "` | " + r.Labels["severity"] + " |"; !strings.Contains(manual, row) {
+			t.Errorf("the manual lacks %s", row)
 		}
 		if !strings.Contains(tests, `labels: '{alertname="`+r.Alert+`"`) {
 			t.Errorf("no test expects %s to fire", r.Alert)
