@@ -22,6 +22,7 @@ const (
 	rowsErasedAtOnce = 256
 	// A step that has failed is taken again after a pause between these.
 	firstErasePause, lastErasePause = 10 * time.Millisecond, 2 * time.Second
+	receiptPatience                 = 2 * time.Second
 	// clockSlack is how far a sender's clock may be ahead. Later messages wait for the id to open, so that no stream of them keeps an erasure from ending.
 	clockSlack = time.Minute
 )
@@ -61,6 +62,7 @@ func (x *eraser) run(ctx context.Context) {
 		{"removes its answers", x.scrubFields},
 		{"removes its rows", x.removeRows},
 		{"removes its changes from the feed", x.scrubFeed},
+		{"waits for the receipts of its sends to go", x.awaitReceipts},
 		{"removes what an export has saved of it", x.removeSaved},
 		{"is about to end", x.finish},
 	} {
@@ -139,8 +141,10 @@ func (x *eraser) dropOwn(ctx context.Context) error {
 	spared := map[string]bool{}
 	for {
 		entries, _, err := storage.Unsent(ctx, x.rt.Store, x.ledger.journal.Shard(), x.id, storage.MaxFound/4, func(e record.Entry) bool { return !spared[e.ID()] })
-		if err != nil || len(entries) == 0 {
-			return err
+		if err != nil {
+			return errStalled
+		} else if len(entries) == 0 {
+			return nil
 		}
 		var doomed []*record.Message
 		for _, entry := range entries {
@@ -293,6 +297,19 @@ func (x *eraser) scrubFeed(ctx context.Context) error {
 		return errStalled
 	}
 	return nil
+}
+
+// awaitReceipts gives the receivers of its last sends the time to drop their answers, which may repeat its
+// data. Those are the receivers' copies, so one that is away does not keep the erasure from ending.
+func (x *eraser) awaitReceipts(ctx context.Context) error {
+	for until := time.Now().Add(receiptPatience); ; {
+		has, err := storage.HasReceipts(ctx, x.rt.Store, x.ledger.journal.Shard(), x.id)
+		if err != nil {
+			return errStalled
+		} else if !has || time.Now().After(until) || !pause.For(ctx, receiptPatience/40) {
+			return ctx.Err()
+		}
+	}
 }
 
 var errExporting = call.Errorf(call.CodeUnavailable, "an export is reading its shard")

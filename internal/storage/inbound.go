@@ -94,6 +94,17 @@ func Unsent(ctx context.Context, s Peeker, shard record.ShardKey, id string, lim
 	return first, total, err
 }
 
+// HasReceipts reports whether some receiver has yet to drop the receipt of one of an entity's messages.
+func HasReceipts(ctx context.Context, s Peeker, shard record.ShardKey, id string) (has bool, _ error) {
+	r := Range{Place: record.Queue}
+	r.From, r.Before = record.DoneEntries()
+	err := eachName(ctx, s, []record.ShardKey{shard}, r, func(_ record.ShardKey, names []string) error {
+		has = has || slices.ContainsFunc(names, func(name string) bool { return record.Entry(name).From() == id })
+		return nil
+	})
+	return has, err
+}
+
 // Inbound is a message or a dead letter that one entity has for another.
 type Inbound struct {
 	Sender call.Member

@@ -96,6 +96,9 @@ func (e Entry) Transacts() bool { return e.Part(5) == transacts }
 // Done reports whether only the message's receipt is left to drop.
 func (e Entry) Done() bool { return strings.HasPrefix(string(e), toForget) }
 
+// DoneEntries bounds the entries of which that is so.
+func DoneEntries() (from, before string) { return toForget, toForget + "\xff" }
+
 // Place is the microsecond at which the message is due, or its Age once it is done.
 func (e Entry) Place() uint64 { return ReadStamp(e.Part(3)) }
 
