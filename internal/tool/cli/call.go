@@ -23,8 +23,9 @@ const maxInputBytes = 32 << 20
 const mediaType = "application/json"
 
 type callFlags struct {
-	singleton, service, query, async       bool
-	key, delay, role, routingKey, strategy string
+	turnFlags
+	singleton, service, query, async, admin bool
+	delay, role, routingKey, strategy       string
 }
 
 // names is how many arguments come before the input.
@@ -42,6 +43,7 @@ func callCommand() *cobra.Command {
   shardkeel call document a put @a.json
   shardkeel call wallet alice balance
   shardkeel call --singleton sequence next
+  shardkeel call --admin tenant acme reset_dunning '{"stage":0}'
   echo '"hi"' | shardkeel call --service echo say -`
 	cmd.ValidArgsFunction = complete(callableNames)
 	flags := cmd.Flags()
@@ -49,7 +51,8 @@ func callCommand() *cobra.Command {
 	flags.BoolVar(&f.service, "service", false, "call a service: NAME METHOD, with no id")
 	flags.BoolVar(&f.query, "query", false, "the method is a query, which saves the request that finds that out")
 	flags.BoolVar(&f.async, "async", false, `return once the command is stored; "shardkeel async" follows it`)
-	flags.StringVar(&f.key, "key", "", "an idempotency key, with which a repeat takes effect once")
+	flags.BoolVar(&f.admin, "admin", false, "run any command, a private one too, through the admin API, and see its real error")
+	f.addTo(cmd, "with --admin, only if the entity has this version")
 	flags.StringVar(&f.delay, "delay", "", "run the command after this time, such as 90s; implies --async")
 	flags.StringVar(&f.role, "role", "", "only a service's routees on workers with this role")
 	flags.StringVar(&f.routingKey, "routing-key", "", "the key by which a service's routee is chosen")
@@ -59,20 +62,22 @@ func callCommand() *cobra.Command {
 
 func (f *callFlags) check(cmd *cobra.Command, args []string) error {
 	switch {
+	case f.admin && (f.service || f.query || f.async || f.delay != ""):
+		return errors.New("--admin runs a command at once, and goes with none of --service, --query, --async and --delay")
+	case !f.admin && cmd.Flags().Changed("if-version"):
+		return errors.New("--if-version needs --admin")
 	case f.service && (f.singleton || f.query):
 		return errors.New("--service goes with neither --singleton nor --query")
 	case (f.service || f.query) && (f.async || f.key+f.delay != ""):
 		return errors.New("--key, --async and --delay are for commands, not for queries or services")
 	case !f.service && f.role+f.routingKey+f.strategy != "":
 		return errors.New("--role, --routing-key and --strategy need --service")
-	case hasBadKey(cmd, f.key):
-		return errBadKey
 	case cmd.Flags().Changed("delay") && (f.delay == "" || f.delay != plain(f.delay)):
 		return errors.New("--delay needs a duration, such as 90s")
 	case len(args) < f.names() || len(args) > f.names()+1:
 		return errors.New("give TYPE ID METHOD [JSON], or with --singleton or --service NAME METHOD [JSON]")
 	}
-	return notEmpty(cmd, args)
+	return f.turnFlags.check(cmd, args)
 }
 
 var errBadKey = errors.New("--key needs 1 to 255 bytes of printable ASCII")
@@ -90,7 +95,9 @@ func (f *callFlags) run(ctx context.Context, c *conn, args []string) error {
 	if err != nil {
 		return err
 	}
-	if f.query {
+	if f.admin {
+		return f.runAsAdmin(ctx, c, args, input)
+	} else if f.query {
 		return c.answer(f.get(ctx, c, args, input))
 	}
 	resp, postErr := f.post(ctx, c, args, input)
@@ -168,10 +175,16 @@ func (f *failure) lacksScope() bool {
 
 // keyedAnswer is answer for a call that may have had an idempotency key.
 func (c *conn) keyedAnswer(resp *http.Response, err error) error {
-	if err == nil && resp.Header.Get("Idempotent-Replayed") == "true" {
-		c.note("This is the stored answer to an earlier call with the key.")
+	if err == nil {
+		c.noteReplay(resp)
 	}
 	return c.answer(resp, err)
+}
+
+func (c *conn) noteReplay(resp *http.Response) {
+	if resp.Header.Get("Idempotent-Replayed") == "true" {
+		c.note("This is the stored answer to an earlier call with the key.")
+	}
 }
 
 // optionalInput reads the input that the last argument gives, if there is one left.

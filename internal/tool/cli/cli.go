@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/shardkeel/shardkeel/client"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 )
 
@@ -36,6 +38,14 @@ type failure struct {
 
 func (f *failure) Error() string {
 	return strings.TrimSpace(plain(f.err.Error()) + "\n" + plain(f.advice))
+}
+
+// code is that of the gateway's answer, or empty.
+func (f *failure) code() string {
+	if p, ok := errors.AsType[*client.Problem](f.err); ok {
+		return p.Code
+	}
+	return ""
 }
 
 func usage(err error, advice string) error {
@@ -69,11 +79,14 @@ func Groups() []Group {
 			workflowsCommand(), runsCommand(), runCommand(),
 		}},
 		{"Find and mend what is stuck", []*cobra.Command{
-			messagesCommand(), heldCommand(), deadLettersCommand(), consumersCommand(),
+			failuresCommand(), messagesCommand(), heldCommand(), deadLettersCommand(), consumersCommand(),
 		}},
-		{"Watch and steer the cluster", append([]*cobra.Command{
-			statusCommand(), topCommand(),
-		}, memberCommands()...)},
+		{"Act on one entity", []*cobra.Command{
+			fireCommand(), repairCommand(), eraseCommand(),
+		}},
+		{"Watch and steer the cluster", slices.Concat(
+			[]*cobra.Command{statusCommand(), topCommand()}, memberCommands(), []*cobra.Command{pauseCommand(), resumeCommand()},
+		)},
 	}
 	for _, g := range groups {
 		for _, cmd := range g.Commands {
@@ -99,6 +112,14 @@ func command(use, short string, args cobra.PositionalArgs, run func(context.Cont
 			return cmp.Or(err, c.writeErr)
 		},
 	}
+}
+
+// orZero reads a field that an answer may lack.
+func orZero[T any](p *T) (v T) {
+	if p != nil {
+		v = *p
+	}
+	return v
 }
 
 // optional leaves an empty parameter out of a request.

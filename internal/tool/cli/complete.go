@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shardkeel/shardkeel/client/admin"
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
@@ -83,16 +82,17 @@ func indexNames(ctx context.Context, c *conn, args []string) (names []string) {
 }
 
 // tableNames has nothing after a type's name alone, which is no singleton's.
-//
-//nolint:bodyclose // read closes it
 func tableNames(ctx context.Context, c *conn, args []string) (names []string) {
-	var stored admin.Entity
-	if len(args) == 1 {
-		stored, _ = read[admin.Entity](c.admin.GetSingleton(ctx, args[0]))
-	} else {
-		stored, _ = read[admin.Entity](c.admin.GetEntity(ctx, args[0], args[1]))
-	}
+	stored, _ := c.stored(ctx, args)
 	for _, t := range stored.Tables {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+func timerNames(ctx context.Context, c *conn, args []string) (names []string) {
+	stored, _ := c.stored(ctx, args)
+	for _, t := range stored.Timers {
 		names = append(names, t.Name)
 	}
 	return names

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"os"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -28,7 +29,9 @@ const (
 	// A page of dead letters holds many inputs.
 	maxAnswerBytes  = 256 << 20
 	maxProblemBytes = 1 << 20
-	unknownAdvice   = "It may or may not have taken effect. Look before you repeat it; a call made with --key is safe to repeat."
+	// longAct is how long a gateway works on an erasure, or on many dead letters, before it answers.
+	longAct       = 50 * time.Second
+	unknownAdvice = "It may or may not have taken effect. Look before you repeat it; a call made with --key is safe to repeat."
 )
 
 // aboutWorkflows matches the paths of workflows, and those that take one's own type for an entity type.
@@ -36,9 +39,10 @@ var aboutWorkflows = regexp.MustCompile(`/v1/((cluster/)?workflows/|(entities/wo
 
 // conn is one command's clients and output.
 type conn struct {
-	api    *client.Client
-	stream *client.Client // has no deadline for the body
-	admin  *admin.Client
+	api     *client.Client
+	stream  *client.Client // has no deadline for the body
+	admin   *admin.Client
+	patient *admin.Client // waits for longAct on top of the timeout
 	// timeout is how long a request may take.
 	timeout time.Duration
 
@@ -71,14 +75,28 @@ func connect(cmd *cobra.Command) (*conn, error) {
 	untimed := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	timed := untimed
 	timed.Timeout = cfg.Timeout
+	patient, patientTransport := untimed, transport.Clone()
+	patientTransport.ResponseHeaderTimeout = 0
+	patient.Transport, patient.Timeout = patientTransport, cfg.Timeout+longAct
 
 	c := &conn{timeout: cfg.Timeout, in: cmd.InOrStdin(), out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
-	var errs [4]error
+	var errs [5]error
 	c.json, errs[0] = cmd.Flags().GetBool("json")
 	c.api, errs[1] = client.NewClient(cfg.URL, client.WithHTTPClient(&sender{&timed, cfg.Token, "SHARDKEEL_URL"}))
 	c.stream, errs[2] = client.NewClient(cfg.URL, client.WithHTTPClient(&sender{&untimed, cfg.Token, "SHARDKEEL_URL"}))
 	c.admin, errs[3] = admin.NewClient(cfg.AdminURL, admin.WithHTTPClient(&sender{&timed, cfg.Token, "SHARDKEEL_ADMIN_URL"}))
+	c.patient, errs[4] = admin.NewClient(cfg.AdminURL, admin.WithHTTPClient(&sender{&patient, cfg.Token, "SHARDKEEL_ADMIN_URL"}))
 	return c, errors.Join(errs[:]...)
+}
+
+// readsTerminal reports whether a read of standard input may wait for a person.
+func (c *conn) readsTerminal() bool {
+	file, ok := c.in.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }
 
 // sender sends the generated clients' requests, and makes a failure of all but a success.

@@ -52,7 +52,9 @@ func consumersCommand() *cobra.Command {
 }
 
 func consumerCommand(name, short string, do operation) *cobra.Command {
-	cmd := operationCommand(name, "consumer", short, do)
+	cmd := command(name+" CONSUMER", short, cobra.MatchAll(cobra.ExactArgs(1), notEmpty), func(ctx context.Context, c *conn, args []string) error {
+		return c.operate(ctx, name, "consumer", args[0], do)
+	})
 	cmd.ValidArgsFunction = complete(consumerNames)
 	return cmd
 }

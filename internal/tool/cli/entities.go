@@ -30,6 +30,16 @@ func (c *conn) types(ctx context.Context) (admin.EntityTypeList, error) {
 	return read[admin.EntityTypeList](c.admin.ListTypes(ctx)) //nolint:bodyclose // read closes it
 }
 
+// stored inspects TYPE ID, or a singleton.
+//
+//nolint:bodyclose // read closes it
+func (c *conn) stored(ctx context.Context, args []string) (admin.Entity, error) {
+	if len(args) == 1 {
+		return read[admin.Entity](c.admin.GetSingleton(ctx, args[0]))
+	}
+	return read[admin.Entity](c.admin.GetEntity(ctx, args[0], args[1]))
+}
+
 // answer prints the JSON that a request gave.
 func (c *conn) answer(resp *http.Response, err error) error {
 	raw, err := read[json.RawMessage](resp, err)
@@ -93,9 +103,11 @@ func listCommand() *cobra.Command {
 
 //nolint:bodyclose // answer closes it
 func getCommand() *cobra.Command {
-	var stored bool
+	var stored, state bool
 	cmd := command("get {TYPE ID | SINGLETON}", "Print a public view, or what is stored", entityOrSingleton, func(ctx context.Context, c *conn, args []string) error {
 		switch singleton := len(args) == 1; {
+		case state:
+			return printState(ctx, c, args)
 		case singleton && stored:
 			return c.answer(c.admin.GetSingleton(ctx, args[0]))
 		case singleton:
@@ -107,6 +119,18 @@ func getCommand() *cobra.Command {
 		}
 	})
 	cmd.Flags().BoolVar(&stored, "stored", false, "print the whole state, the timers, tables and index entries, and the owner, from the admin API")
+	cmd.Flags().BoolVar(&state, "state", false, `print only the whole state, as "shardkeel repair" takes it, and its version as a note`)
 	cmd.ValidArgsFunction = complete(typeNames)
 	return cmd
+}
+
+// printState takes the state and its version from one read, so that a repair cannot undo a write between two.
+func printState(ctx context.Context, c *conn, args []string) error {
+	e, err := c.stored(ctx, args)
+	if err != nil {
+		return err
+	}
+	c.printJSON(e.State)
+	c.note(fmt.Sprintf("It has the state version %d. To repair it, give --if-version %s", e.StateVersion, e.Version))
+	return nil
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -31,7 +32,6 @@ func memberCommands() []*cobra.Command {
 	return []*cobra.Command{
 		list,
 		memberCommand("drain", "Move every shard off a worker, and keep it empty", (*admin.Client).DrainMember),
-		memberCommand("resume", "Let a drained worker own shards again", (*admin.Client).ResumeMember),
 		memberCommand("down", "Remove a worker from the cluster at once", (*admin.Client).DownMember),
 	}
 }
@@ -46,17 +46,25 @@ func memberCommand(name, short string, do operation) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if _, err := read[json.RawMessage](do(c.admin, ctx, m.UID)); err != nil { //nolint:bodyclose // read closes it
-			return err
-		}
-		c.show(map[string]string{"action": name, "name": m.Name, "uid": m.UID},
-			[]any{fmt.Sprintf(`Accepted: %s %s (%s). "shardkeel members" shows the shards move.`, name, m.Name, m.UID)})
-		return nil
+		return c.steerMember(ctx, name, m, do)
 	})
-	cmd.Long = short + ".\n\nMEMBER is a UID, a name, or the first four or more characters of one UID."
+	cmd.Long = short + ".\n\n" + aboutMember
 	cmd.ValidArgsFunction = complete(memberNames)
 	return cmd
 }
+
+const aboutMember = "MEMBER is a UID, a name, or the first four or more characters of one UID."
+
+func (c *conn) steerMember(ctx context.Context, action string, m admin.Member, do operation) error {
+	if _, err := read[json.RawMessage](do(c.admin, ctx, m.UID)); err != nil { //nolint:bodyclose // read closes it
+		return err
+	}
+	c.show(map[string]string{"action": action, "name": m.Name, "uid": m.UID},
+		[]any{fmt.Sprintf(`Accepted: %s %s (%s). "shardkeel members" shows the shards move.`, action, m.Name, m.UID)})
+	return nil
+}
+
+var errNoMember = errors.New("no member")
 
 // minPrefix keeps a slip such as "3" for "dev-3" from matching some UID.
 const minPrefix = 4
@@ -84,46 +92,5 @@ func findMember(members []admin.Member, given string) (admin.Member, error) {
 			return admin.Member{}, usage(fmt.Errorf("%q fits %d members", given, len(uids)), "Give one of these UIDs: "+strings.Join(uids, ", "))
 		}
 	}
-	return admin.Member{}, &failure{exit: exitRefused, err: fmt.Errorf("no member is %q", given), advice: `"shardkeel members" lists them.`}
-}
-
-func statusCommand() *cobra.Command {
-	return command("status", "Sum up the cluster", cobra.NoArgs, func(ctx context.Context, c *conn, _ []string) error {
-		members, err := c.members(ctx)
-		if err != nil {
-			return err
-		}
-		types, err := c.types(ctx)
-		if err != nil {
-			return err
-		}
-		n := map[string]int{
-			"members": 0, "types": len(types.Types),
-			"up": 0, "unreachable": 0, "drained": 0, "shards": 0, "shards_owned": 0, "types_without_host": 0,
-		}
-		count := func(name string, holds bool) {
-			if holds {
-				n[name]++
-			}
-		}
-		for _, m := range members.Members {
-			if m.Status == "down" {
-				continue // its record is only kept for a while
-			}
-			n["members"]++
-			count("up", m.Status == "up")
-			count("unreachable", !m.Reachable)
-			count("drained", m.Drained)
-			n["shards_owned"] += m.Shards
-		}
-		for _, t := range types.Types {
-			count("types_without_host", len(t.Hosts) == 0)
-			n["shards"] += t.Shards
-		}
-		c.show(n,
-			[]any{"Members", fmt.Sprintf("%d of %d up, %d unreachable, %d drained", n["up"], n["members"], n["unreachable"], n["drained"])},
-			[]any{"Types", fmt.Sprintf("%d, %d without a host", n["types"], n["types_without_host"])},
-			[]any{"Shards", fmt.Sprintf("%d of %d owned", n["shards_owned"], n["shards"])})
-		return nil
-	})
+	return admin.Member{}, &failure{exit: exitRefused, err: fmt.Errorf("%w is %q", errNoMember, given), advice: `"shardkeel members" lists them.`}
 }

@@ -35,7 +35,17 @@ func (c *conn) print(text string) {
 }
 
 // note tells the user something that is no part of the result.
-func (c *conn) note(text string) { _, _ = fmt.Fprintln(c.log, plain(text)) }
+func (c *conn) note(text string) { _, _ = fmt.Fprintln(c.log, plain(strings.TrimSpace(text))) }
+
+// printEntry prints a line, and indented below it the details that are not empty.
+func (c *conn) printEntry(head string, details ...string) {
+	c.print(plain(head) + "\n")
+	for _, detail := range details {
+		if detail != "" {
+			c.print("    " + plain(detail) + "\n")
+		}
+	}
+}
 
 // printJSON never decodes, so numbers keep every digit.
 func (c *conn) printJSON(raw []byte) {

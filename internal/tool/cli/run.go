@@ -24,7 +24,7 @@ func runCommand() *cobra.Command {
   shardkeel run signal checkout c1 approve '{"ok":true}'
   shardkeel run retry checkout --status failed --code step_failed`,
 		Args: func(*cobra.Command, []string) error {
-			return errors.New("give start, status, show, signal, cancel, kill, resume or retry")
+			return errors.New(`give start, status, show, signal, cancel, kill, resume or retry; "shardkeel call --admin" runs any command of an entity`)
 		},
 		Run: func(*cobra.Command, []string) {}, // without it, cobra would not check the arguments
 	}

@@ -91,15 +91,8 @@ func (f *runFilter) list(ctx context.Context, c *conn, workflow, order string, l
 		}
 		params.Cursor, params.Limit = cursor, &size
 		page, err := read[admin.RunList](c.admin.ListRuns(ctx, workflow, &params)) //nolint:bodyclose // read closes it
-		return slices.DeleteFunc(page.Runs, func(r admin.Run) bool { return f.code != "" && codeOf(r) != f.code }), page.Cursor, err
+		return slices.DeleteFunc(page.Runs, func(r admin.Run) bool { return f.code != "" && orZero(r.Code) != f.code }), page.Cursor, err
 	})
-}
-
-func codeOf(r admin.Run) string {
-	if r.Code == nil {
-		return ""
-	}
-	return *r.Code
 }
 
 func runsCommand() *cobra.Command {
@@ -114,7 +107,7 @@ func runsCommand() *cobra.Command {
 		}
 		rows := [][]any{{"ID", "STATUS", "STARTED", "UPDATED", "CODE"}}
 		for _, r := range runs {
-			rows = append(rows, []any{r.ID, r.Status, r.StartedAt.Format(time.RFC3339), r.UpdatedAt.Format(time.RFC3339), codeOf(r)})
+			rows = append(rows, []any{r.ID, r.Status, r.StartedAt.Format(time.RFC3339), r.UpdatedAt.Format(time.RFC3339), orZero(r.Code)})
 		}
 		c.show(admin.RunList{Runs: runs}, rows...)
 		return nil
