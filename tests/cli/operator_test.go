@@ -98,7 +98,6 @@ func TestPausingAndErasing(t *testing.T) {
 	s.want(t, "resume office", 0, "stays paused") // the worker has this name too
 	s.want(t, "resume --type office --json", 0, `{"action":"resume","type":"office"}`)
 	s.await(t, "status --json", `"paused":["box"]`, 1)
-	s.want(t, "resume --all", 0, "every type")
 	s.want(t, "pause box", 0, "Calls are still served")
 	// The worker learns of the pause a moment after the gateway, so the first sends may still leave.
 	harness.Eventually(t, "a send to be held back", func(context.Context) error {
@@ -120,6 +119,7 @@ func TestPausingAndErasing(t *testing.T) {
 	s.want(t, "get box a --stored", 3, "not_found")
 	s.want(t, "resume box", 0, "runs now")
 	s.await(t, "get box x --json", `"sum":10}`, 1)
+	s.want(t, "resume --all", 0, "every type")
 	s.want(t, "erase box x --yes --json", 0, `{"dropped":[],"total":0}`)
 	s.want(t, "erase box --yes", 3, "unknown_type")
 	s.want(t, "erase office --yes", 0, "Erased office.")
