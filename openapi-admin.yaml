@@ -3071,7 +3071,9 @@ paths:
         schema:
           type: string
     post:
-      description: 'It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.'
+      description: >-
+        It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+        It needs the scope `write` too.
       operationId: runSingletonCommand
       parameters:
         - $ref: '#/components/parameters/ActKey'
@@ -3164,7 +3166,9 @@ paths:
     parameters:
       - $ref: '#/components/parameters/Name'
     post:
-      description: That tick does not run again at its time. If it fails, the timer stays as it was.
+      description: >-
+        That tick does not run again at its time. If it fails, the timer stays as it was.
+        It needs the scope `write` too.
       operationId: fireSingletonTimer
       parameters:
         - $ref: '#/components/parameters/ActKey'
@@ -3207,7 +3211,9 @@ paths:
     parameters:
       - $ref: '#/components/parameters/Name'
     post:
-      description: No handler or hook runs. The entity's code must be able to load the new state.
+      description: >-
+        No handler or hook runs. The entity's code must be able to load the new state.
+        It needs the scope `write` too.
       operationId: repairSingleton
       parameters:
         - $ref: '#/components/parameters/ActKey'
@@ -3444,7 +3450,9 @@ paths:
         schema:
           type: string
     post:
-      description: 'It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.'
+      description: >-
+        It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+        It needs the scope `write` too.
       operationId: runEntityCommand
       parameters:
         - $ref: '#/components/parameters/ActKey'
@@ -3539,7 +3547,9 @@ paths:
       - $ref: '#/components/parameters/Type'
       - $ref: '#/components/parameters/ID'
     post:
-      description: That tick does not run again at its time. If it fails, the timer stays as it was.
+      description: >-
+        That tick does not run again at its time. If it fails, the timer stays as it was.
+        It needs the scope `write` too.
       operationId: fireEntityTimer
       parameters:
         - $ref: '#/components/parameters/ActKey'
@@ -3583,7 +3593,9 @@ paths:
       - $ref: '#/components/parameters/Type'
       - $ref: '#/components/parameters/ID'
     post:
-      description: No handler or hook runs. The entity's code must be able to load the new state.
+      description: >-
+        No handler or hook runs. The entity's code must be able to load the new state.
+        It needs the scope `write` too.
       operationId: repairEntity
       parameters:
         - $ref: '#/components/parameters/ActKey'

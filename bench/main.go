@@ -3,7 +3,7 @@
 //	go run ./bench [benchmark] [flags]
 //
 // The default is throughput; docs/performance.md describes them all.
-// They need redis-server on the PATH, throughput, sizing, effects, tables, transactions, workflows and feed also wrk, feed also PostgreSQL, and use only loopback.
+// They need redis-server on the PATH, throughput, sizing, effects, tables, transactions, workflows, top and feed also wrk, feed also PostgreSQL, and use only loopback.
 package main
 
 import (
@@ -43,6 +43,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"growth":         growth,
 	"neighbours":     neighbours,
 	"skew":           skew,
+	"top":            top,
 }
 
 func main() {

@@ -17,8 +17,6 @@ import (
 
 const pollingTarget = 0.98
 
-func init() { benchmarks["top"] = top }
-
 // top measures what it costs calls that the hottest entities and the memory are asked for each second.
 func top(ctx context.Context, args []string) (err error) {
 	flags := flag.NewFlagSet("top", flag.ExitOnError)

@@ -2017,7 +2017,7 @@ type ClientInterface interface {
 
 	// RunSingletonCommandWithBody Run a command, public or not
 	//
-	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -2026,7 +2026,7 @@ type ClientInterface interface {
 
 	// RunSingletonCommand Run a command, public or not
 	//
-	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2042,14 +2042,14 @@ type ClientInterface interface {
 
 	// FireSingletonTimer Run a timer's next tick now
 	//
-	// That tick does not run again at its time. If it fails, the timer stays as it was.
+	// That tick does not run again at its time. If it fails, the timer stays as it was. It needs the scope `write` too.
 	//
 	// Corresponds with POST /v1/cluster/singletons/{name}/fire (the `FireSingletonTimer` operationId).
 	FireSingletonTimer(ctx context.Context, name Name, params *FireSingletonTimerParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// RepairSingletonWithBody Replace a stored state
 	//
-	// No handler or hook runs. The entity's code must be able to load the new state.
+	// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -2058,7 +2058,7 @@ type ClientInterface interface {
 
 	// RepairSingleton Replace a stored state
 	//
-	// No handler or hook runs. The entity's code must be able to load the new state.
+	// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2107,7 +2107,7 @@ type ClientInterface interface {
 
 	// RunEntityCommandWithBody Run a command, public or not
 	//
-	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -2116,7 +2116,7 @@ type ClientInterface interface {
 
 	// RunEntityCommand Run a command, public or not
 	//
-	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2132,14 +2132,14 @@ type ClientInterface interface {
 
 	// FireEntityTimer Run a timer's next tick now
 	//
-	// That tick does not run again at its time. If it fails, the timer stays as it was.
+	// That tick does not run again at its time. If it fails, the timer stays as it was. It needs the scope `write` too.
 	//
 	// Corresponds with POST /v1/cluster/types/{type}/entities/{id}/fire (the `FireEntityTimer` operationId).
 	FireEntityTimer(ctx context.Context, pType Type, id ID, params *FireEntityTimerParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// RepairEntityWithBody Replace a stored state
 	//
-	// No handler or hook runs. The entity's code must be able to load the new state.
+	// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 	//
 	// Takes any type of body and a specified content type.
 	//
@@ -2148,7 +2148,7 @@ type ClientInterface interface {
 
 	// RepairEntity Replace a stored state
 	//
-	// No handler or hook runs. The entity's code must be able to load the new state.
+	// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 	//
 	// Takes a body of the `application/json` content type.
 	//
@@ -2824,7 +2824,7 @@ func (c *Client) GetSingleton(ctx context.Context, name Name, reqEditors ...Requ
 
 // RunSingletonCommandWithBody Run a command, public or not
 //
-// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 //
 // Takes any type of body and a specified content type.
 //
@@ -2843,7 +2843,7 @@ func (c *Client) RunSingletonCommandWithBody(ctx context.Context, name Name, com
 
 // RunSingletonCommand Run a command, public or not
 //
-// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -2879,7 +2879,7 @@ func (c *Client) EraseSingleton(ctx context.Context, name Name, params *EraseSin
 
 // FireSingletonTimer Run a timer's next tick now
 //
-// That tick does not run again at its time. If it fails, the timer stays as it was.
+// That tick does not run again at its time. If it fails, the timer stays as it was. It needs the scope `write` too.
 //
 // Corresponds with POST /v1/cluster/singletons/{name}/fire (the `FireSingletonTimer` operationId).
 func (c *Client) FireSingletonTimer(ctx context.Context, name Name, params *FireSingletonTimerParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -2896,7 +2896,7 @@ func (c *Client) FireSingletonTimer(ctx context.Context, name Name, params *Fire
 
 // RepairSingletonWithBody Replace a stored state
 //
-// No handler or hook runs. The entity's code must be able to load the new state.
+// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 //
 // Takes any type of body and a specified content type.
 //
@@ -2915,7 +2915,7 @@ func (c *Client) RepairSingletonWithBody(ctx context.Context, name Name, params 
 
 // RepairSingleton Replace a stored state
 //
-// No handler or hook runs. The entity's code must be able to load the new state.
+// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -3034,7 +3034,7 @@ func (c *Client) GetEntity(ctx context.Context, pType Type, id ID, reqEditors ..
 
 // RunEntityCommandWithBody Run a command, public or not
 //
-// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 //
 // Takes any type of body and a specified content type.
 //
@@ -3053,7 +3053,7 @@ func (c *Client) RunEntityCommandWithBody(ctx context.Context, pType Type, id ID
 
 // RunEntityCommand Run a command, public or not
 //
-// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -3089,7 +3089,7 @@ func (c *Client) EraseEntity(ctx context.Context, pType Type, id ID, params *Era
 
 // FireEntityTimer Run a timer's next tick now
 //
-// That tick does not run again at its time. If it fails, the timer stays as it was.
+// That tick does not run again at its time. If it fails, the timer stays as it was. It needs the scope `write` too.
 //
 // Corresponds with POST /v1/cluster/types/{type}/entities/{id}/fire (the `FireEntityTimer` operationId).
 func (c *Client) FireEntityTimer(ctx context.Context, pType Type, id ID, params *FireEntityTimerParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -3106,7 +3106,7 @@ func (c *Client) FireEntityTimer(ctx context.Context, pType Type, id ID, params 
 
 // RepairEntityWithBody Replace a stored state
 //
-// No handler or hook runs. The entity's code must be able to load the new state.
+// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 //
 // Takes any type of body and a specified content type.
 //
@@ -3125,7 +3125,7 @@ func (c *Client) RepairEntityWithBody(ctx context.Context, pType Type, id ID, pa
 
 // RepairEntity Replace a stored state
 //
-// No handler or hook runs. The entity's code must be able to load the new state.
+// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 //
 // Takes a body of the `application/json` content type.
 //
@@ -6981,7 +6981,7 @@ type ClientWithResponsesInterface interface {
 
 	// RunSingletonCommandWithBodyWithResponse Run a command, public or not
 	//
-	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -6990,7 +6990,7 @@ type ClientWithResponsesInterface interface {
 
 	// RunSingletonCommandWithResponse Run a command, public or not
 	//
-	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -7008,7 +7008,7 @@ type ClientWithResponsesInterface interface {
 
 	// FireSingletonTimerWithResponse Run a timer's next tick now
 	//
-	// That tick does not run again at its time. If it fails, the timer stays as it was.
+	// That tick does not run again at its time. If it fails, the timer stays as it was. It needs the scope `write` too.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -7017,7 +7017,7 @@ type ClientWithResponsesInterface interface {
 
 	// RepairSingletonWithBodyWithResponse Replace a stored state
 	//
-	// No handler or hook runs. The entity's code must be able to load the new state.
+	// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -7026,7 +7026,7 @@ type ClientWithResponsesInterface interface {
 
 	// RepairSingletonWithResponse Replace a stored state
 	//
-	// No handler or hook runs. The entity's code must be able to load the new state.
+	// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -7087,7 +7087,7 @@ type ClientWithResponsesInterface interface {
 
 	// RunEntityCommandWithBodyWithResponse Run a command, public or not
 	//
-	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -7096,7 +7096,7 @@ type ClientWithResponsesInterface interface {
 
 	// RunEntityCommandWithResponse Run a command, public or not
 	//
-	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+	// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -7114,7 +7114,7 @@ type ClientWithResponsesInterface interface {
 
 	// FireEntityTimerWithResponse Run a timer's next tick now
 	//
-	// That tick does not run again at its time. If it fails, the timer stays as it was.
+	// That tick does not run again at its time. If it fails, the timer stays as it was. It needs the scope `write` too.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -7123,7 +7123,7 @@ type ClientWithResponsesInterface interface {
 
 	// RepairEntityWithBodyWithResponse Replace a stored state
 	//
-	// No handler or hook runs. The entity's code must be able to load the new state.
+	// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 	//
 	// Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -7132,7 +7132,7 @@ type ClientWithResponsesInterface interface {
 
 	// RepairEntityWithResponse Replace a stored state
 	//
-	// No handler or hook runs. The entity's code must be able to load the new state.
+	// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 	//
 	// Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 	//
@@ -13821,7 +13821,7 @@ func (c *ClientWithResponses) GetSingletonWithResponse(ctx context.Context, name
 
 // RunSingletonCommandWithBodyWithResponse Run a command, public or not
 //
-// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -13836,7 +13836,7 @@ func (c *ClientWithResponses) RunSingletonCommandWithBodyWithResponse(ctx contex
 
 // RunSingletonCommandWithResponse Run a command, public or not
 //
-// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -13866,7 +13866,7 @@ func (c *ClientWithResponses) EraseSingletonWithResponse(ctx context.Context, na
 
 // FireSingletonTimerWithResponse Run a timer's next tick now
 //
-// That tick does not run again at its time. If it fails, the timer stays as it was.
+// That tick does not run again at its time. If it fails, the timer stays as it was. It needs the scope `write` too.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -13881,7 +13881,7 @@ func (c *ClientWithResponses) FireSingletonTimerWithResponse(ctx context.Context
 
 // RepairSingletonWithBodyWithResponse Replace a stored state
 //
-// No handler or hook runs. The entity's code must be able to load the new state.
+// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -13896,7 +13896,7 @@ func (c *ClientWithResponses) RepairSingletonWithBodyWithResponse(ctx context.Co
 
 // RepairSingletonWithResponse Replace a stored state
 //
-// No handler or hook runs. The entity's code must be able to load the new state.
+// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -13999,7 +13999,7 @@ func (c *ClientWithResponses) GetEntityWithResponse(ctx context.Context, pType T
 
 // RunEntityCommandWithBodyWithResponse Run a command, public or not
 //
-// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -14014,7 +14014,7 @@ func (c *ClientWithResponses) RunEntityCommandWithBodyWithResponse(ctx context.C
 
 // RunEntityCommandWithResponse Run a command, public or not
 //
-// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it.
+// It runs as a call from inside the cluster: it has no caller, and no `Authorize` judges it. It needs the scope `write` too.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //
@@ -14044,7 +14044,7 @@ func (c *ClientWithResponses) EraseEntityWithResponse(ctx context.Context, pType
 
 // FireEntityTimerWithResponse Run a timer's next tick now
 //
-// That tick does not run again at its time. If it fails, the timer stays as it was.
+// That tick does not run again at its time. If it fails, the timer stays as it was. It needs the scope `write` too.
 //
 // Returns a wrapper object for the known response body format(s).
 //
@@ -14059,7 +14059,7 @@ func (c *ClientWithResponses) FireEntityTimerWithResponse(ctx context.Context, p
 
 // RepairEntityWithBodyWithResponse Replace a stored state
 //
-// No handler or hook runs. The entity's code must be able to load the new state.
+// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 //
 // Takes any type of body and a specified content type, and returns a wrapper object for the known response body format(s).
 //
@@ -14074,7 +14074,7 @@ func (c *ClientWithResponses) RepairEntityWithBodyWithResponse(ctx context.Conte
 
 // RepairEntityWithResponse Replace a stored state
 //
-// No handler or hook runs. The entity's code must be able to load the new state.
+// No handler or hook runs. The entity's code must be able to load the new state. It needs the scope `write` too.
 //
 // Takes a body of the `application/json` content type, and returns a wrapper object for the known response body format(s).
 //

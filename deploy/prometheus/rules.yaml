@@ -46,20 +46,13 @@ groups:
           summary: No gateway answers.
           description: Start the gateways. If they exit, their logs say why.
 
-      - record: type:shardkeel_shards_owned:sum
-        expr: sum by (shardkeel_cluster, type) (shardkeel_shards_owned)
-
-      # A type's shard count never changes, so it is the usual sum. That is the median, since
-      # scrapes at different moments count a moving shard twice.
       - alert: ShardkeelShardsHaveNoOwner
-        expr: |
-          quantile_over_time(0.5, type:shardkeel_shards_owned:sum[1d]) > 0
-            unless type:shardkeel_shards_owned:sum >= quantile_over_time(0.5, type:shardkeel_shards_owned:sum[1d])
+        expr: max by (shardkeel_cluster, name) (shardkeel_attention{kind="no_owner"}) > 0
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: Shards of {{ $labels.type }} have no owner.
-          description: '"shardkeel status" counts them. Start or resume a worker that hosts the type. If you have retired the type, silence this for a day.'
+          summary: Shards of {{ $labels.name }} have no owner.
+          description: Start or resume a worker that hosts the type. If you have retired the type, delete it.
 
   - name: shardkeel-redis
     rules:
@@ -114,7 +107,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ $value | humanizePercentage }} of the calls of {{ $labels.type }}.{{ $labels.method }} fail in the handler.'
-          description: The workers' logs have the cause. If it came with a deploy, roll that back.
+          description: '"shardkeel failures" has the cause. If it came with a deploy, roll that back.'
 
       - alert: ShardkeelCallsAreRefused
         expr: |
@@ -166,7 +159,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.type }} has timers or sends that were given up: {{ $value }}.'
-          description: '"shardkeel dead-letters list" shows why. Mend the cause, and then retry or discard each.'
+          description: '"shardkeel dead-letters list" shows why. Mend the cause, and then retry or discard them.'
 
       # A busy cluster always has some under way, but their number also falls, which resets() counts.
       - alert: ShardkeelMessagesAreStuck
@@ -193,18 +186,37 @@ groups:
           summary: Timers of {{ $labels.type }} run over 5 s late.
           description: Add workers, or look for slow handlers.
 
-      # This series begins at its first event, which increase() misses. The second half finds that one.
-      - alert: ShardkeelRunWasParked
-        expr: |
-          group by (shardkeel_cluster, type) (
-            increase(shardkeel_workflow_runs_total{event="parked"}[1h]) > 0
-              or (last_over_time(shardkeel_workflow_runs_total{event="parked"}[1h])
-                unless last_over_time(shardkeel_workflow_runs_total{event="parked"}[1d] offset 1h))
-          )
+      - alert: ShardkeelRunsAreParked
+        expr: max by (shardkeel_cluster, name) (shardkeel_attention{kind="parked_runs"}) > 0
+        for: 1m
         labels: {severity: warning}
         annotations:
-          summary: A run of {{ $labels.type }} was parked in the last hour.
-          description: '"shardkeel runs WORKFLOW --status parked" lists them. Mend the code, or resume them. This alert ends by itself, though they stay parked.'
+          summary: 'The workflow {{ $labels.name }} has parked runs: {{ $value }}.'
+          description: '"shardkeel runs WORKFLOW --status parked" lists them. Mend the code, or resume them.'
+
+      - alert: ShardkeelEntitiesCannotLoad
+        expr: max by (shardkeel_cluster, name) (shardkeel_attention{kind="unloadable"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Entities of {{ $labels.name }} cannot be loaded.
+          description: '"shardkeel status" names one, and says why. Deploy code that reads them, or repair their states.'
+
+      - alert: ShardkeelErasureIsStuck
+        expr: max by (shardkeel_cluster, name) (shardkeel_attention{kind="erasure"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: An erasure of an entity of {{ $labels.name }} does not end.
+          description: '"shardkeel status" says what it waits for. Its id takes no calls meanwhile.'
+
+      - alert: ShardkeelTypeIsPaused
+        expr: max by (shardkeel_cluster, name) (shardkeel_attention{kind="paused"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The timers, sends and runs of {{ $labels.name }} have been paused for an hour.
+          description: '"shardkeel status" says who has paused it, and "shardkeel resume" ends the pause.'
 
       - alert: ShardkeelConsumerIsBehind
         expr: sum by (shardkeel_cluster, consumer) (shardkeel_consumer_behind) > 10000
@@ -230,6 +242,7 @@ groups:
           summary: Batches of the consumer {{ $labels.consumer }} keep failing.
           description: '"shardkeel consumers" has the error. It skips nothing, so it goes on once the cause is mended.'
 
+      # This series begins at its first event, which increase() misses. The second half finds that one.
       - alert: ShardkeelConsumerLapsed
         expr: |
           group by (shardkeel_cluster, consumer) (

@@ -59,18 +59,16 @@ tests:
           - {labels: '{alertname="ShardkeelNoWorker", shardkeel_cluster="a"}', value: 1}
           - {labels: '{alertname="ShardkeelNoGateway", shardkeel_cluster="b"}', value: 1}
 
-  - name: shards lose their owner or their last host; a move that is counted twice and a singleton do not matter
+  - name: shards have no owner as two gateways see it; a short failover does not matter
     interval: 1m
     input_series:
-      - {series: 'shardkeel_shards_owned{type="cart", instance="w1"}', values: 128x40}
-      - {series: 'shardkeel_shards_owned{type="cart", instance="w2"}', values: 128x19 stale}
-      - {series: 'shardkeel_shards_owned{type="order", instance="w2"}', values: 256x19 stale}
-      - {series: 'shardkeel_shards_owned{type="moved", instance="w1"}', values: 256 256 128x38}
-      - {series: 'shardkeel_shards_owned{type="moved", instance="w3"}', values: 0 128x39}
-      - {series: 'shardkeel_shards_owned{type="singleton", instance="w2"}', values: 0x19 stale}
+      - {series: 'shardkeel_attention{kind="no_owner", name="", instance="g1"}', values: 0x30}
+      - {series: 'shardkeel_attention{kind="no_owner", name="cart", instance="g1"}', values: _x20 128x10}
+      - {series: 'shardkeel_attention{kind="no_owner", name="cart", instance="g2"}', values: _x20 128x10}
+      - {series: 'shardkeel_attention{kind="no_owner", name="order", instance="g1"}', values: _x9 64 stale}
     promql_expr_test:
       - expr: *firing
-        eval_time: 10m
+        eval_time: 12m
         exp_samples: []
       - expr: *firing
         eval_time: 22m
@@ -78,8 +76,7 @@ tests:
       - expr: *firing
         eval_time: 25m
         exp_samples:
-          - {labels: '{alertname="ShardkeelShardsHaveNoOwner", type="cart"}', value: 1}
-          - {labels: '{alertname="ShardkeelShardsHaveNoOwner", type="order"}', value: 1}
+          - {labels: '{alertname="ShardkeelShardsHaveNoOwner", name="cart"}', value: 1}
 
   - name: Redis goes back in time
     interval: 1m
@@ -287,32 +284,30 @@ tests:
         exp_samples:
           - {labels: '{alertname="ShardkeelTimersAreLate", type="cart"}', value: 1}
 
-  - name: a first run is parked, and later a second; a missed scrape is no news
+  - name: runs are parked until they are resumed, and other things need attention for longer
     interval: 1m
     input_series:
-      - {series: 'shardkeel_workflow_runs_total{type="workflow.checkout", event="parked"}', values: _x5 1x69 stale _x9 1x64 2x10}
-      - {series: 'shardkeel_workflow_runs_total{type="workflow.checkout", event="done"}', values: 0+1x160}
+      - {series: 'shardkeel_attention{kind="parked_runs", name="checkout"}', values: 2x80 stale}
+      - {series: 'shardkeel_attention{kind="unloadable", name="cart"}', values: 1x90}
+      - {series: 'shardkeel_attention{kind="erasure", name="tenant"}', values: 1x90}
+      - {series: 'shardkeel_attention{kind="paused", name="tenant"}', values: 1x90}
     promql_expr_test:
       - expr: *firing
-        eval_time: 4m
-        exp_samples: []
-      - expr: *firing
-        eval_time: 5m
+        eval_time: 2m
         exp_samples:
-          - {labels: '{alertname="ShardkeelRunWasParked", type="workflow.checkout"}', value: 1}
+          - {labels: '{alertname="ShardkeelRunsAreParked", name="checkout"}', value: 1}
       - expr: *firing
-        eval_time: 70m
-        exp_samples: []
-      - expr: *firing
-        eval_time: 86m
-        exp_samples: []
-      - expr: *firing
-        eval_time: 140m
-        exp_samples: []
-      - expr: *firing
-        eval_time: 151m
+        eval_time: 20m
         exp_samples:
-          - {labels: '{alertname="ShardkeelRunWasParked", type="workflow.checkout"}', value: 1}
+          - {labels: '{alertname="ShardkeelRunsAreParked", name="checkout"}', value: 1}
+          - {labels: '{alertname="ShardkeelEntitiesCannotLoad", name="cart"}', value: 1}
+          - {labels: '{alertname="ShardkeelErasureIsStuck", name="tenant"}', value: 1}
+      - expr: *firing
+        eval_time: 85m
+        exp_samples:
+          - {labels: '{alertname="ShardkeelEntitiesCannotLoad", name="cart"}', value: 1}
+          - {labels: '{alertname="ShardkeelErasureIsStuck", name="tenant"}', value: 1}
+          - {labels: '{alertname="ShardkeelTypeIsPaused", name="tenant"}', value: 1}
 
   - name: consumers are far behind, stuck or failing, and not only busy
     interval: 1m

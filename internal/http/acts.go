@@ -69,8 +69,13 @@ func setPaused(paused bool) handler {
 	}
 }
 
-// readAct reads what all turns of an operator have.
+// readAct reads what all turns of an operator have. They can move money, which the admin scope alone cannot.
 func (x *exchange) readAct(parameters ...string) (a admin.Act, q url.Values, err *call.Error) {
+	if x.opts.authenticates() {
+		if err := x.authorize(config.ScopeWrite); err != nil {
+			return a, nil, err
+		}
+	}
 	a.Target, a.By = x.target(), x.operator()
 	h := x.r.Header
 	if _, async := preference(h["Prefer"], respondAsync); async || h["Shardkeel-Delay"] != nil || h["If-None-Match"] != nil {

@@ -116,7 +116,7 @@ func (l *lockedLog) Write(line []byte) (int, error) {
 func TestEveryActIsLoggedWithWhoDidIt(t *testing.T) {
 	var log lockedLog
 	o := httpapi.Options{Cluster: fakeCluster{actions: make(chan string, 10)}, Log: slog.New(slog.NewTextHandler(&log, nil))}
-	if err := o.Keys.UnmarshalText([]byte("ann:a-long-secret:admin")); err != nil {
+	if err := o.Keys.UnmarshalText([]byte("ann:a-long-secret:admin+write")); err != nil {
 		t.Fatal(err)
 	}
 	g, acts := serveAdmin(t, o), 0

@@ -45,6 +45,9 @@ func need(adminAPI bool, method, pattern string) string {
 	if slices.Contains([]string{"/healthz", "/readyz", "/metrics", "/", "/console/{file}", "/v1/hooks/{name}"}, pattern) {
 		return "open"
 	}
+	if strings.HasSuffix(pattern, "{command}") || strings.HasSuffix(pattern, "/fire") || strings.HasSuffix(pattern, "/repair") {
+		return "write+admin"
+	}
 	scope := "write"
 	if adminAPI && (pattern == "/openapi.json" || strings.HasPrefix(pattern, "/v1/cluster/")) {
 		scope = "admin"
@@ -104,7 +107,7 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 	// and the run is checkout/a with the signal approve.
 	// To reach an index is to reach the Finder, which refuses a narrowed scope where it must.
 	reach := map[string]string{
-		"read": readAll, "write": writeAll, "admin": adminAll, "write admin": writeAll + adminAll,
+		"read": readAll, "write": writeAll, "admin": adminAll, "write admin": writeAll + adminAll + "write+admin",
 		"read@counter": readEntity, "read@counter/a": readEntity,
 		"write@counter/":            writeEntity,
 		"write@counter/%61":         writeEntity,
@@ -193,7 +196,7 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 		callers = append(callers, caller{name: name, headers: headers, refusal: 401})
 	}
 	callers = append(callers,
-		caller{"a key behind a proxy", "", writeAll + adminAll, []string{"Authorization: bearer  all-secret", "Host: proxy.example", "Sec-Fetch-Site: cross-site"}, 403},
+		caller{"a key behind a proxy", "", writeAll + adminAll + "write+admin", []string{"Authorization: bearer  all-secret", "Host: proxy.example", "Sec-Fetch-Site: cross-site"}, 403},
 		caller{"a ticket", "?_ticket=" + ticket, "read:events", nil, 401},
 		caller{"another id's ticket", "?_ticket=" + public.ticket(entity+"b", bearer+"all-secret"), "", nil, 401},
 		caller{"a key in the URL", "?_ticket=all-secret", "", nil, 401})

@@ -66,7 +66,7 @@ func TestTheRulesAndTheDashboardOnARunningCluster(t *testing.T) {
 	await("shardkeel_consumer_events_total", `event="failed"`)
 	until(http.StatusOK, "poison", "put", `"`+strings.Repeat("a", 4096)+`"`)
 	await("shardkeel_consumer_events_total", `event="lapsed"`)
-	await("shardkeel_workflow_runs_total", `event="parked"`)
+	await("shardkeel_attention", `kind="parked_runs"`)
 	harness.Eventually(t, "a full mailbox", func(ctx context.Context) error {
 		var calls sync.WaitGroup
 		for range 4 {
@@ -106,13 +106,7 @@ func TestTheRulesAndTheDashboardOnARunningCluster(t *testing.T) {
 		}
 		queries := dashboardQueries(t)
 		for _, r := range rules(t) {
-			queries = append(queries, query{r.Alert + r.Record, r.Expr, r.Annotations["summary"] + r.Annotations["description"]})
-			if r.Record != "" {
-				s[r.Record] = map[string][]string{}
-				for _, label := range word.FindAllString(labelList.FindStringSubmatch(r.Expr)[2], -1) {
-					s[r.Record][label] = []string{}
-				}
-			}
+			queries = append(queries, query{r.Alert, r.Expr, r.Annotations["summary"] + r.Annotations["description"]})
 		}
 		for _, q := range queries {
 			for _, fault := range s.lacks(q) {
@@ -127,7 +121,7 @@ func TestTheRulesAndTheDashboardOnARunningCluster(t *testing.T) {
 		var checks []object
 		for _, alert := range []string{
 			"WorkerCannotCommit", "CallsAreUnanswered", "HandlersFail", "CallsAreRefused", "DeadLetters", "MessagesAreStuck",
-			"RunWasParked", "ConsumerIsStuck", "ConsumerFails", "ConsumerLapsed",
+			"RunsAreParked", "ConsumerIsStuck", "ConsumerFails", "ConsumerLapsed",
 		} {
 			checks = append(checks, holds(`ALERTS{alertstate="firing",alertname="Shardkeel`+alert+`"}`, "30m"))
 		}

@@ -29,9 +29,6 @@ func TestEveryAlertIsExplainedAndTested(t *testing.T) {
 	t.Parallel()
 	manual, tests := read(t, "../../docs/alerts.md"), read(t, prometheusDir+"rules_test.yaml")
 	for _, r := range rules(t) {
-		if r.Alert == "" {
-			continue
-		}
 		if r.Annotations["summary"] == "" || r.Annotations["description"] == "" {
 			t.Errorf("%s does not say what has happened, or what to do", r.Alert)
 		}

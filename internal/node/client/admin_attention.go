@@ -7,9 +7,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/membership"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/admin"
@@ -25,7 +27,8 @@ const (
 	// surveyTimeout leaves a request the time to say that Redis does not answer.
 	surveyTimeout = 5 * time.Second
 	// A survey is given again for surveyRest times as long as it took, so that any number of consoles cost Redis little.
-	surveyRest = 10
+	// The metrics are collected whether or not anyone looks, so they wait for gaugeRest times as long.
+	surveyRest, gaugeRest = 10, 100
 )
 
 // attention is the last survey.
@@ -46,12 +49,36 @@ func (c *Client) Attention(ctx context.Context) (admin.Attention, *call.Error) {
 	if asked.Before(a.until) {
 		return a.last, nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), surveyTimeout)
-	defer cancel()
 	s := survey{Client: c, v: c.watcher.View(), now: time.Now()}
-	a.last = admin.Attention{Concerns: s.run(ctx)}
+	a.last = admin.Attention{Concerns: s.run(context.WithoutCancel(ctx))}
 	a.until = time.Now().Add(min(surveyRest*s.reading, surveyTimeout))
 	return a.last, nil
+}
+
+// GaugeAttention serves the concerns as a metric until ctx ends. A collection gets those of the last survey, and has the next one made.
+func (c *Client) GaugeAttention(ctx context.Context) {
+	var last atomic.Pointer[[]admin.Concern]
+	last.Store(new([]admin.Concern))
+	collected := make(chan struct{})
+	c.tel.ObserveAttention(func() []admin.Concern {
+		select {
+		case collected <- struct{}{}:
+		default:
+		}
+		return *last.Load()
+	})
+	for c.watcher.Await(ctx, func(*membership.View) bool { return true }) != nil {
+		select {
+		case <-collected:
+		case <-ctx.Done():
+			return
+		}
+		s := survey{Client: c, v: c.watcher.View(), now: time.Now()}
+		last.Store(new(s.run(ctx)))
+		if !pause.For(ctx, min(gaugeRest*s.reading, time.Minute)) {
+			return
+		}
+	}
 }
 
 // A survey finds the concerns of one moment.
@@ -85,6 +112,8 @@ func counted(c admin.Concern, one, many string) string {
 }
 
 func (s *survey) run(ctx context.Context) []admin.Concern {
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
 	var parts sync.WaitGroup
 	parts.Go(func() { s.workers(ctx) })
 	s.layout()

@@ -131,6 +131,7 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 		start(g.admin, httpapi.Admin(on(g.admin, g.cfg.AdminAddr, o)))
 	}
 	loops.Go(func() { g.client.ReportAsGateway(ctx) })
+	loops.Go(func() { g.client.GaugeAttention(ctx) })
 	g.log.Info("gateway listening", "http", g.HTTPAddr(), "admin", g.AdminAddr(), "tls", g.https != nil, "api_keys", len(g.cfg.APIKeys))
 
 	<-ctx.Done()

@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"reflect"
 	"strings"
 )
@@ -159,14 +158,7 @@ func Settings(cfg any) []Setting {
 
 // Help describes the variables of a Gateway, a Worker or a Client for --help.
 func Help(cfg any) string {
-	var b strings.Builder
-	b.WriteString("Settings, from the environment:\n\n")
-	for _, s := range Settings(cfg) {
-		fmt.Fprintf(&b, "  %s (default: %s)\n", s.Name, s.Default)
-		writeWrapped(&b, s.Meaning+" Use "+s.Allowed+".")
-	}
-	b.WriteString("\nTraces and metrics are exported as the standard OTEL_* variables say.\n")
-	return b.String()
+	return HelpFor(cfg) + "\nTraces and metrics are exported as the standard OTEL_* variables say.\n"
 }
 
 func writeWrapped(b *strings.Builder, text string) {

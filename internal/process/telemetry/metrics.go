@@ -36,6 +36,8 @@ type metrics struct {
 	stats  *statsMetrics
 	feeds  *feedMetrics
 
+	attention *attentionMetric
+
 	calls, turns                                  metric.Int64ObservableCounter
 	fenced, rollbacks, rows, runs, attempts       metric.Int64Counter
 	loadMoves                                     metric.Int64Counter
@@ -101,6 +103,8 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 	stats, err := newStatsMetrics(meter)
 	m.stats, errs = stats, append(errs, err)
 	m.feeds, err = newFeedMetrics(meter)
+	errs = append(errs, err)
+	m.attention, err = newAttentionMetric(meter)
 	errs = append(errs, err)
 	_, err = meter.RegisterCallback(m.observe, m.calls, m.turns, m.entities, m.bytes, m.shards, m.backlog, m.deadLetters, m.building, m.held, m.heldFor)
 	return m, errors.Join(append(errs, err)...)

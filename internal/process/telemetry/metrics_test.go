@@ -35,6 +35,7 @@ func recordAll(tel *Telemetry) {
 		tel.ObserveFeeds(func() []FeedStats { return []FeedStats{{Consumer: "search", Type: "counter", Behind: 3, Bytes: 40}} })
 	}
 	tel.Feed("search", "counter", FeedTaken, 9)
+	tel.ObserveAttention(func() []admin.Concern { return []admin.Concern{{Kind: admin.ParkedRuns, Name: "checkout", Count: 2}} })
 	tel.ObserveStats(someStats(admin.Healthy))
 	oneCall(tel, trace.SpanContext{})
 	tel.Fenced()
@@ -68,6 +69,8 @@ func TestMetrics(t *testing.T) {
 		`shardkeel_consumer_behind{consumer="search",type="counter"} 6`,
 		`shardkeel_consumer_kept_bytes{consumer="search",type="counter"} 80`,
 		`shardkeel_consumer_events_total{consumer="search",event="taken",type="counter"} 9`,
+		`shardkeel_attention{kind="parked_runs",name="checkout"} 2`,
+		`shardkeel_attention{kind="no_owner",name=""} 0`,
 		`go_goroutines`)
 	tel.Rollback()
 	wantAll(t, scrape(t, tel), `shardkeel_redis_rollbacks_total 1`)
