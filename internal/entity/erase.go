@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
@@ -86,7 +84,7 @@ func (s *Shard) close(e *entity, m *message, change Change, force bool) (Change,
 	}
 	report, err := s.undelivered(e, m, cancelled)
 	if err == nil && report.Total > 0 && !force {
-		err = stillSending(report)
+		err = call.Errorf(call.CodeConflict, "the entity has %s; wait for them, or erase by force, which drops them", report)
 		if m.durable() { // nobody could act on a refusal
 			err = &call.Error{Status: http.StatusTooManyRequests, Code: call.CodeBusy, Detail: err.Detail, After: time.Second}
 		}
@@ -100,15 +98,6 @@ func (s *Shard) close(e *entity, m *message, change Change, force bool) (Change,
 	}
 	m.erasure = change.Erasure
 	return change, report
-}
-
-func stillSending(report call.Erasure) *call.Error {
-	var named []string
-	for _, u := range report.Dropped[:min(len(report.Dropped), 5)] {
-		named = append(named, fmt.Sprintf("%s of %s", u.Method, call.SenderName(u.Type, u.ID)))
-	}
-	return call.Errorf(call.CodeConflict, "the entity has %d undelivered sends to others, such as %s; wait for them, or erase by force, which drops them",
-		report.Total, strings.Join(named, ", "))
 }
 
 // undelivered lists an entity's sends to others, but for those with some names. It gives up the dispatcher's slot meanwhile.

@@ -24,7 +24,7 @@ const (
 func TestMain(m *testing.M) { harness.Main(m) }
 
 type rule struct {
-	Alert, Expr string
+	Alert, Expr         string
 	Labels, Annotations map[string]string
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -86,7 +87,11 @@ func (c *Client) Erase(ctx context.Context, target admin.Target, force bool) (ad
 
 	end.Kind, end.Deadline = call.AwaitErasure, time.Time{}
 	if err := c.Call(ctx, &end).Err; err != nil {
-		return erased, call.Errorf(call.CodeOutcomeUnknown, "the erasure has begun, and goes on by itself; repeat the request to wait for its end. Its last word: %s", err.Detail)
+		var drops string
+		if begun.Total > 0 {
+			drops = fmt.Sprintf(" It drops %s; the worker's log lists each.", begun)
+		}
+		return erased, call.Errorf(call.CodeOutcomeUnknown, "the erasure has begun, and goes on by itself; repeat the request to wait for its end.%s Its last word: %s", drops, err.Detail)
 	}
 	return erased, nil
 }

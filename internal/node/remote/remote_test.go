@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -239,7 +240,9 @@ func (r *recorder) CancelSend(name string) { r.effects = append(r.effects, "unse
 
 func (r *recorder) Delete() { r.effects = append(r.effects, "delete") }
 
-func (r *recorder) Erase(bool) { r.effects = append(r.effects, "erase") }
+func (r *recorder) Erase(force bool) {
+	r.effects = append(r.effects, "erase "+strconv.FormatBool(force))
+}
 
 func (r *recorder) ExpireAt(at time.Time) { r.effects = append(r.effects, "expire "+at.Format("2006")) }
 
@@ -326,6 +329,8 @@ var replies = [][2]string{
 	{`{"result":1,"sends":[` + strings.Repeat("{},", maxListed) + `{}]}`, "more than 1024"},
 	{`{"reads":[{"op":"length","table":"t"}],"failure":{}}`, "more than one"},
 	{`{"reads":[]}`, "none of"},
+	{`{"result":1,"erase":{}}`, "erase false"},
+	{`{"result":1,"erase":{"force":true}}`, "erase true"},
 }
 
 func applyReply(t *testing.T, data []byte) (effects string, err error) {

@@ -1,5 +1,10 @@
 package call
 
+import (
+	"fmt"
+	"strings"
+)
+
 // CodeErased answers a repeat of a call, and a message that was waiting, once their entity has been erased.
 const CodeErased = "erased"
 
@@ -11,6 +16,15 @@ type Erasure struct {
 	// Dropped has the first of the entity's undelivered sends to others, and Total counts them.
 	Dropped []Undelivered `json:"dropped,omitempty"`
 	Total   int           `json:"total,omitempty"`
+}
+
+// String counts the sends, and names the first few.
+func (e Erasure) String() string {
+	var named []string
+	for _, u := range e.Dropped[:min(len(e.Dropped), 5)] {
+		named = append(named, fmt.Sprintf("%s of %s", u.Method, SenderName(u.Type, u.ID)))
+	}
+	return fmt.Sprintf("%d undelivered sends to others, such as %s", e.Total, strings.Join(named, ", "))
 }
 
 // Undelivered is a send, without its input.
