@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/dispatch"
+	"github.com/shardkeel/shardkeel/internal/process/pause"
 	"github.com/shardkeel/shardkeel/internal/storage"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
@@ -153,7 +154,10 @@ func (s *Shard) whileClosed(e *entity, m *message) (change Change, ends bool) {
 	case call.Reindex:
 		return change, true
 	default:
-		return failed(call.Resendf("the entity is being erased, and that %s; try again when it has ended", x.doing)), true
+		refusal := call.Resendf("the entity is being erased, and that %s; try again when it has ended", x.doing)
+		// A step of a stored transaction must not wait here. It would run in the next life, after that transaction was dropped.
+		refusal.Resend = m.env.Kind != call.Prepare || !m.durable()
+		return failed(refusal), true
 	}
 }
 
@@ -185,13 +189,25 @@ func (s *Shard) answerAfterErasure(m *message) {
 			return
 		}
 		go func() {
-			ctx, cancel := context.WithDeadline(s.serving, m.env.Deadline)
+			ctx, cancel := context.WithDeadline(s.rt.life, m.env.Deadline)
 			defer cancel()
 			select {
 			case <-x.ended:
 			case <-ctx.Done():
+			case <-s.serving.Done():
+				x.awaitSuccessor(ctx, m.env.Deadline)
 			}
 			reply(r)
 		}()
+	}
+}
+
+// awaitSuccessor waits until the shard's next owner has ended the erasure.
+func (x *eraser) awaitSuccessor(ctx context.Context, deadline time.Time) {
+	entity := call.Member{Prefix: x.typ.Prefix, ID: x.id}
+	for x.callMember(ctx, entity, &call.Request{Kind: call.AwaitErasure, Deadline: deadline}).Err != nil {
+		if !pause.For(ctx, lastTellPause) {
+			return
+		}
 	}
 }

@@ -35,13 +35,16 @@ type eraser struct {
 	ended chan struct{}
 	// doing says what it does or waits for, as the end of a sentence. The shard's lock guards it.
 	doing string
+	// forgotten has the receipts that their senders have had dropped since it began, which a scrub
+	// that has read one earlier must not store again. The shard's lock guards it.
+	forgotten map[string]bool
 }
 
 // startEraser returns that of a mark, which it starts if there is none. The caller holds the lock.
 func (s *Shard) startEraser(id string, mark *record.Erasure) *eraser {
 	x := s.ledger.erasers[id]
 	if x == nil || x.mark.ID != mark.ID {
-		x = &eraser{Shard: s, id: id, mark: mark, ended: make(chan struct{}), doing: "has just begun"}
+		x = &eraser{Shard: s, id: id, mark: mark, ended: make(chan struct{}), doing: "has just begun", forgotten: map[string]bool{}}
 		s.ledger.erasers[id] = x
 		go x.run(s.serving)
 	}
@@ -253,7 +256,7 @@ func (s *Shard) scrub(m *message) (edit outbox.Edit) {
 	r, x := m.record, s.ledger.erasers[m.env.ID]
 	send, damage := record.DecodeMessage(r.Value)
 	switch kind := record.KindOf(r.Field[0]); {
-	case x == nil || r.Value == nil:
+	case x == nil || r.Value == nil || x.forgotten[r.Field]:
 	case kind.Scrubbed():
 		edit.Ops, r.Value = record.Scrub(r.Field, r.Value)
 	case kind.Letter == record.KindDead && (damage != nil || !x.mark.Spares(send)):
@@ -262,9 +265,13 @@ func (s *Shard) scrub(m *message) (edit outbox.Edit) {
 		r.Value = nil
 	case kind.Letter == record.KindDead, kind.Letter == record.KindMessage && damage == nil && (send.Done || x.mark.Spares(send)):
 	case kind.Letter == record.KindMessage && damage == nil:
-		// An operator has retried a dead letter just now.
+		// It is the reply to a request of the erasing turn.
 		m.result.Err = errClaimed
-		go func() { _ = s.dropSend(s.serving, send.From, send.ID) }() // the next look finds it again
+		go func() {
+			ctx, cancel := context.WithTimeout(s.serving, s.rt.limits.CallTimeout)
+			defer cancel()
+			_ = s.dropSend(ctx, send.From, send.ID) // the next look finds it again
+		}()
 	default:
 		edit.Ops, r.Value = []record.Op{record.Delete(r.Field), record.Unschedule(r.Field)}, nil
 	}
@@ -358,6 +365,11 @@ var errErasing = call.Errorf(call.CodeUnavailable, "the sender is being erased")
 func (s *Shard) isDoomed(m *record.Message) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	x := s.ledger.erasers[m.From]
+	return s.ledger.dooms(m)
+}
+
+// dooms is isDoomed under the lock.
+func (l *ledger) dooms(m *record.Message) bool {
+	x := l.erasers[m.From]
 	return x != nil && !x.mark.Spares(m)
 }

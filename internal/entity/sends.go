@@ -151,8 +151,14 @@ var (
 	errReplied  = call.Errorf(call.CodeConflict, "the sender has been told that this request was given up, and may have undone its part, so it cannot be retried; discard it, and have the sender ask anew")
 )
 
-func (*Shard) forget(m *message) outbox.Edit {
-	return outbox.Edit{Ops: dedupe.Forget(m.record, &m.env.Request)}
+func (s *Shard) forget(m *message) outbox.Edit {
+	ops := dedupe.Forget(m.record, &m.env.Request)
+	if x := s.ledger.erasers[m.env.ID]; x != nil {
+		for _, op := range ops {
+			x.forgotten[op.Name] = op.Remove
+		}
+	}
+	return outbox.Edit{Ops: ops}
 }
 
 func (s *Shard) prolong(m *message) outbox.Edit {
@@ -160,6 +166,11 @@ func (s *Shard) prolong(m *message) outbox.Edit {
 }
 
 func (s *Shard) refuseDelivery(m *message) (edit outbox.Edit) {
+	// An erasure must not end while a step is on its way to its entity.
+	if m.env.Target == call.CodeErased && s.ledger.underWay[m.record] != nil {
+		m.result.Err = dedupe.ErrStarted
+		return edit
+	}
 	m.result, edit.Ops = Withdraw(time.Now(), m.record, &m.env.Request)
 	return edit
 }
@@ -171,6 +182,8 @@ func (s *Shard) retryLetter(m *message) outbox.Edit {
 		m.result.Err = errNoLetter
 	case err != nil:
 		m.result.Err = errDamaged
+	case s.ledger.dooms(letter): // as a message it could slip past the eraser
+		m.result.Err = errNoLetter
 	case letter.Replied:
 		m.result.Err = errReplied
 	default:
