@@ -71,8 +71,32 @@ func (b *browser) typeIn(selector, keys string) {
 	b.press(keys)
 }
 
+// visit goes to a fragment, and waits until its page has replaced the last.
+func (b *browser) visit(fragment string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf(`window.left = $('main section'), location.hash = %q, true`, fragment))
+	b.await(`!left.isConnected`)
+}
+
+// accept waits for a question, and says yes.
+func (b *browser) accept(question string) {
+	b.t.Helper()
+	b.sees("#confirm[open] h2", question)
+	b.typeIn("#confirm .primary", enter)
+}
+
+// dismiss presses Enter on an open question, and waits until the page has heard of it, which is a frame later.
+func (b *browser) dismiss() {
+	b.t.Helper()
+	b.await(`window.heard = false, $('#confirm').addEventListener('close', () => { heard = true; }), true`)
+	b.press(enter)
+	b.await(`heard && $('#confirm').returnValue !== 'ok'`)
+}
+
+// photograph checks that the page fits the window and has made no markup of a text, and saves it if asked to.
 func (b *browser) photograph(name string) {
 	b.t.Helper()
+	b.await(`document.documentElement.scrollWidth <= innerWidth && count('main img, dialog img') === 0`)
 	dir := os.Getenv("SCREENSHOTS")
 	if dir == "" {
 		return

@@ -5,11 +5,27 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"sync"
 	"testing"
 
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/tests/harness"
 )
+
+// keepCalling makes calls one after another, a bounded number, until stop is called.
+func keepCalling(t *testing.T, call func(i int)) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var calling sync.WaitGroup
+	calling.Go(func() {
+		for i := 0; ctx.Err() == nil && i < 100_000; i++ {
+			call(i)
+		}
+	})
+	return func() {
+		cancel()
+		calling.Wait()
+	}
+}
 
 func TestARealCluster(t *testing.T) {
 	b := newBrowser(t)
@@ -30,7 +46,8 @@ func TestARealCluster(t *testing.T) {
 	b.sees("#state", "9007199254740993")
 	b.typeIn("#follow", enter)
 	b.sees("#events", "onerror")
-	b.typeIn("#method", "m"+tab+`{"seen":1}`+tab+enter)
+	b.typeIn("#method", "m"+tab+`{"seen":1}`+tab+tab+enter)
+	b.accept("Run merge")
 	b.sees("#result", `"seen"`)
 	b.sees("#state", `"seen"`)
 	b.await(`count('main img') === 0`)
@@ -40,17 +57,20 @@ func TestARealCluster(t *testing.T) {
 	b.sees("#events", "reset")
 	g.Command("document", id, "put", `{"html":"`+markup+`"}`)
 
+	// A singleton has routes of its own, and is erased by its name.
+	b.visit("#entities?type=sequence")
+	b.typeIn("#method", "next"+tab+tab+" "+tab+enter)
+	b.sees("#confirm", "no Authorize judges it")
+	b.accept("Run next on sequence")
+	b.await(`text('#state') && text('#sent').includes('None') && text('#pending').includes('None')`)
+	b.typeIn(`[data-key="Erase"]`, enter)
+	b.press("sequence" + enter)
+	b.sees("#erase", "It is erased")
+
 	b.typeIn("nav a", enter)
 	b.await(`count('#members tbody tr') === 3`)
-	ctx, stop := context.WithCancel(t.Context())
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for i := 0; ctx.Err() == nil && i < 100_000; i++ {
-			g.Command("counter", fmt.Sprint(i%20), "add", "")
-		}
-	}()
-	defer func() { stop(); <-stopped }()
+	stop := keepCalling(t, func(i int) { g.Command("counter", fmt.Sprint(i%20), "add", "") })
+	defer stop()
 	b.await(`parseFloat(text('#charts .figure')) > 0`)
 	b.sees("#charts", " ms")
 
@@ -61,7 +81,6 @@ func TestARealCluster(t *testing.T) {
 	}
 	b.photograph("overview")
 	stop()
-	<-stopped
 	workers[2].Kill()
 	b.await(`[...document.querySelectorAll('.map i')].every((i) => /worker-[12],/.test(i.title))`)
 	b.await(`!text('#charts').includes('-')`)
@@ -92,7 +111,8 @@ func useKeys(b *browser) {
 	b.sees("#key", "did not accept")
 	b.press(adminKey + enter)
 	b.sees("#state", markup)
-	b.typeIn("#input", "{}"+tab+enter)
+	b.typeIn("#method", "m"+tab+"{}"+tab+tab+enter)
+	b.accept("Run merge")
 	b.sees("main", "lacks the scope write")
 	b.typeIn("#follow", enter)
 	b.sees("main", "lacks the scope read")

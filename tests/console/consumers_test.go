@@ -16,8 +16,7 @@ func TestConsumers(t *testing.T) {
 	press := func(verb string) {
 		t.Helper()
 		b.typeIn(fmt.Sprintf(`[data-key="%s postgres"]`, verb), enter)
-		b.sees("#confirm[open] h2", verb)
-		b.typeIn("#confirm .primary", enter)
+		b.accept(verb)
 	}
 	b.open(g.AdminURL + "/#consumers")
 	b.sees("#consumers", "No worker has declared")

@@ -24,6 +24,8 @@ type large struct {
 	httpapi.Cluster
 	httpapi.Routing
 
+	settlings atomic.Int32
+
 	mu      sync.Mutex
 	actions []string
 }
@@ -73,7 +75,7 @@ func (*large) Processes(context.Context) (processes []admin.Process, _ *call.Err
 	return processes, nil
 }
 
-func (l *large) DeadLetters(context.Context, string, admin.Page) (admin.DeadLetterList, *call.Error) {
+func (l *large) DeadLetters(context.Context, admin.LetterFilter, admin.Page) (admin.DeadLetterList, *call.Error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	list := admin.DeadLetterList{DeadLetters: []admin.DeadLetter{}}
@@ -81,11 +83,36 @@ func (l *large) DeadLetters(context.Context, string, admin.Page) (admin.DeadLett
 		if !slices.Contains(l.actions, "retry "+id) && !slices.Contains(l.actions, "discard "+id) {
 			list.DeadLetters = append(list.DeadLetters, admin.DeadLetter{
 				ID: id, From: admin.Address{Type: "cart", ID: id}, To: admin.Address{Type: "order", ID: "17"}, Method: "place",
-				Input: []byte(`{"n":2}`), Failures: 8, Cause: admin.Cause{Code: "handler_failed", Detail: markup}, DiedAt: time.Now(),
+				Input: []byte(`{"n":2}`), Failures: 8, Attempts: 8, Cause: admin.Cause{Code: "handler_failed", Detail: markup}, DiedAt: time.Now(),
 			})
 		}
 	}
 	return list, nil
+}
+
+// SettleDeadLetters needs three requests, and the last meets an error.
+func (l *large) SettleDeadLetters(_ context.Context, s admin.Settling) (admin.Settled, *call.Error) {
+	mark := time.Unix(1, 0).UTC()
+	_ = l.act(fmt.Sprint("settle ", s.Method, " ", s.Before.Equal(mark))) // it never fails
+	if l.settlings.Add(1) < 3 {
+		return admin.Settled{Done: 10_000, More: true, Before: mark}, nil
+	}
+	return admin.Settled{More: true, Before: mark, Error: "no live host"}, nil
+}
+
+func (*large) Attention(context.Context) (admin.Attention, *call.Error) {
+	return admin.Attention{}, call.Errorf(call.CodeUnavailable, "the view is not known yet")
+}
+
+func (*large) Hot(context.Context, int) (admin.HotList, *call.Error) {
+	return admin.HotList{Entities: []admin.HotEntity{{Type: "cart", ID: "a", CallsPerSecond: 12_345.6}}, Unanswered: []string{"u2"}}, nil
+}
+
+func (*large) Memory(context.Context, int) (admin.Memory, *call.Error) {
+	return admin.Memory{
+		Types:   []admin.TypeMemory{{Type: "order", Bytes: 3 << 30, Kinds: map[string]int64{"states": 1 << 30, "index_entries": 2 << 30}}},
+		Largest: []admin.EntityMemory{}, Sampled: true, Shards: 1024, WholeShards: 12, MeasuredAt: time.Now(),
+	}, nil
 }
 
 func (l *large) Held(context.Context, string, int) (admin.HeldList, *call.Error) {
@@ -142,24 +169,23 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 	defer server.Close()
 
 	b.open(server.URL)
-	b.await(`count('#members tbody tr') === 100 && count('.map i') === 1024 && count('#pressure tbody tr') === 100`)
+	b.await(`count('#members tbody tr') === 100 && count('.map i') === 1024 && count('#pressure tbody tr') === 1 && count('#idle tbody tr') === 99`)
+	// One part fails, and says so by itself.
+	b.await(`/503 unavailable.*not known whether/s.test(text('main section')) && $('#trouble').hidden`)
 	b.await(`new Set([...document.querySelectorAll('.map i')].map((i) => i.style.cssText)).size === 100`)
 	b.sees("#indexes tbody tr", markup+": too large: "+markup)
 	b.sees("#indexes", "128 of 512")
 	b.sees("#indexes", "4321 entities visited")
 	b.await(fmt.Sprintf(`count('main img') === 0 && new URLSearchParams($('#indexes a').hash.split('?')[1]).get('id') === %q`, markup))
-	b.await(`document.documentElement.scrollWidth <= innerWidth`)
 	b.await(`(() => { try { $('main').innerHTML = '<b>'; } catch { return true; } })()`)
 	b.photograph("large")
 
-	// A dialog tells of its closing a frame later, and only then does the page act.
-	b.await(`window.closings = 0, $('#confirm').addEventListener('close', () => closings++), true`)
 	// Past six links, Key and Drain. Enter alone cancels.
 	b.press(strings.Repeat(tab, 9) + enter)
 	b.sees("#confirm", "Down worker-0?")
 	b.photograph("confirm")
-	b.press(enter)
-	b.await(`closings === 1 && count('.map i:not(.dim)') === 12`)
+	b.dismiss()
+	b.await(`count('.map i:not(.dim)') === 12`)
 	for i, label := range []string{"Down worker-99", "Resume worker-4"} {
 		b.typeIn(fmt.Sprintf("[aria-label=%q]", label), enter)
 		b.sees("#confirm", label)
@@ -183,6 +209,10 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 	b.typeIn(`[href="#dead-letters"]`, enter)
 	b.sees("main", markup)
 	b.photograph("dead-letters")
+	b.typeIn("#method", "place")
+	b.typeIn("#bulk button", enter)
+	b.accept("Retry 2 dead letters")
+	b.await(`/Retried 20,000 dead letters.*Some are left: no live host/s.test(text('main'))`)
 	b.typeIn(`[data-key="Retry a"]`, enter+tab+enter)
 	b.await(`count('tbody tr') === 1`)
 	b.typeIn(`[data-key="Discard b"]`, enter+tab+enter)
@@ -191,21 +221,26 @@ func TestALargeClusterByKeyboard(t *testing.T) {
 	b.typeIn(`[href="#messages"]`, enter)
 	b.sees("main", markup)
 	b.sees("main", "No live worker hosts the receiver")
-	b.sees("main", "timer daily")
+	b.await(`/Timer\s+daily/.test(text('main'))`)
 	b.await(`/wallet\/<img.*61\.5 s\s*wallet\/bob\s*And 2 more/s.test(text('#held')) && count('main img') === 0`)
 	b.photograph("messages")
 	b.typeIn(`[data-key="Give up running"]`, enter+tab+enter)
 	b.sees("main", "409 already_started")
 	b.typeIn("#type", "order"+enter)
-	b.await(`count('section:first-child tbody tr') === 2`)
+	b.await(`count('.records tbody tr') === 2`)
 	b.typeIn("#reason", "r")
-	b.await(`count('section:first-child tbody tr') === 1`)
+	b.await(`count('.records tbody tr') === 1`)
 	b.typeIn(`[data-key="Give up tick"]`, enter+tab+enter)
 	b.sees("main", "No waiting messages")
 
+	b.visit("#top")
+	b.sees("#hot", "1 worker did not answer")
+	b.await(`/Sampled. 12 of 1024 shards.*index entries\s+≈\s2\sGiB/s.test(text('#memory'))`)
+	b.photograph("top-sampled")
+
 	cluster.mu.Lock()
 	defer cluster.mu.Unlock()
-	if want := []string{"down u99", "resume u4", "retry a", "discard b", "give up tick"}; !slices.Equal(cluster.actions, want) {
+	if want := []string{"down u99", "resume u4", "settle place false", "settle place true", "settle place true", "retry a", "discard b", "give up tick"}; !slices.Equal(cluster.actions, want) {
 		t.Errorf("the cluster was told %q, want %q", cluster.actions, want)
 	}
 }

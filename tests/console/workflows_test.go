@@ -13,19 +13,15 @@ import (
 func (b *browser) confirm(verb string) {
 	b.t.Helper()
 	b.typeIn(fmt.Sprintf(`#actions [data-key=%q]`, verb), enter)
-	b.sees("#confirm[open] h2", verb)
-	b.typeIn("#confirm .primary", enter)
+	b.accept(verb)
 }
 
 func TestWorkflows(t *testing.T) {
 	b := newBrowser(t)
 	c := harness.New(t, redistest.Start(t), harness.Quick()...)
 	g := c.Gateway()
-	g.AwaitOwned(c.WorkerFrom("github.com/shardkeel/shardkeel/tests/workflows/rest/probe"))
-	open := func(query string) {
-		b.await(fmt.Sprintf(`window.left = $('main section'), location.hash = %q, true`, "#workflows?"+query))
-		b.await(`!left.isConnected`)
-	}
+	g.AwaitOwned(c.WorkerFrom(probe))
+	open := func(query string) { b.visit("#workflows?" + query) }
 	id := markup + "/?#"
 	g.Command("till", id, "open", `{"cents":9007199254740993,"note":"`+markup+`"}`).Want(t, 200)
 	g.Do("POST", "/v1/workflows/fickle/f", "").Want(t, 202)
@@ -75,6 +71,7 @@ func TestWorkflows(t *testing.T) {
 
 	open("workflow=fickle&id=f")
 	b.sees("#run", "parked")
+	b.photograph("run-parked")
 	b.confirm("Resume")
 	b.sees("#run", "misfit at the step pay")
 	b.confirm("Force")

@@ -12,7 +12,7 @@ function chart(title, tone, format) {
   const line = svg.appendChild(document.createElementNS(svgSpace, 'path'));
   svg.setAttribute('viewBox', '0 0 100 100');
   svg.setAttribute('preserveAspectRatio', 'none');
-  svg.setAttribute('class', `chart ${tone}`);
+  svg.setAttribute('class', 'chart');
   svg.ariaHidden = 'true';
   let points = [];
 
@@ -21,6 +21,7 @@ function chart(title, tone, format) {
     points = [...points, value].slice(-maxPoints);
     const peak = Math.max(...points);
     const step = 100 / Math.max(points.length - 1, 10);
+    svg.setAttribute('class', value ? `chart ${tone}` : 'chart');
     figure.textContent = value === null ? '–' : format(value);
     note.textContent = peak ? `peak ${format(peak)}` : '';
     line.setAttribute('d', points.map((p, i) => (p === null ? '' :

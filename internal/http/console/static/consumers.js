@@ -1,9 +1,8 @@
 // The consumers of change feeds, and what an operator can do to them.
 import { get, path, poll, post, remove } from './api.js';
-import { card, confirmed, el, problemLine, quiet, show, table } from './dom.js';
+import { bytes, card, confirmed, el, problemLine, quiet, show, table } from './dom.js';
 
 const tones = { lapsed: 'bad', failing: 'bad', paused: 'warn', starting: 'warn', snapshot: 'warn', live: 'good' };
-const kept = (bytes) => (bytes < 2 ** 20 ? `${Math.ceil(bytes / 2 ** 10)}\u00a0KiB` : `${(bytes / 2 ** 20).toFixed(1)}\u00a0MiB`);
 
 export function consumers(signal) {
   const [box, problem] = [el('div', { id: 'consumers' }), problemLine()];
@@ -24,8 +23,8 @@ export function consumers(signal) {
 
   const row = (c) => [
     el('div', { class: 'words' }, c.name), el('div', { class: 'words' }, c.types.join(', ')),
-    el('div', { class: 'words' }, el('div', { class: tones[c.status] ?? 'bad' }, c.status), quiet(c.error)),
-    c.behind.toLocaleString(), kept(c.kept_bytes),
+    el('div', { class: 'words' }, el('div', { class: tones[c.status] ?? 'bad' }, c.status), el('div', { class: 'quiet' }, c.error)),
+    c.behind.toLocaleString(), bytes(c.kept_bytes),
     el('span', { class: 'progress' }, el('progress', { max: c.shards, value: c.shards_live, 'aria-hidden': 'true' }), `${c.shards_live} of ${c.shards}`),
     c.hosts.length, actions(c),
   ];
@@ -35,6 +34,5 @@ export function consumers(signal) {
     show(box, table(['Name', 'Types', 'Status', 'Behind', 'Kept', 'Live shards', 'Hosts', 'Actions'], list.map(row), 'No worker has declared a consumer of the change feed.'));
   }
 
-  poll(signal, 2000, refresh);
-  return [card('Consumers', box, problem)];
+  return [card('Consumers', poll(signal, 2000, refresh), box, problem)];
 }

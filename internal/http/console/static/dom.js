@@ -14,11 +14,40 @@ export const card = (title, ...children) => el('section', {}, el('h2', {}, title
 export const quiet = (text) => el('span', { class: 'quiet' }, text);
 export const field = (label, control) => el('label', {}, label, control);
 export const problemLine = () => el('p', { class: 'bad', role: 'alert' });
-export const address = (a) => el('code', {}, a.id ? `${a.type}/${a.id}` : a.type);
+export const textInput = (id, value) => el('input', { id, value: value ?? '', spellcheck: 'false', autocomplete: 'off' });
+export const button = (text, onclick) => el('button', { type: 'button', onclick }, text);
+export const counted = (n, one, many = `${one}s`) => `${n.toLocaleString('en')} ${n === 1 ? one : many}`;
 export const json = (value) => el('code', {}, JSON.stringify(value));
 export const time = (text) => new Date(text).toLocaleString();
 export const options = (names) => names.map((name) => el('option', { value: name }, name));
 export const link = (page, params) => `#${page}?${new URLSearchParams(params)}`;
+
+// toolCard is a card with controls beside its title.
+export const toolCard = (title, tools, ...children) =>
+  el('section', {}, el('div', { class: 'head' }, el('h2', {}, title), ...tools), ...children);
+
+export const pathOf = (a) => (a.id ? `${a.type}/${a.id}` : a.type);
+
+// address links to the page of an entity or a singleton. A service has none.
+export const address = (a) => (a.kind === 'service' ? el('code', {}, a.type)
+  : el('a', { href: link('entities', { type: a.type, ...a.id && { id: a.id } }), 'data-key': pathOf(a) }, el('code', {}, pathOf(a))));
+
+export function bytes(n) {
+  const [size, unit] = [[2 ** 30, 'GiB'], [2 ** 20, 'MiB'], [2 ** 10, 'KiB']].find(([least]) => n >= least) ?? [1, 'B'];
+  return `${Number((n / size).toFixed(1))}\u00a0${unit}`;
+}
+
+export function duration(ms) {
+  const [size, unit] = [[864e5, 'd'], [36e5, 'h'], [6e4, 'min'], [1e3, 's']].find(([least]) => ms >= least) ?? [1, 'ms'];
+  return `${Number((ms / size).toFixed(1))} ${unit}`;
+}
+
+// folded shows the start of a long text, and all of it once it is opened.
+export function folded(text, chars = 200) {
+  const start = [...text.slice(0, 2 * chars).split('\n', 1)[0]].slice(0, chars).join('');
+  if (start === text) return el('div', { class: 'lines' }, text);
+  return el('details', { class: 'folded' }, el('summary', {}, el('span', {}, `${start}… `)), el('div', { class: 'lines' }, text));
+}
 
 // runLink takes workflow/id.
 export function runLink(path, text = path) {
@@ -55,19 +84,64 @@ export function ask(dialog) {
   return new Promise((resolve) => dialog.addEventListener('close', () => resolve(dialog.returnValue === 'ok'), { once: true }));
 }
 
+// confirm asks whether to act. With typed, it can be accepted only once that text has been typed.
+export function confirm({ verb, subject, consequence, typed }) {
+  const dialog = document.querySelector('#confirm');
+  const [accept, label, input] = ['.primary', 'label', 'input'].map((s) => dialog.querySelector(s));
+  if (dialog.open) return Promise.resolve(false);
+  dialog.querySelector('h2').textContent = `${verb} ${subject}?`;
+  dialog.querySelector('#confirm-text').replaceChildren(...[consequence].flat().map((part) => (part instanceof Node ? part : el('p', {}, part))));
+  accept.textContent = verb;
+  // The second half of a double click may land on it.
+  accept.onclick = (e) => e.detail < 2;
+  label.hidden = !typed;
+  label.querySelector('code').textContent = typed ?? '';
+  input.value = '';
+  input.oninput = () => { accept.disabled = input.value !== (typed ?? ''); };
+  input.oninput();
+  // Enter would otherwise press the first button, which cancels.
+  input.onkeypress = (e) => {
+    if (e.key !== 'Enter') return;
+    e.preventDefault();
+    accept.click();
+  };
+  const answer = ask(dialog);
+  if (typed) input.focus();
+  return answer;
+}
+
 // confirmed makes a button that acts only after a confirmation.
-export function confirmed({ verb, subject, key, consequence, problem, act }) {
+export function confirmed({ key, problem, act, ...question }) {
   async function onclick() {
-    const dialog = document.querySelector('#confirm');
-    dialog.querySelector('h2').textContent = `${verb} ${subject}?`;
-    dialog.querySelector('p').textContent = consequence;
-    dialog.querySelector('.primary').textContent = verb;
-    const accepted = await ask(dialog);
+    const accepted = await confirm(question);
     // The button may have been drawn again meanwhile.
     document.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus();
     if (accepted) await attempt(problem, act);
   }
-  return el('button', { onclick, 'data-key': key, 'aria-label': `${verb} ${subject}` }, verb);
+  return el('button', { type: 'button', onclick, 'data-key': key, 'aria-label': `${question.verb} ${question.subject}` }, question.verb);
+}
+
+// singly ignores a call while the last has not ended, so that a second click does not act twice.
+export function singly(act) {
+  let busy = false;
+  return async (...args) => {
+    if (busy) return;
+    busy = true;
+    try {
+      await act(...args);
+    } finally {
+      busy = false;
+    }
+  };
+}
+
+// form calls act in place of a submission.
+export function form(props, act, ...children) {
+  function onsubmit(e) {
+    e.preventDefault();
+    act();
+  }
+  return el('form', { ...props, onsubmit }, ...children);
 }
 
 // attempt runs act, and shows on the line why it failed.

@@ -4,13 +4,13 @@ import { card, el, json, link, quiet, show, table } from './dom.js';
 
 const tones = { failing: 'bad', waiting: 'warn', building: 'warn', ready: 'good' };
 
-// listCard is hidden while it has no rows, as it is for all who use no index.
+// listCard is hidden while it has no rows and no failure, as it is for all who use no index.
 function listCard(title, id, heads, row) {
   const box = el('div', { id });
   const node = card(title, box);
-  node.hidden = true;
+  node.className = 'unused';
   function update(items) {
-    node.hidden = !items.length;
+    node.classList.toggle('unused', !items.length);
     show(box, table(heads, items.map(row), ''));
   }
   return { node, update };
@@ -34,7 +34,7 @@ export function indexes(signal) {
   ]);
   const rank = (x) => Object.keys(tones).indexOf(x.status);
   // Seldom, since the gateway reads every shard of every index for it. The worst come first.
-  poll(signal, 5000, async (limit) => update((await get('v1/cluster/indexes', limit)).indexes.sort((a, b) => rank(a) - rank(b))));
+  node.firstChild.after(poll(signal, 5000, async (limit) => update((await get('v1/cluster/indexes', limit)).indexes.sort((a, b) => rank(a) - rank(b)))));
   return node;
 }
 

@@ -1,9 +1,12 @@
-// The overview: charts, shards, members, indexes, singletons, routers and pressure.
+// The overview: what needs attention, charts, shards, members, indexes, singletons, routers and pressure.
 import { get, path, poll, post } from './api.js';
+import { attention } from './attention.js';
 import { charts } from './charts.js';
-import { card, confirmed, el, link, problemLine, quiet, show, table } from './dom.js';
+import { address, card, confirmed, el, problemLine, quiet, show, table } from './dom.js';
 import { indexes } from './indexes.js';
-import { learn, nameOf, owner } from './owners.js';
+import { learn, owner } from './owners.js';
+import { pausedMark } from './pause.js';
+import { pressure } from './pressure.js';
 import { shardMaps } from './shards.js';
 
 const consequences = {
@@ -29,21 +32,6 @@ function memberTable(members, problem) {
   ]), 'No worker has joined.');
 }
 
-// pressureTable puts the worst first, since the table may be long.
-function pressureTable(workers) {
-  const tones = { overloaded: 'bad', saturated: 'warn', healthy: 'good' };
-  const rank = (p) => Object.keys(tones).indexOf(p.health);
-  const byName = (a, b) => nameOf(a.uid).localeCompare(nameOf(b.uid), 'en', { numeric: true });
-  const all = workers.flatMap((w) => (w.answered
-    ? [...w.dispatchers, ...w.pools.map((p) => ({ ...p, name: `pool ${p.service}/${p.name}` }))].map((p) => ({ ...p, uid: w.uid }))
-    : [{ uid: w.uid, name: '', health: 'no answer' }]));
-  const of = (n, limit) => (limit ? `${n} of ${limit}` : n ?? '');
-  return table(['Member', 'Dispatcher or pool', 'Health', 'Running', 'Queued', 'Rejected'], all.sort((a, b) => rank(a) - rank(b) || byName(a, b)).map((p) => [
-    owner(p.uid), p.name, el('span', { class: tones[p.health] ?? 'bad' }, p.health),
-    of(p.running, p.concurrency), of(p.queued, p.queue_limit), p.rejected ?? '',
-  ]), 'No worker has joined.');
-}
-
 function routers({ services, processes }, { webhooks }) {
   const sum = (name) => processes.reduce((n, p) => n + p.routers[name], 0);
   return [
@@ -54,35 +42,51 @@ function routers({ services, processes }, { webhooks }) {
 }
 
 export function overview(signal) {
-  const [members, singletons, services, pressure] = ['members', 'singletons', 'services', 'pressure'].map((id) => el('div', { id }));
+  const [members, singletons, services] = ['members', 'singletons', 'services'].map((id) => el('div', { id }));
   const [problem, count, maps, calls] = [problemLine(), quiet(''), shardMaps(), charts()];
   members.onmouseover = (e) => maps.pick(e.target.closest('tr')?.querySelector('[data-uid]')?.dataset.uid);
   members.onmouseleave = () => maps.pick();
   members.addEventListener('focusin', (e) => e.target.matches(':focus-visible') && members.onmouseover(e));
   members.addEventListener('focusout', members.onmouseleave);
+  let types = [];
+  // Owners are drawn once their names and colours have been asked for.
+  const { promise: named, resolve: onNamed } = Promise.withResolvers();
 
-  poll(signal, 1000, async (limit) => {
-    const [m, t, s] = await Promise.all(['members', 'types', 'singletons'].map((what) => get(`v1/cluster/${what}`, limit)));
-    const tables = await Promise.all(t.types.filter((type) => type.shape === 'sharded').map(async ({ name }) =>
-      [name, (await get(path`v1/cluster/types/${name}/shards`, limit)).shards]));
-    m.members.sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }) || a.uid.localeCompare(b.uid));
-    learn(m.members);
-    count.textContent = m.members.length;
-    show(members, memberTable(m.members, problem));
+  async function readMembers(limit) {
+    const all = (await get('v1/cluster/members', limit).finally(() => setTimeout(onNamed))).members;
+    all.sort((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }) || a.uid.localeCompare(b.uid));
+    learn(all);
+    count.textContent = all.length;
+    show(members, memberTable(all, problem));
+  }
+  async function readShards(limit) {
+    ({ types } = await get('v1/cluster/types', limit));
+    const tables = await Promise.all(types.filter((type) => type.shape === 'sharded').map(async (type) =>
+      [type, (await get(path`v1/cluster/types/${type.name}/shards`, limit)).shards]));
+    await named;
     maps.update(tables);
-    show(singletons, table(['Name', 'Owner'], s.singletons.map((one) =>
-      [el('a', { href: link('entities', { type: one.name }), 'data-key': one.name }, one.name), owner(one.owner)]), 'No singletons.'));
-  });
-  // These ask every worker, so they go apart: a dead one must not hold up the map.
-  poll(signal, 2000, async (limit) => calls.update(await get('v1/cluster/calls', limit)));
-  poll(signal, 2000, async (limit) => {
-    const [s, d, w] = await Promise.all(['services', 'dispatchers', 'webhooks'].map((what) => get(`v1/cluster/${what}`, limit)));
-    show(services, ...routers(s, w));
-    show(pressure, pressureTable(d.workers));
-  });
+  }
+  async function readSingletons(limit) {
+    const [list] = await Promise.all([get('v1/cluster/singletons', limit), named]);
+    show(singletons, table(['Name', 'Owner'], list.singletons.map((one) => [
+      el('span', {}, address({ type: one.name }), pausedMark(types.find((t) => t.name === one.name)?.paused)), owner(one.owner),
+    ]), 'No singletons.'));
+  }
+  async function readRouters(limit) {
+    show(services, ...routers(...await Promise.all(['services', 'webhooks'].map((what) => get(`v1/cluster/${what}`, limit)))));
+  }
+
+  // Each part is read apart, so that one that fails, or waits for a dead worker, holds up no other.
+  const parts = {
+    shards: card('Shards', poll(signal, 1000, readShards), maps.node),
+    members: card(el('span', {}, 'Members ', count), poll(signal, 1000, readMembers), problem, members),
+    indexes: indexes(signal),
+  };
   return [
-    calls.node, card('Shards', maps.node), card(el('span', {}, 'Members ', count), problem, members), indexes(signal),
+    attention(signal, parts), poll(signal, 2000, async (limit) => calls.update(await get('v1/cluster/calls', limit))), calls.node,
+    parts.shards, parts.members, parts.indexes,
     el('div', { class: 'split' },
-      el('div', { class: 'stack' }, card('Singletons', singletons), card('Routers', services)), card('Pressure', pressure)),
+      el('div', { class: 'stack' }, card('Singletons', poll(signal, 2000, readSingletons), singletons), card('Routers', poll(signal, 2000, readRouters), services)),
+      pressure(signal, named)),
   ];
 }

@@ -69,9 +69,8 @@ export function run(signal, workflow, id) {
     refresh(signal).catch(() => {}); // the next poll reports it
   }
 
-  poll(signal, 1000, refresh);
   return [
-    card(el('span', {}, el('a', { href: link('workflows', { workflow }) }, workflow), ` / ${id}`), about),
+    card(el('span', {}, el('a', { href: link('workflows', { workflow }) }, workflow), ` / ${id}`), poll(signal, 1000, refresh), about),
     card('Timeline', steps, el('div', { class: 'row end' }, first, next)), steer.node,
   ];
 }

@@ -1,13 +1,14 @@
 // The map of each type's shards. Its cells last, so that a move is a fade.
 import { el, quiet, show } from './dom.js';
 import { nameOf, paint } from './owners.js';
+import { pausedMark } from './pause.js';
 
 export function shardMaps() {
   const node = el('div', { class: 'maps' });
   let maps = new Map();
   let picked;
 
-  function draw(type, shards) {
+  function draw({ name: type, paused }, shards) {
     const map = maps.get(type) ?? el('div', {}, el('h3'), el('div', { class: 'map', role: 'img' }));
     const [title, grid] = map.children;
     if (grid.children.length !== shards.length) grid.replaceChildren(...shards.map(() => el('i')));
@@ -22,7 +23,7 @@ export function shardMaps() {
     });
     const summary = `${shards.filter((s) => s.owner).length} of ${shards.length} owned`;
     grid.ariaLabel = `${type}: ${summary}`;
-    show(title, `${type} `, quiet(summary));
+    show(title, `${type} `, quiet(summary), pausedMark(paused));
     return map;
   }
 
@@ -33,7 +34,7 @@ export function shardMaps() {
   }
 
   function update(tables) {
-    maps = new Map(tables.map(([type, shards]) => [type, draw(type, shards)]));
+    maps = new Map(tables.map(([type, shards]) => [type.name, draw(type, shards)]));
     const wanted = maps.size ? [...maps.values()] : [quiet('No worker has declared a sharded type.')];
     if (wanted.length !== node.children.length || wanted.some((map, i) => map !== node.children[i])) node.replaceChildren(...wanted);
     pick(picked);

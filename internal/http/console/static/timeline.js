@@ -1,5 +1,5 @@
 // A page of a run's history as bars over time. Its numbers are those of parseExact.
-import { el, facts, json, quiet, runLink, time } from './dom.js';
+import { duration, el, facts, json, quiet, runLink, time } from './dom.js';
 
 const number = (exact) => Number(JSON.stringify(exact) ?? 0);
 const notes = {
@@ -9,11 +9,6 @@ const notes = {
 const endedShare = 85;
 
 export const cause = (c) => el('span', { class: 'bad' }, `${c.code}: ${c.detail}`);
-
-function duration(ms) {
-  const [size, unit] = [[864e5, 'd'], [36e5, 'h'], [6e4, 'min'], [1e3, 's']].find(([least]) => ms >= least) ?? [1, 'ms'];
-  return `${Number((ms / size).toFixed(1))} ${unit}`;
-}
 
 // A style attribute is against the content security policy, and this is not.
 function placed(tone, left, width) {

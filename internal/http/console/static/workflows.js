@@ -1,7 +1,8 @@
 // The workflows with their counts, and the runs of one status, or else one run.
 import { get, path, poll } from './api.js';
-import { card, el, field, link, quiet, runLink, show, table, time } from './dom.js';
+import { card, el, field, link, problemLine, quiet, runLink, show, table, time } from './dom.js';
 import { pager, query } from './pager.js';
+import { pauseButton, pausedMark } from './pause.js';
 import { run, statusMark } from './run.js';
 import { actions } from './run-actions.js';
 
@@ -68,13 +69,17 @@ export function workflows(signal, params) {
     href: link('workflows', { workflow: w.name, status: s }), 'data-key': `${w.name} ${s}`, 'aria-label': `${w.runs[s]} ${s} runs of ${w.name}`,
     class: w.runs[s] ? '' : 'quiet',
   }, w.runs[s]) : quiet('building'));
-  poll(signal, 2000, async (limit) => {
-    const all = (await get('v1/cluster/workflows', limit)).workflows;
-    show(box, table(['Name', 'Public', 'Hosts', ...statuses.map((s) => s[0].toUpperCase() + s.slice(1))], all.map((w) => [
-      el('a', { href: link('workflows', { workflow: w.name }), 'data-key': w.name }, w.name), w.public ? 'yes' : 'no',
+  const problem = problemLine();
+  const failure = poll(signal, 2000, async (limit) => {
+    // Without the types, only the pauses are missing.
+    const [{ workflows: all }, { types }] = await Promise.all([get('v1/cluster/workflows', limit), get('v1/cluster/types', limit).catch(() => ({ types: [] }))]);
+    const typeOf = (w) => types.find((t) => t.name === `workflow.${w.name}`);
+    show(box, table(['Name', 'Public', 'Hosts', ...statuses.map((s) => s[0].toUpperCase() + s.slice(1)), ''], all.map((w) => [
+      el('span', {}, el('a', { href: link('workflows', { workflow: w.name }), 'data-key': w.name }, w.name), pausedMark(typeOf(w)?.paused)), w.public ? 'yes' : 'no',
       el('span', { class: w.hosts ? '' : 'bad' }, w.hosts), ...statuses.map((s) => count(w, s)),
+      el('div', { class: 'row end' }, typeOf(w) ? pauseButton(typeOf(w), problem) : ''),
     ]), 'No worker has declared a workflow.'));
     if (chosen) chosen.update(all.find((w) => w.name === workflow)?.signals ?? []);
   });
-  return [card('Workflows', box), ...chosen ? chosen.nodes : []];
+  return [card('Workflows', failure, problem, box), ...chosen ? chosen.nodes : []];
 }
