@@ -101,6 +101,7 @@ func (p *process) register(app *sk.App) {
 	service.Pool(app, sk.PoolConfig{Size: 1}, nil)
 	serveMetered.Handle(app, p.serve)
 	meter.Pool(app, sk.PoolConfig{Size: 2}, nil)
+	p.registerCustomers(app)
 }
 
 func (w *world) job(in input) (j *job) {
@@ -220,6 +221,7 @@ func (p *process) handle(r *run, j *job, act func(over bool) error) error {
 	}
 	r.process, r.pausesBefore = p, p.pauses-p.paused
 	w.begin(r, j)
+	p.checkJobPaused(r)
 	does, nth, over := j.does, len(j.runs), j.scene.over
 	w.mu.Unlock()
 

@@ -1,5 +1,7 @@
 package sim
 
+import "time"
+
 // backgroundRun is one run of the singleton's function.
 type backgroundRun struct {
 	*process
@@ -21,6 +23,7 @@ func (w *world) beginBackground(p *process, token uint64) *backgroundRun {
 		}
 		w.lastToken = token
 	}
+	p.checkUnpaused(theSingleton.typ, time.Now(), "the background function")
 	w.backgrounds[own] = true
 	w.result.Counts["background runs"]++
 	return own

@@ -208,6 +208,9 @@ func (p *process) newWorker(_ context.Context, spec worker.Spec) (*worker.Worker
 		Broken: func(err error) { w.locked(func() { w.fail(MachineInvariants, "in %s: %v", p.name, err) }) },
 	})
 	w.locked(func() { p.worker = made })
+	if err == nil {
+		w.running.Go(func() { p.watchPauses(made.Watcher()) })
+	}
 	return made, err
 }
 

@@ -23,7 +23,7 @@ import (
 const mirror, audit = "mirror", "audit"
 
 var (
-	fedTypes    = []string{accounts, nodes, sessions, theSingleton.typ}
+	fedTypes    = []string{accounts, customers, nodes, sessions, theSingleton.typ}
 	errSinkAway = errors.New("the sink is away")
 )
 
@@ -37,7 +37,9 @@ type (
 type sinks struct {
 	// versions has those of each entity that were stored, in order. The feed also has those that a commit collapses.
 	versions map[address][]string
-	// stored has those, and the ones in the feeds' stored changes.
+	// erased counts those of them that an erasure may have made removals in the feed.
+	erased map[address]int
+	// stored has all versions, and the ones in the feeds' stored changes.
 	stored map[string]bool
 	copied replica
 	// audited counts the stored versions of each entity that the audit has had, and resynced has the shards in which it has had a snapshot.
@@ -76,7 +78,7 @@ type placed struct {
 
 func newSinks() sinks {
 	return sinks{
-		versions: map[address][]string{}, stored: map[string]bool{}, audited: map[address]int{}, resynced: map[shardOf]bool{},
+		versions: map[address][]string{}, erased: map[address]int{}, stored: map[string]bool{}, audited: map[address]int{}, resynced: map[shardOf]bool{},
 		copied: replica{map[shardOf]string{}, map[copyKey]copyValue{}, map[address]placed{}},
 	}
 }
@@ -135,6 +137,11 @@ func (w *world) passedFeeds(c *storage.Commit) {
 			w.stored[change.Version] = true
 		}
 	}
+}
+
+// erasedVersions lets the consumers skip the versions that an entity has had so far.
+func (w *world) erasedVersions(at address) {
+	w.erased[at], w.audited[at] = len(w.versions[at]), len(w.versions[at])
 }
 
 func (w *world) mirrorPart(shard shardOf, p *rawPart) {
@@ -206,7 +213,7 @@ func (w *world) judgeMirrored(at address, p *rawPart, c *rawChange) {
 		return
 	case had && (place < last.at || place == last.at && !c.Snapshot):
 		w.fail(TrueFeeds, "the mirror has taken version %d of %v after version %d", place, at, last.at)
-	case had && place > last.at+1 && !c.Snapshot && last.snapshot == p.Snapshot:
+	case had && place > max(last.at+1, w.erased[at]) && !c.Snapshot && last.snapshot == p.Snapshot:
 		w.fail(TrueFeeds, "the mirror has gone from version %d of %v to version %d, with no new snapshot", last.at, at, place)
 	}
 	w.copied.last[at] = placed{place, p.Snapshot}

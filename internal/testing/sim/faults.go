@@ -15,6 +15,9 @@ type weather struct {
 	// parted has the pairs of processes that no frame passes between, both ways round.
 	parted                         map[[2]*process]int
 	away, full, refusing, unsteady int
+	// pausing counts the faults that want a type paused, and sights has what each worker knows of that.
+	pausing int
+	sights  map[*process]*sight
 	// lateCopies counts the requests that have yet to reach the store, and may after their fault has ended.
 	lateCopies int
 	// changed is closed and replaced when a fault begins or ends.
@@ -26,7 +29,7 @@ type weather struct {
 }
 
 func newWeather() weather {
-	c := weather{parted: map[[2]*process]int{}, changed: make(chan struct{})}
+	c := weather{parted: map[[2]*process]int{}, sights: map[*process]*sight{}, changed: make(chan struct{})}
 	c.streams, c.resetStreams = context.WithCancel(context.Background())
 	return c
 }
@@ -84,6 +87,7 @@ var faults = []fault{
 	{"mirror away", func(s strike) { s.during(func(n int) { s.sinkAway += n }) }},
 	{"mirror restored from a dump", strike.restoreMirror},
 	{"mirror paused", strike.steerMirror},
+	{"type paused", strike.pauseType},
 }
 
 // injectFaults returns when the storm is over, and all its faults and their rushes have ended.
@@ -256,6 +260,7 @@ func (s strike) rollBack() {
 			s.setHead(e, heads[at])
 		}
 		s.rollBackAccounts(clock)
+		s.rollBackSecrets()
 		for _, sc := range s.scenes {
 			if sc.begun {
 				sc.forsake()

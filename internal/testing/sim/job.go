@@ -121,6 +121,8 @@ type job struct {
 	barred *bar
 	// withdrawn says that someone has asked to cancel it or give it up.
 	withdrawn bool
+	// fired says that an operator has asked to run it early, and retried that one retries whatever letter it has.
+	fired, retried bool
 	// cancelled says that its sender's cancel has committed, and stopped why it may not even run from now on.
 	cancelled bool
 	stopped   string

@@ -135,6 +135,9 @@ func (w *world) passed(c *storage.Commit) {
 	} else if inRegister(typ) {
 		w.passedRegister(c)
 		return
+	} else if inRegistry(typ) {
+		w.passedRegistry(c)
+		return
 	}
 	w.tenure = c.Fence.Token
 	turns := w.deletions(c)

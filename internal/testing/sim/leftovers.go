@@ -91,11 +91,11 @@ func (w *world) leftover() string {
 	}
 	for _, f := range w.data.Fields("") {
 		kind, id, _ := record.SplitField(f.Name)
-		switch absent := typeOf(f.Shard) != accounts && typeOf(f.Shard) != tills && w.entity(address{typeOf(f.Shard), id}).head == nil; {
+		switch {
 		case kind == record.KindReceipt && w.rolledBack && w.forsaken(address{typeOf(f.Shard), id}): // its message may be lost
 		case kind == record.KindMessage, kind == record.KindReceipt, kind == record.KindTimers, kind == record.KindName,
 			kind == record.KindIntent, kind == record.KindDecision,
-			absent && (kind == record.KindMeta || kind == record.KindEvent):
+			(kind == record.KindMeta || kind == record.KindEvent) && w.storedFields(f.Shard, record.EntityField(id))[0] == nil:
 			return fmt.Sprintf("%s has the field %q", f.Shard, f.Name)
 		case (kind == record.KindDead || record.KindOf(kind).Lapses) && !scheduled[f.Shard][f.Name]:
 			return fmt.Sprintf("the field %q of %s is not in the schedule", f.Name, f.Shard)
@@ -110,9 +110,9 @@ func (w *world) leftover() string {
 	return ""
 }
 
-// forsaken reports whether a scene that a rollback has hit has a job for an entity, or has made it as a run or a till.
+// forsaken reports whether a scene that a rollback has hit has a job for an entity, or has made it as a run, a till, a customer or a shop.
 func (w *world) forsaken(at address) bool {
-	if inRegister(at.typ) {
+	if inRegister(at.typ) || inRegistry(at.typ) {
 		return w.sceneOf(at.id).forsaken
 	}
 	for _, j := range w.jobs {

@@ -28,7 +28,7 @@ func (w *world) died(m *record.Message) {
 	if j.via == viaTicks && len(j.letters) > timers.MaxLetters {
 		j.blame(Bounded, "has %d dead letters", len(j.letters))
 	}
-	if j.to.isPool() || j.repeats() {
+	if j.to.isPool() || j.repeats() || j.retried {
 		j.owed = false
 	} else {
 		j.bar(j.via.once, "it became a dead letter")

@@ -22,12 +22,14 @@ const mutantSeeds = 300
 // edit replaces a text that occurs once in a file below internal/.
 type edit struct{ file, old, new string }
 
-var mutants = []struct {
+type mutant struct {
 	name string
 	// breaks has the guarantees that the simulation may name.
 	breaks []Guarantee
 	edits  []edit
-}{
+}
+
+var mutants = []mutant{
 	{"a dropped turn is answered", []Guarantee{NoEarlyAnswer, OneWriter, HonestErrors, KeyedOnce, Progress, AllOrNothing, TrueIndexes}, []edit{
 		{"entity/message.go", "case o == commit.Applied:", "case o == commit.Applied, o == commit.Dropped:"},
 	}},
@@ -305,13 +307,15 @@ var sceneFor = map[string]string{
 	repliesFillTheBacklog: "replies", keyHoldsUpOthers: "throttle", sweepsStopEarly: "closures",
 	readersGoEarly: "transfers", surveysHoldNothing: "transfers", holdsIgnoreHandlers: "deadlock",
 	buildsIgnoreIntents: "holds", sendsIgnoreIntents: "holds", answersFromMemory: "holds",
+	effectsCountAsErased: "erasures", stepsWaitForTheID: "erasures", callersLeaveEarly: "erasures", scrubsRestoreReceipts: "erasures",
+	retriesWedge: "erasures", stepsIgnorePauses: "checkouts", runsStayPaused: "checkouts",
 }
 
 var violationLine = regexp.MustCompile(`seed \d+ broke "([^"]+)".*`)
 
 // Without -sim.mutants this only checks that each edit still fits the source.
 func TestMutants(t *testing.T) {
-	for _, m := range mutants {
+	for _, m := range slices.Concat(mutants, operatorMutants) {
 		t.Run(m.name, func(t *testing.T) {
 			overlay := writeOverlay(t, m.edits)
 			if !*runMutants {

@@ -154,7 +154,7 @@ func (s *scene) insist(to address, req call.Request) (reply call.Reply, answered
 	for s.life.Err() == nil {
 		reply = s.attempt(to, req)
 		switch code := reply.Code(); code {
-		case "ok", rejection, call.CodeNotFound, call.CodeAlreadyStarted, call.CodePreconditionFailed, flow.CodeAlreadyEnded:
+		case "ok", rejection, call.CodeNotFound, call.CodeAlreadyStarted, call.CodePreconditionFailed, call.CodeErased, flow.CodeAlreadyEnded:
 			return reply, true
 		default:
 			s.locked(func() {

@@ -13,6 +13,8 @@
 //
 // A workflow's run is judged by its stored states, and by what it has done at tills and at a card provider.
 //
+// Customers are erased. They are judged by the secrets in their data, and by what becomes of the notes that they exchange with shops.
+//
 // Two consumers take the change feeds, and are judged by the versions that the store has had, and by what it has at the end.
 package sim
 
@@ -104,6 +106,10 @@ const (
 	RunsEnd           Guarantee = "every run ends"
 	RunsAreKept       Guarantee = "an ended run is kept for its time, and then leaves nothing"
 	TrueFeeds         Guarantee = "a consumer sees every change in order, or gets a snapshot"
+	ErasureRemoves    Guarantee = "an erasure leaves none of its entity's data"
+	ErasureSpares     Guarantee = "an erasure drops only what it may"
+	ErasuresEnd       Guarantee = "every erasure ends"
+	PausesHold        Guarantee = "nothing of a paused type begins"
 	Bounded           Guarantee = "bounded everything"
 	Progress          Guarantee = "progress"
 	Neighbours        Guarantee = "neighbours"
@@ -150,6 +156,7 @@ type world struct {
 	ledger
 	books
 	register
+	registry
 	sinks
 }
 
@@ -182,7 +189,7 @@ func newWorld(o Options) *world {
 	}}))
 	w.life, w.end = context.WithCancel(context.Background())
 	w.cluster, w.weather, w.ledger, w.books = newCluster(), newWeather(), newLedger(), newBooks()
-	w.register, w.sinks = newRegister(), newSinks()
+	w.register, w.registry, w.sinks = newRegister(), newRegistry(), newSinks()
 	w.code = w.dice.IntN(len(codes))
 	w.plan("limits %+v", w.limits)
 	return w
@@ -212,6 +219,7 @@ func (w *world) storm() {
 	}
 	w.running.Go(w.newScene(script{name: "operator"}).operate)
 	w.running.Go(w.resumeMirror)
+	w.running.Go(w.resumeTypes)
 	w.injectFaults(random)
 	w.settleCode()
 	playing.Wait()
@@ -223,6 +231,8 @@ func (w *world) calm() {
 	w.await(w.life, Progress, func() string {
 		if w.lateCopies > 0 {
 			return "a late request has not landed"
+		} else if len(w.storedPauses()) > 0 {
+			return "a type is still paused"
 		}
 		return ""
 	})

@@ -184,6 +184,18 @@ func (c *connection) Walk(ctx context.Context, shard record.ShardKey, kinds, cur
 	return taken.fields, taken.next, err
 }
 
+// Peek reads each shard at a moment of its own, as Redis Cluster does.
+func (c *connection) Peek(ctx context.Context, looks []storage.Look) (all []storage.Reads, _ error) {
+	for look := range slices.Chunk(looks, 1) {
+		found, err := request(ctx, c, func(s *memory.Store) ([]storage.Reads, error) { return s.Peek(ctx, look) })
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
 // ReadIndex reads each shard at a moment of its own, as Redis Cluster does.
 func (c *connection) ReadIndex(ctx context.Context, index string, looks []storage.IndexLook) (reads []storage.IndexRead, _ error) {
 	for _, look := range looks {

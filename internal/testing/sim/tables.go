@@ -114,6 +114,7 @@ func decodeKey(encoded string) int64 {
 }
 
 // leftoverRows names a row that has expired or is no table's, a mark of such rows, or the Meta of an absent account. Otherwise it is empty.
+// The rows of customers are judged by their secrets.
 func (w *world) leftoverRows() string {
 	reachable := map[string]bool{}
 	for _, a := range w.accounts {
@@ -129,7 +130,7 @@ func (w *world) leftoverRows() string {
 		}
 	}
 	for _, f := range w.data.Fields("") {
-		if kind := f.Name[0]; kind == record.KindGarbage || kind == record.KindRow && !reachable[f.Name] {
+		if kind := f.Name[0]; kind == record.KindGarbage || kind == record.KindRow && typeOf(f.Shard) != customers && !reachable[f.Name] {
 			return fmt.Sprintf("%s has the field %q", f.Shard, f.Name)
 		}
 	}

@@ -154,7 +154,10 @@ func (p *process) charge(w *sk.Flow) (int, error) {
 func (p *process) outside(w *sk.Flow, step string, retry sk.Retry, do func(*sale, sk.Attempt) (int, error)) (int, error) {
 	id, world := w.ID(), p.world
 	return sk.Run(w, step, func(ctx context.Context, a sk.Attempt) (result int, err error) {
-		world.locked(func() { world.sales[id].attempted(step, a) })
+		world.locked(func() {
+			world.sales[id].attempted(step, a)
+			p.checkStepPaused(id, step)
+		})
 		way := world.roll(0, callTimeout/4)
 		if !sleep(ctx, way) || !world.pass(p.alive, func() bool { return p.paused == 0 }) || p.dead() {
 			return 0, errFailing
