@@ -57,7 +57,8 @@ func (t *Turn) Delete() { t.inner.Delete() }
 // that wait for it, and clears its stored answers and its changes in the feed. The sends of this very turn
 // still go out, so put none of that data in them.
 //
-// While its earlier sends to others are undelivered, a call is refused with 409, and a timer or a send waits.
+// While its earlier sends to others are undelivered, the turn fails with 409. A timer or
+// a send is then tried again, as after any failure.
 func (t *Turn) Erase() { t.inner.Erase(false) }
 
 // ForceErase is [Turn.Erase], but drops those earlier sends, and logs each.

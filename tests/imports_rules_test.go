@@ -45,7 +45,7 @@ var mayImport = map[string]string{
 	"entity/suspect":  "process/pause storage storage/record wire/call",
 	"entity/table":    "storage storage/record wire/call wire/key",
 	"entity/txn":      "storage/record wire/call",
-	"entity/timers":   "entity/cron storage storage/record",
+	"entity/timers":   "entity/cron storage storage/record wire/call",
 
 	"http":            "http/auth http/budget http/console http/watch process/config process/telemetry wire/admin wire/call wire/codec wire/flow wire/idpath wire/openapi wire/webhook",
 	"http/auth":       "process/config wire/call wire/flow",

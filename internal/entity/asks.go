@@ -13,6 +13,9 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
+// farthestTick keeps the life of a key within a time.Duration.
+const farthestTick = 100 * call.MaxRetrying
+
 // asks is the commands that one run of a handler has made under keys that follow from its
 // message. It is guarded by the shard's lock, and does not change once the turn is over.
 type asks struct {
@@ -45,6 +48,11 @@ func (t *Turn) deriveKey(req *call.Request) {
 	key := call.Key{Lasting: m.env.Key.Lasting, Round: m.env.Key.Round, Keep: t.entity.shard.ledger.policy.Lasts(m.env.Key)}
 	if m.durable() || t.tick != nil {
 		key = call.Key{Lasting: true, Round: m.env.Delivery.Round, Keep: max(limits.KeyTTL, keep.AfterCrash) + m.retrySpan()}
+	}
+	if m.env.Kind == call.Fire && t.tick != nil {
+		// Should this run come to nothing, the next is at the tick's own time.
+		key.Keep += min(max(time.UnixMilli(t.tick.Next()).Sub(m.began), 0), farthestTick)
+		key.Round = m.trial
 	}
 	// A key that the handler made of its message's id must last as long as a derived one.
 	given := req.Key.Value != ""

@@ -193,6 +193,10 @@ func (s *Shard) applyRemoval(e *entity, st *staged) {
 		st.Ops = append(st.Ops, record.Removal(e.id, &e.meta.Meta)...)
 	}
 	st.removed = s.policy.fenced
+	delete(s.unloadable, e.id)
+	if s.companion != nil {
+		s.companion.Removed(e.id)
+	}
 	s.setState(e, record.Entity{})
 	s.setMeta(e, noMeta)
 	e.retiring = e.retiring || e.started && s.typ.OnStart != nil && !s.policy.permanent

@@ -18,6 +18,8 @@ type Companion interface {
 	Start()
 	// Stop precedes a drain. The shard still takes its acts, until it returns.
 	Stop(ctx context.Context)
+	// Removed says that an entity is gone. The shard is locked, as for Turn.OnApplied.
+	Removed(id string)
 	// Replied offers it the result or the rejection of a request. It reports whether an act has given that to the sender, which
 	// then gets no reply as a message. After a crash it is offered the same again.
 	Replied(m *record.Message, r call.Reply) bool

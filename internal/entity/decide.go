@@ -52,7 +52,9 @@ func (s *Shard) prepare(e *entity, m *message, kind handling) (change Change, en
 	switch {
 	case e.meta.Erasure != nil:
 		return s.whileClosed(e, m)
-	case !e.meta.expired(m.began) || m.aborted != nil:
+	case !e.meta.expired(m.began) || m.aborted != nil || s.spares(e, m):
+	case m.env.Kind == call.Wake && m.began.UnixMilli() < s.graceUntil.Load() && e.meta.dueTimer(m.began) == nil:
+		return Change{Effects: &Effects{WakeAt: s.graceUntil.Load()}}, true
 	case kind.removes || e.meta.dueTimer(m.began) == nil:
 		if err := s.refuse(e.id, upkeep); err != nil {
 			return failed(err), true
@@ -68,6 +70,9 @@ func (s *Shard) prepare(e *entity, m *message, kind handling) (change Change, en
 			return Change{}, true
 		}
 	case m.env.Kind != call.Wake && m.env.Kind != call.GiveUpTick && m.env.Kind != call.Fire:
+		if s.Paused() {
+			return failed(errExpiringInPause), true
+		}
 		return failed(errExpiring), true
 	}
 	return Change{}, false
@@ -229,7 +234,10 @@ func (s *Shard) run(e *entity, name string, method Method, t *Turn) Change {
 	t.stores = method.Kind == call.Command
 	state, result, err := s.invoke(name, method.Run, t, e.State)
 	if m.durable() && !time.Now().Before(t.deadline) && err != errStalled && err != errReadsTooSlow {
-		err = m.tooSlow(name)
+		own := err
+		if err = m.tooSlow(name); own != nil && own.Fault != nil {
+			err.Fault = &call.Fault{Error: call.Clip(err.Detail + ": " + own.Why())}
+		}
 		if t.delayed.Load() {
 			err = errStalled
 		}

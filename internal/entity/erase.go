@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
@@ -21,8 +20,6 @@ import (
 const (
 	// maxErasures is how many may begin while others of their shard are under way.
 	maxErasures = 32
-	// erasureWake is how soon a new owner finds a mark.
-	erasureWake = 5 * time.Second
 	// maxListed is how many undelivered sends an answer names.
 	maxListed = 100
 )
@@ -83,12 +80,11 @@ func (s *Shard) close(e *entity, m *message, change Change, force bool) (Change,
 	if change.Effects != nil {
 		cancelled = change.CancelSends
 	}
-	report, err := s.undelivered(e, m, cancelled)
+	report, owed, err := s.undelivered(e, m, cancelled)
 	if err == nil && report.Total > 0 && !force {
 		err = call.Errorf(call.CodeConflict, "the entity has %s; wait for them, or erase by force, which drops them", report)
-		if m.durable() { // nobody could act on a refusal
-			err = &call.Error{Status: http.StatusTooManyRequests, Code: call.CodeBusy, Detail: err.Detail, After: time.Second}
-		}
+	} else if err == nil && owed {
+		err = call.Errorf(call.CodeConflict, "the run has yet to tell others of its end, who would wait for ever; wait for its %s", report)
 	}
 	if err != nil {
 		return failed(err), report
@@ -101,11 +97,12 @@ func (s *Shard) close(e *entity, m *message, change Change, force bool) (Change,
 	return change, report
 }
 
-// undelivered lists an entity's sends to others, but for those with some names. It gives up the dispatcher's slot meanwhile.
-func (s *Shard) undelivered(e *entity, m *message, except []string) (report call.Erasure, refusal *call.Error) {
+// undelivered lists an entity's sends to others, but for those with some names that have not begun. owed says that some
+// must not be dropped: a run's calls are requests, and its other sends are what others wait for. It gives up the dispatcher's slot meanwhile.
+func (s *Shard) undelivered(e *entity, m *message, except []string) (report call.Erasure, owed bool, refusal *call.Error) {
 	// The search goes past the fence, so the entity's earlier turns must have landed.
 	if _, refusal = s.readInTurn(m, []string{record.MetaField(e.id)}); refusal != nil {
-		return report, refusal
+		return report, false, refusal
 	}
 	ctx, cancel := context.WithDeadline(s.ctx, m.deadline)
 	defer cancel()
@@ -117,25 +114,26 @@ func (s *Shard) undelivered(e *entity, m *message, except []string) (report call
 			return entry.Transacts() || to.Service || to.ID != e.id || s.rt.Names(to.Type).Prefix != s.typ.Prefix
 		})
 	}) != nil || err != nil {
-		return report, errStalled
+		return report, false, errStalled
 	}
 	for _, entry := range entries {
 		values, refusal := s.readInTurn(m, []string{entry.Field()})
 		if refusal != nil {
-			return report, refusal
+			return report, false, refusal
 		}
 		to := entry.To()
 		u := call.Undelivered{MessageID: entry.ID(), Type: to.Type, ID: to.ID, Service: to.Service}
 		switch send, damage := record.DecodeMessage(values[0]); {
-		case values[0] == nil, damage == nil && (send.Done || send.Cancelled || slices.Contains(except, send.Name)):
+		case values[0] == nil, damage == nil && (send.Done || send.Failures == 0 && send.HoldsName() && slices.Contains(except, send.Name)):
 			report.Total--
 			continue
 		case damage == nil:
 			u.MessageID, u.Method = send.MessageID(), send.Method
+			owed = owed || s.companion != nil && send.ReplyTo == ""
 		}
 		report.Dropped = append(report.Dropped, u)
 	}
-	return report, nil
+	return report, owed, nil
 }
 
 // whileClosed decides a message for an entity that is being erased, unless that is the erasure's own.
@@ -149,9 +147,7 @@ func (s *Shard) whileClosed(e *entity, m *message) (change Change, ends bool) {
 	switch m.env.Kind {
 	case call.Erase:
 		return change, false
-	case call.Wake:
-		return Change{Effects: &Effects{WakeAt: record.Millis(m.began.Add(erasureWake))}}, true
-	case call.Reindex:
+	case call.Wake, call.Reindex:
 		return change, true
 	default:
 		refusal := call.Resendf("the entity is being erased, and that %s; try again when it has ended", x.doing)
@@ -163,14 +159,33 @@ func (s *Shard) whileClosed(e *entity, m *message) (change Change, ends bool) {
 
 // reopen is the last turn of an erasure.
 func (s *Shard) reopen(e *entity, m *message) Change {
-	return Change{Remove: e.meta.Erasure != nil && e.meta.Erasure.ID == m.env.Target}
+	if e.meta.Erasure == nil || e.meta.Erasure.ID != m.env.Target {
+		return Change{}
+	}
+	// A singleton has lost what its start hook has made, so it starts anew.
+	if m.passivate = s.policy.permanent; s.endStart != nil {
+		s.endStart()
+	}
+	return Change{Remove: true}
+}
+
+// recoverErasure has the eraser of a mark started that the last owner has left. Any message to its id does that.
+func (s *Shard) recoverErasure(id string) {
+	for backoff := pause.Doubling(firstErasePause, lastErasePause); s.ask(s.serving, id, call.AwaitErasure, "") != nil; {
+		s.mu.Lock()
+		started := s.ledger.erasers[id] != nil
+		s.mu.Unlock()
+		if started || !pause.For(s.serving, backoff.NextBackOff()) {
+			return
+		}
+	}
 }
 
 // applyErasure follows applyRemoval.
 func (s *Shard) applyErasure(e *entity, mark *record.Erasure, st *staged) {
 	closed, field := &meta{Meta: record.Meta{Erasure: mark}}, record.MetaField(e.id)
 	closed.measure()
-	st.Ops = append(st.Ops, closed.store(field), record.Schedule(field, mark.Since+erasureWake.Milliseconds()))
+	st.Ops = append(st.Ops, closed.store(field), record.Schedule(field, record.ErasureScore))
 	s.setMeta(e, closed)
 	e.retiring = e.retiring || e.started && !s.policy.permanent
 	s.startEraser(e.id, mark)

@@ -33,6 +33,8 @@ type eraser struct {
 	id    string
 	mark  *record.Erasure
 	ended chan struct{}
+	// stepBegan is its own goroutine's.
+	stepBegan time.Time
 	// doing says what it does or waits for, as the end of a sentence. The shard's lock guards it.
 	doing string
 	// forgotten has the receipts that their senders have had dropped since it began, which a scrub
@@ -60,6 +62,8 @@ func (x *eraser) run(ctx context.Context) {
 	}{
 		{"waits for Redis", x.confirm},
 		{"drops its own messages", x.dropOwn},
+		// An operator may retry a dead letter, and a message may become one, while the other is being looked for.
+		{"drops the dead letters for it", x.discardInbound},
 		{"drops the messages that wait for it", x.dropInbound},
 		{"drops the dead letters for it", x.discardInbound},
 		{"removes its answers", x.scrubFields},
@@ -70,6 +74,7 @@ func (x *eraser) run(ctx context.Context) {
 		{"is about to end", x.finish},
 	} {
 		x.say(step.doing)
+		x.stepBegan = time.Now()
 		for backoff := pause.Doubling(firstErasePause, lastErasePause); ; {
 			err := step.do(ctx)
 			if err == nil {
@@ -82,6 +87,9 @@ func (x *eraser) run(ctx context.Context) {
 		}
 	}
 	x.rt.Log.Info("erased an entity", "type", x.typ.Name, "id", x.id)
+	if x.policy.permanent {
+		_ = x.ask(ctx, x.id, call.Start, "") // after a failure its next message tries again
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.ledger.erasers[x.id] == x {
@@ -189,7 +197,7 @@ func (x *eraser) discardInbound(ctx context.Context) error {
 // withInbound has the senders end what a search finds.
 func (x *eraser) withInbound(ctx context.Context, searches *searches, kind call.Kind) error {
 	for {
-		found, err := searches.find(ctx, call.Member{Prefix: x.typ.Prefix, ID: x.id}, x.mark.Since+clockSlack.Milliseconds())
+		found, err := searches.find(ctx, call.Member{Prefix: x.typ.Prefix, ID: x.id}, x.stepBegan.Add(clockSlack).UnixMilli())
 		if err != nil || len(found) == 0 {
 			return err
 		}
@@ -235,15 +243,15 @@ func (x *eraser) scrubFields(ctx context.Context) error {
 				own = append(own, field)
 			}
 		}
-		return inParallel(ctx, own, func(_ context.Context, field string) error { return x.ask(ctx, call.Scrub, field) })
+		return inParallel(ctx, own, func(_ context.Context, field string) error { return x.ask(ctx, x.id, call.Scrub, field) })
 	})
 }
 
-// ask gives the shard a message of the erasure's own, and waits for its commit.
-func (x *eraser) ask(ctx context.Context, kind call.Kind, target string) error {
+// ask gives the shard a message of an erasure's own, and waits for its commit.
+func (s *Shard) ask(ctx context.Context, id string, kind call.Kind, target string) error {
 	answered := make(chan *call.Error, 1)
-	req := call.Request{ID: x.id, Kind: kind, Method: kind.Method(), Target: target, Deadline: time.Now().Add(x.rt.limits.CallTimeout)}
-	x.Serve(&call.Envelope{Request: req}, func(r call.Reply) { answered <- r.Err })
+	req := call.Request{ID: id, Kind: kind, Method: kind.Method(), Target: target, Deadline: time.Now().Add(s.rt.limits.CallTimeout)}
+	s.Serve(&call.Envelope{Request: req}, func(r call.Reply) { answered <- r.Err })
 	refusal, err := receive(ctx, answered)
 	if err != nil {
 		return err
@@ -351,7 +359,7 @@ func (x *eraser) removeSaved(ctx context.Context) error {
 
 func (x *eraser) finish(ctx context.Context) error {
 	x.rt.Forget(ctx, x.typ.Name, x.id)
-	return x.ask(ctx, call.Reopen, x.mark.ID)
+	return x.ask(ctx, x.id, call.Reopen, x.mark.ID)
 }
 
 // dropSend ends a message for an erasure. Its sender gets no dead letter, and a request gets its reply.

@@ -122,6 +122,8 @@ type execution struct {
 	// for its record, and follow is what is left of a Watch once that has passed the fence.
 	unrecorded, passivate bool
 	follow                *follow
+	// trial is the call.Key.Round of a tick that an operator has fired.
+	trial uint32
 	// erasure is the one that its turn has begun or joined.
 	erasure *record.Erasure
 	// unloadable says that it is refused since its entity cannot be read.

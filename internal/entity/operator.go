@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"strconv"
@@ -30,6 +31,7 @@ func (s *Shard) fire(e *entity, m *message) Change {
 		return failed(lacksMethod(timer.Method))
 	}
 	m.serve.LinkTo(timer.Trace)
+	m.trial = call.Trial | uint32(s.rt.Seed())
 	t := m.newTurn()
 	t.Input, t.Stored, t.tick = timer.Input, true, timer
 	t.before = &Effects{Timers: []timers.Change{timers.Ticked(timer, time.UnixMilli(max(m.began.UnixMilli(), timer.Due)))}}
@@ -43,6 +45,8 @@ func (s *Shard) repair(e *entity, m *message) Change {
 		return judged
 	} else if e.Version == "" {
 		return failed(errAbsent)
+	} else if string(bytes.TrimSpace(m.env.Input)) == "null" {
+		return failed(call.Errorf(call.CodeInvalidInput, "the state is null, which would load as an empty one; write that out if you mean it"))
 	}
 	version, _ := strconv.Atoi(m.env.Target) // zero is refused
 	if version < 1 || version > s.typ.StateVersion {

@@ -2,6 +2,7 @@ package entity
 
 import (
 	"slices"
+	"time"
 
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
 	"github.com/shardkeel/shardkeel/internal/storage/record"
@@ -11,7 +12,13 @@ import (
 // While a type is paused, its shards do not look for what is due in their schedules, and no outbox sends for it or to it.
 // Nothing is written for that, so all goes on in its order once the type is resumed.
 
-var errPaused = call.Errorf(call.CodeUnavailable, "an operator has paused the type")
+// expiryGrace is how long after a pause an entity is not removed by its own wake, so that the sends which have waited for it come first.
+const expiryGrace = time.Minute
+
+var (
+	errPaused          = call.Errorf(call.CodeUnavailable, "an operator has paused the type")
+	errExpiringInPause = call.Errorf(call.CodeUnavailable, "the entity has expired, and a timer that was due before that must run first, but its type is paused; resume that, or fire the timer")
+)
 
 // Paused reports whether the shard's type is.
 func (s *Shard) Paused() bool { return s.paused.Load() }
@@ -51,8 +58,17 @@ func (s *Shard) readPauses() bool {
 	}
 	changed := !slices.Equal(types, s.ledger.paused)
 	s.ledger.paused = types
-	s.paused.Store(slices.Contains(types, s.typ.Name))
+	if paused := slices.Contains(types, s.typ.Name); s.paused.Swap(paused) && !paused {
+		s.graceUntil.Store(time.Now().Add(expiryGrace).UnixMilli())
+	}
 	return changed
+}
+
+// spares reports whether an entity whose time is up takes a message as if it were not. After a
+// pause it takes the sends that were made in time, since those would have kept it alive.
+func (s *Shard) spares(e *entity, m *message) bool {
+	id := m.env.Delivery.ID
+	return id != "" && m.began.UnixMilli() < s.graceUntil.Load() && record.MadeAt(id) < e.meta.Expires
 }
 
 // isPaused reports whether a message that has its place must wait all the same. The outbox does not know the steps of a transaction.

@@ -37,11 +37,15 @@ type Shard struct {
 	ledger *ledger
 	feed   *changefeed.Shard
 	token  string
+	// endStart ends the tenure that a singleton's start hook has had. Only its turns use it.
+	endStart context.CancelFunc
 	// companion is nil unless the type has one.
 	companion Companion
 	// turns counts the writes so far. With token it makes versions.
 	ids, turns atomic.Uint64
 	paused     atomic.Bool
+	// graceUntil is the end of the expiryGrace, in Unix milliseconds.
+	graceUntil atomic.Int64
 	lifetime
 
 	// mu guards what follows, the ledger, the entities and their messages' stages.

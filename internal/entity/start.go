@@ -35,6 +35,7 @@ func (s *Shard) start(e *entity, m *message) *call.Error {
 	t.hook, t.stores = true, !s.carries(e)
 	if s.policy.permanent {
 		t.tenure, t.endTenure = context.WithCancel(s.ctx)
+		s.endStart = t.endTenure
 	}
 	err := s.runStartHook(e, t)
 	if err != nil && t.endTenure != nil {

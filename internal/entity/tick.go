@@ -84,6 +84,7 @@ func (s *Shard) afterFailure(e *entity, m *message, timer *record.Timer, answer 
 		// The tick has had no fair run, and needs the state that the expiry would remove.
 		return Change{Answer: answer, Effects: &Effects{WakeAt: record.Millis(now.Add(pauseAfterRefusal))}}
 	}
+	timer = timers.Excused(timer, now)
 	failures, wait, last := timer.Failures, cmp.Or(err.After, timers.Patience(timer, now)), err.Rejected || answer.Receipt.Final || expired
 	if err.IsFailure() {
 		retry := s.rt.limits.retryOf(s.typ.Methods[timer.Method])

@@ -56,21 +56,24 @@ func (s *Shard) findTransactions() {
 	l := s.ledger
 	l.confirming, l.settledAll = map[*message]struct{}{}, make(chan struct{})
 	l.underWay, l.leaving, l.reserved = map[*dedupe.Record]*message{}, map[record.Address]int{}, map[*entity]chan struct{}{}
-	// Each stands for a call that was in flight, which bounds them.
-	l.list(storage.Range{Place: record.Due, Min: record.IntentBand, Max: record.LastBand, Limit: math.MaxInt32}, func(found storage.Ranged) {
+	// Each stands for a call that was in flight, which bounds them. The marks of erasures lie next to them, and save a read by that.
+	l.list(storage.Range{Place: record.Due, Min: record.IntentBand, Max: record.ErasureScore, Limit: math.MaxInt32}, func(found storage.Ranged) {
 		inherited := map[string]bool{}
 		var ids, decisions []string
 		for _, name := range found.Names {
-			if kind, id, _ := record.SplitField(name); kind == record.KindIntent {
+			switch kind, id, _ := record.SplitField(name); kind {
+			case record.KindIntent:
 				ids, inherited[id] = append(ids, id), true
-			} else {
+			case record.KindMeta:
+				go s.recoverErasure(id)
+			default:
 				decisions = append(decisions, name)
 			}
 		}
 		s.mu.Lock()
 		l.inherited = inherited
 		s.mu.Unlock()
-		if len(found.Names) == 0 {
+		if len(ids)+len(decisions) == 0 {
 			close(l.settledAll)
 			s.stepCoordinator((*txn.Coordinator).Recovered)
 			return

@@ -42,7 +42,7 @@ func (s *Shard) cannotLoad(id, why string) {
 
 // noteLoaded follows a turn that has succeeded. The caller holds the lock.
 func (s *Shard) noteLoaded(e *entity, m *message, change *Change) {
-	if len(s.unloadable) > 0 && change.Answer.Err == nil && (change.Remove || change.State != nil || m.turn.Load() != nil && !m.env.Async && m.env.Kind != call.Find) {
+	if len(s.unloadable) > 0 && change.Answer.Err == nil && (change.State != nil || m.turn.Load() != nil && !m.env.Async && m.env.Kind != call.Find) {
 		delete(s.unloadable, e.id)
 	}
 }

@@ -94,8 +94,8 @@ func (x *exchange) readAct(parameters ...string) (a admin.Act, q url.Values, err
 }
 
 // takeTurn answers with a turn's result and version. Its deadline is the Cluster's to apply, as for any call.
-func (x *exchange) takeTurn(turn func(Cluster, context.Context, admin.Act) call.Reply, a admin.Act) *call.Error {
-	x.allowTime(x.opts.OwnTimeout(&call.Request{Type: a.Type, Method: a.Name, Kind: call.Command}))
+func (x *exchange) takeTurn(turn func(Cluster, context.Context, admin.Act) call.Reply, kind call.Kind, a admin.Act) *call.Error {
+	x.allowTime(x.opts.OwnTimeout(&call.Request{Type: a.Type, Method: a.Name, Kind: kind}))
 	x.acted = true
 	reply := turn(x.opts.Cluster, x.span.Into(x.r.Context()), a)
 	if reply.Replayed {
@@ -120,7 +120,7 @@ func runCommand(x *exchange) *call.Error {
 	if a.Input, err = x.readJSON(); err != nil {
 		return err
 	}
-	return x.takeTurn(Cluster.RunCommand, a)
+	return x.takeTurn(Cluster.RunCommand, call.Command, a)
 }
 
 func fireTimer(x *exchange) *call.Error {
@@ -132,7 +132,7 @@ func fireTimer(x *exchange) *call.Error {
 	} else if x.hasBody() {
 		return call.Errorf(call.CodeInvalidRequest, "a timer runs with the input that it has; send no body, or run its command")
 	}
-	return x.takeTurn(Cluster.FireTimer, a)
+	return x.takeTurn(Cluster.FireTimer, call.Fire, a)
 }
 
 func repair(x *exchange) *call.Error {
@@ -150,11 +150,11 @@ func repair(x *exchange) *call.Error {
 		State        json.RawMessage `json:"state"`
 		StateVersion int             `json:"state_version"`
 	}
-	if jsonv2.Unmarshal(body, &given, jsonv2.RejectUnknownMembers(true)) != nil || len(given.State) == 0 || string(given.State) == "null" || given.StateVersion < 0 {
+	if jsonv2.Unmarshal(body, &given, jsonv2.RejectUnknownMembers(true)) != nil || len(given.State) == 0 || given.StateVersion < 0 {
 		return call.Errorf(call.CodeInvalidRequest, `the body is an object with the whole new "state", and its "state_version" if that is not the stored one's, and nothing else`)
 	}
 	a.Input, a.StateVersion = given.State, given.StateVersion
-	return x.takeTurn(Cluster.Repair, a)
+	return x.takeTurn(Cluster.Repair, call.Repair, a)
 }
 
 func erase(x *exchange) *call.Error {

@@ -77,7 +77,7 @@ func TestAnOperatorsTurns(t *testing.T) {
 	g.do("POST", storedA+"/fire?timer=t", "{}").wantProblem(400, "invalid_request", "no body")
 	g.do("POST", storedA+"/repair", `{"state":{}}`).wantProblem(400, "invalid_request", "If-Match")
 	g.do("POST", storedA+"/repair", `{"state":{}}`, "If-Match: *").wantProblem(400, "invalid_request", "If-Match")
-	for _, body := range []string{"", `{"cents":1}`, `{"state":null}`, `{"state":{},"timers":[]}`, `{"state":{},"state_version":-1}`} {
+	for _, body := range []string{"", `{"cents":1}`, `{"state":{},"timers":[]}`, `{"state":{},"state_version":-1}`} {
 		g.do("POST", storedA+"/repair", body, `If-Match: "v1"`).wantProblem(400, "invalid_request", `"state"`)
 	}
 }

@@ -37,6 +37,8 @@ type Receivers interface {
 	StepObstacle(to record.Address, method string) string
 	// Space has the receiver's receipts. It is nil where there are none.
 	Space(to record.Address) *record.Space
+	// Paused reports whether the messages from and to an address wait for an operator.
+	Paused(end record.Address) bool
 }
 
 // WaitingQuery asks for one page of the messages that are due and have not run.
@@ -47,6 +49,8 @@ type WaitingQuery struct {
 	Now       time.Time
 	After     WaitingPlace
 	Limit     int
+	// Unpaused leaves out the messages that are paused.
+	Unpaused bool
 }
 
 // WaitingPlace is how far a listing has got. It goes by prefix, by shard, and then through
@@ -83,6 +87,9 @@ type Waiting struct {
 	Reason   string
 	Since    int64
 	Failures int
+	// Retry is when it runs again, if it has been put off.
+	Retry  int64
+	Paused bool
 	// stepObstacle is what keeps some step of a transaction from running.
 	stepObstacle string
 }
@@ -275,7 +282,7 @@ func (w *waitingWalk) pass(l lead) bool {
 	w.names++
 	for _, m := range l.found {
 		identity := Waiting{From: m.From, Target: m.Target}
-		if w.at.Timer != "" && m.Timer <= w.at.Timer || w.listed[identity] || w.Filter.Reason != "" && m.Reason != w.Filter.Reason {
+		if w.at.Timer != "" && m.Timer <= w.at.Timer || w.listed[identity] || w.Unpaused && m.Paused || w.Filter.Reason != "" && m.Reason != w.Filter.Reason {
 			continue
 		}
 		if len(w.page) >= w.Limit {

@@ -42,7 +42,7 @@ func (w *waitingWalk) examine(b bookmark) lead {
 func (w *waitingWalk) mayMatch(from, to record.Address) bool {
 	f := w.Filter
 	matches := func(a record.Address) bool { return (f.Type == "" || f.Type == a.Type) && (f.ID == "" || f.ID == a.ID) }
-	if !matches(from) && !matches(to) {
+	if !matches(from) && !matches(to) || w.Unpaused && w.Receivers.Paused(to) {
 		return false
 	}
 	// A transaction may lack another type than its receiver's, so nothing is known not to match that reason.
@@ -96,6 +96,7 @@ func (w *waitingWalk) read(ctx context.Context, leads []lead) (n int, _ error) {
 
 // explain gives a message its reason. tried says that it has been put off without a failure.
 func (w *waitingWalk) explain(m Waiting, tried bool) Waiting {
+	m.Paused = m.Paused || w.Receivers.Paused(m.From) || w.Receivers.Paused(m.To)
 	if m.Reason = m.stepObstacle; m.Method != call.Transact.Method() {
 		m.Reason = w.Receivers.Obstacle(m.To, m.Method)
 	}
@@ -125,7 +126,9 @@ func (w *waitingWalk) send(e record.Entry, value []byte) []Waiting {
 			return nil
 		}
 		found.MessageID, found.Method, found.Since, found.Failures = m.MessageID(), m.Method, m.Since(), m.Failures
-		found.stepObstacle = w.stepObstacle(m.Steps())
+		steps := m.Steps()
+		found.Retry, found.stepObstacle = m.Retry, w.stepObstacle(steps)
+		found.Paused = slices.ContainsFunc(steps, func(step call.Step) bool { return w.Receivers.Paused(record.Address{Type: step.Name()}) })
 	}
 	return []Waiting{w.explain(found, false)}
 }
@@ -178,7 +181,7 @@ func (w *waitingWalk) ticks(ctx context.Context, l *lead, value []byte) (found [
 			continue
 		}
 		tick := t.TickID(t.Due)
-		m := Waiting{From: self, To: self, Target: tick, MessageID: tick, Method: t.Method, Tick: true, Timer: t.Name, Since: t.Due, Failures: t.Failures}
+		m := Waiting{From: self, To: self, Target: tick, MessageID: tick, Method: t.Method, Tick: true, Timer: t.Name, Since: t.Due, Failures: t.Failures, Retry: t.Retry}
 		// An entity that cannot be loaded is put off as a whole, and its timers stay as they are.
 		found = append(found, w.explain(m, t.Retry != 0 || l.score > now))
 	}

@@ -29,6 +29,8 @@ func newPile(t *testing.T, shards int) *pile {
 
 func (p *pile) StepObstacle(to record.Address, method string) string { return p.Obstacle(to, method) }
 
+func (*pile) Paused(record.Address) bool { return false }
+
 func (p *pile) Obstacle(to record.Address, _ string) string {
 	if to.Type == "cart" || to.Type == "order" {
 		return ""

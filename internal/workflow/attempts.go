@@ -282,9 +282,10 @@ func (t *task) putOff(pause time.Duration) {
 
 func (f *Flow) failed(t *task, began time.Time, err error, pauses bool) {
 	open, policy := f.state.Find(t.Name), t.Task.Retry.Or(f.host.env.Retry)
-	var failingFor, pause time.Duration
+	var failingFor, excused, pause time.Duration
 	if !open.Failing.IsZero() {
-		failingFor = began.Sub(open.Failing)
+		excused = call.Excused(t.due, began)
+		failingFor = began.Sub(open.Failing) - excused
 	}
 	f.Logger().Warn("an attempt at a workflow's step failed", "step", t.Name, "attempt", open.Attempts, "error", err)
 	if call.IsFinal(err) || policy.Ends(open.Attempts, failingFor) {
@@ -295,7 +296,7 @@ func (f *Flow) failed(t *task, began time.Time, err error, pauses bool) {
 	}
 	f.host.env.Telemetry.Attempt(f.host.typ, "retried")
 	t.putOff(pause)
-	f.add(run.Failed{Step: t.Name, Detail: err.Error(), Due: t.due})
+	f.add(run.Failed{Step: t.Name, Detail: err.Error(), Due: t.due, Excused: excused})
 }
 
 // endTask lets the function go on at once. Whatever it does next is stored behind this.

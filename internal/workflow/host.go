@@ -99,6 +99,9 @@ func (h *host) hear(id string, n *news) {
 	}
 }
 
+// Removed ends a run's Flow, and with it the attempts that are under way.
+func (h *host) Removed(id string) { h.hear(id, new(news)) }
+
 // stateOf returns a run's state for a turn to change. That of a run with a Flow need not be decoded.
 func (h *host) stateOf(id string, stored []byte) (*run.State, error) {
 	var latest *news

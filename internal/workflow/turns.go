@@ -294,7 +294,7 @@ func (f *Flow) absorb() {
 func (f *Flow) learn(n *news) {
 	if f.start == nil {
 		return
-	} else if n.state.Key != f.start.Key || !flow.Going(n.state.Status) {
+	} else if n.state == nil || n.state.Key != f.start.Key || !flow.Going(n.state.Status) {
 		f.lose()
 		return
 	}

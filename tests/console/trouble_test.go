@@ -200,7 +200,7 @@ func TestActingOnAnEntity(t *testing.T) {
 	b.await(`$('#confirm').open && $('#confirm .primary').disabled`)
 	b.photograph("erase")
 	b.press(longID[len(longID)-1:] + enter)
-	b.sees("#erase", "1 undelivered sends")
+	b.sees("#erase", "1 undelivered send")
 	b.typeIn(`[data-key="Force-erase"]`, enter)
 	b.press(longID + enter)
 	b.await(`/1 send was dropped.*card\/amex\s+charge/s.test(text('#erase')) && text('main').includes('Nothing is stored')`)

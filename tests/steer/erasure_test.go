@@ -143,12 +143,12 @@ func TestAHandlerErasesAndItsLastSendsGoOut(t *testing.T) {
 	})
 }
 
-func TestASendThatErasesWaitsForTheEarlierSends(t *testing.T) {
+func TestASendThatErasesIsRetriedUntilTheEarlierSendsHaveGone(t *testing.T) {
 	inKit(t, func(x fixture) {
 		x.must(x.save("ann", card))
 		x.must(x.do("ann", "charge", ""))
 		x.pass("erase", "ann", "")
-		x.Advance(10 * time.Minute)
+		x.Advance(20 * time.Second)
 		x.equal("the entity and the letters meanwhile", fmt.Sprint(x.cents("ann"), x.DeadLetters()), "1 []")
 		x.bank.Mend()
 		x.Advance(10 * time.Minute)

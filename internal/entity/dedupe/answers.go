@@ -53,6 +53,9 @@ func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found boo
 		req.Failures, req.Acted, req.failedAt = a.Failures, a.Code == actedMark, time.UnixMilli(a.Expires)
 		if a.Failures > 0 {
 			req.failing = time.UnixMilli(cmp.Or(int64(number([]byte(a.Print))), a.Expires))
+			if req.Retry != nil {
+				req.failing = req.failing.Add(call.Excused(req.failedAt.Add(req.Retry.Pause(req.Delivery.ID, a.Failures)), now))
+			}
 			req.failingFor = now.Sub(req.failing)
 		}
 		return reply, false
@@ -60,7 +63,7 @@ func (r Record) Recall(now time.Time, req *Request) (reply call.Reply, found boo
 		return reply, false
 	case a.Erased():
 		return call.Reply{Err: Erased(a.Status == http.StatusOK), Replayed: true}, true
-	case a.Status != http.StatusOK && a.Round < req.Key.Round:
+	case a.Status != http.StatusOK && req.Key.AsksAgain(a.Round):
 		// The operator who retries a letter has mended something, perhaps what this refused.
 		return reply, false
 	case !req.repeats(a):
@@ -126,7 +129,7 @@ func (p Policy) Remember(now time.Time, r *Record, req *Request, reply call.Repl
 		// It only has to wait, but from now on its sender must not be told that nothing happened.
 		a = record.Answer{Failures: req.Failures, Code: actedMark}
 		if req.Failures > 0 {
-			a.Expires, a.Print = req.failedAt.UnixMilli(), strconv.FormatInt(req.failing.UnixMilli(), 10)
+			a.Expires, a.Print = req.failedAt.UnixMilli(), strconv.FormatInt(min(req.failing.UnixMilli(), req.failedAt.UnixMilli()), 10)
 		}
 	default:
 		reply.Receipt = call.Receipt{Failures: req.Failures + 1, Final: req.Ends(reply)}

@@ -201,6 +201,9 @@ func (o *Outbox) conclude(m record.Message, r call.Reply, seq uint64) {
 	}
 	if erased(r.Err) {
 		edit.Erased = append(edit.Erased, &m)
+		if end := o.sender.endOfUnstarted(o.now, &m); end != nil {
+			edit.Keep(end)
+		}
 	}
 	if m.HoldsName() {
 		edit.Ops = append(edit.Ops, record.Delete(record.NameField(m.From, m.Name)))

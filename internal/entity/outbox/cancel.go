@@ -54,6 +54,7 @@ func (o *Outbox) noteCancelled(entry record.Entry) {
 // current returns an attempt's message with any mark that it has had since it was read.
 func (o *Outbox) current(a *Attempt) record.Message {
 	m := *a.Message
+	m.Failing += a.excused.Milliseconds()
 	c := o.claims[m.ID]
 	m.Cancelled = m.Cancelled || a.items[0].cancelled || c != nil && c.latest != nil && c.latest.Cancelled
 	return m

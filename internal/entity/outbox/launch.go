@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 const (
@@ -80,6 +81,8 @@ type Attempt struct {
 	pair  *pair
 	items []*item
 	bytes int
+	// excused moves the time of the first failure on.
+	excused time.Duration
 }
 
 func (o *Outbox) start(p *pair) {
@@ -130,7 +133,8 @@ func (o *Outbox) send(a *Attempt, m *record.Message) {
 		return
 	}
 	if m.Failing != 0 {
-		a.FailingFor = o.now.Sub(time.UnixMilli(m.Failing))
+		a.excused = call.Excused(time.UnixMilli(max(m.Retry, m.Failing)), o.now)
+		a.FailingFor = o.now.Sub(time.UnixMilli(m.Failing)) - a.excused
 	}
 	o.out.Attempts = append(o.out.Attempts, a)
 }

@@ -103,6 +103,18 @@ func (s *Sender) reply(now time.Time, m *record.Message, r call.Reply) *record.M
 	}, m.From, now, 0)
 }
 
+// endOfUnstarted returns what tells a sender that the run which it has asked for will not start, or nil if the message is no such request.
+func (s *Sender) endOfUnstarted(now time.Time, m *record.Message) *record.Message {
+	var begin struct{ Listener struct{ Method string } }
+	if m.Method != flow.Begin || m.ReplyTo != "" || json.Unmarshal(m.Input, &begin) != nil {
+		return nil
+	}
+	return s.Stamp(&record.Message{
+		Intent: record.Digest(m.MessageID(), "reply"), To: s.Address(m.From), Method: begin.Listener.Method, Trace: m.Trace, Baggage: m.Baggage,
+		Input: record.Line(flow.Ended{ID: m.To.ID, Status: flow.Failed, Problem: ErrErased.Cause()}),
+	}, m.From, now, 0)
+}
+
 // Letter makes a dead letter of a message.
 func Letter(now time.Time, m record.Message, cause *call.Error) *record.Message {
 	m.Order, m.Died, m.Cause = "", now.UnixMilli(), cause.Cause()

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage/record"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
 const (
@@ -45,6 +46,15 @@ func Postponed(t *record.Timer, now time.Time, failures int, pause time.Duration
 		again.Failing = now.UnixMilli()
 	}
 	return Change{t.Name, again.Seal()}
+}
+
+// Excused returns a timer whose first failure is as much later as its tick has been kept waiting.
+func Excused(t *record.Timer, now time.Time) *record.Timer {
+	moved := *t
+	if t.Failing != 0 {
+		moved.Failing += call.Excused(time.UnixMilli(t.Next()), now).Milliseconds()
+	}
+	return &moved
 }
 
 // FailingFor is the time since a tick first failed, or zero if it has not.

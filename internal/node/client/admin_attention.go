@@ -219,13 +219,29 @@ var whyWaiting = map[string]string{
 	admin.NoMethod: "no live worker has their method",
 }
 
+// isStuck is false of a message that has not failed, and that may just be running or have been put off by its handler.
+func (s *survey) isStuck(m storage.Waiting) bool {
+	if m.Failures > 0 || m.Reason == admin.NoType || m.Reason == admin.NoMethod {
+		return true
+	}
+	req := call.Request{Type: m.To.Type, Method: m.Method}
+	if m.To.Service {
+		req.Kind = call.Ask
+	}
+	return s.now.Sub(instant(max(m.Since, m.Retry))) > tooLong+s.OwnTimeout(&req)
+}
+
 // waiting looks at each sender's messages apart, so that one type's pile hides no other's.
 func (s *survey) waiting(ctx context.Context) *call.Error {
 	type group struct{ to, method, reason string }
 	sums := map[group]admin.Concern{}
 	for _, entry := range s.stored() {
+		if typeIsPaused(s.v, entry.Type.Name) {
+			continue
+		}
 		q := storage.WaitingQuery{
-			Senders: []storage.Sender{{Type: entry.Type.Name, Space: entry.Space, Horizon: horizon(entry)}}, Receivers: newReceivers(s.v), Now: s.now, Limit: waitingPage,
+			Unpaused: true,
+			Senders:  []storage.Sender{{Type: entry.Type.Name, Space: entry.Space, Horizon: horizon(entry)}}, Receivers: newReceivers(s.v), Now: s.now, Limit: waitingPage,
 		}
 		var found []storage.Waiting
 		next := new(storage.WaitingPlace)
@@ -240,7 +256,7 @@ func (s *survey) waiting(ctx context.Context) *call.Error {
 		}
 		for _, m := range found {
 			since := instant(m.Since)
-			if isPaused(s.v, m) || m.Reason == admin.Queued && s.now.Sub(since) < tooLong {
+			if !s.isStuck(m) {
 				continue
 			}
 			g := group{m.To.Type, m.Method, m.Reason}

@@ -77,7 +77,8 @@ func (q *letterQuery) read(ctx context.Context, after storage.DeadPlace, scan in
 	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
 	return slices.DeleteFunc(letters, func(letter storage.DeadLetter) bool {
 		shown := showDeadLetter(q.senders[letter.Prefix], letter)
-		return !is(q.ID, shown.From.ID) || !is(q.To, shown.To.Type) || !is(q.ToID, shown.To.ID) || !is(q.Method, shown.Method)
+		renamed := shown.To.Kind != "service" && slices.Contains(q.Names(q.To).All, shown.To.Type)
+		return !is(q.ID, shown.From.ID) || !is(q.To, shown.To.Type) && !renamed || !is(q.ToID, shown.To.ID) || !is(q.Method, shown.Method)
 	}), next, nil
 }
 

@@ -50,18 +50,12 @@ func (c *Client) Messages(ctx context.Context, filter admin.MessageFilter, page 
 		return list, c.readFailed(ctx, err)
 	}
 	for _, m := range waiting {
-		shown := showWaiting(m)
-		shown.Paused = isPaused(v, m)
-		list.Messages = append(list.Messages, shown)
+		list.Messages = append(list.Messages, showWaiting(m))
 	}
 	if next != nil {
 		list.Cursor = seal(next)
 	}
 	return list, nil
-}
-
-func isPaused(v *membership.View, m storage.Waiting) bool {
-	return slices.ContainsFunc([]record.Address{m.From, m.To}, func(end record.Address) bool { return !end.Service && typeIsPaused(v, end.Type) })
 }
 
 func typeIsPaused(v *membership.View, name string) bool {
@@ -85,7 +79,7 @@ func showWaiting(m storage.Waiting) admin.Message {
 	}
 	return admin.Message{
 		ID: seal([]string{m.From.Type, m.From.ID, m.Target, mark}), MessageID: m.MessageID, From: showAddress(m.From), To: showAddress(m.To),
-		Method: m.Method, Timer: m.Timer, Reason: m.Reason, Since: instant(m.Since), Failures: m.Failures,
+		Method: m.Method, Timer: m.Timer, Reason: m.Reason, Since: instant(m.Since), Failures: m.Failures, Paused: m.Paused,
 	}
 }
 
@@ -106,13 +100,13 @@ func (c *Client) GiveUpMessage(ctx context.Context, id string) *call.Error {
 
 // receivers is the storage.Receivers of one view.
 type receivers struct {
-	catalog map[string]*membership.Entry
+	view *membership.View
 	// services has the methods of each service that a live worker offers.
 	services map[string][]string
 }
 
 func newReceivers(v *membership.View) receivers {
-	r := receivers{v.Catalog, map[string][]string{}}
+	r := receivers{v, map[string][]string{}}
 	for _, offer := range v.Offers {
 		if s := offer.Service; v.Members[offer.Member].Live() && len(offer.Routees) > 0 {
 			methods := slices.Concat(r.services[s.Name], s.Methods)
@@ -124,11 +118,15 @@ func newReceivers(v *membership.View) receivers {
 }
 
 func (r receivers) Space(to record.Address) *record.Space {
-	entry := r.catalog[to.Type]
+	entry := r.view.Catalog[to.Type]
 	if to.Service || entry == nil || entry.Space.Shape.IsLocal() || to.Singleton != (entry.Space.Shape == record.Singleton) {
 		return nil
 	}
 	return entry.Space
+}
+
+func (r receivers) Paused(end record.Address) bool {
+	return !end.Service && typeIsPaused(r.view, end.Type)
 }
 
 func (r receivers) Obstacle(to record.Address, method string) string {
@@ -138,7 +136,7 @@ func (r receivers) Obstacle(to record.Address, method string) string {
 		methods, hosted = r.services[to.Type]
 		known = slices.Contains(methods, method)
 	} else if r.Space(to) != nil {
-		entry := r.catalog[to.Type]
+		entry := r.view.Catalog[to.Type]
 		hosted, known = len(entry.Hosts) > 0, entry.Methods[method].Kind == call.Command
 	}
 	switch {
@@ -152,7 +150,7 @@ func (r receivers) Obstacle(to record.Address, method string) string {
 
 func (r receivers) StepObstacle(to record.Address, method string) string {
 	obstacle := r.Obstacle(to, method)
-	if obstacle == admin.NoMethod && r.catalog[to.Type].Methods[method].Kind != 0 {
+	if obstacle == admin.NoMethod && r.view.Catalog[to.Type].Methods[method].Kind != 0 {
 		return ""
 	}
 	return obstacle

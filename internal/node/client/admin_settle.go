@@ -65,9 +65,12 @@ func (c *Client) SettleDeadLetters(ctx context.Context, s admin.Settling) (admin
 			return done, err
 		}
 		for _, letter := range page {
-			if s.Retry && letter.Message != nil && letter.Message.Replied {
+			switch {
+			case s.Retry && letter.Message == nil:
+				done.Error = "a letter is damaged, and can only be discarded"
+			case s.Retry && letter.Message.Replied:
 				done.Replied++
-			} else {
+			default:
 				letter.Message = nil
 				letters = append(letters, letter)
 			}

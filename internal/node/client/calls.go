@@ -111,10 +111,18 @@ func (c *Client) OwnTimeout(req *call.Request) time.Duration {
 	if t := req.Transaction; t != nil {
 		return t.Timeout()
 	}
-	if v := c.watcher.View(); v != nil && !req.Async && v.Catalog[req.Type] != nil {
-		return v.Catalog[req.Type].Methods[req.Method].Timeout
+	v := c.watcher.View()
+	if v == nil || req.Async || v.Catalog[req.Type] == nil {
+		return 0
 	}
-	return 0
+	methods := v.Catalog[req.Type].Methods
+	own := methods[req.Method].Timeout
+	if req.Kind == call.Fire { // only the entity knows its timer's method
+		for _, m := range methods {
+			own = max(own, m.Timeout)
+		}
+	}
+	return own
 }
 
 // Route takes a REST call to a routee of its service.

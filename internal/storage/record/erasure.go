@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// ErasureScore is that of a Meta with an Erasure in the schedule, where a new owner finds it even while its type is paused.
+const ErasureScore = LastBand + 1
+
 // Erasure is all that an entity's Meta has while the rest of its data is being found and removed.
 type Erasure struct {
 	// ID is never used twice.

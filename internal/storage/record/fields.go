@@ -142,7 +142,9 @@ func indexMeta(field string, value []byte) ([]Op, error) {
 	for _, t := range m.Timers {
 		wake = Sooner(wake, t.Next())
 	}
-	if m.Pages > 0 || m.Erasure != nil {
+	if m.Erasure != nil {
+		wake = ErasureScore
+	} else if m.Pages > 0 {
 		wake = Earliest // the entity's own turn reads the pages, and sets the right time
 	}
 	ops := scheduled(field, wake)

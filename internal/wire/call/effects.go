@@ -31,6 +31,18 @@ type Key struct {
 	Age time.Duration
 }
 
+// Trial is set in the Round of a tick that an operator has fired, beside a random number.
+const Trial = 1 << 31
+
+// AsksAgain reports whether a rejection that was given in some round no longer holds for the key.
+// That of a trial holds for no other run, since the tick is still to come.
+func (k Key) AsksAgain(round uint32) bool {
+	if round >= Trial {
+		return round != k.Round
+	}
+	return round < k.Round && k.Round < Trial
+}
+
 // Delivery is one attempt to deliver a durable message.
 type Delivery struct {
 	// ID is the message's, and empty for an ordinary call.

@@ -24,6 +24,9 @@ func (e Erasure) String() string {
 	for _, u := range e.Dropped[:min(len(e.Dropped), 5)] {
 		named = append(named, fmt.Sprintf("%s of %s", u.Method, SenderName(u.Type, u.ID)))
 	}
+	if e.Total == 1 {
+		return "1 undelivered send, " + strings.Join(named, "")
+	}
 	return fmt.Sprintf("%d undelivered sends to others, such as %s", e.Total, strings.Join(named, ", "))
 }
 

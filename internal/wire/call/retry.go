@@ -53,6 +53,15 @@ func (r Retrying) Ends(failures int, failingFor time.Duration) bool {
 	return r.Attempts > 0 && failures >= r.Attempts || r.For > 0 && failingFor >= r.For
 }
 
+// Excused is how much of the time since a message's first failure does not count, where it was due again at one time and
+// runs at another. A pause or an outage has kept it waiting, and waiting is never a failure.
+func Excused(due, now time.Time) time.Duration {
+	if late := now.Sub(due); late > time.Minute {
+		return late
+	}
+	return 0
+}
+
 // Pause is the wait after a message has failed so often. It is the same whoever works it out.
 func (r Retrying) Pause(message string, failures int) time.Duration {
 	pause := time.Duration(min(math.Ldexp(float64(r.First), failures-1), float64(r.Longest)))

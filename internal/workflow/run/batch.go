@@ -218,11 +218,13 @@ func (e Ended) apply(t *Turn) {
 type Failed struct {
 	Step, Detail string
 	Due          time.Time
+	// Excused moves the time of the step's first failure on.
+	Excused time.Duration
 }
 
 func (f Failed) apply(t *Turn) {
 	if o := t.Find(f.Step); o != nil {
-		o.Running, o.Acted, o.DueAt = false, true, f.Due
+		o.Running, o.Acted, o.DueAt, o.Failing = false, true, f.Due, o.Failing.Add(f.Excused)
 		t.noteFailure(o, f.Detail)
 	}
 }
