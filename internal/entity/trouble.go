@@ -85,7 +85,8 @@ func (m *message) described(t *Turn) admin.Failure {
 func (m *message) noteFailure(r call.Reply) {
 	err, t := r.Err, m.turn.Load()
 	byHandler := t != nil && (err.Fault != nil || err.Code == call.CodeTooLarge || err.Detail == errOverran.Detail || m.durable() && err.IsFailure())
-	if err.Rejected || r.Replayed || !byHandler && !m.unloadable && !(m.durable() && err.Code == call.CodeInvalidInput) {
+	misfit := m.durable() && err.Code == call.CodeInvalidInput
+	if err.Rejected || r.Replayed || !byHandler && !m.unloadable && !misfit {
 		return
 	}
 	f := m.described(t)

@@ -52,13 +52,13 @@ func (x fixture) equal(what string, got, want any) {
 	}
 }
 
-func (x fixture) refused(err error, status int, code string) *sk.Error {
+func (x fixture) refused(err error, status int, code string) sk.Error {
 	x.Helper()
 	e, is := errors.AsType[*sk.Error](err)
 	if !is || e.Status != status || e.Code != code {
 		x.Fatalf("got %v, want %d %s", err, status, code)
 	}
-	return e
+	return *e
 }
 
 func (x fixture) save(id, card string, options ...sk.CallOption) error {
