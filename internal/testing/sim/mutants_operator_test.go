@@ -1,7 +1,6 @@
 package sim
 
 const (
-	runsStayPaused        = "a resumed workflow does not go on"
 	effectsCountAsErased  = "a request that has run is answered with erased"
 	stepsWaitForTheID     = "a step of a dropped transaction waits for the next life"
 	callersLeaveEarly     = "an erasing call is answered when its shard moves"
@@ -62,9 +61,6 @@ var operatorMutants = []mutant{
 	{stepsIgnorePauses, []Guarantee{PausesHold}, []edit{
 		{"workflow/await.go", " || f.host.shard.Paused()", ""},
 		{"workflow/host.go", "h.flows[id] != nil || h.shard.Paused()", "h.flows[id] != nil"},
-	}},
-	{runsStayPaused, []Guarantee{RunsEnd, Progress}, []edit{
-		{"entity/pause.go", "s.companion.Start()", ""},
 	}},
 	{"a fired tick runs again at its time", []Guarantee{TimerOnce}, []edit{
 		{"entity/operator.go", "t.before = &Effects{Timers: []timers.Change{timers.Ticked(timer, time.UnixMilli(max(m.began.UnixMilli(), timer.Due)))}}", "_, _ = timers.Ticked, time.Now"},

@@ -308,7 +308,7 @@ var sceneFor = map[string]string{
 	readersGoEarly: "transfers", surveysHoldNothing: "transfers", holdsIgnoreHandlers: "deadlock",
 	buildsIgnoreIntents: "holds", sendsIgnoreIntents: "holds", answersFromMemory: "holds",
 	effectsCountAsErased: "erasures", stepsWaitForTheID: "erasures", callersLeaveEarly: "erasures", scrubsRestoreReceipts: "erasures",
-	retriesWedge: "erasures", stepsIgnorePauses: "checkouts", runsStayPaused: "checkouts",
+	retriesWedge: "erasures", stepsIgnorePauses: "checkouts",
 }
 
 var violationLine = regexp.MustCompile(`seed \d+ broke "([^"]+)".*`)

@@ -149,6 +149,7 @@ func (p *process) checkNotePaused(n *note, began time.Time) {
 	}
 }
 
-func (p *process) checkStepPaused(run, step string) {
-	p.checkUnpaused(flow.Type("checkout"), time.Now(), "the step "+step+" of "+run)
+// checkStepPaused takes the start of an attempt. That was under way from the turn that allowed it, whose commit may have taken long.
+func (p *process) checkStepPaused(run, step, key string) {
+	p.checkUnpaused(flow.Type("checkout"), p.world.allowedAfter[key], "the step "+step+" of "+run)
 }

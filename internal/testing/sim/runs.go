@@ -24,6 +24,8 @@ type register struct {
 	endedRuns map[address]*workflow.State
 	// allowed has the highest attempt that has been stored as running, by its step's key.
 	allowed map[string]int
+	// allowedAfter has the time of a turn before the one that has allowed it.
+	allowedAfter map[string]time.Time
 	// lostNotices has the dead letters that no run knows of, such as a reply to one, by field.
 	lostNotices map[string]letter
 	sales       map[string]*sale
@@ -37,7 +39,7 @@ type letter struct {
 func newRegister() register {
 	return register{
 		storedRuns: map[address]*workflow.State{}, storedTills: map[string]till{}, endedRuns: map[address]*workflow.State{},
-		allowed: map[string]int{}, lostNotices: map[string]letter{}, sales: map[string]*sale{},
+		allowed: map[string]int{}, allowedAfter: map[string]time.Time{}, lostNotices: map[string]letter{}, sales: map[string]*sale{},
 	}
 }
 
@@ -106,6 +108,9 @@ func (w *world) storedRun(at address, now *workflow.State) {
 	var open []string
 	for _, o := range now.Open {
 		open = append(open, fmt.Sprintf("%s(%d)", o.Name, o.Attempts))
+		if o.Running && o.Attempts > w.allowed[o.Key] && before != nil {
+			w.allowedAfter[o.Key] = before.UpdatedAt
+		}
 		if o.Running {
 			w.allowed[o.Key] = max(w.allowed[o.Key], o.Attempts)
 		}

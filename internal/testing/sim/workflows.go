@@ -156,7 +156,7 @@ func (p *process) outside(w *sk.Flow, step string, retry sk.Retry, do func(*sale
 	return sk.Run(w, step, func(ctx context.Context, a sk.Attempt) (result int, err error) {
 		world.locked(func() {
 			world.sales[id].attempted(step, a)
-			p.checkStepPaused(id, step)
+			p.checkStepPaused(id, step, a.Key())
 		})
 		way := world.roll(0, callTimeout/4)
 		if !sleep(ctx, way) || !world.pass(p.alive, func() bool { return p.paused == 0 }) || p.dead() {
