@@ -373,9 +373,9 @@ components:
           type: string
         kind:
           description: >-
-            One of `redis`, `cannot_commit`, `no_owner`, `worker`, `unloadable`, `waiting_messages`,
-            `dead_letters`, `parked_runs`, `consumer`, `index`, `held`, `erasure` and `paused`. There may
-            be more later.
+            One of `redis`, `cannot_commit`, `no_owner`, `worker`, `memory`, `unloadable`,
+            `waiting_messages`, `dead_letters`, `parked_runs`, `consumer`, `index`, `held`, `erasure` and
+            `paused`. There may be more later.
           type: string
         more:
           description: There may be more than `count`.
@@ -1065,7 +1065,7 @@ components:
           description: A label for people.
           type: string
         reachable:
-          description: Whether the cluster can reach it.
+          description: Whether the cluster, and this gateway, can reach it.
           type: boolean
         roles:
           items:

@@ -340,7 +340,7 @@ type Concern struct {
 	// ID An entity among those that it concerns, or the worker's UID.
 	ID *string `json:"id,omitempty"`
 
-	// Kind One of `redis`, `cannot_commit`, `no_owner`, `worker`, `unloadable`, `waiting_messages`, `dead_letters`, `parked_runs`, `consumer`, `index`, `held`, `erasure` and `paused`. There may be more later.
+	// Kind One of `redis`, `cannot_commit`, `no_owner`, `worker`, `memory`, `unloadable`, `waiting_messages`, `dead_letters`, `parked_runs`, `consumer`, `index`, `held`, `erasure` and `paused`. There may be more later.
 	Kind string `json:"kind"`
 
 	// More There may be more than `count`.
@@ -724,7 +724,7 @@ type Member struct {
 	// Name A label for people.
 	Name string `json:"name"`
 
-	// Reachable Whether the cluster can reach it.
+	// Reachable Whether the cluster, and this gateway, can reach it.
 	Reachable bool     `json:"reachable"`
 	Roles     []string `json:"roles"`
 

@@ -56,6 +56,14 @@ groups:
 
   - name: shardkeel-redis
     rules:
+      - alert: ShardkeelRedisIsNearlyFull
+        expr: max by (shardkeel_cluster) (shardkeel_attention{kind="memory"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Redis uses over 90% of its maxmemory.
+          description: Raise maxmemory, or delete data. "shardkeel top" says what fills it.
+
       - alert: ShardkeelRedisLostWrites
         expr: sum by (shardkeel_cluster) (increase(shardkeel_redis_rollbacks_total[1h])) > 0
         labels: {severity: critical}

@@ -288,6 +288,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'shardkeel_attention{kind="parked_runs", name="checkout"}', values: 2x80 stale}
+      - {series: 'shardkeel_attention{kind="memory"}', values: 1x30 0x60}
       - {series: 'shardkeel_attention{kind="unloadable", name="cart"}', values: 1x90}
       - {series: 'shardkeel_attention{kind="erasure", name="tenant"}', values: 1x90}
       - {series: 'shardkeel_attention{kind="paused", name="tenant"}', values: 1x90}
@@ -299,6 +300,7 @@ tests:
       - expr: *firing
         eval_time: 20m
         exp_samples:
+          - {labels: '{alertname="ShardkeelRedisIsNearlyFull"}', value: 1}
           - {labels: '{alertname="ShardkeelRunsAreParked", name="checkout"}', value: 1}
           - {labels: '{alertname="ShardkeelEntitiesCannotLoad", name="cart"}', value: 1}
           - {labels: '{alertname="ShardkeelErasureIsStuck", name="tenant"}', value: 1}

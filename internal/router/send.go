@@ -93,6 +93,9 @@ func (r *Receptionist) send(ctx context.Context, to *Ref, env call.Envelope) cal
 	return r.CallMember(ctx, to.Member.UID, &env)
 }
 
+// Failing lists the members that this process has lately not reached.
+func (r *Receptionist) Failing() []string { return r.links.Failing() }
+
 // CallMember sends one envelope to one member, at most once.
 func (r *Receptionist) CallMember(ctx context.Context, uid string, env *call.Envelope) call.Reply {
 	self := r.self.Load()

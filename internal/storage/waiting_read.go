@@ -130,7 +130,7 @@ func (w *waitingWalk) send(e record.Entry, value []byte) []Waiting {
 		found.Retry, found.stepObstacle = m.Retry, w.stepObstacle(steps)
 		found.Paused = slices.ContainsFunc(steps, func(step call.Step) bool { return w.Receivers.Paused(record.Address{Type: step.Name()}) })
 	}
-	return []Waiting{w.explain(found, false)}
+	return []Waiting{w.explain(found, found.Retry != 0)}
 }
 
 // readReceipts asks the receivers' shards what has become of some sends. An entity counts a send's failures there.

@@ -179,10 +179,16 @@ func TestAFullRedisIsShownAndAnErasureGoesThrough(t *testing.T) {
 	x.order("tenant", "ann", "save", `{"card":%q}`, card)
 	x.order("clerk", "c", "pass", `{"how":"later","to":"ann","card":%q}`, card)
 	server.MustDo("CONFIG", "SET", "maxmemory", "1")
-	x.Command("tenant", "ann", "save", `{}`).WantRefusal(t, 503, "unavailable")
-	if c := ask[admin.Attention](x, "GET", "/v1/cluster/attention").Concerns; len(c) == 0 || c[0].Kind != "cannot_commit" || !strings.Contains(*c[0].Detail, "full") {
-		t.Errorf("the concerns are %+v", c)
+	if c := ask[admin.Attention](x, "GET", "/v1/cluster/attention").Concerns; !slices.ContainsFunc(c, func(c admin.Concern) bool { return c.Kind == "memory" }) {
+		t.Errorf("before any write is refused, the concerns are %+v", c)
 	}
+	x.Command("tenant", "ann", "save", `{}`).WantRefusal(t, 503, "unavailable")
+	harness.Eventually(t, "the shards that cannot commit", func(context.Context) error {
+		if c := ask[admin.Attention](x, "GET", "/v1/cluster/attention").Concerns; len(c) == 0 || c[0].Kind != "cannot_commit" || !strings.Contains(*c[0].Detail, "full") {
+			return fmt.Errorf("the concerns are %+v", c)
+		}
+		return nil
+	})
 	x.AdminAPI.Do("POST", tenants+"ann/erase", "").Want(t, 204)
 	server.MustDo("CONFIG", "SET", "maxmemory", "0")
 	if keys := server.Holding(card); len(keys) > 0 {
@@ -220,11 +226,19 @@ func TestAnImportCanBeginPaused(t *testing.T) {
 	if _, err := backup.Export(t.Context(), open(t, source), &file, backup.ExportOptions{}); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := backup.Import(t.Context(), open(t, target), io.NewSectionReader(strings.NewReader(file.String()), 0, int64(file.Len())), backup.ImportOptions{Paused: true, Durability: "none"}); err != nil {
-		t.Fatal(err)
+	restore := func(to *redistest.Server, paused bool) cluster {
+		if _, err := backup.Import(t.Context(), open(t, to), io.NewSectionReader(strings.NewReader(file.String()), 0, int64(file.Len())), backup.ImportOptions{Paused: paused, Durability: "none"}); err != nil {
+			t.Fatal(err)
+		}
+		return start(t, to)
 	}
 
-	x = start(t, target)
+	// A type that was paused stays so without being asked to.
+	x = restore(redistest.Start(t), false)
+	x.awaitConcerns("the timers, sends and runs of clerk are paused")
+	x.View("tenant", "ann").WantRefusal(t, 404, "not_found")
+
+	x = restore(target, true)
 	x.awaitConcerns("the timers, sends and runs of clerk are paused", "the timers, sends and runs of tenant are paused")
 	if waiting := ask[admin.MessageList](x, "GET", "/v1/cluster/messages").Messages; len(waiting) != 1 || waiting[0].Paused == nil {
 		t.Fatalf("what waits is %+v", waiting)
@@ -234,6 +248,32 @@ func TestAnImportCanBeginPaused(t *testing.T) {
 	harness.Eventually(t, "the send", func(context.Context) error {
 		if r := x.View("tenant", "ann"); r.Status != 200 {
 			return fmt.Errorf("got %v", r)
+		}
+		return nil
+	})
+}
+
+// No worker is left to mark the last ones as down.
+func TestAClusterWithNoWorkerIsNotShownAsWell(t *testing.T) {
+	t.Parallel()
+	const none = "no worker answers, so no call is served"
+	c := harness.New(t, redistest.Start(t), harness.Quick()...)
+	x := cluster{T: t, Gateway: c.Gateway()}
+	harness.Eventually(t, "the gateway's first look at Redis", func(context.Context) error {
+		if r := x.AdminAPI.Do("GET", "/v1/cluster/attention", ""); r.Status != 200 {
+			return fmt.Errorf("got %v", r)
+		}
+		return nil
+	})
+	x.awaitConcerns(none)
+	w := c.WorkerFrom(shopPackage, "SHARDKEEL_NODE_NAME=w1")
+	c.Settle()
+	x.awaitConcerns()
+	w.Kill()
+	x.awaitConcerns(none, "the worker w1 cannot be reached")
+	harness.Eventually(t, "the member to be unreachable", func(context.Context) error {
+		if members := ask[admin.MemberList](x, "GET", "/v1/cluster/members").Members; members[0].Reachable {
+			return fmt.Errorf("got %+v", members)
 		}
 		return nil
 	})

@@ -42,5 +42,6 @@ func TestASendThatItsHandlerPutsOffIsNoAlarm(t *testing.T) {
 		x.must(err)
 		x.Advance(10 * time.Minute)
 		x.equal("the concerns", x.Attention(), "[]")
+		x.equal("why it waits", x.Waiting()[0].Reason, "retrying")
 	}, func(app *sk.App) { app.Host(parcel) })
 }

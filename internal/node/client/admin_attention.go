@@ -24,6 +24,8 @@ const (
 	tooLong = 30 * time.Second
 	// Of each type's waiting messages, so many pages of so many are looked at.
 	waitingPages, waitingPage = 2, 250
+	// Redis needs attention from nearlyFull percent of its memory on.
+	nearlyFull = 90
 	// surveyTimeout leaves a request the time to say that Redis does not answer.
 	surveyTimeout = 5 * time.Second
 	// A survey is given again for surveyRest times as long as it took, so that any number of consoles cost Redis little.
@@ -117,6 +119,7 @@ func (s *survey) run(ctx context.Context) []admin.Concern {
 	var parts sync.WaitGroup
 	parts.Go(func() { s.workers(ctx) })
 	s.layout()
+	s.memory(ctx)
 	for _, part := range []func(context.Context) *call.Error{s.letters, s.waiting, s.runs, s.consumers, s.indexes, s.held} {
 		if err := part(ctx); err != nil {
 			s.add(admin.Concern{Kind: admin.RedisAway, Count: 1, Detail: `this list is not whole; "shardkeel doctor" says more`}, "Redis does not answer this gateway in time")
@@ -135,6 +138,13 @@ func (s *survey) run(ctx context.Context) []admin.Concern {
 // stored returns a type for each space that has fenced shards.
 func (s *survey) stored() []*membership.Entry {
 	return slices.DeleteFunc(slices.Collect(maps.Values(sendersByPrefix(s.v, ""))), func(e *membership.Entry) bool { return e.Space.Shape.IsLocal() })
+}
+
+func (s *survey) memory(ctx context.Context) {
+	if used, limit := s.store.Usage(ctx); limit > 0 && 100*used/limit >= nearlyFull {
+		c := admin.Concern{Kind: admin.LowMemory, Count: 1, Detail: "at 100% it refuses writes; raise maxmemory, or delete what fills it"}
+		s.add(c, "Redis uses %d%% of its maxmemory", 100*used/limit)
+	}
 }
 
 func (s *survey) layout() {
@@ -163,6 +173,9 @@ func (s *survey) layout() {
 
 func (s *survey) workers(ctx context.Context) {
 	answers, silent := askWorkers[[]admin.Concern](ctx, s.Client, s.v, call.Request{Method: admin.AskConcerns})
+	if len(silent) == len(s.v.Live()) {
+		s.add(admin.Concern{Kind: admin.WorkerAway, Count: int64(max(1, len(silent))), Detail: "start one; if it exits, its log says why"}, "no worker answers, so no call is served")
+	}
 	for _, m := range s.v.Live() {
 		if m.Unreachable || m.Status == record.Up && slices.Contains(silent, m) {
 			s.add(admin.Concern{Kind: admin.WorkerAway, Name: m.Name, ID: m.UID, Count: 1}, "the worker %s cannot be reached", m.Name)
@@ -180,6 +193,7 @@ func (s *survey) workers(ctx context.Context) {
 	for _, c := range sums {
 		switch c.Kind {
 		case admin.CannotCommit:
+			c.More = true // a worker that has not tried to write does not know
 			s.add(c, "%s of %s cannot commit", counted(c, "shard", "shards"), c.Name)
 		case admin.Unloadable:
 			s.add(c, "%s of %s cannot be loaded", counted(c, "entity", "entities"), c.Name)
@@ -213,10 +227,10 @@ func (s *survey) letters(ctx context.Context) *call.Error {
 }
 
 var whyWaiting = map[string]string{
-	admin.Queued:   "they have waited for their turn for over " + tooLong.String(),
-	admin.Retrying: "their handler fails, or cannot run; the recent failures say why",
-	admin.NoType:   "no live worker hosts their receiver",
-	admin.NoMethod: "no live worker has their method",
+	admin.Queued:   "for over " + tooLong.String() + ", behind an earlier message that is put off or running, or for a busy receiver",
+	admin.Retrying: "the handler fails, or cannot run; the recent failures say why",
+	admin.NoType:   "no live worker hosts the receiver",
+	admin.NoMethod: "no live worker has the method",
 }
 
 // isStuck is false of a message that has not failed, and that may just be running or have been put off by its handler.
@@ -309,7 +323,9 @@ func (s *survey) consumers(ctx context.Context) *call.Error {
 				state = "lags"
 			}
 		}
-		if state != "" {
+		if state != "" && c.Count == 0 {
+			s.add(c, "the consumer %s %s", c.Name, state)
+		} else if state != "" {
 			s.add(c, "the consumer %s %s, and is %s behind", c.Name, state, counted(c, "change", "changes"))
 		}
 	}

@@ -23,7 +23,7 @@ func SetShards(catalog map[string]string, s *Space, shards int) {
 
 func portable(field string) bool {
 	switch section, name, _ := strings.Cut(field, "/"); section {
-	case sectionType, sectionSpace, sectionService, sectionAPI, sectionConsumer, sectionDeleted, sectionRetired:
+	case sectionType, sectionSpace, sectionService, sectionAPI, sectionConsumer, sectionPause, sectionDeleted, sectionRetired:
 		return name != ""
 	}
 	return false

@@ -36,6 +36,7 @@ const (
 	CannotCommit    = "cannot_commit"
 	NoOwner         = "no_owner"
 	WorkerAway      = "worker"
+	LowMemory       = "memory"
 	Unloadable      = "unloadable"
 	WaitingMessages = "waiting_messages"
 	DeadLetters     = "dead_letters"
@@ -49,7 +50,7 @@ const (
 
 // ConcernKinds lists them in that order.
 var ConcernKinds = []string{
-	RedisAway, CannotCommit, NoOwner, WorkerAway, Unloadable, WaitingMessages, DeadLetters, ParkedRuns, LaggingConsumer, FailingIndex, LongHeld, LongErasure, Paused,
+	RedisAway, CannotCommit, NoOwner, WorkerAway, LowMemory, Unloadable, WaitingMessages, DeadLetters, ParkedRuns, LaggingConsumer, FailingIndex, LongHeld, LongErasure, Paused,
 }
 
 // Concern is one thing that needs an operator's attention.

@@ -11,6 +11,7 @@ const kinds = {
   cannot_commit: { tone: 'bad', page: () => '#top' },
   no_owner: { tone: 'bad', part: 'shards' },
   worker: { tone: 'bad', part: 'members' },
+  memory: { page: () => '#top' },
   unloadable: { tone: 'bad', page: entityPage, ofEntity: true },
   waiting_messages: { page: (c) => link('messages', { type: c.name }) },
   dead_letters: { page: (c) => link('dead-letters', { type: c.name }) },
