@@ -11,22 +11,17 @@ import (
 )
 
 // The overview has two columns, and is no wider than a screen.
-const leftWidth, screenWidth = 32, 100
+const leftWidth, screenWidth = 31, 80
 
 const overviewText = `%s
 
-Usage: shardkeel COMMAND [flags]
+Usage: shardkeel COMMAND [flags], or shardkeel --version
 
-Commands, by what they are for:
 %s
-Flags:
-  -h, --help      show this help
-  -v, --version   show the version
-
-Settings of the commands that talk to a gateway, from the environment:
+Settings of the commands that talk to a gateway, with their defaults:
 %s
-"shardkeel help commands" says what each command does. "shardkeel COMMAND --help" has its flags and
-settings, and "shardkeel dev --help" those of a gateway and a worker.
+"shardkeel help commands" says what each command does. "shardkeel COMMAND -h"
+explains its flags and settings, and "shardkeel dev -h" those of the servers.
 `
 
 // addGroups adds the commands to root, whose help then has a line for each group and
@@ -66,9 +61,9 @@ func overview(root *cobra.Command, groups []cli.Group) string {
 		}
 		commands += row(g.Purpose, strings.Join(names, ", "))
 	}
-	commands += row("Get help, and set up a shell", "help, completion")
+	commands += row("Get help, or set up a shell", "help, completion")
 	for _, s := range config.Settings(config.CLI{}) {
-		settings += row(s.Name, "(default: "+s.Default+") "+s.Meaning)
+		settings += row(s.Name, s.Default)
 	}
 	return fmt.Sprintf(overviewText, root.Short, commands, settings)
 }
@@ -94,5 +89,9 @@ func commandList(root *cobra.Command) string {
 			list += fmt.Sprintf("  %-*s %s\n", cmd.NamePadding(), cmd.Name(), cmd.Short)
 		}
 	}
-	return list
+	return list + `
+Flags:
+  -h, --help      show the help
+  -v, --version   show the version
+`
 }

@@ -39,11 +39,12 @@ func settingsOf(cfg any) (names []string) {
 
 func TestHelpFitsAScreen(t *testing.T) {
 	help := output(t, "--help")
-	if lines := strings.Count(help, "\n"); lines > 40 {
+	// The screen has 24 lines, and the next prompt takes one.
+	if lines := strings.Count(help, "\n"); lines > 23 {
 		t.Errorf("the help has %d lines:\n%s", lines, help)
 	}
 	for line := range strings.SplitSeq(help, "\n") {
-		if len(line) > 100 {
+		if len(line) > 80 {
 			t.Errorf("a line has %d columns: %s", len(line), line)
 		}
 	}

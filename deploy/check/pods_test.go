@@ -163,7 +163,7 @@ func TestEveryReleaseHasValidNamesOfItsOwn(t *testing.T) {
 	long := strings.Repeat("a", 52)
 	owners := map[string]string{}
 	for _, name := range []string{"shardkeel", "shop", "123", "true", "1e3", "a.b", "a-b", long[:25], long + "b", long + "c"} {
-		r, err := render(name, least(t), `workers: {"1234567890-123456789": {image: a}, "1": {image: a}}`)
+		r, err := render(name, least(t), `workers: {"1234567890-123456789": {image: "a:1"}, "1": {image: "a:1"}}`)
 		must(t, err)
 		r.checkSelectors(t)
 		for object := range r.deployments {

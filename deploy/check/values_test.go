@@ -121,7 +121,7 @@ func TestTextStaysText(t *testing.T) {
 	} {
 		quoted, err := json.Marshal(text)
 		must(t, err)
-		r := install(t, least(t), fmt.Sprintf(`workers: {shop: {image: a, env: {PLAIN: %s}, secretEnv: {SECRET: %[1]s}, args: [%[1]s]}}`, quoted))
+		r := install(t, least(t), fmt.Sprintf(`workers: {shop: {image: "a:1", env: {PLAIN: %s}, secretEnv: {SECRET: %[1]s}, args: [%[1]s]}}`, quoted))
 		env := r.env(t, shop)
 		for _, got := range []string{env["PLAIN"], env["SECRET"], expand(r.pod(t, shop).Spec.Containers[0].Args[0], env)} {
 			if got != text {
@@ -148,7 +148,10 @@ func TestAMistakeIsNamed(t *testing.T) {
 		`gateway: {drainSeconds: 8s}`:              {"/gateway/drainSeconds", "want integer"},
 		`gateway: {maxSurge: 0}`:                   {"/gateway/maxSurge", "minimum"},
 		`workers: {more: {replicas: 1}}`:           {"workers.more.image"},
-		`workers: {My_Shop: {image: a}}`:           {"My_Shop"},
+		`gateway: {image: a}`:                      {"/gateway/image", "pattern"},
+		`workers: {main: {image: "host:5000/a"}}`:  {"/workers/main/image", "pattern"},
+		`redis: {url: "hush:6379"}`:                {"redis.url", "redis://"},
+		`workers: {My_Shop: {image: "a:1"}}`:       {"My_Shop"},
 		`clusterName: 007`:                         {"/clusterName", "want string"},
 		`env: {VERSION: 1.10}`:                     {"/env/VERSION", "want", "string"},
 		`env: {COUNTRY: NO}`:                       {"/env/COUNTRY", "want", "string"},
@@ -168,6 +171,18 @@ func TestAMistakeIsNamed(t *testing.T) {
 	}
 	_, err := render("shardkeel")
 	wantError(t, "no values", err, "'/redis': missing property 'url'", "'/gateway': missing property 'image'", "/workers")
+}
+
+func TestEveryFormOfAnImageAndAURLIsTaken(t *testing.T) {
+	for _, values := range []string{
+		`gateway: {image: "host:5000/a@sha256:` + strings.Repeat("0", 64) + `"}`,
+		`redis: {url: "rediss+sentinel://s:26379?master_name=main"}`,
+		`redis: {url: "redis+cluster://r:6379"}`,
+	} {
+		if _, err := render("shardkeel", least(t), values); err != nil {
+			t.Errorf("%s gives %v", values, err)
+		}
+	}
 }
 
 func wantError(t *testing.T, values string, err error, words ...string) {

@@ -25,7 +25,7 @@ func (s *Shard) fire(e *entity, m *message) Change {
 	}
 	timer := e.meta.timers.Get(m.env.Target)
 	if timer == nil {
-		return failed(call.Errorf(call.CodeNotFound, "the entity has no timer %.80q; it may have run meanwhile", m.env.Target))
+		return failed(call.Errorf(call.CodeNotFound, "the entity has no timer %.80q; the timer may have run meanwhile, or nothing may be stored under this id", m.env.Target))
 	}
 	if m.method = s.typ.Methods[timer.Method]; m.method.Kind != call.Command {
 		return failed(lacksMethod(timer.Method))

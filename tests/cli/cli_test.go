@@ -49,6 +49,16 @@ func (s shell) want(t *testing.T, line string, exit int, text string) {
 	}
 }
 
+// wantNo is want, for an output that must also lack a text.
+func (s shell) wantNo(t *testing.T, line string, exit int, text, unwanted string) {
+	t.Helper()
+	cmd := s.command(t, line)
+	out, err := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != exit || !strings.Contains(string(out), text) || strings.Contains(string(out), unwanted) {
+		t.Errorf("%s: %v, %q; want exit %d, %q and no %q", line, err, out, exit, text, unwanted)
+	}
+}
+
 func write(t *testing.T, content string) string {
 	path := filepath.Join(t.TempDir(), "file")
 	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
@@ -133,12 +143,15 @@ func TestCommands(t *testing.T) {
 	} {
 		s.want(t, step.line, step.exit, step.text)
 	}
+	s.wantNo(t, "get counter nobody --stored", 3, "nothing is stored", "SHARDKEEL_ADMIN_URL")
+	s.wantNo(t, "dead-letters retry nothing", 3, "not_found", "SHARDKEEL_ADMIN_URL")
+	at(g.URL, g.URL).want(t, "get counter b --stored", 3, "SHARDKEEL_ADMIN_URL")
 }
 
 func TestCallKnowsAQuery(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t, redistest.Start(t), harness.Quick()...)
-	g := c.Gateway("SHARDKEEL_API_KEYS=w:writer:write,r:reader:read,n:narrow:read@kept.peek=a,o:other:read@counter")
+	g := c.Gateway("SHARDKEEL_API_KEYS=w:writer:write,a:operator:write+admin,r:reader:read,n:narrow:read@kept.peek=a,o:other:read@counter")
 	c.WorkerFrom("github.com/shardkeel/shardkeel/tests/shapes/probe")
 	as := func(token string) shell { return at(g.URL, "http://127.0.0.1:1", "SHARDKEEL_TOKEN="+token) }
 	harness.Eventually(t, "the type to be served", func(context.Context) error {
@@ -151,6 +164,7 @@ func TestCallKnowsAQuery(t *testing.T) {
 	as("writer").want(t, "call kept a peek --async", 3, "Leave out")
 	as("writer").want(t, "call kept a peek [1]", 2, "A query takes")
 	as("other").want(t, "call kept a peek", 3, "forbidden")
+	at(g.URL, g.AdminURL, "SHARDKEEL_TOKEN=operator").wantNo(t, "call --admin kept a peek", 3, "Leave out --admin", "GET")
 	as("reader").want(t, "call kept a nothing", 3, "unknown_method")
 	for _, token := range []string{"writer", "reader", "narrow"} {
 		as(token).want(t, "call kept a peek --json", 0, `{"value":1}`)
@@ -194,7 +208,7 @@ func TestTrouble(t *testing.T) {
 		case r.URL.Path == "/v1/cluster/held":
 			_, _ = fmt.Fprint(w, `{"held":[{"type":"t","id":"a","since":"2030-01-31T09:00:00Z","age_ms":61500}],"total":3}`)
 		case r.URL.Path == "/v1/cluster/dead-letters":
-			_, _ = fmt.Fprint(w, `{"dead_letters":[{"id":"d","method":"_transact","cause":{"code":"poor","step":0}}]}`)
+			_, _ = fmt.Fprint(w, `{"dead_letters":[{"id":"d","method":"_transact","cause":{"code":"poor","detail":"why\nstack","step":0}}]}`)
 		case r.URL.Path == "/v1/cluster/messages":
 			_, _ = fmt.Fprint(w, `{"messages":[{"id":"m","timer":"bell","to":{"type":"t","id":"a"},"method":"ring","reason":"retrying"}]}`)
 		case strings.Contains(r.URL.Path, "/_messages/"):
@@ -232,7 +246,7 @@ func TestTrouble(t *testing.T) {
 	s.want(t, "messages", 0, "(timer bell)  t a  ring    retrying")
 	s.want(t, "transact "+transfer, 5, "may or may not")
 	s.want(t, "held", 0, "t     a   2030-01-31T09:00:00Z  1m1.5s  -\nThese are 1 of 3")
-	s.want(t, "dead-letters", 0, "step 0: poor")
+	s.want(t, "dead-letters", 0, "step 0: poor: why (--json has the rest)\n")
 	s.want(t, "messages give-up m", 0, "dead letter")
 	s.want(t, "indexes", 0, `failing at "a": \u001b[2J`)
 	s.want(t, "indexes", 0, "building (7 entities visited)")

@@ -77,12 +77,16 @@ func TestDeadLettersInBulk(t *testing.T) {
 	}
 	s.want(t, "dead-letters discard --to box --to-id= --yes", 2, "--to-id is empty")
 	s.want(t, "dead-letters discard --all", 2, "would discard 4 of")
-	s.want(t, "dead-letters discard --method nothing", 0, "Discarded 0")
+	s.want(t, "dead-letters discard --method nothing", 0, "Discarded 0 of the dead letters.\nNo dead letter matches --method nothing.")
+	s.want(t, "dead-letters retry --to bx", 0, "No dead letter matches --to bx.")
+	s.want(t, "dead-letters --type box --id q --to bx --to-id r", 0, "matches --type box --id q --to bx --to-id r.")
+	s.want(t, "dead-letters --type van", 3, "give --to van")
+	s.want(t, "dead-letters retry --type van", 3, "give --to van")
 	s.want(t, "dead-letters discard --to-id y --yes", 0, "Discarded 1")
 	s.want(t, "call box x open", 0, "")
 	s.want(t, "dead-letters retry --all --json", 0, `{"action":"retry","done":2,"replied":1,"more":false}`)
 	s.await(t, "get box x --json", `"sum":11}`, 1)
-	s.want(t, "dead-letters retry --to nowhere", 0, "Skipped 1")
+	s.wantNo(t, "dead-letters retry --to nowhere", 0, "Skipped 1", "No dead letter")
 }
 
 func TestPausingAndErasing(t *testing.T) {
@@ -91,6 +95,7 @@ func TestPausingAndErasing(t *testing.T) {
 		s.want(t, wrong, 2, "give one name")
 	}
 	s.want(t, "resume nothing", 3, "shardkeel members")
+	s.want(t, "pause van", 3, "pause the types that send to it")
 	s.want(t, "__complete resume b", 0, "box\n")
 	s.want(t, "call box x open", 0, "")
 	s.want(t, "pause --all --json", 0, `{"action":"pause","all":true}`)
@@ -122,14 +127,18 @@ func TestPausingAndErasing(t *testing.T) {
 	s.want(t, "resume --all", 0, "every type")
 	s.want(t, "erase box x --yes --json", 0, `{"dropped":[],"total":0}`)
 	s.want(t, "erase box --yes", 3, "unknown_type")
-	s.want(t, "erase office --yes", 0, "Erased office.")
+	s.want(t, "erase office --yes", 0, "office.")
+	s.want(t, "erase box misspelt --yes", 0, "No state was stored for box misspelt")
+	s.want(t, "call box k open --key k", 0, "")
+	s.wantNo(t, "erase box k --yes", 0, "Erased box k.", "No state")
+	s.wantNo(t, "call box k open --key k", 5, "has been erased since", "safe to repeat")
 }
 
 func TestActingOnAnEntity(t *testing.T) {
 	s := boxes(t)
 	s.want(t, "failures", 0, "no failure")
 	s.want(t, "call box a open", 0, "")
-	s.want(t, `call box a accept {"to":"","n":1}`, 3, "unknown_method")
+	s.want(t, `call box a accept {"to":"","n":1}`, 3, "a private one needs --admin")
 	s.want(t, `call --admin box a accept {"to":"","n":1} --key k`, 0, "{}")
 	s.want(t, `call --admin box a accept {"to":"","n":1} --key k`, 0, "stored answer")
 	s.want(t, `call --admin box a accept {"to":"","n":-1}`, 3, "the parcel is broken")
@@ -139,6 +148,7 @@ func TestActingOnAnEntity(t *testing.T) {
 	s.want(t, "call box a open --if-version v", 2, "needs --admin")
 	s.want(t, "run box a accept", 2, "call --admin")
 	s.want(t, "failures --type box", 0, "the parcel is broken\n    attempt 1, worker worker-0, trace ")
+	s.want(t, "failures --type boxes", 0, "matches --type boxes")
 	s.want(t, "failures --type office --json", 0, `{"failures":[],"unanswered":[]}`)
 
 	s.want(t, `call box a remind {"to":"","n":10}`, 0, "")
@@ -147,6 +157,7 @@ func TestActingOnAnEntity(t *testing.T) {
 	s.want(t, "fire box a hourly --key f", 0, "{}")
 	s.want(t, "fire box a hourly --key f", 0, "stored answer")
 	s.want(t, "fire box a nothing", 3, "get --stored")
+	s.want(t, "fire box nobody hourly", 3, "nothing may be stored")
 
 	// The state goes through an editor that saves UTF-16 with Windows's line ends.
 	state, version := s.state(t, "box a")
@@ -186,7 +197,7 @@ func TestLongActsAndBrokenAnswers(t *testing.T) {
 				http.Error(w, `{"code":"not_found"}`, http.StatusNotFound)
 			}
 		case "failures":
-			say(`{"failures":[{"code":"c","error":"a\nb\u001b"}],"unanswered":["u1"]}`)
+			say(`{"failures":[{"code":"c","error":"a\n\tb\u001b\n"}],"unanswered":["u1"]}`)
 		case "dead-letters/retry":
 			switch {
 			case !q.Has("before"):
@@ -201,6 +212,8 @@ func TestLongActsAndBrokenAnswers(t *testing.T) {
 		case "singletons/slow/erase":
 			time.Sleep(200 * time.Millisecond) // longer than the request's timeout
 			http.Error(w, `{"code":"outcome_unknown","outcome":"unknown","detail":"it waits for an export"}`, http.StatusGatewayTimeout)
+		case "singletons/big":
+			http.Error(w, `{"code":"forbidden"}`, http.StatusForbidden)
 		case "singletons/big/erase":
 			say(`{"dropped":[{"message_id":"m"}],"total":101}`)
 		default:
@@ -212,11 +225,12 @@ func TestLongActsAndBrokenAnswers(t *testing.T) {
 	s.want(t, "status", 0, `- a\u000ab (id \u001b)`+"\n    "+`\u009b`+"\n\nMembers")
 	s.want(t, "status", 0, "is not known: not_found:  (trace )\nMembers")
 	s.want(t, "status --json", 0, `{"concerns_error":"not_found`)
-	s.want(t, "failures", 0, `c: a\u000ab\u001b`)
+	s.want(t, "failures", 0, "c: a (--full has the rest)\n    attempt")
+	s.want(t, "failures --full", 0, "c: a\n    |     b\\u001b\n    attempt")
 	s.want(t, "failures", 0, "missing: u1")
 	s.want(t, "dead-letters retry --all --json", 0, `"done":7,"replied":2,"more":false}`)
 	s.want(t, "dead-letters retry --to stuck", 1, "some may be left: no host")
 	s.want(t, "dead-letters retry --to away --json", 1, `"done":3,"replied":2,"more":true,"error":"unavailable`)
-	s.want(t, "erase big --yes --force", 0, "These are 1 of 101")
+	s.wantNo(t, "erase big --yes --force", 0, "These are 1 of 101", "No state") // though the look is refused
 	at(server.URL, server.URL, "SHARDKEEL_REQUEST_TIMEOUT=50ms").want(t, "erase slow --yes", 5, "it waits for an export")
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shardkeel/shardkeel/client"
 	"github.com/shardkeel/shardkeel/client/admin"
 )
 
@@ -43,6 +44,8 @@ func (f *turnFlags) ifMatch() *string {
 	return new(`"` + strings.Trim(f.version, `"`) + `"`)
 }
 
+const sendWithGet = "; send it with GET"
+
 // adviseOnTurn gives the refusal of an operator's turn its next step.
 func adviseOnTurn(err error) error {
 	switch f := asFailure(err); f.code() {
@@ -50,6 +53,12 @@ func adviseOnTurn(err error) error {
 		f.advice = `Nothing was changed. Read it again with "shardkeel get --state", since it may have been written meanwhile.`
 	case "unknown_method":
 		f.advice = `"shardkeel types --json" lists the private methods too.`
+	case "method_not_allowed":
+		// The gateway's own advice is for those who speak HTTP.
+		if p, ok := errors.AsType[*client.Problem](f.err); ok && strings.HasSuffix(p.Detail, sendWithGet) {
+			p.Detail = strings.TrimSuffix(p.Detail, sendWithGet)
+			f.err, f.advice = traced(p), "Leave out --admin, which is for commands."
+		}
 	case "unknown_type":
 		f.advice = `"shardkeel types" lists the types and the singletons, and --help says how to name a singleton.`
 	case "not_found":

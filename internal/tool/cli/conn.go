@@ -135,8 +135,12 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 		}
 		return nil, lost(fmt.Errorf("the answer %q is not a gateway's", resp.Status), mayBePassedOn(resp.StatusCode) && writes(req), check)
 	}
-	f := &failure{exit: exitRefused, err: fmt.Errorf("%w (trace %s)", &p, p.TraceID), problem: body, status: resp.StatusCode, header: resp.Header}
+	f := &failure{exit: exitRefused, err: traced(&p), problem: body, status: resp.StatusCode, header: resp.Header}
 	switch {
+	case p.Code == "erased": // final, so no repeat would learn more
+		if p.Outcome == "unknown" {
+			f.exit = exitUnknown
+		}
 	case p.Outcome == "unknown" && writes(req):
 		f.exit, f.advice = exitUnknown, unknownAdvice
 	case p.Code == "index_building":
@@ -155,14 +159,14 @@ func (s *sender) Do(req *http.Request) (*http.Response, error) {
 	case (p.Code == "unknown_type" || p.Code == "unknown_method" || p.Code == "method_not_allowed") && p.Step != nil:
 		f.advice = `"shardkeel types" lists the types, the singletons and their methods.`
 	case p.Code == "unknown_type" || p.Code == "unknown_method" || p.Code == "method_not_allowed":
-		f.advice = `"shardkeel types" lists the types and methods, and /openapi.json the services too. Give --singleton for a singleton and --service for a service. A command takes no --query.`
-	case p.Code == "not_found" && (strings.Contains(req.URL.Path, "/_messages/") || strings.Contains(req.URL.Path, "/v1/cluster/messages/") ||
-		strings.Contains(req.URL.Path, "/tables/")): // the detail says it all
-	case p.Code == "not_found":
+		f.advice = `"shardkeel types" lists the types and methods, and /openapi.json the services too. Give --singleton for a singleton and --service for a service. A command takes no --query, and a private one needs --admin.`
+	case p.Code == "not_found" && strings.HasPrefix(p.Detail, "no route matches"):
 		f.advice = "Check the arguments, and that " + s.setting + " is the right one of the gateway's two addresses."
 	}
 	return nil, f
 }
+
+func traced(p *client.Problem) error { return fmt.Errorf("%w (trace %s)", p, p.TraceID) }
 
 // mayBePassedOn reports whether a proxy may give this status for a request that it
 // has passed on: when it gives up, or when its own second try is refused.

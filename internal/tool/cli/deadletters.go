@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -34,6 +35,27 @@ func (f *letterFilter) addTo(cmd *cobra.Command) {
 	_ = cmd.RegisterFlagCompletionFunc("to", complete(typeNames))
 }
 
+// noteNoMatch keeps a misspelt filter from looking like good news.
+func (f *letterFilter) noteNoMatch(c *conn) {
+	var given []string
+	for i, value := range []string{f.typ, f.id, f.to, f.toID, f.method} { // as in letterFilterFlags
+		if value != "" {
+			given = append(given, "--"+letterFilterFlags[i]+" "+value)
+		}
+	}
+	if len(given) > 0 {
+		c.note("No dead letter matches " + strings.Join(given, " ") + `. Check the spelling; "shardkeel dead-letters" lists them all.`)
+	}
+}
+
+// advise gives the refusal of a filter its next step.
+func (f *letterFilter) advise(err error) error {
+	if refusal := asFailure(err); refusal.code() == "unknown_type" {
+		refusal.advice = fmt.Sprintf(`--type names the sender. For a receiver, such as a service, give --to %s. %s`, f.typ, refusal.advice)
+	}
+	return err
+}
+
 // pager fetches the pages. All of them are held until they are printed, so inputs are kept only where they are wanted.
 func (f *letterFilter) pager(ctx context.Context, c *conn, withInputs bool) func(*string, int) ([]admin.DeadLetter, *string, error) {
 	return func(cursor *string, size int) ([]admin.DeadLetter, *string, error) {
@@ -43,7 +65,7 @@ func (f *letterFilter) pager(ctx context.Context, c *conn, withInputs bool) func
 		for i := 0; !withInputs && i < len(page.DeadLetters); i++ {
 			page.DeadLetters[i].Input = nil
 		}
-		return page.DeadLetters, page.Cursor, err
+		return page.DeadLetters, page.Cursor, f.advise(err)
 	}
 }
 
@@ -57,7 +79,7 @@ func listDeadLetters(use, short string) *cobra.Command {
 		}
 		rows := [][]any{{"ID", "DIED", "FROM", "TO", "METHOD", "ATTEMPTS", "WORKER", "TRACE", "CAUSE"}}
 		for _, d := range letters {
-			cause := d.Cause.Code + ": " + d.Cause.Detail
+			cause := d.Cause.Code + ": " + firstLine(d.Cause.Detail, "--json")
 			if d.Cause.Step != nil {
 				cause = fmt.Sprintf("step %d: %s", *d.Cause.Step, cause)
 			}
@@ -69,6 +91,9 @@ func listDeadLetters(use, short string) *cobra.Command {
 			})
 		}
 		c.show(admin.DeadLetterList{DeadLetters: letters}, rows...)
+		if len(letters) == 0 {
+			filter.noteNoMatch(c)
+		}
 		return nil
 	})
 	filter.addTo(cmd)

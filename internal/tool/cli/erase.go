@@ -3,11 +3,13 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/shardkeel/shardkeel/client/admin"
+	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
 func eraseCommand() *cobra.Command {
@@ -33,6 +35,8 @@ func eraseCommand() *cobra.Command {
 
 //nolint:bodyclose // read closes it
 func erase(ctx context.Context, c *conn, args []string, force bool) (err error) {
+	// A misspelt id is erased as gladly as any. A look that fails otherwise, as for a scope, says nothing.
+	_, look := c.stored(ctx, args)
 	var erased admin.Erasure
 	params := admin.EraseEntityParams{Force: optional(force), Prefer: new("return=representation")}
 	if len(args) == 1 {
@@ -47,11 +51,19 @@ func erase(ctx context.Context, c *conn, args []string, force bool) (err error) 
 		}
 	} else if f.code() == "conflict" && !force {
 		f.advice = `"shardkeel messages --delayed" lists its sends. Wait for them, or drop them with --force.`
+	} else if f.code() == "unknown_type" && c.isWorkflow(ctx, args[0]) {
+		f.advice = fmt.Sprintf("%s is a workflow, whose runs have the type %s. Give that to erase one.", args[0], flow.Type(args[0]))
 	}
 	if err != nil {
 		return err
 	}
-	c.show(erased, []any{"Erased " + strings.Join(args, " ") + "."})
+	name := strings.Join(args, " ")
+	if asFailure(look).code() == "not_found" {
+		c.show(erased, []any{"Erased any keys and messages of " + name + "."})
+		c.note("No state was stored for " + name + ". Check the spelling, unless it has been deleted or erased before.")
+	} else {
+		c.show(erased, []any{"Erased " + name + "."})
+	}
 	if c.json || erased.Total == 0 {
 		return nil
 	}
@@ -64,4 +76,10 @@ func erase(ctx context.Context, c *conn, args []string, force bool) (err error) 
 		c.note(fmt.Sprintf("These are %d of %d; the worker's log has them all.", len(erased.Dropped), erased.Total))
 	}
 	return nil
+}
+
+// isWorkflow is only for advice, so it is false if the types cannot be had.
+func (c *conn) isWorkflow(ctx context.Context, name string) bool {
+	list, _ := c.types(ctx)
+	return slices.ContainsFunc(list.Types, func(t admin.EntityType) bool { return t.Name == flow.Type(name) })
 }

@@ -15,6 +15,7 @@ import (
 func failuresCommand() *cobra.Command {
 	var typ string
 	var limit int
+	var full bool
 	cmd := command("failures", "List the real errors of the handlers that have failed lately", cobra.NoArgs, func(ctx context.Context, c *conn, _ []string) error {
 		limit = cmp.Or(limit, maxPage)
 		list, err := read[admin.FailureList](c.admin.ListFailures(ctx, &admin.ListFailuresParams{Limit: &limit, Type: optional(typ)})) //nolint:bodyclose // read closes it
@@ -26,12 +27,14 @@ func failuresCommand() *cobra.Command {
 			return nil
 		}
 		for _, f := range list.Failures {
-			c.showFailure(f)
+			c.showFailure(f, full)
 		}
-		switch len(list.Failures) {
-		case 0:
+		switch n := len(list.Failures); {
+		case n == 0 && typ != "":
+			c.printEntry("No failure that the workers remember matches --type " + typ + ". Check the name, or leave the filter out.")
+		case n == 0:
 			c.print("The workers remember no failure.\n")
-		case limit:
+		case n == limit:
 			c.note(fmt.Sprintf("There may be more; --limit lists up to %d.", maxPage))
 		}
 		if len(list.Unanswered) > 0 {
@@ -41,13 +44,14 @@ func failuresCommand() *cobra.Command {
 	})
 	cmd.Flags().StringVar(&typ, "type", "", "only those of this type, singleton or service")
 	cmd.Flags().IntVar(&limit, "limit", 20, "the most to list, the latest first, up to 1000; 0 for that many")
+	cmd.Flags().BoolVar(&full, "full", false, "print every line of an error, such as a panic's stack")
 	// This fails only for a flag that is unknown.
 	_ = cmd.RegisterFlagCompletionFunc("type", complete(typeNames))
 	return cmd
 }
 
 // showFailure gives the error a line of its own, since in a table it would begin beyond the edge of the screen.
-func (c *conn) showFailure(f admin.Failure) {
+func (c *conn) showFailure(f admin.Failure, full bool) {
 	facts := []string{fmt.Sprint("attempt ", f.Attempt)}
 	for _, fact := range [][2]string{
 		{"worker", f.Worker},
@@ -61,5 +65,14 @@ func (c *conn) showFailure(f admin.Failure) {
 			facts = append(facts, fact[0]+" "+fact[1])
 		}
 	}
-	c.printEntry(f.At.Format(time.RFC3339)+"  "+spell(f.To)+" "+f.Method, f.Code+": "+f.Error, strings.Join(facts, ", "))
+	cause := firstLine(f.Error, "--full")
+	if full {
+		cause = f.Error
+	}
+	details := strings.Split(f.Code+": "+strings.TrimRight(cause, "\n"), "\n")
+	for i := 1; i < len(details); i++ {
+		// The bar keeps a line of the error from passing for one of ours.
+		details[i] = "| " + strings.ReplaceAll(details[i], "\t", "    ")
+	}
+	c.printEntry(f.At.Format(time.RFC3339)+"  "+spell(f.To)+" "+f.Method, append(details, strings.Join(facts, ", "))...)
 }

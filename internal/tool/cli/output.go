@@ -28,6 +28,15 @@ func plain(s string) string {
 	return b.String()
 }
 
+// firstLine cuts off what follows an error's first line, such as a stack, and names the flag that shows it.
+func firstLine(text, flag string) string {
+	first, _, more := strings.Cut(strings.TrimRight(text, "\n"), "\n")
+	if more {
+		return first + " (" + flag + " has the rest)"
+	}
+	return first
+}
+
 func (c *conn) print(text string) {
 	if c.writeErr == nil {
 		_, c.writeErr = io.WriteString(c.out, text)

@@ -82,7 +82,7 @@ func (p *pausing) run(ctx context.Context, c *conn, args []string) (err error) {
 	if f := asFailure(err); f.exit == exitUnknown {
 		f.advice = "It is safe to repeat."
 	} else if f.code() == "unknown_type" {
-		f.advice = `"shardkeel types" lists the types, and "shardkeel members" the workers, which "drain" empties.`
+		f.advice = `"shardkeel types" lists the types, and "shardkeel members" the workers, which "drain" empties. A service is not paused itself: pause the types that send to it.`
 	}
 	if err == nil {
 		c.show(report, []any{fmt.Sprintf("Accepted: %s %s. %s", p.action, subject, p.effect)})

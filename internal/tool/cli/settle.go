@@ -115,7 +115,7 @@ func (s *settling) runInBulk(ctx context.Context, c *conn) error {
 	for report.More {
 		round, err := read[admin.SettledLetters](s.many(c.patient, ctx, &params)) //nolint:bodyclose // read closes it
 		if err != nil && report.Done == 0 {
-			return err
+			return f.advise(err)
 		} else if err != nil {
 			// The codes of a refusal would promise that nothing was changed.
 			if report.Error = causeOf(err).Error(); ExitCode(err) == exitUnknown {
@@ -149,4 +149,7 @@ func (s *settling) show(c *conn, report settled) {
 		rows = append(rows, []any{fmt.Sprintf("Skipped %d whose senders have had a reply; those can only be discarded.", report.Replied)})
 	}
 	c.show(report, rows...)
+	if report.Done+report.Replied == 0 && !report.More {
+		s.filter.noteNoMatch(c)
+	}
 }

@@ -50,6 +50,8 @@ func (c *cluster) commands(t *testing.T) {
 	c.shell(t, "run show fickle c", 0, "misfit: ", "--force overrules")
 	c.shell(t, "run resume fickle c --force", 0)
 	c.shell(t, "run status fickle c --wait", 0, `"done"`)
+	c.shell(t, "erase fickle c --yes", 3, "the type workflow.fickle")
+	c.shell(t, "erase workflow.fickle c --yes", 0, "Erased workflow.fickle c.")
 
 	c.shell(t, "workflows", 0, "PARKED", "approve, audit, nudge")
 	c.shell(t, "types", 0, `(see "shardkeel workflows")`)

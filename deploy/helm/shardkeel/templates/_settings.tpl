@@ -49,6 +49,11 @@ Secrets are files where the programs take one, because they read a changed file 
   {{- end -}}
 {{- end -}}
 
+{{- /* A pattern in the schema would show the URL, and its password, in the error. */ -}}
+{{- if and (kindIs "string" $values.redis.url) (not (regexMatch `(?i)^\W*rediss?(\+(sentinel|cluster))?://` (toString $values.redis.url))) -}}
+  {{- fail "redis.url needs a scheme such as redis:// or rediss://, as in redis://HOST:6379" -}}
+{{- end -}}
+
 {{- $redisTLS := $values.redis.tls | default dict -}}
 {{- $linkTLS := $values.link.tls | default dict -}}
 {{- $https := .spec.tls | default dict -}}
