@@ -90,19 +90,7 @@ func listIndexes(x *exchange) *call.Error {
 	})
 }
 
-func listHeld(x *exchange) *call.Error {
-	q, err := x.adminQuery("limit", "type")
-	if err != nil {
-		return err
-	}
-	limit, err := readLimit(q, "limit", defaultPageLimit, maxPageLimit)
-	if err != nil {
-		return err
-	}
-	return show(x, func(ctx context.Context) (admin.HeldList, *call.Error) {
-		return x.opts.Cluster.Held(ctx, q.Get("type"), limit)
-	})
-}
+func listHeld(x *exchange) *call.Error { return showOfType(x, x.opts.Cluster.Held) }
 
 func removeStored(x *exchange) *call.Error {
 	return x.operate(http.StatusNoContent, func(ctx context.Context, _ url.Values) *call.Error {

@@ -40,7 +40,10 @@ func showAttention(x *exchange) *call.Error {
 	return show(x, x.opts.Cluster.Attention)
 }
 
-func listFailures(x *exchange) *call.Error {
+func listFailures(x *exchange) *call.Error { return showOfType(x, x.opts.Cluster.Failures) }
+
+// showOfType shows a list that has no pages, of one type or of all.
+func showOfType[T any](x *exchange, read func(ctx context.Context, typ string, limit int) (T, *call.Error)) *call.Error {
 	q, err := x.adminQuery("limit", "type")
 	if err != nil {
 		return err
@@ -49,9 +52,7 @@ func listFailures(x *exchange) *call.Error {
 	if err != nil {
 		return err
 	}
-	return show(x, func(ctx context.Context) (admin.FailureList, *call.Error) {
-		return x.opts.Cluster.Failures(ctx, q.Get("type"), limit)
-	})
+	return show(x, func(ctx context.Context) (T, *call.Error) { return read(ctx, q.Get("type"), limit) })
 }
 
 var letterFilters = []string{"id", "method", "to", "to_id", "type"}
