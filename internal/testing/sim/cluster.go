@@ -193,12 +193,7 @@ func (c moveCounter) WithAttrs(attrs []slog.Attr) slog.Handler {
 func (c moveCounter) Handle(ctx context.Context, r slog.Record) error {
 	for a := range r.Attrs {
 		if a.Key == "change" && a.Value.String() == shard.MovedForLoad {
-			c.world.locked(func() {
-				c.world.result.Counts["manager "+shard.MovedForLoad]++
-				for _, s := range c.world.scenes {
-					s.moved = s.moved || s.begun
-				}
-			})
+			c.world.locked(func() { c.world.result.Counts["manager "+shard.MovedForLoad]++ })
 		}
 	}
 	return c.Handler.Handle(ctx, r)

@@ -37,8 +37,6 @@ type scene struct {
 	firstRun int
 	// forsaken says that the store has lost writes since the scene began.
 	begun, over, forsaken bool
-	// moved says that a shard has been moved for its load since the scene began.
-	moved bool
 }
 
 func (w *world) newScene(script script) *scene {

@@ -20,12 +20,11 @@ func (s *scene) spared(j *job, within time.Duration) {
 	s.inTime(began.Add(within), append(j.children, j)...)
 }
 
-// inTime waits for some jobs to take effect. In calm they must have by a time, unless
-// a shard has been moved: its hand-off waits for a handler that hangs, and so do its other entities.
+// inTime waits for some jobs to take effect. In calm they must have by a time.
 func (s *scene) inTime(by time.Time, jobs ...*job) {
 	for _, j := range jobs {
 		s.until(j, "taken effect", func() bool {
-			if s.calm && !s.moved && j.effects == 0 && time.Now().After(by) {
+			if s.calm && j.effects == 0 && time.Now().After(by) {
 				j.blame(Neighbours, "is held up")
 			}
 			return j.effects+j.deaths > 0
