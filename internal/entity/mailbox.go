@@ -71,6 +71,7 @@ func (s *Shard) nextMessage(e *entity, slot *dispatch.Slot, first, spent bool) (
 	m = e.mailbox[0]
 	e.mailbox[0], e.mailbox = nil, e.mailbox[1:]
 	m.stage, m.slot, m.began, e.current = running, slot, time.Now(), m
+	s.mayRun = true
 	m.step.End(nil)
 	m.step = telemetry.Span{}
 	return m, e.claims != nil && e.claims.turn != nil

@@ -23,6 +23,9 @@ func (s *Shard) overrun(m *message) {
 	s.rt.Log.WarnContext(m.serve.Into(s.ctx), "a handler has passed its deadline, so its changes will be discarded",
 		"type", s.typ.Name, "id", m.env.ID, "method", m.env.Method)
 	m.slot.Abandon()
+	if time.Since(m.began) >= longTurn {
+		s.overranAt = time.Now()
+	}
 	time.AfterFunc(max(time.Until(m.began.Add(m.allowance())), 0)+overrunGrace, func() { s.leaveBehind(m) })
 }
 

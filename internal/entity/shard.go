@@ -56,6 +56,10 @@ type Shard struct {
 	held map[*message]struct{}
 	// leftBehind has the slots of the handlers that have not returned in time, by id.
 	leftBehind map[string][]*dispatch.Slot
+	// overranAt is when a long turn last passed its deadline.
+	overranAt time.Time
+	// mayRun is false only while no turn runs. It spares Hangs a walk through an idle shard.
+	mayRun bool
 	// unloadable has some of the entities that have taken no message since they failed to load, by id.
 	unloadable map[string]admin.Concern
 

@@ -259,6 +259,7 @@ func (a *agenda) whole(space *record.Space, buffer []placement.Shard) placement.
 	for _, s := range space.Shards {
 		shards = append(shards, placement.Shard{Owner: s.Owner, Moving: s.Moving, Next: s.Next})
 	}
+	a.markHung(space.Prefix, shards)
 	return placement.Space{Name: space.Prefix, Hosts: a.hosts[space.Prefix], Shards: shards, StateVersion: space.StateVersion}
 }
 

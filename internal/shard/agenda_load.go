@@ -109,6 +109,17 @@ func (h heard) rates() placement.Report {
 	return r
 }
 
+// markHung marks the shards that their present owners have reported as hung.
+func (a *agenda) markHung(prefix string, shards []placement.Shard) {
+	for uid, h := range a.latest {
+		for _, i := range h.Spaces[prefix].Hung {
+			if i >= 0 && i < len(shards) && shards[i].Owner == uid {
+				shards[i].Hung = true
+			}
+		}
+	}
+}
+
 // loadedSpaces lists the spaces that the meter knows, and those that are named.
 func (a *agenda) loadedSpaces(v *membership.View, named map[string]bool) (spaces []placement.Space) {
 	a.listHosts(v)

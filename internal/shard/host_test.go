@@ -57,25 +57,32 @@ type estate struct {
 	profile record.Profile
 	shards  map[string]int
 	agenda  *agenda
+	// release ends a call of the method "hang".
+	release chan struct{}
 }
 
 func inEstate(t *testing.T, types, shards int, test func(*estate)) {
 	synctest.Test(t, func(t *testing.T) {
 		log, tel := slog.New(slog.DiscardHandler), telemetry.Off()
 		e := &estate{t: t, store: &meteredStore{Store: memory.New().Connect()}, shards: map[string]int{}, agenda: newAgenda(ManagerSettings{RebalanceRate: 1, ReviewEvery: time.Second})}
-		e.profile = record.Profile{Lease: time.Hour, HandOff: time.Hour}
+		e.release = make(chan struct{})
+		e.profile = record.Profile{Lease: time.Hour, HandOff: time.Hour, ReportsLoad: true}
 		set, err := dispatch.NewSet(dispatch.Options{Log: log, FakeClock: true})
 		e.must(err)
 		defer set.Close()
 		dispatcher, _, err := set.Acquire(dispatch.Spec{}, "all")
 		e.must(err)
 		get := entity.Method{Kind: call.Query, Run: func(*entity.Turn, []byte) (_, _ []byte, _ error) { return nil, []byte("1"), nil }}
+		hang := entity.Method{Kind: call.Query, Run: func(*entity.Turn, []byte) (_, _ []byte, _ error) {
+			<-e.release
+			return nil, []byte("1"), nil
+		}}
 		var hosted []*entity.Type
 		for n := range types {
 			name := fmt.Sprint("t", n)
 			hosted = append(hosted, &entity.Type{
 				Name: name, Prefix: name, MailboxSize: maxHeld, MaxIdle: time.Hour, StopTimeout: time.Second, StateVersion: 1,
-				Dispatcher: dispatcher, Methods: map[string]entity.Method{"get": get},
+				Dispatcher: dispatcher, Methods: map[string]entity.Method{"get": get, "hang": hang},
 			})
 			e.profile.Types, e.shards[name] = append(e.profile.Types, record.Type{Name: name, Prefix: name, StateVersion: 1}), shards
 		}
@@ -93,6 +100,7 @@ func inEstate(t *testing.T, types, shards int, test func(*estate)) {
 		loops.Go(func() { o.Committer.Run(ctx) })
 		e.Host = NewHost("a", hosted, e.join(o.Watcher, "a"), o)
 		loops.Go(func() { e.Run(ctx) })
+		defer close(e.release)
 		test(e)
 	})
 }

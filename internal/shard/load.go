@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// A report of load names at most so many spaces and shards, which keeps it below 9 KiB.
-	maxLoadSpaces, maxLoadShards = 32, 256
+	// A report of load names at most so many spaces, busy shards and hung shards, which keeps it below 9 KiB.
+	maxLoadSpaces, maxLoadShards, maxHungShards = 32, 256, 64
 	// loadLife is for how many periods Redis keeps a report. It is long, so that a worker
 	// whose reports fail is not taken for idle, even by a manager that is new.
 	loadLife = 12
@@ -31,14 +31,16 @@ type LoadSettings struct {
 }
 
 // ReportLoad tells the manager each period how many calls the shards have had, until ctx ends.
-// A member that has next to none says so once, and then writes nothing.
+// A member that has next to none, and no handler that hangs, says so once, and then writes nothing.
 func (h *Host) ReportLoad(ctx context.Context, s LoadSettings) {
 	standing := false
 	for began, seq := time.Now(), uint64(1); pause.For(ctx, s.Every); seq++ {
-		load, calls := summarize(h.takeCalls())
+		tallies := h.takeCalls()
+		hung := slices.ContainsFunc(tallies, func(t tally) bool { return t.hung })
+		load, calls := summarize(tallies)
 		load.Seq, load.Millis = seq, max(1, time.Since(began).Milliseconds())
 		began = time.Now()
-		busy := perSecond(calls, load) >= float64(s.Floor)/10
+		busy := hung || perSecond(calls, load) >= float64(s.Floor)/10
 		if !busy && !standing {
 			continue
 		} else if !busy {
@@ -61,14 +63,16 @@ type tally struct {
 	prefix string
 	shard  int
 	calls  uint64
+	hung   bool
 }
 
 func (h *Host) takeCalls() (tallies []tally) {
 	h.eachSlot(func(s *slot) {
-		if s.served.Load() == 0 {
+		hung := s.lookForHang()
+		if s.served.Load() == 0 && !hung {
 			return
 		}
-		t := tally{shard: s.shard, calls: uint64(s.served.Swap(0))}
+		t := tally{shard: s.shard, calls: uint64(s.served.Swap(0)), hung: hung}
 		if s.region.typ.Shape == record.Sharded {
 			t.prefix = s.region.typ.Prefix
 		}
@@ -78,6 +82,7 @@ func (h *Host) takeCalls() (tallies []tally) {
 }
 
 // summarize names the busiest shards of the busiest spaces, and sums the others. No call is left out.
+// Of the hung shards it also names the busiest, which are the likeliest to be moved.
 func summarize(tallies []tally) (load *storage.Load, calls uint64) {
 	sums := map[string]uint64{}
 	for _, t := range tallies {
@@ -99,6 +104,12 @@ func summarize(tallies []tally) (load *storage.Load, calls uint64) {
 		space := load.Spaces[t.prefix]
 		space.Shards[t.shard] = t.calls
 		space.Rest -= t.calls
+		load.Spaces[t.prefix] = space
+	}
+	tallies = slices.DeleteFunc(tallies, func(t tally) bool { return !t.hung })
+	for _, t := range tallies[:min(maxHungShards, len(tallies))] {
+		space := load.Spaces[t.prefix]
+		space.Hung = append(space.Hung, t.shard)
 		load.Spaces[t.prefix] = space
 	}
 	return load, calls

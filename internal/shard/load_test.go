@@ -25,7 +25,7 @@ func TestAReportOfLoadIsBoundedAndLeavesNoCallOut(t *testing.T) {
 	for space := range 100 {
 		prefix := fmt.Sprintf("%s%03d", strings.Repeat("x", 61), space)
 		for shard := 16383; shard >= 0; shard -= 16 {
-			tallies = append(tallies, tally{prefix, shard, math.MaxUint32 - 16383 + uint64(shard)})
+			tallies = append(tallies, tally{prefix, shard, math.MaxUint32 - 16383 + uint64(shard), true})
 		}
 	}
 	load, calls := summarize(tallies)
@@ -36,7 +36,7 @@ func TestAReportOfLoadIsBoundedAndLeavesNoCallOut(t *testing.T) {
 		for _, n := range space.Shards {
 			sum += n
 		}
-		if space.Shards[16383] == 0 {
+		if space.Shards[16383] == 0 || !slices.Contains(space.Hung, 16383) {
 			t.Fatal("the busiest shard is not named")
 		}
 	}

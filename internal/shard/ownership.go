@@ -105,6 +105,9 @@ func (h *Host) assign(s *slot, a record.Assignment) {
 		h.noteFailure(s, nil)
 	}
 	s.assigned = a
+	if s.tenure != nil {
+		s.tenure.callingOff = false
+	}
 	h.review(s)
 }
 
@@ -137,6 +140,9 @@ func (h *Host) needOf(s *slot) need {
 	switch {
 	case s.assigned.Owner != h.uid, s.acquiring:
 	case s.tenure != nil:
+		if s.tenure.callingOff && !h.leaving {
+			return needsReassigning
+		}
 		if s.open.Load() != nil && (h.leaving || s.assigned.Moving) {
 			return needsHandOff
 		}
@@ -191,8 +197,13 @@ func (h *Host) act(ctx context.Context) {
 		if s == nil {
 			break
 		}
-		h.handOff(ctx, s)
+		if h.spare(s) {
+			h.review(s)
+		} else {
+			h.handOff(ctx, s)
+		}
 	}
+	h.reassign(ctx) // for the moves that have just been called off
 	for lane, c := range h.lanes {
 		h.acquire(ctx, lane, c)
 	}
@@ -239,7 +250,10 @@ func (h *Host) reassign(ctx context.Context) {
 		}
 		// The old owner completes the move, so a hand-off outlives its manager.
 		to := s.assigned.PassedTo(s.assigned.Next)
-		if !s.assigned.Moving {
+		if s.tenure != nil {
+			// The move is called off. The epoch stays, and so does the tenure.
+			to = record.Assignment{Epoch: s.assigned.Epoch, Owner: h.uid}
+		} else if !s.assigned.Moving {
 			// If the assignment still stands, it was Redis that lost the later ones.
 			to = record.Assignment{Epoch: s.outranked + 1, Owner: h.uid}
 		}
@@ -252,12 +266,16 @@ func (h *Host) reassign(ctx context.Context) {
 	h.changing = true
 	before := h.view
 	h.spawn(ctx, func() func() {
-		if applied, _ := h.Watcher.Apply(ctx, &change); !applied && h.Watcher.View() == before {
+		applied, _ := h.Watcher.Apply(ctx, &change)
+		if !applied && h.Watcher.View() == before {
 			pause.For(ctx, pauseAfterFailure)
 		}
 		return func() {
 			h.changing = false
 			for _, s := range slots {
+				if applied && s.tenure != nil {
+					s.tenure.callingOff = false // the view may skip from this move to the same one, made again
+				}
 				h.review(s)
 			}
 		}

@@ -49,6 +49,10 @@ type tenure struct {
 	journal  *commit.Journal
 	entities *entity.Shard
 	lost     atomic.Bool // the fence has refused it
+	// spared says that a move has been called off for the present hang.
+	spared atomic.Bool
+	// callingOff says that the assignment's move is to be called off. It is Run's alone.
+	callingOff bool
 }
 
 // need is the next step that takes a slot towards its assignment.

@@ -104,6 +104,8 @@ type Load struct {
 type SpaceLoad struct {
 	Shards map[int]uint64 `json:"shards,omitempty"`
 	Rest   uint64         `json:"rest,omitempty"`
+	// Hung lists shards in which a handler hangs.
+	Hung []int `json:"hung,omitempty"`
 }
 
 // ErrNoReplica says that the master has run a script, and no replica has confirmed it.

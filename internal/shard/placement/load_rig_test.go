@@ -109,7 +109,7 @@ func (l *loaded) period() (moved int) {
 		n := slices.IndexFunc(l.spaces, func(c *cluster) bool { return c.Name == s.Space })
 		c, key := l.spaces[n], [2]int{n, s.Shard}
 		from := c.Shards[s.Shard]
-		if !c.mayGet(s.To) || !c.mayGet(from.Owner) || from.Owner == s.To || from.Moving || seen[key] || VersionsDiffer(c.Space) {
+		if !c.mayGet(s.To) || !c.mayGet(from.Owner) || from.Owner == s.To || from.Moving || from.Hung || seen[key] || VersionsDiffer(c.Space) {
 			l.t.Fatalf("%+v from %+v is not allowed among %+v", s, from, c.Hosts)
 		}
 		c.Shards[s.Shard], seen[key] = Shard{Owner: s.To}, true

@@ -127,6 +127,7 @@ func (p *plan) balance(budget int) {
 		if t.count < quotas[t.rank] {
 			under = append(under, t)
 		} else {
+			p.withholdHung(t, t.count-quotas[t.rank])
 			over = append(over, t)
 		}
 	}
@@ -151,6 +152,19 @@ func (p *plan) balance(budget int) {
 			budget--
 		}
 	}
+}
+
+// withholdHung takes the hung shards out of those that a host may give, but for as many as its surplus needs.
+func (p *plan) withholdHung(from *seat, surplus int) {
+	var hung []int
+	from.settled = slices.DeleteFunc(from.settled, func(i int) bool {
+		if p.shards[i].Hung {
+			hung = append(hung, i)
+		}
+		return p.shards[i].Hung
+	})
+	needed := max(0, surplus-len(from.settled))
+	from.settled = append(from.settled, hung[:min(needed, len(hung))]...)
 }
 
 // quotas returns each taker's even count, by rank. The remainder stays with those

@@ -90,7 +90,7 @@ func (sh *shedding) survey(s Space) {
 	gauges := sh.meter.gauges(s)
 	for i := range gauges {
 		g, shard := &gauges[i], s.Shards[i]
-		if owner := r.byUID[shard.Owner]; g.load > sh.negligible && g.rest == 0 && owner != nil && owner.role == takes && len(r.takers) > 1 {
+		if owner := r.byUID[shard.Owner]; g.load > sh.negligible && g.rest == 0 && !shard.Hung && owner != nil && owner.role == takes && len(r.takers) > 1 {
 			sh.pieces[owner.UID] = append(sh.pieces[owner.UID], &piece{g, s.Name, i, r.takers})
 		}
 	}

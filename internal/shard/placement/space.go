@@ -46,6 +46,9 @@ type Shard struct {
 	// do so itself. An empty Next is nobody.
 	Moving bool
 	Next   string
+	// Hung says that a hand-off would wait for a handler. Such a shard never
+	// moves for load, and for the counts only if its owner has too few others to give.
+	Hung bool
 }
 
 // Space is the view of one shard space.
