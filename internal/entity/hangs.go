@@ -1,29 +1,45 @@
 package entity
 
-import "time"
+import (
+	"context"
+	"time"
 
-// longTurn is how long a turn may run before it counts as hanging.
-const longTurn = 500 * time.Millisecond
+	"github.com/shardkeel/shardkeel/internal/process/pause"
+)
 
-// Hangs reports whether a hand-off would be likely to wait for a handler, and so keep the other entities from
-// their calls. A handler that has overrun or was left behind counts too, since its message is usually tried again.
-func (s *Shard) Hangs() bool {
+// longTurn is how long a turn may run before it counts as hanging. A wait for a lull looks every lullPoll.
+const longTurn, lullPoll = 500 * time.Millisecond, 10 * time.Millisecond
+
+// Turns reports whether a handler is running, and whether one hangs, so that a hand-off would be likely to wait for it and keep the
+// other entities from their calls. A handler that has overrun or was left behind hangs too, since its message is usually tried again.
+func (s *Shard) Turns() (runs, hangs bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
 	if len(s.leftBehind) > 0 || now.Sub(s.overranAt) < s.rt.limits.CallTimeout {
-		return true
+		return true, true
 	} else if !s.mayRun {
-		return false
+		return false, false
 	}
-	running := false
+	busy := false
 	for _, e := range s.entities {
 		m := e.current
-		if m != nil && m.stage != committing && now.Sub(m.began) >= longTurn {
-			return true
+		if m != nil && m.stage != committing {
+			if runs = true; now.Sub(m.began) >= longTurn {
+				return true, true
+			}
 		}
-		running = running || m != nil
+		busy = busy || m != nil
 	}
-	s.mayRun = running
-	return false
+	s.mayRun = busy
+	return runs, false
+}
+
+// AwaitLull waits, while the shard serves, until no handler runs or one hangs. It gives up once those that were running at first have done either.
+func (s *Shard) AwaitLull(ctx context.Context) {
+	for until := time.Now().Add(longTurn); pause.For(ctx, lullPoll) && time.Now().Before(until); {
+		if runs, hangs := s.Turns(); hangs || !runs {
+			return
+		}
+	}
 }

@@ -58,7 +58,7 @@ type Shard struct {
 	leftBehind map[string][]*dispatch.Slot
 	// overranAt is when a long turn last passed its deadline.
 	overranAt time.Time
-	// mayRun is false only while no turn runs. It spares Hangs a walk through an idle shard.
+	// mayRun is false only while no turn runs. It spares Turns a walk through an idle shard.
 	mayRun bool
 	// unloadable has some of the entities that have taken no message since they failed to load, by id.
 	unloadable map[string]admin.Concern

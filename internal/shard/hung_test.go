@@ -10,15 +10,15 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-// withHang has one shard, in which a handler has hung for a second, and a second member.
-func withHang(t *testing.T, deadline time.Duration, test func(*estate)) {
+// withHang has one shard, in which a handler has hung for some time, and a second member.
+func withHang(t *testing.T, age, deadline time.Duration, test func(*estate)) {
 	inEstate(t, 1, 1, func(e *estate) {
 		e.manage()
 		e.join(e.Watcher, "b")
 		time.Sleep(time.Second)
 		req := call.Request{Kind: call.Query, Method: "hang", ID: "stuck", Deadline: time.Now().Add(deadline)}
 		e.Serve(&call.Envelope{Prefix: "t0", Epoch: 1, Request: req}, func(call.Reply) {})
-		time.Sleep(time.Second)
+		time.Sleep(age)
 		test(e)
 	})
 }
@@ -40,7 +40,7 @@ func (e *estate) wantOwner(uid string) {
 }
 
 func TestOnlyTheFirstMoveOfAHungShardIsCalledOff(t *testing.T) {
-	withHang(t, time.Minute, func(e *estate) {
+	withHang(t, time.Second, time.Minute, func(e *estate) {
 		e.tellToMove()
 		time.Sleep(roundTrip / 2)
 		began := time.Now()
@@ -53,8 +53,24 @@ func TestOnlyTheFirstMoveOfAHungShardIsCalledOff(t *testing.T) {
 	})
 }
 
+func TestAMoveWaitsToSeeWhetherAYoungTurnHangs(t *testing.T) {
+	for _, owner := range []string{"a", "b"} {
+		withHang(t, 100*time.Millisecond, time.Minute, func(e *estate) {
+			e.tellToMove()
+			time.Sleep(100 * time.Millisecond)
+			if err := (<-e.get("t0", "neighbour", 1, nil)).Err; err != nil {
+				t.Errorf("a neighbour got %v", err)
+			}
+			if owner == "b" {
+				e.release <- struct{}{}
+			}
+			e.wantOwner(owner)
+		})
+	}
+}
+
 func TestADrainedMemberCallsOffNoMove(t *testing.T) {
-	withHang(t, time.Minute, func(e *estate) {
+	withHang(t, time.Second, time.Minute, func(e *estate) {
 		e.must(e.Watcher.Amend(e.t.Context(), "a", func(s *record.Standing) { s.Drained = true }))
 		e.tellToMove()
 		e.wantOwner("b")
@@ -70,7 +86,7 @@ func TestAMemberWithNoCallsReportsAHangWhileItLasts(t *testing.T) {
 		"an overrun":  {2 * time.Second, 3 * time.Second, true},
 		"left behind": {2 * time.Second, 5 * time.Minute, false},
 	} {
-		withHang(t, c.deadline, func(e *estate) {
+		withHang(t, time.Second, c.deadline, func(e *estate) {
 			go e.ReportLoad(e.t.Context(), LoadSettings{Every: time.Second, Floor: 50})
 			want := func(after time.Duration, hung bool) {
 				time.Sleep(after)

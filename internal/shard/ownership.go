@@ -106,7 +106,7 @@ func (h *Host) assign(s *slot, a record.Assignment) {
 	}
 	s.assigned = a
 	if s.tenure != nil {
-		s.tenure.callingOff = false
+		s.tenure.callingOff, s.tenure.lulled = false, false
 	}
 	h.review(s)
 }
@@ -143,7 +143,7 @@ func (h *Host) needOf(s *slot) need {
 		if s.tenure.callingOff && !h.leaving {
 			return needsReassigning
 		}
-		if s.open.Load() != nil && (h.leaving || s.assigned.Moving) {
+		if s.open.Load() != nil && (h.leaving || s.assigned.Moving && !s.tenure.lulling) {
 			return needsHandOff
 		}
 	case s.assigned.Moving:
@@ -197,7 +197,7 @@ func (h *Host) act(ctx context.Context) {
 		if s == nil {
 			break
 		}
-		if h.spare(s) {
+		if h.putOffHandOff(ctx, s) {
 			h.review(s)
 		} else {
 			h.handOff(ctx, s)

@@ -51,8 +51,9 @@ type tenure struct {
 	lost     atomic.Bool // the fence has refused it
 	// spared says that a move has been called off for the present hang.
 	spared atomic.Bool
-	// callingOff says that the assignment's move is to be called off. It is Run's alone.
-	callingOff bool
+	// callingOff says that the assignment's move is to be called off. lulling says that it waits
+	// for a moment with no running handler, and lulled that it has. All three are Run's alone.
+	callingOff, lulling, lulled bool
 }
 
 // need is the next step that takes a slot towards its assignment.
