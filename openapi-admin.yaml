@@ -1065,7 +1065,7 @@ components:
           description: A label for people.
           type: string
         reachable:
-          description: Whether the cluster, and this gateway, can reach it.
+          description: Whether the cluster can reach it. It is false for all while this gateway reaches none.
           type: boolean
         roles:
           items:

@@ -724,7 +724,7 @@ type Member struct {
 	// Name A label for people.
 	Name string `json:"name"`
 
-	// Reachable Whether the cluster, and this gateway, can reach it.
+	// Reachable Whether the cluster can reach it. It is false for all while this gateway reaches none.
 	Reachable bool     `json:"reachable"`
 	Roles     []string `json:"roles"`
 

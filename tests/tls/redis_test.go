@@ -55,6 +55,14 @@ func TestTheRuleHasExactlyTheStoresCommands(t *testing.T) {
 	}
 	slices.Sort(used)
 	allowed := slices.DeleteFunc(documented(t, "every"), func(word string) bool { return word[0] != '+' })
+	page, err := os.ReadFile("../../docs/security.md")
+	must(t, err)
+	for _, optional := range regexp.MustCompile("`(\\+[^`]*)` are optional").FindAllSubmatch(page, -1) {
+		for word := range strings.FieldsSeq(string(optional[1])) {
+			command, _, _ := strings.Cut(word, "|")
+			allowed = append(allowed, command)
+		}
+	}
 	slices.Sort(allowed)
 	if used = slices.Compact(used); !slices.Equal(used, allowed) {
 		t.Errorf("the store uses %v, and docs/security.md allows %v", used, allowed)

@@ -37,11 +37,12 @@ func (c *Client) Members() ([]admin.Member, *call.Error) {
 	}
 	// When the last workers have crashed, none is left to say so in the view.
 	failing := c.receptionist.Failing()
+	allSilent := !slices.ContainsFunc(v.Live(), func(m *record.Member) bool { return !slices.Contains(failing, m.UID) })
 	members := []admin.Member{}
 	for uid, m := range v.Members {
 		members = append(members, admin.Member{
 			UID: uid, Name: m.Name, Address: m.Address, Status: string(m.Status),
-			Reachable: m.Live() && !m.Unreachable && !slices.Contains(failing, uid), Drained: m.Drained,
+			Reachable: m.Live() && !m.Unreachable && !allSilent, Drained: m.Drained,
 			Roles: append([]string{}, m.Roles...), Version: m.Version, Shards: owned[uid],
 		})
 	}
