@@ -30,7 +30,7 @@ func convert(source, target string) error {
 	if err := doc.Validate(context.Background()); err != nil {
 		return fmt.Errorf("check %s: %w", source, err)
 	}
-	out, err := json.MarshalIndent(doc, "", "  ")
+	out, err := json.MarshalIndent(doc, "", "\t")
 	if err != nil {
 		return fmt.Errorf("encode %s: %w", source, err)
 	}

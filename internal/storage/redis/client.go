@@ -56,8 +56,10 @@ func readSettings(cfg config.Client, log *slog.Logger) (*target, *loginSource, e
 func connect(t *target, logins *loginSource) *connections {
 	switch t.topology {
 	case sentinelTopology:
-		control := followSentinels(t, logins)
-		return newConnections(control, control.sibling())
+		sentinels := followSentinels(t, logins)
+		c := newConnections(sentinels.client(), sentinels.client())
+		c.sentinels = sentinels
+		return c
 	case clusterTopology:
 		control, data := newClusterClient(t.addrs), newClusterClient(t.addrs)
 		c := newConnections(control, data)

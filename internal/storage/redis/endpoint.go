@@ -77,7 +77,7 @@ func (s *Store) explainView(err error) error {
 // findEndpoint asks nothing more once it has passed.
 func (s *Store) findEndpoint(ctx context.Context) error {
 	server, plain := via(s).control.(*redis.Client)
-	if !plain || s.endpointChecked.Load() {
+	if !plain || via(s).sentinels != nil || s.endpointChecked.Load() {
 		return nil
 	}
 	// INFO cannot tell: it may be denied, and a proxy may say that there is no cluster. These keys are absent.

@@ -80,7 +80,7 @@ func (s *Store) Health(ctx context.Context, thorough bool) ([]Master, error) {
 
 func (s *Store) inspect(ctx context.Context, server *redis.Client, thorough bool) Master {
 	m := Master{Address: server.Options().Addr, Facts: map[string]string{}, server: server}
-	if sentinels, ok := via(s).control.(*sentinelClient); ok {
+	if sentinels := via(s).sentinels; sentinels != nil {
 		addr, epoch, replicas := sentinels.named(ctx)
 		m.Address = addr
 		if addr != "" {

@@ -27,12 +27,12 @@ const (
 	maxSentinels = 16
 )
 
-// sentinelClient is a client of whichever server the Sentinels name as master.
+// sentinelClient makes clients of whichever server the Sentinels name as master. It embeds
+// none, since the wrappers of their methods would add a megabyte to every program.
 //
 // It asks all of them, and believes the latest epoch. go-redis's own failover
 // client listens to one, and stays with it even if it freezes with the master.
 type sentinelClient struct {
-	*redis.Client
 	name      string
 	sentinels redis.Options // to inherit from, like masters
 	masters   redis.Options
@@ -68,24 +68,21 @@ func followSentinels(t *target, logins *loginSource) *sentinelClient {
 	c.life, c.stop = context.WithCancel(context.Background())
 	inherit(&c.masters, t.options)
 	c.masters.Dialer = c.dialMaster
-	c.Client = c.sibling()
 	for _, addr := range t.addrs {
 		c.watch(addr, true)
 	}
 	return c
 }
 
-// sibling returns a client of the same master with connections of its own. It works until c is closed.
-func (c *sentinelClient) sibling() *redis.Client {
+// client returns a client of the master with connections of its own. It works until c is closed.
+func (c *sentinelClient) client() *redis.Client {
 	// The address is only a label: dialMaster has the real one.
 	return newDirectClient("master", &c.masters)
 }
 
-func (c *sentinelClient) Close() error {
+func (c *sentinelClient) close() {
 	c.stop()
-	err := c.Client.Close()
 	c.pollers.Wait()
-	return err
 }
 
 // watch starts to poll a Sentinel, unless that is under way.

@@ -44,7 +44,7 @@ func TestSentinelsThatFailAreWorkedAround(t *testing.T) {
 
 	// The last Sentinel knows the others from its start.
 	f := open(t, w.Master, "redis+sentinel://"+w.Sentinels[2].Addr+"?master_name=main")
-	c := via(f.Store).control.(*sentinelClient)
+	c := via(f.Store).sentinels
 	f.Eventually("the other Sentinels to be found", func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()

@@ -39,6 +39,8 @@ type connections struct {
 	// Heartbeats, locks and stream reads never queue behind commits, because
 	// they have connections of their own.
 	control, data redis.UniversalClient
+	// sentinels is nil unless Sentinels name the master.
+	sentinels *sentinelClient
 	// masters is nil except on a Redis Cluster.
 	masters *masters
 	// confirmer is nil unless a replica is required, or may come to be.
@@ -73,6 +75,9 @@ func OpenWith(cfg config.Client, log *slog.Logger) (*Store, error) {
 // Close ends the connections, and with them every command that is waiting.
 func (s *Store) Close() {
 	s.closed.Store(true)
+	if via(s).sentinels != nil {
+		via(s).sentinels.close()
+	}
 	// Closing fails only for a connection that is dead already.
 	_ = via(s).control.Close()
 	_ = via(s).data.Close()
