@@ -48,10 +48,10 @@ func conditions(ctx context.Context, args []string) (err error) {
 	list := flags.String("scenario", strings.Join(names, ","), "which conditions to run, comma-separated")
 	rounds := flags.Int("rounds", 3, "how often each side is measured in each condition")
 	duration := flags.Duration("duration", 2*time.Second, "the length of one measurement, in whole seconds")
-	_ = flags.Parse(args) // It exits on an error.
+	if err := parseFlags(flags, args); err != nil {
+		return err
+	}
 	switch {
-	case flags.NArg() > 0:
-		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
 	case *rounds < 1 || *duration <= 0 || *duration%time.Second != 0:
 		return errors.New("use -rounds of 1 or more, and a -duration of whole seconds")
 	}

@@ -53,10 +53,10 @@ func effects(ctx context.Context, args []string) error {
 
 // parse reads the flags of a command with scenarios, and makes the checks that all of those share.
 func (o *effectsOptions) parse(flags *flag.FlagSet, args []string) error {
-	_ = flags.Parse(args) // It exits on an error.
+	if err := parseFlags(flags, args); err != nil {
+		return err
+	}
 	switch {
-	case flags.NArg() > 0:
-		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
 	case o.duration <= 0 || o.duration%time.Second != 0:
 		return errors.New("wrk counts in whole seconds: use a -duration of 1s or more")
 	}

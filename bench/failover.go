@@ -42,9 +42,8 @@ var masterLosses = []masterLoss{
 func failover(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("go run ./bench failover", flag.ExitOnError)
 	prefix := flags.String("scenario", "", "run only the scenarios whose names begin with this")
-	_ = flags.Parse(args) // It exits on an error.
-	if flags.NArg() > 0 {
-		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
+	if err := parseFlags(flags, args); err != nil {
+		return err
 	}
 	r, err := newRig(ctx)
 	if err != nil {

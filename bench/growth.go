@@ -45,9 +45,8 @@ func growth(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("go run ./bench growth", flag.ExitOnError)
 	prefix := flags.String("scenario", "", "run only the cases whose names begin with this")
 	lateness := flags.Duration("late", 1200*time.Millisecond, "how late Redis answers in the last case")
-	_ = flags.Parse(args) // It exits on an error.
-	if flags.NArg() > 0 {
-		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
+	if err := parseFlags(flags, args); err != nil {
+		return err
 	}
 	builder, err := newRig(ctx)
 	if err != nil {

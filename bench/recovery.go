@@ -58,11 +58,11 @@ func parseRecovery(args []string) (recoveryOptions, error) {
 	list := flags.String("scenario", strings.Join(names, ","), "which scenarios to run, comma-separated")
 	flags.IntVar(&o.kills, "kills", 5, "how many workers kill and kill-manager each kill")
 	flags.DurationVar(&o.outage, "outage", 30*time.Second, "how long Redis is away")
-	_ = flags.Parse(args) // It exits on an error.
+	if err := parseFlags(flags, args); err != nil {
+		return o, err
+	}
 
 	switch {
-	case flags.NArg() > 0:
-		return o, fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
 	case o.kills < 1 || o.kills > 100:
 		return o, errors.New("-kills must be from 1 to 100")
 	case o.outage <= 0 || o.outage > 10*time.Minute:

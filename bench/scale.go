@@ -48,10 +48,10 @@ func scale(ctx context.Context, args []string) error {
 	flags.IntVar(&o.entities, "entities", manyIDs, "how many counters the base case has")
 	flags.IntVar(&o.kills, "kills", 3, "how many workers are killed in each case")
 	flags.DurationVar(&o.duration, "duration", 3*time.Second, "the length of one load, in whole seconds")
-	_ = flags.Parse(args) // It exits on an error.
+	if err := parseFlags(flags, args); err != nil {
+		return err
+	}
 	switch {
-	case flags.NArg() > 0:
-		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
 	case min(o.active, o.entities, o.kills) < 1 || o.duration <= 0 || o.duration%time.Second != 0:
 		return errors.New("use -active, -entities and -kills of 1 or more, and a -duration of whole seconds")
 	}

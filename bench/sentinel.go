@@ -38,9 +38,8 @@ var sentinelFaults = []sentinelFault{
 func sentinel(ctx context.Context, args []string) (err error) {
 	flags := flag.NewFlagSet("go run ./bench sentinel", flag.ExitOnError)
 	only := flags.String("scenario", "", "which scenarios to run, comma-separated (default all)")
-	_ = flags.Parse(args) // It exits on an error.
-	if flags.NArg() > 0 {
-		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
+	if err := parseFlags(flags, args); err != nil {
+		return err
 	}
 	chosen := sentinelFaults
 	if *only != "" {

@@ -16,10 +16,10 @@ func sizing(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("go run ./bench sizing", flag.ExitOnError)
 	entities := flags.Int("entities", 10_000, "how many entities of each size are stored")
 	duration := flags.Duration("duration", 3*time.Second, "the length of one load, in whole seconds")
-	_ = flags.Parse(args) // It exits on an error.
+	if err := parseFlags(flags, args); err != nil {
+		return err
+	}
 	switch {
-	case flags.NArg() > 0:
-		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
 	case *entities < 1 || *duration <= 0 || *duration%time.Second != 0:
 		return errors.New("use -entities of 1 or more, and a -duration of whole seconds")
 	}

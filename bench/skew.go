@@ -38,9 +38,8 @@ func skew(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("go run ./bench skew", flag.ExitOnError)
 	only := flags.String("scenario", "", "run only this one: twelve-hot, all-on-one or one-hot-among-warm")
 	watch := flags.Duration("watch", 30*time.Second, "how long the load goes on once the target is met")
-	_ = flags.Parse(args) // It exits on an error.
-	if flags.NArg() > 0 {
-		return fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
+	if err := parseFlags(flags, args); err != nil {
+		return err
 	} else if *watch < skewWindow || *watch > 10*time.Minute {
 		return fmt.Errorf("-watch must be from %v to 10m", skewWindow)
 	}

@@ -49,11 +49,11 @@ func parseThroughput(args []string) (throughputOptions, error) {
 	flags.DurationVar(&o.duration, "duration", 5*time.Second, "the length of one measurement, in whole seconds")
 	flags.DurationVar(&o.warmUp, "warmup", 2*time.Second, "unmeasured load on each side before a scenario, in whole seconds")
 	flags.BoolVar(&o.peers, "peers", false, "also measure Proto.Actor and WATCH/MULTI, with the whole run in a network namespace (Linux)")
-	_ = flags.Parse(args) // It exits on an error.
+	if err := parseFlags(flags, args); err != nil {
+		return o, err
+	}
 
 	switch {
-	case flags.NArg() > 0:
-		return o, fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
 	case o.rounds < 1 || o.threads < 1:
 		return o, errors.New("-rounds and -threads must be at least 1")
 	case o.duration <= 0 || o.warmUp < 0 || o.duration%time.Second != 0 || o.warmUp%time.Second != 0:
