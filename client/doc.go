@@ -6,6 +6,9 @@
 // whose body is a [Problem]. Inputs and results are raw JSON, so an integer
 // never passes through a float.
 //
+// A write gets an idempotency key where its route takes one, and a request is sent
+// again for up to 30 s where that is safe. [WithRetries] changes that or turns it off.
+//
 // A redirect is an error, also with a client given to [WithHTTPClient]. The only
 // one that is followed moves the same request from http to https on the same host.
 package client

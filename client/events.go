@@ -32,7 +32,7 @@ func (p *Problem) Error() string { return p.Code + ": " + p.Detail }
 //
 // An error is the last thing that it yields; a refusal is a *[Problem]. It ends
 // without one when the gateway closes the stream. To go on, open another with
-// the ID of the last event.
+// the ID of the last event, as [Watch] does.
 func Events(resp *http.Response, err error) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		if err != nil {

@@ -3,11 +3,9 @@ package client_test
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log"
 	"os"
-	"time"
 
 	"github.com/shardkeel/shardkeel/client"
 )
@@ -35,22 +33,15 @@ func Example() {
 	fmt.Println(counter.Value)
 }
 
-func ExampleEvents() {
+func ExampleWatch() {
 	c, err := client.NewClient("http://127.0.0.1:8080")
 	if err != nil {
 		log.Fatal(err)
 	}
-	var from client.StreamEventsParams
-	for ; ; time.Sleep(time.Second) {
-		for event, err := range client.Events(c.StreamEvents(context.Background(), "counter", "a", &from)) { //nolint:bodyclose // Events closes it
-			if p, ok := errors.AsType[*client.Problem](err); ok && p.Status < 500 && p.Code != "busy" {
-				log.Fatal(p)
-			}
-			if err != nil {
-				break // and resume
-			}
-			from.LastEventID = &event.ID
-			fmt.Println(event.Name, string(event.Data))
+	for event, err := range client.Watch(context.Background(), c, "counter", "a", "") {
+		if err != nil {
+			log.Fatal(err)
 		}
+		fmt.Println(event.Name, string(event.Data))
 	}
 }

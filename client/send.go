@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/shardkeel/shardkeel/client/internal/redirect"
 	"github.com/shardkeel/shardkeel/client/internal/request"
+	"github.com/shardkeel/shardkeel/client/internal/retry"
 )
 
 // go generate puts these in the place of what the generator writes.
@@ -18,9 +18,12 @@ func resolve(server *url.URL, relative string) (*url.URL, error) {
 }
 
 func edit(ctx context.Context, c *Client, req *http.Request, editors []RequestEditorFn) error {
-	return request.KeepID(req, func() error { return c.applyEditors(ctx, req, editors) })
+	plan := retry.NewPlan(c.Server, req)
+	err := request.KeepID(req, func() error { return c.applyEditors(plan.In(ctx), req, editors) })
+	*req = *req.WithContext(plan.In(req.Context())) // only now, since an editor may replace the context
+	return err
 }
 
 func send(doer HttpRequestDoer, req *http.Request) (*http.Response, error) {
-	return redirect.Do(doer, req)
+	return retry.Do(doer, req)
 }

@@ -3,13 +3,14 @@ package tests
 // mayImport has a rule for each package of the product, by its exact path: the packages of
 // this module that it may import. A path is below internal/, unless it starts with a dot.
 var mayImport = map[string]string{
-	".":                          "entity entity/dispatch entity/index entity/table entity/timers membership node/client node/worker process/config process/guard process/program process/telemetry router router/throttle storage/record wire/admin wire/call wire/codec wire/feed wire/flow wire/key wire/openapi wire/webhook workflow workflow/run",
+	".":                          "entity entity/dispatch entity/index entity/table entity/timers membership node/client node/worker process/config process/guard process/pause process/program process/telemetry router router/throttle storage/record wire/admin wire/call wire/codec wire/feed wire/flow wire/key wire/openapi wire/webhook workflow workflow/run",
 	"./builtin":                  ". ./builtin/internal/jsondoc",
 	"./builtin/internal/jsondoc": "",
-	"./client":                   "./client/internal/redirect ./client/internal/request",
+	"./client":                   "./client/internal/request ./client/internal/retry",
 	"./client/admin":             "./client/internal/redirect ./client/internal/request",
 	"./client/internal/redirect": "",
 	"./client/internal/request":  "wire/idpath",
+	"./client/internal/retry":    "./client/internal/redirect",
 
 	"./cmd/gateway":   "node/gateway process/config process/program process/telemetry storage/redis",
 	"./cmd/shardkeel": "process/config process/program storage/redis tool/backup tool/cli tool/dev tool/doctor tool/scaffold",

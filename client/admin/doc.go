@@ -4,6 +4,9 @@
 // Start with [NewClientWithResponses]. A method's error means that no whole
 // answer arrived. A refusal is a response whose body is a [Problem]. A redirect
 // is an error, unless it moves the same request from http to https on the same host.
+//
+// Unlike package client it makes no keys and no retries, so that an operator's
+// program sees the cluster's trouble at once.
 package admin
 
 //go:generate oapi-codegen -config oapi-codegen.yaml ../../openapi-admin.yaml

@@ -134,7 +134,7 @@ func newRig(t *testing.T, env map[string]string) *rig {
 	web := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 2 * shards}, Timeout: harness.Patience}
 	t.Cleanup(web.CloseIdleConnections)
 	for _, g := range r.Gateways {
-		public, err := client.NewClientWithResponses(g.URL, client.WithToken(r.Token), client.WithHTTPClient(web))
+		public, err := client.NewClientWithResponses(g.URL, client.WithToken(r.Token), client.WithHTTPClient(web), client.WithRetries(0))
 		must(t, err)
 		private, err := admin.NewClientWithResponses(g.AdminURL, admin.WithToken(r.Token), admin.WithHTTPClient(web))
 		must(t, err)

@@ -137,7 +137,7 @@ func (r *rig) front(proxy string, edits ...string) *front {
 	}
 	process := harness.Start(r.t, spec)
 	f.url = "https://" + addr
-	f.api = must(client.NewClientWithResponses(f.url, client.WithHTTPClient(r.https)))
+	f.api = must(client.NewClientWithResponses(f.url, client.WithHTTPClient(r.https), client.WithRetries(0)))
 	harness.Eventually(r.t, proxy, func(ctx context.Context) error {
 		resp, err := f.api.GetEntityWithResponse(ctx, "counter", "none", nil)
 		if err == nil && (resp.ApplicationProblemJSON404 == nil || resp.ApplicationProblemJSON404.Code != "not_found") {

@@ -44,7 +44,7 @@ func wantHeader(t *testing.T, r *harness.Response, name, want string) {
 }
 
 func clientOf(t *testing.T, g *harness.Gateway) *client.Client {
-	c, err := client.NewClient(g.URL)
+	c, err := client.NewClient(g.URL, client.WithRetries(0))
 	if err != nil {
 		t.Fatal(err)
 	}

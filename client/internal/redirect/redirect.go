@@ -6,11 +6,15 @@
 package redirect
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
 )
+
+// ErrRefused ends the error for a redirect.
+var ErrRefused = errors.New("which no gateway does; give the client the gateway's final address")
 
 // Doer sends requests.
 type Doer interface {
@@ -78,6 +82,5 @@ func refusal(req *http.Request, status int, target *url.URL) error {
 		// A login page's query can hold secrets.
 		to = " to " + (&url.URL{Scheme: target.Scheme, Host: target.Host, Path: target.Path}).String()
 	}
-	return fmt.Errorf("%s %s was redirected%s with status %d, which no gateway does; give the client the gateway's final address",
-		req.Method, req.URL.Redacted(), to, status)
+	return fmt.Errorf("%s %s was redirected%s with status %d, %w", req.Method, req.URL.Redacted(), to, status, ErrRefused)
 }

@@ -82,8 +82,10 @@ func connect(cmd *cobra.Command) (*conn, error) {
 	c := &conn{timeout: cfg.Timeout, in: cmd.InOrStdin(), out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
 	var errs [5]error
 	c.json, errs[0] = cmd.Flags().GetBool("json")
-	c.api, errs[1] = client.NewClient(cfg.URL, client.WithHTTPClient(&sender{&timed, cfg.Token, "SHARDKEEL_URL"}))
-	c.stream, errs[2] = client.NewClient(cfg.URL, client.WithHTTPClient(&sender{&untimed, cfg.Token, "SHARDKEEL_URL"}))
+	// A command reports the first failure, with an exit code that says whether to run it again.
+	once := client.WithRetries(0)
+	c.api, errs[1] = client.NewClient(cfg.URL, once, client.WithHTTPClient(&sender{&timed, cfg.Token, "SHARDKEEL_URL"}))
+	c.stream, errs[2] = client.NewClient(cfg.URL, once, client.WithHTTPClient(&sender{&untimed, cfg.Token, "SHARDKEEL_URL"}))
 	c.admin, errs[3] = admin.NewClient(cfg.AdminURL, admin.WithHTTPClient(&sender{&timed, cfg.Token, "SHARDKEEL_ADMIN_URL"}))
 	c.patient, errs[4] = admin.NewClient(cfg.AdminURL, admin.WithHTTPClient(&sender{&patient, cfg.Token, "SHARDKEEL_ADMIN_URL"}))
 	return c, errors.Join(errs[:]...)

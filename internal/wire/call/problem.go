@@ -29,13 +29,18 @@ func (e *Error) Problem(traceID trace.TraceID) Problem {
 	if status < 400 || status > 599 {
 		status = http.StatusInternalServerError // an error must never read as a success
 	}
+	detail := e.Detail
+	if e.Acted && !e.Rejected && e.Outcome() == NotApplied {
+		// A client that has made the key itself looks for these words, since its caller cannot repeat with that key.
+		detail += "; its handler had made calls of its own, so repeat it only with the same idempotency key"
+	}
 	return Problem{
 		Type:    "about:blank",
 		Title:   cmp.Or(http.StatusText(status), "Rejected"),
 		Status:  status,
 		Code:    e.Code,
 		Outcome: e.Outcome(),
-		Detail:  e.Detail,
+		Detail:  detail,
 		TraceID: traceID.String(),
 		Step:    e.Step,
 	}
