@@ -17,13 +17,15 @@ const (
 type EventType[T any] struct{ decl *eventDecl }
 
 type eventDecl struct {
-	owner *typeDecl
-	name  string
-	data  *codec.Codec
+	owner    *typeDecl
+	name     string
+	data     *codec.Codec
+	dataType reflect.Type
 }
 
 // Event declares an event of e. Whoever may read an entity through the REST API
-// can follow its events there. The names "view" and "reset" are the stream's own.
+// can follow its events there, and a program can with [Type.Watch].
+// The names "view" and "reset" are the stream's own.
 func Event[T any, ID ~string, S any](e *Type[ID, S], name string) *EventType[T] {
 	return declareEvent[T](e.decl, name)
 }
@@ -34,7 +36,7 @@ func SingletonEvent[T, S any](s *SingletonType[S], name string) *EventType[T] {
 }
 
 func declareEvent[T any](d *typeDecl, name string) *EventType[T] {
-	e := &eventDecl{owner: d, name: name, data: codec.For(reflect.TypeFor[T]())}
+	e := &eventDecl{owner: d, name: name, data: codec.For(reflect.TypeFor[T]()), dataType: reflect.TypeFor[T]()}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.events = append(d.events, e)

@@ -53,6 +53,7 @@ type methodDecl struct {
 	kind    call.Kind
 	public  bool
 	inType  reflect.Type
+	outType reflect.Type
 	in, out *codec.Codec
 	needs   entity.Presence
 	policy
@@ -62,7 +63,7 @@ type methodDecl struct {
 
 func declare[In, Out any](d *typeDecl, name string, kind call.Kind, options ...MethodOption) *methodDecl {
 	m := &methodDecl{
-		owner: d, name: name, kind: kind, inType: reflect.TypeFor[In](),
+		owner: d, name: name, kind: kind, inType: reflect.TypeFor[In](), outType: reflect.TypeFor[Out](),
 		in: codec.For(reflect.TypeFor[In]()).Beside(d.state), out: codec.For(reflect.TypeFor[Out]()).Beside(d.state),
 	}
 	for _, option := range options {

@@ -186,7 +186,7 @@ func (c *Client) Admit(ctx context.Context, now time.Time, req *call.Request, se
 	input, hasRoom := c.inputBytes.Take(int64(req.InputBytes()), party)
 	defer c.inputBytes.Return(input)
 	switch {
-	case c.stopped.Load():
+	case c.stopping.Err() != nil:
 		return errStopped
 	case req.InputBytes() > call.MaxPayloadBytes:
 		return call.Errorf(call.CodeTooLarge, "the input has %d bytes, and the limit is %d", req.InputBytes(), call.MaxPayloadBytes)
@@ -208,11 +208,14 @@ func (c *Client) Admit(ctx context.Context, now time.Time, req *call.Request, se
 	return held
 }
 
+// Stopping ends when StopCalling begins. A call that could wait for long ends with it, or it would hold up the stop.
+func (c *Client) Stopping() context.Context { return c.stopping }
+
 // StopCalling closes the routers, refuses new calls, and waits for those in
 // flight until ctx ends.
 func (c *Client) StopCalling(ctx context.Context) {
 	c.receptionist.Close()
-	c.stopped.Store(true)
+	c.stop()
 	c.caller.Stop()
 	for !c.calls.Idle() {
 		if !pause.For(ctx, 2*time.Millisecond) {

@@ -62,7 +62,8 @@ type Client struct {
 	memory memoryReports
 
 	calls, inputBytes call.Shares
-	stopped           atomic.Bool
+	stopping          context.Context // ends when StopCalling begins
+	stop              context.CancelFunc
 	// moreStats adds what only a worker has.
 	moreStats atomic.Pointer[func(*admin.Stats)]
 }
@@ -87,6 +88,7 @@ func New(spec Spec, deps Deps) *Client {
 		calls: call.Shares{Limit: maxCalls}, inputBytes: call.Shares{Limit: maxInputBytes},
 		links: link.NewPool(link.PoolOptions{Network: deps.Network, PingEvery: deps.PingEvery, PingTimeout: cfg.PingTimeout, Log: log}),
 	}
+	c.stopping, c.stop = context.WithCancel(context.Background())
 	c.memory.census = storage.Census{Store: c.store, Budget: censusBudget}
 	c.watcher = membership.NewWatcher(c.store, cfg.RefreshAssignmentsRetryInterval, tel, log)
 	c.caller = shard.NewCaller(c.watcher, c.links, tel)
