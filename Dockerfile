@@ -11,7 +11,8 @@ FROM ${GO_IMAGE} AS build
 WORKDIR /src
 COPY . .
 ENV CGO_ENABLED=0
-RUN ["go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", "/out/", "./cmd/gateway", "./cmd/worker", "./cmd/shardkeel"]
+# The tag leaves out gRPC's debug pages, whose templates keep the linker from dropping unused methods.
+RUN ["go", "build", "-trimpath", "-buildvcs=false", "-tags=grpcnotrace", "-ldflags=-s -w", "-o", "/out/", "./cmd/gateway", "./cmd/worker", "./cmd/shardkeel"]
 
 FROM ${BASE_IMAGE} AS base
 # A number, so that Kubernetes can tell that it is not root.

@@ -46,12 +46,6 @@ func addGroups(root *cobra.Command, groups []cli.Group) {
 	})
 }
 
-// withSettings ends a command's help with the text.
-func withSettings(cmd *cobra.Command, text string) *cobra.Command {
-	cmd.SetHelpTemplate(cmd.HelpTemplate() + "\n" + text)
-	return cmd
-}
-
 func overview(root *cobra.Command, groups []cli.Group) string {
 	var commands, settings string
 	for _, g := range groups {

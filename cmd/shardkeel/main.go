@@ -36,18 +36,26 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "shardkeel",
 		Short:         "Shardkeel gives every id one owner in a cluster, and makes its answers durable.",
-		Version:       config.BuildVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetVersionTemplate("shardkeel {{.Version}}\n")
+	// Cobra's templates would do this and the help, but any use of text/template has the linker
+	// keep every exported method, which makes the program too large for its image.
+	version := root.Flags().BoolP("version", "v", false, "show the version")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*version {
+			return cmd.Help()
+		}
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), "shardkeel", config.BuildVersion())
+		return err
+	}
 	// The commands that open Redis themselves read these of a worker's settings.
 	onRedis := func(cmd *cobra.Command, more ...string) *cobra.Command {
-		return withSettings(cmd, config.HelpFor(config.Worker{}, append(more, "REDIS_", "CLUSTER_NAME")...))
+		return cli.WithSettings(cmd, config.HelpFor(config.Worker{}, append(more, "REDIS_", "CLUSTER_NAME")...))
 	}
 	addGroups(root, slices.Concat(
 		[]cli.Group{{Purpose: "Start a project, and run it", Commands: []*cobra.Command{
-			initCommand(), withSettings(devCommand(), dev.Help()),
+			initCommand(), cli.WithSettings(devCommand(), dev.Help()),
 		}}},
 		cli.Groups(),
 		[]cli.Group{{Purpose: "Check Redis, and back it up", Commands: []*cobra.Command{

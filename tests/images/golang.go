@@ -42,7 +42,7 @@ func dependencies(format string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return output([]string{"CGO_ENABLED=0"}, "go", "-C", root, "list", "-trimpath", "-export", "-deps", "-f", format, "./cmd/...")
+	return output([]string{"CGO_ENABLED=0"}, "go", "-C", root, "list", "-trimpath", "-tags=grpcnotrace", "-export", "-deps", "-f", format, "./cmd/...")
 }
 
 // addCompiled copies the programs' packages from this machine's build cache. Each has

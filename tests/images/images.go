@@ -99,7 +99,7 @@ func build() (set Set, err error) {
 		return set, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	if _, err := output([]string{"CGO_ENABLED=0"}, "go", "-C", root, "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w",
+	if _, err := output([]string{"CGO_ENABLED=0"}, "go", "-C", root, "build", "-trimpath", "-buildvcs=false", "-tags=grpcnotrace", "-ldflags=-s -w",
 		"-o", dir, "./cmd/gateway", "./cmd/worker", "./cmd/shardkeel", "./tests/images/redisentry"); err != nil {
 		return set, err
 	}

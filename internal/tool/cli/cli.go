@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -91,10 +92,20 @@ func Groups() []Group {
 	for _, g := range groups {
 		for _, cmd := range g.Commands {
 			cmd.PersistentFlags().Bool("json", false, "print JSON, for scripts")
-			cmd.SetHelpTemplate(cmd.HelpTemplate() + "\n" + config.HelpFor(config.CLI{}))
+			WithSettings(cmd, config.HelpFor(config.CLI{}))
 		}
 	}
 	return groups
+}
+
+// WithSettings ends the help of a command, and of those below it, with the text.
+func WithSettings(cmd *cobra.Command, text string) *cobra.Command {
+	usual := cmd.HelpFunc()
+	cmd.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		usual(cmd, args)
+		_, _ = fmt.Fprint(cmd.OutOrStdout(), "\n", text)
+	})
+	return cmd
 }
 
 func command(use, short string, args cobra.PositionalArgs, run func(context.Context, *conn, []string) error) *cobra.Command {

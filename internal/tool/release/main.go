@@ -81,7 +81,7 @@ func build(target string, trimpath bool) (name string, archive []byte, err error
 	defer func() { _ = os.RemoveAll(dir) }()
 
 	goos, goarch, _ := strings.Cut(target, "/")
-	cmd := exec.Command("go", "build", fmt.Sprint("-trimpath=", trimpath), "-buildvcs=true", "-ldflags=-s -w",
+	cmd := exec.Command("go", "build", fmt.Sprint("-trimpath=", trimpath), "-buildvcs=true", "-tags=grpcnotrace", "-ldflags=-s -w",
 		"-o", dir, "./cmd/gateway", "./cmd/worker", "./cmd/shardkeel")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+goarch)
 	cmd.Stderr = os.Stderr

@@ -2,7 +2,6 @@
 package scaffold
 
 import (
-	"bytes"
 	"context"
 	"embed"
 	"errors"
@@ -12,7 +11,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"text/template"
 )
 
 //go:embed all:project
@@ -30,6 +28,21 @@ type Options struct {
 	// Version is the published version, with no leading v. "go mod tidy" chooses
 	// one in place of 0.0.0 or a build of changed files.
 	Version string
+}
+
+// fill puts in the module's path for {{module}}. It keeps a line that begins with {{checkout}}
+// or {{published}} only for that kind of SDK. With text/template the program would be far larger.
+func (o Options) fill(template string) (text []byte) {
+	kept, dropped := "{{checkout}}", "{{published}}"
+	if o.SDK == "" {
+		kept, dropped = dropped, kept
+	}
+	for line := range strings.Lines(template) {
+		if !strings.HasPrefix(line, dropped) {
+			text = append(text, strings.ReplaceAll(strings.TrimPrefix(line, kept), "{{module}}", o.Module)...)
+		}
+	}
+	return text
 }
 
 // Write makes a project in dir, which must be empty or absent. It checks
@@ -54,16 +67,16 @@ func Write(ctx context.Context, dir string, o Options) error {
 	if err != nil {
 		return err
 	}
-	templates, err := template.ParseFS(project, "project/*.tmpl")
+	templates, err := project.ReadDir("project")
 	if err != nil {
 		return err
 	}
-	for _, t := range templates.Templates() {
-		var text bytes.Buffer
-		if err := t.Execute(&text, o); err != nil {
+	for _, t := range templates {
+		text, err := project.ReadFile("project/" + t.Name())
+		if err != nil {
 			return err
 		}
-		files[strings.TrimSuffix(t.Name(), ".tmpl")] = text.Bytes()
+		files[strings.TrimSuffix(t.Name(), ".tmpl")] = o.fill(string(text))
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
