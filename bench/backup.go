@@ -23,7 +23,7 @@ func backup(ctx context.Context, args []string) (err error) {
 	entities := flags.Int("entities", 1_000_000, "how many entities to export and import")
 	shards := flags.Int("shards", 256, "their shard count")
 	path := flags.String("program", "", "a shardkeel program to measure, in place of building one")
-	if err := flags.Parse(args); err != nil {
+	if err := parseFlags(flags, args); err != nil {
 		return err
 	} else if *entities < 1 || *shards < 1 {
 		return fmt.Errorf("-entities and -shards are at least 1, not %d and %d", *entities, *shards)

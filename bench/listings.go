@@ -29,7 +29,7 @@ const (
 func listings(ctx context.Context, args []string) (err error) {
 	flags := flag.NewFlagSet("listings", flag.ExitOnError)
 	size := flags.Int("size", 100_000, "how many items the large listings have; the small ones have a tenth")
-	if err := flags.Parse(args); err != nil {
+	if err := parseFlags(flags, args); err != nil {
 		return err
 	} else if *size < 10 {
 		return fmt.Errorf("-size is at least 10, not %d", *size)

@@ -33,7 +33,9 @@ func memory(ctx context.Context, args []string) (err error) {
 	flags := flag.NewFlagSet("memory", flag.ExitOnError)
 	cold := flags.Int("cold", 200, "how many cold documents of 4 MiB are read at once")
 	worker := flags.String("worker", "", "a worker program to measure in place of the checkout's")
-	_ = flags.Parse(args) // it exits on an error
+	if err := parseFlags(flags, args); err != nil {
+		return err
+	}
 	builder, err := newRig(ctx)
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ func top(ctx context.Context, args []string) (err error) {
 	size := flags.Int("size", 1_000_000, "how many small entities are stored beside one of 1 MB")
 	rounds := flags.Int("rounds", 3, "how often each side is measured")
 	duration := flags.Duration("duration", 80*time.Second, "how long each run lasts; a gateway measures a large cluster's memory about every 80 s")
-	if err := flags.Parse(args); err != nil {
+	if err := parseFlags(flags, args); err != nil {
 		return err
 	} else if *size < 1 || *rounds < 1 || *duration < time.Second {
 		return errors.New("-size and -rounds are at least 1, and -duration at least 1s")
