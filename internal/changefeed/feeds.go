@@ -44,8 +44,7 @@ type Deps struct {
 	// View returns the latest, or nil.
 	View    func() *record.View
 	Browser storage.Browser
-	// TryWrite is that of storage.Shards.
-	TryWrite func(context.Context, record.ShardKey) error
+	Store   Store
 	// Ask gives an encoded batch to a host of a consumer. With nearby that is this worker, if it is one.
 	Ask func(ctx context.Context, consumer, typ string, nearby bool, batch []byte) call.Reply
 	// Claim lays the claims of a batch's parts in all hosts of a consumer, and says for which shards that has failed, and why.
@@ -69,6 +68,8 @@ type Feeds struct {
 	// pumps has a *pump for each route.
 	pumps           sync.Map
 	cached, waiters atomic.Int64
+	// refusals has the count of each master that had room at the last look. Only Run uses it.
+	refusals map[string]uint64
 
 	mu     sync.Mutex
 	view   *record.View

@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/shardkeel/shardkeel/internal/storage"
+	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
 const (
@@ -23,23 +26,61 @@ type shortage struct {
 	until time.Time
 }
 
+// Store is the part of storage.Shards that tells whether Redis is full.
+type Store interface {
+	Lane(record.ShardKey) string
+	TryWrite(context.Context, record.ShardKey) error
+	Refusals(context.Context, record.ShardKey) (uint64, error)
+}
+
 // makeRoom halves what each space may keep whose Redis is full, so that consumers do not keep the writers out.
-// It asks Redis, since those may all be in other workers.
 func (f *Feeds) makeRoom(ctx context.Context, shards []*Shard) {
 	ctx, cancel := context.WithTimeout(ctx, f.Cadence.Tend)
 	defer cancel()
-	largest, full := map[*space]*Shard{}, map[*space]bool{}
+	byMaster := map[string][]*Shard{}
 	for _, s := range shards {
-		if was := largest[s.space]; was == nil || s.kept.Load() > was.kept.Load() {
-			largest[s.space] = s
-		}
-		full[s.space] = full[s.space] || errors.Is(s.Journal.Refusal(""), storage.ErrNoMemory)
-	}
-	for sp, s := range largest {
-		if kept := sp.kept.Load(); kept > leastRoom && (full[sp] || errors.Is(f.TryWrite(ctx, s.Journal.Shard()), storage.ErrNoMemory)) {
-			sp.shortage.Store(&shortage{max(kept/2, leastRoom), time.Now().Add(shortFor)})
+		if s.kept.Load() > 0 && s.space.kept.Load() > leastRoom {
+			master := f.Store.Lane(s.Journal.Shard())
+			byMaster[master] = append(byMaster[master], s)
 		}
 	}
+	var mu sync.Mutex
+	var looks sync.WaitGroup
+	refusals, short := map[string]uint64{}, map[*space]bool{}
+	for master, shards := range byMaster {
+		looks.Go(func() {
+			count, full := f.look(ctx, master, shards[0].Journal)
+			mu.Lock()
+			defer mu.Unlock()
+			if !full {
+				refusals[master] = count
+				return
+			}
+			// Its count is forgotten, or what it refuses until the room is made would halve that again.
+			for _, s := range shards {
+				short[s.space] = true
+			}
+		})
+	}
+	looks.Wait()
+	f.refusals = refusals
+	for sp := range short {
+		sp.shortage.Store(&shortage{max(sp.kept.Load()/2, leastRoom), time.Now().Add(shortFor)})
+	}
+}
+
+// look asks Redis whether a master is full, since the writers may all be in other workers. One that has room for
+// the trial write may have none for theirs, so it is also full if it has refused a write since the last look.
+func (f *Feeds) look(ctx context.Context, master string, j Journal) (refusals uint64, full bool) {
+	if errors.Is(j.Refusal(""), storage.ErrNoMemory) || errors.Is(f.Store.TryWrite(ctx, j.Shard()), storage.ErrNoMemory) {
+		return 0, true
+	}
+	before, known := f.refusals[master]
+	refusals, err := f.Store.Refusals(ctx, j.Shard())
+	if err != nil {
+		return math.MaxUint64, false // which no later count is above
+	}
+	return refusals, known && refusals > before
 }
 
 // excess says why the space must keep less, and is empty if it need not.
@@ -61,7 +102,6 @@ type debt struct {
 
 // relieve lapses the consumer that is furthest behind, in the shards that keep the most for it, until a space has no excess.
 func (f *Feeds) relieve(sp *space) {
-	defer sp.relieving.Store(false)
 	for sp.excess() != "" {
 		debts := f.largestDebts(sp)
 		if len(debts) == 0 {

@@ -84,6 +84,10 @@ func (s *Shard) opened(stored [][]byte) {
 	s.log, s.confirmed = progress.Open(s.Token, head, subscriptions), time.Now()
 	s.used.Store(stored[0] != nil)
 	s.subscribe(err != nil)
+	s.mu.Unlock()
+	// A refused turn may have undone a lapse, and the next would do so again if it came first.
+	s.feeds.relieve(s.space)
+	s.mu.Lock()
 	s.known.Store(true)
 	early := s.early
 	s.early = nil
@@ -268,7 +272,7 @@ func (s *Shard) review() {
 	switch now, patience := time.Now(), s.feeds.Cadence.Save; {
 	case s.saving || s.stopped || !s.log.Unsaved() || !s.mayWrite():
 	case s.log.Urgent() || patience == 0 || !s.saveBy.IsZero() && !now.Before(s.saveBy):
-		s.saving = s.commit(commit.Part{Forced: true}, true, commit.WaiterFunc(s.saved))
+		s.saving = s.commit(commit.Part{Forced: true, Last: true}, true, commit.WaiterFunc(s.saved))
 	case s.saveBy.IsZero():
 		if s.saveBy = now.Add(patience); s.timer == nil {
 			s.timer = time.AfterFunc(patience, s.ring)
@@ -314,7 +318,10 @@ func (s *Shard) account() {
 	kept := s.log.Kept()
 	s.space.kept.Add(kept - s.kept.Swap(kept))
 	if s.space.excess() != "" && s.space.relieving.CompareAndSwap(false, true) {
-		go s.feeds.relieve(s.space)
+		go func() {
+			defer s.space.relieving.Store(false)
+			s.feeds.relieve(s.space)
+		}()
 	}
 }
 

@@ -40,6 +40,8 @@ type Shards interface {
 	Local(ctx context.Context, generation uint64, ops []LocalOp) []LocalResult
 	// TryWrite makes a write beside a shard's data that leaves nothing behind, and returns why it failed.
 	TryWrite(ctx context.Context, shard record.ShardKey) error
+	// Refusals counts the writes of all programs that a shard's server has refused for memory. It is zero if the server hides that.
+	Refusals(ctx context.Context, shard record.ShardKey) (uint64, error)
 	// Lane names the server that has a shard, where there are several. It does not block.
 	Lane(shard record.ShardKey) string
 	// Rerouted is closed when some shard may have another Lane. It is nil where none ever will.

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -59,9 +60,13 @@ func TestASlowConsumerDoesNotKeepWritersOutOfAFullRedis(t *testing.T) {
 	t.Parallel()
 	over := make(chan struct{})
 	defer close(over)
+	var given atomic.Int64
 	app, _ := startApp(t, redistest.Real(t, redistest.NoAppendOnly(), redistest.Args("--maxmemory", "12mb")), func(app *sk.App) {
 		app.Host(cells)
-		sk.Consumer(app, "search", sk.FromNow(), cells.OnChanges(func(*sk.Batch[string, cell]) error {
+		sk.Consumer(app, "search", sk.FromNow(), cells.OnChanges(func(b *sk.Batch[string, cell]) error {
+			for range b.Changes() {
+				given.Add(1)
+			}
 			select {
 			case <-time.After(5 * time.Second):
 			case <-over:
@@ -69,42 +74,60 @@ func TestASlowConsumerDoesNotKeepWritersOutOfAFullRedis(t *testing.T) {
 			return nil
 		}))
 	})
-	// At the consumer's own pace these would take over two minutes.
-	pad, left := strings.Repeat("x", 100<<10), 400
-	harness.Eventually(t, "all the writes", func(ctx context.Context) error {
-		for ; left > 0; left-- {
-			if _, err := setCell.Call(ctx, app.Cluster(), "ann", cell{N: left, Pad: pad}); err != nil {
-				return fmt.Errorf("%d are left: %w", left, err)
-			}
-		}
-		return nil
-	})
+	// Each write has a deadline of its own, since a busy machine takes longer than one for them all.
+	const writes, fit = 400, 120
+	pad := strings.Repeat("x", 100<<10)
+	for n := range writes {
+		harness.Eventually(t, "write "+strconv.Itoa(n), func(ctx context.Context) error {
+			_, err := setCell.Call(ctx, app.Cluster(), "ann", cell{N: n, Pad: pad})
+			return err
+		})
+	}
+	// Writers that had gone at its pace would have waited until it had all but those that fit in Redis.
+	if given.Load() >= writes-fit {
+		t.Errorf("the writers have waited for the consumer to take %d of %d changes", given.Load(), writes)
+	}
 }
 
 // A paused consumer has 10 MiB kept of a type that is now idle. Another worker's type, with no consumer, meets a full Redis.
 func TestAnotherWorkersWritersGetWhatAFullRedisKeeps(t *testing.T) {
 	t.Parallel()
-	redis := redistest.Real(t, redistest.NoAppendOnly())
-	app, _ := startApp(t, redis, func(app *sk.App) {
-		app.Host(cells)
-		sk.Consumer(app, "search", cells.OnChanges(func(*sk.Batch[string, cell]) error { return nil }))
-	})
-	startApp(t, redis, func(app *sk.App) { app.Host(others) })
-	g := harness.New(t, redis).Gateway()
-	awaitStatus(t, g, "live", "")
-	g.AdminAPI.Do("POST", "/v1/cluster/consumers/search/pause", "").Want(t, 202)
-	for n := range 100 {
-		set(t, app, "ann", cell{N: n, Pad: strings.Repeat("x", 100<<10)})
+	for name, c := range map[string]struct{ over, pad int }{
+		"beyond its limit": {over: 3 << 20},
+		// Redis counts a write twice as it arrives. So it refuses this one, and takes any small one.
+		"with room only for small writes": {over: -3 << 19, pad: 1 << 20},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			redis := redistest.Real(t, redistest.NoAppendOnly())
+			app, _ := startApp(t, redis, func(app *sk.App) {
+				app.Host(cells)
+				sk.Consumer(app, "search", cells.OnChanges(func(*sk.Batch[string, cell]) error { return nil }))
+			})
+			startApp(t, redis, func(app *sk.App) { app.Host(others) })
+			g := harness.New(t, redis).Gateway()
+			awaitStatus(t, g, "live", "")
+			g.AdminAPI.Do("POST", "/v1/cluster/consumers/search/pause", "").Want(t, 202)
+			for n := range 100 {
+				set(t, app, "ann", cell{N: n, Pad: strings.Repeat("x", 100<<10)})
+			}
+			overfill(t, redis, c.over)
+			if c.over > 0 {
+				awaitStatus(t, g, "paused", "has lapsed")
+			}
+			// Redis's own buffers come and go, so it may take the first of these.
+			for _, id := range []otherID{"bob", "cy", "di"} {
+				harness.Eventually(t, "a write", func(ctx context.Context) error {
+					_, err := setOther.Call(ctx, app.Cluster(), id, cell{N: 1, Pad: strings.Repeat("x", c.pad)})
+					return err
+				})
+			}
+			awaitStatus(t, g, "paused", "has lapsed")
+		})
 	}
-	overfill(t, redis, 3<<20)
-	awaitStatus(t, g, "paused", "has lapsed")
-	harness.Eventually(t, "a write", func(ctx context.Context) error {
-		_, err := setOther.Call(ctx, app.Cluster(), "bob", cell{N: 1})
-		return err
-	})
 }
 
-// overfill gives Redis less memory than it uses.
+// overfill gives Redis so many bytes less than it uses.
 func overfill(t *testing.T, redis *redistest.Server, by int) {
 	used, err := strconv.Atoi(regexp.MustCompile(`used_memory:(\d+)`).FindStringSubmatch(redis.MustDo("INFO", "memory").(string))[1])
 	must(t, err)

@@ -40,6 +40,8 @@ type Log struct {
 	token string
 	// unsaved says that some subscription differs from what was last given to a commit.
 	unsaved bool
+	// leftover says that the last trim has reached its limit, and left changes that nobody needs.
+	leftover bool
 	// decisions counts the steps that no consumer may hear of before they are durable. Of those, given have gone to a commit, and saved have passed.
 	decisions, given, saved uint64
 }
@@ -59,6 +61,7 @@ func Open(token string, head record.FeedHead, stored []record.Subscription) *Log
 	for _, s := range stored {
 		l.Subs = append(l.Subs, &Sub{Subscription: s, Waits: true})
 	}
+	l.leftover = head.Trimmed < l.tail().N
 	return l
 }
 
@@ -140,7 +143,7 @@ func (l *Log) Unsaved() bool { return l.unsaved || l.Head.Trimmed < l.tail().N }
 
 // Urgent reports whether that should not wait for company.
 func (l *Log) Urgent() bool {
-	return l.given < l.decisions || l.tail().N-l.Head.Trimmed >= trimmedAtOnce
+	return l.given < l.decisions || l.leftover || l.tail().N-l.Head.Trimmed >= trimmedAtOnce
 }
 
 // Commit adds to ops what stores the head. With all, or where that is urgent, it also stores the subscriptions and removes what they have passed.
@@ -150,7 +153,7 @@ func (l *Log) Commit(ops []record.Op, all bool) ([]record.Op, Receipt) {
 			l.Head.Trimmed++
 			ops = append(ops, record.Delete(record.FeedField(l.Head.Trimmed)))
 		}
-		l.given = l.decisions
+		l.given, l.leftover = l.decisions, l.Head.Trimmed < l.tail().N
 	}
 	receipt := Receipt{l.Head.Point, l.given}
 	if len(l.Subs) == 0 && l.Head.Trimmed == l.Head.N {

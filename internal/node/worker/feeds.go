@@ -29,7 +29,7 @@ func (w *Worker) newFeeds(budgets memory.Budgets) *changefeed.Feeds {
 		Claim: func(ctx context.Context, consumer, typ string, b *feed.Batch, patience time.Duration) map[int32]string {
 			return w.Receptionist().ClaimShards(ctx, consumer, typ, b, patience)
 		},
-		Browser: w.deps.Storage, TryWrite: w.deps.Storage.TryWrite, Retention: int64(w.cfg.FeedRetention), CacheBytes: budgets.Commits / 8,
+		Browser: w.deps.Storage, Store: w.deps.Storage, Retention: int64(w.cfg.FeedRetention), CacheBytes: budgets.Commits / 8,
 		Cadence: w.deps.Cadence.Feeds, Telemetry: w.Telemetry(), Log: w.log, Broken: w.deps.Broken,
 	})
 	w.Telemetry().ObserveFeeds(feeds.Stats)

@@ -25,6 +25,8 @@ type group struct {
 	bytes, replyBytes, sizedBytes int
 	// grows says that some part's changes are not forced.
 	grows bool
+	// ended says that it takes no more parts.
+	ended bool
 	sent  bool
 	// unsure says that some attempt may have been applied, or may be later.
 	unsure bool

@@ -119,6 +119,8 @@ type Part struct {
 	Floor uint64
 	// Forced is that of storage.Commit. A commit is forced only if all its parts are that change anything.
 	Forced bool
+	// Last keeps later parts out of its commit, so that none of them can have it refused.
+	Last bool
 	// ReplyBytes is what the waiter holds on to meanwhile.
 	ReplyBytes int
 }
@@ -135,7 +137,7 @@ func (j *Journal) Submit(p Part, w Waiter) bool {
 		for _, op := range p.Ops {
 			g.bytes += put(&g.Ops, &g.opAt, op, describeOp)
 		}
-		g.Floor = max(g.Floor, p.Floor)
+		g.Floor, g.ended = max(g.Floor, p.Floor), p.Last
 		g.waiters = append(g.waiters, w)
 	})
 }
@@ -216,7 +218,7 @@ func (j *Journal) close() []*group {
 // openGroup returns the group that takes the next turn, and sees to its sending.
 func (j *Journal) openGroup() *group {
 	if n := len(j.groups); n > 0 {
-		if g := j.groups[n-1]; !g.sent && !g.usage().reaches(batchLimit) {
+		if g := j.groups[n-1]; !g.sent && !g.ended && !g.usage().reaches(batchLimit) {
 			return g
 		}
 	}

@@ -47,6 +47,22 @@ func TestARefusedCommitIsDroppedOnlyOnceItIsVoid(t *testing.T) {
 	})
 }
 
+func TestNoTurnTakesTheForceFromALastPart(t *testing.T) {
+	test(t, func(r *rig) {
+		j, _ := r.busy()
+		j.Submit(Part{Ops: []record.Op{record.Delete("kept")}, Forced: true, Last: true}, nil)
+		r.turn(j, "x", "2")
+		r.answer(passed)
+		r.equal("the removal", (<-r.batches)[0], storage.Commit{
+			Shard: "a", Fence: record.Fence{Token: "t", Seq: 1}, Ops: []record.Op{record.Delete("kept")}, Forced: true,
+		})
+		r.answer(passed)
+		r.equal("the turn", <-r.batches, []storage.Commit{at("a", 2, write("x", "2"))})
+		r.answer(passed)
+		r.expect("1 applied", "2 applied")
+	})
+}
+
 func TestARefusedCommitWhoseCopyHasLandedIsApplied(t *testing.T) {
 	test(t, func(r *rig) {
 		j, first := r.busy()

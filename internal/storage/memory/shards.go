@@ -51,6 +51,9 @@ func (s *Store) Commit(_ context.Context, batch []storage.Commit) []storage.Resu
 	return each(s, batch, (*Data).commit, func(err error) storage.Result { return storage.Result{Err: err} })
 }
 
+// Refusals is zero, since the store has no limit.
+func (*Store) Refusals(context.Context, record.ShardKey) (uint64, error) { return 0, nil }
+
 // TryWrite fails only once the store is closed.
 func (s *Store) TryWrite(context.Context, record.ShardKey) error { return s.with(func(*Data) {}) }
 

@@ -14,10 +14,15 @@ import (
 	"github.com/shardkeel/shardkeel/internal/storage/record"
 )
 
-//go:embed try_write.lua
-var tryWriteSource string
+var (
+	//go:embed try_write.lua
+	tryWriteSource string
+	//go:embed refusals.lua
+	refusalsSource string
 
-var tryWriteScript = redis.NewScript(tryWriteSource)
+	tryWriteScript = redis.NewScript(tryWriteSource)
+	refusalsScript = redis.NewScript(refusalsSource)
+)
 
 // noWrites are the words with which a master refuses every write. The last three are
 // those of an ACL, in different versions. READONLY is not among them: a server that has
@@ -56,4 +61,9 @@ func (s *Store) TryWriteOn(ctx context.Context, m Master) error {
 		return asRefusal(err)
 	}
 	return nil
+}
+
+// Refusals asks by a script, which goes to the shard's master in every topology.
+func (s *Store) Refusals(ctx context.Context, shard record.ShardKey) (uint64, error) {
+	return refusalsScript.Run(ctx, via(s).data, []string{string(shard)}).Uint64()
 }

@@ -136,8 +136,13 @@ func testFull(f fixture) {
 	other.Ops = []record.Op{record.Schedule("x:x", 5), record.Append("entry"), record.List("row")}
 	check, forced := f.Own(2, 1), f.Own(3, 1)
 	forced.Forced, forced.Writes, forced.Ops = true, []record.Write{put("x", "3")}, other.Ops
+	before, err := f.Refusals(f.T.Context(), a.Shard)
+	f.OK(err)
 	// Redis itself would let everything through that follows the forced commit.
 	results := f.Commit(f.T.Context(), []storage.Commit{check, forced, write, other})
+	after, err := f.Refusals(f.T.Context(), a.Shard)
+	f.OK(err)
+	f.Equal("the refusals have grown", after > before, true)
 	f.Equal("a check and a forced commit beside refused writes", results[:2], []storage.Result{{}, {}})
 	for _, err := range []error{results[2].Err, results[3].Err, f.TryWrite(f.T.Context(), a.Shard)} {
 		if !errors.Is(err, storage.ErrNoMemory) {
@@ -147,7 +152,7 @@ func testFull(f fixture) {
 	f.Equal("states", f.States(a, "x", "y"), []string{"1", "1"})
 	f.Equal("states under a new owner", f.States(f.Own(0, 2), "x", "y"), []string{"1", "1"})
 
-	_, err := f.Beat(f.T.Context(), "w1", time.Hour)
+	_, err = f.Beat(f.T.Context(), "w1", time.Hour)
 	f.OK(err)
 	f.OK(f.Report(f.T.Context(), storage.Report{Observer: "w1"}, time.Hour))
 	f.Join("w2")

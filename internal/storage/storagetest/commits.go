@@ -247,6 +247,8 @@ func testLoadBudget(f Fixture) {
 	f.Equal("a local load", f.LocalStep(0, storage.LocalOp{Load: true, Budget: 199}).Loaded.Deferral, over(200))
 	f.Equal("a local load that fits", len(f.LocalStep(0, storage.LocalOp{Load: true, Budget: 200}).Loaded.State), 196)
 	f.OK(f.S.TryWrite(f.T.Context(), c.Shard))
+	_, err := f.S.Refusals(f.T.Context(), c.Shard)
+	f.OK(err)
 }
 
 func testDamagedEntities(f Fixture) {

@@ -104,7 +104,7 @@ func (p *Process) Tail(n int) string {
 }
 
 // Until polls check until it returns nil. If ctx ends first, it returns what
-// check last said.
+// check last said, and if ctx has cut that check short, what the one before it said.
 func Until(ctx context.Context, check func() error) error {
 	var last error
 	backoff := pause.Doubling(2*time.Millisecond, 50*time.Millisecond)
@@ -113,10 +113,11 @@ func Until(ctx context.Context, check func() error) error {
 		if err == nil {
 			return nil
 		}
-		// A check that ctx cut short says less than the one before it.
-		if last == nil || ctx.Err() == nil {
-			last = err
+		// A check that was cut short often says less than the one before it, but it may have come much further.
+		if last != nil && ctx.Err() != nil {
+			return fmt.Errorf("%w: %w; the check after that was cut short: %w", ctx.Err(), last, err)
 		}
+		last = err
 		if !pause.For(ctx, backoff.NextBackOff()) {
 			return fmt.Errorf("%w: %w", ctx.Err(), last)
 		}

@@ -3,6 +3,8 @@
 package proc
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
 )
@@ -39,5 +41,21 @@ func TestRaceReportOutlivesTrimming(t *testing.T) {
 	_, _ = p.log.Write(make([]byte, maxOutput))
 	if got := p.Race(); got != raceStart+"\nWrite at 0x1" || len(p.Output()) > maxOutput {
 		t.Fatalf("got the report %q and %d bytes of output", got, len(p.Output()))
+	}
+}
+
+func TestUntilSaysHowFarItsLastCheckCame(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	refused, slow, checks := errors.New("307 are left"), errors.New("1 is left"), 0
+	err := Until(ctx, func() error {
+		if checks++; checks == 1 {
+			return refused
+		}
+		cancel()
+		return slow
+	})
+	if !errors.Is(err, refused) || !errors.Is(err, slow) {
+		t.Errorf("it says %q, want what both checks said", err)
 	}
 }
