@@ -33,7 +33,7 @@ type typeDecl struct {
 	maxIdle, stopTimeout time.Duration
 	ttl                  time.Duration
 	eventHistory         int
-	deletable            bool
+	deletable, presence  bool
 	dispatcher           Dispatcher
 	stateVersion         int
 	migrate              func(t *entity.Turn, from int, state []byte) ([]byte, error)

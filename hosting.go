@@ -98,7 +98,7 @@ func (h *hosting) entityType() *entity.Type {
 	t := &entity.Type{
 		Name: d.name, Prefix: d.prefix, Role: d.role, Shape: d.shape, Background: h.background,
 		Shards: d.shards, MailboxSize: d.mailboxSize, MaxIdle: d.maxIdle, StopTimeout: d.stopTimeout,
-		TTL: d.ttl, EventHistory: cmp.Or(d.eventHistory, defaultEventHistory),
+		TTL: d.ttl, EventHistory: cmp.Or(d.eventHistory, defaultEventHistory), Presence: d.presence,
 		StateVersion: d.stateVersion, Migrate: d.migrate, Restate: d.restate, Dispatch: d.dispatcher.spec,
 		Methods: map[string]entity.Method{},
 		OnStart: h.handlers[startHook], OnStop: h.handlers[stopHook], Authorize: h.handlers[authHook],
@@ -125,7 +125,7 @@ func (h *hosting) entityType() *entity.Type {
 	t.Tables = h.tables()
 	h.addIndexes(t)
 	t.Emits = len(d.events) > 0
-	if _, viewed := t.Methods[call.ViewMethod]; (viewed || t.Emits) && !d.shape.IsLocal() {
+	if _, viewed := t.Methods[call.ViewMethod]; (viewed || t.Emits || t.Presence) && !d.shape.IsLocal() {
 		t.Methods[call.EventsMethod] = entity.Method{Kind: call.Watch, Public: true, Output: d.eventsSchema()}
 	}
 	if d.deletable {

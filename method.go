@@ -55,7 +55,7 @@ type methodDecl struct {
 	inType  reflect.Type
 	outType reflect.Type
 	in, out *codec.Codec
-	needs   entity.Presence
+	needs   entity.Existence
 	policy
 	// defined makes the handler that it was declared with, if any.
 	defined func(*App) entity.Handler

@@ -114,6 +114,7 @@ components:
             varies: {type: boolean, description: "It reads more than the state, so it gets the claims, and runs in place of a 304."}
         events: {type: array, items: {$ref: "#/components/schemas/Name"}}
         event_history: {type: integer, minimum: 1, maximum: 16384, default: 1024}
+        presence: {type: boolean, description: Lets a watch on a socket join an entity and learn who else has.}
         deletable: {type: boolean}
         authorize: {type: boolean, description: Asks for a turn of the kind authorize before every call from the REST API.}
         ttl_ms: {$ref: "#/components/schemas/Millis"}

@@ -524,6 +524,35 @@ components:
       required:
         - items
       type: object
+    Presence:
+      additionalProperties: true
+      description: Who is present at an entity.
+      properties:
+        present:
+          items:
+            $ref: '#/components/schemas/PresenceMember'
+          type: array
+      required:
+        - present
+      type: object
+    PresenceMember:
+      additionalProperties: true
+      description: One watch that has joined an entity.
+      properties:
+        caller:
+          description: The name of its API key, or its JWT's subject. It is empty on a gateway without credentials.
+          type: string
+        data:
+          description: What it says of itself, which is any JSON of at most 1 KiB.
+          x-go-type: json.RawMessage
+        key:
+          description: It names the watch, and no later one.
+          type: string
+      required:
+        - caller
+        - data
+        - key
+      type: object
     Problem:
       additionalProperties: true
       description: An error, as RFC 9457 lays it out.
@@ -1063,6 +1092,45 @@ paths:
       - $ref: '#/components/parameters/Type'
       - $ref: '#/components/parameters/ID'
       - $ref: '#/components/parameters/MessageID'
+  /v1/entities/{type}/{id}/_presence:
+    get:
+      description: >-
+        These are the watches on sockets that have joined it, in the order in which they did. The caller needs
+        what following its events would. The answer is 400 if the type does not declare presence.
+      operationId: listPresent
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Presence'
+          description: Who is present.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: List who is present at an entity
+      tags:
+        - entities
+    parameters:
+      - $ref: '#/components/parameters/Type'
+      - $ref: '#/components/parameters/ID'
   /v1/entities/{type}/{id}/_ticket:
     get:
       description: >-
@@ -1676,6 +1744,44 @@ paths:
     parameters:
       - $ref: '#/components/parameters/Name'
       - $ref: '#/components/parameters/MessageID'
+  /v1/singletons/{name}/_presence:
+    get:
+      description: >-
+        These are the watches on sockets that have joined it, in the order in which they did. The caller needs
+        what following its events would. The answer is 400 if the type does not declare presence.
+      operationId: listSingletonPresent
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Presence'
+          description: Who is present.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '404':
+          $ref: '#/components/responses/NotFound'
+        '405':
+          $ref: '#/components/responses/MethodNotAllowed'
+        '429':
+          $ref: '#/components/responses/Busy'
+        4XX:
+          $ref: '#/components/responses/Rejected'
+        '500':
+          $ref: '#/components/responses/Failed'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+        '504':
+          $ref: '#/components/responses/OutcomeUnknown'
+      summary: List who is present at a singleton
+      tags:
+        - singletons
+    parameters:
+      - $ref: '#/components/parameters/Name'
   /v1/singletons/{name}/_ticket:
     get:
       description: >-
@@ -1823,6 +1929,31 @@ paths:
       summary: Run a singleton's command
       tags:
         - singletons
+  /v1/socket:
+    get:
+      description: >-
+        This is a WebSocket with the subprotocol `shardkeel.v1`, which carries calls, watches and presence. A text frame holds
+        one JSON message or an array of them. Each has an `id`, which its answers repeat, and an `op` of `auth`, `call`,
+        `watch`, `unwatch` or `ping`. The token comes as a bearer token here, or in the first message. A web page
+        must be of the gateway's own origin or a listed one. docs/socket.md has the messages and the close codes.
+      operationId: openSocket
+      responses:
+        '101':
+          description: The connection is now a WebSocket.
+        '400':
+          $ref: '#/components/responses/BadRequest'
+        '401':
+          $ref: '#/components/responses/Unauthenticated'
+        '403':
+          $ref: '#/components/responses/Forbidden'
+        '429':
+          $ref: '#/components/responses/Busy'
+        '503':
+          $ref: '#/components/responses/Unavailable'
+      security: []
+      summary: Open a socket
+      tags:
+        - gateway
   /v1/transactions:
     post:
       description: >-

@@ -79,5 +79,6 @@ func (d *typeDecl) settleShape() {
 	}
 	if d.shape.IsLocal() {
 		refuse("a Local type has no fenced commit", "TTL", d.ttl != 0, "EventHistory", d.eventHistory != 0)
+		refuse("an id of a Local type has no one owner", "Presence", d.presence)
 	}
 }

@@ -33,7 +33,7 @@ var mayImport = map[string]string{
 	"changefeed":          "changefeed/progress entity/table process/pause process/telemetry storage storage/commit storage/record wire/call wire/feed wire/key",
 	"changefeed/progress": "storage/record",
 
-	"entity":          "changefeed entity/dedupe entity/dispatch entity/eventlog entity/index entity/keep entity/outbox entity/room entity/suspect entity/table entity/timers entity/txn process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/admin wire/call wire/codec wire/key",
+	"entity":          "changefeed entity/dedupe entity/dispatch entity/eventlog entity/index entity/keep entity/outbox entity/room entity/roster entity/suspect entity/table entity/timers entity/txn process/guard process/memory process/pause process/telemetry storage storage/commit storage/record wire/admin wire/call wire/codec wire/key wire/presence",
 	"entity/cron":     "",
 	"entity/dedupe":   "storage/record wire/call wire/codec",
 	"entity/dispatch": "wire/admin wire/call",
@@ -43,17 +43,19 @@ var mayImport = map[string]string{
 	"entity/local":    "entity process/pause storage storage/commit storage/record wire/call",
 	"entity/outbox":   "process/pause storage storage/record wire/call wire/flow",
 	"entity/room":     "",
+	"entity/roster":   "wire/presence",
 	"entity/suspect":  "process/pause storage storage/record wire/call",
 	"entity/table":    "storage storage/record wire/call wire/key",
 	"entity/txn":      "storage/record wire/call",
 	"entity/timers":   "entity/cron storage storage/record wire/call",
 
-	"http":            "http/auth http/budget http/console http/watch process/config process/telemetry wire/admin wire/call wire/codec wire/flow wire/idpath wire/openapi wire/webhook",
+	"http":            "http/auth http/budget http/console http/socket http/watch process/config process/pause process/telemetry wire/admin wire/call wire/codec wire/flow wire/idpath wire/openapi wire/presence wire/webhook",
 	"http/auth":       "process/config wire/call wire/flow",
 	"http/budget":     "wire/call",
 	"http/console":    "",
 	"http/openapigen": "",
-	"http/watch":      "http/budget process/pause wire/call wire/flow",
+	"http/socket":     "http/budget wire/call",
+	"http/watch":      "http/budget process/pause wire/call wire/flow wire/presence",
 
 	"membership": "process/pause process/telemetry storage storage/record wire/call wire/openapi",
 
@@ -99,6 +101,7 @@ var mayImport = map[string]string{
 	"wire/link":        "process/certs process/pause wire/call wire/link/linkpb",
 	"wire/link/linkpb": "",
 	"wire/link/memnet": "wire/link wire/link/linkpb",
+	"wire/presence":    "",
 	"wire/webhook":     "wire/call",
 	"wire/openapi":     "wire/call wire/flow wire/key wire/webhook",
 

@@ -11,7 +11,7 @@ import (
 func main() { sk.Main(host) }
 
 func host(app *sk.App) {
-	app.Host(Wallet, Order, Stock)
+	app.Host(Wallet, Order, Stock, Room)
 	Checkout.Handle(app, Cards(os.Getenv("MARKET_CARDS_URL")).checkout)
 	postgres.Register(app)
 }

@@ -56,6 +56,7 @@ func (s *Shard) Drain(ctx context.Context) {
 	s.noteDrained()
 	s.mu.Unlock()
 	refuseAll(refused, errMoved)
+	s.closeAttendance()
 
 	defer time.AfterFunc(s.typ.StopTimeout, s.giveUpTurns).Stop()
 	defer time.AfterFunc(drainPatience, s.leaveTransactions).Stop()
@@ -109,6 +110,7 @@ func (s *Shard) Close() {
 	}
 	s.journal.Close()
 	refuseAll(refused, errMoved)
+	s.closeAttendance()
 	s.leaveTransactions()
 	s.rt.mu.Lock()
 	defer s.rt.mu.Unlock()

@@ -15,7 +15,7 @@ var errNoLedger = call.Errorf(call.CodeInvalidRequest, "a local region has no fe
 
 // Serve takes a call for one of the shard's entities. It does not block.
 func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
-	if env.Ruling != nil && env.Kind.Settles() && s.policy.fenced {
+	if (env.Ruling != nil && env.Kind.Settles() || env.Kind == call.Attend) && s.policy.fenced {
 		handlingOf(env.Kind).direct(s, env, reply)
 		return
 	}

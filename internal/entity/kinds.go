@@ -24,7 +24,7 @@ type handling struct {
 	edit func(*Shard, *message) outbox.Edit
 	// alone takes a message that has a course of its own, under the lock.
 	alone func(*Shard, *message)
-	// direct takes a request that ends a transaction, and that no limit may therefore refuse.
+	// direct takes a request that no limit on messages may refuse: one that ends a transaction, or one that needs no entity.
 	direct func(*Shard, *call.Envelope, func(call.Reply))
 	// gathers says that other entities have their turns first.
 	gathers bool
@@ -71,6 +71,8 @@ func handlingOf(kind call.Kind) handling {
 		return handling{fenced: true, direct: (*Shard).settle}
 	case call.Inquire:
 		return handling{fenced: true, direct: (*Shard).rule}
+	case call.Attend:
+		return handling{fenced: true, direct: (*Shard).takePresence}
 	case call.Probe:
 		return handling{fenced: true, turn: (*Shard).probed, anyVersion: true}
 	case call.Fire:

@@ -132,6 +132,8 @@ type Runtime struct {
 	largeHooks atomic.Uint64
 
 	watches atomic.Int64
+	// presenceBytes is the sum of all rosters.
+	presenceBytes atomic.Int64
 	// wakes has a channel for each *Type, with an element for each wake under way.
 	wakes sync.Map
 	// sweeps and builds have an element for each step under way.

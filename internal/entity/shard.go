@@ -47,6 +47,7 @@ type Shard struct {
 	// graceUntil is the end of the expiryGrace, in Unix milliseconds.
 	graceUntil atomic.Int64
 	lifetime
+	attendance attendance
 
 	// mu guards what follows, the ledger, the entities and their messages' stages.
 	mu       sync.Mutex

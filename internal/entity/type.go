@@ -38,6 +38,8 @@ type Type struct {
 	// Emits says that the type declares events, of which EventHistory are kept.
 	Emits        bool
 	EventHistory int
+	// Presence says that watchers may join its entities.
+	Presence bool
 
 	// Dispatch chooses where turns and hooks run, and Dispatcher is what the
 	// worker acquired for it.
@@ -92,19 +94,19 @@ type Method struct {
 	// Timeout and Retry are zero where the worker's settings hold.
 	Timeout time.Duration
 	Retry   call.Retrying
-	Needs   Presence
+	Needs   Existence
 	// Rejections are those that it declares.
 	Rejections []call.Cause
 	// Input and Output are self-contained JSON Schemas. Nil means any JSON.
 	Input, Output json.RawMessage
 }
 
-// Presence is what a method requires of its entity.
-type Presence uint8
+// Existence is what a method requires of its entity.
+type Existence uint8
 
-// The zero Presence requires nothing.
+// The zero Existence requires nothing.
 const (
-	Present Presence = iota + 1
+	Present Existence = iota + 1
 	Absent
 )
 
@@ -114,7 +116,7 @@ var (
 )
 
 // Refusal is the rejection of a call that does not meet the requirement, or nil if there is none.
-func (p Presence) Refusal() *call.Error {
+func (p Existence) Refusal() *call.Error {
 	return [...]*call.Error{Present: errAbsent, Absent: errPresent}[p]
 }
 

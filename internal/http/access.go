@@ -1,11 +1,8 @@
 package httpapi
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"strings"
 
-	"github.com/shardkeel/shardkeel/internal/http/auth"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
@@ -71,7 +68,7 @@ func (x *exchange) admit(e endpoint) *call.Error {
 		if err := x.redeemTicket(); err != nil {
 			return err
 		}
-		return x.markSubject()
+		return x.markSubject(x.r.Context(), x.opts)
 	}
 	if err := x.identify(); err != nil {
 		return err
@@ -79,7 +76,7 @@ func (x *exchange) admit(e endpoint) *call.Error {
 	if err := x.authorize(e.scope); err != nil {
 		return err
 	}
-	return x.markSubject()
+	return x.markSubject(x.r.Context(), x.opts)
 }
 
 func (o *Options) authenticates() bool { return len(o.Keyring.Keys()) > 0 || o.JWT != nil }
@@ -90,14 +87,7 @@ func (x *exchange) identify() (err *call.Error) {
 	if !ok {
 		return errNoToken
 	}
-	if key := findKey(x.opts.Keyring.Keys(), token); key != nil {
-		x.caller = auth.Identity{Name: key.Name, Grants: key.Grants, Credential: key.Digest}
-		return nil
-	}
-	if x.opts.JWT == nil {
-		return errNoKey
-	}
-	x.caller, err = x.opts.JWT.Verify(x.r.Context(), token)
+	x.caller, err = x.opts.identify(x.r.Context(), token)
 	return err
 }
 
@@ -106,54 +96,7 @@ func (x *exchange) authorize(scope config.Scope) *call.Error {
 		return nil
 	}
 	x.lacks = scope
-	if !x.caller.Grants.Include(scope) {
-		return forbidden("this token lacks the scope " + x.scopeName(scope) + "; use one that has it")
-	}
-	return forbidden("this token's scope " + x.scopeName(scope) + " is narrowed to other names, ids or methods; use one that covers this path")
-}
-
-// scopeName is a scope as the caller must ask for it.
-func (x *exchange) scopeName(scope config.Scope) string {
-	if x.caller.Issued {
-		return x.opts.JWT.ScopeName(scope)
-	}
-	return scope.String()
-}
-
-// markSubject finds out whether the caller is a JWT's subject that could pass for a key.
-func (x *exchange) markSubject() (err *call.Error) {
-	if !x.caller.Issued {
-		return nil
-	}
-	bare := x.caller.Bare()
-	x.marked = x.opts.Keyring.Keys().HasName(bare)
-	if !x.marked && x.opts.IsKey != nil {
-		x.marked, err = x.opts.IsKey(x.r.Context(), bare)
-	}
-	return err
-}
-
-// callerName is the caller as handlers know it.
-func (x *exchange) callerName() string {
-	if x.marked {
-		return x.caller.Marked()
-	}
-	return x.caller.Name
-}
-
-// nameCaller tells the entity who calls.
-func (x *exchange) nameCaller() {
-	x.req.Caller, x.req.Claims = x.callerName(), x.caller.Claims
-	if !x.caller.Issued || x.req.Key.Value == "" {
-		return
-	}
-	// A subject's idempotency keys are stored under its unmarked name, so adding or
-	// removing an API key of that name does not lose them. The prefix keeps them apart
-	// from that API key's. No client can forge it, since a client's keys hold no tab.
-	x.req.Key.Value = "\tjwt\t" + x.req.Key.Value
-	if x.req.Caller != x.caller.Name {
-		x.req.Key.Scope = x.caller.Name
-	}
+	return x.lacking(x.opts, scope)
 }
 
 func bearerToken(lines []string) (string, bool) {
@@ -165,28 +108,13 @@ func bearerToken(lines []string) (string, bool) {
 	return token, token != "" && strings.EqualFold(scheme, "Bearer")
 }
 
-// findKey compares digests, and all of them, so its time tells nothing of a
-// secret's length or content, nor of a key's place in the list.
-func findKey(keys config.Keys, token string) *config.Key {
-	var buffer [128]byte // spares a token of usual length an allocation
-	digest := sha256.Sum256(append(buffer[:0], token...))
-	found := -1
-	for i := range keys {
-		found = subtle.ConstantTimeSelect(subtle.ConstantTimeCompare(digest[:], keys[i].Digest[:]), i, found)
-	}
-	if found < 0 {
-		return nil
-	}
-	return &keys[found]
-}
-
 // challenge is the value of WWW-Authenticate. RFC 6750 names an error only to
 // a caller that sent a token.
 func (x *exchange) challenge() string {
 	const realm = `Bearer realm="shardkeel"`
 	switch {
 	case x.lacks != 0:
-		return realm + `, error="insufficient_scope", scope="` + x.scopeName(x.lacks) + `"`
+		return realm + `, error="insufficient_scope", scope="` + x.scopeName(x.opts, x.lacks) + `"`
 	case x.err != errNoToken:
 		return realm + `, error="invalid_token"`
 	}

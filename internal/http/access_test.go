@@ -33,6 +33,9 @@ func eachOperation(t *testing.T, o httpapi.Options, visit func(g *gateway, metho
 			t.Fatal(err)
 		}
 		for pattern, item := range doc.Paths.Map() {
+			if pattern == socketPath {
+				continue // it takes no plain request, and has tests of its own
+			}
 			for method, op := range item.Operations() {
 				scope, _, _ := strings.Cut(need(adminAPI, method, pattern), ":")
 				if scope == "open" {

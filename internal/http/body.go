@@ -26,7 +26,7 @@ func (x *exchange) readJSON() ([]byte, *call.Error) {
 	if err != nil {
 		return nil, err
 	}
-	return x.decodeBody(body)
+	return x.opts.decodeBody(body)
 }
 
 // readBody returns up to limit bytes as they were sent. They count against pool while they arrive.
@@ -133,18 +133,25 @@ func bodyError(err error, read int) *call.Error {
 // decodeBody returns the one JSON value of a body in UTF-8, or nil if it is
 // blank. The workers check input too, but a remote handler's parser may not.
 // Text that is not valid JSON comes with its error.
-func (x *exchange) decodeBody(body []byte) ([]byte, *call.Error) {
+func (o *Options) decodeBody(body []byte) ([]byte, *call.Error) {
 	text, err := codec.Text(body)
 	switch {
 	case err != nil:
 		return nil, call.Errorf(call.CodeInvalidInput, "the body %v", err)
-	case int64(len(text)) > x.opts.MaxBodyBytes: // UTF-16 can grow by half
-		return nil, call.Errorf(call.CodeTooLarge, "the body has %d bytes in UTF-8; send at most %d", len(text), x.opts.MaxBodyBytes)
+	case int64(len(text)) > o.MaxBodyBytes: // UTF-16 can grow by half
+		return nil, call.Errorf(call.CodeTooLarge, "the body has %d bytes in UTF-8; send at most %d", len(text), o.MaxBodyBytes)
 	case len(bytes.TrimLeft(text, " \t\r\n")) == 0:
 		return nil, nil
 	}
-	if at := tooDeepAt(text, x.opts.MaxBodyDepth); at >= 0 {
-		return nil, call.Errorf(call.CodeInvalidInput, "the body is too deep at byte %d; nest at most %d levels", at, x.opts.MaxBodyDepth)
+	return o.checkJSON("the body", text)
+}
+
+// checkJSON returns text that is JSON within the limits. What is not valid comes with its error.
+func (o *Options) checkJSON(what string, text []byte) ([]byte, *call.Error) {
+	if int64(len(text)) > o.MaxBodyBytes {
+		return nil, call.Errorf(call.CodeTooLarge, "%s has %d bytes; send at most %d", what, len(text), o.MaxBodyBytes)
+	} else if at := tooDeepAt(text, o.MaxBodyDepth); at >= 0 {
+		return nil, call.Errorf(call.CodeInvalidInput, "%s is too deep at byte %d; nest at most %d levels", what, at, o.MaxBodyDepth)
 	}
 	if err := codec.CheckJSON(text); err != nil {
 		return text, call.Errorf(call.CodeInvalidInput, "%v", err)

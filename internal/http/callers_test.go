@@ -66,12 +66,14 @@ func need(adminAPI bool, method, pattern string) string {
 		{"{type}/{index}", "index"},
 		{"{type}/{id}/_events", "events"},
 		{"{type}/{id}/_ticket", "ticket"},
+		{"{type}/{id}/_presence", "ticket"}, // no ticket opens either
 		{"{type}/{id}/_messages", "message"},
 		{"{type}/{id}/_consumers", "consumer"},
 		{"{type}/{id}/{method}", "method"},
 		{"/v1/transactions", "method"}, // that of its one step
 		{"{name}/_events", "singleton-events"},
 		{"{name}/_ticket", "singleton-events"},
+		{"{name}/_presence", "singleton-events"},
 		{"{name}/_messages", "singleton-message"},
 		{"{name}/_consumers", "singleton-consumer"},
 		{"{name}/{method}", "singleton-method"},
@@ -207,6 +209,9 @@ func TestEveryRouteAgainstEveryCaller(t *testing.T) {
 			t.Fatalf("only %d operations were found", len(operations))
 		}
 		for _, op := range operations {
+			if op[1] == socketPath {
+				continue // each of its messages is judged by itself
+			}
 			needed := need(g == adminAPI, op[0], op[1])
 			for _, c := range callers {
 				want := c.refusal

@@ -21,10 +21,10 @@ type Crowd struct{ conns, requests hall }
 // NewCrowd returns a Crowd whose limits fit o and the process's limit on open files.
 func NewCrowd(o Options) *Crowd {
 	o = o.withDefaults()
-	files, wanted := maxOpenFiles(), o.MaxStreams+maxWaits+2*o.MaxInFlight+spareConnections
+	files, wanted := maxOpenFiles(), o.MaxStreams+o.MaxSockets+maxWaits+2*o.MaxInFlight+spareConnections
 	return &Crowd{
 		conns:    hall{limit: min(wanted, files-min(spareFiles, files/4)), places: map[*place]struct{}{}},
-		requests: hall{limit: wanted, places: map[*place]struct{}{}},
+		requests: hall{limit: wanted - o.MaxSockets, places: map[*place]struct{}{}},
 	}
 }
 

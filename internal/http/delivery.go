@@ -58,10 +58,17 @@ func parseKey(lines []string) (string, *call.Error) {
 	case key == "":
 		// Most likely a script's unset variable, which must not lift the protection.
 		return "", call.Errorf(call.CodeInvalidRequest, "Idempotency-Key is empty; send a unique value, such as a UUID, or leave the header out")
+	}
+	return checkKey("Idempotency-Key", key)
+}
+
+// checkKey returns a key that has come in the named header or field.
+func checkKey(name, key string) (string, *call.Error) {
+	switch {
 	case len(key) > maxKeyBytes:
-		return "", call.Errorf(call.CodeInvalidRequest, "Idempotency-Key has %d bytes; use at most %d", len(key), maxKeyBytes)
+		return "", call.Errorf(call.CodeInvalidRequest, "%s has %d bytes; use at most %d", name, len(key), maxKeyBytes)
 	case strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }):
-		return "", call.Errorf(call.CodeInvalidRequest, "Idempotency-Key has a character that is not printable ASCII; use a UUID, or encode the key")
+		return "", call.Errorf(call.CodeInvalidRequest, "%s has a character that is not printable ASCII; use a UUID, or encode the key", name)
 	}
 	return key, nil
 }

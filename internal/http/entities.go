@@ -86,7 +86,7 @@ func (x *exchange) prepare(kind call.Kind, method string) *call.Error {
 	if err := x.readDelivery(); err != nil {
 		return err
 	}
-	x.nameCaller()
+	x.nameCaller(&x.req)
 	return nil
 }
 

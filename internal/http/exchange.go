@@ -11,7 +11,6 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/shardkeel/shardkeel/internal/http/auth"
 	"github.com/shardkeel/shardkeel/internal/http/budget"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/process/telemetry"
@@ -29,14 +28,14 @@ var (
 // call needs, so that they cost one allocation together. It is not pooled,
 // because the Caller may keep req.
 type exchange struct {
-	opts  *Options
-	w     http.ResponseWriter
-	r     *http.Request
-	route *route // nil if none matched
+	opts   *Options
+	limits *limits
+	w      http.ResponseWriter
+	r      *http.Request
+	route  *route // nil if none matched
 	params
-	caller auth.Identity // with no name until one is proved
-	marked bool          // the caller is a JWT's subject with a key's name
-	lacks  config.Scope  // the scope for which the caller was refused, if any
+	principal
+	lacks config.Scope // the scope for which the caller was refused, if any
 	// skipsBody says that the body is dropped once the answer has gone.
 	skipsBody bool
 

@@ -45,6 +45,8 @@ func answerAnything(req *call.Request) call.Reply {
 			"workflow":"checkout","id":"a","key":"k","open":[],"steps":[]}`)}
 	case req.Kind == call.Status, req.Kind == call.Consumed:
 		return call.Reply{Body: []byte(`{"status":"done"}`)}
+	case req.Kind == call.Attend:
+		return call.Reply{Body: []byte(`{"present":[]}`)}
 	case req.Kind == call.Transact:
 		return call.Reply{Body: []byte(`{"results":[{"result":{"value":2},"version":"v1"}]}`)}
 	case req.Async:

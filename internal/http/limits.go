@@ -48,12 +48,20 @@ func newLimits(o *Options) *limits {
 	return l
 }
 
+// allow counts a request or a message against its caller's rate.
+func (l *limits) allow(who *principal, address string) *call.Error {
+	if l.rate != nil && !l.rate.Allow(auth.Identity{Name: who.nameOr(address), Issued: who.caller.Issued}) {
+		return l.errRate
+	}
+	return nil
+}
+
 // serve runs e, or refuses with the body unread. Nothing waits for a place: a
 // queue would only make every answer late.
 func (l *limits) serve(x *exchange, e endpoint) *call.Error {
-	if l.rate != nil && !l.rate.Allow(auth.Identity{Name: x.callerOrAddress(), Issued: x.caller.Issued}) {
+	if err := l.allow(&x.principal, x.address()); err != nil {
 		x.skipBodyAfterAnswer()
-		return l.errRate
+		return err
 	}
 	if e.stream {
 		return e.serve(x) // MaxStreams bounds these
@@ -84,11 +92,9 @@ func (x *exchange) party() call.Party {
 	return x.opts.Party(&req)
 }
 
-// callerOrAddress is the caller's name, or on a gateway without credentials the address that it calls from.
-func (x *exchange) callerOrAddress() string {
-	if x.caller.Name != "" {
-		return x.caller.Name
-	}
+func (x *exchange) callerOrAddress() string { return x.nameOr(x.address()) }
+
+func (x *exchange) address() string {
 	peer := x.r.RemoteAddr
 	return peer[:max(strings.LastIndexByte(peer, ':'), 0)] // all that have no address share the empty one
 }

@@ -9,6 +9,7 @@ import (
 
 	httpapi "github.com/shardkeel/shardkeel/internal/http"
 	"github.com/shardkeel/shardkeel/internal/testing/apitest"
+	"github.com/shardkeel/shardkeel/internal/testing/sockettest"
 )
 
 func TestDocumentsMatchTheServers(t *testing.T) {
@@ -27,6 +28,10 @@ func TestDocumentsMatchTheServers(t *testing.T) {
 			t.Errorf("the served copy of %q is stale; run go generate ./internal/http", doc.Info.Title)
 		}
 		for pattern, item := range doc.Paths.Map() {
+			if pattern == socketPath {
+				sockettest.Open(t, nil, g.URL).WantQuiet()
+				continue
+			}
 			for method := range item.Operations() {
 				query, headers := exampleAct(pattern, "", nil)
 				if a := g.do(method, example.Replace(pattern)+query, exampleBody(pattern), headers...); a.status > 299 {

@@ -94,7 +94,7 @@ func newRouter(o Options, routes []route) *router {
 }
 
 func (rr *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{opts: &rr.Options, w: w, r: r}
+	x := &exchange{opts: &rr.Options, limits: rr.limits, w: w, r: r}
 	x.answer.Pool = rr.Memory.answers
 	defer x.finish()
 

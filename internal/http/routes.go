@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
@@ -21,12 +22,15 @@ func Public(o Options) http.Handler {
 		{pattern: "/v1/singletons/{name}/_consumers/{consumer}", get: needs(config.ScopeRead, awaitConsumer).waiting()},
 		{pattern: "/v1/entities/{type}/{id}/_ticket", get: needs(config.ScopeRead, giveTicket)},
 		{pattern: "/v1/singletons/{name}/_ticket", get: needs(config.ScopeRead, giveTicket)},
+		{pattern: "/v1/entities/{type}/{id}/_presence", get: needs(config.ScopeRead, listPresent)},
+		{pattern: "/v1/singletons/{name}/_presence", get: needs(config.ScopeRead, listPresent)},
 		{pattern: "/v1/singletons/{name}", allow: allowedOnEntity, get: needs(config.ScopeRead, view)},
 		{pattern: "/v1/indexes/{type}/{index}", get: needs(config.ScopeRead, queryIndex)},
 		{pattern: "/v1/indexes/{type}/{index}/_count", get: needs(config.ScopeRead, countIndex)},
 		{pattern: "/v1/services/{service}/{method}", post: needs(config.ScopeWrite, callService)},
 		{pattern: transactionsPath, post: needs(config.ScopeWrite, transact)},
 		webhookRoute(),
+		cmp.Or(o.Sockets, new(Sockets)).route(&o, hub),
 	}))
 }
 

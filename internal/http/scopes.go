@@ -32,7 +32,8 @@ func (x *exchange) covered(scope config.Scope) bool {
 			method = call.DeleteMethod
 		}
 	case "/v1/entities/{type}/{id}/_events", "/v1/singletons/{name}/_events",
-		"/v1/entities/{type}/{id}/_ticket", "/v1/singletons/{name}/_ticket":
+		"/v1/entities/{type}/{id}/_ticket", "/v1/singletons/{name}/_ticket",
+		"/v1/entities/{type}/{id}/_presence", "/v1/singletons/{name}/_presence":
 		method = call.EventsMethod
 	case "/v1/entities/{type}/{id}/_messages/{message_id}", "/v1/singletons/{name}/_messages/{message_id}":
 		// The path names no method. The entity answers only the caller that made the command.

@@ -61,6 +61,8 @@ type Options struct {
 	Party func(*call.Request) call.Party
 	// Plan readies the request of a transaction, and gives each step its kind. The public API needs it for that route.
 	Plan func(*call.Request) *call.Error
+	// Resolve checks a request against the catalog, and gives one with no kind that of its method. The socket needs it.
+	Resolve func(*call.Request) *call.Error
 	// OwnTimeout is what a request's method has declared beyond CallTimeout. Nil means that none has any.
 	OwnTimeout func(*call.Request) time.Duration
 	// Unready is why /readyz fails, or empty. Nil means that it never does.
@@ -101,7 +103,10 @@ type Options struct {
 	// Serving ends when the gateway drains, and the event streams with it. Nil means never.
 	Serving    context.Context
 	MaxStreams int
-	// StreamWriteTimeout drops the reader of an event stream that has stopped reading.
+	// Sockets takes the WebSockets of one public handler, and is its owner's to drain. Nil means that nobody will.
+	Sockets    *Sockets
+	MaxSockets int
+	// StreamWriteTimeout drops the reader of an event stream or a socket that has stopped reading.
 	StreamWriteTimeout time.Duration
 }
 
@@ -135,6 +140,7 @@ func (o Options) withDefaults() Options {
 	}
 	o.MaxInFlight = cmp.Or(o.MaxInFlight, 2048)
 	o.MaxStreams = cmp.Or(o.MaxStreams, 20_000)
+	o.MaxSockets = cmp.Or(o.MaxSockets, 20_000)
 	// Less than the default drain, which a blocked write would otherwise outlast.
 	o.StreamWriteTimeout = cmp.Or(o.StreamWriteTimeout, 5*time.Second)
 	o.MaxBodyBytes = cmp.Or(o.MaxBodyBytes, 1<<20)

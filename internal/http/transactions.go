@@ -148,5 +148,5 @@ func (x *exchange) mayRun(scope config.Scope, step *call.Step) bool {
 
 func (x *exchange) refuseStep(scope config.Scope, step int) *call.Error {
 	x.lacks = scope
-	return forbidden("this token lacks the scope " + x.scopeName(scope) + " for the step's name, id and method; use one that covers every step").At(step)
+	return forbidden("this token lacks the scope " + x.scopeName(x.opts, scope) + " for the step's name, id and method; use one that covers every step").At(step)
 }

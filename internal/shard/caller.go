@@ -6,6 +6,7 @@ package shard
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -282,6 +283,8 @@ func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Err
 	offered = offered && (method.Public || !req.External)
 	named := req.Kind == call.Command || req.Kind == call.Query
 	switch {
+	case req.Kind == call.Attend && !hasPresence(entry):
+		return nil, call.Errorf(call.CodeInvalidRequest, "type %q does not declare presence; give it the option sk.Presence, or do without", req.Type)
 	case offered && method.Kind == req.Kind, req.Kind.Own():
 	case isRun:
 		if signal, _ := flow.SignalOf(req.Method); flow.ValidSignal(signal) {
@@ -305,4 +308,38 @@ func lookUp(v *membership.View, req *call.Request) (*membership.Entry, *call.Err
 		return nil, call.Errorf(call.CodeUnavailable, "no live worker hosts type %q; start one, and try again", req.Type)
 	}
 	return entry, nil
+}
+
+// hasPresence reports whether any host declares presence. In a deploy that will do, since an owner needs no code of the type for it.
+func hasPresence(entry *membership.Entry) bool {
+	return entry.Type.Presence || slices.ContainsFunc(entry.Hosts, func(m *record.Member) bool {
+		hosted := m.Hosted(entry.Type.Prefix)
+		return hosted != nil && hosted.Presence
+	})
+}
+
+// Resolve checks a request against the catalog. One that has no kind gets that of its method.
+func (c *Caller) Resolve(req *call.Request) *call.Error {
+	v := c.watcher.View()
+	if v == nil {
+		return errNoView
+	}
+	if req.Kind == 0 {
+		req.Kind = kindOf(v, req.Type, req.Method)
+	}
+	_, err := lookUp(v, req)
+	return err
+}
+
+// kindOf takes an unknown method for a command.
+func kindOf(v *membership.View, typ, method string) call.Kind {
+	switch entry := v.Catalog[typ]; {
+	case method == call.ViewMethod:
+		return call.View
+	case method == call.DeleteMethod:
+		return call.Delete
+	case entry != nil && entry.Methods[method].Kind == call.Query:
+		return call.Query
+	}
+	return call.Command
 }

@@ -76,20 +76,13 @@ func keepLast(v *membership.View, req *call.Request) *call.Error {
 // lookUpStep is lookUp for a step, whose kind it fills in.
 func lookUpStep(v *membership.View, step *call.Step, external bool) (*membership.Entry, *call.Error) {
 	req := call.Request{Type: step.Name(), Singleton: step.Singleton != "", Method: step.Method, Kind: step.Kind, External: external}
-	switch entry := v.Catalog[req.Type]; {
+	switch {
 	case flow.Own(req.Type):
 		return nil, call.Errorf(call.CodeUnknownType, "%q is a workflow's, and takes no part in a transaction", req.Type)
-	case step.Method == call.ViewMethod:
-		req.Kind = call.View
-	case step.Method == call.DeleteMethod:
-		req.Kind = call.Delete
 	case step.Method == call.EventsMethod:
 		return nil, call.Errorf(call.CodeUnknownMethod, "%q is not a method, and a transaction cannot follow events", step.Method)
-	case step.Kind != 0:
-	case entry != nil && entry.Methods[step.Method].Kind == call.Query:
-		req.Kind = call.Query
-	default:
-		req.Kind = call.Command
+	case step.Kind == 0 || step.Method == call.ViewMethod || step.Method == call.DeleteMethod:
+		req.Kind = kindOf(v, req.Type, req.Method)
 	}
 	entry, err := lookUp(v, &req)
 	if other := v.Catalog[req.Type]; err != nil && other != nil && other.Space.Shape == record.Singleton && !req.Singleton {

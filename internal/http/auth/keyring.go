@@ -14,7 +14,7 @@ type Keyring struct {
 	keys atomic.Pointer[config.Keys]
 
 	mu        sync.Mutex
-	followers map[*follower]struct{} // one for each open event stream, so MAX_STREAMS bounds them
+	followers map[*follower]struct{} // one for each open event stream and socket, whose limits bound them
 }
 
 type follower struct{ tell func(config.Keys) }

@@ -30,6 +30,16 @@ func frame(e call.Event) []byte {
 	return append(b, '\n')
 }
 
+// Fields undoes frame. A frame that only keeps a stream open has no name.
+func Fields(f []byte) (id, name, data []byte) {
+	id, rest, isEvent := bytes.Cut(f, []byte("\nevent: "))
+	if !isEvent {
+		return nil, nil, nil
+	}
+	name, data, _ = bytes.Cut(rest, []byte("\ndata: "))
+	return id[len("id: "):], name, data[:len(data)-len("\n\n")]
+}
+
 // ForEventSource returns frames, in pieces, with the events open and error renamed _open and _error.
 // A browser would take them for its own news of the connection. No declared name begins so.
 func ForEventSource(frames [][]byte) [][]byte {

@@ -6,7 +6,8 @@
 // lacks the cursor, from the entity's owner. Both give the same events, so a
 // viewer can change between them at any time without a gap or a repeat, and a
 // slow one holds up no other. Whichever gave them, it writes them only while its
-// caller has a permit, which is the entity's recent consent.
+// caller has a permit, which is the entity's recent consent. A viewer that has joined its entity's
+// room also gets who is present there, as frames with no id.
 package watch
 
 import (
@@ -37,6 +38,8 @@ const (
 	lastPause  = 2 * time.Second
 )
 
+var errEntities = call.Errorf(call.CodeBusy, "this gateway follows its limit of %d entities; use another gateway", maxEntities)
+
 // Caller takes a request to its entity, and returns soon after ctx ends.
 type Caller interface {
 	Call(ctx context.Context, req *call.Request) call.Reply
@@ -50,13 +53,15 @@ type Hub struct {
 
 	caller     Caller
 	authorizes func(typ string) bool
-	// A stream counts in places, and the one that opens a topic in entities too, while that lasts.
+	// A stream counts in places, and the one that opens a topic or a room in entities too, while that lasts.
 	// Both are shared among callers alone, since one entity may well have every viewer.
 	places, entities call.Shares
 	ringBytes        atomic.Int64 // of all rings
+	listBytes        atomic.Int64 // of all rooms
 
 	mu     sync.Mutex
 	topics map[address]*topic
+	rooms  map[address]*room
 }
 
 type address struct {
@@ -68,7 +73,7 @@ type address struct {
 // authorizes reports whether a type may refuse a caller, and must not block.
 func NewHub(caller Caller, authorizes func(typ string) bool, maxStreams int) *Hub {
 	return &Hub{
-		Answers: budget.NewPool(math.MaxInt64 / 8), caller: caller, authorizes: authorizes, topics: map[address]*topic{},
+		Answers: budget.NewPool(math.MaxInt64 / 8), caller: caller, authorizes: authorizes, topics: map[address]*topic{}, rooms: map[address]*room{},
 		places: call.Shares{Limit: int64(maxStreams)}, entities: call.Shares{Limit: maxEntities},
 	}
 }
@@ -80,14 +85,14 @@ func (h *Hub) join(a address, caller string) (*topic, call.Share, *call.Error) {
 	place, ok := h.places.Take(1, party)
 	if !ok {
 		return nil, place, call.Errorf(call.CodeBusy,
-			"this gateway has its limit of %d event streams open; use another gateway, or raise SHARDKEEL_MAX_STREAMS", h.places.Limit)
+			"this gateway has its limit of %d event streams and watches open; use another gateway, or raise SHARDKEEL_MAX_STREAMS", h.places.Limit)
 	}
 	t := h.topics[a]
 	if t == nil {
 		share, ok := h.entities.Take(1, party)
 		if !ok {
 			h.places.Return(place)
-			return nil, share, call.Errorf(call.CodeBusy, "this gateway follows its limit of %d entities; use another gateway", maxEntities)
+			return nil, share, errEntities
 		}
 		t = newTopic(h, a)
 		t.share, h.topics[a] = share, t

@@ -99,7 +99,7 @@ func (p *permit) call(ctx context.Context, req call.Request) call.Reply {
 
 // await returns nil while the permit holds for events that had come when so many calls had begun.
 // Otherwise it returns the renewal to wait for, which it starts with req if none is under way.
-func (p *permit) await(req call.Request, begun uint64) *renewal {
+func (p *permit) await(req *call.Request, begun uint64) *renewal {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
@@ -111,9 +111,9 @@ func (p *permit) await(req call.Request, begun uint64) *renewal {
 		return nil
 	}
 	if p.renewal == nil {
-		r := &renewal{done: make(chan struct{})}
+		r, own := &renewal{done: make(chan struct{})}, new(*req)
 		p.renewal = r
-		p.topic.loops.Go(func() { p.renew(r, req) })
+		p.topic.loops.Go(func() { p.renew(r, *own) })
 	}
 	return p.renewal
 }

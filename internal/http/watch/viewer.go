@@ -3,6 +3,7 @@ package watch
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -26,7 +27,7 @@ const (
 
 var errCut = errors.New("the gateway needed the memory that this slow reader held")
 
-// Viewer is one stream. It belongs to one goroutine.
+// Viewer is one stream. It belongs to one goroutine, but any may call Become and Say.
 type Viewer struct {
 	// Cut may be set before Stream. It interrupts a write, from another goroutine.
 	Cut func()
@@ -44,6 +45,17 @@ type Viewer struct {
 	// safe to look up in the ring. Any other is ambiguous: an absent entity has the same
 	// one before its first event and after its deletion, which the ring may not have seen.
 	exact bool
+
+	// wake tells Stream of what other goroutines have left in next and says, and of a change in its room.
+	wake chan struct{}
+	next atomic.Pointer[Bearer]
+	attendee
+}
+
+// Bearer is who a viewer's calls are made for.
+type Bearer struct {
+	Caller, Claims string
+	ShowsView      bool
 }
 
 // Open makes the viewer's first call, which is req: a Watch whose Cursor is the
@@ -55,7 +67,7 @@ func (h *Hub) Open(ctx context.Context, req call.Request, showsView bool) (*View
 	if err != nil {
 		return nil, err
 	}
-	v := &Viewer{Cut: func() {}, topic: t, place: place, permit: t.permitFor(holderOf(req)), req: req}
+	v := &Viewer{Cut: func() {}, topic: t, place: place, permit: t.permitFor(holderOf(req)), req: req, wake: make(chan struct{}, 1)}
 	v.req.NoView = !showsView
 	v.hold.Pool, v.hold.Caller = h.Answers, req.Caller
 	opened := false
@@ -84,8 +96,38 @@ func (h *Hub) Open(ctx context.Context, req call.Request, showsView bool) (*View
 // Close gives up the viewer's place. The last of an entity waits for its follower to end.
 func (v *Viewer) Close() {
 	v.hold.Release()
+	v.depart()
 	v.topic.returnPermit(holderOf(v.req))
 	v.topic.hub.leave(v.topic, v.place)
+}
+
+// Become has the viewer go on, with no gap, for one whose token has been renewed. The entity judges that one anew.
+func (v *Viewer) Become(b Bearer) {
+	v.next.Store(&b)
+	v.rouse()
+}
+
+func (v *Viewer) rouse() {
+	select {
+	case v.wake <- struct{}{}:
+	default:
+	}
+}
+
+// adopt takes on what Become has left, and reports whether the permit is now another.
+func (v *Viewer) adopt() bool {
+	if v.next.Load() == nil {
+		return false
+	}
+	b, was := v.next.Swap(nil), holderOf(v.req)
+	v.req.Caller, v.req.Claims, v.req.NoView = b.Caller, b.Claims, !b.ShowsView
+	if holderOf(v.req) == was {
+		return false
+	}
+	v.permit = v.topic.permitFor(holderOf(v.req))
+	v.topic.returnPermit(was)
+	v.begun = v.permit.begun.Load()
+	return true
 }
 
 // Moved notes that the reader has taken n bytes, and fails if it has lost its place.
@@ -122,7 +164,11 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 
 	backoff := newBackoff()
 	for ctx.Err() == nil {
+		v.adopt()
 		if err := v.deliver(ctx, write, quiet); err != nil {
+			return err
+		}
+		if err := v.attend(ctx, write, quiet); err != nil {
 			return err
 		}
 		var retry <-chan time.Time
@@ -137,7 +183,7 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 				// If nothing came, the viewer is ahead of the ring, which is about to change.
 				v.topic.followFrom(v.req.Cursor)
 				backoff.Reset()
-			case retryable(err):
+			case retryable(err) || v.adopt():
 				changed, retry = nil, time.After(backoff.NextBackOff())
 			default:
 				return err
@@ -149,6 +195,7 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 		select {
 		case <-changed:
 		case <-retry:
+		case <-v.wake:
 		case <-quiet.C:
 			if err := keepOpen(write, quiet); err != nil {
 				return err
@@ -159,23 +206,37 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 	return ctx.Err()
 }
 
-// deliver writes all that is pending. While the caller has no permit it holds
-// the frames back, and keeps the connection open.
-func (v *Viewer) deliver(ctx context.Context, write func(frames [][]byte) error, quiet *time.Timer) error {
-	for len(v.pending) > 0 && ctx.Err() == nil && v.hold.Moved(0) {
-		if r := v.permit.await(v.req, v.begun); r != nil {
-			select {
-			case <-r.done:
-				if r.refusal != nil {
-					return r.refusal
-				}
-			case <-quiet.C:
-				if err := keepOpen(write, quiet); err != nil {
-					return err
-				}
-			case <-ctx.Done():
+// awaitPermit returns once the caller has a permit for what is pending. Meanwhile it keeps the connection open.
+func (v *Viewer) awaitPermit(ctx context.Context, write func(frames [][]byte) error, quiet *time.Timer) error {
+	for ctx.Err() == nil {
+		if !v.hold.Moved(0) {
+			return errCut
+		}
+		v.adopt()
+		r := v.permit.await(&v.req, v.begun)
+		if r == nil {
+			return nil
+		}
+		select {
+		case <-r.done:
+			if r.refusal != nil && !v.adopt() {
+				return r.refusal
 			}
-			continue
+		case <-quiet.C:
+			if err := keepOpen(write, quiet); err != nil {
+				return err
+			}
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+// deliver writes all that is pending, each part under a permit.
+func (v *Viewer) deliver(ctx context.Context, write func(frames [][]byte) error, quiet *time.Timer) error {
+	for len(v.pending) > 0 {
+		if err := v.awaitPermit(ctx, write, quiet); err != nil {
+			return err
 		}
 		n := 1
 		for size := len(v.pending[0]); n < len(v.pending) && size+len(v.pending[n]) <= maxWriteBytes; n++ {

@@ -72,6 +72,9 @@ func (c *Client) Call(ctx context.Context, req *call.Request) (reply call.Reply)
 	return reply
 }
 
+// Resolve checks a request against the catalog. One that has no kind gets that of its method.
+func (c *Client) Resolve(req *call.Request) *call.Error { return c.caller.Resolve(req) }
+
 // BeforeCalls has see look at each request that leaves for an entity. It is called before the first.
 func (c *Client) BeforeCalls(see func(*call.Request)) { c.beforeCall = see }
 

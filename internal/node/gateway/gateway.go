@@ -82,7 +82,7 @@ func (g *Gateway) AdminAddr() string {
 	return g.admin.Addr().String()
 }
 
-// Run serves until ctx ends, and then ends its event streams and finishes its other requests.
+// Run serves until ctx ends, and then ends its event streams and sockets, and finishes its other requests.
 func (g *Gateway) Run(ctx context.Context) error { return g.client.Serve(ctx, g.serve) }
 
 func (g *Gateway) serve(ctx, background context.Context) error {
@@ -93,10 +93,10 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 		Telemetry: g.client.Telemetry(), Log: g.log, Keyring: auth.NewKeyring(g.cfg.APIKeys),
 		Unready:      func() string { return g.unready(ctx) },
 		MaxBodyBytes: int64(g.cfg.MaxBodyBytes), MaxBodyDepth: g.cfg.MaxBodyDepth, CallTimeout: g.cfg.CallTimeout,
-		Serving: ctx, MaxStreams: g.cfg.MaxStreams, Pprof: g.cfg.Pprof,
+		Serving: ctx, MaxStreams: g.cfg.MaxStreams, Sockets: new(httpapi.Sockets), MaxSockets: g.cfg.MaxSockets, Pprof: g.cfg.Pprof,
 		JWT: verifier(g.cfg, g.log), TicketSecret: g.client.Secret, CORSOrigins: g.cfg.CORSOrigins,
 		RateLimit: g.cfg.RateLimit, RateBurst: g.cfg.RateBurst, MaxInFlight: g.cfg.MaxInFlight, HostNames: g.cfg.AllowedHosts,
-		Party: g.client.Party, Plan: g.client.Plan, OwnTimeout: g.client.OwnTimeout, Memory: httpapi.NewMemory(int64(g.cfg.MaxBodyBytes)),
+		Party: g.client.Party, Plan: g.client.Plan, Resolve: g.client.Resolve, OwnTimeout: g.client.OwnTimeout, Memory: httpapi.NewMemory(int64(g.cfg.MaxBodyBytes)),
 	}
 
 	var loops sync.WaitGroup
@@ -138,6 +138,8 @@ func (g *Gateway) serve(ctx, background context.Context) error {
 	// The admin address goes last, so that it can say "not ready" meanwhile.
 	drain, cancel := context.WithTimeout(background, g.cfg.DrainTimeout)
 	defer cancel()
+	// Half of the time is left for the calls of the last socket to go.
+	loops.Go(func() { o.Sockets.Drain(drain, g.cfg.DrainTimeout/2) })
 	for _, server := range servers {
 		if err := server.Shutdown(drain); err != nil {
 			g.log.Warn("cutting off the requests that outlasted the drain", "error", errors.Join(err, server.Close()))

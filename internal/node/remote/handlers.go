@@ -18,7 +18,7 @@ func (e *endpoint) entityType(spec *typeSpec) *entity.Type {
 	t := &entity.Type{
 		Name: spec.Name, Prefix: spec.Name, Shape: record.Sharded, Shards: spec.Shards, StateVersion: spec.stateVersion(), Dispatch: e.dispatch,
 		TTL: millis(spec.TTL), Methods: map[string]entity.Method{}, Tables: spec.tables,
-		Emits: len(spec.Events) > 0, EventHistory: cmp.Or(spec.EventHistory, defaultEventHistory),
+		Emits: len(spec.Events) > 0, EventHistory: cmp.Or(spec.EventHistory, defaultEventHistory), Presence: spec.Presence,
 	}
 	if spec.Singleton {
 		t.Shape = record.Singleton
@@ -58,7 +58,7 @@ func (e *endpoint) entityType(spec *typeSpec) *entity.Type {
 		mayVary := spec.View.Varies || len(spec.Tables) > 0 // a row can expire under one version
 		t.Methods[call.ViewMethod] = entity.Method{Kind: call.View, Public: true, Run: view, MayVary: mayVary, Output: compact(spec.View.Output)}
 	}
-	if spec.View != nil || t.Emits {
+	if spec.View != nil || t.Emits || t.Presence {
 		t.Methods[call.EventsMethod] = entity.Method{Kind: call.Watch, Public: true}
 	}
 	if spec.Deletable {

@@ -77,6 +77,7 @@ type typeSpec struct {
 	View         *viewSpec              `json:"view"`
 	Events       []string               `json:"events"`
 	EventHistory int                    `json:"event_history"`
+	Presence     bool                   `json:"presence"`
 	Deletable    bool                   `json:"deletable"`
 	Authorize    bool                   `json:"authorize"`
 	TTL          int64                  `json:"ttl_ms"`

@@ -26,7 +26,7 @@ func (w *Worker) profile(at link.Endpoint) record.Profile {
 		p.Consumers = append(p.Consumers, c.Declaration)
 	}
 	for _, t := range w.types {
-		published := record.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion, Shape: t.Shape, Authorizes: t.Authorize != nil}
+		published := record.Type{Name: t.Name, Prefix: t.Prefix, Role: t.Role, StateVersion: t.StateVersion, Shape: t.Shape, Authorizes: t.Authorize != nil, Presence: t.Presence}
 		if interval := w.retryInterval(t); interval > record.UsualRetryInterval {
 			published.RetryInterval = interval
 		}

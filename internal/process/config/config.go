@@ -47,6 +47,7 @@ type Gateway struct {
 	// encoding/json gives up at 10,000 levels, so more could not be honoured.
 	MaxBodyDepth int `env:"MAX_BODY_DEPTH" envDefault:"64" min:"1" max:"10000"`
 	MaxStreams   int `env:"MAX_STREAMS" envDefault:"20000" min:"1" max:"1000000"`
+	MaxSockets   int `env:"MAX_SOCKETS" envDefault:"20000" min:"1" max:"1000000"`
 
 	APIKeys Keys `env:"API_KEYS" form:"keys" secret:"true" unset:"none"`
 	// APIKeysFile is where APIKeys came from, or empty.

@@ -55,7 +55,7 @@ func TestDefaults(t *testing.T) {
 	}
 	gateway := Gateway{
 		Client: client, HTTPAddr: "127.0.0.1:8080", AdminAddr: "127.0.0.1:8081",
-		DrainTimeout: 8 * time.Second, MaxBodyBytes: 1 << 20, MaxBodyDepth: 64, MaxStreams: 20000, MaxInFlight: 2048,
+		DrainTimeout: 8 * time.Second, MaxBodyBytes: 1 << 20, MaxBodyDepth: 64, MaxStreams: 20000, MaxSockets: 20000, MaxInFlight: 2048,
 	}
 	worker := Worker{
 		Client: client, LinkAddr: "127.0.0.1:0", NodeName: host, WorkerVersion: "0.0.0", Builtins: []string{"all"},

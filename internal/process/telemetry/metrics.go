@@ -37,6 +37,7 @@ type metrics struct {
 	feeds  *feedMetrics
 
 	attention *attentionMetric
+	sockets   *socketMetrics
 
 	calls, turns                                  metric.Int64ObservableCounter
 	fenced, rollbacks, rows, runs, attempts       metric.Int64Counter
@@ -105,6 +106,8 @@ func newMetrics(meter metric.Meter) (*metrics, error) {
 	m.feeds, err = newFeedMetrics(meter)
 	errs = append(errs, err)
 	m.attention, err = newAttentionMetric(meter)
+	errs = append(errs, err)
+	m.sockets, err = newSocketMetrics(meter)
 	errs = append(errs, err)
 	_, err = meter.RegisterCallback(m.observe, m.calls, m.turns, m.entities, m.bytes, m.shards, m.backlog, m.deadLetters, m.building, m.held, m.heldFor)
 	return m, errors.Join(append(errs, err)...)

@@ -124,6 +124,8 @@ type Type struct {
 	Indexes []call.Index `json:"indexes,omitempty"`
 	// Authorizes says that the type judges its callers, so that open streams must ask again.
 	Authorizes bool `json:"authorizes,omitempty"`
+	// Presence says that watchers may join its entities.
+	Presence bool `json:"presence,omitempty"`
 	// RetryInterval is the worker's first pause after a failed tick, if that is above
 	// UsualRetryInterval. It tells a reader how far ahead to look for ticks that are due.
 	RetryInterval time.Duration `json:"retry_ns,omitempty"`

@@ -56,6 +56,8 @@ const (
 	// These are an erasure's own. They never cross a link.
 	Scrub  Kind = 37 // leaves no data in the field Target
 	Reopen Kind = 38 // ends the erasure Target
+
+	Attend Kind = 39 // says and asks who is present; its Input is a presence.Announcement
 )
 
 // The method names under which views, deletes and events appear in the catalog, in
@@ -102,6 +104,7 @@ var kinds = [...]struct {
 	Act:        {own: "_act"},
 	Peek:       {own: "_peek", reads: true},
 	Consumed:   {own: "_consumed", reads: true},
+	Attend:     {own: "_presence", reads: true},
 
 	Fire:         {own: "_fire"},
 	Repair:       {own: "_repair"},
@@ -136,7 +139,8 @@ func (k Kind) Method() string {
 
 // Waits reports whether calls of a method wait on purpose, so that their duration is no latency.
 func Waits(method string) bool {
-	return method == EventsMethod || method == Status.Method() || method == AwaitMethod || method == Consumed.Method() || method == Erase.Method()
+	return method == EventsMethod || method == Status.Method() || method == AwaitMethod || method == Consumed.Method() || method == Erase.Method() ||
+		method == Attend.Method()
 }
 
 // IsOwnMethod reports whether a name is the method of one of the runtime's own kinds.

@@ -36,7 +36,7 @@ func main() {
 	app := sk.NewApp()
 	view := func(_ *sk.Turn, s *tally) (tally, error) { return *s, nil }
 
-	room := sk.Entity[roomID, tally]("room", sk.Deletable(), sk.EventHistory(100))
+	room := sk.Entity[roomID, tally]("room", sk.Deletable(), sk.EventHistory(100), sk.Presence())
 	sk.Command[speech, tally](room, "say", sk.Public).Handle(app, say(sk.Event[line](room, "said").Emit))
 	sk.View[tally](room).Handle(app, view)
 
@@ -45,7 +45,7 @@ func main() {
 	sk.SingletonView[tally](hall).Handle(app, view)
 
 	// A club refuses whoever was last named in a ban.
-	club := sk.Singleton[door]("club")
+	club := sk.Singleton[door]("club", sk.Presence())
 	said := sk.SingletonEvent[line](club, "said")
 	sk.SingletonCommand[speech, tally](club, "say", sk.Public).Handle(app, func(t *sk.Turn, d *door, in speech) (tally, error) {
 		return say(said.Emit)(t, &d.Tally, in)

@@ -1,0 +1,112 @@
+package httpapi
+
+import (
+	"github.com/shardkeel/shardkeel/internal/http/budget"
+	"github.com/shardkeel/shardkeel/internal/http/socket"
+	"github.com/shardkeel/shardkeel/internal/process/config"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+func (s *session) takeCall(m *socket.Message) *call.Error {
+	j, err := newJob(m)
+	switch {
+	case err != nil:
+		return err
+	case m.Method == call.EventsMethod:
+		return call.Errorf(call.CodeUnknownMethod, `%q is not a method; follow events with "op":"watch"`, m.Method)
+	case m.Input != nil && (m.Method == call.ViewMethod || m.Method == call.DeleteMethod):
+		return call.Errorf(call.CodeInvalidRequest, `a %s takes no "input"; leave it out`, m.Method)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.watches[m.ID] != nil {
+		return errIDInUse
+	}
+	return s.enqueue(j)
+}
+
+// makeCall takes a call on the path of a request, and answers it.
+func (s *session) makeCall(j *job) {
+	span := s.startSpan(j.Message)
+	req := &call.Request{Method: j.Method, Trace: span.Context()}
+	hold := budget.Hold{Pool: s.all.opts.Memory.answers}
+	defer hold.Release()
+
+	var reply call.Reply
+	who, err := j.begin(s, req)
+	if err == nil {
+		err = s.prepareCall(j, req, who)
+	}
+	if err == nil {
+		hold.Caller = who.nameOr(s.address)
+		reply = s.call(req, who, &hold)
+	} else {
+		reply.Err = err
+	}
+	s.endSpan(span, j.Message, who, reply.Err)
+
+	answer := socket.Result(j.ID, &reply)
+	if reply.Err != nil {
+		answer = socket.Problem(j.ID, &reply, span.Context().TraceID())
+	}
+	if len(reply.Body) > budget.Free {
+		// It counts as unanswered while it is written, so a client that does not read can ask for no more.
+		hold.Transfer(len(reply.Body), s.conn.Cut)
+		_ = s.conn.Send(s.conn.Life(), []socket.Answer{answer}, func(n int) { hold.Moved(n) }) // a failure means that the client has gone
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.count(j, -1)
+	if len(reply.Body) <= budget.Free {
+		s.conn.Post(answer, s.calls > 0)
+	}
+	s.finishIfDrained()
+}
+
+// prepareCall completes a request, if the caller has the scope for it.
+func (s *session) prepareCall(j *job, req *call.Request, who *principal) (err *call.Error) {
+	o := s.all.opts
+	may := func(scope config.Scope) bool {
+		return !o.authenticates() || who.caller.Grants.Cover(scope, req.Type, req.ID, req.Method)
+	}
+	// Only the catalog tells a query from a command, and a caller who may do neither must learn nothing from that.
+	if !may(config.ScopeRead) && !may(config.ScopeWrite) {
+		return who.lacking(o, scopeOf(req.Method == call.ViewMethod))
+	} else if err := o.Resolve(req); err != nil {
+		return err
+	} else if scope := scopeOf(req.Kind.Reads()); !may(scope) {
+		return who.lacking(o, scope)
+	}
+	if j.Input != nil {
+		if req.Input, err = o.checkJSON(`"input"`, j.Input); err != nil {
+			return err
+		}
+	}
+	if j.IfMatch != "" {
+		req.IfMatch = call.Condition{parseVersion(j.IfMatch)}
+	}
+	if j.Key != "" && !req.Kind.Reads() {
+		if req.Key.Value, err = checkKey(`"key"`, j.Key); err != nil {
+			return err
+		}
+	}
+	who.nameCaller(req)
+	return nil
+}
+
+// call is exchange.call for a socket.
+func (s *session) call(req *call.Request, who *principal, hold *budget.Hold) call.Reply {
+	once := func() call.Reply {
+		places := &s.limits.calls
+		share, ok := places.Take(1, func() call.Party { return s.party(who, target{req.Type, req.ID}) })
+		if !ok {
+			return call.Reply{Err: places.refusal}
+		}
+		defer places.Return(share)
+		return s.all.opts.Caller.Call(s.conn.Life(), req)
+	}
+	if !req.Kind.Reads() {
+		return once()
+	}
+	return hold.Fetch(s.conn.Life(), req, 1, once)
+}

@@ -1,0 +1,174 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/shardkeel/shardkeel/internal/http/socket"
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
+const (
+	// authTime is how long a socket stays open without a valid token.
+	authTime = 10 * time.Second
+	// A JWT is judged again so often, since its issuer may withdraw a key. Each call has it judged too.
+	reviewEvery = time.Minute
+)
+
+var errNoAuth = unauthenticated(`this socket has no token; send {"id":1,"op":"auth","token":"…"} first, with an API key's secret or a JWT`)
+
+// A login is a token, and who it stood for when it was last judged. It is not changed.
+type login struct {
+	token string
+	principal
+}
+
+// verify judges a token as a request's header is judged. A gateway without credentials ignores it.
+func (s *session) verify(ctx context.Context, token string) (_ *login, err *call.Error) {
+	o := s.all.opts
+	if !o.authenticates() {
+		return anonymous, nil
+	} else if token == "" {
+		return nil, errNoToken
+	}
+	l := &login{token: token}
+	if l.caller, err = o.identify(ctx, token); err == nil {
+		err = l.markSubject(ctx, o)
+	}
+	return l, err
+}
+
+var anonymous = &login{}
+
+// takePlace counts the socket among the gateway's, in the name of its first caller.
+func (s *session) takePlace(l *login) *call.Error {
+	if err := s.limits.allow(&l.principal, s.address); err != nil {
+		return err
+	}
+	s.place, s.placed = s.all.places.Take(1, func() call.Party { return call.Party{Caller: l.nameOr(s.address)} })
+	if !s.placed {
+		return call.Errorf(call.CodeBusy, "this gateway has its limit of %d sockets open; use another gateway, or raise SHARDKEEL_MAX_SOCKETS", s.all.places.Limit)
+	}
+	return nil
+}
+
+func (s *session) begin(first *login) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.alarm = time.AfterFunc(authTime, s.closeIfStranger)
+	s.refusal = errNoAuth
+	s.admit(first)
+}
+
+func (s *session) authenticate(m *socket.Message) *call.Error {
+	l, err := s.verify(s.conn.Life(), m.Token)
+	if err == nil && !s.placed {
+		if err := s.takePlace(l); err != nil {
+			s.refuse(m, err)
+			s.conn.Finish(socket.Full)
+			return nil
+		}
+		s.all.strangers.leave(&s.stranger)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		// A token that cannot be judged now says nothing against the one before.
+		if err.Status == http.StatusUnauthorized {
+			s.expel(err)
+		}
+		return err
+	}
+	s.conn.Post(socket.Admitted(m.ID, l.caller.Expires), false)
+	s.admit(l)
+	return nil
+}
+
+// review judges the token again, after a change of the keys or at the alarm.
+func (s *session) review() {
+	defer s.contain()
+	s.mu.Lock()
+	was := s.login
+	s.mu.Unlock()
+	if was == nil {
+		return
+	}
+	ctx := s.conn.Life()
+	if expires := was.caller.Expires; !expires.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, expires) // a slow issuer must not prolong it
+		defer cancel()
+	}
+	now, err := s.verify(ctx, was.token)
+	if expires := was.caller.Expires; !expires.IsZero() && !time.Now().Before(expires) {
+		err = unauthenticated("the JWT has expired; send auth with a new one")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.login == nil || s.login.token != was.token:
+	case s.login != was:
+		go s.review() // another review has come between, and either may have seen the older keys
+	case err == nil:
+		s.admit(now)
+	case err.Status == http.StatusUnauthorized:
+		s.expel(err)
+	default:
+		s.admit(was)
+	}
+}
+
+// judge returns who a job's token stands for now. One that has been renewed meanwhile counts as its successor.
+func (s *session) judge(sent *login) (*principal, *call.Error) {
+	if sent == anonymous {
+		return &sent.principal, nil
+	}
+	s.mu.Lock()
+	now, refusal := s.login, s.refusal
+	s.mu.Unlock()
+	if now == nil {
+		return nil, refusal
+	} else if now.caller.Name != sent.caller.Name || now.caller.Issued != sent.caller.Issued {
+		now = sent // what one caller has sent never runs as another's
+	}
+	l, err := s.verify(s.conn.Life(), now.token)
+	if err != nil {
+		return nil, err
+	}
+	return &l.principal, nil
+}
+
+// The methods below are called under the lock.
+
+// admit puts a login in force, and has it judge the watches.
+func (s *session) admit(l *login) {
+	s.login = l
+	s.alarm.Stop()
+	switch {
+	case s.conn.Life().Err() != nil:
+	case l == nil:
+		s.alarm = time.AfterFunc(authTime, s.closeIfStranger)
+	case l.caller.Issued:
+		s.alarm = time.AfterFunc(min(time.Until(l.caller.Expires), reviewEvery), s.review)
+	}
+	for _, w := range s.watches {
+		s.rejudge(w)
+	}
+}
+
+// expel ends all that the token has allowed. A further refusal gives the socket no more time.
+func (s *session) expel(why *call.Error) {
+	s.refusal = why
+	if s.login != nil {
+		s.admit(nil)
+	}
+}
+
+func (s *session) closeIfStranger() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.login == nil {
+		s.conn.Finish(socket.Unauthenticated)
+	}
+}
