@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os/exec"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -108,14 +107,4 @@ func TestAWebhooksCommandMayBeOfAnotherVersion(t *testing.T) {
 		return nil
 	})
 	r.Want(t, 200)
-}
-
-func TestPythonTakesAGoodSecretBesideAMalformedOne(t *testing.T) {
-	t.Parallel()
-	cmd := exec.CommandContext(t.Context(), findPython(t), "-B", "-c",
-		"from test_shardkeel import *\nassert verify_standard(standard(), SECRET, 'whsec_CHANGE ME') == 'evt'")
-	cmd.Dir = "../../examples/python"
-	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Errorf("%v: %s", err, output)
-	}
 }

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,27 +25,48 @@ import (
 	"github.com/shardkeel/shardkeel/tests/harness/proc"
 )
 
-const providerSecret = "whsec_YSBwcm92aWRlcidzIHNlY3JldA=="
+const (
+	providerSecret = "whsec_YSBwcm92aWRlcidzIHNlY3JldA=="
+	pythonPackage  = "../../sdk/python"
+)
 
-func findPython(t *testing.T) string {
-	python, err := exec.LookPath("python3")
+// python describes a run of python3 that finds the package in the checkout.
+func python(t *testing.T, name string, args ...string) proc.Spec {
+	path, err := exec.LookPath("python3")
 	if err != nil && os.Getenv("CI") == "" {
 		t.Skip("python3 is not installed")
 	}
-	// Reading the directory keeps the test cache from hiding an edit.
-	if _, err := os.ReadDir("../../examples/python"); err != nil {
-		t.Fatal(err)
+	// Reading the directories keeps the test cache from hiding an edit.
+	for _, dir := range []string{pythonPackage, "../../examples/python", "testdata"} {
+		if err := filepath.WalkDir(dir, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
+			t.Fatal(err)
+		}
 	}
-	return python
+	return proc.Spec{
+		Name: name, Path: path, Args: append([]string{"-B"}, args...),
+		Env: []string{"PYTHONPATH=" + pythonPackage, "SHARDKEEL_REMOTE_SECRET=" + secret},
+	}
 }
 
-// startBank runs the Python example, and returns its URL.
+// startEndpoint runs a Python program that serves an app on a free port, and returns its URL.
+func startEndpoint(t *testing.T, script string, env ...string) (*harness.Process, string) {
+	spec := python(t, filepath.Base(script), script)
+	spec.Env = append(spec.Env, env...)
+	endpoint := harness.Start(t, spec)
+	return endpoint, endpoint.AwaitRecord("listening").Text("url")
+}
+
 func startBank(t *testing.T) (*harness.Process, string) {
-	bank := harness.Start(t, proc.Spec{
-		Name: "bank", Path: findPython(t), Args: []string{"-B", "../../examples/python/bank.py"},
-		Env: []string{"HOST=127.0.0.1", "PORT=0", "SHARDKEEL_REMOTE_SECRET=" + secret, "PAYMENTS_SECRET=" + providerSecret},
-	})
-	return bank, bank.AwaitRecord("listening").Text("url")
+	return startEndpoint(t, "../../examples/python/bank.py", "HOST=127.0.0.1", "PORT=0", "PAYMENTS_SECRET="+providerSecret)
+}
+
+// finish waits for a Python program to succeed, and returns its output.
+func finish(t *testing.T, p *harness.Process) string {
+	t.Helper()
+	if code := p.Wait(); code != 0 || strings.Contains(p.Output(), "Ran 0 tests") {
+		t.Fatalf("%s exited with %d: %s", p.Name, code, p.Output())
+	}
+	return p.Output()
 }
 
 func TestPythonBankConservesMoneyUnderKills(t *testing.T) {
@@ -177,37 +200,11 @@ func checkLedger(t *testing.T, g *harness.Gateway, id string, balance int64) (li
 	return lines
 }
 
-// rekeyed is an endpoint whose handlers have a later key for each table than its manifest, until "deploy" is called.
-const rekeyed = `
-import json, os, sys
-sys.path.insert(0, "../../examples/python")
-from shardkeel import Table, server
-
-RENAMED, RETYPED = Table("renamed", "store:string n:integer"), Table("retyped", "time")
-command = {"kind": "command", "public": True}
-shop = {"name": "shop", "shards": 1, "methods": dict.fromkeys(["rename", "retype", "list", "deploy"], command),
-        "tables": [Table("renamed", "shop:string n:integer"), Table("retyped", "string")]}
-
-def retype(turn):
-    RETYPED.clear(turn)
-    RETYPED.put(turn, "2030-01-01T00:00:00Z", 1)
-    return {"result": None}
-
-http = server(("127.0.0.1", 0), os.environ["SECRET"].encode(), {"protocol": 1, "types": [shop]}, {
-    ("shop", "rename"): lambda turn: {"result": RENAMED.put(turn, {"store": "a", "n": 1}, 1)},
-    ("shop", "retype"): retype,
-    ("shop", "list"): lambda turn: {"result": RENAMED.scan(turn) + RETYPED.scan(turn)},
-    ("shop", "deploy"): lambda turn: {"result": shop.update(tables=[RENAMED, RETYPED])},
-})
-print(json.dumps({"msg": "listening", "url": f"http://127.0.0.1:{http.server_port}"}), file=sys.stderr, flush=True)
-http.serve_forever()
-`
-
 func TestNoRowIsStoredUnderAnotherKeyThanTheEndpoints(t *testing.T) {
 	redistest.Heavy(t)
 	t.Parallel()
-	endpoint := harness.Start(t, proc.Spec{Name: "shop", Path: findPython(t), Args: []string{"-B", "-c", rekeyed}, Env: []string{"SECRET=" + secret}})
-	c := harness.New(t, redistest.Start(t), settings(endpoint.AwaitRecord("listening").Text("url"),
+	_, address := startEndpoint(t, "testdata/rekeyed.py")
+	c := harness.New(t, redistest.Start(t), settings(address,
 		"SHARDKEEL_BUILTINS=none", "SHARDKEEL_REMOTE_MANIFEST_INTERVAL=100ms")...).Up(1, 1)
 	g := c.Gateways[0]
 	for _, method := range []string{"rename", "retype"} {
@@ -221,16 +218,12 @@ func TestNoRowIsStoredUnderAnotherKeyThanTheEndpoints(t *testing.T) {
 	g.Command("shop", "a", "list", "").WantBody(t, "[]")
 	g.Command("shop", "a", "rename", "").Want(t, 200)
 	g.Command("shop", "a", "retype", "").Want(t, 200)
-	g.Command("shop", "a", "list", "").WantBody(t, `[[{"store":"a","n":1},1],["2030-01-01T00:00:00Z",1]]`)
+	g.Command("shop", "a", "list", "").WantBody(t, `[[{"store":"a","n":1},1],["2030-01-01T00:00:00+00:00",1]]`)
 }
 
-func TestPythonHelper(t *testing.T) {
+func TestPythonPackage(t *testing.T) {
 	t.Parallel()
-	cmd := exec.CommandContext(t.Context(), findPython(t), "-B", "-m", "unittest")
-	cmd.Dir = "../../examples/python"
-	if output, err := cmd.CombinedOutput(); err != nil || strings.Contains(string(output), "Ran 0 tests") {
-		t.Errorf("%v: %s", err, output)
-	}
+	finish(t, harness.Start(t, python(t, "unittest", "-W", "error", "-m", "unittest", "discover", "-s", pythonPackage+"/tests")))
 }
 
 func TestPythonBankRefusesAnotherSecret(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,7 +17,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/testing/redistest"
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
 	"github.com/shardkeel/shardkeel/tests/harness"
-	"github.com/shardkeel/shardkeel/tests/harness/proc"
 )
 
 // flowRun is a run, as one test reaches it.
@@ -129,13 +127,9 @@ func (f *front) point(t *testing.T, address string) {
 func TestPythonWorkflows(t *testing.T) {
 	redistest.Heavy(t)
 	t.Parallel()
-	const script = "testdata/flows.py"
-	if _, err := os.Stat(script); err != nil { // which also keeps the test cache from hiding an edit
-		t.Fatal(err)
-	}
-	flows := harness.Start(t, proc.Spec{Name: "flows", Path: findPython(t), Args: []string{"-B", script}, Env: []string{"SECRET=" + secret}})
+	_, flows := startEndpoint(t, "testdata/flows.py")
 	bank, address := startBank(t)
-	bankFront, flowsFront := newFront(t, address), newFront(t, flows.AwaitRecord("listening").Text("url"))
+	bankFront, flowsFront := newFront(t, address), newFront(t, flows)
 	g := harness.New(t, redistest.Start(t), settings(bankFront.url+","+flowsFront.url, "SHARDKEEL_BUILTINS=none")...).Up(1, 1).Gateways[0]
 	run := func(name string, test func(t *testing.T)) {
 		t.Run(name, func(t *testing.T) {
@@ -235,10 +229,7 @@ func TestPythonWorkflows(t *testing.T) {
 		r.wantResult("1")
 	})
 	run("an entity starts, signals and cancels runs", func(t *testing.T) {
-		g.Command("box", "sender", "send", `[
-			{"workflow":"ask","id":"heard","method":"start","on_end":"put"},{"workflow":"ask","id":"heard","method":"go","input":1},
-			{"workflow":"ask","id":"both","method":"go","input":2,"start":{}},
-			{"workflow":"ask","id":"stopped","method":"start"},{"workflow":"ask","id":"stopped","method":"cancel"}]`).Want(t, 200)
+		g.Command("box", "sender", "send", "").Want(t, 200)
 		awaitBody(t, g, harness.EntityPath("box", "sender"), `[{"id":"heard","status":"done","result":1}]`)
 		flowRun{t, g, "ask", "both"}.wantResult("2")
 		flowRun{t, g, "ask", "stopped"}.await(flow.Cancelled)

@@ -1,16 +1,19 @@
 """Workflows that use every kind of step, and one whose code a command changes."""
 
-import json
-import os
-import sys
 import uuid
 from datetime import datetime, timezone
 
-sys.path.insert(0, "../../examples/python")
-from shardkeel import Fail, server
-from workflows import Continue, StepError, Workflow
+from shardkeel import App, Call, Continue, Fail, Retry, Schedule, Signal, StepError
 
+app = App()
+box = app.entity("box", list, shards=1)
+chief = app.singleton("chief", list)
+clerk = app.service("clerk", at_once=1)
 deployed = {}  # the version of the code, by the run's id
+
+
+def flow(**more):
+    return app.workflow(public=True, shards=1, signals={"go": Signal(public=True)}, **more)
 
 
 def code_of(step):
@@ -26,30 +29,35 @@ def flaky(attempt):
     return attempt.key
 
 
+@flow(events=["moved"])
 def tour(w, _):
     began, drawn = w.now("now"), w.random("dice").random()
-    key, seen = w.all([w.run("flaky", flaky, retry={"first_ms": 1}), w.run("echo", lambda _: [began.isoformat(), drawn], limited_by="clerk", limit_key="k")])
+    key, seen = w.all([
+        w.run("flaky", flaky, retry=Retry(first=0.001)),
+        w.run("echo", lambda _: [began, drawn], limited_by=clerk, limit_key="k"),
+    ])
     w.sleep("nap", 0.001)
     w.sleep_until("past", datetime(2001, 1, 1, tzinfo=timezone.utc))
     w.emit("told", "moved")
-    w.transact("both", [{"type": "box", "id": id, "method": "put", "input": id} for id in ("x", "y")]).get()
-    asked = w.child("asked", "ask", id="asked")
-    w.signal("answer", "ask", "asked", "go", 5).get()
-    w.child("left", "ask", id="left", detached=True)
+    w.transact("both", [put(id).to(id) for id in ("x", "y")]).get()
+    asked = w.child("asked", ask({}).to("asked"))
+    w.call("answer", ask.signal("go", 5).to("asked")).get()
+    w.child("left", ask({}).to("left"), detached=True)
     return [
         key == w.key_of("flaky") and seen == [began.isoformat(), drawn],
         w.patched("new"),
-        w.read("y", {"type": "box", "id": "y", "method": "view"}),
-        w.call("file", "file", 7, service="clerk").get(),
-        w.call("chief", "put", 8, singleton="chief").get(),
+        w.read("y", Call("view", type="box", id="y")),
+        w.call("file", file(7)).get(),
+        w.call("chief", tell(8)).get(),
         asked.get(),
-        w.child("count", "count", 0).get(),
+        w.child("count", count(0)).get(),
         w.first("race", w.next("never", "go"), w.timer("soon", 0.001)).step,
         code_of(lambda: w.wait("late", "go", seconds=0.001)),
         code_of(w.transact("none", []).get),
     ]
 
 
+@flow()
 def count(w, n):
     if w.run("add", lambda _: n + 1).get() < 3:
         raise Continue(n + 1)
@@ -60,13 +68,15 @@ def fail(_):
     raise Fail("the address is secret", final=True)
 
 
+@flow()
 def undone(w, _):
     for step in "ab":
         w.run(step, lambda attempt: attempt.key).get()
-        w.undo(step, lambda step=step: w.call("undo " + step, "put", [step, w.key_of(step)], type="box", id="undone").get())
+        w.undo(step, lambda step=step: w.call("undo " + step, put([step, w.key_of(step)]).to("undone")).get())
     w.run("c", fail).get()
 
 
+@flow()
 def changing(w, _):
     version = deployed.get(w.id)
     if version == "next":
@@ -81,44 +91,62 @@ def changing(w, _):
     return [version, w.wait("wait", "go")]
 
 
-def put(turn):
-    return {"state": (turn["state"] or []) + [turn["input"]], "result": turn["input"]}
+@flow()
+def ask(w, _):
+    return w.wait("wait", "go")
 
 
-def deploy(turn):
-    deployed[turn["id"]] = turn["input"]
-    return {"result": None}
+@flow()
+def chancy(w, _):
+    w.sleep(str(uuid.uuid4()), 0)
 
 
-def flow(name, function, **more):
-    return Workflow(name, function, public=True, shards=1, signals={"go": {"public": True}}, **more)
+@flow()
+def guarded(w, _):
+    return w.wait("wait", "go")
 
 
-command = {"kind": "command", "public": True}
-http = server(("127.0.0.1", 0), os.environ["SECRET"].encode(), {
-    "protocol": 1,
-    "types": [
-        {"name": "box", "shards": 1, "view": {}, "methods": dict.fromkeys(["put", "deploy", "send"], command)},
-        {"name": "chief", "singleton": True, "methods": {"put": command}},
-    ],
-    "services": [{"name": "clerk", "limits": {"at_once": 1}, "methods": {"file": {}}}],
-    "workflows": [
-        flow("tour", tour, events=["moved"]),
-        flow("ask", lambda w, _: w.wait("wait", "go")),
-        flow("count", count),
-        flow("undone", undone),
-        flow("changing", changing),
-        flow("chancy", lambda w, _: w.sleep(str(uuid.uuid4()), 0)),
-        flow("guarded", lambda w, _: w.wait("wait", "go"), authorize=lambda turn: turn["input"] == "open" and turn["method"] != "cancel"),
-        flow("ticking", lambda w, id: w.call("put", "put", w.id, type="box", id=id).get(), schedules=[{"name": "tick", "cron": "@every 1s", "input": "ticks"}]),
-    ],
-}, {
-    ("box", "put"): put,
-    ("box", "view"): lambda turn: {"result": turn["state"]},
-    ("box", "deploy"): deploy,
-    ("box", "send"): lambda turn: {"result": None, "sends": turn["input"]},
-    ("chief", "put"): put,
-    ("clerk", "file"): lambda turn: {"result": turn["input"]},
-})
-print(json.dumps({"msg": "listening", "url": f"http://127.0.0.1:{http.server_port}"}), file=sys.stderr, flush=True)
-http.serve_forever()
+@guarded.authorize
+def only_open(access):
+    return access.input == "open" and access.method != "cancel"
+
+
+@flow(schedules=[Schedule("tick", "@every 1s", input="ticks")])
+def ticking(w, id):
+    return w.call("put", put(w.id).to(id)).get()
+
+
+def keep(t, value):
+    t.state.append(value)
+    return value
+
+
+put = box.command(name="put", public=True)(keep)
+tell = chief.command(name="put", public=True)(keep)
+
+
+@box.view()
+def view(t):
+    return t.state
+
+
+@box.command(public=True)
+def deploy(t, version):
+    deployed[t.id] = version
+
+
+@box.command(public=True)
+def send(t):
+    t.send(ask({}).to("heard"), on_end=put)
+    t.send(ask.signal("go", 1).to("heard"))
+    t.send(ask.signal("go", 2).to("both"), start={})
+    t.send(ask({}).to("stopped"))
+    t.send(ask.cancel().to("stopped"))
+
+
+@clerk.method()
+def file(_, paper):
+    return paper
+
+
+app.serve(port=0)

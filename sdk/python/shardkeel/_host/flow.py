@@ -1,35 +1,22 @@
-"""Workflows as straight code, for an endpoint that shardkeel.py serves. Copy this file beside that one.
+"""A run of a workflow, as its function sees it.
 
 The function is run again from its start for every step, and its steps then return what they returned before.
 So it does all I/O in Flow.run, and takes times and random values from its Flow.
 """
 
 import random
-import traceback
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple, NoReturn, NotRequired, TypedDict
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from shardkeel import Fail, Json, NoResult, Reject, Step, Turn, as_sent
+from .._call import Call, addressed
+from .._json import Decoder, decode, encode, millis, present
+from .._schema import Json
+from .endings import Fail, NoResult, Reject, Suspended, describe
+from .handlers import Retry, policy
+from .services import Service
 
-
-class Signal(TypedDict, total=False):
-    public: bool
-    input: object  # a JSON Schema
-
-
-class Schedule(TypedDict):
-    name: str
-    cron: str
-    zone: NotRequired[str]
-    input: NotRequired[object]
-
-
-class Retry(TypedDict, total=False):
-    attempts: int
-    for_ms: int
-    first_ms: int
-    longest_ms: int
+T = TypeVar("T")
 
 
 class Attempt(NamedTuple):
@@ -54,24 +41,7 @@ class Continue(BaseException):
 
     def __init__(self, input: object = None) -> None:
         super().__init__()
-        self.input = as_sent(_or_empty(input))
-
-
-class _Suspended(BaseException):
-    """Ends a replay that can go no further. `except Exception` lets it pass."""
-
-
-def _or_empty(value: object) -> object:
-    return {} if value is None else value
-
-
-def _millis(seconds: float | None) -> int | None:
-    return None if seconds is None else max(0, round(seconds * 1000))
-
-
-def _describe(error: BaseException) -> str:
-    # The worker keeps the start of a text, so that has the error and the innermost frames.
-    return f"{error!r}\n{''.join(reversed(traceback.format_tb(error.__traceback__)))}".encode(errors="replace").decode()
+        self.input = {} if input is None else encode(input)
 
 
 class Future:
@@ -84,6 +54,10 @@ class Future:
         """Waits for the step, and returns its result as JSON or raises its StepError."""
         return self._flow.all([self])[0]
 
+    def into(self, type: type[T]) -> T:
+        """Waits as get does, and decodes the result."""
+        return decode(type, self.get())
+
 
 class Flow:
     """A run as its function sees it. Each step has a name of up to 200 bytes, which no other step of the run may have.
@@ -91,9 +65,11 @@ class Flow:
     A wait ends the function with an exception. `finally` blocks run then, and any step that they call ends them too.
     """
 
-    def __init__(self, turn: Turn) -> None:
-        self.id, self.starter = turn["id"], turn.get("starter", "")
-        self._run = turn["run"]
+    def __init__(self, posted: Json, signals: Mapping[str, Any]) -> None:
+        self.id: str = posted["id"]
+        self.starter: str = posted.get("starter", "")
+        self._run: Json = posted["run"]
+        self._signals = signals  # the types of their inputs
         self._did: list[Json] = []
         self._names: set[str] = set()
         self._undos: dict[str, Callable[[], object]] = {}
@@ -107,62 +83,57 @@ class Flow:
         *,
         timeout: float | None = None,
         retry: Retry | None = None,
-        limited_by: str | None = None,
+        limited_by: Service | None = None,
         limit_key: str = "",
     ) -> Future:
         """Does outside I/O at least once, and records the result once. The timeout is an attempt's, in seconds.
 
-        do may raise Reject, Fail and RetryAfter as a service's handler does, and must not use the Flow. limited_by
-        names a service of the manifest, against whose limits the attempts count.
+        do may raise Reject, Fail and RetryAfter as a service's handler does, and must not use the Flow.
+        The attempts count against the limits of the service limited_by.
         """
-        limit = None if limited_by is None else {"service": limited_by, "key": limit_key}
-        future = self._issue("run", step, timeout_ms=_millis(timeout), retry=retry, limit=limit)
+        limit = None if limited_by is None else {"service": limited_by.name, "key": limit_key}
+        future = self._issue("run", step, limit=limit, **policy(timeout, retry))
         attempt = self._run.get("attempt")
         if attempt and attempt["step"] == step:
             self._reply = {"bug": "it has used its Flow; take what it needs of that before the step"}
             self._suspend(self._attempt(do, Attempt(attempt["key"], attempt["number"])))
         return future
 
-    def call(
-        self, step: str, method: str, input: object = None, *, type: str | None = None, singleton: str | None = None, service: str | None = None, id: str | None = None
-    ) -> Future:
-        """Runs a command of an entity or a singleton exactly once, or a service's message at least once."""
-        return self._issue("call", step, type=type, singleton=singleton, service=service, id=id, method=method, input=input)
+    def call(self, step: str, call: Call) -> Future:
+        """Runs a command or signals another run exactly once, or runs a service's message at least once."""
+        return self._issue("call", step, **addressed(call))
 
-    def transact(self, step: str, steps: Iterable[Step]) -> Future:
+    def transact(self, step: str, steps: Iterable[Call]) -> Future:
         """Makes a transaction exactly once. Its result is {"results": [{"result": …, "version": …}, …]}."""
-        return self._issue("transaction", step, steps=list(steps))
+        return self._issue("transaction", step, steps=[addressed(call) for call in steps])
 
-    def read(self, step: str, query: Step) -> Any:
+    def read(self, step: str, query: Call) -> Any:
         """Records and returns the result of a query or a view."""
         return self.transact(step, [query]).get()["results"][0]["result"]
 
-    def child(self, step: str, workflow: str, input: object = None, *, id: str | None = None, detached: bool = False) -> Future:
+    def child(self, step: str, start: Call, *, detached: bool = False) -> Future:
         """Starts a run, whose id is by default the step's key. Unless it is detached, it is cancelled when this one is, or returns."""
-        return self._issue("child", step, workflow=workflow, id=id, input=input, detached=detached)
-
-    def signal(self, step: str, workflow: str, id: str, signal: str, input: object = None) -> Future:
-        """Gives another run a signal, exactly once."""
-        return self._issue("call", step, workflow=workflow, id=id, method=signal, input=input)
+        if start.workflow is None or start.method != "start":
+            raise ValueError(f"the step {step!r:.80} is given a call of {start.method}, and not the start of a workflow")
+        return self._issue("child", step, workflow=start.workflow, id=start.id, input=start.input, detached=detached)
 
     def sleep(self, step: str, seconds: float) -> None:
-        self._issue("sleep", step, after_ms=_millis(seconds)).get()
+        self._issue("sleep", step, after_ms=millis(seconds)).get()
 
     def sleep_until(self, step: str, at: datetime) -> None:
-        if at.utcoffset() is None:
-            raise ValueError("the date has no time zone")
-        self._issue("sleep", step, at=at.isoformat()).get()
+        self._issue("sleep", step, at=at).get()
 
     def timer(self, step: str, seconds: float) -> Future:
         """A sleep for first. Its time counts from now."""
-        return self._issue("timer", step, after_ms=_millis(seconds))
+        return self._issue("timer", step, after_ms=millis(seconds))
 
     def wait(self, step: str, signal: str, *, seconds: float | None = None, last_chance: bool = False) -> Any:
         """Takes the oldest of these signals, or waits for one. After so many seconds it raises a StepError, timed_out.
 
-        With last_chance, the run refuses the signal once this wait has ended.
+        The signal is decoded into its declared type. With last_chance, the run refuses the signal once this wait has ended.
         """
-        return self._issue("await", step, signal=signal, after_ms=_millis(seconds), last_chance=last_chance).get()
+        given = self._issue("await", step, signal=signal, after_ms=millis(seconds), last_chance=last_chance).get()
+        return Decoder().decode(self._signals.get(signal, Any), given, signal)
 
     def next(self, step: str, signal: str) -> Future:
         """A wait for first. It takes a signal only while the function waits for it."""
@@ -177,7 +148,7 @@ class Flow:
         for step, entry in zip(steps, entries):
             if "error" in entry:
                 raise StepError(step, entry["error"])
-        return [as_sent(entry.get("result")) for entry in entries]
+        return [encode(entry.get("result")) for entry in entries]
 
     def first(self, step: str, *futures: Future) -> Future:
         """Waits for any of some steps, and returns the one that ended first or raises its error. The rest go on."""
@@ -190,7 +161,10 @@ class Flow:
         self._suspend()  # and the worker parks the run
 
     def undo(self, step: str, undo: Callable[[], object]) -> None:
-        """Says how to take an earlier step back, with steps of other names. If the run fails or is cancelled, its undos run, the last first."""
+        """Says how to take an earlier step back, with steps of other names.
+
+        If the run fails or is cancelled, its undos run, the last first.
+        """
         self._do("undo", step)
         self._undos[step] = undo
 
@@ -223,8 +197,8 @@ class Flow:
 
     def _do(self, op: str, step: str, **members: object) -> None:
         if self._reply is not None:
-            raise _Suspended
-        self._did.append(as_sent({"op": op, "name": step} | {name: value for name, value in members.items() if value is not None}))
+            raise Suspended
+        self._did.append(encode({"op": op, "name": step} | present(**members)))
 
     def _issue(self, op: str, step: str, **members: object) -> Future:
         self._do(op, step, **members)
@@ -240,7 +214,7 @@ class Flow:
 
     def _suspend(self, reply: Json | None = None) -> NoReturn:
         self._reply = reply or self._with({"waits": True})
-        raise _Suspended
+        raise Suspended
 
     def _with(self, outcome: Json) -> Json:
         """Returns the reply of a replay that has ended so. One that was to run a step has not come to it."""
@@ -251,16 +225,18 @@ class Flow:
             result = do(attempt)
         except NoResult as ending:
             return ending.reply
-        except (Exception, SystemExit) as error:
-            return {"failure": {"detail": _describe(error)}}
+        except Suspended:
+            raise
+        except BaseException as error:
+            return {"failure": {"detail": describe(error)}}
         try:
-            return {"result": as_sent(result)}
+            return {"result": encode(result)}
         except (TypeError, ValueError, RecursionError) as error:
             return {"bug": f"its result is not JSON: {error}"}
 
     def _outcome(self, function: Callable[[], object]) -> Json:
         try:
-            return {"result": as_sent(function())}
+            return {"result": encode(function())}
         except Continue as continued:
             return {"continue": {"input": continued.input}}
         except StepError as error:
@@ -269,7 +245,7 @@ class Flow:
             cause = ending.__cause__  # only "raise ... from error" lets a Fail show a step's rejection
             return ending.reply | ({"step": cause.step} if isinstance(cause, StepError) else {})
         except BaseException as error:
-            return {"bug": _describe(error)}
+            return {"bug": describe(error)}
 
     def _replay(self, function: Callable[[], object]) -> Json:
         outcome = self._outcome(function)
@@ -282,45 +258,3 @@ class Flow:
 
             outcome = self._outcome(undo)
         return self._reply or self._with(outcome)
-
-
-class Workflow:
-    """A function that outlasts any crash or deploy. List it in the manifest's "workflows".
-
-    What it returns is the run's result. Reject, Fail and a StepError fail the run, and its undos run. Any other exception
-    is a bug, which parks the run until a deploy mends it. input and output are JSON Schemas. authorize gets a turn with the
-    caller, the method, the run's input and its starter, and allows the call with True.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        function: Callable[[Flow, Any], object],
-        *,
-        public: bool = False,
-        input: object = None,
-        output: object = None,
-        signals: Mapping[str, Signal] | None = None,
-        events: Iterable[str] = (),
-        authorize: Callable[[Turn], bool] | None = None,
-        schedules: Iterable[Schedule] = (),
-        keep_ms: int | None = None,
-        steps_at_once: int | None = None,
-        shards: int | None = None,
-    ) -> None:
-        self.function, self.authorize = function, authorize
-        optional = {"input": input, "output": output, "signals": signals, "keep_ms": keep_ms, "steps_at_once": steps_at_once, "shards": shards}
-        self.declaration: Json = {"name": name, "public": public, "events": list(events), "authorize": authorize is not None, "schedules": list(schedules)}
-        self.declaration |= {member: value for member, value in optional.items() if value is not None}
-
-    def answer(self, turn: Turn) -> Json:
-        """Returns the reply to one of its turns."""
-        if turn["kind"] != "authorize_workflow":
-            flow = Flow(turn)
-            return flow._replay(lambda: self.function(flow, turn["input"]))
-        try:
-            if self.authorize is None or self.authorize(turn) is not True:
-                raise Reject(403, "forbidden", "this call of the workflow is not allowed")
-        except NoResult as ending:
-            return ending.reply
-        return {"result": True}

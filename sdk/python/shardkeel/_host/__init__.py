@@ -1,0 +1,1 @@
+"""The endpoint of the remote protocol, version 1."""

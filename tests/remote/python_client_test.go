@@ -1,0 +1,123 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/shardkeel/shardkeel/internal/testing/redistest"
+	"github.com/shardkeel/shardkeel/tests/harness"
+)
+
+func TestPythonClient(t *testing.T) {
+	redistest.Heavy(t)
+	t.Parallel()
+	const token = "the-token-of-the-shop"
+	_, bank := startBank(t)
+	_, desk := startEndpoint(t, "testdata/desk.py")
+	c := harness.New(t, redistest.Start(t), settings(bank+","+desk)...).Up(1, 2)
+	observer := c.Gateways[0]
+	keys := "SHARDKEEL_API_KEYS=shop:" + token + ":write"
+	first, second := c.Gateway(keys), c.Gateway(keys)
+	for _, g := range []*harness.Gateway{first, second} {
+		harness.Eventually(t, "a ready gateway", g.Ready)
+	}
+	start := func(t *testing.T, script string, args ...string) *harness.Process {
+		spec := python(t, filepath.Base(script), append([]string{script}, args...)...)
+		spec.Env = append(spec.Env, "SHARDKEEL_TOKEN="+token, "GATEWAYS="+first.Client.URL+" "+second.Client.URL)
+		return harness.Start(t, spec)
+	}
+
+	t.Run("every kind of call", func(t *testing.T) { finish(t, start(t, "testdata/calls.py")) })
+	t.Run("the teller", func(t *testing.T) {
+		want := regexp.MustCompile(`^ann has 100\nbob got 30\nrefused: insufficient_funds\nwired as \S+\nann has 50\n$`)
+		if got := finish(t, start(t, "../../examples/python/teller.py", first.Client.URL)); !want.MatchString(got) {
+			t.Errorf("it printed %q", got)
+		}
+	})
+	t.Run("commands and a watch through a worker's death and a gateway's", func(t *testing.T) {
+		var id string
+		for _, id = range observer.IDsOn(c.Workers[0], "account") {
+			break
+		}
+		program := start(t, "testdata/deaths.py", id)
+		lines := 0
+		progress := func() {
+			goal := lines + 60
+			harness.Eventually(t, "more deposits", func(context.Context) error {
+				if program.Exited() {
+					t.Fatal(program.Output())
+				}
+				r := observer.Do(http.MethodGet, harness.EntityPath("account", id)+"/statement", "")
+				var page []struct{ Line int }
+				if json.Unmarshal([]byte(r.Body), &page) != nil || len(page) == 0 || page[0].Line < goal {
+					return fmt.Errorf("got %v", r)
+				}
+				lines = page[0].Line
+				return nil
+			})
+		}
+		progress()
+		c.Workers[0].Kill()
+		progress()
+		first.Kill()
+		progress()
+		observer.Command("account", "stop", "deposit", `{"amount":1}`).Want(t, 200)
+		t.Log(finish(t, program))
+	})
+}
+
+// The guide's install works with no network, and its programs run on what that installs.
+func TestPythonGuide(t *testing.T) {
+	redistest.Heavy(t)
+	t.Parallel()
+	dir := t.TempDir()
+	source, installed := filepath.Join(dir, "source"), filepath.Join(dir, "installed")
+	if err := os.CopyFS(source, os.DirFS(pythonPackage)); err != nil { // pip builds in the source's folder
+		t.Fatal(err)
+	}
+	// Debian's own Python has the pip, setuptools and wheel that .ci/run installs.
+	pip := exec.CommandContext(t.Context(), "/usr/bin/python3", "-m", "pip", "install", "--no-index", "--no-build-isolation", "--target", installed, source)
+	if output, err := pip.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	if _, err := os.Stat(filepath.Join(installed, "shardkeel", "py.typed")); err != nil {
+		t.Error(err)
+	}
+
+	page, err := os.ReadFile("../../docs/python.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	programs := map[string]string{}
+	for _, block := range regexp.MustCompile("(?ms)^```python in (\\S+)\n(.*?)^```$").FindAllStringSubmatch(string(page), -1) {
+		programs[block[1]] += block[2]
+	}
+	run := func(name, from, to string) *harness.Process {
+		if !strings.Contains(programs[name], from) {
+			t.Fatalf("the guide's %s lacks %s", name, from)
+		}
+		spec := python(t, name, "-c", strings.ReplaceAll(programs[name], from, to))
+		spec.Env = append(spec.Env, "PYTHONPATH="+installed)
+		return harness.Start(t, spec)
+	}
+	endpoint := run("shop.py", "app.serve()", "app.serve(port=0)")
+	g := harness.New(t, redistest.Start(t), settings(endpoint.AwaitRecord("listening").Text("url"), "SHARDKEEL_BUILTINS=none")...).Up(1, 1).Gateways[0]
+	var want strings.Builder
+	for _, printed := range regexp.MustCompile(`(?m)print\(.*  # (.*)$`).FindAllStringSubmatch(programs["caller.py"], -1) {
+		want.WriteString(printed[1] + "\n")
+	}
+	if got := finish(t, run("caller.py", "http://127.0.0.1:8080", g.Client.URL)); got != want.String() || got == "" {
+		t.Errorf("it printed\n%s\nand the guide says\n%s", got, want.String())
+	}
+	if code := endpoint.Term(); code != 0 {
+		t.Errorf("the endpoint exited with %d", code)
+	}
+}
