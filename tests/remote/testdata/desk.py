@@ -34,7 +34,7 @@ class Filter:
 
 
 app = App()
-desk = app.entity("desk", Desk, events=["error"], deletable=True, shards=1)
+desk = app.entity("desk", Desk, events=["error"], presence=True, deletable=True, shards=1)
 bookings = desk.table("bookings", Slot, Decimal, ttl=3600)
 taken = set()  # the ids that the consumer has had
 
