@@ -39,3 +39,22 @@ func TestMedian(t *testing.T) {
 		t.Errorf("got %v and %v, want 2 and 3", odd, even)
 	}
 }
+
+func TestEveryAnswerOnASocketIsChecked(t *testing.T) {
+	const first = `{"id":0,"result":{"value":1},"version":"v"}`
+	for frame, wantOK := range map[string]bool{
+		first: true,
+		`[` + first + `,{"result":{"value":7},"id":1}]`:     true,
+		`[` + first + `,` + first + `]`:                     false,
+		`[` + first + `,{"id":1,"problem":{"status":429}}]`: false,
+		`{"id":2,"result":{"value":1}}`:                     false,
+		`{"id":null,"problem":{"status":400}}`:              false,
+		`[]`:                                                false,
+	} {
+		calls := adds{ids: 1}
+		calls.next(2)
+		if err := calls.answered([]byte(frame)); (err == nil) != wantOK {
+			t.Errorf("%s: got the error %v", frame, err)
+		}
+	}
+}

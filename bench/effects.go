@@ -20,6 +20,7 @@ type effectsOptions struct {
 	// peers has the transactions and workflows benchmarks measure their peers on PostgreSQL too.
 	peers     bool
 	workflows workflowOptions
+	sockets   socketOptions
 }
 
 var effectScenarios = map[string]func(*stage, context.Context) error{

@@ -3,7 +3,7 @@
 //	go run ./bench [benchmark] [flags]
 //
 // The default is throughput; docs/performance.md describes them all.
-// They need redis-server on the PATH, throughput, sizing, effects, tables, transactions, workflows, top and feed also wrk, feed also PostgreSQL, and use only loopback.
+// They need redis-server on the PATH, throughput, sizing, effects, sockets, tables, transactions, workflows, top and feed also wrk, feed also PostgreSQL, and use only loopback.
 package main
 
 import (
@@ -27,6 +27,7 @@ var benchmarks = map[string]func(ctx context.Context, args []string) error{
 	"dispatchers":    dispatchers,
 	"overload":       overload,
 	"effects":        effects,
+	"sockets":        sockets,
 	"tables":         tables,
 	"transactions":   transactions,
 	"workflows":      workflows,

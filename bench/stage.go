@@ -23,7 +23,7 @@ const (
 	stageCallers = 64
 )
 
-// stage is one scenario of the effects, tables, transactions, workflows or feed benchmark, on a Redis of its own.
+// stage is one scenario of the effects, sockets, tables, transactions, workflows or feed benchmark, on a Redis of its own.
 type stage struct {
 	*rig
 	name    string

@@ -85,7 +85,8 @@ func (s *stage) idleLoad(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		rate, err := s.commandRate(ctx)
+		pause(ctx, 2*time.Second)
+		rate, err := s.commandRate(ctx, func() error { pause(ctx, 3*time.Second); return nil })
 		if err != nil {
 			return err
 		}
@@ -97,15 +98,16 @@ func (s *stage) idleLoad(ctx context.Context) error {
 	return nil
 }
 
-// commandRate includes the commands that scripts run.
-func (s *stage) commandRate(ctx context.Context) (float64, error) {
-	pause(ctx, 2*time.Second)
+// commandRate is how many commands Redis runs in a second while work does, with those that scripts run.
+func (s *stage) commandRate(ctx context.Context, work func() error) (float64, error) {
 	before, err := s.info(ctx, "total_commands_processed")
 	if err != nil {
 		return 0, err
 	}
 	began := time.Now()
-	pause(ctx, 3*time.Second)
+	if err := work(); err != nil {
+		return 0, err
+	}
 	after, err := s.info(ctx, "total_commands_processed")
 	// The first INFO is among them.
 	return float64(after-before-1) / time.Since(began).Seconds(), err

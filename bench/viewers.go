@@ -55,7 +55,7 @@ func (s *stage) broadcast(ctx context.Context, rooms int) error {
 	})
 	for word := 1; word <= words && err == nil; word++ {
 		pause(ctx, time.Second)
-		err = s.command(ctx, rooms, "say", func(int) string { return fmt.Sprintf(`{"n":%d,"at":%q}`, word, time.Now().Format(time.RFC3339Nano)) })
+		err = s.command(ctx, rooms, "say", func(int) string { return saying(word) })
 	}
 	if err != nil {
 		return err

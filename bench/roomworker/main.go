@@ -1,4 +1,4 @@
-// Command roomworker hosts the type whose timers and events the effects benchmark measures.
+// Command roomworker hosts the type whose timers, events and presence the effects and sockets benchmarks measure.
 package main
 
 import (
@@ -43,7 +43,7 @@ type word struct {
 }
 
 var (
-	rooms = sk.Entity[string, room]("room")
+	rooms = sk.Entity[string, room]("room", sk.Presence())
 	view  = sk.View[room](rooms)
 	said  = sk.Event[word](rooms, "said")
 	fill  = sk.Command[stock, sk.None](rooms, "fill", sk.Public)
