@@ -1,0 +1,3 @@
+export { Client } from "./client.js";
+export { ShardkeelError } from "./errors.js";
+export { parse, stringify } from "./json.js";

@@ -1,0 +1,55 @@
+// When a call is made again, and what its failure then says.
+import { isTransient, refusesToken, restate, ShardkeelError } from "./errors.js";
+import { backoff, sleep } from "./time.js";
+
+/**
+ * @template T
+ * @typedef {object} Call
+ * @property {"read" | "repeatable" | "once"} effect a write is repeatable if a second arrival changes nothing
+ * @property {string} [key]
+ * @property {(failures: number) => Promise<T>} attempt
+ */
+
+/**
+ * @template T
+ * @param {Call<T>} call
+ * @param {import("./scopes.js").Scope} scope
+ * @param {boolean} renewable whether a refused token can be replaced
+ * @returns {Promise<T>}
+ */
+export async function retry({ effect, key, attempt }, { signal, deadline }, renewable) {
+  // Once an attempt may have taken effect, no later refusal says that it did not, except the key's own stored answer.
+  let doubt = false;
+  let mayRenew = renewable;
+  let mayConfirm = key !== undefined;
+  /** @type {ShardkeelError | undefined} */
+  let last;
+  const outcome = () => (doubt ? "unknown" : "not_applied");
+
+  for (let failures = 0; !signal.aborted; failures++) {
+    try {
+      return await attempt(failures);
+    } catch (error) {
+      if (!(error instanceof ShardkeelError)) throw error;
+      doubt = effect !== "read" && (error.outcome === "unknown" || (doubt && !error.replayed));
+      if (signal.aborted) break;
+      last = error;
+    }
+    if (doubt && effect === "once") throw restate(last, outcome(), key);
+    if (isTransient(last)) {
+      const pause = backoff(failures, last.retryAfter);
+      if (performance.now() + pause >= deadline) throw restate(last, outcome(), key);
+      await sleep(pause, signal);
+    } else if (refusesToken(last) && mayRenew) {
+      mayRenew = false;
+    } else if (doubt && mayConfirm && last.outcome === "not_applied") {
+      // If this was the handler's rejection, it is stored now, and its replay settles the doubt.
+      mayConfirm = false;
+    } else {
+      throw restate(last, outcome(), key);
+    }
+  }
+  const { code, detail, cause } = signal.reason;
+  const after = last ? `; before that: ${last.code}: ${last.detail}` : "";
+  throw new ShardkeelError({ status: 0, code, detail: detail + after, outcome: outcome() }, { cause: cause ?? last, key });
+}
