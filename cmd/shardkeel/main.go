@@ -55,7 +55,7 @@ func rootCommand() *cobra.Command {
 	}
 	addGroups(root, slices.Concat(
 		[]cli.Group{{Purpose: "Start a project, and run it", Commands: []*cobra.Command{
-			initCommand(), cli.WithSettings(devCommand(), dev.Help()),
+			initCommand(), cli.WithSettings(devCommand(), dev.Help()), cli.WithSettings(cli.GenerateCommand(), config.HelpFor(config.CLI{})),
 		}}},
 		cli.Groups(),
 		[]cli.Group{{Purpose: "Check Redis, and back it up", Commands: []*cobra.Command{

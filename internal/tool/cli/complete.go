@@ -100,3 +100,11 @@ func timerNames(ctx context.Context, c *conn, args []string) (names []string) {
 
 // shellSafe keeps out the names that a shell's completion script might expand.
 var shellSafe = regexp.MustCompile(`^[\w.-]+$`)
+
+// completeJSONFile completes a command's only argument.
+func completeJSONFile(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return []string{"json"}, cobra.ShellCompDirectiveFilterFileExt
+}

@@ -81,7 +81,9 @@ func connect(cmd *cobra.Command) (*conn, error) {
 
 	c := &conn{timeout: cfg.Timeout, in: cmd.InOrStdin(), out: cmd.OutOrStdout(), log: cmd.ErrOrStderr()}
 	var errs [5]error
-	c.json, errs[0] = cmd.Flags().GetBool("json")
+	if cmd.Flags().Lookup("json") != nil {
+		c.json, errs[0] = cmd.Flags().GetBool("json")
+	}
 	// A command reports the first failure, with an exit code that says whether to run it again.
 	once := client.WithRetries(0)
 	c.api, errs[1] = client.NewClient(cfg.URL, once, client.WithHTTPClient(&sender{&timed, cfg.Token, "SHARDKEEL_URL"}))

@@ -30,12 +30,7 @@ func transactCommand() *cobra.Command {
   shardkeel transact '{"steps":[
     {"type":"counter","id":"a","method":"add","input":{"by":-5}},
     {"type":"counter","id":"b","method":"add","input":{"by":5}}]}'`
-	cmd.ValidArgsFunction = func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return []string{"json"}, cobra.ShellCompDirectiveFilterFileExt
-	}
+	cmd.ValidArgsFunction = completeJSONFile
 	cmd.Flags().StringVar(&key, "key", "", "an idempotency key, with which a repeat takes effect once")
 	return cmd
 }
