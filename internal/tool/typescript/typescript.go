@@ -21,7 +21,8 @@ func Generate(openAPI []byte) (string, error) {
 	if err := json.Unmarshal(openAPI, &doc); err != nil {
 		return "", fmt.Errorf("it is no OpenAPI document: %w", err)
 	}
-	if _, public := doc.Paths["/v1/entities/{type}/{id}/{method}"]; !public || !strings.HasPrefix(doc.OpenAPI, "3.0.") {
+	// The admin address has some routes of entities too, for the console.
+	if _, public := doc.Paths["/v1/services/{service}/{method}"]; !public || !strings.HasPrefix(doc.OpenAPI, "3.0.") {
 		return "", errors.New("it is not the OpenAPI document of a gateway's public address")
 	}
 	g := generator{

@@ -9,7 +9,7 @@ import (
 
 // viewing returns a document whose one type has a view of this schema. tests/javascript compiles whole documents.
 func viewing(schema string) []byte {
-	return []byte(`{"openapi":"3.0.3","paths":{"/v1/entities/{type}/{id}/{method}":{},"/v1/entities/a/{id}":{"get":{"responses":{"200":
+	return []byte(`{"openapi":"3.0.3","paths":{"/v1/services/{service}/{method}":{},"/v1/entities/a/{id}":{"get":{"responses":{"200":
 		{"content":{"application/json":{"schema":{"$ref":"#/components/schemas/View"}}}}}}}},
 		"components":{"schemas":{"View":` + schema + `,"A = 1; let b":{}}}}`)
 }
@@ -39,9 +39,9 @@ func TestSchemas(t *testing.T) {
 func TestAnotherDocumentIsRefused(t *testing.T) {
 	for document, want := range map[string]string{
 		`[]`: "no OpenAPI document",
-		`{"openapi":"3.0.3","paths":{"/v1/cluster/members":{}}}`:        "public address",
-		string(viewing(`{"$ref":"#/components/schemas/Absent"}`)):       "Absent",
-		string(viewing(`{"$ref":"#/components/schemas/A = 1; let b"}`)): "let b",
+		`{"openapi":"3.0.3","paths":{"/v1/entities/{type}/{id}/{method}":{}}}`: "public address",
+		string(viewing(`{"$ref":"#/components/schemas/Absent"}`)):              "Absent",
+		string(viewing(`{"$ref":"#/components/schemas/A = 1; let b"}`)):        "let b",
 	} {
 		if _, err := typescript.Generate([]byte(document)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", document, err, want)
