@@ -1,7 +1,50 @@
 package shardkeel
 
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/shardkeel/shardkeel/internal/wire/call"
+)
+
 // Presence lets a watch on a socket join the type's entities, say up to 1 KiB of itself, and learn
 // who else is there. That lives in the memory of the entity's owner, and nothing of it is stored.
 func Presence() TypeOption {
 	return typeOption(func(d *typeDecl) { d.presence = true })
+}
+
+// A Watcher is one watch on a socket that has joined an entity.
+type Watcher struct {
+	// Key names the watch, and no later one.
+	Key string `json:"key"`
+	// Caller is as in [Turn.Caller].
+	Caller string `json:"caller"`
+	// Data is whatever JSON the client has sent.
+	Data json.RawMessage `json:"data"`
+}
+
+// Present lists who has joined an entity of a type with [Presence], in the order in which they did. It takes
+// no turn, so the entity's own handler may ask. For a moment after its shard has moved, some may be missing.
+func (e *Type[ID, S]) Present(ctx context.Context, c *Cluster, id ID) ([]Watcher, error) {
+	return c.present(ctx, &call.Request{Type: e.decl.name, ID: string(id)})
+}
+
+// Present is [Type.Present] for a singleton.
+func (s *SingletonType[S]) Present(ctx context.Context, c *Cluster) ([]Watcher, error) {
+	return c.present(ctx, &call.Request{Type: s.decl.name, Singleton: true})
+}
+
+func (c *Cluster) present(ctx context.Context, r *call.Request) ([]Watcher, error) {
+	r.Kind, r.Method = call.Attend, call.Attend.Method()
+	body, err := c.call(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	var list struct {
+		Present []Watcher `json:"present"`
+	}
+	if err := json.Unmarshal(body, &list); err != nil {
+		return nil, invalidResult(r.Kind, err)
+	}
+	return list.Present, nil
 }

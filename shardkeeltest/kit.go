@@ -46,6 +46,9 @@ type Kit struct {
 	// outsiders has the connections that As has made to this worker, by caller.
 	outsiders map[string]*sk.Cluster
 	stop      func()
+	// guests are those that Join keeps present, of so many in all.
+	guests []*guest
+	joins  int
 	// The catalog: types by name, and their names by prefix.
 	types map[string]*record.Type
 	names map[string]string
@@ -91,6 +94,9 @@ func (k *Kit) start() {
 	})
 	k.outsiders = map[string]*sk.Cluster{}
 	k.app, k.stop = app, func() {
+		for _, g := range k.guests {
+			g.stop()
+		}
 		for _, c := range k.outsiders {
 			_ = c.Close() // only a stored format can fail a client
 		}
@@ -101,6 +107,9 @@ func (k *Kit) start() {
 		k.t.FailNow() // with Run's error
 	}
 	k.readCatalog()
+	for _, g := range k.guests {
+		_ = k.seat(g) // a deploy may have taken its type, or that type's presence
+	}
 	k.Settle()
 }
 

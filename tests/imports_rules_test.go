@@ -28,7 +28,7 @@ var mayImport = map[string]string{
 	"./postgres": ". process/config",
 
 	"./shardkeelcontainers": "wire/admin",
-	"./shardkeeltest":       ". node/client node/worker process/config storage storage/memory storage/record wire/admin wire/call wire/codec wire/flow wire/key wire/link/memnet wire/webhook",
+	"./shardkeeltest":       ". node/client node/worker process/config process/pause storage storage/memory storage/record wire/admin wire/call wire/codec wire/flow wire/key wire/link/memnet wire/presence wire/webhook",
 
 	"changefeed":          "changefeed/progress entity/table process/pause process/telemetry storage storage/commit storage/record wire/call wire/feed wire/key",
 	"changefeed/progress": "storage/record",

@@ -119,6 +119,7 @@ func (s *Shard) newRoll(id string) *roll {
 // tendRoll ends lapsed leases, and answers the calls that have news or have stood long enough. The caller holds the lock.
 func (s *Shard) tendRoll(id string, r *roll, now time.Time, out *replies) {
 	next := r.Expire(now)
+	s.rt.check(r.Roster)
 	for lease, w := range r.waiting {
 		if w.cursor == r.Head() && now.Before(w.until) {
 			next = sooner(next, w.until)

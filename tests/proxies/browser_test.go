@@ -77,7 +77,23 @@ func TestABrowserGetsManyStreamsAndWaitsForMore(t *testing.T) {
 		b.await(`follow(%d, %q), true`, i, fmt.Sprint(rooms, i, "/_events"))
 		b.await(`seen[%d] === 'view null;'`, i)
 	}
+	// The page has HTTP/2 open, and its socket takes a connection of its own.
+	b.await(`window.s = new WebSocket(%q, 'shardkeel.v1'), true`, strings.Replace(g.URL, "http:", "wss:", 1)+"/v1/socket")
+	b.await(`s.readyState === WebSocket.OPEN`)
 	b.await(`follow('more', %q), true`, rooms+"more/_events")
 	b.await(`errors('more') >= 1 && seen.more === ''`)
 	b.await(`sources[0].close(), seen.more === 'view null;'`)
+}
+
+func TestABrowsersSocketPassesTheProxy(t *testing.T) {
+	eachProxy(t, func(t *testing.T, _ *rig, f *front) {
+		b := openPage(t)
+		b.await(`follow('a', %q), true`, f.url+"/v1/entities/room/a/_events") // the socket may then ride on this connection of HTTP/2
+		b.await(`seen.a === 'view null;'`)
+		b.await(`window.s = new WebSocket(%q, 'shardkeel.v1'), s.onmessage = (e) => { seen.socket = e.data; show(); }, true`,
+			strings.Replace(f.url, "https:", "wss:", 1)+"/v1/socket")
+		b.await(`s.readyState === WebSocket.OPEN`)
+		b.await(`s.send('{"id":1,"op":"call","type":"counter","entity":"x/../b","method":"add","input":{"by":2}}'), true`)
+		b.await(`JSON.parse(seen.socket ?? '{}').result?.value === 2`)
+	})
 }

@@ -47,7 +47,7 @@ const (
 
 var (
 	kinds = map[string]*kind{
-		nodes: declare(nodes), relays: declare(relays),
+		nodes: declare(nodes, sk.Presence()), relays: declare(relays),
 		sessions: declare(sessions, sk.TTL(sessionTTL)), caches: declare(caches, sk.Local(), sk.Persistent()),
 	}
 

@@ -315,7 +315,7 @@ var violationLine = regexp.MustCompile(`seed \d+ broke "([^"]+)".*`)
 
 // Without -sim.mutants this only checks that each edit still fits the source.
 func TestMutants(t *testing.T) {
-	for _, m := range slices.Concat(mutants, operatorMutants) {
+	for _, m := range slices.Concat(mutants, operatorMutants, presenceMutants) {
 		t.Run(m.name, func(t *testing.T) {
 			overlay := writeOverlay(t, m.edits)
 			if !*runMutants {

@@ -59,6 +59,7 @@ var scripts = []script{
 	{name: "hung", play: (*scene).hungHandler, timed: true},
 	{name: "routee", play: (*scene).hungRoutee, timed: true},
 	{name: "unloadable", play: (*scene).unloadable, timed: true},
+	{name: "room", play: (*scene).room, timed: true},
 }
 
 func timedScripts() []script {

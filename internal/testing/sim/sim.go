@@ -90,6 +90,7 @@ const (
 	OneReply          Guarantee = "a request has one reply"
 	NothingBehind     Guarantee = "a delivered send leaves nothing behind"
 	EventsInOrder     Guarantee = "a viewer sees each event once and in order"
+	TruePresence      Guarantee = "presence comes to be who is there"
 	NoOverlap         Guarantee = "background functions never overlap"
 	AtMostOnce        Guarantee = "a routed message arrives at most once"
 	TrueTables        Guarantee = "a table has what was written to it"

@@ -103,9 +103,13 @@ func listCommand() *cobra.Command {
 
 //nolint:bodyclose // answer closes it
 func getCommand() *cobra.Command {
-	var stored, state bool
+	var stored, state, present bool
 	cmd := command("get {TYPE ID | SINGLETON}", "Print a public view, or what is stored", entityOrSingleton, func(ctx context.Context, c *conn, args []string) error {
 		switch singleton := len(args) == 1; {
+		case present && singleton:
+			return c.answer(c.api.ListSingletonPresent(ctx, args[0]))
+		case present:
+			return c.answer(c.api.ListPresent(ctx, args[0], args[1]))
 		case state:
 			return printState(ctx, c, args)
 		case singleton && stored:
@@ -120,6 +124,9 @@ func getCommand() *cobra.Command {
 	})
 	cmd.Flags().BoolVar(&stored, "stored", false, "print the whole state, the timers, tables and index entries, and the owner, from the admin API")
 	cmd.Flags().BoolVar(&state, "state", false, `print only the whole state, as "shardkeel repair" takes it, and its version as a note`)
+	cmd.Flags().BoolVar(&present, "present", false, "print who has joined it on a socket")
+	cmd.MarkFlagsMutuallyExclusive("present", "stored")
+	cmd.MarkFlagsMutuallyExclusive("present", "state")
 	cmd.ValidArgsFunction = complete(typeNames)
 	return cmd
 }
