@@ -984,7 +984,7 @@ paths:
     get:
       description: >-
         The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The
-        answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the
+        answer is 405 if there is no view, no event and no presence, or the type is local, and 429 if the
         gateway has its limit of streams.
       operationId: streamEvents
       parameters:

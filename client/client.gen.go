@@ -870,7 +870,7 @@ type ClientInterface interface {
 
 	// StreamEvents Follow an entity's events
 	//
-	// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
+	// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is no view, no event and no presence, or the type is local, and 429 if the gateway has its limit of streams.
 	//
 	// Corresponds with GET /v1/entities/{type}/{id}/_events (the `StreamEvents` operationId).
 	StreamEvents(ctx context.Context, pType Type, id ID, params *StreamEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
@@ -1246,7 +1246,7 @@ func (c *Client) GetConsumed(ctx context.Context, pType Type, id ID, consumer st
 
 // StreamEvents Follow an entity's events
 //
-// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
+// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is no view, no event and no presence, or the type is local, and 429 if the gateway has its limit of streams.
 //
 // Corresponds with GET /v1/entities/{type}/{id}/_events (the `StreamEvents` operationId).
 func (c *Client) StreamEvents(ctx context.Context, pType Type, id ID, params *StreamEventsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
@@ -4270,7 +4270,7 @@ type ClientWithResponsesInterface interface {
 
 	// StreamEventsWithResponse Follow an entity's events
 	//
-	// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
+	// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is no view, no event and no presence, or the type is local, and 429 if the gateway has its limit of streams.
 	//
 	// Returns a wrapper object for the known response body format(s).
 	//
@@ -9592,7 +9592,7 @@ func (c *ClientWithResponses) GetConsumedWithResponse(ctx context.Context, pType
 
 // StreamEventsWithResponse Follow an entity's events
 //
-// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is neither a view nor an event, or the type is local, and 429 if the gateway has its limit of streams.
+// The stream has no end of its own; when it closes, open it again with `Last-Event-ID`. The answer is 405 if there is no view, no event and no presence, or the type is local, and 429 if the gateway has its limit of streams.
 //
 // Returns a wrapper object for the known response body format(s).
 //

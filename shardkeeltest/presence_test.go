@@ -10,12 +10,12 @@ import (
 )
 
 func TestAHandlerSeesWhoHasJoined(t *testing.T) {
-	lounge, plain := sk.Entity[string, struct{}]("lounge", sk.Presence()), sk.Entity[string, struct{}]("plain")
+	lounge, plain := sk.Entity[string, struct{}]("lounge", sk.Presence()), sk.Singleton[struct{}]("plain")
 	who := sk.Query[struct{}, string](lounge, "who")
 	register := func(app *sk.App) {
 		app.Host(plain)
 		who.Handle(app, func(t *sk.Turn, _ *struct{}, _ struct{}) (text string, _ error) {
-			present, err := lounge.Present(t.Context(), app.Cluster(), t.ID())
+			present, err := lounge.Present(t.Context(), app.Cluster(), lounge.ID(t))
 			for _, w := range present {
 				text += fmt.Sprintf("%s%s", w.Caller, w.Data)
 			}
@@ -39,7 +39,7 @@ func TestAHandlerSeesWhoHasJoined(t *testing.T) {
 		want("ann1bob[2]")
 		leave()
 		want("bob[2]")
-		if _, err := plain.Present(t.Context(), k.Cluster(), "a"); err == nil {
+		if _, err := plain.Present(t.Context(), k.Cluster()); err == nil {
 			t.Error("a type without presence has a list")
 		}
 	})

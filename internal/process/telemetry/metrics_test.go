@@ -44,6 +44,10 @@ func recordAll(tel *Telemetry) {
 	tel.Attempt("workflow.checkout", "retried")
 	tel.TimerLag("counter", time.Millisecond)
 	tel.ThrottleWait("cards", time.Millisecond)
+	tel.SocketOpened()
+	tel.SocketOpened()
+	tel.SocketWatches(3)
+	tel.SocketClosed("silent")
 }
 
 func TestMetrics(t *testing.T) {
@@ -71,6 +75,9 @@ func TestMetrics(t *testing.T) {
 		`shardkeel_consumer_events_total{consumer="search",event="taken",type="counter"} 9`,
 		`shardkeel_attention{kind="parked_runs",name="checkout"} 2`,
 		`shardkeel_attention{kind="no_owner",name=""} 0`,
+		`shardkeel_sockets_open 1`,
+		`shardkeel_sockets_watches 3`,
+		`shardkeel_sockets_closed_total{cause="silent"} 1`,
 		`go_goroutines`)
 	tel.Rollback()
 	wantAll(t, scrape(t, tel), `shardkeel_redis_rollbacks_total 1`)
