@@ -565,6 +565,13 @@ components:
         detail:
           description: What went wrong and what to do, for people.
           type: string
+        key:
+          description: What the request's idempotency key has to do with the error, if anything. With `refused`,
+            the same request with no key would be taken. With `needed`, repeat it only with the same key.
+          enum:
+            - refused
+            - needed
+          type: string
         outcome:
           description: Whether this request may have taken effect.
           enum:

@@ -20,7 +20,7 @@ import (
 )
 
 // A script is a gateway or a proxy on a network in memory. It gives its answers in turn, and the last one from then on.
-// An answer is "refused", "cut", "half", "hang", "events …", or a status and then any of a problem's code and outcome and "replayed" or "after=N".
+// An answer is "refused", "cut", "half", "hang", "events …", or a status and then any of a problem's code and outcome and "replayed", "after=N" or "key=WORD".
 type script struct {
 	answers []string
 	conns   chan net.Conn
@@ -87,14 +87,17 @@ func (s *script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "cut", "half":
 		panic(http.ErrAbortHandler)
 	}
+	var more string
 	if last := words[len(words)-1]; last == "replayed" {
 		w.Header().Set("Idempotent-Replayed", "true")
 	} else if seconds, ok := strings.CutPrefix(last, "after="); ok {
 		w.Header().Set("Retry-After", seconds)
+	} else if key, ok := strings.CutPrefix(last, "key="); ok {
+		more = fmt.Sprintf(`,"key":%q`, key)
 	}
 	w.WriteHeader(must(strconv.Atoi(words[0])))
 	if len(words) >= 3 {
-		_, _ = fmt.Fprintf(w, `{"status":%s,"code":%q,"outcome":%q}`, words[0], words[1], words[2])
+		_, _ = fmt.Fprintf(w, `{"status":%s,"code":%q,"outcome":%q%s}`, words[0], words[1], words[2], more)
 	}
 }
 

@@ -187,6 +187,24 @@ func (e PressureHealth) Valid() bool {
 	}
 }
 
+// Defines values for ProblemKey.
+const (
+	ProblemKeyNeeded  ProblemKey = "needed"
+	ProblemKeyRefused ProblemKey = "refused"
+)
+
+// Valid indicates whether the value is a known member of the ProblemKey enum.
+func (e ProblemKey) Valid() bool {
+	switch e {
+	case ProblemKeyNeeded:
+		return true
+	case ProblemKeyRefused:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for ProblemOutcome.
 const (
 	ProblemOutcomeNotApplied ProblemOutcome = "not_applied"
@@ -866,6 +884,9 @@ type Problem struct {
 	// Detail What went wrong and what to do, for people.
 	Detail string `json:"detail"`
 
+	// Key What the request's idempotency key has to do with the error, if anything. With `refused`, the same request with no key would be taken. With `needed`, repeat it only with the same key.
+	Key *ProblemKey `json:"key,omitempty"`
+
 	// Outcome Whether this request may have taken effect.
 	Outcome ProblemOutcome `json:"outcome"`
 
@@ -884,6 +905,9 @@ type Problem struct {
 	// Type Always `about:blank`; `code` tells problems apart.
 	Type string `json:"type"`
 }
+
+// ProblemKey What the request's idempotency key has to do with the error, if anything. With `refused`, the same request with no key would be taken. With `needed`, repeat it only with the same key.
+type ProblemKey string
 
 // ProblemOutcome Whether this request may have taken effect.
 type ProblemOutcome string

@@ -11,7 +11,11 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
 
-var errNoLedger = call.Errorf(call.CodeInvalidRequest, "a local region has no fenced commit, so it takes no idempotency key and no durable message")
+var (
+	errNoLedger = call.Errorf(call.CodeInvalidRequest, "a local region has no fenced commit, so it takes no idempotency key and no durable message")
+	// errNoKeys is that for a call which would be taken without its key.
+	errNoKeys = &call.Error{Status: errNoLedger.Status, Code: errNoLedger.Code, Detail: errNoLedger.Detail, Key: call.KeyRefused}
+)
 
 // Serve takes a call for one of the shard's entities. It does not block.
 func (s *Shard) Serve(env *call.Envelope, reply func(call.Reply)) {
@@ -103,8 +107,10 @@ func (s *Shard) accept(m *message) (err *call.Error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case !s.policy.fenced && (kind.fenced || fields != nil || m.env.Async):
+	case !s.policy.fenced && (kind.fenced || m.env.Delivery.ID != "" || m.env.Async):
 		return errNoLedger
+	case !s.policy.fenced && fields != nil:
+		return errNoKeys
 	case s.refuses(m):
 		return errMoved
 	case kind.alone != nil:

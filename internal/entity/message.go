@@ -174,7 +174,7 @@ func (m *message) afterCalls(r call.Reply) call.Reply {
 		err.Issued = true
 		err.Detail += "; but a call that its handler had made may have taken effect, so check before you repeat it"
 	default:
-		err.Acted = true
+		err.Acted, err.Key = true, call.KeyNeeded // even in place of KeyRefused, as a call with no key would make them again
 	}
 	r.Err = &err
 	return r

@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -23,12 +24,19 @@ func TestPythonClient(t *testing.T) {
 	_, bank := startBank(t)
 	_, desk := startEndpoint(t, "testdata/desk.py")
 	c := harness.New(t, redistest.Start(t), settings(bank+","+desk)...).Up(1, 2)
+	c.WorkerFrom("github.com/shardkeel/shardkeel/tests/shapes/probe") // for its local types
 	observer := c.Gateways[0]
 	keys := "SHARDKEEL_API_KEYS=shop:" + token + ":write"
 	first, second := c.Gateway(keys), c.Gateway(keys)
 	for _, g := range []*harness.Gateway{first, second} {
 		harness.Eventually(t, "a ready gateway", g.Ready)
 	}
+	harness.Eventually(t, "the local type", func(context.Context) error {
+		if r := first.Do(http.MethodGet, harness.EntityPath("scratch", "first")+"/peek", "", "Authorization", "Bearer "+token); r.Problem.Code != "" {
+			return errors.New(r.String())
+		}
+		return nil
+	})
 	start := func(t *testing.T, script string, args ...string) *harness.Process {
 		spec := python(t, filepath.Base(script), append([]string{script}, args...)...)
 		spec.Env = append(spec.Env, "SHARDKEEL_TOKEN="+token, "GATEWAYS="+first.Client.URL+" "+second.Client.URL)

@@ -34,7 +34,7 @@ type attempt struct {
 	resent bool
 }
 
-type problem struct{ Code, Outcome, Detail string }
+type problem struct{ Code, Outcome, Detail, Key string }
 
 func try(doer redirect.Doer, original *http.Request, body []byte) attempt {
 	var sought, got atomic.Int32 // connections

@@ -90,21 +90,19 @@ func (c *call) run() (*http.Response, error) {
 	ctx, end := c.req.Context(), c.end()
 	for pauses := 0; ; {
 		a := try(c.doer, c.req, c.body)
-		if c.madeKey && a.needsSameKey() {
+		if c.madeKey && a.problem.Key == keyNeeded {
 			a.makeUnknown()
 		}
 		wasUnsure := c.unsure || a.resent && c.plan.kind != read
 		c.unsure = wasUnsure || a.mayHaveApplied && c.plan.kind != read
+		refused := c.madeKey && a.problem.Key == keyRefused
+		if refused && a.problem.Code == "invalid_request" { // the whole type's refusal, unlike "busy"
+			localTypes.add(c.plan.entityType)
+		}
 		switch {
 		case a.final:
 			return a.resp, nil
-		case c.madeKey && a.refusesKeys():
-			// The type has refused every attempt so far, since each had the key.
-			localTypes.add(c.plan.entityType)
-			c.unsure = false
-			c.dropKey()
-			continue
-		case c.madeKey && !c.unsure && a.hasNoRoomForKey():
+		case refused && !c.unsure:
 			c.dropKey()
 			continue
 		case a.passing && (c.keyed || !c.unsure):

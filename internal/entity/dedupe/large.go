@@ -39,7 +39,7 @@ func (p Policy) Count(now time.Time, req *call.Request, stored []byte, bytes int
 		held += h.Bytes
 	}
 	if held > 0 && held+bytes > p.ResultBytes {
-		return nil, p.full(held, time.UnixMilli(tally[len(tally)-1].Until))
+		return nil, p.full(req, held, time.UnixMilli(tally[len(tally)-1].Until))
 	}
 	keeps := p.Keeps(req)
 	step := max(keeps.Milliseconds()/tallySteps, 1)
@@ -54,8 +54,12 @@ func (p Policy) Count(now time.Time, req *call.Request, stored []byte, bytes int
 }
 
 // full refuses a call for now. An async command has been accepted, so it waits and uses no attempt.
-func (p Policy) full(held int64, frees time.Time) *call.Error {
-	return call.Errorf(call.CodeBusy,
+func (p Policy) full(req *call.Request, held int64, frees time.Time) *call.Error {
+	refusal := call.Errorf(call.CodeBusy,
 		"the entity keeps %d bytes of large results for idempotency keys and async commands, and SHARDKEEL_MAX_KEPT_RESULT_BYTES is %d; "+
 			"the first expire at %s, and a plain call with no key needs none", held, p.ResultBytes, frees.UTC().Format(time.RFC3339))
+	if req.Delivery.ID == "" && !req.Key.Own {
+		refusal.Key = call.KeyRefused
+	}
+	return refusal
 }

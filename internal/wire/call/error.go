@@ -67,6 +67,14 @@ const (
 	Unknown    = "unknown"
 )
 
+// What an error can say of its call's idempotency key.
+const (
+	// KeyRefused says that only the key is in the way: the same call with none would be taken.
+	KeyRefused = "refused"
+	// KeyNeeded says that the handler has made calls which a repeat would make again, unless it has the same key.
+	KeyNeeded = "needed"
+)
+
 // Error is a failed call. All but its Fault is shown to the caller, so Detail holds
 // no stack, secret or internal address. It is not changed once made.
 type Error struct {
@@ -83,6 +91,8 @@ type Error struct {
 	// Acted says the same of a call whose own repeat would not. A handler that made that call must not be repeated lightly.
 	// From a routee it says that a send which only has to wait may have run all the same.
 	Acted bool
+	// Key is KeyRefused, KeyNeeded or empty. Only the runtime sets it, for the call that it answers, and it is never stored.
+	Key string
 	// After, if set, is when a busy message is worth trying again. Its receiver is not busy for others.
 	After time.Duration
 	// Away says that the handler is in another program, which cannot run it just now. It does not cross a link.

@@ -20,6 +20,7 @@ type Problem struct {
 	Outcome string `json:"outcome"`
 	Detail  string `json:"detail"`
 	TraceID string `json:"trace_id"`
+	Key     string `json:"key,omitempty"`
 	Step    *int   `json:"step,omitempty"`
 }
 
@@ -29,9 +30,11 @@ func (e *Error) Problem(traceID trace.TraceID) Problem {
 	if status < 400 || status > 599 {
 		status = http.StatusInternalServerError // an error must never read as a success
 	}
-	detail := e.Detail
-	if e.Acted && !e.Rejected && e.Outcome() == NotApplied {
-		// A client that has made the key itself looks for these words, since its caller cannot repeat with that key.
+	detail, key := e.Detail, e.Key
+	if e.Rejected || e.Outcome() == Unknown {
+		key = "" // a rejection is the call's answer, and a call that may have been applied must keep its key
+	}
+	if key == KeyNeeded {
 		detail += "; its handler had made calls of its own, so repeat it only with the same idempotency key"
 	}
 	return Problem{
@@ -42,6 +45,7 @@ func (e *Error) Problem(traceID trace.TraceID) Problem {
 		Outcome: e.Outcome(),
 		Detail:  detail,
 		TraceID: traceID.String(),
+		Key:     key,
 		Step:    e.Step,
 	}
 }

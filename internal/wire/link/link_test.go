@@ -29,7 +29,7 @@ func TestEveryFieldTravels(t *testing.T) {
 	})
 	for _, reply := range []call.Reply{
 		{Body: []byte("out"), Version: "v", NotModified: true},
-		{Err: &call.Error{Status: 409, Code: "\xff", Detail: "\xfe", Resend: true}},
+		{Err: &call.Error{Status: 409, Code: "\xff", Detail: "\xfe", Resend: true, Key: call.KeyRefused}},
 	} {
 		done := start(t.Context(), p, env)
 		h := receive(t, w.held)

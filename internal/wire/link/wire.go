@@ -221,7 +221,7 @@ func encodeReply(into *linkpb.Reply, number uint64, r *call.Reply) {
 	into.Vote, into.Verdict = encodeVote(r.Vote), uint32(r.Verdict)
 	if e := r.Err; e != nil {
 		into.Error = &linkpb.Error{
-			Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted,
+			Status: uint32(e.Status), Code: []byte(e.Code), Detail: []byte(e.Detail), Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted, Key: e.Key,
 			Failures: uint32(r.Receipt.Failures), Final: r.Receipt.Final, Floor: r.Receipt.Floor, Behind: convert[[]byte](r.Receipt.Behind),
 			PauseMicros: r.Receipt.Pause.Microseconds(), AfterMicros: e.After.Microseconds(),
 		}
@@ -239,7 +239,7 @@ func decodeReply(r *linkpb.Reply) call.Reply {
 		return call.Reply{
 			Err: &call.Error{
 				Status: int(e.Status), Code: string(e.Code), Detail: string(e.Detail),
-				Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted, After: micros(e.AfterMicros), Step: decodeStep(e.Step),
+				Resend: e.Resend, Rejected: e.Rejected, Issued: e.Issued, Acted: e.Acted, Key: e.Key, After: micros(e.AfterMicros), Step: decodeStep(e.Step),
 				Fault: decodeFault(e.Fault),
 			},
 			Vote:     decodeVote(r.Vote),

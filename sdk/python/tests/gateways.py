@@ -26,8 +26,9 @@ def ok(value=None, **headers):
     return raw(200, "application/json", json.dumps(value).encode(), **headers)
 
 
-def problem(status, code, outcome="not_applied", **headers):
-    return raw(status, "application/problem+json", json.dumps({"status": status, "code": code, "outcome": outcome}).encode(), **headers)
+def problem(status, code, outcome="not_applied", key=None, **headers):
+    document = {"status": status, "code": code, "outcome": outcome} | ({"key": key} if key else {})
+    return raw(status, "application/problem+json", json.dumps(document).encode(), **headers)
 
 
 def proxy(status, **headers):

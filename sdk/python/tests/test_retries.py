@@ -17,6 +17,7 @@ CUT_SHORT = then(raw(200, "application/json", b"12", **{"Content-Length": 3}), d
 DOUBTS = [drop, CUT_SHORT, proxy(502), proxy(503), proxy(429), problem(504, "outcome_unknown", "unknown")]
 REFUSALS = [problem(429, "busy"), problem(503, "unavailable")]
 NO_FUNDS, NO_FUNDS_REPLAYED = problem(409, "no_funds"), problem(409, "no_funds", Idempotent_Replayed="true")
+LOCAL, FULL = problem(400, "invalid_request", key="refused"), problem(429, "busy", key="refused")
 
 
 def pay(client, **options):
@@ -92,13 +93,54 @@ class Commands(Case):
         self.assertRaises(NotApplied, message.cancel)
 
 
+class MadeKeys(Case):
+    def keyed(self):
+        return "".join("k" if key else "-" for key in self.sent("Idempotency-Key"))
+
+    def test_a_refused_key_is_dropped_and_only_a_local_type_is_remembered(self):
+        for refusal, want in (LOCAL, "k----"), (FULL, "k---k"):
+            client = self.client(refusal, *REFUSALS, ok(1))
+            self.assertEqual((pay(client), pay(client), self.keyed()), (1, 1, want))
+
+    def test_a_local_type_is_forgotten(self):
+        client = self.client(LOCAL, ok())
+        with mock.patch("shardkeel._client.keys.LOCAL_SECONDS", 0):
+            pay(client)
+        pay(client)
+        self.assertEqual(self.keyed(), "k-k")
+
+    def test_without_its_key_a_call_that_may_have_run_is_not_repeated(self):
+        for answer in DOUBTS:
+            with self.assertRaises(OutcomeUnknown) as caught:
+                pay(self.client(FULL, answer, ok()))
+            self.assertEqual((caught.exception.key, self.keyed()), (None, "k-"))
+
+    def test_a_key_that_is_in_doubt_is_kept(self):
+        for doubt in drop, problem(429, "busy", key="needed"):
+            self.assertEqual((pay(self.client(doubt, FULL, ok(1))), self.keyed()), (1, "kkk"))
+            self.assertRaises(OutcomeUnknown, pay, self.client(doubt, LOCAL))
+            self.assertEqual(self.keyed(), "kkk")
+
+    def test_the_callers_key_is_kept(self):
+        client = self.client(FULL, LOCAL)
+        for _ in range(2):
+            self.assertRaises(NotApplied, pay, client, key="mine")
+        self.assertEqual(self.keyed(), "kkk")
+
+    def test_a_needed_key_is_a_doubt_unless_the_caller_has_it(self):
+        client = self.client(problem(500, "handler_failed", key="needed"))
+        with self.assertRaises(OutcomeUnknown) as caught:
+            pay(client)
+        self.assertEqual(self.sent("Idempotency-Key"), [f'"{caught.exception.key}"'])
+        self.assertRaises(NotApplied, pay, client, key="mine")
+
+
 class WithoutKeys(Case):
     def test_a_call_that_may_have_run_is_not_repeated(self):
-        for call in mail, lambda client: client.entity("cache", "a", local=True).command("put"):
-            for answer in DOUBTS:
-                with self.assertRaises(OutcomeUnknown) as caught:
-                    call(self.client(answer, ok()))
-                self.assertEqual((caught.exception.key, self.sent("Idempotency-Key")), (None, [None]))
+        for answer in DOUBTS:
+            with self.assertRaises(OutcomeUnknown) as caught:
+                mail(self.client(answer, ok()))
+            self.assertEqual((caught.exception.key, self.sent("Idempotency-Key")), (None, [None]))
 
     def test_a_service_that_has_failed_may_have_done_something(self):
         self.assertRaises(OutcomeUnknown, mail, self.client(problem(500, "handler_failed"), ok()))

@@ -1,4 +1,4 @@
-"""Tests of the client against a cluster that hosts the built-in types and desk.py."""
+"""Tests of the client against a cluster that hosts the built-in types, desk.py and the local type scratch."""
 
 import os
 import unittest
@@ -38,6 +38,14 @@ class Calls(unittest.TestCase):
             self.assertEqual(client.entity("counter", id).view().into(Count), Count(n))
             self.assertEqual(client.transact([client.entity("counter", id).step("view")])[0].value, {"value": n})
         self.refusal("invalid_id", client.entity("counter", "").command, "add")
+
+    def test_a_local_type(self):
+        scratch = client.entity("scratch", "a")
+        self.assertEqual([scratch.command("add").into(Count) for _ in range(2)], [Count(1), Count(2)])
+        self.refusal("invalid_request", scratch.command, "add", key="mine")
+        with losing_an_answer():
+            self.assertIsNone(self.refusal("outcome_unknown", scratch.command, "add", kind=OutcomeUnknown).key)
+        self.assertEqual(scratch.view().into(Count), Count(3))
 
     def test_conditions_and_delete(self):
         counter = client.entity("counter", "conditions")

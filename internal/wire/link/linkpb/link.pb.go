@@ -1161,6 +1161,7 @@ type Error struct {
 	AfterMicros   int64    `protobuf:"varint,13,opt,name=after_micros,json=afterMicros,proto3" json:"after_micros,omitempty"`
 	Step          *uint32  `protobuf:"varint,14,opt,name=step,proto3,oneof" json:"step,omitempty"`
 	Fault         *Fault   `protobuf:"bytes,15,opt,name=fault,proto3" json:"fault,omitempty"`
+	Key           string   `protobuf:"bytes,16,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1298,6 +1299,13 @@ func (x *Error) GetFault() *Fault {
 		return x.Fault
 	}
 	return nil
+}
+
+func (x *Error) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
 }
 
 // Fault is what only operators learn of an error.
@@ -1481,7 +1489,7 @@ const file_link_proto_rawDesc = "" +
 	"\bversions\x18\x05 \x03(\fR\bversions\x12\"\n" +
 	"\funauthorized\x18\x06 \x01(\bR\funauthorized\x12\x1d\n" +
 	"\n" +
-	"held_bytes\x18\a \x01(\x03R\theldBytes\"\xa5\x03\n" +
+	"held_bytes\x18\a \x01(\x03R\theldBytes\"\xb7\x03\n" +
 	"\x05Error\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\rR\x06status\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\fR\x04code\x12\x16\n" +
@@ -1498,7 +1506,8 @@ const file_link_proto_rawDesc = "" +
 	"\fpause_micros\x18\f \x01(\x03R\vpauseMicros\x12!\n" +
 	"\fafter_micros\x18\r \x01(\x03R\vafterMicros\x12\x17\n" +
 	"\x04step\x18\x0e \x01(\rH\x00R\x04step\x88\x01\x01\x12.\n" +
-	"\x05fault\x18\x0f \x01(\v2\x18.shardkeel.link.v1.FaultR\x05faultB\a\n" +
+	"\x05fault\x18\x0f \x01(\v2\x18.shardkeel.link.v1.FaultR\x05fault\x12\x10\n" +
+	"\x03key\x18\x10 \x01(\tR\x03keyB\a\n" +
 	"\x05_step\"P\n" +
 	"\x05Fault\x12\x14\n" +
 	"\x05error\x18\x01 \x01(\fR\x05error\x12\x16\n" +

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from .._call import checked_name
 from .._json import dumps, encode
+from .keys import MadeKey
 
 Parameters = list[tuple[str, str]]
 
@@ -72,7 +73,7 @@ def body_of(input: object) -> bytes:
 
 def key_or_new(key: str | None) -> str:
     if key is None:
-        return secrets.token_urlsafe(16)
+        return MadeKey(secrets.token_urlsafe(16))
     if not re.fullmatch(r"[ -~]{1,255}", key):
         raise ValueError("an idempotency key is 1 to 255 characters of printable ASCII")
     return key

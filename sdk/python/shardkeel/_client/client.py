@@ -64,12 +64,11 @@ class Client:
         """Closes the idle connections. Calls and watches that are under way go on."""
         self._transport.close()
 
-    def entity(self, type: str, id: str, *, local: bool = False) -> EntityRef:
-        """Set `local` for a local type. It takes no keys, so its commands are repeated only as a service's calls are."""
-        return EntityRef(self._transport, address_of("entities", "type", type, id), Call("view", type=type, id=id), local)
+    def entity(self, type: str, id: str) -> EntityRef:
+        return EntityRef(self._transport, address_of("entities", "type", type, id), Call("view", type=type, id=id))
 
     def singleton(self, name: str) -> EntityRef:
-        return EntityRef(self._transport, Address(f"/v1/singletons/{checked_name('singleton', name)}"), Call("view", singleton=name), False)
+        return EntityRef(self._transport, Address(f"/v1/singletons/{checked_name('singleton', name)}"), Call("view", singleton=name))
 
     def service(self, name: str) -> ServiceRef:
         return ServiceRef(self._transport, Address(f"/v1/services/{checked_name('service', name)}"))

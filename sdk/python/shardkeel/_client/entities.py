@@ -1,5 +1,7 @@
 """Calls to one entity or singleton."""
 
+from dataclasses import replace
+
 from .._call import Call, checked_name
 from .._json import millis
 from .addresses import Address, body_of, condition, key_or_new, message_segment, query_input, version_of
@@ -17,8 +19,8 @@ def replayed(answer: Answer) -> bool:
 class EntityRef:
     """An entity or a singleton, whether or not it is stored. A timeout is in seconds, and covers all attempts."""
 
-    def __init__(self, transport: Transport, address: Address, view: Call, local: bool) -> None:
-        self._transport, self._address, self._view, self._local = transport, address, view, local
+    def __init__(self, transport: Transport, address: Address, view: Call) -> None:
+        self._transport, self._address, self._view = transport, address, view
 
     def command(
         self,
@@ -32,7 +34,7 @@ class EntityRef:
     ) -> Result:
         """Runs a command at most once, under the key or else under a new one."""
         target = self._method(method).target()
-        return self._call(Request("POST", target, body_of(input), condition(if_match, if_absent), self._key(key)), timeout)
+        return self._call(Request("POST", target, body_of(input), condition(if_match, if_absent), key_or_new(key)), timeout)
 
     def query(self, method: str, input: object = None, *, timeout: float | None = None) -> Result:
         """Runs a query. The input's members are scalars or lists of them, and those that are None are left out."""
@@ -43,14 +45,14 @@ class EntityRef:
         return self._call(Request("GET", self._address.target()), timeout)
 
     def delete(self, *, key: str | None = None, if_match: str | None = None, timeout: float | None = None) -> None:
-        self._call(Request("DELETE", self._address.target(), None, condition(if_match, False), self._key(key)), timeout)
+        self._call(Request("DELETE", self._address.target(), None, condition(if_match, False), key_or_new(key)), timeout)
 
     def send(
         self, method: str, input: object = None, *, delay: float | None = None, key: str | None = None, timeout: float | None = None
     ) -> MessageRef:
         """Stores a command, which then takes effect once, after any delay in seconds."""
         headers = {"Prefer": "respond-async"} if delay is None else {"Shardkeel-Delay": f"{millis(delay)}ms"}
-        receipt = self._call(Request("POST", self._method(method).target(), body_of(input), headers, self._key(key)), timeout)
+        receipt = self._call(Request("POST", self._method(method).target(), body_of(input), headers, key_or_new(key)), timeout)
         return self.message(receipt.value["message_id"])
 
     def message(self, id: str) -> MessageRef:
@@ -74,9 +76,6 @@ class EntityRef:
     def _method(self, name: str) -> Address:
         return self._address.below(checked_name("method", name))
 
-    def _key(self, key: str | None) -> str | None:
-        return None if self._local and key is None else key_or_new(key)
-
     def _call(self, request: Request, timeout: float | None) -> Result:
-        answer = self._transport.call(request, timeout)
+        answer = self._transport.call(replace(request, entity_type=self._view.type), timeout)
         return Result(answer.value, version_of(answer.headers.get("ETag")), replayed(answer))

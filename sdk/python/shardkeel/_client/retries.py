@@ -1,10 +1,11 @@
 """Decides whether a failed request is sent again, and what its caller is told. It does no I/O."""
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from .errors import Error, NotApplied, OutcomeUnknown, Problem, ReadFailed, UnsettledKey
+from .keys import MadeKey
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Request:
     key: str | None = None
     cancels: bool = False  # it cancels an async command, which can be repeated without a key
     to_service: bool = False
+    entity_type: str | None = None
     wait: int = 0  # seconds for which the gateway may hold it
 
     @property
@@ -33,6 +35,7 @@ class Failure:
     passing: bool  # another attempt may fare better
     replayed: bool = False  # it is the answer that is stored under the key
     retry_after: float = 0
+    key: str | None = None  # the problem's field: "refused" or "needed"
 
 
 def pause(failures: int) -> float:
@@ -49,11 +52,18 @@ class Attempts:
         self.in_doubt = isinstance(request.key, UnsettledKey)
         self._asked_again = False
 
+    def drops_key(self, failure: Failure) -> bool:
+        """Reports whether the call is to begin anew with no key. Only the key keeps an attempt that is in doubt from applying twice."""
+        return failure.key == "refused" and failure.not_applied and isinstance(self._request.key, MadeKey) and not self.in_doubt
+
     def again(self, failure: Failure) -> bool:
         """Notes a failure, and reports whether another attempt is both safe and of use."""
         request, problem = self._request, failure.problem
         if request.method == "GET":
             return failure.passing
+        # The handler has made calls of its own, which the caller would make again with a new key.
+        if failure.key == "needed" and isinstance(request.key, MadeKey):
+            failure = replace(failure, not_applied=False)
         if failure.not_applied and (failure.replayed or request.cancels and problem.code == "already_started"):
             self.in_doubt = False
             return False

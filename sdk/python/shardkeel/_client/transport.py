@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from .._json import loads
 from .connections import BROKEN, Connection, Gateway, NotSent, read_body
 from .errors import Problem, problem_of
+from .keys import LocalTypes, MadeKey
 from .retries import Attempts, Failure, Request, pause
 
 log = logging.getLogger("shardkeel")
@@ -60,11 +61,14 @@ class Transport:
         self._gateways = [Gateway(url, tls) for url in urls]
         self._current = self._gateways[0]
         self._token = token
+        self._local_types = LocalTypes()
         self.timeout = checked_seconds("timeout", timeout)
         self._attempt_timeout = checked_seconds("attempt_timeout", attempt_timeout)
 
     def call(self, request: Request, timeout: float | None) -> Answer:
         seconds = self.timeout if timeout is None else checked_seconds("timeout", timeout)
+        if isinstance(request.key, MadeKey) and request.entity_type and request.entity_type in self._local_types:
+            request = replace(request, key=None)
         answer = self._persist(request, time.monotonic() + seconds + request.wait, time.sleep, stream=False)
         assert isinstance(answer, Answer)
         return answer
@@ -97,6 +101,10 @@ class Transport:
             outcome = _attempt(gateway, request, headers, limit, stream)
             if not isinstance(outcome, Failure):
                 return outcome
+            if outcome.key == "refused" and outcome.problem.code == "invalid_request" and request.entity_type:
+                self._local_types.add(request.entity_type)  # the whole type's refusal, unlike "busy"
+            if attempts.drops_key(outcome) and time.monotonic() + LEAST_ATTEMPT_SECONDS < deadline:
+                return self._persist(replace(request, key=None), deadline, sleep, stream=stream)
             if outcome.problem.code == "untrusted" and len(self._gateways) == 1:
                 outcome = replace(outcome, passing=False)
             if outcome.passing and outcome.problem.code != "busy":
@@ -169,7 +177,7 @@ def _judge(request: Request, response: http.client.HTTPResponse, body: bytes, st
     replayed = response.headers.get("Idempotent-Replayed") == "true"
     # A handler can reject with 429 too, under a code of its own.
     passing = not replayed and (status in (503, 504) or status == 429 and problem.code == "busy")
-    return Failure(problem, outcome == "not_applied", passing, replayed, _retry_after(response))
+    return Failure(problem, outcome == "not_applied", passing, replayed, _retry_after(response), document.get("key"))
 
 
 def _retry_after(response: http.client.HTTPResponse) -> float:
