@@ -62,8 +62,8 @@ export interface CallOptions {
 }
 
 export interface KeyOptions extends CallOptions {
-  /** The idempotency key, which is random by default. null sends none, as a local type requires. */
-  key?: string | null;
+  /** The idempotency key, which is random by default. */
+  key?: string;
 }
 
 export interface Condition {
@@ -118,6 +118,7 @@ export interface Problem {
   code: string;
   detail: string;
   outcome?: Outcome;
+  key?: "refused" | "needed";
   step?: number;
   trace_id?: string;
 }
@@ -167,7 +168,7 @@ export interface Answer<R> {
 export interface Calls<E extends EntityDescription, Versioned> {
   command<M extends Name<E["commands"]>>(
     method: M,
-    ...rest: [E["local"]] extends [true] ? [input: E["commands"][M]["input"], options: Keyless] : Arguments<E["commands"][M]["input"], CommandOptions>
+    ...rest: Arguments<E["commands"][M]["input"], KeyIfTaken<E>>
   ): Promise<Given<E["commands"][M]["result"], Versioned>>;
   query<M extends Name<E["queries"]>>(method: M, ...rest: Arguments<E["queries"][M]["input"], ReadOptions>): Promise<Given<E["queries"][M]["result"], Versioned>>;
   /** Rejects with the code not_found if nothing is stored. */
@@ -178,7 +179,7 @@ export interface Calls<E extends EntityDescription, Versioned> {
 export interface Entity<E extends EntityDescription = EntityDescription> extends Calls<E, false> {
   /** The same calls, which give the version beside the result. */
   readonly versioned: Calls<E, true>;
-  delete: true extends E["deletable"] ? (...rest: [E["local"]] extends [true] ? [options: Keyless] : [options?: CommandOptions]) => Promise<void> : never;
+  delete: true extends E["deletable"] ? (options?: KeyIfTaken<E>) => Promise<void> : never;
   /** Stores a command, which runs later. */
   send<M extends Durable<E, Name<E["commands"]>>>(method: M, ...rest: Arguments<E["commands"][M]["input"], SendOptions>): Promise<Message<E["commands"][M]["result"]>>;
   /** Finds such a command again. */
@@ -277,7 +278,7 @@ type Name<T> = keyof T & string;
 type IfThere<T, Then> = [T] extends [never] ? never : Then;
 type Arguments<I, O> = undefined extends I ? [input?: I, options?: O] : [input: I, options?: O];
 type Given<R, Versioned> = Versioned extends true ? Answer<R> : R;
-type Keyless = CommandOptions & { key: null };
+type KeyIfTaken<E extends EntityDescription> = [E["local"]] extends [true] ? Omit<CommandOptions, "key"> : CommandOptions;
 type Durable<E extends EntityDescription, T> = [E["local"]] extends [true] ? never : T;
 type StepAnswer<S> = S extends Step<infer R> ? { result: R; version?: string } : never;
 type Steps<E extends EntityDescription> = E["commands"] &

@@ -31,13 +31,14 @@ func TestClient(t *testing.T) {
 	c := harness.New(t, redistest.Start(t), harness.Quick()...)
 	c.Worker()
 	c.WorkerFrom(marketPackage)
+	c.WorkerFrom(localPackage)
 	open := c.Gateway()
 	guarded := c.Gateway("SHARDKEEL_JWT_JWKS_URL="+identity.URL+"/jwks", "SHARDKEEL_JWT_ISSUER="+apitest.IssuerName, "SHARDKEEL_JWT_AUDIENCE="+apitest.Audience)
 	p := newProject(t)
 	harness.Eventually(t, "the gateway with credentials", guarded.Ready)
-	harness.Eventually(t, "the types of both workers", func(context.Context) error {
+	harness.Eventually(t, "the types of all workers", func(context.Context) error {
 		document := open.Do("GET", "/openapi.json", "").Body
-		for _, id := range []string{"counter_add", "echo_say", "room_say", "checkout_start_run"} {
+		for _, id := range []string{"counter_add", "echo_say", "room_say", "checkout_start_run", "scratch_add"} {
 			if !strings.Contains(document, `"`+id+`"`) {
 				return fmt.Errorf("the document lacks %s", id)
 			}

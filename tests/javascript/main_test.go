@@ -14,6 +14,8 @@ import (
 const (
 	root          = "../.."
 	marketPackage = "github.com/shardkeel/shardkeel/examples/market"
+	// localPackage is a worker that hosts the local type scratch.
+	localPackage = "github.com/shardkeel/shardkeel/tests/shapes/probe"
 	// debianModules is where a Node that is not Debian's finds the package ws.
 	debianModules = "NODE_PATH=/usr/share/nodejs"
 )

@@ -1,6 +1,7 @@
 // Makes whole calls: it gives each its key, its deadline, its transport and its place in the order.
 import { checkKey, checkOptions, conditionOf } from "./checks.js";
 import { restate, ShardkeelError } from "./errors.js";
+import { LocalTypes } from "./local.js";
 import { randomText } from "./random.js";
 import { Rest } from "./rest.js";
 import { retry } from "./retry.js";
@@ -29,6 +30,7 @@ export class Caller {
   scopes = new Scopes();
   /** @type {Map<string, Promise<unknown>>} for each entity with calls on the socket, the end of them all */
   #queues = new Map();
+  #localTypes = new LocalTypes();
 
   /**
    * @param {import("./client.js").Settings} settings
@@ -46,25 +48,37 @@ export class Caller {
    */
   async call({ request, effect, takes = [], onSocket }, options) {
     checkOptions(options, [...everyCall, ...takes, ...(effect === "keyed" ? ["key"] : [])]);
-    const key = effect === "keyed" && options.key !== null ? checkKey(options.key ?? randomText()) : undefined;
+    const type = onSocket?.address.fields.type;
+    const made = effect === "keyed" && options.key === undefined && !this.#localTypes.has(type);
+    const key = made ? randomText() : options.key === undefined ? undefined : checkKey(options.key);
     const safety = effect !== "keyed" ? effect : key ? "repeatable" : "once";
     const ifMatch = conditionOf(options);
     const trace = traceOf(options);
-    const headers = { ...request.headers, ...trace, "Idempotency-Key": key, "If-Match": ifMatch && ifMatch !== "*" ? `"${ifMatch}"` : ifMatch };
+    const headers = { ...request.headers, ...trace, "If-Match": ifMatch && ifMatch !== "*" ? `"${ifMatch}"` : ifMatch };
     const { heartbeat, timeout, tokens } = this.settings;
     const scope = this.scopes.open(options.timeout ?? timeout, options.signal);
 
     // Only a call that can be repeated gains by giving up on a silent gateway. A slow method gets longer each time.
-    let attempt = (/** @type {number} */ failures) =>
-      this.rest.call({ ...request, headers }, scope.signal, safety === "once" ? Infinity : heartbeat * 2 ** Math.min(failures, 10));
-    const run = () => retry({ effect: safety, key, attempt }, scope, tokens.renewable).finally(scope.release);
+    /** @type {(failures: number, key?: string) => Promise<import("./rest.js").Answer>} */
+    let send = (failures, key) => {
+      const patience = key || effect === "read" || effect === "repeatable" ? heartbeat * 2 ** Math.min(failures, 10) : Infinity;
+      return this.rest.call({ ...request, headers: { ...headers, "Idempotency-Key": key } }, scope.signal, patience);
+    };
+    /** @type {typeof send} */
+    const attempt = (failures, key) =>
+      send(failures, key).catch((error) => {
+        this.#localTypes.note(type, error);
+        throw error;
+      });
+    const run = () => retry({ effect: safety, key, made, attempt }, scope, tokens.renewable).finally(scope.release);
     const { socket } = this;
     if (!socket || !onSocket) return run();
 
     const { address, method, input } = onSocket;
     // The socket would run a command that was called as a query, so a read has a key too.
-    const fields = { ...address.fields, method, key: effect === "read" ? randomText() : key, if_match: ifMatch, ...trace };
-    if (JSON.stringify(fields).length + (input?.length ?? 0) <= maxSocketInput) attempt = () => socket.call(fields, input, scope.signal);
+    const readKey = effect === "read" ? randomText() : undefined;
+    const fields = (/** @type {string | undefined} */ key) => ({ ...address.fields, method, key: readKey ?? key, if_match: ifMatch, ...trace });
+    if (JSON.stringify(fields(key)).length + (input?.length ?? 0) <= maxSocketInput) send = (_, key) => socket.call(fields(key), input, scope.signal);
     return this.#inOrder(JSON.stringify(address.fields), scope.signal, run);
   }
 

@@ -19,6 +19,7 @@ export class ShardkeelError extends Error {
     this.retryAfter = more.retryAfter;
     this.replayed = more.replayed ?? false;
     this.key = more.key;
+    this.aboutKey = problem.key;
     this.final = more.final ?? false;
   }
 }

@@ -7,7 +7,8 @@ import { backoff, sleep } from "./time.js";
  * @typedef {object} Call
  * @property {"read" | "repeatable" | "once"} effect a write is repeatable if a second arrival changes nothing
  * @property {string} [key]
- * @property {(failures: number) => Promise<T>} attempt
+ * @property {boolean} [made] the key is the client's own, and not its caller's
+ * @property {(failures: number, key?: string) => Promise<T>} attempt
  */
 
 /**
@@ -17,7 +18,7 @@ import { backoff, sleep } from "./time.js";
  * @param {boolean} renewable whether a refused token can be replaced
  * @returns {Promise<T>}
  */
-export async function retry({ effect, key, attempt }, { signal, deadline }, renewable) {
+export async function retry({ effect, key, made, attempt }, { signal, deadline }, renewable) {
   // Once an attempt may have taken effect, no later refusal says that it did not, except the key's own stored answer.
   let doubt = false;
   let mayRenew = renewable;
@@ -28,15 +29,21 @@ export async function retry({ effect, key, attempt }, { signal, deadline }, rene
 
   for (let failures = 0; !signal.aborted; failures++) {
     try {
-      return await attempt(failures);
+      return await attempt(failures, key);
     } catch (error) {
       if (!(error instanceof ShardkeelError)) throw error;
-      doubt = effect !== "read" && (error.outcome === "unknown" || (doubt && !error.replayed));
+      // The handler has made calls of its own, which the caller would make again with a new key.
+      const failed = made && error.aboutKey === "needed" ? restate(error, "unknown") : error;
+      doubt = effect !== "read" && (failed.outcome === "unknown" || (doubt && !failed.replayed));
       if (signal.aborted) break;
-      last = error;
+      last = failed;
     }
     if (doubt && effect === "once") throw restate(last, outcome(), key);
-    if (isTransient(last)) {
+    if (made && last.aboutKey === "refused" && !doubt) {
+      effect = "once";
+      key = undefined;
+      made = false;
+    } else if (isTransient(last)) {
       const pause = backoff(failures, last.retryAfter);
       if (performance.now() + pause >= deadline) throw restate(last, outcome(), key);
       await sleep(pause, signal);

@@ -21,15 +21,13 @@ test("a command is repeated with one key and one body, on the next gateway", asy
 });
 
 test("a call with no key is repeated only if it is known not to have run", async () => {
-  const calls = [({ client }) => client.service("mail").call("send"), ({ ann }) => ann.command("credit", {}, { key: null })];
-  for (const call of calls) {
-    for (const lost of [broken("ECONNRESET"), page(503), page(429), page(408), refusal(504, "outcome_unknown", "unknown"), json("{")]) {
-      const fake = overRest([lost, json("1")]);
-      await fails(call(fake), { outcome: "unknown", key: undefined });
-      assert.deepEqual([...keys(fake.requests), fake.requests.length], [undefined, 1]);
-    }
-    assert.equal(await call(overRest([broken("ECONNREFUSED"), refusal(503, "unavailable"), refusal(429, "busy"), json("1")])), 1);
+  const call = ({ client }) => client.service("mail").call("send");
+  for (const lost of [broken("ECONNRESET"), page(503), page(429), page(408), refusal(504, "outcome_unknown", "unknown"), json("{")]) {
+    const fake = overRest([lost, json("1")]);
+    await fails(call(fake), { outcome: "unknown", key: undefined });
+    assert.deepEqual([...keys(fake.requests), fake.requests.length], [undefined, 1]);
   }
+  assert.equal(await call(overRest([broken("ECONNREFUSED"), refusal(503, "unavailable"), refusal(429, "busy"), json("1")])), 1);
 });
 
 test("a proxy's own problem document proves nothing", async () => {

@@ -33,7 +33,8 @@ test("a call that gives up its place lets no later one overtake", async (t) => {
 
 test("a call with no key is unknown if the socket closes under it", async (t) => {
   const { ann, next } = overSocket(t);
-  const call = ann.command("a", {}, { key: null });
+  const call = ann.command("a");
+  (await next("call")).reply({ problem: { ...problem(400, "invalid_request"), key: "refused" } });
   (await next("call")).socket.close(1006);
   await fails(call, { code: "unreachable", outcome: "unknown" });
 });
@@ -96,7 +97,7 @@ test("after a 401 the watches go on under one new token", async (t) => {
 
 test("a call behind an auth that fails is not applied", async (t) => {
   const { ann, next } = overSocket(t, { token: "fixed" });
-  const call = ann.command("a", {}, { key: null });
+  const call = ann.command("a");
   (await next("auth")).socket.close(1006);
   (await next("auth")).reply({ problem: problem(401, "unauthenticated") });
   await fails(call, { status: 401, outcome: "not_applied" });

@@ -1,4 +1,4 @@
-// Calls a cluster with the built-in types and the market. OPEN is a gateway without
+// Calls a cluster with the built-in types, the market and a local type. OPEN is a gateway without
 // credentials, and GUARDED one that wants the short-lived tokens from TOKENS.
 import assert from "node:assert/strict";
 import { createRequire } from "node:module";
@@ -49,6 +49,15 @@ describe("a cluster", { concurrency: true }, () => {
       const long = "é".repeat(100_000);
       assert.equal(await sk.entity("document", over).command("put", long), long);
       await assert.rejects(sk.entity("nothing", over).watch().next(), { code: "unknown_type" });
+    });
+
+    check(`a local type over ${over}`, options, async (sk) => {
+      const scratch = sk.entity("scratch", over);
+      for (const value of [1, 2]) assert.deepEqual(await scratch.command("add"), { value });
+      await assert.rejects(scratch.command("add", {}, { key: "mine" }), { code: "invalid_request", outcome: "not_applied" });
+      assert.deepEqual(await scratch.query("peek"), { value: 2 });
+      await scratch.delete();
+      await assert.rejects(scratch.view(), { code: "not_found" });
     });
 
     check(`a watch over ${over}`, options, async (sk) => {

@@ -113,9 +113,9 @@ const tree = await odd.entity("family-tree", "t").command("graft", { small: 1, n
 is<number>()(tree.small);
 is<boolean | undefined>()(tree[markup]);
 is<string | null | undefined>()(tree.children?.[0]?.note);
-await odd.entity("cache", "c").command("put", { small: 1 }, { key: null });
+await odd.entity("cache", "c").command("put", { small: 1 });
 // @ts-expect-error: a local type takes no key
-odd.entity("cache", "c").command("put", { small: 1 });
+odd.entity("cache", "c").command("put", { small: 1 }, { key: "k" });
 // @ts-expect-error: nor can it be in a transaction
 odd.entity("cache", "c").step("put", { small: 1 });
 // @ts-expect-error: it has neither a view nor events
