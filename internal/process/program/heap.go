@@ -9,14 +9,18 @@ import (
 
 // headroom is memory that is never touched, and so takes none. The collector
 // counts it as live, and lets that much more garbage gather between two runs.
-var headroom []byte //nolint:unused // only the collector reads it
+// It is in pieces, since Go clears all of one that begins in memory which it has used before.
+var headroom [32][]byte
 
 // spaceCollections keeps a server with a small heap from collecting a hundred
 // times a second under load. A higher GOGC would do that too, but would also
 // multiply a large heap. It does nothing where GOGC or GOMEMLIMIT is set.
 func spaceCollections() {
-	if !collectorIsSet() {
-		headroom = make([]byte, 32<<20)
+	if collectorIsSet() {
+		return
+	}
+	for i := range headroom {
+		headroom[i] = make([]byte, 1<<20)
 	}
 }
 

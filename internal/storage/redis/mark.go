@@ -91,9 +91,11 @@ func (s *Store) markPlaces(addr string) (field string, keys []string) {
 func slotTag(slot int) string { return strconv.Itoa(int(slotTags()[slot])) }
 
 var slotTags = sync.OnceValue(func() []int32 {
-	tags := make([]int32, slotCount)
+	// Every program needs these as it starts, so a number's checksum goes on from that of all its digits but the last.
+	tags, crcs := make([]int32, slotCount), []uint16{0}
 	for n, found := 1, 0; found < slotCount; n++ {
-		if slot := slotOf(strconv.Itoa(n)); tags[slot] == 0 {
+		crcs = append(crcs, addToCRC(crcs[n/10], '0'+byte(n%10)))
+		if slot := crcs[n] % slotCount; tags[slot] == 0 {
 			tags[slot] = int32(n)
 			found++
 		}

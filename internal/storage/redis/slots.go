@@ -91,12 +91,17 @@ func slotOf(key string) int {
 	}
 	var crc uint16
 	for i := range len(key) {
-		crc ^= uint16(key[i]) << 8
-		for range 8 {
-			crc = crc<<1 ^ (crc>>15)*0x1021
-		}
+		crc = addToCRC(crc, key[i])
 	}
-	return int(crc % 16384)
+	return int(crc % slotCount)
+}
+
+func addToCRC(crc uint16, b byte) uint16 {
+	crc ^= uint16(b) << 8
+	for range 8 {
+		crc = crc<<1 ^ (crc>>15)*0x1021
+	}
+	return crc
 }
 
 // Lane names the master that has a shard, as far as is known. It is empty

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -17,5 +18,19 @@ func TestKeysFindTheirMasters(t *testing.T) {
 		if got := m.masterOf(key); got != want {
 			t.Errorf("%q is on %q, want %q", key, got, want)
 		}
+	}
+}
+
+// The tags are in the names of stored keys.
+func TestASlotsTagIsTheLowestNumberInIt(t *testing.T) {
+	t.Parallel()
+	seen := map[int]bool{}
+	for n := 1; len(seen) < slotCount; n++ {
+		tag := strconv.Itoa(n)
+		slot := slotOf(tag)
+		if !seen[slot] && slotTag(slot) != tag {
+			t.Fatalf("slot %d has the tag %s, want %s", slot, slotTag(slot), tag)
+		}
+		seen[slot] = true
 	}
 }
