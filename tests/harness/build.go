@@ -34,6 +34,11 @@ func Main(m *testing.M) {
 	// These tests mostly wait, so more of them can run than there are cores.
 	// The command line is parsed later, and still overrides this.
 	_ = flag.Set("test.parallel", "4")
+	// This takes away the programs' headroom for garbage. The race detector triples
+	// it, and a short-lived program spends longer on touching it than on collecting.
+	if Race && os.Getenv("GOGC") == "" {
+		_ = os.Setenv("GOGC", "100")
+	}
 	var err error
 	if buildDir, err = os.MkdirTemp("", "shardkeel-programs-"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -45,7 +50,8 @@ func Main(m *testing.M) {
 }
 
 // Build returns the path of a main package's program, which it builds once.
-// TEST_PROGRAMS may name a folder that has those of cmd/ already.
+// TEST_PROGRAMS may name a folder that has those of cmd/ already, and
+// TEST_BUILDS one in which the packages of one run share the others, by import path.
 func Build(t testing.TB, pkg string) string {
 	t.Helper()
 	if buildDir == "" {
@@ -59,6 +65,9 @@ func Build(t testing.TB, pkg string) string {
 		flags = append(flags, "-race")
 	}
 	once, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
+		if shared := os.Getenv("TEST_BUILDS"); shared != "" {
+			return buildShared(shared, pkg, flags)
+		}
 		if err := dependOnSources(pkg, flags); err != nil {
 			return "", err
 		}
@@ -73,6 +82,26 @@ func Build(t testing.TB, pkg string) string {
 		t.Fatal(err)
 	}
 	return program
+}
+
+// buildShared moves a program to its place only when it is whole, since other processes may be looking for it.
+func buildShared(shared, pkg string, flags []string) (string, error) {
+	program := filepath.Join(shared, pkg, path.Base(pkg))
+	if _, err := os.Stat(program); err == nil {
+		return program, nil
+	}
+	if err := os.MkdirAll(filepath.Dir(program), 0o755); err != nil {
+		return "", err
+	}
+	dir, err := os.MkdirTemp(shared, "")
+	if err != nil {
+		return "", err
+	}
+	built, err := proc.Build(context.Background(), dir, pkg, flags...)
+	if err != nil {
+		return "", err
+	}
+	return program, os.Rename(built, program)
 }
 
 // dependOnSources makes the program's files inputs of this test run. The go

@@ -4,7 +4,7 @@ import (
 	"archive/tar"
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -29,22 +29,28 @@ func (a assembly) image() (string, error) {
 	}
 	// Where a file comes from is no part of the image.
 	recipe := fmt.Sprint(slices.Sorted(maps.Keys(a.copies)), a.texts, a.dirs, a.settings)
-	return ensure(a.name, recipe, files, func(tag string) error {
-		archive, err := os.CreateTemp("", "shardkeel-layer-")
-		if err != nil {
-			return err
-		}
-		defer func() { _ = os.Remove(archive.Name()) }()
-		if err := errors.Join(a.write(tar.NewWriter(archive)), archive.Close()); err != nil {
-			return fmt.Errorf("pack the %s image: %w", a.name, err)
-		}
-		args := []string{"import"}
-		for _, setting := range a.settings {
-			args = append(args, "--change", setting)
-		}
-		_, err = output(nil, "docker", append(args, archive.Name(), tag)...)
+	return ensure(a.name, recipe, files, a.create)
+}
+
+// create gives the engine the layer while it is being packed.
+func (a assembly) create(tag string) error {
+	args := []string{"import"}
+	for _, setting := range a.settings {
+		args = append(args, "--change", setting)
+	}
+	layer, packer, err := os.Pipe()
+	if err != nil {
 		return err
-	})
+	}
+	packed := make(chan error, 1)
+	go func() { packed <- errors.Join(a.write(tar.NewWriter(packer)), packer.Close()) }()
+	_, err = outputFrom(layer, nil, "docker", append(args, "-", tag)...)
+	if err := errors.Join(err, layer.Close(), <-packed); err != nil {
+		// The engine takes a layer that ends early for a whole one.
+		_, _ = output(nil, "docker", "rmi", tag)
+		return fmt.Errorf("make the %s image: %w", a.name, err)
+	}
+	return nil
 }
 
 func (a assembly) write(w *tar.Writer) error {
@@ -63,43 +69,35 @@ func (a assembly) write(w *tar.Writer) error {
 		}
 	}
 	for path, text := range a.texts {
-		if err := writeFile(w, path, []byte(text)); err != nil {
+		if err := writeFile(w, path, int64(len(text)), strings.NewReader(text)); err != nil {
 			return err
 		}
 	}
 	for path, source := range a.copies {
-		content, err := os.ReadFile(source)
-		if err != nil {
-			return err
-		}
-		if err := writeFile(w, path, content); err != nil {
+		if err := copyFile(w, path, source); err != nil {
 			return err
 		}
 	}
 	return w.Close()
 }
 
-func writeFile(w *tar.Writer, path string, content []byte) error {
-	if err := w.WriteHeader(&tar.Header{Name: path[1:], Mode: 0o755, Size: int64(len(content))}); err != nil {
+func copyFile(w *tar.Writer, path, source string) error {
+	f, err := os.Open(source)
+	if err != nil {
 		return err
 	}
-	_, err := w.Write(content)
-	return err
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	return writeFile(w, path, info.Size(), f)
 }
 
-// copyTree adds the files below from, other than those with one of the endings.
-func (a assembly) copyTree(to, from string, except ...string) error {
-	return fs.WalkDir(os.DirFS(from), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		skip := slices.ContainsFunc(except, func(end string) bool { return strings.HasSuffix(path, end) })
-		if skip && entry.IsDir() {
-			return fs.SkipDir
-		}
-		if !skip && entry.Type().IsRegular() {
-			a.copies[filepath.Join(to, path)] = filepath.Join(from, path)
-		}
-		return nil
-	})
+func writeFile(w *tar.Writer, path string, size int64, content io.Reader) error {
+	if err := w.WriteHeader(&tar.Header{Name: path[1:], Mode: 0o755, Size: size}); err != nil {
+		return err
+	}
+	_, err := io.Copy(w, content)
+	return err
 }

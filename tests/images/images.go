@@ -1,13 +1,14 @@
 // Package images makes the container images that tests run, without pulling any.
 //
 // A tag is a hash of the image's inputs, so test packages and later runs share
-// images and never get a stale one. For that reason the images are kept, all but
-// the Go image. They are all named shardkeel-test-*.
+// images and never get a stale one. For that reason the images are kept. The Go
+// image is the exception to both. They are all named shardkeel-test-*.
 package images
 
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -133,11 +134,14 @@ func ensure(name, recipe string, files []string, create func(tag string) error) 
 	hash := sha256.New()
 	_, _ = io.WriteString(hash, recipe)
 	for _, file := range files {
-		content, err := os.ReadFile(file)
+		f, err := os.Open(file)
 		if err != nil {
 			return "", err
 		}
-		_, _ = hash.Write(content)
+		_, err = io.Copy(hash, f)
+		if err := errors.Join(err, f.Close()); err != nil {
+			return "", err
+		}
 	}
 	tag := fmt.Sprintf("shardkeel-test-%s:%x", name, hash.Sum(nil)[:8])
 	if _, err := output(nil, "docker", "image", "inspect", tag); err == nil {
@@ -148,11 +152,15 @@ func ensure(name, recipe string, files []string, create func(tag string) error) 
 
 // output runs a command with more variables, and returns what it printed.
 func output(env []string, name string, args ...string) (string, error) {
+	return outputFrom(nil, env, name, args...)
+}
+
+func outputFrom(input io.Reader, env []string, name string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
 	defer cancel()
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), env...), &stderr
+	cmd.Env, cmd.Stdin, cmd.Stderr = append(os.Environ(), env...), input, &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("%v: %w\n%s%s", cmd, err, out, &stderr)

@@ -27,7 +27,7 @@ func resident(t *testing.T, p *harness.Process) int64 {
 func TestInputPastEachLimitIsRefusedCheaply(t *testing.T) {
 	redistest.Heavy(t)
 	t.Parallel()
-	_, g, w := start(t)
+	_, g, w := start(t, "GOGC=") // the collector as users have it
 	g.Command("document", "a", "put", "[0]").WantBody(t, "[0]")
 
 	const put, patch = "POST /v1/entities/document/a/put", "POST /v1/entities/document/a/patch"

@@ -16,6 +16,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/shardkeel/shardkeel/tests/harness"
 )
 
 var (
@@ -27,6 +29,9 @@ var (
 func TestGoAPI(t *testing.T) {
 	t.Parallel()
 	args := []string{"list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Export}}"}
+	if harness.Race {
+		args = append(args, "-race") // as the tests are built, so already compiled
+	}
 	for _, dir := range publicPackages {
 		args = append(args, path.Join(module, dir))
 		// The test cache does not see what go list reads.
@@ -34,7 +39,6 @@ func TestGoAPI(t *testing.T) {
 		must(t, err)
 	}
 	cmd := exec.CommandContext(t.Context(), "go", args...)
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // as the programs are released, so already compiled
 	cmd.Stderr = t.Output()
 	out, err := cmd.Output()
 	must(t, err)
