@@ -41,12 +41,13 @@ func Build(ctx context.Context, dir, pkg string, flags ...string) (string, error
 // cleanEnv is this process's environment without the settings that would point
 // a child at the developer's own cluster or collector.
 func cleanEnv() []string {
-	// A program built with -race otherwise sleeps for a second as it exits.
-	env := []string{"GORACE=atexit_sleep_ms=0"}
+	var env []string
 	for _, entry := range os.Environ() {
 		if !strings.HasPrefix(entry, "SHARDKEEL_") && !strings.HasPrefix(entry, "OTEL_") {
 			env = append(env, entry)
 		}
 	}
-	return env
+	// A program built with -race otherwise sleeps for a second as it exits. The threshold
+	// is the default one: with that of .ci/run, its resident size would level off later.
+	return append(env, "GORACE="+os.Getenv("GORACE")+" atexit_sleep_ms=0 clear_shadow_mmap_threshold=65536")
 }
