@@ -16,7 +16,7 @@ const (
 	fewRooms          = 16
 	fanOutEvents      = 20
 	// spareFiles is what a process needs beside its sockets.
-	spareFiles = 200
+	spareFiles = 512
 )
 
 // An audience is a crowd in which each socket watches a room.

@@ -9,7 +9,8 @@ import (
 const (
 	// spareConnections is how many there may be beside those that the gateway's other limits allow for.
 	spareConnections = 8192
-	// spareFiles are kept for Redis, the links and the logs.
+	// spareFiles are kept from the connections for Redis, the links and the logs. As many again are kept from the sockets
+	// for requests and probes, since no socket gives way to a new connection.
 	spareFiles = 256
 	// So many waiting connections are compared to find one to close.
 	crowdSample = 64
@@ -21,12 +22,15 @@ type Crowd struct{ conns, requests hall }
 // NewCrowd returns a Crowd whose limits fit o and the process's limit on open files.
 func NewCrowd(o Options) *Crowd {
 	o = o.withDefaults()
-	files, wanted := maxOpenFiles(), o.MaxStreams+o.MaxSockets+maxWaits+2*o.MaxInFlight+spareConnections
+	wanted := o.MaxStreams+o.MaxSockets+maxWaits+2*o.MaxInFlight+spareConnections
 	return &Crowd{
-		conns:    hall{limit: min(wanted, files-min(spareFiles, files/4)), places: map[*place]struct{}{}},
+		conns:    hall{limit: min(wanted, leaving(maxOpenFiles())), places: map[*place]struct{}{}},
 		requests: hall{limit: wanted - o.MaxSockets, places: map[*place]struct{}{}},
 	}
 }
+
+// leaving returns how many of some files may be taken, so that the spare ones are left.
+func leaving(files int) int { return files - min(spareFiles, files/4) }
 
 // Listener is the package's Listener, with its connections in the crowd.
 func (c *Crowd) Listener(l *net.TCPListener) net.Listener {

@@ -48,7 +48,8 @@ func (s *session) takePlace(l *login) *call.Error {
 	}
 	s.place, s.placed = s.all.places.Take(1, func() call.Party { return call.Party{Caller: l.nameOr(s.address)} })
 	if !s.placed {
-		return call.Errorf(call.CodeBusy, "this gateway has its limit of %d sockets open; use another gateway, or raise SHARDKEEL_MAX_SOCKETS", s.all.places.Limit)
+		return call.Errorf(call.CodeBusy,
+			"this gateway has its limit of %d sockets open; use another gateway, or raise SHARDKEEL_MAX_SOCKETS and the limit on open files", s.all.places.Limit)
 	}
 	return nil
 }

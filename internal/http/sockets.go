@@ -51,7 +51,7 @@ type Sockets struct {
 func (all *Sockets) route(o *Options, hub *watch.Hub) route {
 	all.opts, all.hub, all.open = o, hub, map[*session]struct{}{}
 	all.conns = socket.Options{Frames: o.Memory.bodies, Answers: o.Memory.answers, WriteTimeout: o.StreamWriteTimeout}
-	all.places.Limit, all.queued.Limit = int64(o.MaxSockets), max(queuedBytes, leastQueued*o.MaxBodyBytes)
+	all.places.Limit, all.queued.Limit = int64(min(o.MaxSockets, leaving(leaving(maxOpenFiles())))), max(queuedBytes, leastQueued*o.MaxBodyBytes)
 	all.strangers.limit, all.strangers.places = maxStrangers, map[*place]struct{}{}
 	all.runners.idle = make(chan func())
 	// It is open because a browser can send no token before the upgrade. Each message is judged by itself.
