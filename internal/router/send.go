@@ -110,7 +110,7 @@ func (r *Receptionist) CallMember(ctx context.Context, uid string, env *call.Env
 	var reply call.Reply
 	var err error
 	if local {
-		reply, err = link.CallLocal(ctx, self.server, *env, env.Deadline)
+		reply, err = link.CallLocal(ctx, self.server, env, env.Deadline)
 	} else {
 		reply, err = r.links.Call(ctx, uid, env, env.Deadline)
 	}

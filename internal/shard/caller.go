@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -107,7 +108,10 @@ func (c *Caller) Party(req *call.Request) call.Party {
 // attempts. It sends it again only where that is safe: it was provably not
 // applied, or it is a read, or it has a key.
 func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
-	env, allowed := call.Envelope{Request: *req}, time.Until(req.Deadline)
+	env := envelopes.Get().(*call.Envelope)
+	defer recycle(env)
+	env.Request = *req
+	allowed := time.Until(req.Deadline)
 	if err := call.CheckID(env.ID); err != nil && !env.Singleton {
 		return call.Reply{Err: err}
 	}
@@ -128,9 +132,9 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 		}
 		if region := c.regions[env.Type]; region != nil && !env.Singleton && !env.ByPrefix {
 			env.Key = localKey(env.Key)
-			reply = c.send(ctx, region, "", &env, req.Deadline)
+			reply = c.send(ctx, region, "", env, req.Deadline)
 		} else if v != nil {
-			reply = c.attempt(ctx, v, &env, req.Deadline)
+			reply = c.attempt(ctx, v, env, req.Deadline)
 		}
 		err := reply.Err
 		if err == nil || err.Rejected || err.Issued {
@@ -160,6 +164,14 @@ func (c *Caller) Call(ctx context.Context, req *call.Request) call.Reply {
 			env.Key.Age = allowed - time.Until(req.Deadline)
 		}
 	}
+}
+
+// envelopes are kept off the stack. A call that waits, as that for an entity's events does, then fits in one of half the size.
+var envelopes = sync.Pool{New: func() any { return new(call.Envelope) }}
+
+func recycle(env *call.Envelope) {
+	*env = call.Envelope{}
+	envelopes.Put(env)
 }
 
 func unsureError(key call.Key) *call.Error {
@@ -240,7 +252,7 @@ func (c *Caller) send(ctx context.Context, server call.Server, uid string, env *
 	var reply call.Reply
 	var err error
 	if server != nil {
-		reply, err = link.CallLocal(ctx, server, *env, until)
+		reply, err = link.CallLocal(ctx, server, env, until)
 	} else {
 		reply, err = c.links.Call(ctx, uid, env, until)
 	}

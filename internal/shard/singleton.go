@@ -103,7 +103,7 @@ func (h *Host) Reign(ctx, process context.Context, t *entity.Type, ttl time.Dura
 func (h *Host) start(ctx context.Context, t *entity.Type, epoch uint64) bool {
 	for again := pause.Doubling(pauseAfterLoss, time.Second); ; {
 		env := call.Envelope{Prefix: t.Prefix, Epoch: epoch, Request: call.Request{Kind: call.Start, Method: call.Start.Method(), Deadline: time.Now().Add(startTimeout)}}
-		if reply, err := link.CallLocal(ctx, h, env, time.Time{}); err == nil && reply.Err == nil {
+		if reply, err := link.CallLocal(ctx, h, &env, time.Time{}); err == nil && reply.Err == nil {
 			return true
 		}
 		if !pause.For(ctx, again.NextBackOff()) {

@@ -16,6 +16,9 @@ import (
 // Protocol is the subprotocol that a client must offer.
 const Protocol = "shardkeel.v1"
 
+// bufferBytes is what an idle socket keeps for each direction. A larger frame costs one more system call.
+const bufferBytes = 1 << 10
+
 // Accept upgrades a request, whose origin the caller has judged. With an error, nothing has been written.
 func Accept(w http.ResponseWriter, r *http.Request, o *Options) (*Conn, *call.Error) {
 	offered := strings.FieldsFunc(strings.Join(r.Header["Sec-Websocket-Protocol"], ","), func(r rune) bool { return r == ',' || r == ' ' })
@@ -54,5 +57,8 @@ func (*upgrade) Write(p []byte) (int, error) { return len(p), nil }
 
 func (u *upgrade) Hijack() (_ net.Conn, buffered *bufio.ReadWriter, err error) {
 	u.raw, buffered, err = http.NewResponseController(u.ResponseWriter).Hijack()
+	if err == nil && buffered.Reader.Buffered() == 0 {
+		buffered = bufio.NewReadWriter(bufio.NewReaderSize(u.raw, bufferBytes), bufio.NewWriterSize(u.raw, bufferBytes))
+	}
 	return u.raw, buffered, err
 }

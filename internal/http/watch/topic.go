@@ -96,11 +96,8 @@ func (t *topic) follow(cursor string) {
 	defer hold.Release()
 	for timeout := pollTimeout; t.life.Err() == nil; {
 		began := time.Now()
-		req := call.Request{
-			Type: t.typ, ID: t.id, Singleton: t.singleton, Kind: call.Watch, Method: call.EventsMethod,
-			Cursor: cursor, Wait: true, Deadline: began.Add(timeout),
-		}
-		feed, err := readFeed(hold.Fetch(t.life, &req, feedCopies, func() call.Reply { return t.hub.caller.Call(t.life, new(req)) }))
+		req := t.poll(cursor, began.Add(timeout))
+		feed, err := readFeed(hold.Fetch(t.life, req, feedCopies, func() call.Reply { return t.hub.caller.Call(t.life, req) }))
 		switch {
 		case err != nil && retryable(err):
 			pause.For(t.life, backoff.NextBackOff())
@@ -119,6 +116,14 @@ func (t *topic) follow(cursor string) {
 			}
 		}
 	}
+}
+
+// poll returns the follower's next request. A follower waits at the bottom of the call's stack, which stays
+// within 8 KiB only if the request is built in a frame of its own. Otherwise each followed entity takes twice that.
+//
+//go:noinline
+func (t *topic) poll(cursor string, deadline time.Time) *call.Request {
+	return &call.Request{Type: t.typ, ID: t.id, Singleton: t.singleton, Kind: call.Watch, Method: call.EventsMethod, Cursor: cursor, Wait: true, Deadline: deadline}
 }
 
 // publish adds events to the ring and returns the cursor after them. With none

@@ -59,7 +59,7 @@ func (w *Worker) Spawn(ctx context.Context, parent *call.Parent, prefix, id stri
 	}
 	req := &call.Request{ID: id, Kind: call.Start, Method: call.Start.Method()}
 	refusal := w.Admit(ctx, time.Now(), req, func() {
-		reply, lost := link.CallLocal(ctx, region, call.Envelope{Request: *req, Prefix: prefix, Parent: parent}, time.Time{})
+		reply, lost := link.CallLocal(ctx, region, &call.Envelope{Request: *req, Prefix: prefix, Parent: parent}, time.Time{})
 		if err = reply.Err; lost != nil {
 			err = call.Errorf(call.CodeUnavailable, "the parent stopped before its child had started")
 		}
