@@ -193,6 +193,9 @@ func (s *Shard) applyRemoval(e *entity, st *staged) {
 		st.Ops = append(st.Ops, record.Removal(e.id, &e.meta.Meta)...)
 	}
 	st.removed = s.policy.fenced
+	if e.meta.Log.Last > 0 {
+		s.rt.graves.Add(e.plot(), s.newID())
+	}
 	delete(s.unloadable, e.id)
 	if s.companion != nil {
 		s.companion.Removed(e.id)

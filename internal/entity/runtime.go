@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/shardkeel/shardkeel/internal/changefeed"
 	"github.com/shardkeel/shardkeel/internal/entity/keep"
 	"github.com/shardkeel/shardkeel/internal/entity/outbox"
@@ -132,6 +134,8 @@ type Runtime struct {
 	largeHooks atomic.Uint64
 
 	watches atomic.Int64
+	// graves has the eventlog's Grave of the entities that were removed last.
+	graves *lru.Cache[plot, string]
 	// presenceBytes is the sum of all rosters.
 	presenceBytes atomic.Int64
 	// wakes has a channel for each *Type, with an element for each wake under way.
@@ -160,9 +164,10 @@ func NewRuntime(limits Limits, deps Deps) *Runtime {
 	}
 	usual := memory.Limit{}.Budgets()
 	life, end := context.WithCancel(context.Background())
+	graves, _ := lru.New[plot, string](maxGraves) // it fails only for a size below 1
 	r := &Runtime{
 		Deps: deps, limits: limits, began: time.Now(), life: life, end: end, errands: errands{next: make(chan func()), ended: life.Done()},
-		evict: make(chan struct{}, 1), shards: map[*Shard]struct{}{},
+		graves: graves, evict: make(chan struct{}, 1), shards: map[*Shard]struct{}{},
 		sweeps: make(chan struct{}, sweepPlaces), builds: make(chan struct{}, buildPlaces),
 		load:   room.NewInputs(cmp.Or(limits.InputBytes, usual.Inputs)),
 		loaded: room.NewBudget(int(cmp.Or(limits.LoadedBytes, usual.Loaded))),

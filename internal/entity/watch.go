@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -28,7 +29,22 @@ type follow struct {
 
 func feedReply(f call.Feed) call.Reply { return call.Reply{Body: record.Line(f)} }
 
-func (e *entity) log() eventlog.Log { return eventlog.Log{Log: &e.meta.Log, ID: e.id} }
+// maxGraves is how many removals of entities with events a worker remembers for their viewers.
+const maxGraves = 1 << 14
+
+// A plot names an id under one acquisition of its shard. It is a hash, so that an erased id is not kept.
+type plot uint64
+
+var plotSeed = maphash.MakeSeed()
+
+func (e *entity) plot() plot {
+	return plot(maphash.Comparable(plotSeed, [2]string{e.shard.token, e.id}))
+}
+
+func (e *entity) log() eventlog.Log {
+	grave, _ := e.shard.rt.graves.Peek(e.plot())
+	return eventlog.Log{Log: &e.meta.Log, ID: e.id, Grave: grave}
+}
 
 // look is the turn of a Watch. View and cursor come from the one turn, so no
 // event falls between them.

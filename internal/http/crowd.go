@@ -22,7 +22,7 @@ type Crowd struct{ conns, requests hall }
 // NewCrowd returns a Crowd whose limits fit o and the process's limit on open files.
 func NewCrowd(o Options) *Crowd {
 	o = o.withDefaults()
-	wanted := o.MaxStreams+o.MaxSockets+maxWaits+2*o.MaxInFlight+spareConnections
+	wanted := o.MaxStreams + o.MaxSockets + maxWaits + 2*o.MaxInFlight + spareConnections
 	return &Crowd{
 		conns:    hall{limit: min(wanted, leaving(maxOpenFiles())), places: map[*place]struct{}{}},
 		requests: hall{limit: wanted - o.MaxSockets, places: map[*place]struct{}{}},
@@ -132,6 +132,8 @@ type place struct {
 	// working says that a connection is between a read or a write and the next, which in HTTP/1.1 is when its
 	// request is served. In HTTP/2 that tells nothing, and its requests count themselves in serving.
 	working, multiplexed atomic.Bool
+	// stranger says that a connection is a socket which has had no token yet.
+	stranger atomic.Bool
 }
 
 // count changes the number of requests that are being served.
@@ -141,7 +143,14 @@ func (p *place) count(change int32) {
 }
 
 func (p *place) served() bool {
-	return p.serving.Load() > 0 || p.working.Load() && !p.multiplexed.Load()
+	return p.serving.Load() > 0 || p.working.Load() && !p.multiplexed.Load() && !p.stranger.Load()
+}
+
+// markStranger says whether a socket's connection, if it is in a crowd, counts as waiting for its client.
+func markStranger(conn net.Conn, is bool) {
+	if c := below(conn); c != nil && c.member != nil {
+		c.member.stranger.Store(is)
+	}
 }
 
 // wait marks a connection as waiting for its client, until work is called.

@@ -16,3 +16,13 @@ func SmallCrowd(limit int) *Crowd {
 	c.conns.limit, c.requests.limit = limit, limit
 	return c
 }
+
+// LimitStrangers lowers the limit on sockets that have had no token yet.
+func (all *Sockets) LimitStrangers(n int) {
+	all.strangers.mu.Lock()
+	defer all.strangers.mu.Unlock()
+	all.strangers.limit = n
+}
+
+// Count is how many sockets hold a connection.
+func (all *Sockets) Count() int { return len(all.sessions()) }

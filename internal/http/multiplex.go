@@ -37,12 +37,13 @@ func (c *Crowd) Watch(server *http.Server) {
 	})
 }
 
-// below returns the listener's own connection, under TLS and whatever else wraps it.
+// below returns the listener's own connection, under TLS and whatever else wraps it. It is nil for that of another listener.
 func below(conn net.Conn) *lazyConn {
 	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
 		return below(wrapper.NetConn())
 	}
-	return conn.(*lazyConn)
+	own, _ := conn.(*lazyConn)
+	return own
 }
 
 func (c *Crowd) serveMultiplexed(next http.Handler, w http.ResponseWriter, r *http.Request) {

@@ -10,6 +10,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/shardkeel/shardkeel/internal/http/socket"
 	"github.com/shardkeel/shardkeel/internal/process/config"
@@ -33,6 +34,8 @@ type session struct {
 	place    call.Share
 	placed   bool
 	stranger place
+	// unwritten counts the large answers to its reads.
+	unwritten *semaphore.Weighted
 
 	mu sync.Mutex
 	// login is nil while there is no valid token, and refusal then says why.
@@ -52,7 +55,11 @@ type session struct {
 func (s *session) run(first *login) {
 	defer s.end()
 	if first == nil {
-		s.stranger.evict = func() { s.conn.Close(socket.Displaced) }
+		markStranger(s.conn.Raw(), true)
+		s.stranger.evict = func() {
+			s.conn.Close(socket.Displaced)
+			go s.conn.Abort() // it may be closing already, and slowly
+		}
 		if !s.all.strangers.admit(&s.stranger) {
 			s.stranger.evict()
 		}

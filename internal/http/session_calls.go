@@ -1,11 +1,18 @@
 package httpapi
 
 import (
+	"context"
+
 	"github.com/shardkeel/shardkeel/internal/http/budget"
 	"github.com/shardkeel/shardkeel/internal/http/socket"
 	"github.com/shardkeel/shardkeel/internal/process/config"
 	"github.com/shardkeel/shardkeel/internal/wire/call"
 )
+
+// maxUnwrittenBytes is how much of large answers to reads one socket holds, unless one alone is larger.
+const maxUnwrittenBytes = 8 << 20
+
+var errUnread = call.Errorf(call.CodeBusy, "this socket has its limit of large answers that it has yet to read; read them, and ask again")
 
 func (s *session) takeCall(m *socket.Message) *call.Error {
 	j, err := newJob(m)
@@ -31,6 +38,8 @@ func (s *session) makeCall(j *job) {
 	req := &call.Request{Method: j.Method, Trace: span.Context()}
 	hold := budget.Hold{Pool: s.all.opts.Memory.answers}
 	defer hold.Release()
+	room := readRoom{session: s}
+	defer room.release()
 
 	var reply call.Reply
 	who, err := j.begin(s, req)
@@ -39,7 +48,7 @@ func (s *session) makeCall(j *job) {
 	}
 	if err == nil {
 		hold.Caller = who.nameOr(s.address)
-		reply = s.call(req, who, &hold)
+		reply = s.call(req, who, &hold, &room)
 	} else {
 		reply.Err = err
 	}
@@ -95,7 +104,7 @@ func (s *session) prepareCall(j *job, req *call.Request, who *principal) (err *c
 }
 
 // call is exchange.call for a socket.
-func (s *session) call(req *call.Request, who *principal, hold *budget.Hold) call.Reply {
+func (s *session) call(req *call.Request, who *principal, hold *budget.Hold, room *readRoom) call.Reply {
 	once := func() call.Reply {
 		places := &s.limits.calls
 		share, ok := places.Take(1, func() call.Party { return s.party(who, target{req.Type, req.ID}) })
@@ -108,5 +117,42 @@ func (s *session) call(req *call.Request, who *principal, hold *budget.Hold) cal
 	if !req.Kind.Reads() {
 		return once()
 	}
-	return hold.Fetch(s.conn.Life(), req, 1, once)
+	return hold.Fetch(s.conn.Life(), req, 1, func() call.Reply { return room.fetch(req, once) })
+}
+
+// A readRoom is one call's part of what its socket may hold. A client's many reads thus wait
+// for that client, and do not take the gateway's room from others or from each other.
+type readRoom struct {
+	*session
+	bytes int64
+}
+
+// fetch is budget.Hold.Fetch for that room: where there is none it drops the answer, waits and reads again.
+func (u *readRoom) fetch(req *call.Request, read func() call.Reply) call.Reply {
+	for {
+		reply := read()
+		size := min(int64(len(reply.Body)), maxUnwrittenBytes)
+		if size <= max(budget.Free, u.bytes) {
+			return reply
+		}
+		u.release()
+		if u.unwritten.TryAcquire(size) {
+			u.bytes = size
+			return reply
+		}
+		ctx, cancel := context.WithDeadline(u.conn.Life(), req.Deadline)
+		err := u.unwritten.Acquire(ctx, size)
+		cancel()
+		if err != nil {
+			return call.Reply{Err: errUnread}
+		}
+		u.bytes = size
+	}
+}
+
+func (u *readRoom) release() {
+	if u.bytes > 0 {
+		u.unwritten.Release(u.bytes)
+		u.bytes = 0
+	}
 }

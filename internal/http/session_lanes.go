@@ -153,5 +153,5 @@ func (j *job) begin(s *session, req *call.Request) (*principal, *call.Error) {
 	if j.Baggage != "" {
 		req.Baggage = s.all.opts.Telemetry.BaggageIn(http.Header{"Baggage": {j.Baggage}})
 	}
-	return s.judge(j.login)
+	return s.judge(j)
 }

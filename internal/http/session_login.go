@@ -64,26 +64,29 @@ func (s *session) begin(first *login) {
 
 func (s *session) authenticate(m *socket.Message) *call.Error {
 	l, err := s.verify(s.conn.Life(), m.Token)
-	if err == nil && !s.placed {
+	if err == nil && s.placed {
+		err = s.limits.allow(&l.principal, s.address) // the entities that it watches may be asked again
+	} else if err == nil {
 		if err := s.takePlace(l); err != nil {
 			s.refuse(m, err)
 			s.conn.Finish(socket.Full)
 			return nil
 		}
 		s.all.strangers.leave(&s.stranger)
+		markStranger(s.conn.Raw(), false)
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil {
-		// A token that cannot be judged now says nothing against the one before.
-		if err.Status == http.StatusUnauthorized {
-			s.expel(err)
-		}
-		return err
+	if err == nil {
+		s.conn.Post(socket.Admitted(m.ID, l.caller.Expires), false)
+		s.admit(l)
+	} else if err.Status == http.StatusUnauthorized { // one that cannot be judged now says nothing against the token before
+		s.expel(err)
 	}
-	s.conn.Post(socket.Admitted(m.ID, l.caller.Expires), false)
-	s.admit(l)
-	return nil
+	s.mu.Unlock()
+	if err == nil && !l.caller.Issued {
+		s.review() // if the keys have just changed, the review for that may have judged the token before
+	}
+	return err
 }
 
 // review judges the token again, after a change of the keys or at the alarm.
@@ -120,20 +123,21 @@ func (s *session) review() {
 	}
 }
 
-// judge returns who a job's token stands for now. One that has been renewed meanwhile counts as its successor.
-func (s *session) judge(sent *login) (*principal, *call.Error) {
-	if sent == anonymous {
-		return &sent.principal, nil
+// judge returns who a job's token stands for now. A call runs under the token that it was sent with,
+// whatever has come since, for even one subject's tokens can name different tenants. A watch follows each renewal.
+func (s *session) judge(j *job) (*principal, *call.Error) {
+	if j.login == anonymous && !s.all.opts.authenticates() {
+		return &anonymous.principal, nil
 	}
 	s.mu.Lock()
-	now, refusal := s.login, s.refusal
+	l, refusal := s.login, s.refusal
 	s.mu.Unlock()
-	if now == nil {
+	if l == nil {
 		return nil, refusal
-	} else if now.caller.Name != sent.caller.Name || now.caller.Issued != sent.caller.Issued {
-		now = sent // what one caller has sent never runs as another's
+	} else if j.watch == nil {
+		l = j.login
 	}
-	l, err := s.verify(s.conn.Life(), now.token)
+	l, err := s.verify(s.conn.Life(), l.token)
 	if err != nil {
 		return nil, err
 	}
@@ -170,6 +174,6 @@ func (s *session) closeIfStranger() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.login == nil {
-		s.conn.Finish(socket.Unauthenticated)
+		s.conn.Close(socket.Unauthenticated)
 	}
 }

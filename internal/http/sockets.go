@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/shardkeel/shardkeel/internal/http/socket"
 	"github.com/shardkeel/shardkeel/internal/http/watch"
 	"github.com/shardkeel/shardkeel/internal/process/pause"
@@ -66,7 +68,7 @@ func (all *Sockets) upgrade(x *exchange) *call.Error {
 	} else if x.opts.Serving.Err() != nil {
 		return errStopping
 	}
-	s := &session{all: all, limits: x.limits, address: x.address()}
+	s := &session{all: all, limits: x.limits, address: x.address(), unwritten: semaphore.NewWeighted(maxUnwrittenBytes)}
 	var first *login
 	if !x.opts.authenticates() || x.r.Header["Authorization"] != nil {
 		token, _ := bearerToken(x.r.Header["Authorization"])

@@ -133,15 +133,22 @@ type socketGateway struct {
 }
 
 func serveSockets(t *testing.T, o httpapi.Options) *socketGateway {
-	g, l := &socketGateway{board: newBoard(), t: t, sockets: new(httpapi.Sockets)}, pipes{make(chan net.Conn), make(chan struct{})}
-	o.Caller, o.Resolve, o.Sockets = g.board, resolveOnBoard, g.sockets
+	b := newBoard()
+	o.Caller = b
+	return servePipes(t, o, b, func(c net.Conn) net.Conn { return c })
+}
+
+// servePipes gives each client its end of a pipe through wrap.
+func servePipes(t *testing.T, o httpapi.Options, b *board, wrap func(net.Conn) net.Conn) *socketGateway {
+	g, l := &socketGateway{board: b, t: t, sockets: new(httpapi.Sockets)}, pipes{make(chan net.Conn), make(chan struct{})}
+	o.Resolve, o.Sockets = resolveOnBoard, g.sockets
 	o.Serving, g.stop = context.WithCancel(context.Background())
 	server := httpapi.NewServer(httpapi.Public(o), o)
 	go func() { _ = server.Serve(l) }()
 	g.client = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
 		near, far := net.Pipe()
 		l.conns <- far
-		return near, nil
+		return wrap(near), nil
 	}}}
 	t.Cleanup(func() {
 		_ = server.Close()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -61,6 +62,22 @@ func TestASocketOnASteadyCluster(t *testing.T) {
 		s.WantEvent("1", "reset", "null")
 	})
 
+	t.Run("a short life is not missed in silence", func(t *testing.T) {
+		const rooms = 60
+		s := sockettest.Open(t, nil, g.URL)
+		for i := range rooms {
+			const on = `{"id":0,"op":"call","type":"room","entity":"brief%[1]d","method":`
+			s.Send(`[{"id":"%[1]d","op":"watch","type":"room","entity":"brief%[1]d"},`+on+`"say","input":{"times":1}},`+on+`"delete"}]`, i)
+		}
+		for reset := map[string]bool{}; len(reset) < rooms; {
+			if a := s.Next(); a.Problem != nil {
+				t.Fatal(a)
+			} else if a.Event == "reset" {
+				reset[string(a.ID)] = true
+			}
+		}
+	})
+
 	t.Run("presence crosses gateways", func(t *testing.T) {
 		var anns, bobs sockettest.List
 		ann, bob := sockettest.Open(t, nil, guarded.URL, "Authorization: Bearer ann-secret"), sockettest.Open(t, nil, g.URL)
@@ -96,6 +113,30 @@ func TestASocketOnASteadyCluster(t *testing.T) {
 		}
 		ann.Await(&anns, "ann0")
 	})
+}
+
+// The club is watched while it is absent, and then stored with no event, so its later viewers have a cursor of their own.
+func TestPresenceTakesNoTurns(t *testing.T) {
+	t.Parallel()
+	_, g := start(t)
+	const join, changes = `{"id":1,"op":"watch","singleton":"club","presence":%d}`, 30
+	turns := func() float64 {
+		n, _ := harness.Sum(g.AdminAPI.Do("GET", "/metrics", "").Body, "shardkeel_calls_total", `type="club"`, `method="events"`)
+		return n
+	}
+	sockettest.Open(t, nil, g.URL).Send(`{"id":1,"op":"watch","singleton":"club"}`).WantEvent("1", "view", "null")
+	g.SingletonCommand("club", "ban", `{"times":1,"text":"nobody"}`).Want(t, 200)
+
+	var list sockettest.List
+	s := sockettest.Open(t, nil, g.URL)
+	s.Send(join, 0).WantEvent("1", "view", "null")
+	before, began := turns(), time.Now()
+	for n := range changes {
+		s.Send(join, n).Await(&list, fmt.Sprint(n))
+	}
+	if cost := turns() - before; cost > 5+time.Since(began).Seconds()/2 { // Authorize is asked every 4 s
+		t.Errorf("%d changes of one member's presence cost %v fenced reads", changes, cost)
+	}
 }
 
 // A follower watches a room as a client must: after a close it resumes elsewhere from its cursor.

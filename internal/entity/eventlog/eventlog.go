@@ -20,6 +20,8 @@ const (
 	// The cursors of an entity that has no log: because it is absent, and although it is stored.
 	absentCursor = "0"
 	storedCursor = "0-stored"
+	// graveMark joins a grave to one of those.
+	graveMark = "~"
 )
 
 // Log is the log of one entity.
@@ -28,6 +30,9 @@ type Log struct {
 	ID string
 	// History is how many events are kept.
 	History int
+	// Grave names the last removal of an entity with this id that had events, if that is remembered. An id with no log
+	// looks the same before and after such a life, so its cursor has the grave, and one without it has missed those events.
+	Grave string
 }
 
 // Begin gives a log that has no cursor one of its own, which tells it from that of a deleted entity.
@@ -55,6 +60,10 @@ func (l Log) Step(events []call.Event, unique func() string) (ops []record.Op) {
 // Locate finds a viewer's cursor. It returns the fields of the next events, if the viewer is
 // behind. It is not found if the viewer must start anew.
 func (l Log) Locate(cursor string, stored bool) (next []string, found bool) {
+	cursor, grave, _ := strings.Cut(cursor, graveMark)
+	if isBlank(cursor) && l.Grave != "" && grave != l.Grave {
+		return nil, false
+	}
 	count, _, _ := strings.Cut(cursor, "-")
 	after, err := strconv.ParseUint(count, 10, 64)
 	switch {
@@ -68,10 +77,20 @@ func (l Log) Locate(cursor string, stored bool) (next []string, found bool) {
 
 // End is the cursor of a viewer that has seen everything.
 func (l Log) End(stored bool) string {
-	if !stored {
-		return absentCursor
+	cursor := absentCursor
+	if stored {
+		cursor = cmp.Or(l.Cursor, storedCursor)
 	}
-	return cmp.Or(l.Cursor, storedCursor)
+	if isBlank(cursor) && l.Grave != "" {
+		return cursor + graveMark + l.Grave
+	}
+	return cursor
+}
+
+// isBlank reports whether a cursor is that of an entity with no log.
+func isBlank(cursor string) bool {
+	cursor, _, _ = strings.Cut(cursor, graveMark)
+	return cursor == absentCursor || cursor == storedCursor
 }
 
 // Continue returns those of some stored events that continue a cursor. If there
@@ -80,7 +99,7 @@ func Continue(cursor string, values [][]byte) call.Feed {
 	feed := call.Feed{Cursor: cursor}
 	for _, value := range values {
 		var event record.Event
-		if json.Unmarshal(value, &event) != nil || event.Prev != feed.Cursor && feed.Cursor != absentCursor && feed.Cursor != storedCursor {
+		if json.Unmarshal(value, &event) != nil || event.Prev != feed.Cursor && !isBlank(feed.Cursor) {
 			break
 		}
 		feed.Events, feed.Cursor = append(feed.Events, event.Event), event.ID

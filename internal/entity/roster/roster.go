@@ -70,8 +70,10 @@ func (r *Roster) Announce(now time.Time, a *presence.Announcement, limit int) (a
 	for _, key := range gone {
 		r.remove(l, key)
 	}
+	// A share depends on who came first, and after a move the gateways come in any order.
+	moved := a.Base == 0 && a.Cursor.Life != "" && a.Cursor.Life != r.life
 	for _, m := range a.Changes.Set {
-		if r.fits(m, limit) {
+		if r.fits(m, limit, moved) {
 			r.set(l, m)
 		} else {
 			r.remove(l, m.Key)
@@ -81,13 +83,17 @@ func (r *Roster) Announce(now time.Time, a *presence.Announcement, limit int) (a
 	return answer
 }
 
-func (r *Roster) fits(m presence.Member, limit int) bool {
+func (r *Roster) fits(m presence.Member, limit int, moved bool) bool {
+	was, known := r.list.Get(m.Key)
 	growth := m.Size()
-	if was, known := r.list.Get(m.Key); known {
+	if known {
 		growth -= was.Size()
 	}
+	if growth <= 0 && was.Caller == m.Caller {
+		return true
+	}
 	free := min(limit-r.Bytes(), presence.MaxBytes-r.list.Bytes()) - growth
-	return growth <= 0 || free >= 0 && (m.Caller == "" || r.byCaller[m.Caller] <= free)
+	return free >= 0 && (moved || m.Caller == "" || r.byCaller[m.Caller] <= free)
 }
 
 func (r *Roster) set(l *lease, m presence.Member) {

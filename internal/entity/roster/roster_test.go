@@ -99,3 +99,41 @@ func TestOneCallerLeavesRoomForOthers(t *testing.T) {
 		t.Errorf("they got %d, %d and %d places, want a half, a quarter and the rest", ann, bob, nameless)
 	}
 }
+
+func members(lease, caller string, n int) (all []presence.Member) {
+	for i := range n {
+		all = append(all, presence.Member{Key: fmt.Sprint(lease, "-", i), Caller: caller, Data: []byte(`"` + strings.Repeat("x", 1000) + `"`)})
+	}
+	return all
+}
+
+func tell(r *Roster, lease string, set []presence.Member) (refused int) {
+	return tellAfter(r, presence.Cursor{}, lease, set)
+}
+
+func tellAfter(r *Roster, seen presence.Cursor, lease string, set []presence.Member) (refused int) {
+	return len(r.Announce(t0, &presence.Announcement{Lease: lease, Changes: presence.Diff{Set: set}, Cursor: seen}, 64<<20).Refused)
+}
+
+func TestAMoveTurnsNoMemberAway(t *testing.T) {
+	web, app := members("g1", "web", 1600), members("g2", "app", 800)
+	old, next := New("old"), New("new")
+	if tell(old, "g1", web)+tell(old, "g2", app) > 0 {
+		t.Fatal("they do not fit at first")
+	}
+	if refused := tellAfter(next, old.Head(), "g2", app) + tellAfter(next, old.Head(), "g1", web); refused > 0 {
+		t.Errorf("the new owner has heard the gateways in the other order, and has turned away %d members", refused)
+	}
+}
+
+func TestAChangeOfCallerKeepsToThatCallersShare(t *testing.T) {
+	r := New("life")
+	for round := range 16 {
+		lease := fmt.Sprint("g", round)
+		n := 2000 - tell(r, lease, members(lease, "ann", 2000))
+		tell(r, lease, members(lease, "bob", n)) // the sockets send auth with bob's token
+	}
+	if tell(r, "other", members("other", "eve", 1)) > 0 {
+		t.Errorf("bob has %d of %d bytes, and a third caller cannot join", r.byCaller["bob"], presence.MaxBytes)
+	}
+}

@@ -91,6 +91,9 @@ func (c *Conn) start() {
 // Life ends when the socket begins to close. Nothing is sent after that.
 func (c *Conn) Life() context.Context { return c.life }
 
+// Raw is the connection under the socket.
+func (c *Conn) Raw() net.Conn { return c.raw }
+
 // Wait returns why the socket has ended, once its connection is closed.
 func (c *Conn) Wait() Cause {
 	<-c.closed

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -42,9 +43,9 @@ type outbox struct {
 
 type queued struct {
 	Answer
-	posted bool
-	// last is the sender that waits for this answer, or nil.
-	last *sender
+	// sender is nil if it was posted. last says that the sender has no answer behind it.
+	sender *sender
+	last   bool
 }
 
 // A sender waits until its answers are written, and counts their memory itself.
@@ -64,7 +65,7 @@ func (c *Conn) Post(a Answer, more bool) {
 }
 
 func (c *Conn) post(a Answer) {
-	c.queue = append(c.queue, queued{Answer: a, posted: true})
+	c.queue = append(c.queue, queued{Answer: a})
 	c.count(a.size())
 }
 
@@ -83,7 +84,7 @@ func (c *Conn) count(bytes int) {
 func (c *Conn) Cut() { go c.Close(SlowReader) }
 
 // Send queues answers of any size unless ctx has ended, so none follows what is posted after that. Unless
-// they are few and the client keeps up, it returns only once they are written, and tells moved of all that the client takes meanwhile.
+// they are few and the client keeps up, it waits until they are written or ctx ends, and tells moved of its part in what the client takes meanwhile.
 func (c *Conn) Send(ctx context.Context, answers []Answer, moved func(n int)) error {
 	size := 0
 	for _, a := range answers {
@@ -105,9 +106,28 @@ func (c *Conn) Send(ctx context.Context, answers []Answer, moved func(n int)) er
 	c.startWriter(false)
 	c.mu.Unlock()
 	if s != nil {
-		<-s.done
+		select {
+		case <-s.done:
+		case <-ctx.Done():
+			c.withdraw(s)
+		}
 	}
-	return c.life.Err()
+	return c.why(ctx)
+}
+
+// withdraw takes a sender's answers out of the queue. One that has begun must be finished, and counts as posted.
+func (c *Conn) withdraw(s *sender) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, waits := c.senders[s]; !waits {
+		return
+	}
+	delete(c.senders, s)
+	if head := &c.queue[c.first]; head.sender == s && c.taken > 0 {
+		head.sender = nil
+		c.count(head.size())
+	}
+	c.queue = c.queue[:c.first+len(slices.DeleteFunc(c.queue[c.first:], func(a queued) bool { return a.sender == s }))]
 }
 
 func (c *Conn) why(ctx context.Context) error {
@@ -120,9 +140,9 @@ func (c *Conn) why(ctx context.Context) error {
 func (c *Conn) enqueue(answers []Answer, moved func(n int)) *sender {
 	s := &sender{moved, make(chan struct{})}
 	for _, a := range answers {
-		c.queue = append(c.queue, queued{Answer: a})
+		c.queue = append(c.queue, queued{Answer: a, sender: s})
 	}
-	c.queue[len(c.queue)-1].last = s
+	c.queue[len(c.queue)-1].last = true
 	if c.senders == nil {
 		c.senders = map[*sender]struct{}{}
 	}
@@ -212,7 +232,10 @@ func (c *Conn) nextPiece(piece []byte, written int) (_ []byte, ends bool) {
 	if written > 0 {
 		c.hold.Moved(written)
 		for s := range c.senders {
-			s.moved(written)
+			s.moved(written / len(c.senders))
+		}
+		if c.posted > maxPostedBytes {
+			c.silence.Store(0) // its pongs may be among what is not being read
 		}
 	}
 	if c.first == len(c.queue) {
@@ -277,11 +300,11 @@ func (c *Conn) takePart(piece []byte) (_ []byte, ends bool) {
 
 func (c *Conn) pop() {
 	a := &c.queue[c.first]
-	if a.posted {
+	if a.sender == nil {
 		c.count(-a.size())
-	} else if a.last != nil {
-		delete(c.senders, a.last)
-		close(a.last.done)
+	} else if a.last {
+		delete(c.senders, a.sender)
+		close(a.sender.done)
 	}
 	*a = queued{}
 	c.first, c.taken = c.first+1, 0

@@ -33,6 +33,7 @@ func (v *Viewer) Key() string { return v.member.Key }
 // attend announces what the viewer has said, and writes what has changed in the room.
 // Both need a permit. One that was given while the entity was absent will do, or each move of a cursor there would cost a read.
 func (v *Viewer) attend(ctx context.Context, write func(frames [][]byte) error, quiet *time.Timer) error {
+	v.adopt()
 	if v.says.Load() != nil || v.room != nil && v.member.Caller != v.req.Caller {
 		v.begun = 0
 		if err := v.awaitPermit(ctx, write, quiet); err != nil {

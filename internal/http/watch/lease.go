@@ -91,8 +91,8 @@ func (r *room) announcement(cancel context.CancelFunc) *presence.Announcement {
 	}
 	if r.base > 0 && a.Changes.Empty() {
 		r.interrupt, a.Wait = cancel, presence.Renewal.Milliseconds()
-		if len(r.doubted) > 0 {
-			a.Wait = time.Until(r.doubtEnds).Milliseconds()
+		for _, until := range r.doubted {
+			a.Wait = min(a.Wait, time.Until(until).Milliseconds())
 		}
 	}
 	return a
@@ -131,12 +131,12 @@ func (r *room) take(a *presence.Announcement, answer *presence.Answer) {
 func (r *room) follow(answer *presence.Answer) {
 	now := time.Now()
 	if answer.Whole {
-		if len(r.doubted) == 0 {
-			r.doubted, r.doubtEnds = map[string]struct{}{}, now.Add(doubtTime)
-		}
+		doubted := map[string]time.Time{}
 		for _, m := range r.list.All() {
-			r.doubted[m.Key] = struct{}{}
+			doubted[m.Key] = now.Add(doubtTime)
 		}
+		maps.Copy(doubted, r.doubted) // or one who has left would stay for as long as the entity keeps moving
+		r.doubted = doubted
 	}
 	for _, m := range answer.Changes.Set {
 		delete(r.doubted, m.Key)
@@ -146,11 +146,11 @@ func (r *room) follow(answer *presence.Answer) {
 		delete(r.doubted, key)
 		r.list.Remove(key)
 	}
-	if !now.Before(r.doubtEnds) {
-		for key := range r.doubted {
+	for key, until := range r.doubted {
+		if !now.Before(until) {
+			delete(r.doubted, key)
 			r.list.Remove(key)
 		}
-		r.doubted = nil
 	}
 	r.cursor = answer.Cursor
 	if !now.Before(r.forgetAt) {

@@ -55,9 +55,8 @@ type room struct {
 
 	list   presence.List
 	cursor presence.Cursor
-	// doubted are listed, but not by the present owner so far. They go at doubtEnds.
-	doubted   map[string]struct{}
-	doubtEnds time.Time
+	// doubted are listed, but not by the present owner so far. Each goes at its time.
+	doubted map[string]time.Time
 	// frames has what has been laid out for the list as it is: differences by the version that they follow, and whole.
 	frames map[uint64][]byte
 	whole  []byte

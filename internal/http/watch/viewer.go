@@ -164,7 +164,6 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 
 	backoff := newBackoff()
 	for ctx.Err() == nil {
-		v.adopt()
 		if err := v.deliver(ctx, write, quiet); err != nil {
 			return err
 		}
@@ -192,18 +191,30 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 		if len(v.pending) > 0 {
 			continue
 		}
-		select {
-		case <-changed:
-		case <-retry:
-		case <-v.wake:
-		case <-quiet.C:
-			if err := keepOpen(write, quiet); err != nil {
-				return err
-			}
-		case <-ctx.Done():
+		if err := v.idle(ctx, write, quiet, changed, retry); err != nil {
+			return err
 		}
 	}
 	return ctx.Err()
+}
+
+// idle returns when there may be events. Presence goes on meanwhile, and is no cause to ask the owner for any.
+func (v *Viewer) idle(ctx context.Context, write func(frames [][]byte) error, quiet *time.Timer, changed <-chan struct{}, retry <-chan time.Time) error {
+	for {
+		select {
+		case <-v.wake:
+			if err := v.attend(ctx, write, quiet); err != nil {
+				return err
+			}
+			continue
+		case <-quiet.C:
+			return keepOpen(write, quiet)
+		case <-changed:
+		case <-retry:
+		case <-ctx.Done():
+		}
+		return nil
+	}
 }
 
 // awaitPermit returns once the caller has a permit for what is pending. Meanwhile it keeps the connection open.

@@ -9,7 +9,7 @@ var presenceMutants = []mutant{
 		{"entity/roster/roster.go", "if a.Base > 0 && (l == nil || l.number < a.Base) {", "if false {"},
 	}},
 	{"those whom a new owner lacks stay listed", []Guarantee{TruePresence}, []edit{
-		{"http/watch/lease.go", "r.doubted[m.Key] = struct{}{}", "_ = m"},
+		{"http/watch/lease.go", "doubted[m.Key] = now.Add(doubtTime)", "_ = m"},
 	}},
 	{"a change of presence during a call is forgotten", []Guarantee{TruePresence}, []edit{
 		{"http/watch/lease.go", "return first <= a.Number })", "return first > 0 })"},
