@@ -85,6 +85,8 @@ func (s *session) prepareCall(j *job, req *call.Request, who *principal) (err *c
 		return err
 	} else if scope := scopeOf(req.Kind.Reads()); !may(scope) {
 		return who.lacking(o, scope)
+	} else if j.Kind != "" && req.Kind.Reads() != (j.Kind == socket.Reads) {
+		return call.Errorf(call.CodeMethodNotAllowed, "%q is not a %s; call a command as one, and a query as one", req.Method, j.Kind)
 	}
 	if j.Input != nil {
 		if req.Input, err = o.checkJSON(`"input"`, j.Input); err != nil {

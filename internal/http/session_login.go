@@ -16,7 +16,7 @@ const (
 	reviewEvery = time.Minute
 )
 
-var errNoAuth = unauthenticated(`this socket has no token; send {"id":1,"op":"auth","token":"…"} first, with an API key's secret or a JWT`)
+var errNoAuth = unauthenticated(`this gateway needs an API key's secret or a JWT; give your client a token, or send {"id":1,"op":"auth","token":"…"} first`)
 
 // A login is a token, and who it stood for when it was last judged. It is not changed.
 type login struct {

@@ -248,6 +248,8 @@ func TestAMalformedMessageLeavesTheSocketOpen(t *testing.T) {
 			{`{"id":1,"op":"watch","singleton":"s","presence":"` + strings.Repeat("x", 1023) + `"}`, "1", 413, "1025 bytes"},
 			{add + `"input":1`, "1", 400, "not one JSON value"},
 			{add + `"input":1} x`, "1", 400, "not one JSON value"},
+			{add + `"kind":"read"}`, "1", 405, "not a read"},
+			{add + `"kind":"query"}`, "1", 400, "read or write"},
 			{add + `"key":""}`, "1", 400, "is empty"},
 			{add + `"key":"\tjwt\tk"}`, "1", 400, "printable"},
 			{add + `"key":"a","key":"b"}`, "1", 400, "twice"},

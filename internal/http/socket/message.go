@@ -26,6 +26,12 @@ const (
 	Ping    = "ping"
 )
 
+// The kinds of a call.
+const (
+	Reads  = "read"
+	Writes = "write"
+)
+
 // Message is one that a client has sent. It shares no memory with its frame.
 type Message struct {
 	// ID is JSON, and null if the message has none that an answer could repeat.
@@ -35,7 +41,7 @@ type Message struct {
 
 	Op, Token                         string
 	Type, Singleton, Workflow, Entity string
-	Method, Key, IfMatch, After       string
+	Method, Kind, Key, IfMatch, After string
 	Traceparent, Tracestate, Baggage  string
 	// Input and Presence are nil if absent. They are JSON, but may have a name twice, or text that is not Unicode.
 	Input, Presence []byte
@@ -71,6 +77,7 @@ var fields = [...]field{
 	{name: "method", ops: ofCall, text: func(m *Message) *string { return &m.Method }},
 	{name: "input", ops: ofCall, value: func(m *Message) *[]byte { return &m.Input }},
 	{name: "key", ops: ofCall, filled: true, text: func(m *Message) *string { return &m.Key }},
+	{name: "kind", ops: ofCall, filled: true, text: func(m *Message) *string { return &m.Kind }},
 	{name: "if_match", ops: ofCall, filled: true, text: func(m *Message) *string { return &m.IfMatch }},
 	{name: "singleton", ops: ofCall | ofWatch, text: func(m *Message) *string { return &m.Singleton }},
 	{name: "workflow", ops: ofWatch, text: func(m *Message) *string { return &m.Workflow }},
@@ -267,6 +274,8 @@ func (m *Message) check(seen *[len(fields)]bool) {
 		m.fail(invalid(`auth needs a "token"`))
 	case op == ofCall && (names != 1 || m.Method == ""):
 		m.fail(invalid(`a call needs a "method", and either "type" and "entity", or "singleton"`))
+	case m.Kind != "" && m.Kind != Reads && m.Kind != Writes:
+		m.fail(invalid(`"kind" must be %s or %s`, Reads, Writes))
 	case op == ofWatch && names != 1:
 		m.fail(invalid(`a watch needs either "type" and "entity", or "workflow" and "entity", or "singleton"`))
 	case m.Singleton != "" && m.Entity != "":
