@@ -271,7 +271,7 @@ export interface PresenceWatch<E = Events<any, any>> extends Watch<E | PresenceE
 
 /** Is JSON.parse, but gives a bigint for an integer that a number cannot hold safely. */
 export function parse(text: string): any;
-/** Is JSON.stringify, but writes a bigint as an integer, and throws for a number that may have been rounded. */
+/** Is JSON.stringify, but writes a bigint as an integer, and throws for a number that may have been rounded, and for a value that JSON would lose. */
 export function stringify(value: unknown): string;
 
 type Name<T> = keyof T & string;

@@ -6,7 +6,7 @@ const $ = (id) => document.getElementById(id);
 const settings = new URLSearchParams(location.search);
 const roomName = settings.get("room") || "lobby";
 const gateways = settings.has("gateway") ? settings.getAll("gateway") : "http://127.0.0.1:8080";
-const myName = () => $("name").value.trim().slice(0, 32) || "Guest";
+const myName = () => [...$("name").value.trim()].slice(0, 32).join("") || "Guest";
 
 let room;
 /** The number of the oldest message on the page. */

@@ -1,6 +1,6 @@
 // How entities, singletons and runs are named, in a URL and in JSON.
 import { checkId, checkName } from "./checks.js";
-import { checkNumber } from "./json.js";
+import { checkValue, isRecord } from "./json.js";
 
 /**
  * @typedef {object} Address
@@ -72,10 +72,10 @@ export function parameters(fields) {
  */
 export function inputParameters(input) {
   const fields = input ?? {};
-  if (typeof fields !== "object" || Array.isArray(fields)) throw new TypeError("the input of a query is an object");
-  const reserved = Object.keys(/** @type {object} */ (fields)).find((name) => name.startsWith("_"));
+  if (!isRecord(fields)) throw new TypeError("a query's input, or an index's filter, is an object with plain fields");
+  const reserved = Object.keys(fields).find((name) => name.startsWith("_"));
   if (reserved) throw new TypeError(`a query cannot have the field ${JSON.stringify(reserved)}: names that start with _ are reserved`);
-  return parameters(/** @type {object} */ (fields));
+  return parameters(fields);
 }
 
 /**
@@ -83,8 +83,8 @@ export function inputParameters(input) {
  * @param {unknown} value
  */
 function scalar(name, value) {
+  checkValue(value, name);
   if (value instanceof Date) return value.toISOString();
-  if (typeof value === "number") checkNumber(value, name);
   if (!["string", "number", "bigint", "boolean"].includes(typeof value)) {
     throw new TypeError(`the field ${JSON.stringify(name)} of a query must be a string, a number, a boolean, a Date or a list of those`);
   }

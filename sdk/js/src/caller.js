@@ -8,6 +8,7 @@ import { retry } from "./retry.js";
 import { Scopes } from "./scopes.js";
 import { Socket } from "./socket.js";
 import { backoff, prepare, sleep } from "./time.js";
+import * as unsettled from "./unsettled.js";
 
 /**
  * @typedef {object} Plan
@@ -46,8 +47,26 @@ export class Caller {
    * @param {Plan} plan
    * @param {Options} options
    */
-  async call({ request, effect, takes = [], onSocket }, options) {
+  async call(plan, options) {
+    const { request, effect, takes = [] } = plan;
     checkOptions(options, [...everyCall, ...takes, ...(effect === "keyed" ? ["key"] : [])]);
+    const inDoubt = unsettled.has(request.target, options.key);
+    try {
+      return await this.#make(plan, options, inDoubt);
+    } catch (error) {
+      if (!(error instanceof ShardkeelError)) throw error;
+      if (error.outcome === "unknown") unsettled.add(request.target, error.key);
+      // The client's own refusal, which comes before any attempt, does not settle an earlier call either.
+      throw inDoubt && !error.replayed ? restate(error, "unknown", options.key) : error;
+    }
+  }
+
+  /**
+   * @param {Plan} plan
+   * @param {Options} options
+   * @param {boolean} inDoubt whether an earlier call with the key may have taken effect
+   */
+  #make({ request, effect, onSocket }, options, inDoubt) {
     const type = onSocket?.address.fields.type;
     const made = effect === "keyed" && options.key === undefined && !this.#localTypes.has(type);
     const key = made ? randomText() : options.key === undefined ? undefined : checkKey(options.key);
@@ -70,15 +89,15 @@ export class Caller {
         this.#localTypes.note(type, error);
         throw error;
       });
-    const run = () => retry({ effect: safety, key, made, attempt }, scope, tokens.renewable).finally(scope.release);
+    const run = () => retry({ effect: safety, key, made, inDoubt, attempt }, scope, tokens.renewable).finally(scope.release);
     const { socket } = this;
     if (!socket || !onSocket) return run();
 
     const { address, method, input } = onSocket;
-    // The socket would run a command that was called as a query, so a read has a key too.
-    const readKey = effect === "read" ? randomText() : undefined;
-    const fields = (/** @type {string | undefined} */ key) => ({ ...address.fields, method, key: readKey ?? key, if_match: ifMatch, ...trace });
-    if (JSON.stringify(fields(key)).length + (input?.length ?? 0) <= maxSocketInput) send = (_, key) => socket.call(fields(key), input, scope.signal);
+    const fields = (/** @type {string | undefined} */ key) => ({ ...address.fields, method, key, if_match: ifMatch, ...trace });
+    if (JSON.stringify(fields(key)).length + (input?.length ?? 0) <= maxSocketInput) {
+      send = (_, key) => socket[effect === "read" ? "read" : "call"](fields(key), input, scope.signal);
+    }
     return this.#inOrder(JSON.stringify(address.fields), scope.signal, run);
   }
 

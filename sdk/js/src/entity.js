@@ -1,6 +1,6 @@
 import { inputParameters, target } from "./address.js";
 import { checkName, checkOptions, conditionOf } from "./checks.js";
-import { bodyOf } from "./json.js";
+import { bodyOf, parse } from "./json.js";
 import { Watch } from "./watch.js";
 
 /** @typedef {import("./caller.js").Caller} Caller */
@@ -86,7 +86,9 @@ export class Entity {
   step(method, input, options = {}) {
     checkOptions(options, ["ifMatch"]);
     const { type, entity, singleton } = this.#address.fields;
-    return { type, id: entity, singleton, method: checkName("a method", method), input, if_match: conditionOf(options) };
+    // A copy, so that a later change of the input does not change the step.
+    const body = bodyOf(input);
+    return { type, id: entity, singleton, method: checkName("a method", method), input: body && parse(body), if_match: conditionOf(options) };
   }
 
   /** @param {import("../index.js").WatchOptions} [options] */

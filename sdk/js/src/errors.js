@@ -51,18 +51,10 @@ export function restate(error, outcome, key) {
  * @param {ShardkeelError} error
  */
 export function isTransient({ code, status, replayed }) {
-  if (code === "not_a_gateway") return mayBePassedOn(status);
+  if (code === "not_a_gateway") return status >= 500 || status === 408 || status === 429;
   if (status === 0) return code === "unreachable" || code === "token_failed";
   // A handler can reject with a 429 of its own, and that is its answer.
   return !replayed && (status === 503 || status === 504 || (status === 429 && code === "busy"));
-}
-
-/**
- * Reports whether a proxy may give this status for a request that it has passed on.
- * @param {number} status
- */
-export function mayBePassedOn(status) {
-  return status >= 500 || status === 408 || status === 429;
 }
 
 /** @param {{status: number, code: string}} problem */

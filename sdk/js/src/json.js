@@ -19,7 +19,7 @@ export function parse(text) {
 }
 
 /**
- * Is JSON.stringify, but writes a bigint as an integer, and throws for a number that it would write wrongly.
+ * Is JSON.stringify, but writes a bigint as an integer, and throws for a value that it would write wrongly.
  * @param {unknown} value
  */
 export function stringify(value) {
@@ -27,7 +27,8 @@ export function stringify(value) {
   const text = JSON.stringify(value, function (name, part) {
     // A program may have given bigints a toJSON, which has run by now.
     const given = typeof this[name] === "bigint" ? this[name] : part;
-    if (typeof given === "number") checkNumber(given, name);
+    checkValue(name, name);
+    checkValue(this[name] instanceof Date ? this[name] : given, name);
     if (typeof given !== "bigint") return part;
     mark ||= randomText();
     return mark + given;
@@ -37,16 +38,34 @@ export function stringify(value) {
 }
 
 /**
- * @param {number} n
+ * Refuses what would reach the gateway as something else. It does not look inside an object.
+ * @param {unknown} value
  * @param {string} name
  */
-export function checkNumber(n, name) {
-  const subject = name ? `the field ${JSON.stringify(name)}` : "the value";
-  if (!Number.isFinite(n)) throw new RangeError(`${subject} is ${n}, which JSON cannot hold`);
-  // From 1e21 a number is written with an exponent, which no integer field accepts.
-  if (Math.abs(n) > Number.MAX_SAFE_INTEGER && Math.abs(n) < 1e21) {
-    throw new RangeError(`${subject} is ${n}, which may have been rounded; give it as a bigint`);
+export function checkValue(value, name) {
+  const subject = () => (name ? `the field ${JSON.stringify(name)}` : "the value");
+  if (typeof value === "number") {
+    if (!Number.isFinite(value)) throw new RangeError(`${subject()} is ${value}, which JSON cannot hold`);
+    // From 1e21 a number is written with an exponent, which no integer field accepts.
+    if (Math.abs(value) > Number.MAX_SAFE_INTEGER && Math.abs(value) < 1e21) {
+      throw new RangeError(`${subject()} is ${value}, which may have been rounded; give it as a bigint`);
+    }
+  } else if (typeof value === "string") {
+    if (/\p{Surrogate}/u.test(value)) throw new TypeError(`${subject()} has half of a surrogate pair`);
+  } else if (value instanceof Date) {
+    if (Number.isNaN(value.getTime())) throw new RangeError(`${subject()} is an invalid Date`);
+  } else if (typeof value === "object" && value !== null && !Array.isArray(value) && !isRecord(value)) {
+    throw new TypeError(`${subject()} is ${Object.prototype.toString.call(value)}, whose contents JSON would lose`);
   }
+}
+
+/**
+ * Reports whether a value is an object whose fields are its contents, unlike a Map or a Promise.
+ * @param {unknown} value
+ * @returns {value is object}
+ */
+export function isRecord(value) {
+  return Object.prototype.toString.call(value) === "[object Object]";
 }
 
 /**

@@ -1,6 +1,6 @@
 // One attempt at a request, or at an event stream, over HTTP.
 import { parameters, target } from "./address.js";
-import { failure, isTransient, mayBePassedOn, refusesToken, ShardkeelError } from "./errors.js";
+import { failure, isTransient, refusesToken, ShardkeelError } from "./errors.js";
 import { parse } from "./json.js";
 import { readEvents } from "./sse.js";
 import { after, onAbort, prepare } from "./time.js";
@@ -67,7 +67,7 @@ export class Rest {
       // A quiet stream has a comment every 15 s.
       const alive = () => allow(2.5 * heartbeat);
       alive();
-      await readEvents(response.body, alive, ({ event, id, data }) => received({ event, cursor: id, data: parse(data) }, data.length));
+      await readEvents(response.body, alive, received);
       throw new Error("the stream has ended");
     });
   }
@@ -123,11 +123,11 @@ async function refusal(response) {
 
 /** @param {Response} response an answer that no gateway would give */
 function foreign(response) {
-  const { status, ok, type } = response;
+  const { status, type } = response;
   const redirects = type === "opaqueredirect" || (status >= 300 && status < 400);
   const detail = redirects ? "the answer is a redirect; give the client the gateway's final URL" : `the answer, with the status ${status}, is not a gateway's`;
-  const outcome = ok || redirects || mayBePassedOn(status) ? "unknown" : "not_applied";
-  return new ShardkeelError({ status, code: "not_a_gateway", detail, outcome }, { retryAfter: retryAfter(response) });
+  // A proxy can make up any status after it has passed the request on.
+  return new ShardkeelError({ status, code: "not_a_gateway", detail, outcome: "unknown" }, { retryAfter: retryAfter(response) });
 }
 
 /**

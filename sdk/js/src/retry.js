@@ -8,6 +8,7 @@ import { backoff, sleep } from "./time.js";
  * @property {"read" | "repeatable" | "once"} effect a write is repeatable if a second arrival changes nothing
  * @property {string} [key]
  * @property {boolean} [made] the key is the client's own, and not its caller's
+ * @property {boolean} [inDoubt] an earlier call with the key may have taken effect
  * @property {(failures: number, key?: string) => Promise<T>} attempt
  */
 
@@ -18,9 +19,9 @@ import { backoff, sleep } from "./time.js";
  * @param {boolean} renewable whether a refused token can be replaced
  * @returns {Promise<T>}
  */
-export async function retry({ effect, key, made, attempt }, { signal, deadline }, renewable) {
+export async function retry({ effect, key, made, inDoubt = false, attempt }, { signal, deadline }, renewable) {
   // Once an attempt may have taken effect, no later refusal says that it did not, except the key's own stored answer.
-  let doubt = false;
+  let doubt = inDoubt;
   let mayRenew = renewable;
   let mayConfirm = key !== undefined;
   /** @type {ShardkeelError | undefined} */
@@ -47,6 +48,7 @@ export async function retry({ effect, key, made, attempt }, { signal, deadline }
       const pause = backoff(failures, last.retryAfter);
       if (performance.now() + pause >= deadline) throw restate(last, outcome(), key);
       await sleep(pause, signal);
+      mayRenew = renewable; // a new token can expire during an outage
     } else if (refusesToken(last) && mayRenew) {
       mayRenew = false;
     } else if (doubt && mayConfirm && last.outcome === "not_applied") {

@@ -1,5 +1,6 @@
 import { parameters, target } from "./address.js";
 import { checkName } from "./checks.js";
+import { restate, ShardkeelError } from "./errors.js";
 import { bodyOf } from "./json.js";
 
 /** @typedef {import("../index.js").ServiceOptions} Options */
@@ -45,6 +46,11 @@ export class Service {
   async #post(method, input, options, strategy, takes) {
     const query = parameters({ role: options.role, strategy, routing_key: options.routingKey });
     const where = target({ path: this.#path, query }, `/${checkName("a method", method)}`);
-    return (await this.#caller.call({ effect: "once", takes, request: { verb: "POST", target: where, body: bodyOf(input) } }, options)).result;
+    try {
+      return (await this.#caller.call({ effect: "once", takes, request: { verb: "POST", target: where, body: bodyOf(input) } }, options)).result;
+    } catch (error) {
+      // What a service's handler did before it failed stays done, whatever the problem's outcome says.
+      throw error instanceof ShardkeelError && error.status === 500 ? restate(error, "unknown") : error;
+    }
   }
 }

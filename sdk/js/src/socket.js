@@ -1,7 +1,10 @@
 // One attempt at a call, or at a watch, on the socket. Whoever finds it closed opens the next.
 import { Connection, write } from "./connection.js";
-import { failure } from "./errors.js";
+import { failure, ShardkeelError } from "./errors.js";
 import { prepare } from "./time.js";
+
+// The gateway finds out whether a method is a command, and looks at the key only then. No command takes this one.
+const readKey = "\n";
 
 export class Socket {
   #settings;
@@ -40,6 +43,19 @@ export class Socket {
   }
 
   /**
+   * Is call for a view or a query. As over REST, it does not run a command of that name.
+   * @param {{method: string}} fields
+   * @param {string | undefined} input as JSON
+   * @param {AbortSignal} signal
+   */
+  read(fields, input, signal) {
+    return this.call({ ...fields, key: readKey }, input, signal).catch((error) => {
+      if (error.code !== "invalid_request" || !error.detail.startsWith('"key"')) throw error;
+      throw new ShardkeelError({ status: 405, code: "method_not_allowed", detail: `${fields.method} is a command, and no query`, outcome: "not_applied" });
+    });
+  }
+
+  /**
    * Follows a watch, and rejects with the reason for its end.
    * @param {import("./watch.js").Subscription} subscription
    * @param {AbortSignal} signal
@@ -48,9 +64,15 @@ export class Socket {
     const connection = await this.#connect(signal);
     const id = connection.newId();
     const text = () => write({ id, op: "watch", ...address.fields, after: cursor }, "presence", presence?.own);
-    const end = connection.follow(id, text(), signal, received);
+    // Only a resumed watch with no presence gets no first message, and so must be taken to be open.
+    let open = cursor !== undefined && !presence;
+    const end = connection.follow(id, text(), signal, (message, size) => {
+      if (!open) opened();
+      open = true;
+      received(message, size);
+    });
     const forget = presence?.onOwnChange(() => connection.send(text()));
-    opened();
+    if (open) opened();
     try {
       await end;
     } finally {

@@ -151,8 +151,10 @@ export class Watch {
       }
       const reason = restate(error, "not_applied");
       const pause = backoff(failures++, error.retryAfter);
-      if (refusesToken(error) && mayRenew) mayRenew = false;
-      else if (!isTransient(error) || performance.now() + pause >= deadline) throw reason;
+      const goesOn = refusesToken(error) ? mayRenew : isTransient(error) && performance.now() + pause < deadline;
+      if (!goesOn) throw reason;
+      // Only two refusals in a row are final, since a new token can expire during an outage.
+      mayRenew = settings.tokens.renewable && !refusesToken(error);
       this.#tell(reason);
       await sleep(pause, this.#life.signal);
     }

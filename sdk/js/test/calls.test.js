@@ -22,12 +22,40 @@ test("a command is repeated with one key and one body, on the next gateway", asy
 
 test("a call with no key is repeated only if it is known not to have run", async () => {
   const call = ({ client }) => client.service("mail").call("send");
-  for (const lost of [broken("ECONNRESET"), page(503), page(429), page(408), refusal(504, "outcome_unknown", "unknown"), json("{")]) {
+  for (const lost of [broken("ECONNRESET"), ...[503, 429, 408, 403, 499].map((status) => page(status)), refusal(504, "outcome_unknown", "unknown"), json("{")]) {
     const fake = overRest([lost, json("1")]);
     await fails(call(fake), { outcome: "unknown", key: undefined });
     assert.deepEqual([...keys(fake.requests), fake.requests.length], [undefined, 1]);
   }
   assert.equal(await call(overRest([broken("ECONNREFUSED"), refusal(503, "unavailable"), refusal(429, "busy"), json("1")])), 1);
+});
+
+test("what a service's handler did before it failed may stay done", async () => {
+  await fails(overRest([refusal(500, "handler_failed")]).client.service("mail").call("send"), { code: "handler_failed", outcome: "unknown" });
+  await fails(overRest([refusal(409, "no")]).client.service("mail").call("send"), { code: "no", outcome: "not_applied" });
+});
+
+test("a repeat with the key of an unknown outcome begins with that doubt", async () => {
+  const refused = () => [refusal(403, "forbidden"), refusal(403, "forbidden")];
+  for (const options of [{}, { key: "order 7" }]) {
+    const { key } = await fails(overRest([page(502), ...refused()]).ann.command("debit", {}, options), { outcome: "unknown" });
+    await fails(overRest(refused()).ann.command("debit", {}, { key }), { code: "forbidden", outcome: "unknown", key });
+    await fails(overRest([]).ann.command("debit", {}, { key, signal: AbortSignal.abort() }), { code: "aborted", outcome: "unknown", key });
+    const { client, ann } = overRest([refusal(409, "no_funds", "not_applied", replay), ...refused()]);
+    await fails(ann.command("debit", {}, { key }), { code: "no_funds", outcome: "not_applied" });
+    await fails(client.entity("wallet", "bob").command("debit", {}, { key }), { code: "forbidden", outcome: "not_applied" });
+    client.close();
+    await fails(ann.command("debit", {}, { key }), { code: "closed", outcome: "unknown", key });
+  }
+});
+
+test("a step keeps the input that it was given", async () => {
+  const { client, ann, requests } = overRest([json('{"results":[]}')]);
+  const money = { cents: 2n ** 60n };
+  const step = ann.step("debit", money);
+  money.cents = 2;
+  await client.transact([step]);
+  assert.match(requests[0].body, /"input":{"cents":1152921504606846976}/);
 });
 
 test("a proxy's own problem document proves nothing", async () => {
@@ -51,7 +79,7 @@ test("the replay of a rejection settles an unknown outcome", async () => {
 });
 
 test("a final answer is not asked for again", async () => {
-  for (const answer of [refusal(409, "no_funds"), refusal(429, "too_many_bids"), refusal(500, "handler_failed"), refusal(401, "unauthenticated"), page(413)]) {
+  for (const answer of [refusal(409, "no_funds"), refusal(429, "too_many_bids"), refusal(500, "handler_failed"), refusal(401, "unauthenticated")]) {
     const { ann, requests } = overRest([answer], { token: "fixed" });
     await fails(ann.command("debit"), { status: answer.status, outcome: "not_applied" });
     assert.equal(requests.length, 1);
@@ -114,6 +142,8 @@ test("a refused token is replaced once for all calls", async () => {
   const refused = overRest(Array(9).fill(answer), { token: () => "bad" });
   await fails(refused.ann.view(), { status: 401 });
   assert.equal(refused.requests.length, 2);
+  const outage = [refusal(401, "unauthenticated"), page(502), refusal(401, "unauthenticated"), json('{"status":"done","result":7}')];
+  assert.equal(await overRest(outage, { token: () => "t" }).client.workflow("w", "1").wait(), 7);
 });
 
 test("ids, inputs and conditions reach the gateway unchanged", async () => {
@@ -151,6 +181,9 @@ test("a mistake is refused before anything is sent", async () => {
     [() => ann.message(".."), /message's id/],
     [() => ann.watch({ presence: {} }), /needs the socket/],
     [() => client.service("s").call("m", {}, { key: "k" }), /no option "key"/],
+    [() => ann.query("q", { a: "\ud800" }), /"a" has half/],
+    [() => ann.query("q", new URLSearchParams("a=1")), /is an object/],
+    ...[new Date(), new Map([["customer", "ann"]]), Promise.resolve({ customer: "ann" })].map((filter) => [() => client.index("t", "i").page(filter), /is an object/]),
     [() => client.index("t", "i").page({ customer: undefined }), /"customer"/],
   ];
   for (const [mistake, message] of mistakes) await assert.rejects(async () => mistake(), message);

@@ -22,6 +22,17 @@ test("a number that JSON would change is refused by its name", () => {
   assert.throws(() => stringify(() => {}), /not JSON/);
 });
 
+test("a value that JSON would lose is refused by its name", () => {
+  for (const lines of [new Map([["a", 1]]), new Set([1]), Promise.resolve(1), new Date(NaN), Uint8Array.of(1), "\ud83d"]) {
+    assert.throws(() => stringify({ a: { lines } }), /"lines"/);
+  }
+  assert.throws(() => stringify({ "\ud83d": 1 }), /half of a surrogate pair/);
+  class Money {
+    cents = 1;
+  }
+  assert.equal(stringify([new Money(), Object.create(null), new Date(0), "😀"]), '[{"cents":1},{},"1970-01-01T00:00:00.000Z","😀"]');
+});
+
 test("a bigint stays an integer where a program has given it a toJSON", (t) => {
   BigInt.prototype.toJSON = function () {
     return Number(this);

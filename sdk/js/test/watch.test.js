@@ -27,6 +27,34 @@ test("a silent stream is replaced, and leaving the loop closes it", async () => 
   assert.deepEqual([cursors(requests), requests.map((r) => r.signal.aborted)], [[null, "c1"], [true, true]]);
 });
 
+test("a watch renews its token again after an outage", async () => {
+  const expired = () => refusal(401, "unauthenticated");
+  const { ann } = overRest([stream([frame(1)], { end: true }), expired(), page(502), expired(), stream([frame(2)], { end: true }), expired(), expired()], { token: () => "t" });
+  const watch = ann.watch();
+  assert.deepEqual(await take(watch, 2), [1, 2].map(said));
+  await fails(watch.next(), { status: 401 });
+});
+
+test("an event that no gateway would send ends the watch", async () => {
+  const endless = Array(65).fill("x".repeat(1 << 20));
+  for (const pieces of [[frame(2, "{")], ["event: said\ndata: 2\n\n"], endless]) {
+    const { ann } = overRest([stream([frame(1), ...pieces], { end: true }), refusal(403, "forbidden")]);
+    const watch = ann.watch();
+    assert.deepEqual(await take(watch, 1), [said(1)]);
+    await fails(watch.next(), { code: "not_a_gateway" });
+  }
+});
+
+test("on the socket a watch that is only ever refused has not connected", async (t) => {
+  const { ann, next } = overSocket(t, { timeout: 500 });
+  const states = [];
+  const watch = ann.watch({ onConnection: (connected) => states.push(connected) });
+  (await next("watch")).reply({ problem: problem(503, "unavailable"), retry_after: 1 });
+  await next("unwatch");
+  assert.deepEqual(states, []);
+  await fails(watch.next(), { code: "unavailable" });
+});
+
 test("a signal, and closing the client, end a watch quietly", async () => {
   const { client, ann } = overRest([stream([]), stream([])]);
   const stop = new AbortController();
@@ -87,6 +115,7 @@ test("presence is a list, whose changes wait as one event", async (t) => {
   assert.deepEqual(await take(watch, 2), [{ event: "_presence", data: { present: [me, cy], set: [cy], gone: [bob] } }, said(1)]);
 
   for (const n of [2, 3, 4]) watch.setPresence(n);
+  assert.throws(() => watch.setPresence("😀".slice(0, 1)), /half of a surrogate pair/);
   assert.throws(() => watch.setPresence("é".repeat(600)), /1024 bytes/);
   assert.deepEqual([(await next("watch")).message, (await next("watch")).message], [2, 4].map((presence) => ({ ...first.message, presence })));
   first.socket.close(1012);

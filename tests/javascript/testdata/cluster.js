@@ -40,7 +40,7 @@ describe("a cluster", { concurrency: true }, () => {
         for (const replayed of [false, true]) {
           await assert.rejects(wallet.command("debit", { cents: 6 }, { key: "no" }), { code: "insufficient_funds", outcome: "not_applied", replayed });
         }
-        await assert.rejects(wallet.command("debit", { cents: "\ud800" }), { code: "invalid_input" });
+        await assert.rejects(wallet.query("debit", { cents: 1 }), { status: 405, code: "method_not_allowed", outcome: "not_applied" });
         assert.deepEqual(await wallet.query("statement", { before: 2 }), { lines: [{ n: 1, cents: big }] });
         await wallet.delete({ ifMatch: "*" });
         await assert.rejects(rest.view(), { status: 404 });
