@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
+from types import NoneType
 from typing import Any, NoReturn, TypeVar
 
 from ._schema import DECIMAL_PATTERN, Form, Json, form_of, json_name
@@ -137,7 +138,7 @@ class Decoder:
 
 
 _WANTED = {
-    type(None): "null",
+    NoneType: "null",
     bool: "true or false",
     int: "an integer",
     float: "a number",
@@ -151,6 +152,8 @@ def _scalar(wanted: type, value: Any, path: str) -> Any:
     given = type(value)
     if given is wanted:
         return value
+    if wanted is NoneType and value == {}:  # which is how a worker writes that there is no input
+        return None
     # JSON Schema counts 2.0 as an integer. From 2⁵³ on, a float may have been rounded already.
     if wanted is int and given is float and value.is_integer() and abs(value) < 2**53:
         return int(value)

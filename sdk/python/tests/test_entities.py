@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from shardkeel import App, Call, Fail, Reject, RetryAfter
+from shardkeel import App, Call, Fail, Reject, Reply, RetryAfter
 from turns import NotMine, turn
 
 
@@ -77,6 +77,32 @@ class States(Case):
 
         self.assertEqual(self.post(handler, state=state(items=[{"n": 1}]))["state"]["items"], [{"n": 2}])
         self.assertIn("change elements in place", self.failure(handler, state=state(items=[{"n": 1, "later": 1}])))
+
+    def test_unknown_members_are_kept_at_any_depth(self):
+        @dataclass
+        class Deep:
+            grid: list[list[Item]] = field(default_factory=list)
+            shelves: list[dict[str, Item]] = field(default_factory=list)
+
+        self.app.entity("deep", Deep).command(name="m")(lambda t: self.handler(t))
+
+        def shelve(t):
+            t.state.shelves.reverse()
+            t.state.shelves[0]["k"] = Item(2)
+
+        after = self.post(shelve, type="deep", state={"shelves": [{}, {"k": {"n": 1, "later": 1}}]})["state"]
+        self.assertEqual(after["shelves"], [{"k": {"n": 2, "later": 1}}, {}])
+        before = {"grid": [[{"n": 1, "later": 1}]]}
+        for handler in lambda t: t.state.grid[0].__setitem__(0, Item(2)), lambda t: t.state.grid.__setitem__(0, [Item(2)]):
+            self.assertIn("change elements in place", self.failure(handler, type="deep", state=before))
+        self.assertEqual(self.post(lambda t: t.state.grid.insert(0, []), type="deep", state=before)["state"]["grid"], [[], *before["grid"]])
+
+    def test_the_reply_to_a_send_with_no_input_is_taken(self):
+        @self.type.command()
+        def settled(t, reply: Reply[None, None]):
+            return reply.request
+
+        self.assertIsNone(turn(self.app, method="settled", input={"message_id": "m", "from": "x", "request": {}, "result": {}})["result"])
 
     def test_a_state_that_would_not_load_is_not_stored(self):
         for value, why in (0.5, "state.n must be an integer"), (None, "state.n must be an integer"), (float("nan"), "JSON has no nan"):

@@ -32,6 +32,9 @@ class Arguments(Case):
             lambda: entity.command("m", key=""),
             lambda: entity.command("m", key="a\r\nb: c"),
             lambda: entity.command("m", if_match=""),
+            lambda: entity.command("m", if_match=None),  # the version of an absent entity
+            lambda: entity.delete(if_match=None),
+            lambda: entity.step("m", if_match=None),
             lambda: entity.command("m", if_match='a", "b'),
             lambda: entity.command("m", timeout=float("nan")),
             lambda: entity.query("q", {"_id": "b"}),

@@ -194,6 +194,11 @@ class Gateways(Case):
             pay(client)
         self.assertNotEqual(self.seen[0].port, self.seen[1].port)
 
+    def test_a_fork_does_not_inherit_the_lock_of_another_thread(self):
+        client = self.client(ok(1))
+        with ThreadPoolExecutor() as pool, client._transport._current._lock, mock.patch("os.getpid", return_value=os.getpid() + 1):
+            self.assertEqual(pool.submit(pay, client).result(10), 1)
+
     def test_tls(self):
         pem = os.path.join(self.enterContext(tempfile.TemporaryDirectory()), "both.pem")
         make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"

@@ -47,6 +47,13 @@ class Watches(Case):
         self.assertRaisesRegex(ReadFailed, "forbidden", list, events)
         self.assertEqual(events.cursor, "c1")
 
+    def test_it_outlasts_a_failure_of_the_token_function(self):
+        token = mock.Mock(side_effect=["t1", OSError("the issuer is away"), "t2"])
+        room = self.client(stream(frame(1)), stream(frame(2)), token=token).entity("room", "a")
+        with room.watch() as events, self.assertLogs("shardkeel"):
+            self.assertEqual([event.value for event in islice(events, 2)], [1, 2])
+        self.assertEqual(self.sent("Authorization"), ["Bearer t1", "Bearer t2"])
+
     def test_a_malformed_event_is_not_passed_over(self):
         with mock.patch("shardkeel._client.watch.MAX_ANSWER_BYTES", 100):
             for bad in b"id: c\nevent: e\ndata: {\n\n", b"data: 1\n\n", b":" * 101:

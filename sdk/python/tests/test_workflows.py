@@ -102,9 +102,31 @@ class Replay(unittest.TestCase):
             raise Fail("why")
 
         self.assertEqual(did(post(function, undoing="a")), "child a, undo a, undoing a, key a")
-        reply = post(function, undoing="a", keys={"a": "k"})
-        self.assertEqual((reply["did"][-1]["input"], reply["result"]), ("k", None))
+        reply = post(function, {"back": {"result": 1}}, undoing="a", keys={"a": "k"})
+        self.assertEqual((reply["did"][-2]["input"], reply["result"]), ("k", None))
         self.assertEqual(did(post(function, undoing="other")), "child a, undo a")
+
+    def test_an_undo_fails_with_a_step_that_it_has_not_waited_for(self):
+        def function(w):
+            w.child("a", CHILD)
+            w.undo("a", lambda: [w.child("back", CHILD), w.child("left", CHILD, detached=True), w.timer("late", 1)])
+            raise Fail("why")
+
+        self.assertEqual(post(function, {"back": REFUSED}, undoing="a").get("step"), "back")
+        self.assertIsNone(post(function, {"back": {"result": 1}}, undoing="a")["result"])
+
+    def test_an_undo_does_not_run_with_a_later_steps_values(self):
+        def function(w):
+            receipt, same = None, "x"
+            for name in "ab":
+                w.undo(name, lambda: w.child("back " + name, Call("start", [same, receipt, later], workflow="c")))
+            receipt, same, later = 1, "x", 2
+            raise Fail("why")
+
+        reply = post(function, undoing="a")
+        self.assertEqual(did(reply), "undo a, undo b, undoing a")
+        self.assertIn("lambda name=name", reply["bug"])
+        self.assertEqual(post(function, undoing="b")["did"][3]["input"], ["x", 1, 2])
 
     def test_random_values_replay(self):
         def function(w):

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from types import EllipsisType
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -10,6 +11,7 @@ from .._json import dumps, encode
 from .keys import MadeKey
 
 Parameters = list[tuple[str, str]]
+IfMatch = str | None | EllipsisType
 
 
 class Address(NamedTuple):
@@ -79,13 +81,20 @@ def key_or_new(key: str | None) -> str:
     return key
 
 
-def condition(if_match: str | None, if_absent: bool) -> dict[str, str]:
+def required_version(if_match: IfMatch) -> str | None:
+    """Refuses None, which is the version of an absent entity. To take that for no condition would lose updates."""
+    if if_match is ...:
+        return None
+    if not isinstance(if_match, str) or not re.fullmatch(r"[!#-~]+", if_match):
+        raise ValueError(f"if_match is {if_match!r:.80}; give a result's version, or * for any stored entity. An absent one has no version")
+    return if_match
+
+
+def condition(if_match: IfMatch, if_absent: bool) -> dict[str, str]:
     headers = {"If-None-Match": "*"} if if_absent else {}
-    if if_match is None:
-        return headers
-    if not re.fullmatch(r"[!#-~]+", if_match):
-        raise ValueError(f"if_match is {if_match!r:.80}; give a result's version, or * for any stored entity")
-    return headers | {"If-Match": "*" if if_match == "*" else f'"{if_match}"'}
+    if version := required_version(if_match):
+        headers["If-Match"] = "*" if version == "*" else f'"{version}"'
+    return headers
 
 
 def version_of(etag: str | None) -> str | None:

@@ -128,14 +128,21 @@ class Gateway:
                 self._idle.pop(0).close()
 
     def close(self) -> None:
+        self._forget_parent()
         with self._lock:
             while self._idle:
                 self._idle.pop().close()
 
-    def _reuse(self, max_idle_seconds: float) -> Connection | None:
-        if self._process != os.getpid():  # after a fork, two processes would take each other's answers
-            self.close()
+    def _forget_parent(self) -> None:
+        """After a fork, two processes would take each other's answers, and the lock's holder may be a thread of the other."""
+        if self._process != os.getpid():
+            inherited, self._idle, self._lock = self._idle, [], threading.Lock()
             self._process = os.getpid()
+            for connection in inherited:
+                connection.close()
+
+    def _reuse(self, max_idle_seconds: float) -> Connection | None:
+        self._forget_parent()
         with self._lock:
             while self._idle:
                 connection = self._idle.pop()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from .._call import Call, checked_name
 from .._json import millis
-from .addresses import Address, body_of, condition, key_or_new, message_segment, query_input, version_of
+from .addresses import Address, IfMatch, body_of, condition, key_or_new, message_segment, query_input, required_version, version_of
 from .progress import SILENCE_SECONDS, MessageRef, Progress
 from .results import Result
 from .retries import Request
@@ -28,7 +28,7 @@ class EntityRef:
         input: object = None,
         *,
         key: str | None = None,
-        if_match: str | None = None,
+        if_match: IfMatch = ...,
         if_absent: bool = False,
         timeout: float | None = None,
     ) -> Result:
@@ -44,7 +44,7 @@ class EntityRef:
         """Reads the public view. If nothing is stored, ReadFailed has the code not_found."""
         return self._call(Request("GET", self._address.target()), timeout)
 
-    def delete(self, *, key: str | None = None, if_match: str | None = None, timeout: float | None = None) -> None:
+    def delete(self, *, key: str | None = None, if_match: IfMatch = ..., timeout: float | None = None) -> None:
         self._call(Request("DELETE", self._address.target(), None, condition(if_match, False), key_or_new(key)), timeout)
 
     def send(
@@ -58,9 +58,9 @@ class EntityRef:
     def message(self, id: str) -> MessageRef:
         return MessageRef(self._transport, self._address.below("_messages", message_segment(id)), id)
 
-    def step(self, method: str, input: object = None, *, if_match: str | None = None) -> Call:
+    def step(self, method: str, input: object = None, *, if_match: IfMatch = ...) -> Call:
         """Returns a step for Client.transact. The method can also be a query, view or delete."""
-        return Call(method, input, type=self._view.type, singleton=self._view.singleton, id=self._view.id, if_match=if_match)
+        return replace(self._view, method=method, input=input, if_match=required_version(if_match))
 
     def watch(self, *, after: str | None = None, silence: float = SILENCE_SECONDS) -> Watch:
         """Gives the view and then every event, or with `after` the events that follow that cursor.

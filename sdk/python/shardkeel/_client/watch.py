@@ -73,7 +73,12 @@ class Watch:
             if stream is None:
                 self._sleep(pause(self._failures))
                 self._failures += 1
-                self._connect(math.inf)
+                try:
+                    self._connect(math.inf)
+                except (ReadFailed, _Closed):
+                    raise
+                except Exception as error:  # the token function's, whose issuer may be away for a while
+                    log.warning("a watch could not get a token, and tries again: %s", type(error).__name__)
                 continue
             try:
                 event = _read_frame(stream)

@@ -15,6 +15,7 @@ from .._schema import Json
 from .endings import Fail, NoResult, Reject, Suspended, describe
 from .handlers import Retry, policy
 from .services import Service
+from .undos import Undo, loose_steps
 
 T = TypeVar("T")
 
@@ -72,7 +73,7 @@ class Flow:
         self._signals = signals  # the types of their inputs
         self._did: list[Json] = []
         self._names: set[str] = set()
-        self._undos: dict[str, Callable[[], object]] = {}
+        self._undos: dict[str, Undo] = {}
         # Once there is a reply, it stands whatever the function does about the exception.
         self._reply: Json | None = None
 
@@ -163,10 +164,10 @@ class Flow:
     def undo(self, step: str, undo: Callable[[], object]) -> None:
         """Says how to take an earlier step back, with steps of other names.
 
-        If the run fails or is cancelled, its undos run, the last first.
+        If the run fails or is cancelled, its undos run, the last first. An undo waits for its steps, and fails with them.
         """
         self._do("undo", step)
-        self._undos[step] = undo
+        self._undos[step] = Undo(undo)
 
     def key_of(self, step: str) -> str:
         """Returns the Attempt.key of an earlier step, as an undo needs it to find a charge whose answer was lost."""
@@ -251,10 +252,12 @@ class Flow:
         outcome = self._outcome(function)
         step = self._run.get("undoing", "")
         if self._reply is None and step and step in self._undos:
-            self._do("undoing", step)
-
-            def undo() -> None:
-                self._undos[step]()  # what that returns need not be JSON
-
-            outcome = self._outcome(undo)
+            outcome = self._outcome(lambda: self._take_back(step))
         return self._reply or self._with(outcome)
+
+    def _take_back(self, step: str) -> None:
+        self._do("undoing", step)
+        begun = len(self._did)
+        self._undos[step].run()
+        # Or a refund that is refused would count as made.
+        self.all(Future(self, loose) for loose in loose_steps(self._did[begun:]))

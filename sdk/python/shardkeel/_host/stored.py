@@ -7,12 +7,20 @@ from .._schema import Form, Json
 
 
 class Loader(Decoder):
-    """Remembers, for one turn, the JSON that each dataclass was made from."""
+    """Remembers, for one turn, the JSON that each dataclass, list and dict was made from."""
 
     def __init__(self) -> None:
         self.source_of: dict[int, Json] = {}  # by the id of an instance
         self.made_from: dict[int, Any] = {}  # by the id of its JSON
+        self.contents_of: dict[int, Any] = {}  # by the id of a list or a dict
         self._instances: list[Any] = []  # keeps them alive, so that no id is used twice
+
+    def decode(self, annotation: Any, value: Any, path: str) -> Any:
+        decoded = super().decode(annotation, value, path)
+        if isinstance(decoded, list | dict):
+            self.contents_of[id(decoded)] = value
+            self._instances.append(decoded)
+        return decoded
 
     def record(self, form: Form, value: Json, path: str) -> Any:
         instance = super().record(form, value, path)
@@ -45,6 +53,9 @@ class _Keeper(Encoder):
         self.seen: set[int] = set()
         self.displaced: list[Any] = []  # loaded elements of lists whose index a new instance has now
 
+    def encode(self, value: Any, was: Any) -> Any:
+        return super().encode(value, self._loader.contents_of.get(id(value), was))
+
     def record(self, value: Any, was: Json) -> Json:
         self.seen.add(id(value))
         source = self._loader.source_of.get(id(value), was if id(was) in self._loader.made_from else {})
@@ -54,4 +65,5 @@ class _Keeper(Encoder):
         for element, source in zip(elements, was):
             if id(element) not in self._loader.source_of and id(source) in self._loader.made_from:
                 self.displaced.append(self._loader.made_from[id(source)])
-        return super().elements(elements, was)
+        # An index proves nothing, so only an inner list gets what was there, and only to look for displaced elements.
+        return [self.encode(element, was[i] if isinstance(element, list) and i < len(was) else None) for i, element in enumerate(elements)]
