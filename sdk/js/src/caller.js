@@ -94,10 +94,9 @@ export class Caller {
     if (!socket || !onSocket) return run();
 
     const { address, method, input } = onSocket;
-    const fields = (/** @type {string | undefined} */ key) => ({ ...address.fields, method, key, if_match: ifMatch, ...trace });
-    if (JSON.stringify(fields(key)).length + (input?.length ?? 0) <= maxSocketInput) {
-      send = (_, key) => socket[effect === "read" ? "read" : "call"](fields(key), input, scope.signal);
-    }
+    const kind = effect === "read" ? "read" : "write";
+    const fields = (/** @type {string | undefined} */ key) => ({ ...address.fields, kind, method, key, if_match: ifMatch, ...trace });
+    if (JSON.stringify(fields(key)).length + (input?.length ?? 0) <= maxSocketInput) send = (_, key) => socket.call(fields(key), input, scope.signal);
     return this.#inOrder(JSON.stringify(address.fields), scope.signal, run);
   }
 

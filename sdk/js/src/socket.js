@@ -1,10 +1,7 @@
 // One attempt at a call, or at a watch, on the socket. Whoever finds it closed opens the next.
 import { Connection, write } from "./connection.js";
-import { failure, ShardkeelError } from "./errors.js";
+import { failure } from "./errors.js";
 import { prepare } from "./time.js";
-
-// The gateway finds out whether a method is a command, and looks at the key only then. No command takes this one.
-const readKey = "\n";
 
 export class Socket {
   #settings;
@@ -40,19 +37,6 @@ export class Socket {
     const connection = await this.#connect(signal);
     const { result, version, replayed = false } = await connection.ask({ op: "call", ...fields }, input, signal);
     return { result, version, replayed };
-  }
-
-  /**
-   * Is call for a view or a query. As over REST, it does not run a command of that name.
-   * @param {{method: string}} fields
-   * @param {string | undefined} input as JSON
-   * @param {AbortSignal} signal
-   */
-  read(fields, input, signal) {
-    return this.call({ ...fields, key: readKey }, input, signal).catch((error) => {
-      if (error.code !== "invalid_request" || !error.detail.startsWith('"key"')) throw error;
-      throw new ShardkeelError({ status: 405, code: "method_not_allowed", detail: `${fields.method} is a command, and no query`, outcome: "not_applied" });
-    });
   }
 
   /**

@@ -6,7 +6,7 @@ test("a call's retries come before the next call to its entity", async (t) => {
   const { client, ann, next, sockets } = overSocket(t);
   const calls = Promise.all([ann.command("a", 2n ** 60n), ann.command("b"), client.entity("wallet", "bob").command("c")]);
   const first = await next("call");
-  assert.match(first.text, /"type":"wallet","entity":"ann","method":"a","key":"\w{32}","input":1152921504606846976}$/);
+  assert.match(first.text, /"type":"wallet","entity":"ann","kind":"write","method":"a","key":"\w{32}","input":1152921504606846976}$/);
   (await next("call")).reply({ result: "c" });
   first.reply({ problem: problem(429, "busy") });
   (await next("call")).socket.close(1012);

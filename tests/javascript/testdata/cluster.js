@@ -41,6 +41,7 @@ describe("a cluster", { concurrency: true }, () => {
           await assert.rejects(wallet.command("debit", { cents: 6 }, { key: "no" }), { code: "insufficient_funds", outcome: "not_applied", replayed });
         }
         await assert.rejects(wallet.query("debit", { cents: 1 }), { status: 405, code: "method_not_allowed", outcome: "not_applied" });
+        await assert.rejects(wallet.command("statement"), { status: 405 });
         assert.deepEqual(await wallet.query("statement", { before: 2 }), { lines: [{ n: 1, cents: big }] });
         await wallet.delete({ ifMatch: "*" });
         await assert.rejects(rest.view(), { status: 404 });
