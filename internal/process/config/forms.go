@@ -59,7 +59,7 @@ var forms = map[string]form{
 	"endpoints":      {"up to 32 comma-separated http:// or https:// base URLs with no credentials or query, or none", orNone(cleanEndpoints)},
 	"postgres":       {"a postgres:// URL, with special characters in a password percent-encoded, or libpq's key=value pairs", func(s string) (string, bool) { return s, true }},
 	"gateway":        {"an http:// or https:// URL with no credentials or query", cleanGatewayURL},
-	"token":          {"printable ASCII", matching(bearerToken)},
+	"token":          {"printable ASCII", matching(bearerToken.MatchString)},
 	"signing":        {"at least 16 bytes, such as the output of openssl rand -hex 32", cleanSigningSecret},
 	"auth":           {"none, or leave it unset", keywords(AuthNone)},
 }
@@ -70,8 +70,8 @@ var faults = map[string]func(string) error{"keys": keysFault, "endpoints": endpo
 var (
 	// The name starts every Redis key, so it holds no brace (a hash tag), colon
 	// (the separator) or glob character (SCAN).
-	clusterName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)
-	dnsName     = regexp.MustCompile(`^[A-Za-z0-9._-]{1,253}$`)
+	clusterName = wordOf(`[A-Za-z0-9._-]`, 64)
+	dnsName     = wordOf(`[A-Za-z0-9._-]`, 253)
 )
 
 // formOf goes by the field's `form` tag, or else by its type, `min` and `max`.
@@ -131,8 +131,15 @@ func keywords(words ...string) func(string) (string, bool) {
 	}
 }
 
-func matching(re *regexp.Regexp) func(string) (string, bool) {
-	return func(s string) (string, bool) { return s, re.MatchString(s) }
+// wordOf returns a test for 1 to so many characters of an ASCII class. A pattern
+// that counted them would be compiled, as every program starts, to a state for each.
+func wordOf(class string, most int) func(string) bool {
+	re := regexp.MustCompile("^" + class + "+$")
+	return func(s string) bool { return len(s) <= most && re.MatchString(s) }
+}
+
+func matching(fits func(string) bool) func(string) (string, bool) {
+	return func(s string) (string, bool) { return s, fits(s) }
 }
 
 func orNone(clean func(string) (string, bool)) func(string) (string, bool) {
@@ -166,7 +173,7 @@ func splitAddr(s string) (host string, port uint64, ok bool) {
 
 func validHost(host string) bool {
 	_, err := netip.ParseAddr(host)
-	return err == nil || dnsName.MatchString(host) && strings.Trim(host, "0123456789.") != ""
+	return err == nil || dnsName(host) && strings.Trim(host, "0123456789.") != ""
 }
 
 func wildcard(host string) bool {

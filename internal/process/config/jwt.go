@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -62,7 +61,7 @@ func jwksFault(s string) error {
 }
 
 // scopeText has the characters that RFC 6749 allows in a scope, which are safe to quote in a header.
-var scopeText = regexp.MustCompile(`^[!#-\[\]-~]{1,253}$`)
+var scopeText = wordOf(`[!#-\[\]-~]`, 253)
 
 func listItems(s string) []string {
 	items := strings.Split(s, ",")

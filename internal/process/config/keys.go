@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -28,9 +27,9 @@ func (ks Keys) HasName(name string) bool {
 }
 
 var (
-	keyName = regexp.MustCompile(`^[A-Za-z0-9._@-]{1,64}$`)
+	keyName = wordOf(`[A-Za-z0-9._@-]`, 64)
 	// Only these characters pass through an HTTP header unchanged.
-	keySecret = regexp.MustCompile(`^[!-~]{1,512}$`)
+	keySecret = wordOf(`[!-~]`, 512)
 )
 
 // UnmarshalText reads keys that are separated by commas or line ends. Its
@@ -67,9 +66,9 @@ func parseKey(entry string) (Key, error) {
 	}
 	name, secret := strings.TrimSpace(parts[0]), strings.TrimSpace(parts[1])
 	switch {
-	case !keyName.MatchString(name):
+	case !keyName(name):
 		return Key{}, errors.New("needs a name of 1 to 64 letters, digits and the signs . _ - @")
-	case !keySecret.MatchString(secret):
+	case !keySecret(secret):
 		return Key{}, errors.New("needs a secret of 1 to 512 printable ASCII characters with no space")
 	}
 	key := Key{Name: name, Digest: sha256.Sum256([]byte(secret)), Short: len(secret) < minSecretBytes}
