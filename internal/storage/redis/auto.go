@@ -164,9 +164,9 @@ func (l *lookout) look(ctx context.Context, server *redis.Client, p *post, polli
 	v := &verdict{at: now, factsAt: now, dials: p.dials.Load()}
 	if last != nil && last.Facts["role"] == "" && last.dials == v.dials && now.Sub(last.factsAt) < hiddenFor {
 		v.Master, v.factsAt = last.Master, last.factsAt
-		v.Err = l.store.readMarks(ctx, server, &v.Master)
+		v.Err = readMarks(ctx, l.store, server, &v.Master)
 	} else {
-		v.Master = l.store.inspect(ctx, server, false)
+		v.Master = inspect(ctx, l.store, server, false)
 	}
 	m := &v.Master
 	if m.Err != nil {
@@ -193,7 +193,7 @@ func (l *lookout) look(ctx context.Context, server *redis.Client, p *post, polli
 		// The proof of a promotion ends with the process, and the lifted mark must not come back.
 		err = setMark(ctx, server, m, markPromoted)
 	case m.Protection != Unproven:
-		err = m.marks.spread(ctx, server)
+		err = spread(ctx, server, &m.marks)
 	default:
 		err = nil
 	}

@@ -31,6 +31,8 @@ var errHiddenMasters = fmt.Errorf("%w: a cluster is behind this one endpoint, so
 const HiddenMastersAdvice = "if its nodes can be reached, use redis+cluster://; else set SHARDKEEL_DURABILITY=primary, which leaves it to the provider whether a failover loses writes"
 
 // HidesCluster reports whether a URL that names no cluster has been found to lead to one.
+//
+//go:noinline
 func (s *Store) HidesCluster() bool { return s.sliced.Load() && via(s).masters == nil }
 
 // perCall is how many shards one script call may have, if the caller allows it most.

@@ -49,7 +49,7 @@ type Master struct {
 func (s *Store) Health(ctx context.Context, thorough bool) ([]Master, error) {
 	switch c := via(s).data.(type) {
 	case *redis.Client:
-		m := s.inspect(ctx, c, thorough)
+		m := inspect(ctx, s, c, thorough)
 		if m.Err != nil {
 			return []Master{m}, nil
 		}
@@ -61,7 +61,7 @@ func (s *Store) Health(ctx context.Context, thorough bool) ([]Master, error) {
 		var mu sync.Mutex
 		var masters []Master
 		err := c.(*redis.ClusterClient).ForEachMaster(ctx, func(ctx context.Context, server *redis.Client) error {
-			m := s.inspect(ctx, server, thorough)
+			m := inspect(ctx, s, server, thorough)
 			mu.Lock()
 			defer mu.Unlock()
 			masters = append(masters, m)
@@ -78,7 +78,7 @@ func (s *Store) Health(ctx context.Context, thorough bool) ([]Master, error) {
 	}
 }
 
-func (s *Store) inspect(ctx context.Context, server *redis.Client, thorough bool) Master {
+func inspect(ctx context.Context, s *Store, server *redis.Client, thorough bool) Master {
 	m := Master{Address: server.Options().Addr, Facts: map[string]string{}, server: server}
 	if sentinels := via(s).sentinels; sentinels != nil {
 		addr, epoch, replicas := sentinels.named(ctx)
@@ -98,7 +98,7 @@ func (s *Store) inspect(ctx context.Context, server *redis.Client, thorough bool
 		m.Err = readConfig(ctx, server, &m, thorough)
 	}
 	if m.Err == nil {
-		m.Err = s.readMarks(ctx, server, &m)
+		m.Err = readMarks(ctx, s, server, &m)
 	}
 	for i := 0; thorough && m.Err == nil && i < latencySamples; i++ {
 		start := time.Now()

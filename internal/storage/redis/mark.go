@@ -104,7 +104,7 @@ var slotTags = sync.OnceValue(func() []int32 {
 })
 
 // readMarks completes a Master whose facts are known.
-func (s *Store) readMarks(ctx context.Context, server *redis.Client, m *Master) error {
+func readMarks(ctx context.Context, s *Store, server *redis.Client, m *Master) error {
 	field, keys := s.markPlaces(server.Options().Addr)
 	pipe, cmds := server.Pipeline(), make([]*redis.StringCmd, len(keys))
 	for i, key := range keys {
@@ -149,11 +149,11 @@ func setMark(ctx context.Context, server *redis.Client, m *Master, state string)
 	}
 	m.marks.newest, m.marks.behind = next, m.marks.keys
 	m.Protection = m.protection()
-	return m.marks.spread(ctx, server)
+	return spread(ctx, server, &m.marks)
 }
 
 // spread writes the newest mark wherever it is missing.
-func (ms *marks) spread(ctx context.Context, server *redis.Client) error {
+func spread(ctx context.Context, server *redis.Client, ms *marks) error {
 	if len(ms.behind) == 0 {
 		return nil
 	}

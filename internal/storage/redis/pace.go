@@ -133,6 +133,8 @@ func (ps *paces) of(name string) *pace {
 }
 
 // Patience is the time to allow for a request that needs at most usual while Redis answers promptly.
+//
+//go:noinline
 func (s *Store) Patience(usual time.Duration) time.Duration {
 	return via(s).paces.stream.patience(usual)
 }
