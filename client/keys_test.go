@@ -32,7 +32,7 @@ func (l *lossy) Do(req *http.Request) (*http.Response, error) {
 	}
 	l.lose = false
 	if l.passOn {
-		status(http.DefaultClient.Do(req)) //nolint:bodyclose // status does
+		status(http.DefaultClient.Do(req))
 	}
 	return &http.Response{StatusCode: http.StatusBadGateway, Body: http.NoBody}, nil
 }
@@ -72,7 +72,7 @@ func TestTheClientsOwnKeys(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- app.Run(ctx) }()
-	defer func() { stop(); <-ended }()
+	defer func() { stop(); _ = <-ended }()
 	if err := app.WaitUp(ctx); err != nil {
 		t.Fatal(err)
 	}
@@ -151,7 +151,7 @@ func TestWhenAKeyIsDropped(t *testing.T) {
 			s, web := play(t, c.answers)
 			api := must(client.NewClient("http://gateway", client.WithHTTPClient(web)))
 			// Each has a type of its own, since a local one is remembered.
-			got, keyed := status(api.RunCommand(t.Context(), rand.Text(), "a", "m", nil, nil)), "" //nolint:bodyclose // status does
+			got, keyed := status(api.RunCommand(t.Context(), rand.Text(), "a", "m", nil, nil)), ""
 			for _, key := range s.headers("Idempotency-Key") {
 				keyed += map[bool]string{true: "k", false: "-"}[key != ""]
 			}

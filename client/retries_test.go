@@ -128,7 +128,6 @@ func status(resp *http.Response, err error) int {
 	return resp.StatusCode
 }
 
-//nolint:bodyclose // status does
 var calls = map[string]func(context.Context, *client.Client) int{
 	"command": func(ctx context.Context, c *client.Client) int {
 		return status(c.RunCommandWithBody(ctx, "a", "x/y", "m", nil, "application/json", io.MultiReader(strings.NewReader("7"))))

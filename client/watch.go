@@ -72,7 +72,7 @@ func (w *watcher) follow(ctx context.Context) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	silence := time.AfterFunc(maxSilence, cancel)
-	resp, err := w.open(ctx, w.last) //nolint:bodyclose // Events closes it
+	resp, err := w.open(ctx, w.last)
 	silence.Stop()
 	w.least = retry.After(resp)
 	streams := err == nil && resp.StatusCode == http.StatusOK && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")

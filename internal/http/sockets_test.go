@@ -311,7 +311,7 @@ func TestCallsToOneEntityLeaveOneByOne(t *testing.T) {
 }
 
 func TestASocketHasItsLimits(t *testing.T) {
-	inBubble(t, httpapi.Options{MaxSockets: 2}, func(t *testing.T, g *socketGateway) {
+	inBubble(t, httpapi.Options{MaxSockets: 2}, func(_ *testing.T, g *socketGateway) {
 		s, other := g.open(), g.open()
 		g.wantUpgrade(429)
 		s.Send("%s", frameOf(1024, func(i int) string { return callOn(i, "a", "hang", "0") }))

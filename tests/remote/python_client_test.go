@@ -39,14 +39,14 @@ func TestPythonClient(t *testing.T) {
 	})
 	start := func(t *testing.T, script string, args ...string) *harness.Process {
 		spec := python(t, filepath.Base(script), append([]string{script}, args...)...)
-		spec.Env = append(spec.Env, "SHARDKEEL_TOKEN="+token, "GATEWAYS="+first.Client.URL+" "+second.Client.URL)
+		spec.Env = append(spec.Env, "SHARDKEEL_TOKEN="+token, "GATEWAYS="+first.URL+" "+second.URL)
 		return harness.Start(t, spec)
 	}
 
 	t.Run("every kind of call", func(t *testing.T) { finish(t, start(t, "testdata/calls.py")) })
 	t.Run("the teller", func(t *testing.T) {
 		want := regexp.MustCompile(`^ann has 100\nbob got 30\nrefused: insufficient_funds\nwired as \S+\nann has 50\n$`)
-		if got := finish(t, start(t, "../../examples/python/teller.py", first.Client.URL)); !want.MatchString(got) {
+		if got := finish(t, start(t, "../../examples/python/teller.py", first.URL)); !want.MatchString(got) {
 			t.Errorf("it printed %q", got)
 		}
 	})
@@ -122,7 +122,7 @@ func TestPythonGuide(t *testing.T) {
 	for _, printed := range regexp.MustCompile(`(?m)print\(.*  # (.*)$`).FindAllStringSubmatch(programs["caller.py"], -1) {
 		want.WriteString(printed[1] + "\n")
 	}
-	if got := finish(t, run("caller.py", "http://127.0.0.1:8080", g.Client.URL)); got != want.String() || got == "" {
+	if got := finish(t, run("caller.py", "http://127.0.0.1:8080", g.URL)); got != want.String() || got == "" {
 		t.Errorf("it printed\n%s\nand the guide says\n%s", got, want.String())
 	}
 	if code := endpoint.Term(); code != 0 {

@@ -93,7 +93,7 @@ var meanings = map[string]string{
 	"REMOTE_TIMEOUT":           "How long an endpoint has to answer, unless the method has its own timeout_ms. Such a turn also waits no more than four fifths of the time left to its call.",
 	"REMOTE_CONCURRENCY":       "How many turns of this worker may be waiting for one endpoint's answer at once.",
 
-	"URL":             "The gateway's public API, for call, get, watch, find and transact.",
+	"URL":             "The gateway's public API, for calls, reads, watches and generate.",
 	"ADMIN_URL":       "The gateway's admin API, for the other commands.",
 	"TOKEN":           "The secret of an API key, or a JWT. It can also come from the file that SHARDKEEL_TOKEN_FILE names.",
 	"CA_FILE":         "The CAs that vouch for an https gateway.",

@@ -24,9 +24,10 @@ const (
 	// Overhead is what a member or a lease counts for beside its text.
 	Overhead = 256
 
-	// Renewal is the longest that an owner lets a call stand, and Lease how long it keeps members after a call.
+	// Renewal is the longest that an owner lets a call stand.
 	Renewal = 3 * time.Second
-	Lease   = 3 * Renewal
+	// Lease is how long it keeps a gateway's members after a call.
+	Lease = 3 * Renewal
 )
 
 // Member is one watch that has joined an entity.

@@ -49,7 +49,7 @@ def plain(function: Callable[..., object], *counts: int) -> list[str]:
         raise TypeError(f"{function.__name__} is async or a generator, so calling it would not run it")
     parameters = inspect.signature(function).parameters
     if len(parameters) not in counts or any(p.kind not in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters.values()):
-        raise TypeError(f"{function.__name__} must have {' or '.join(map(str, counts))} positional parameters, and no others")
+        raise TypeError(f"{function.__name__} must have only positional parameters, and {' or '.join(map(str, counts))} of them")
     return list(parameters)
 
 
