@@ -81,7 +81,12 @@ func (s *scene) room() {
 	}
 	s.enter(at, guests[0], doors[0])
 	s.enter(at, guests[1], doors[1])
-	s.agree(at, guests)
+	for range 8 { // the second change may meet the call that carries the first
+		s.speak(guests[0])
+		s.dawdle(2 * time.Millisecond)
+		s.speak(guests[0])
+		s.agree(at, guests)
+	}
 	if began := time.Now(); s.calm {
 		s.exit(guests[1])
 		s.agree(at, guests)
