@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,9 +43,9 @@ func TestAFiredTickRunsOnce(t *testing.T) {
 
 // The call of a tick that was fired in vain must not be made again when the tick's time comes.
 func TestAFailedFiringKeepsItsKeys(t *testing.T) {
-	payer, failing := sk.Entity[otherID, int]("payer"), true
+	payer, mended := sk.Entity[otherID, int]("payer"), new(atomic.Bool)
 	pay := sk.DefineCommand(payer, "pay", sk.Bare(func(t *sk.Turn, _ *int) error {
-		if _, err := shop.Save.Ask(t, "ann", shop.Order{Card: "good"}); err != nil || !failing {
+		if _, err := shop.Save.Ask(t, "ann", shop.Order{Card: "good"}); err != nil || mended.Load() {
 			return err
 		}
 		return fmt.Errorf("too late")
@@ -57,7 +58,7 @@ func TestAFailedFiringKeepsItsKeys(t *testing.T) {
 		_, err := plan.Call(x.Context(), x.Cluster(), "p", sk.None{})
 		x.must(err)
 		x.refused(x.Fire(payer, "p", "pay"), 500, "handler_failed")
-		failing = false
+		mended.Store(true)
 		x.Advance(2 * month)
 		x.equal("the payments, and the timers", fmt.Sprint(x.cents("ann"), x.Timers(payer, "p")), "1 []")
 	}, func(app *sk.App) { app.Host(payer) })
