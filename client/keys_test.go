@@ -72,7 +72,12 @@ func TestTheClientsOwnKeys(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- app.Run(ctx) }()
-	defer func() { stop(); _ = <-ended }()
+	defer func() {
+		stop()
+		if err := <-ended; err != nil {
+			t.Error(err)
+		}
+	}()
 	if err := app.WaitUp(ctx); err != nil {
 		t.Fatal(err)
 	}
