@@ -137,6 +137,9 @@ func (s *scene) exit(g *guest) {
 }
 
 func (s *scene) speak(g *guest) {
+	if g.leave == nil {
+		return // the scene has ended before it could enter
+	}
 	s.locked(func() { g.said++ })
 	g.viewer.Say([]byte(strconv.Itoa(g.said)))
 }
