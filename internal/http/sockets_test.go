@@ -283,6 +283,7 @@ func TestCallsToOneEntityLeaveOneByOne(t *testing.T) {
 	inBubble(t, httpapi.Options{}, func(t *testing.T, g *socketGateway) {
 		s := g.open()
 		s.Send("[%s,%s,%s,%s]", callOn(1, "a", "hang", "1"), callOn(2, "a", "add", "2"), watchOn(3, "a"), callOn(4, "b", "add", "4")).WantResult("4", "4")
+		synctest.Wait()
 		s.WantQuiet()
 		if calls := g.taken(); len(calls) != 2 {
 			t.Errorf("%d calls have left, want one for each entity", len(calls))
