@@ -81,7 +81,7 @@ func (h *hosting) checkEvents() {
 			h.fault("event %q does not apply, since a Local type has no fenced commit", e.name)
 		case !call.ValidName(e.name):
 			h.fault("the name of event %q must match %s", e.name, call.NamePattern)
-		case e.name == "view" || e.name == "reset":
+		case e.name == call.ViewEvent || e.name == call.ResetEvent:
 			h.fault("the name of event %q is reserved; choose another", e.name)
 		case seen[e.name]:
 			h.fault("event %q is declared twice; keep one", e.name)

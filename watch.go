@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
-	"net/http"
 	"reflect"
 	"time"
 
@@ -18,15 +17,10 @@ import (
 )
 
 const (
-	viewUpdate  = "view"
-	resetUpdate = "reset"
-
 	// watchPoll is how long one call waits at the owner for an event.
 	watchPoll       = 30 * time.Second
 	firstWatchPause = 50 * time.Millisecond
 	lastWatchPause  = 2 * time.Second
-	// No cursor comes near this length, so a longer one is not sent to the worker.
-	maxCursorBytes = 256
 )
 
 var (
@@ -49,7 +43,7 @@ type Update struct {
 	value any // points to Data as decoded, where the owner declares its type
 }
 
-func (u Update) isView() bool { return u.Name == viewUpdate || u.Name == resetUpdate }
+func (u Update) isView() bool { return u.Name == call.ViewEvent || u.Name == call.ResetEvent }
 
 func valueOf[T any](u Update, matches bool) (value T, _ bool) {
 	if decoded, ok := u.value.(*T); ok && matches {
@@ -102,10 +96,10 @@ func (x *WorkflowType[In, Out]) Watch(ctx context.Context, c *Cluster, id, after
 
 func (c *Cluster) watch(ctx context.Context, of *typeDecl, id, after string) iter.Seq2[Update, error] {
 	return func(yield func(Update, error) bool) {
-		w := watcher{cluster: c, of: of, id: id, cursor: after, viewName: resetUpdate}
+		w := watcher{cluster: c, of: of, id: id, cursor: after, viewName: call.ResetEvent}
 		if after == "" {
-			w.viewName = viewUpdate
-		} else if len(after) > maxCursorBytes {
+			w.viewName = call.ViewEvent
+		} else if len(after) > call.MaxCursorBytes {
 			w.cursor = ""
 		}
 		if err := w.run(ctx, yield); err != nil {
@@ -182,7 +176,7 @@ func (w *watcher) next(ctx context.Context) ([]call.Event, *call.Error) {
 		})
 		var feed call.Feed
 		switch {
-		case reply.Err != nil && passes(reply.Err):
+		case reply.Err != nil && reply.Err.Passing() && !reply.Err.Rejected:
 			pause.For(ctx, backoff.NextBackOff())
 		case reply.Err != nil:
 			return nil, reply.Err
@@ -190,7 +184,7 @@ func (w *watcher) next(ctx context.Context) ([]call.Event, *call.Error) {
 			return nil, errUnreadableFeed
 		case feed.Fresh:
 			view := call.Event{ID: feed.Cursor, Name: w.viewName, Data: feed.View}
-			w.cursor, w.viewName = view.ID, resetUpdate
+			w.cursor, w.viewName = view.ID, call.ResetEvent
 			return []call.Event{view}, nil
 		case len(feed.Events) > 0:
 			w.cursor = feed.Events[len(feed.Events)-1].ID
@@ -201,11 +195,6 @@ func (w *watcher) next(ctx context.Context) ([]call.Event, *call.Error) {
 		}
 	}
 	return nil, nil
-}
-
-// passes reports whether asking again may succeed.
-func passes(err *call.Error) bool {
-	return !err.Rejected && (err.Status == http.StatusTooManyRequests || err.Status == http.StatusServiceUnavailable || err.Status == http.StatusGatewayTimeout)
 }
 
 func (d *typeDecl) update(e call.Event) (Update, error) {

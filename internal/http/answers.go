@@ -46,13 +46,10 @@ func NewMemory(maxBodyBytes int64) *Memory {
 // copies of its answer. Anything else cannot be repeated, so its answer takes the room when it is written.
 func (x *exchange) call(ctx context.Context, req *call.Request, copies int) call.Reply {
 	once := func() call.Reply {
-		share, ok := x.places.Take(1, x.party)
-		if !ok {
-			return call.Reply{Err: x.places.refusal}
-		}
-		defer x.places.Return(share)
-		x.allowTime(x.opts.OwnTimeout(req))
-		return x.opts.Caller.Call(ctx, req)
+		return x.places.hold(x.party, func() call.Reply {
+			x.allowTime(x.opts.OwnTimeout(req))
+			return x.opts.Caller.Call(ctx, req)
+		})
 	}
 	if !req.Kind.Reads() {
 		return once()

@@ -36,13 +36,11 @@ func (x *exchange) writeStreamHeader() {
 // putOff answers an EventSource whose refusal may pass, and reports whether it has. Any status
 // but 200 would end it for good, so it gets a stream with no event, after which it reconnects.
 func (x *exchange) putOff() bool {
-	status := x.err.Status
-	passing := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout
-	if !passing || !x.fromEventSource() {
+	if !x.err.Passing() || !x.fromEventSource() {
 		return false
 	}
 	x.writeStreamHeader()
 	// Quoting keeps a handler's text on the comment's line. A failure means that the client has gone.
-	_, _ = fmt.Fprintf(x.w, ": %d %q\nretry: %d\n\n", status, x.err.Code, leastRetryMillis+rand.N(retrySpreadMillis))
+	_, _ = fmt.Fprintf(x.w, ": %d %q\nretry: %d\n\n", x.err.Status, x.err.Code, leastRetryMillis+rand.N(retrySpreadMillis))
 	return true
 }

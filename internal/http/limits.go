@@ -38,6 +38,16 @@ type places struct {
 	refusal *call.Error
 }
 
+// hold makes a call in one of the places, or refuses it.
+func (p *places) hold(party func() call.Party, send func() call.Reply) call.Reply {
+	share, ok := p.Take(1, party)
+	if !ok {
+		return call.Reply{Err: p.refusal}
+	}
+	defer p.Return(share)
+	return send()
+}
+
 func newLimits(o *Options) *limits {
 	l := &limits{calls: places{call.Shares{Limit: int64(o.MaxInFlight)}, errFull}, waits: places{call.Shares{Limit: maxWaits}, errWaits}}
 	if o.RateLimit > 0 {

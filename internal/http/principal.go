@@ -82,6 +82,11 @@ func (p *principal) nameCaller(req *call.Request) {
 	}
 }
 
+// may reports whether the caller has a scope for a method, or needs none.
+func (p *principal) may(o *Options, scope config.Scope, name, id, method string) bool {
+	return !o.authenticates() || p.caller.Grants.Cover(scope, name, id, method)
+}
+
 // lacking refuses a caller whose scopes do not cover what it has addressed.
 func (p *principal) lacking(o *Options, scope config.Scope) *call.Error {
 	if !p.caller.Grants.Include(scope) {

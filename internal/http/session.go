@@ -41,7 +41,7 @@ type session struct {
 	// login is nil while there is no valid token, and refusal then says why.
 	login   *login
 	refusal *call.Error
-	// alarm has the token judged again, or closes a socket that has none.
+	// alarm has the token judged again, or closes a socket that has none. It is nil until either is needed.
 	alarm *time.Timer
 
 	lanes map[target]*lane
@@ -184,7 +184,7 @@ func (s *session) finishIfDrained() {
 // end follows the socket's closing, which has ended its watches and the calls that wait. It keeps its place while its connection lingers.
 func (s *session) end() {
 	s.mu.Lock()
-	s.alarm.Stop()
+	s.stopAlarm()
 	s.login = nil
 	s.mu.Unlock()
 	cause := s.conn.Wait()

@@ -75,9 +75,7 @@ func (s *session) makeCall(j *job) {
 // prepareCall completes a request, if the caller has the scope for it.
 func (s *session) prepareCall(j *job, req *call.Request, who *principal) (err *call.Error) {
 	o := s.all.opts
-	may := func(scope config.Scope) bool {
-		return !o.authenticates() || who.caller.Grants.Cover(scope, req.Type, req.ID, req.Method)
-	}
+	may := func(scope config.Scope) bool { return who.may(o, scope, req.Type, req.ID, req.Method) }
 	// Only the catalog tells a query from a command, and a caller who may do neither must learn nothing from that.
 	if !may(config.ScopeRead) && !may(config.ScopeWrite) {
 		return who.lacking(o, scopeOf(req.Method == call.ViewMethod))
@@ -107,14 +105,9 @@ func (s *session) prepareCall(j *job, req *call.Request, who *principal) (err *c
 
 // call is exchange.call for a socket.
 func (s *session) call(req *call.Request, who *principal, hold *budget.Hold, room *readRoom) call.Reply {
+	party := func() call.Party { return s.party(who, target{req.Type, req.ID}) }
 	once := func() call.Reply {
-		places := &s.limits.calls
-		share, ok := places.Take(1, func() call.Party { return s.party(who, target{req.Type, req.ID}) })
-		if !ok {
-			return call.Reply{Err: places.refusal}
-		}
-		defer places.Return(share)
-		return s.all.opts.Caller.Call(s.conn.Life(), req)
+		return s.limits.calls.hold(party, func() call.Reply { return s.all.opts.Caller.Call(s.conn.Life(), req) })
 	}
 	if !req.Kind.Reads() {
 		return once()

@@ -57,7 +57,6 @@ func (s *session) takePlace(l *login) *call.Error {
 func (s *session) begin(first *login) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.alarm = time.AfterFunc(authTime, s.closeIfStranger)
 	s.refusal = errNoAuth
 	s.admit(first)
 }
@@ -149,7 +148,7 @@ func (s *session) judge(j *job) (*principal, *call.Error) {
 // admit puts a login in force, and has it judge the watches.
 func (s *session) admit(l *login) {
 	s.login = l
-	s.alarm.Stop()
+	s.stopAlarm()
 	switch {
 	case s.conn.Life().Err() != nil:
 	case l == nil:
@@ -159,6 +158,12 @@ func (s *session) admit(l *login) {
 	}
 	for _, w := range s.watches {
 		s.rejudge(w)
+	}
+}
+
+func (s *session) stopAlarm() {
+	if s.alarm != nil {
+		s.alarm.Stop()
 	}
 }
 

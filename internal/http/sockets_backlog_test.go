@@ -134,6 +134,18 @@ func views(n int) string {
 	return frameOf(n, func(i int) string { return callOn(100+i, fmt.Sprint("e", i), "view", "null") })
 }
 
+// emitBehindViews has a large event wait behind so many views, which the client reads slowly.
+func (g *socketGateway) emitBehindViews(s *sockettest.Socket, n int) {
+	s.Send("%s", views(n))
+	go func() { _ = sip(g.t, s, time.Second, func([]byte) {}) }()
+	synctest.Wait()
+	g.mu.Lock()
+	g.data = `"` + strings.Repeat("x", 20<<10) + `"`
+	g.mu.Unlock()
+	g.emit(1)
+	synctest.Wait()
+}
+
 const joinA = `{"id":1,"op":"watch","type":"counter","entity":"a","presence":%d}`
 
 func TestACallRunsWithTheClaimsUnderWhichItWasSent(t *testing.T) {
@@ -178,14 +190,7 @@ func TestARemovedKeyEndsItsSocketAndItsPresence(t *testing.T) {
 		s := g.open(bearer + "ann-secret")
 		s.Send(joinA, 0).WantEvent("1", "view", `"seen"`)
 		s.Await(new(sockettest.List), "ann0")
-		s.Send("%s", views(16))
-		go func() { _ = sip(t, s, time.Second, func([]byte) {}) }()
-		synctest.Wait()
-		g.mu.Lock()
-		g.data = `"` + strings.Repeat("x", 20<<10) + `"`
-		g.mu.Unlock()
-		g.emit(1)
-		synctest.Wait()
+		g.emitBehindViews(s, 16)
 		ring.Replace(parseKeys(t, "bob:bob-secret:write"))
 		time.Sleep(10 * time.Minute)
 		if g.sockets.Count() > 0 || l.present() > 0 {
@@ -199,14 +204,7 @@ func TestAnUnwatchedMemberLeavesAtOnce(t *testing.T) {
 		s := g.open()
 		s.Send(joinA, 0).WantEvent("1", "view", `"seen"`)
 		s.Await(new(sockettest.List), "0")
-		s.Send("%s", views(2))
-		go func() { _ = sip(t, s, time.Second, func([]byte) {}) }()
-		synctest.Wait()
-		g.mu.Lock()
-		g.data = `"` + strings.Repeat("x", 20<<10) + `"`
-		g.mu.Unlock()
-		g.emit(1)
-		synctest.Wait()
+		g.emitBehindViews(s, 2)
 		s.Send(`{"id":1,"op":"unwatch"}`)
 		time.Sleep(time.Minute)
 		if l.present() > 0 {

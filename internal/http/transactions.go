@@ -143,7 +143,7 @@ func scopeOf(reads bool) config.Scope {
 }
 
 func (x *exchange) mayRun(scope config.Scope, step *call.Step) bool {
-	return !x.opts.authenticates() || x.caller.Grants.Cover(scope, step.Name(), step.ID, step.Method)
+	return x.may(x.opts, scope, step.Name(), step.ID, step.Method)
 }
 
 func (x *exchange) refuseStep(scope config.Scope, step int) *call.Error {

@@ -141,7 +141,7 @@ func (x *exchange) askRun(kind call.Kind, method string) *call.Error {
 
 // mayView reports whether the caller of a command may learn the run's result. A start may, as its repeat would.
 func (x *exchange) mayView(method string) bool {
-	return method == flow.Start || !x.opts.authenticates() || x.caller.Grants.Cover(config.ScopeRead, x.workflow, x.id, call.ViewMethod)
+	return method == flow.Start || x.may(x.opts, config.ScopeRead, x.workflow, x.id, call.ViewMethod)
 }
 
 func (x *exchange) writeRun(run call.Progress, waited int) *call.Error {

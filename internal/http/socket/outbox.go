@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"runtime"
@@ -93,7 +94,7 @@ func (c *Conn) Send(ctx context.Context, answers []Answer, moved func(n int)) er
 	c.mu.Lock()
 	if c.cause != nil || ctx.Err() != nil || size == 0 {
 		c.mu.Unlock()
-		return c.why(ctx)
+		return cmp.Or(ctx.Err(), c.life.Err())
 	}
 	var s *sender
 	if c.posted+size < pieceBytes {
@@ -112,7 +113,7 @@ func (c *Conn) Send(ctx context.Context, answers []Answer, moved func(n int)) er
 			c.withdraw(s)
 		}
 	}
-	return c.why(ctx)
+	return cmp.Or(ctx.Err(), c.life.Err())
 }
 
 // withdraw takes a sender's answers out of the queue. One that has begun must be finished, and counts as posted.
@@ -128,13 +129,6 @@ func (c *Conn) withdraw(s *sender) {
 		c.count(head.size())
 	}
 	c.queue = c.queue[:c.first+len(slices.DeleteFunc(c.queue[c.first:], func(a queued) bool { return a.sender == s }))]
-}
-
-func (c *Conn) why(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return c.life.Err()
 }
 
 func (c *Conn) enqueue(answers []Answer, moved func(n int)) *sender {

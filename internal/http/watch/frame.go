@@ -9,12 +9,6 @@ import (
 	"github.com/shardkeel/shardkeel/internal/wire/flow"
 )
 
-// The names of the events that carry a view.
-const (
-	viewEvent  = "view"
-	resetEvent = "reset"
-)
-
 var keepAlive = [][]byte{[]byte(": keep-alive\n\n")}
 
 // frame lays out one server-sent event.

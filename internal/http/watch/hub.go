@@ -14,7 +14,6 @@ import (
 	"context"
 	"encoding/json"
 	"math"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -126,11 +125,6 @@ func readFeed(reply call.Reply) (call.Feed, *call.Error) {
 		return feed, call.Errorf(call.CodeHandlerFailed, "the entity's worker sent events that this gateway cannot read; run both at one version")
 	}
 	return feed, nil
-}
-
-// retryable reports whether asking again may succeed.
-func retryable(err *call.Error) bool {
-	return err.Status == http.StatusTooManyRequests || err.Status == http.StatusServiceUnavailable || err.Status == http.StatusGatewayTimeout
 }
 
 // newBackoff doubles from firstPause to lastPause, less up to half at random,

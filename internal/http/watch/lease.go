@@ -23,12 +23,12 @@ func (r *room) run() {
 			wait -= time.Since(began)
 		} else {
 			wait = backoff.NextBackOff()
-			if !retryable(err) {
+			if !err.Passing() {
 				r.turnAway(err)
 			}
 		}
 		// After a lease's time of failures the owner has dropped the members by itself.
-		if r.closeIfEmpty(time.Since(failingSince) > presence.Lease || err != nil && !retryable(err)) {
+		if r.closeIfEmpty(time.Since(failingSince) > presence.Lease || err != nil && !err.Passing()) {
 			return
 		}
 		time.Sleep(wait)

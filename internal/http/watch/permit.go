@@ -122,7 +122,7 @@ func (p *permit) await(req *call.Request, begun uint64) *renewal {
 func (p *permit) renew(r *renewal, req call.Request) {
 	err := p.call(p.life, req).Err
 	backoff := newBackoff()
-	for err != nil && retryable(err) && pause.For(p.life, backoff.NextBackOff()) {
+	for err != nil && err.Passing() && pause.For(p.life, backoff.NextBackOff()) {
 		err = p.call(p.life, req).Err
 	}
 	p.mu.Lock()

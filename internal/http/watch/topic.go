@@ -99,7 +99,7 @@ func (t *topic) follow(cursor string) {
 		req := t.poll(cursor, began.Add(timeout))
 		feed, err := readFeed(hold.Fetch(t.life, req, feedCopies, func() call.Reply { return t.hub.caller.Call(t.life, req) }))
 		switch {
-		case err != nil && retryable(err):
+		case err != nil && err.Passing():
 			pause.For(t.life, backoff.NextBackOff())
 		case err != nil || feed.Fresh:
 			return

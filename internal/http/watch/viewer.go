@@ -21,8 +21,6 @@ const (
 	maxBatchBytes = 512 << 10
 	// It writes this much at a time, or one event, so that a slow reader cannot stretch a permit.
 	maxWriteBytes = 64 << 10
-	// No cursor comes near this length, so a longer one is not sent to the worker.
-	maxCursorBytes = 256
 )
 
 var errCut = errors.New("the gateway needed the memory that this slow reader held")
@@ -76,10 +74,10 @@ func (h *Hub) Open(ctx context.Context, req call.Request, showsView bool) (*View
 			v.Close()
 		}
 	}()
-	name := resetEvent
+	name := call.ResetEvent
 	if req.Cursor == "" {
-		name = viewEvent
-	} else if len(req.Cursor) > maxCursorBytes || !utf8.ValidString(req.Cursor) {
+		name = call.ViewEvent
+	} else if len(req.Cursor) > call.MaxCursorBytes || !utf8.ValidString(req.Cursor) {
 		v.req.Cursor = ""
 	}
 	ctx, cancel := context.WithDeadline(ctx, req.Deadline)
@@ -176,13 +174,13 @@ func (v *Viewer) Stream(ctx context.Context, write func(frames [][]byte) error) 
 			v.pending, v.req.Cursor, v.exact, v.begun = frames, next, true, v.permit.begun.Load()
 			v.holdPending(true)
 		} else {
-			switch err := v.ask(ctx, resetEvent); {
+			switch err := v.ask(ctx, call.ResetEvent); {
 			case err == nil:
 				v.holdPending(false)
 				// If nothing came, the viewer is ahead of the ring, which is about to change.
 				v.topic.followFrom(v.req.Cursor)
 				backoff.Reset()
-			case retryable(err) || v.adopt():
+			case err.Passing() || v.adopt():
 				changed, retry = nil, time.After(backoff.NextBackOff())
 			default:
 				return err

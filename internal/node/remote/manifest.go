@@ -239,7 +239,7 @@ func (t *typeSpec) prepare() error {
 		return err
 	}
 	for _, name := range t.Events {
-		if !call.ValidName(name) || name == "view" || name == "reset" {
+		if !call.ValidName(name) || name == call.ViewEvent || name == call.ResetEvent {
 			return fmt.Errorf("the name of event %.80q must match %s, and be neither view nor reset", name, call.NamePattern)
 		}
 	}

@@ -136,6 +136,15 @@ type Event struct {
 	Data json.RawMessage `json:"data"`
 }
 
+// The names under which a watcher gets a view: as it begins, and in place of events that can no longer be given.
+const (
+	ViewEvent  = "view"
+	ResetEvent = "reset"
+)
+
+// MaxCursorBytes is far above any cursor's length, so a longer one is not sent to the worker.
+const MaxCursorBytes = 256
+
 // Feed is the body of the reply to a Watch.
 type Feed struct {
 	// Fresh says that the feed starts anew from View, which is empty where there is none.

@@ -136,6 +136,11 @@ func (e *Error) Outcome() string {
 	return NotApplied
 }
 
+// Passing reports whether the error's status is that of a refusal which may be over soon, so that a read is worth repeating.
+func (e *Error) Passing() bool {
+	return e.Status == http.StatusTooManyRequests || e.Status == http.StatusServiceUnavailable || e.Status == http.StatusGatewayTimeout
+}
+
 func (e *Error) Error() string { return e.Code + ": " + e.Detail }
 
 // Cause returns the error as it is stored, or nil for nil.

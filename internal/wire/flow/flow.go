@@ -96,7 +96,7 @@ func ValidSignal(name string) bool {
 
 // ValidEvent reports whether a workflow's event can have a name.
 func ValidEvent(name string) bool {
-	return call.ValidName(name) && !slices.Contains([]string{"view", "reset", StatusEvent}, name)
+	return call.ValidName(name) && !slices.Contains([]string{call.ViewEvent, call.ResetEvent, StatusEvent}, name)
 }
 
 // The statuses of a run.
